@@ -1,0 +1,162 @@
+"""Training from text to a Hugging Face folder, with checkpoints."""
+
+import itertools
+import json
+import math
+import re
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+from agreebase.errors import AgreebaseError
+from agreebase.ingest.models.devices import choose_device, has_bfloat16
+from agreebase.ingest.training.corpus import Corpus, Exclusions, split_text
+from agreebase.ingest.training.network import Network
+from agreebase.ingest.training.optimisers import Optimisers
+from agreebase.ingest.training.presets import Preset
+from agreebase.ingest.training.vocabulary import learn_vocabulary
+from agreebase.progress import SILENT, Progress
+
+RECORD = "training.json"
+CHECKPOINT = "checkpoint.safetensors"
+_CHECKPOINT_SECONDS = 120
+_N_VALIDATIONS = 8
+
+
+@dataclass(frozen=True)
+class Trained:
+    folder: Path
+    perplexity: float
+    """On the held-out sentences, with the full softmax; unknown words count as one word."""
+
+
+def train_on_paragraphs(
+    paragraphs: Iterable[str],
+    folder: Path,
+    preset: Preset,
+    *,
+    seed: int = 0,
+    exclude: Iterable[str] = (),
+    upsample: Mapping[str, int] | None = None,
+    device: str = "auto",
+    progress: Progress = SILENT,
+) -> Trained:
+    """Train into `folder`, or carry on from the checkpoint there. See `agreebase.ingest.train`."""
+    where = choose_device(device)
+    patterns = _compile(upsample or {})
+    if folder.exists() and not (folder / RECORD).exists() and any(folder.iterdir()):
+        raise AgreebaseError(f"{folder} holds files that `train` did not make. Choose an empty folder.")
+    split = split_text(paragraphs, Exclusions(exclude))
+    tokenizer = learn_vocabulary(split.training, preset.n_words, lower_case=preset.is_frugal)
+    repeats = [max((n for regex, n in patterns if regex.search(text)), default=1) for text in split.training]
+    corpus = Corpus(split.training, tokenizer, repeats)
+    validation = Corpus(split.validation, tokenizer, [1] * len(split.validation))
+    progress.note(
+        f"{corpus.n_tokens:,} tokens to train on, {validation.n_tokens:,} held out, "
+        f"{tokenizer.get_vocab_size():,} words known; {split.n_excluded_paragraphs:,} paragraphs excluded."
+    )
+    recipe = {"preset": asdict(preset), "seed": seed, "text": corpus.fingerprint()}
+    record = _open_record(folder, recipe)
+    if "perplexity" not in record:
+        torch.manual_seed(seed)
+        network = Network(preset, tokenizer).to(where)
+        history = _fit(network, corpus, validation, seed, folder / CHECKPOINT, progress)
+        network.cpu().save_pretrained(folder)
+        record |= {
+            "upsample": dict(upsample or {}),
+            "n_text_tokens": corpus.n_tokens,
+            "n_upsampled_sentences": sum(n > 1 for n in repeats),
+            "n_sentences": len(repeats),
+            "n_excluded_paragraphs": split.n_excluded_paragraphs,
+            "device": str(where),
+            "perplexity_by_step": history,
+            "perplexity": history[str(preset.n_steps)],
+        }
+        _write_record(folder, record)
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+    return Trained(folder, record["perplexity"])
+
+
+def _compile(upsample: Mapping[str, int]) -> list[tuple[re.Pattern[str], int]]:
+    try:
+        return [(re.compile(pattern, re.IGNORECASE), n) for pattern, n in upsample.items()]
+    except re.error as error:
+        raise AgreebaseError(f"{error.pattern!r} is not a regular expression: {error}.") from None
+
+
+def _open_record(folder: Path, recipe: dict[str, Any]) -> dict[str, Any]:
+    if not (folder / RECORD).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        _write_record(folder, recipe)
+    record: dict[str, Any] = json.loads((folder / RECORD).read_text())
+    if changed := [key for key in recipe if record.get(key) != recipe[key]]:
+        raise AgreebaseError(f"{folder} was trained with another {' and '.join(changed)}. Choose a new folder.")
+    return record
+
+
+def _write_record(folder: Path, record: dict[str, Any]) -> None:
+    partial = folder / f"{RECORD}.partial"
+    partial.write_text(json.dumps(record, indent=2) + "\n")
+    partial.replace(folder / RECORD)
+
+
+def _fit(
+    network: Network, corpus: Corpus, validation: Corpus, seed: int, checkpoint: Path, progress: Progress
+) -> dict[str, float]:
+    preset, device = network.preset, network.parts.device
+    optimisers = Optimisers(network)
+    done, history = _load_checkpoint(checkpoint, network, optimisers) if checkpoint.exists() else (0, {})
+    if done:
+        progress.note(f"Resuming at step {done:,} of {preset.n_steps:,}.")
+    shares = torch.tensor(corpus.counts / corpus.counts.sum(), dtype=torch.float32, device=device)
+    passes = (corpus.batches(preset.batch_rows, preset.context, (seed, n)) for n in itertools.count())
+    batches = itertools.islice(itertools.chain.from_iterable(passes), done, preset.n_steps)
+    saved_at = time.monotonic()
+    with progress.task("training", preset.n_steps - done, "steps") as advance:
+        for step, batch in enumerate(batches, done + 1):
+            with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+                loss = network(batch, shares if preset.is_frugal else None).mean()
+            loss.backward()
+            optimisers.step(step - 1)
+            advance(1)
+            is_checked = (preset.n_steps - step) % math.ceil(preset.n_steps / _N_VALIDATIONS) == 0
+            if is_checked:
+                history[str(step)] = _perplexity(network, validation)
+                progress.note(f"Step {step:,} of {preset.n_steps:,}: held-out perplexity {history[str(step)]}")
+            if is_checked or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                _save_checkpoint(checkpoint, network, optimisers, step, history)
+                saved_at = time.monotonic()
+    return history
+
+
+@torch.no_grad()
+def _perplexity(network: Network, validation: Corpus) -> float:
+    losses = torch.cat([network(batch) for batch in validation.batches(8, network.preset.context, (0,))])
+    return round(float(losses.mean().exp()), 2)
+
+
+def _save_checkpoint(
+    path: Path, network: Network, optimisers: Optimisers, step: int, history: dict[str, float]
+) -> None:
+    tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
+    tensors |= {f"optimisers/{name}": value for name, value in optimisers.tensors().items()}
+    partial = path.with_suffix(".partial")
+    save_file(tensors, partial, {"step": str(step), "history": json.dumps(history)})
+    partial.replace(path)
+
+
+def _load_checkpoint(path: Path, network: Network, optimisers: Optimisers) -> tuple[int, dict[str, float]]:
+    groups: dict[str, dict[str, torch.Tensor]] = {"network": {}, "optimisers": {}}
+    with safe_open(path, "pt") as file:
+        for key in file.keys():  # noqa: SIM118 (not a dict)
+            group, name = key.split("/")
+            groups[group][name] = file.get_tensor(key).clone()
+        network.load_state_dict(groups["network"])
+        optimisers.load(groups["optimisers"])
+        return int(file.metadata()["step"]), json.loads(file.metadata()["history"])
