@@ -1,0 +1,157 @@
+"""Accuracy by any column, with intervals and baselines."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import polars as pl
+
+from agreebase.errors import AgreebaseError
+from agreebase.sqltext import children, expression, identifier, literal, syntax_tree
+from agreebase.warehouse import Warehouse
+
+Score = Literal["auto", "target", "sentence"]
+
+STUDY = ("run", "dataset", "phenomenon", "feature")
+"""The columns whose values are never pooled."""
+
+_WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
+_FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score")
+_OUTCOMES = {
+    "auto": ("coalesce(is_correct, is_sentence_correct)", "if(is_correct is null, 'sentence', 'target')"),
+    "target": ("is_correct", "'target'"),
+    "sentence": ("is_sentence_correct", "'sentence'"),
+}
+
+# The balanced interval combines each value's Wilson interval (Zou and Donner's MOVER).
+_QUERY = """\
+with by_value as (
+    select
+        {columns},
+        {score} as score,
+        predictions.value as item_value,
+        count(*) as n_value,
+        count_if({outcome}) as n_right
+    from predictions{joins}
+    where {filters}
+    group by all
+)
+
+select
+    {names}, score,
+    sum(n_value)::bigint as n,
+    sum(n_right) / n as accuracy,
+    wilson_low(sum(n_right), n) as ci_low,
+    wilson_high(sum(n_right), n) as ci_high,
+    case when count(*) > 1 and count(item_value) = count(*) then avg(n_right / n_value) end as balanced_accuracy,
+    balanced_accuracy - sqrt(sum((n_right / n_value - wilson_low(n_right, n_value)) ** 2)) / count(*) as balanced_low,
+    balanced_accuracy + sqrt(sum((n_right / n_value - wilson_high(n_right, n_value)) ** 2)) / count(*) as balanced_high,
+    case when count(item_value) = count(*) then max(n_value) / n end as majority_baseline
+from by_value
+group by {names}, score
+order by {names}, score"""
+
+
+def slice_accuracy(
+    warehouse: Warehouse,
+    by: str | Sequence[str] = (),
+    *,
+    where: str | None = None,
+    runs: Sequence[str] = (),
+    datasets: Sequence[str] = (),
+    score: Score = "auto",
+) -> pl.DataFrame:
+    """Accuracy for each combination of the `by` columns, within each run, dataset, phenomenon and feature.
+
+    A column is one of `predictions`, one of the source's own, or a word's: `upos@target-1` is the part of
+    speech of the word before the target. `where` is a predicate over the same columns, words aside.
+    Only the condition `none` is used, unless `by` or `where` names `condition`.
+    `score` "auto" judges the target, or the whole sentence for a pair that has none; the two stay apart.
+    """
+    return warehouse.query(slice_sql(warehouse, by, where=where, runs=runs, datasets=datasets, score=score))
+
+
+def slice_sql(
+    warehouse: Warehouse,
+    by: str | Sequence[str] = (),
+    *,
+    where: str | None = None,
+    runs: Sequence[str] = (),
+    datasets: Sequence[str] = (),
+    score: Score = "auto",
+) -> str:
+    """The query behind `slice_accuracy`, which any DuckDB client can run."""
+    by = [name.strip() for name in (by.split(",") if isinstance(by, str) else by) if name.strip()]
+    resolver = _Columns(warehouse)
+    outcome, score_name = _OUTCOMES[score]
+    filters = [f"{outcome} is not null"]
+    mentioned = _column_names(syntax_tree(where)) if where else set()
+    if where:
+        filters.append(expression(where))
+    if "condition" in mentioned:
+        by.insert(0, "condition")
+    elif "condition" not in map(str.lower, by):
+        filters.append("condition = 'none'")
+    if runs:
+        filters.append(f"run in ({', '.join(map(literal, warehouse.names('run', runs)))})")
+    if datasets:
+        filters.append(f"dataset in ({', '.join(map(literal, warehouse.names('dataset', datasets)))})")
+    columns = dict(resolver.resolve(name) for name in [*STUDY, *by])
+    resolver.expose(mentioned)
+    return _QUERY.format(
+        columns=",\n        ".join(f"{sql} as {identifier(name)}" for name, sql in columns.items()),
+        names=", ".join(map(identifier, columns)),
+        joins="".join(f"\n    {join}" for join in resolver.joins),
+        filters="\n        and ".join(filters),
+        outcome=outcome,
+        score=score_name,
+    )
+
+
+def _column_names(node: dict[str, object]) -> set[str]:
+    own = node.get("column_names")
+    return {own[-1].lower()} if isinstance(own, list) else set().union(*map(_column_names, children(node)))
+
+
+class _Columns:
+    """Turns the names that users slice by into SQL, and collects the joins that they need."""
+
+    def __init__(self, warehouse: Warehouse) -> None:
+        self._warehouse = warehouse
+        self._own = warehouse.query("select * from predictions limit 0").columns
+        self.joins: list[str] = []
+
+    def _extras(self) -> dict[str, str]:
+        keys = self._warehouse.query("select distinct unnest(map_keys(extra)) from items order by 1").to_series()
+        return {key.lower(): key for key in keys}
+
+    def resolve(self, name: str) -> tuple[str, str]:
+        """A column's name in the result, and its SQL."""
+        if name.lower() in self._own:
+            return name.lower(), f"predictions.{identifier(name.lower())}"
+        if word := _WORD_COLUMN.fullmatch(name):
+            column, anchor, offset = word.groups()
+            alias = f"word_{len(self.joins) + 1}"
+            self.joins.append(
+                f"left join (select sentence_id, position, {column} from tokens) as {alias} "
+                f"({alias}_sentence, {alias}_position, {alias}_value)\n"
+                f"        on {alias}_sentence = predictions.sentence_id "
+                f"and {alias}_position = {anchor or 'target'}_position + {int(offset or 0)}"
+            )
+            return name, f"{alias}_value"
+        extras = self._extras()
+        if key := extras.get(name.lower().removeprefix("extra.")):
+            is_taken = key.lower() in (*self._own, *_FIGURES)
+            return f"extra.{key}" if is_taken else key, f"extra[{literal(key)}]"
+        raise AgreebaseError(
+            f"Cannot slice by {name!r}. Use a column of predictions ({', '.join(self._own)}), "
+            + (f"one of the source's ({', '.join(extras.values())}), " if extras else "")
+            + "or a word's, such as upos@target-1."
+        )
+
+    def expose(self, names: set[str]) -> None:
+        """Let a predicate name the source's own columns."""
+        if wanted := sorted(names - set(self._own)):
+            extras = self._extras()
+            for name in filter(extras.__contains__, wanted):
+                self.joins.append(f"cross join lateral (select extra[{literal(extras[name])}] as {identifier(name)})")

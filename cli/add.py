@@ -1,0 +1,77 @@
+"""`add`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agreebase.cli.common import Console, db_option, options
+
+if TYPE_CHECKING:
+    from agreebase.warehouse import Warehouse
+
+ADD_OPTIONS = ("dataset", "phenomenon", "feature", "language", "format", "parser", "lexicon", "encoding")
+
+add_options = options(
+    click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path)),
+    click.option("--dataset", metavar="NAME", help="Pool the files under this name. By default each has its own."),
+    click.option("--phenomenon", metavar="P", help="object-participle (the default for French) or subject-verb."),
+    click.option("--feature", metavar="F", help="number (the default) or gender."),
+    click.option("--language", metavar="L", help="A code such as fr or en. By default told from the content."),
+    click.option(
+        "--format",
+        metavar="F",
+        help="conllu, table, blimp, clams, syntaxgym, stimuli or text. By default told from the content.",
+    ),
+    click.option(
+        "--parser",
+        metavar="NAME_OR_FOLDER",
+        help="A spaCy pipeline, for raw text (by default fr_core_news_md) or to tag pairs.",
+    ),
+    click.option(
+        "--lexicon",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="A UniMorph file, for the wrong forms of verbs.",
+    ),
+    click.option("--encoding", metavar="NAME", help="Needed only if not UTF-8, UTF-16, Latin-1 or Windows-1252."),
+)
+
+
+@click.command("add")
+@add_options
+@db_option
+def add_command(files: tuple[Path, ...], db: Path, **choices: Any) -> None:
+    """Add treebanks, benchmarks, stimuli or raw text, and extract their items.
+
+    \b
+    Example:
+      agreebase add fr_gsd-ud-dev.conllu fr_gsd-ud-test.conllu --dataset gsd
+      agreebase add novel.txt --feature gender
+    """
+    from agreebase.warehouse import Warehouse
+
+    add_and_tell(Warehouse(db, create=True), files, choices)
+
+
+def add_and_tell(warehouse: "Warehouse", files: tuple[Path, ...], choices: dict[str, Any]) -> list[str]:
+    """Add the files, say what each gave, and return the names of their datasets."""
+    from agreebase.ingest.adding import add
+
+    results = add(warehouse, files, progress=Console(), **choices)
+    for added in results:
+        read_as = f"{added.format}, language {added.language or 'not known'}"
+        read_as += ", read as Windows-1252" if added.encoding == "cp1252" else ""
+        click.echo(f"{added.path} ({read_as}) -> dataset {added.dataset}")
+        if added.is_repeat:
+            click.echo("  already added: nothing to do")
+            continue
+        click.echo(f"  {added.n_read:,} sentences read, {added.n_sentences:,} stored")
+        for (phenomenon, feature), n in added.items.items():
+            click.echo(f"  {n:,} items" + "".join(f", {name}" for name in (phenomenon, feature) if name))
+        if added.n_without_target:
+            click.echo(f"  {added.n_without_target:,} of them have no single target, and get a sentence score only")
+        for reason, n in added.skipped.most_common():
+            click.echo(f"  {n:,} skipped: {reason}")
+        if added.why_no_items:
+            click.echo(f"{added.path}: no items, because {added.why_no_items}.", err=True)
+    return list(dict.fromkeys(added.dataset for added in results))

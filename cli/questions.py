@@ -1,0 +1,95 @@
+"""`sql` and `slice`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from agreebase.cli.common import datasets_option, db_option, output_options, runs_option, show
+from agreebase.errors import AgreebaseError
+
+if TYPE_CHECKING:
+    from agreebase.analyses.slices import Score
+
+
+@click.command("sql")
+@click.argument("query", required=False)
+@output_options
+@db_option
+def sql_command(query: str | None, table_format: str | None, output: Path | None, raw: bool, db: Path) -> None:
+    """Run a read-only query: SQL, a .sql file, a named query, or - for standard input.
+
+    With no query, list the named ones.
+
+    \b
+    Example:
+      agreebase sql table2
+      agreebase sql "select text, margin from predictions order by margin limit 5" --format csv
+    """
+    import polars as pl
+
+    from agreebase.sqltext import packaged
+    from agreebase.warehouse import Warehouse
+
+    named = packaged("queries")
+    if query is None:
+        answers = [sql.splitlines()[0].removeprefix("-- ") for sql in named.values()]
+        show(pl.DataFrame({"query": list(named), "answers": answers}), table_format, output, raw=raw)
+        return
+    if query == "-" or (query.lower().endswith(".sql") and "\n" not in query):
+        with click.open_file(query, encoding="utf-8-sig") as file:
+            try:
+                query = file.read()
+            except UnicodeDecodeError:
+                raise AgreebaseError(f"{query} is not UTF-8 text.") from None
+    elif query.isidentifier() and query not in named:
+        raise AgreebaseError(f"There is no named query {query!r}. There is: {', '.join(named)}.")
+    show(Warehouse(db).query(query), table_format, output, raw=raw)
+
+
+@click.command("slice")
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="COLUMN,...",
+    help="Columns of predictions, the source's own columns, or a word's: upos@target-1, number@controller.",
+)
+@click.option("--where", metavar="PREDICATE", help="Keep the predictions for which this SQL is true.")
+@click.option(
+    "--score",
+    type=click.Choice(["auto", "target", "sentence"]),
+    default="auto",
+    help="Judge the target or the whole sentence. auto takes the sentence only for pairs with no target.",
+)
+@runs_option
+@datasets_option
+@output_options
+@db_option
+def slice_command(
+    by: tuple[str, ...],
+    where: str | None,
+    score: "Score",
+    runs: tuple[str, ...],
+    datasets: tuple[str, ...],
+    table_format: str | None,
+    output: Path | None,
+    raw: bool,
+    db: Path,
+) -> None:
+    """Accuracy by any columns, with 95% intervals and baselines.
+
+    Runs, datasets, phenomena and features stay apart. The condition is none, unless --by or --where
+    names the column condition.
+
+    \b
+    Example:
+      agreebase slice --by n_attractors,value
+      agreebase slice --by upos@target-1 --where "distance > 5"
+    """
+    from agreebase.analyses.slices import slice_accuracy
+    from agreebase.warehouse import Warehouse
+
+    frame = slice_accuracy(Warehouse(db), ",".join(by), where=where, runs=runs, datasets=datasets, score=score)
+    if frame.is_empty():
+        click.echo("No prediction matches. `agreebase status` shows what has been scored.", err=True)
+    show(frame, table_format, output, raw=raw)

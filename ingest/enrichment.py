@@ -1,0 +1,64 @@
+"""Giving a pair the tags, controller and attractors of a parse."""
+
+from dataclasses import replace
+
+from agreebase.ingest.measures import with_measures
+from agreebase.ingest.phenomena import phenomena
+from agreebase.ingest.readers.pairs import with_shown_value
+from agreebase.ingest.readers.words import positions_of
+from agreebase.records import Entry, Item, Sentence, Token
+
+
+class Enricher:
+    def __init__(self, language: str | None) -> None:
+        self._language = language
+        self._phenomena = [kind for kind in phenomena().values() if language in (kind.languages or [language])]
+
+    def enrich(self, entry: Entry, tokens: tuple[Token, ...]) -> Entry:
+        """The entry over the parser's words. It stays as it was if they do not line up with its target."""
+        parsed = replace(entry.sentence, tokens=tokens)
+        findings = []
+        for finding in entry.findings:
+            if isinstance(finding, Item) and finding.target_position:
+                moved = _moved(finding, entry.sentence, parsed)
+                if moved is None:
+                    return entry
+                finding = with_measures(self._linked(moved, parsed), parsed)
+            findings.append(finding)
+        return Entry(entry.ordinal, parsed, tuple(findings))
+
+    def _linked(self, item: Item, sentence: Sentence) -> Item:
+        """Fill in the roles that the source left out, where the parse fits what the source does say."""
+        target = sentence.word(item.target_position or 0)
+        for kind in self._phenomena:
+            link = kind.link(sentence, target) if item.phenomenon in (None, kind.name) else None
+            if link is None or link.controller.position > target.position:
+                continue
+            if item.controller_position not in (None, link.controller.position):
+                continue
+            stated = {name: getattr(item, name) or position for name, position in link.positions().items()}
+            linked = with_shown_value(replace(item, phenomenon=kind.name, **stated), self._language)
+            if linked.value is None or link.controller.value(linked.feature or "") in (None, linked.value):
+                return linked
+        return item
+
+
+def _moved(item: Item, old: Sentence, new: Sentence) -> Item | None:
+    span = old.span(item.target_position or 0, item.target_end_position or 0)
+    target = positions_of(new, *span)
+    if not target or new.span(target[0], target[-1]) != span:
+        return None
+
+    def moved(position: int | None) -> int | None:
+        return position and positions_of(new, *old.span(position, position))[0]
+
+    attractors = item.attractor_positions
+    return replace(
+        item,
+        target_position=target[0],
+        target_end_position=target[-1],
+        controller_position=moved(item.controller_position),
+        relativizer_position=moved(item.relativizer_position),
+        auxiliary_position=moved(item.auxiliary_position),
+        attractor_positions=attractors and tuple(moved(position) or 0 for position in attractors),
+    )

@@ -1,0 +1,32 @@
+"""An English finite verb in the other number."""
+
+import re
+
+from agreebase.records import Token
+
+_PLURALS = {"is": "are", "was": "were", "has": "have", "does": "do", "goes": "go"}
+_SINGULARS = {plural: singular for singular, plural in _PLURALS.items()}
+_UNMARKED = {"can", "could", "may", "might", "must", "shall", "should", "will", "would", "ought", "be", "am", "did", "had"}
+
+
+def other_number(verb: Token, number: str) -> str | None:
+    form, negation = re.split(r"(?=n['’]t$)|$", verb.form, maxsplit=1)
+    if irregular := (_PLURALS if number == "Sing" else _SINGULARS).get(form):
+        return irregular + negation
+    if negation or not form.isalpha() or verb.value("tense") == "Past":
+        return None
+    if form in _UNMARKED or form in _PLURALS or form in _SINGULARS:
+        return None
+    lemma = verb.lemma and verb.lemma.lower()
+    if number == "Plur":
+        is_bare = form == lemma if lemma else not re.search("[^su]s$|[^e]ed$", form)
+        return _third_person(form) if is_bare else None
+    # Without the lemma, "lies" could be of "lie" or of "ly", and "passes" of "pass" or of "passe".
+    stems = [lemma] if lemma else [re.sub(r"(?<=..[^aeiou])ies$", "y", form), re.sub("(?<=ss|sh|ch|zz|.x)es$", "", form), form[:-1]]
+    return next((stem for stem in stems if _third_person(stem) == form), None)
+
+
+def _third_person(stem: str) -> str:
+    if re.search("(s|sh|ch|x|z|[^aeiou]o)$", stem):
+        return f"{stem}es"
+    return f"{stem[:-1]}ies" if re.search("[^aeiou]y$", stem) else f"{stem}s"

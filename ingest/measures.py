@@ -1,0 +1,77 @@
+"""What is measured on an item: its attractors, the surface heuristics, and its sets of words."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any
+
+from agreebase.records import Guesses, Item, Sentence, Token
+
+_NOUNS = ("NOUN", "PROPN")
+_QUE = ("que", "qu'", "qu’")
+
+
+def with_measures(item: Item, sentence: Sentence) -> Item:
+    """Count attractors and apply the heuristics, on a sentence whose words carry their features."""
+    feature, target = item.feature, item.target_position
+    if feature is None or target is None or item.value is None:
+        return item
+    before = sentence.tokens[: target - 1]
+    marked = [(word, value) for word in before if (value := word.value(feature))]
+    nouns = [(word, value) for word, value in marked if word.upos in _NOUNS]
+    que = max((word.position for word in before if word.form.lower() in _QUE), default=item.relativizer_position or 0)
+    # Counter breaks ties by first appearance, so counting backwards gives them to the closest word.
+    counts = Counter(value for _, value in reversed(marked))
+    guesses = Guesses(
+        first_noun=_last(reversed(nouns)),
+        closest_noun=_last(nouns),
+        closest_word=_last(marked),
+        majority=counts.most_common(1)[0][0] if counts else None,
+        noun_before_que=_last((word, value) for word, value in nouns if word.position < que),
+    )
+    if item.controller_position is None or item.n_attractors is not None:
+        return replace(item, guesses=guesses)
+    attractors = tuple(
+        word.position for word, value in nouns if word.position > item.controller_position and value != item.value
+    )
+    return replace(item, guesses=guesses, n_attractors=len(attractors), attractor_positions=attractors)
+
+
+def _last(marked: Iterable[tuple[Token, str]]) -> str | None:
+    values = [value for _, value in marked]
+    return values[-1] if values else None
+
+
+def item_columns(item: Item, sentence: Sentence) -> dict[str, Any]:
+    """The item as a row of `items`, with the columns that follow from its positions."""
+    columns = {name: getattr(item, name) for name in Item.__slots__ if name != "guesses"}
+    columns |= {f"guess_{name}": guess for name, guess in zip(Guesses._fields, item.guesses, strict=True)}
+    if item.value and all(item.guesses):
+        columns["n_heuristics"] = item.guesses.count(item.value)
+    if item.n_attractors == 0:
+        columns["attractor_positions"] = ()
+    controller, target = item.controller_position, item.target_position
+    if controller and target:
+        tags = [word.upos or "" for word in sentence.tokens[controller - 1 : target]]
+        group = controller_group(sentence, controller, target)
+        others = [p for p in range(controller, target - 1) if p not in group and p != item.relativizer_position]
+        seed = zlib.crc32(sentence.text.encode()) + target
+        columns |= {
+            "distance": target - controller,
+            "pattern": " ".join(tags) if all(tags) else None,
+            "controller_group": group,
+            "random_order": sorted(others, key=lambda p: blake2b(f"{seed} {p}".encode(), digest_size=8).digest()),
+        }
+    return columns
+
+
+def controller_group(sentence: Sentence, controller: int, target: int) -> list[int]:
+    if sentence.word(controller).head is not None:
+        modifiers = sentence.dependents(sentence.word(controller), "det", "amod", "nummod")
+        return sorted([controller, *(word.position for word in modifiers if word.position < target)])
+    first = controller
+    while first > 1 and sentence.word(first - 1).upos in ("DET", "ADJ", "NUM"):
+        first -= 1
+    return list(range(first, controller + 1))

@@ -1,0 +1,25 @@
+"""What every reader is given, and what it offers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from agreebase.ingest.readers.source import Source
+from agreebase.records import Entry
+
+
+@dataclass(frozen=True)
+class Request:
+    language: str | None = None
+    """None while a sample is read to tell the language."""
+    phenomenon: str | None = None
+    feature: str | None = None
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    kind: Literal["trees", "items", "prose"]
+    """Whether the file gives trees to extract items from, the items themselves, or text to parse."""
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source, Request], Iterator[Entry]]

@@ -1,0 +1,65 @@
+"""Items from a good and a bad sentence, for every format that gives such pairs."""
+
+from dataclasses import replace
+
+from agreebase.ingest.languages import contrast_value
+from agreebase.ingest.readers.base import Request
+from agreebase.ingest.readers.words import positions_of, tokenise
+from agreebase.records import Entry, Item, Sentence, Skip
+
+
+def differing_word(good: Sentence, bad: str, language: str | None) -> tuple[int, str] | None:
+    """The position of the one word in which two sentences differ, and the bad one's form of it."""
+    others = tokenise("", bad, language).tokens
+    if len(others) != len(good.tokens):
+        return None
+    changes = [(a.position, b.form) for a, b in zip(good.tokens, others, strict=True) if a.form != b.form]
+    if len(changes) == 1 and good.replaced(changes[0][0], *changes[0]) == bad:
+        return changes[0]
+    return None
+
+
+def named_target(source_id: str, text: str, start: int, end: int, request: Request) -> tuple[Sentence, int, int]:
+    """A sentence whose target is a span of characters, with the target's first and last word."""
+    sentence = tokenise(source_id, text, request.language, (start, end))
+    positions = positions_of(sentence, start, end)
+    return sentence, positions[0], positions[-1]
+
+
+def with_target(item: Item, sentence: Sentence, first: int, last: int, wrong_form: str, request: Request) -> Item:
+    """Point an item at its target."""
+    start, end = sentence.span(first, last)
+    item = replace(
+        item,
+        target_position=first,
+        target_end_position=last,
+        correct_form=sentence.text[start:end],
+        wrong_form=wrong_form,
+        wrong_text=item.wrong_text or sentence.replaced(first, last, wrong_form),
+    )
+    return with_shown_value(item, request.language)
+
+
+def with_shown_value(item: Item, language: str | None) -> Item:
+    """State the item's value where its two forms show it, by the language's rules."""
+    if item.value or not item.correct_form or not item.wrong_form:
+        return item
+    shown = contrast_value(language, item.phenomenon, item.correct_form, item.wrong_form)
+    if shown and item.feature in (None, shown[0]):
+        return replace(item, feature=shown[0], value=shown[1])
+    return item
+
+
+def pair_entry(ordinal: int, sentence: Sentence, item: Item) -> Entry:
+    if item.wrong_text == sentence.text:
+        return Entry(ordinal, sentence, (Skip("the two sentences are the same"),))
+    return Entry(ordinal, sentence, (item,))
+
+
+def compared_pair(ordinal: int, source_id: str, good: str, bad: str, item: Item, request: Request) -> Entry:
+    """A pair whose target is the one word that differs, if only one does."""
+    sentence = tokenise(source_id, good, request.language)
+    item = replace(item, wrong_text=bad)
+    if change := differing_word(sentence, bad, request.language):
+        item = with_target(item, sentence, change[0], *change, request)
+    return pair_entry(ordinal, sentence, item)

@@ -1,0 +1,73 @@
+"""Plain text, as novels come: one paragraph a line, or hard-wrapped with Project Gutenberg's header and footer."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from agreebase.ingest.readers.base import Format, Request
+from agreebase.ingest.readers.source import Source
+from agreebase.records import Entry, Sentence
+
+_START = re.compile(r"\*+ ?START OF (THE|THIS) PROJECT GUTENBERG|\*END\*THE SMALL PRINT", re.IGNORECASE)
+_END = re.compile(r"\*+ ?END OF (THE|THIS) PROJECT GUTENBERG|End of (the )?Project Gutenberg", re.IGNORECASE)
+_ENDS_SENTENCE = re.compile(r"[.!?…:][\s»\"”’')]*$")
+_BOUNDARY = re.compile(r"[.!?…]+(?: ?[»”)]|\")*(?= (?:[«\"“—–] ?)*([^\W\d_]))")
+_ABBREVIATION = re.compile(r"(?:^|[\s«\"“(.-])(?:[A-Z]|MM|Mr|Mrs|Ms|Mme|Mlle|Mgr|Dr|St|Ste|Me|Prof|Sr|Sra|cf|vol)$")
+_INVISIBLE = str.maketrans(dict.fromkeys("\u00ad\u200b\u2060_"))
+_WRAP_WIDTH = 130
+
+
+def _recognises(source: Source) -> bool:
+    """Prose is anything that does not look like a table, JSON or markup."""
+    lines = [line.strip() for _, line in source.head]
+    if lines[0].startswith(("{", "[{", "<")) or lines[0] == "[" or sum("\t" in line for line in lines) > len(lines) / 2:
+        return False
+    if source.path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".tab", ".json", ".jsonl")):
+        return False
+    return not (re.search(r"[^\W\d][,;][^\W\d]", lines[0]) and all(re.search("[,;]", line) for line in lines))
+
+
+def _body(source: Source) -> Iterator[str]:
+    """The lines of the work itself."""
+    opening = itertools.islice(source.lines(), 1000)
+    start = next((number for number, line in opening if _START.match(line.strip())), 0)
+    lines = (line.strip() for number, line in source.lines() if number > start)
+    return itertools.takewhile(lambda line: not _END.match(line), lines)
+
+
+def _is_wrapped(source: Source) -> bool:
+    """Hard-wrapped text has no long lines, and many that stop in the middle of a sentence."""
+    lines = list(itertools.islice(filter(None, _body(source)), 2000))
+    n_broken = sum(not _ENDS_SENTENCE.search(a[-20:]) and b[0].islower() for a, b in itertools.pairwise(lines))
+    return n_broken > len(lines) / 10 and sum(len(line) > _WRAP_WIDTH for line in lines) <= len(lines) / 50
+
+
+def paragraphs(source: Source) -> Iterator[str]:
+    """Paragraphs with plain spaces, `—` for `--`, and no soft hyphens or underscores for italics."""
+    texts = _body(source)
+    if _is_wrapped(source):
+        texts = ("\n".join(lines) for is_text, lines in itertools.groupby(texts, bool) if is_text)
+    for text in texts:
+        joined = re.sub(r"\u00ad\n|(?<=\w[-'’])\n", "", text) if "\n" in text else text
+        if paragraph := " ".join(joined.translate(_INVISIBLE).replace("--", "—").split()):
+            yield paragraph
+
+
+def sentences(paragraph: str) -> Iterator[str]:
+    """Cut where a capital follows final punctuation, except after an initial or a title."""
+    start = 0
+    for match in _BOUNDARY.finditer(paragraph):
+        before = paragraph[max(0, match.start() - 6) : match.start()]
+        if match[1].isupper() and not (match[0] == "." and _ABBREVIATION.search(before)):
+            yield paragraph[start : match.end()]
+            start = match.end() + 1
+    yield paragraph[start:]
+
+
+def _read(source: Source, _request: Request) -> Iterator[Entry]:
+    texts = (text.lstrip("—– ") for paragraph in paragraphs(source) for text in sentences(paragraph))
+    for ordinal, text in enumerate(filter(None, texts), 1):
+        yield Entry(ordinal, Sentence(str(ordinal), text, ()))
+
+
+FORMAT = Format("text", "prose", _recognises, _read)

@@ -1,0 +1,2 @@
+-- Hides the attractors.
+is_attractor

@@ -1,0 +1,2 @@
+-- Hides the controller group and the relativizer.
+in_controller_group or role = 'relativizer'

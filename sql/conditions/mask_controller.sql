@@ -1,0 +1,2 @@
+-- Hides the controller with its determiners and modifiers.
+in_controller_group

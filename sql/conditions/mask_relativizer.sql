@@ -1,0 +1,2 @@
+-- Hides the relativizer.
+role = 'relativizer'

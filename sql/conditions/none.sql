@@ -1,0 +1,2 @@
+-- Hides nothing.
+false

@@ -1,0 +1,36 @@
+-- The mean effect on the margin of hiding one word, by its role, POS and position. Each item counts once in a group.
+with words as (
+    select
+        interventions.run, interventions.dataset, interventions.phenomenon, interventions.feature,
+        interventions.item_id,
+        interventions.effect,
+        case
+            when item_tokens.role is not null then item_tokens.role
+            when item_tokens.in_controller_group then 'controller group'
+            when item_tokens.is_attractor then 'attractor'
+            else 'other ' || coalesce(item_tokens.region, 'word')
+        end as role,
+        item_tokens.upos,
+        case when item_tokens.from_target >= -12 then item_tokens.from_target::varchar else '< -12' end
+            as from_target
+    from interventions
+    inner join item_tokens
+        on interventions.item_id = item_tokens.item_id and interventions.position = item_tokens.position
+    where interventions.experiment = 'words'
+),
+
+by_item as (
+    select run, dataset, phenomenon, feature, grouped_by, level, item_id, avg(effect) as effect
+    from words unpivot (level for grouped_by in (role, upos, from_target))
+    group by all
+)
+
+select
+    run, dataset, phenomenon, feature, grouped_by, level,
+    count(*) as n,
+    avg(effect) as mean_effect,
+    mean_effect - mean_half_width(stddev_samp(effect), n) as effect_low,
+    mean_effect + mean_half_width(stddev_samp(effect), n) as effect_high
+from by_item
+group by run, dataset, phenomenon, feature, grouped_by, level
+order by run, dataset, phenomenon, feature, grouped_by, mean_effect

@@ -1,0 +1,19 @@
+-- Wilson's 95% interval for k successes in n trials.
+create or replace macro wilson_low(k, n) as
+    case when n > 0 then greatest(0, (k + 1.9207294 - 1.959964 * sqrt(k * (n - k) / n + 0.9603647)) / (n + 3.8414588)) end;
+create or replace macro wilson_high(k, n) as
+    1 - wilson_low(n - k, n);
+
+-- Agresti and Min's 95% interval for the change in accuracy over n paired items.
+create or replace macro paired_low(n_gained, n_lost, n) as
+    (n_gained - n_lost - 1.959964 * sqrt(n_gained + n_lost + 1 - (n_gained - n_lost) ** 2 / (n + 2))) / (n + 2);
+create or replace macro paired_high(n_gained, n_lost, n) as
+    -paired_low(n_lost, n_gained, n);
+
+-- Half of Student's 95% interval for a mean. From 4 values on, the quantile is a series in 1 / (n - 1), good to 1%.
+create or replace macro mean_half_width(sd, n) as
+    sd / sqrt(n) * case
+        when n = 2 then 12.706
+        when n = 3 then 4.303
+        when n > 3 then 1.959964 + 2.37227 / (n - 1) + 2.8225 / (n - 1) ** 2 + 2.5558 / (n - 1) ** 3
+    end;

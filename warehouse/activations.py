@@ -1,0 +1,40 @@
+"""Word vectors as `.npy` files."""
+
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from agreebase.errors import AgreebaseError
+from agreebase.store import Store
+
+
+def write_vectors(path: Path, vectors: npt.NDArray[np.float32]) -> None:
+    """Store in float16, or in float32 if a value would overflow."""
+    if not np.isfinite(vectors).all():
+        raise AgreebaseError("The model gave an activation that is infinite or not a number; it was not stored.")
+    fits = np.abs(vectors).max(initial=0) <= np.finfo(np.float16).max
+    with path.open("wb") as file:
+        # np.save writes through C's stdio, whose error does not say that the disk is full.
+        stored = np.ascontiguousarray(vectors, np.float16 if fits else np.float32)
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(stored))
+        file.write(stored.data)
+
+
+def read_vectors(store: Store, references: pl.DataFrame, n_words: int, width: int) -> npt.NDArray[np.float32]:
+    """Gather rows through memory maps. `references` has a `path`, and lists of `wanted` and `row_index`."""
+    n_found = int(references["wanted"].list.len().sum())
+    if n_found != n_words:
+        raise AgreebaseError(
+            f"{n_words - n_found:,} of {n_words:,} words have no stored vector. "
+            "Join the words to activation_refs to keep those that have one."
+        )
+    matrix = np.empty((n_words, width), np.float32)
+    for path, wanted, rows in zip(*references.select("path", "wanted", "row_index"), strict=True):
+        try:
+            stored = np.load(store.locate(path), mmap_mode="r", allow_pickle=False)
+            matrix[wanted.to_numpy()] = stored[rows.to_numpy()]
+        except (OSError, ValueError, IndexError, EOFError) as error:
+            raise AgreebaseError(f"Cannot read {path} ({error}). Run `agreebase check`.") from error
+    return matrix

@@ -1,0 +1,107 @@
+"""What readers and phenomena produce, on its way into the warehouse."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+
+@lru_cache(maxsize=65536)
+def parse_feats(feats: str | None) -> Mapping[str, str]:
+    """CoNLL-U's `Gender=Fem|Number=Sing`, with the names in lower case."""
+    pairs = (pair.partition("=") for pair in feats.split("|")) if feats else ()
+    return {name.lower(): value for name, _, value in pairs}
+
+
+class Token(NamedTuple):
+    position: int
+    form: str
+    char_start: int
+    char_end: int
+    lemma: str | None = None
+    upos: str | None = None
+    feats: str | None = None
+    head: int | None = None
+    deprel: str | None = None
+
+    def value(self, feature: str) -> str | None:
+        """The word's one value of a feature. A word marked `Fem,Masc` has none."""
+        value = parse_feats(self.feats).get(feature)
+        return None if value and "," in value else value
+
+    @property
+    def relation(self) -> str:
+        """The dependency relation without its subtype: aux for aux:tense."""
+        return (self.deprel or "").partition(":")[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    source_id: str
+    text: str
+    tokens: tuple[Token, ...]
+
+    def word(self, position: int) -> Token:
+        return self.tokens[position - 1]
+
+    def between(self, first: int, last: int) -> tuple[Token, ...]:
+        """The words strictly between two positions."""
+        return self.tokens[first : last - 1]
+
+    def dependents(self, head: Token, *relations: str) -> list[Token]:
+        return [word for word in self.tokens if word.head == head.position and word.relation in relations]
+
+    def span(self, first: int, last: int) -> tuple[int, int]:
+        return self.word(first).char_start, self.word(last).char_end
+
+    def replaced(self, first: int, last: int, form: str) -> str:
+        """The text with `form` in place of the words from `first` to `last`."""
+        start, end = self.span(first, last)
+        return self.text[:start] + form + self.text[end:]
+
+
+class Guesses(NamedTuple):
+    """The five surface heuristics' guesses at an item's value."""
+
+    first_noun: str | None = None
+    closest_noun: str | None = None
+    closest_word: str | None = None
+    majority: str | None = None
+    noun_before_que: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Item:
+    """The columns of `items` that a source can state. What it does not say is None."""
+
+    phenomenon: str | None = None
+    feature: str | None = None
+    value: str | None = None
+    controller_position: int | None = None
+    relativizer_position: int | None = None
+    auxiliary_position: int | None = None
+    target_position: int | None = None
+    target_end_position: int | None = None
+    correct_form: str | None = None
+    wrong_form: str | None = None
+    wrong_text: str | None = None
+    n_attractors: int | None = None
+    attractor_positions: tuple[int, ...] | None = None
+    guesses: Guesses = field(default_factory=Guesses)
+    extra: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Skip:
+    reason: str
+    """The same words for all like cases, so that they can be counted."""
+    detail: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A sentence of a file, with the items found in it and those left out."""
+
+    ordinal: int
+    sentence: Sentence
+    findings: tuple[Item | Skip, ...] = ()
