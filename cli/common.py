@@ -124,3 +124,13 @@ def _cell(value: object) -> str:
         return f"{value:.2e}" if 0 < abs(value) < 5e-4 else f"{value:.4f}"
     text = "" if value is None else str(value)
     return "".join(repr(char)[1:-1] if char < " " else char for char in text)
+
+
+def assignments(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    """A click callback for a repeated NAME=VALUE."""
+    found: dict[str, str] = {}
+    for text in given:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value or found.setdefault(name, value) != value:
+            raise click.BadParameter(f"{text!r} is not {option.metavar} with a name of its own.")
+    return found

@@ -18,8 +18,12 @@ def contrast_value(language: str | None, phenomenon: str | None, correct: str, w
     """The feature and the correct value, where the rules turn one form into the other in exactly one way."""
     readings = []
     if phenomenon == "subject-verb":
-        verb, other = Token(1, correct.split()[0], 0, 0), wrong.split()[0]
-        readings = [("number", n) for n in ("Sing", "Plur") if other_verb_number(language, verb, n) == other]
+        forms = [form.split()[0] for form in (correct, wrong)]
+        for value, (singular, plural) in (("Sing", forms), ("Plur", forms[::-1])):
+            if plural == other_verb_number(language, Token(1, singular, 0, 0), "Sing") != singular or (
+                singular == other_verb_number(language, Token(1, plural, 0, 0), "Plur") != plural
+            ):
+                readings.append(("number", value))
     elif phenomenon == "object-participle" and language == "fr":
         for feature in ("number", "gender"):
             contrast = french_participles.contrast(correct, feature)

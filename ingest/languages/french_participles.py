@@ -12,10 +12,10 @@ _CELLS = [("Masc", "Sing"), ("Masc", "Plur"), ("Fem", "Sing"), ("Fem", "Plur")]
 _OTHER = {"Sing": "Plur", "Plur": "Sing", "Masc": "Fem", "Fem": "Masc"}
 # Participles whose s belongs to the stem: the families of prendre, mettre, acquérir, asseoir and clore.
 _STEM_IN_S = re.compile(
-    r"(?:.*pris|.*quis|.*clos|(?:in|oc|re|per)clus|(?:oc|circon)cis|(?:r?as|sur)?sis"
+    r"(?:.*pris|.*quis|.*clos|(?:in|oc|re|per)clus|(?:oc|circon)cis|(?:r?as|sur|mes)?sis"
     r"|(?:r[ée]|dé)?(?:ad|com|compro|é|entre|o|per|pro|sou|trans|main)?mis)(?=(?:es?)?$)"
 )
-_STEM_IN_SOUS = re.compile(r"(.*(?:ab|dis)sou)(?:s|tes?)")
+_STEM_IN_SOUS = re.compile(r"(.*(?:ab|dis|ré)sou)(?:s|tes?)")
 _STEM = re.compile(r"(.*(?:[éiïuû]|[^aeéo]it|[aeo]int|[ao]it|[eo]rt))(?:e?s?)")
 _CIRCUMFLEX = {"du": "dû", "redu": "redû", "mu": "mû", "recru": "recrû"}
 _INVARIABLE = {"été", "pu", "fallu", "plu", "déplu", "complu", "ri", "souri", "nui", "lui", "suffi"}

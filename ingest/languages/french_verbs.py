@@ -19,7 +19,7 @@ _IRREGULAR = [
     ("(ac|dé)?cro", "ît", "issent"),
     (".*[tv]ien", "t", "nent"),
     (".*[tv]in", "t", "rent"),
-    (".*[aeo]i", "nt", "gnent"),
+    (".*(cra|pla|contra|jo|te|pe|fe|ce|re)i", "nt", "gnent"),
     (".*pren", "d", "nent"),
     (".*(end|ond|erd|mord|tord|pand)", "", "ent"),
     ("(.*met|(a|com|dé|ra|é)?bat)", "", "tent"),
@@ -42,7 +42,7 @@ _FUTURE = re.compile(r".*(era|[nu]dra|ttra|îtra|(pou|ve|mou|cou)rra|evra|ivra(?
 _FIRST_GROUP_IN_R = re.compile(
     r".*(ar|[ée]r|or|eur|(ss|s|g|c|m|j|t)ur|[eo]ntr|(at|re|é)tir|^tir|admir|désir|pir|chir(?<!nchir)(?<!échir)|air)"
 )
-_PRESENT_IN_ERENT = re.compile(r".*(f|esp|op|sid|sugg|exag|dig|tol|lib|mod|alt|adh|én|rosp|av|évèr|accél|cup)èrent")
+_PRESENT_IN_ERENT = re.compile(r".*(f|^g|esp|op|sid|sugg|exag|dig|tol|lib|mod|alt|adh|én|rosp|av|évèr|accél|cup)èrent")
 
 
 def other_number(verb: Token, number: str) -> str | None:

@@ -12,7 +12,7 @@ GENERATED_MARK = "# generator = agreebase"
 _SENT_ID = re.compile(r"#\s*sent_id\s*=\s*(.*\S)")
 _RANGE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
-_LEXICAL = re.compile(r"(?:^|\|)(Gender|Number)\[lex\]=(\w+)")
+_LEXICAL = re.compile(r"(?:^|\|)(Gender|Number)\[(?:lex|ctxt)\]=(\w+)")
 _SUD_RELATIONS = {"subj", "comp", "mod", "udep"}
 
 
@@ -70,7 +70,7 @@ def _sentence(source: Source, source_id: str, lines: list[tuple[int, str]]) -> S
             raise source.error(number, f"the head {head!r} is not a word's id")
         if feats != "_" and feats.count("=") != feats.count("|") + 1:
             raise source.error(number, f"the features {feats!r} are not Name=Value pairs")
-        if "[lex]" in misc:
+        if "]=" in misc:
             feats = _with_lexical(feats, misc)
         numbers.append(number)
         tokens.append(
@@ -94,7 +94,7 @@ def _sentence(source: Source, source_id: str, lines: list[tuple[int, str]]) -> S
 
 
 def _with_lexical(feats: str, misc: str) -> str:
-    """Some treebanks keep a noun's inherent gender in MISC, as `Gender[lex]`."""
+    """Some treebanks keep what is not audible in MISC, as `Gender[lex]` or `Number[ctxt]`."""
     pairs = [] if feats == "_" else feats.split("|")
     pairs += [f"{name}={value}" for name, value in _LEXICAL.findall(misc) if f"{name}=" not in feats]
     return "|".join(sorted(pairs)) or "_"

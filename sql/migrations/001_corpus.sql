@@ -105,5 +105,5 @@ create table skipped (
     feature varchar, -- The feature sought.
     file_id bigint, -- The file, for what was left out when it was added.
     item_id bigint, -- The item, for what a run left out.
-    experiment varchar -- The intervention that left it out, if it was one.
+    experiment varchar -- The intervention that left it out; activations for words that have no vector; else null.
 );

@@ -1,0 +1,129 @@
+"""All that agreebase knows about the insides of models: blocks, windows, and where hooks go."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from agreebase.errors import AgreebaseError
+
+_NO_LIMIT = 10**9
+
+
+class Architecture:
+    """A causal model, seen as embeddings, a list of blocks and an output layer."""
+
+    def __init__(self, model: Any) -> None:
+        config = model.config.get_text_config() if hasattr(model.config, "get_text_config") else model.config
+        self.model = model.eval().requires_grad_(False)
+        self.name: str = config.model_type
+        self.n_layers: int = config.num_hidden_layers
+        self.n_heads: int | None = getattr(config, "num_attention_heads", None)
+        lists = [m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == self.n_layers]
+        if not lists or model.get_output_embeddings() is None:
+            raise AgreebaseError(f"Cannot find the blocks and the output layer of the architecture {self.name}.")
+        self.blocks = max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()))
+        self.n_outputs: int = model.get_output_embeddings().weight.shape[0]
+        self.n_parameters: int = sum(weight.numel() for weight in model.parameters())
+        self.context = _context(config)
+
+        window = getattr(config, "sliding_window", None)
+        kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * self.n_layers
+        self.windows: list[int | None] = [(window or None) if kind == "sliding_attention" else None for kind in kinds]
+        """For each block, how many pieces it sees, the current one included. A 4D mask must impose this."""
+        self.can_branch = "local" not in getattr(config, "attention_layers", ())
+        """GPT-Neo counts its window in places of the row, which a short self-test would not show."""
+
+    def logits(self, ids: Tensor, positions: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+        given = {"position_ids": positions, "attention_mask": mask}
+        output = self.model(input_ids=ids, use_cache=False, **{k: v for k, v in given.items() if v is not None})
+        logits: Tensor = output.logits
+        return logits
+
+    @contextmanager
+    def reading_only(self, rows: Tensor) -> Iterator[None]:
+        """Apply the output layer, in float32, to these rows of the flattened batch alone."""
+        head = self.model.get_output_embeddings()
+        whole = head.forward
+
+        def forward(states: Tensor) -> Any:
+            with torch.autocast(states.device.type, enabled=False):
+                return whole(states.flatten(0, 1)[None, rows].float())
+
+        head.forward = forward
+        try:
+            yield
+        finally:
+            del head.forward
+
+    @contextmanager
+    def finishing_only(self, rows: Tensor) -> Iterator[None]:
+        """Apply the last block's feed-forward layer to these rows alone: nothing attends to its output."""
+        shape: list[int] = []
+
+        def gather(_module: nn.Module, args: tuple[Tensor]) -> Tensor:
+            shape[:] = args[0].shape
+            return args[0].flatten(0, 1)[None, rows]
+
+        def scatter(_module: nn.Module, _args: Any, output: Tensor) -> Tensor:
+            return output.new_zeros(shape).flatten(0, 1).index_copy_(0, rows, output[0]).view(shape)
+
+        feed_forward = self.blocks[-1].get_submodule("mlp")
+        with feed_forward.register_forward_pre_hook(gather), feed_forward.register_forward_hook(scatter):
+            yield
+
+    @contextmanager
+    def at_layer(self, layer: int, visit: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
+        """Show `visit` a layer's states, (rows, length, width). What it returns takes their place."""
+
+        def before(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            if (states := visit(args[0] if args else kwargs["hidden_states"])) is None:
+                return None
+            return ((states, *args[1:]), kwargs) if args else (args, kwargs | {"hidden_states": states})
+
+        def after(_module: nn.Module, _args: Any, output: Any) -> Any:
+            if isinstance(output, Tensor):
+                return visit(output)
+            return None if (states := visit(output[0])) is None else (states, *output[1:])
+
+        if layer == 0:
+            hook = self.blocks[0].register_forward_pre_hook(before, with_kwargs=True)
+        else:
+            hook = self.blocks[layer - 1].register_forward_hook(after)
+        with hook:
+            yield
+
+    @contextmanager
+    def masking_blocks(self, given: Tensor, mask_for: Callable[[int], Tensor]) -> Iterator[None]:
+        """Hand each block, numbered from 0, its own mask in place of the one that the model was given."""
+
+        def hook(index: int) -> Callable[..., Any]:
+            def swap(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+                if not any(value is given for value in (*args, *kwargs.values())):
+                    raise AgreebaseError(f"The architecture {self.name} does not pass its blocks the attention mask.")
+                mask = mask_for(index)
+                swapped = {name: mask if value is given else value for name, value in kwargs.items()}
+                return tuple(mask if value is given else value for value in args), swapped
+
+            return swap
+
+        with ExitStack() as hooks:
+            for index, block in enumerate(self.blocks):
+                hooks.enter_context(block.register_forward_pre_hook(hook(index), with_kwargs=True))
+            yield
+
+
+def _context(config: Any) -> int:
+    """The most pieces that a path may have.
+
+    Past an attention chunk the mask is not the one that we build, and past its original length a
+    long-context rotary model changes its frequencies for the whole batch.
+    """
+    names = ("max_position_embeddings", "max_seq_len", "attention_chunk_size")
+    limits = [getattr(config, name, None) for name in names]
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        limits.append(rope.get("original_max_position_embeddings"))
+    return min((limit for limit in limits if limit and limit > 0), default=_NO_LIMIT)

@@ -1,0 +1,95 @@
+"""Finding out, when a model is loaded, which shortcuts give exactly its own results."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from agreebase.errors import AgreebaseError
+from agreebase.ingest.scoring.engine import Abilities, Engine
+from agreebase.ingest.scoring.paths import Path, Scope, Treatment
+
+_TOLERANCE = 1e-3
+"""On a sum of several log-probabilities. Rounding in float32 stays under a tenth of it."""
+
+
+class SelfTest:
+    """Made before any kernel is swapped, so that it compares the engine with the model as it came."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        model = engine.architecture
+        a, b, c, d, e, f, g, h = np.random.default_rng(0).permutation(min(model.n_outputs, 1000))[np.arange(8) % model.n_outputs].tolist()
+        self._trunk = [a, b, c, d, e, f]
+        self._other = [a, g, c, d, e, f]
+        self._groups = [[Path([*self._trunk, g, h], 1), Path([a, b, c, h, g, f, e], 1)], [Path([h, g, b, a], 1)]]
+        self._expected = [self._plain(list(path.pieces)) for group in self._groups for path in group]
+
+    @torch.inference_mode()
+    def _plain(self, pieces: list[int]) -> float:
+        ids = torch.tensor([pieces], device=self._engine.device)
+        logp = self._engine.architecture.logits(ids)[0, :-1].log_softmax(-1)
+        return float(logp.gather(1, ids[0, 1:, None]).sum())
+
+    def settle(self, name: str) -> None:
+        """Give the engine the most abilities that pass, or refuse the model."""
+        engine = self._engine
+        if not np.isfinite(self._expected).all():
+            raise AgreebaseError(f"{name} gives probabilities that are not numbers.")
+        if not self._try(Abilities(), self._equals_plain, self._is_causal):
+            raise AgreebaseError(
+                f"{name} ({engine.architecture.name}) does not read strictly from left to right, or gives other "
+                "results in a batch than alone. agreebase scores causal language models only."
+            )
+        if self._try(Abilities(takes_masks=True), self._equals_plain, self._hides):
+            if engine.architecture.can_branch:
+                self._try(replace(engine.abilities, takes_trees=True), self._uses_positions, self._equals_plain)
+            self._try(replace(engine.abilities, takes_scopes=True), self._keeps_scopes)
+        self._try(replace(engine.abilities, skips_unread_rows=True), self._equals_plain)
+
+    def _try(self, abilities: Abilities, *checks: Callable[[], bool]) -> bool:
+        earlier, self._engine.abilities = self._engine.abilities, abilities
+        try:
+            if all(check() for check in checks):
+                return True
+        except (AgreebaseError, AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+            pass
+        self._engine.abilities = earlier
+        return False
+
+    def _equals_plain(self) -> bool:
+        return bool(np.allclose(self._engine.read(self._groups).logp, self._expected, rtol=1e-5, atol=_TOLERANCE))
+
+    def _is_causal(self) -> bool:
+        paths = [Path([*self._trunk[:3], last], 4, vector_places=(2, 3)) for last in self._other[:2]]
+        last = self._engine.architecture.n_layers
+        first, second = (self._engine.read([[path]], [last]).vectors[last][0] for path in paths)
+        return bool(np.allclose(first, second, rtol=0, atol=1e-6 * np.abs(first).max()))
+
+    def _masked(self, pieces: list[int], scope: Scope | None = None) -> float:
+        """The last pieces' log-probability, with the second piece hidden from all that follow it."""
+        path = Path(pieces, 3, treatment=Treatment(frozenset([1]), scope), treated=range(2, len(pieces)))
+        return float(self._engine.read([[path]]).logp[0])
+
+    def _hides(self) -> bool:
+        """A hidden piece leaves no trace, as it would through a convolution or a recurrent state."""
+        visible = self._engine.read([[Path(self._trunk, 3)]]).logp[0]
+        hidden = self._masked(self._trunk)
+        return abs(hidden - self._masked(self._other)) < min(_TOLERANCE, abs(hidden - visible) / 4)
+
+    @torch.inference_mode()
+    def _uses_positions(self) -> bool:
+        """ALiBi goes by a piece's place in the row, whatever position it is given."""
+        ids = torch.tensor([self._trunk[:3]], device=self._engine.device)
+        mask = torch.full((1, 1, 3, 3), torch.finfo(torch.float32).min, device=ids.device).triu(1)
+        near, far = (self._engine.architecture.logits(ids, ids.new_tensor([at]), mask) for at in ([0, 1, 2], [0, 4, 7]))
+        return not torch.equal(near, far)
+
+    def _keeps_scopes(self) -> bool:
+        model = self._engine.architecture
+        heads = [(block, head) for block in range(1, model.n_layers + 1) for head in range(1, (model.n_heads or 0) + 1)]
+        everywhere, nowhere = (self._masked(self._trunk, frozenset(scope)) for scope in (heads, []))
+        visible = self._engine.read([[Path(self._trunk, 3)]]).logp[0]
+        is_close = np.allclose([everywhere, nowhere], [self._masked(self._trunk), visible], rtol=0, atol=_TOLERANCE)
+        return bool(is_close) and everywhere != nowhere

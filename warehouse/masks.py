@@ -1,0 +1,86 @@
+"""Conditions: named SQL predicates that choose the words to hide."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from agreebase.errors import AgreebaseError
+from agreebase.sqltext import children, expression, literal, packaged, syntax_tree
+from agreebase.warehouse import Warehouse
+
+_ROLES = ("controller", "relativizer", "auxiliary")
+_NEGATIONS = {"OPERATOR_NOT", "COMPARE_NOTEQUAL", "COMPARE_NOT_IN", "COMPARE_DISTINCT_FROM"}
+_NEED_CONTROLLER = {"region", "in_controller_group", "from_controller", "random_rank"}
+_ANNOTATIONS = {"lemma", "upos", "number", "gender", "feats", "head", "deprel", "is_attractor"}
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    predicate: str
+
+    @cached_property
+    def needs(self) -> dict[str, str]:
+        """What an item must have for the predicate to mean anything: a reason, and SQL that is true if it lacks it.
+
+        A predicate needs each role that it asks for, and each annotation that it reads. A role that it only
+        rules out is not needed.
+        """
+        needs = {}
+        for name in sorted(set(_mentions(syntax_tree(self.predicate), is_negated=False))):
+            if name in _ANNOTATIONS:
+                what = "attractors are" if name == "is_attractor" else f"words' {name} is"
+                needs[f"the {what} not known"] = f"count({name}) = 0"
+            else:
+                needs[f"the item has no {name}"] = f"not bool_or(role is not distinct from '{name}')"
+        return needs
+
+    def words_sql(self) -> str:
+        """An aggregate over an item's `item_tokens`: the chosen words before the target, and what it lacks."""
+        lacks = "".join(f" when {test} then {literal(reason)}" for reason, test in self.needs.items())
+        return (
+            f"{{'words': list_sort(list(position) filter (where from_target < 0 and {expression(self.predicate)})), "
+            f"'lacks': case when count(from_target) = 0 then 'the pair has no single target'{lacks} end}}"
+        )
+
+
+def _mentions(node: dict[str, Any], *, is_negated: bool) -> Iterator[str]:
+    if node["class"] == "COLUMN_REF":
+        column = node["column_names"][-1].lower()
+        yield from ["controller"] if column in _NEED_CONTROLLER else {column} & _ANNOTATIONS
+    elif node["class"] == "CONSTANT" and not is_negated:
+        yield from (role for role in _ROLES if f"'{role}'" in str(node))
+    for child in children(node):
+        yield from _mentions(child, is_negated=is_negated != (node["type"] in _NEGATIONS))
+
+
+def built_in() -> dict[str, str]:
+    return {name: re.sub(r"(?m)^--.*\n", "", sql).strip() for name, sql in packaged("conditions").items()}
+
+
+def check_predicate(warehouse: Warehouse, predicate: str) -> None:
+    try:
+        kind = warehouse.query(f"describe select {expression(predicate)} from item_tokens")["column_type"][0]
+    except AgreebaseError as error:
+        raise AgreebaseError(f"{predicate!r} is not a predicate over item_tokens: {error}") from None
+    if kind != "BOOLEAN":
+        raise AgreebaseError(f"{predicate!r} must be true or false of a word, but it gives {kind}.")
+
+
+def choose_conditions(
+    warehouse: Warehouse, names: Sequence[str] | None, masks: Mapping[str, str] | None = None
+) -> list[Condition]:
+    """The named conditions (by default the built-in ones), and the new ones of `masks`."""
+    known = built_in() | dict(warehouse.query("select condition, predicate from conditions").rows())
+    for name, predicate in (masks or {}).items():
+        if not re.fullmatch(r"\w[\w.-]*", name):
+            raise AgreebaseError(f"A condition's name is letters, digits, _, . and -; {name!r} is not.")
+        if known.setdefault(name, predicate.strip()).split() != predicate.split():
+            raise AgreebaseError(f"The condition {name} already means `{known[name]}`. Choose another name.")
+        check_predicate(warehouse, predicate)
+    chosen = dict.fromkeys([*(built_in() if names is None else names), *(masks or {})])
+    if unknown := [name for name in chosen if name not in known]:
+        raise AgreebaseError(f"There is no condition {unknown[0]!r}. There is: {', '.join(known)}.")
+    return [Condition(name, known[name]) for name in sorted(chosen, key=lambda name: name != "none")]
