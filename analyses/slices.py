@@ -1,21 +1,21 @@
 """Accuracy by any column, with intervals and baselines."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import polars as pl
 
+from agreebase.analyses.studies import Study
 from agreebase.errors import AgreebaseError
 from agreebase.sqltext import children, expression, identifier, literal, syntax_tree
 from agreebase.warehouse import Warehouse
 
 Score = Literal["auto", "target", "sentence"]
 
-STUDY = ("run", "dataset", "phenomenon", "feature")
-"""The columns whose values are never pooled."""
-
-_WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
+_WORD_COLUMN = re.compile(
+    r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?"
+)
 _FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score")
 _OUTCOMES = {
     "auto": ("coalesce(is_correct, is_sentence_correct)", "if(is_correct is null, 'sentence', 'target')"),
@@ -79,8 +79,9 @@ def slice_sql(
     runs: Sequence[str] = (),
     datasets: Sequence[str] = (),
     score: Score = "auto",
+    derived: Mapping[str, str] | None = None,
 ) -> str:
-    """The query behind `slice_accuracy`, which any DuckDB client can run."""
+    """The query behind `slice_accuracy`, which any DuckDB client can run. `derived` names expressions to slice by."""
     by = [name.strip() for name in (by.split(",") if isinstance(by, str) else by) if name.strip()]
     resolver = _Columns(warehouse)
     outcome, score_name = _OUTCOMES[score]
@@ -96,7 +97,7 @@ def slice_sql(
         filters.append(f"run in ({', '.join(map(literal, warehouse.names('run', runs)))})")
     if datasets:
         filters.append(f"dataset in ({', '.join(map(literal, warehouse.names('dataset', datasets)))})")
-    columns = dict(resolver.resolve(name) for name in [*STUDY, *by])
+    columns = dict(resolver.resolve(name) for name in [*Study._fields, *by]) | dict(derived or {})
     resolver.expose(mentioned)
     return _QUERY.format(
         columns=",\n        ".join(f"{sql} as {identifier(name)}" for name, sql in columns.items()),
@@ -122,7 +123,9 @@ class _Columns:
         self.joins: list[str] = []
 
     def _extras(self) -> dict[str, str]:
-        keys = self._warehouse.query("select distinct unnest(map_keys(extra)) from items order by 1").to_series()
+        keys = self._warehouse.query(
+            "select distinct unnest(map_keys(extra)) from items order by 1"
+        ).to_series()
         return {key.lower(): key for key in keys}
 
     def resolve(self, name: str) -> tuple[str, str]:
@@ -154,4 +157,6 @@ class _Columns:
         if wanted := sorted(names - set(self._own)):
             extras = self._extras()
             for name in filter(extras.__contains__, wanted):
-                self.joins.append(f"cross join lateral (select extra[{literal(extras[name])}] as {identifier(name)})")
+                self.joins.append(
+                    f"cross join lateral (select extra[{literal(extras[name])}] as {identifier(name)})"
+                )

@@ -16,6 +16,7 @@ from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.measures import item_columns
 from agreebase.progress import SILENT, Progress
 from agreebase.records import Entry, Item, Sentence, parse_feats
+from agreebase.removal import DATASETS_LOCK
 from agreebase.staging import Staging, load_staged, table_schemas
 from agreebase.store import checksum
 from agreebase.warehouse import Warehouse
@@ -65,9 +66,11 @@ def add(
     if dataset is not None and not dataset.strip():
         raise AgreebaseError("A dataset's name cannot be empty.")
     named = [(name, Extraction(path, Options(**options))) for name, path in _named_files(files)]
-    with warehouse.store.lock("the datasets", progress), warehouse.store.scratch() as scratch:
+    with warehouse.store.lock(DATASETS_LOCK, progress), warehouse.store.scratch() as scratch:
         batch = _Batch(warehouse, scratch, [extraction for _, extraction in named], progress)
-        results = [batch.stage(extraction, dataset or name, is_named=bool(dataset)) for name, extraction in named]
+        results = [
+            batch.stage(extraction, dataset or name, is_named=bool(dataset)) for name, extraction in named
+        ]
         if not all(result.is_repeat for result in results):
             batch.commit()
         shutil.rmtree(warehouse.store.inside("cache"), ignore_errors=True)
@@ -79,7 +82,9 @@ def _named_files(files: PathLike | Iterable[PathLike]) -> Iterator[tuple[str, Pa
         if not path.is_dir():
             yield Path(path.name.removesuffix(".gz")).stem, path
             continue
-        inside = [file for file in sorted(path.iterdir()) if file.is_file() and not _NOT_DATA.fullmatch(file.name)]
+        inside = [
+            file for file in sorted(path.iterdir()) if file.is_file() and not _NOT_DATA.fullmatch(file.name)
+        ]
         if not inside:
             raise AgreebaseError(f"The folder {path} holds no file to add.")
         yield from ((path.resolve().name, file) for file in inside)
@@ -88,11 +93,15 @@ def _named_files(files: PathLike | Iterable[PathLike]) -> Iterator[tuple[str, Pa
 class _Batch:
     """The rows of one `add`. It holds the datasets' lock, so it can give ids before it commits."""
 
-    def __init__(self, warehouse: Warehouse, scratch: Path, treebank: list[Extraction], progress: Progress) -> None:
+    def __init__(
+        self, warehouse: Warehouse, scratch: Path, treebank: list[Extraction], progress: Progress
+    ) -> None:
         self._warehouse, self._treebank, self._progress = warehouse, treebank, progress
         with warehouse.read() as connection:
             self._staging = Staging(scratch, table_schemas(connection))
-        self._next_ids = dict(warehouse.query("select name, next_id from counters where name != 'shard_id'").rows())
+        self._next_ids = dict(
+            warehouse.query("select name, next_id from counters where name != 'shard_id'").rows()
+        )
         self._files = warehouse.query("select * from files").to_dicts()
         self._extractions = warehouse.query("select * from extractions").to_dicts()
         self._paradigms: dict[tuple[str | None, str | None], Paradigms] = {}
@@ -113,7 +122,11 @@ class _Batch:
         source, options = extraction.source, extraction.options
         parser = extraction.parser(self._warehouse.store.folder("cache"))
         file = self._file_row(extraction, dataset, parser.name if parser else None, is_named=is_named)
-        search = {"file_id": file["file_id"], "phenomenon": extraction.phenomenon_name, "feature": extraction.feature}
+        search = {
+            "file_id": file["file_id"],
+            "phenomenon": extraction.phenomenon_name,
+            "feature": extraction.feature,
+        }
         lexicon = checksum(Path(options.lexicon)) if options.lexicon else None
         added = Added(source.path, dataset, extraction.format.name, extraction.language, source.encoding)
         for earlier in self._extractions:
@@ -134,7 +147,9 @@ class _Batch:
         added.n_read = extraction.n_read
         return added if added.n_items or added.is_repeat else _explained(added, extraction)
 
-    def _file_row(self, extraction: Extraction, dataset: str, parser: str | None, *, is_named: bool) -> dict[str, Any]:
+    def _file_row(
+        self, extraction: Extraction, dataset: str, parser: str | None, *, is_named: bool
+    ) -> dict[str, Any]:
         path = extraction.source.path
         row = {
             "dataset": dataset,
@@ -152,7 +167,9 @@ class _Batch:
             return same
         if any(Path(file["path"]).resolve() == path.resolve() for file in siblings):
             raise _conflict(path, dataset, "holds an earlier version of this file")
-        is_folder = dataset == path.resolve().parent.name and all(Path(f["path"]).parent == path.parent for f in siblings)
+        is_folder = dataset == path.resolve().parent.name and all(
+            Path(f["path"]).parent == path.parent for f in siblings
+        )
         if siblings and not is_named and not is_folder:
             raise _conflict(path, dataset, "holds another file")
         self._files.append(row | {"file_id": self._take_id("file_id")})
@@ -182,25 +199,41 @@ class _Batch:
                 file_id,
             ).rows()
         )
-        old_skips = set(query("select source_id, reason, coalesce(feature, 'number') from skipped where file_id = ? and phenomenon is null", file_id).rows())
+        old_skips = set(
+            query(
+                "select source_id, reason, coalesce(feature, 'number') from skipped where file_id = ? and phenomenon is null",
+                file_id,
+            ).rows()
+        )
         with self._progress.task(f"reading {added.path.name}", None, "sentences") as advance:
             for entry in entries:
                 sentence = entry.sentence
                 keys = {"dataset": origin["dataset"], "source_id": sentence.source_id}
                 if sentence.tokens and entry.ordinal not in ids:
                     keys["sentence_id"] = self._take_id("sentence_id")
-                    self._stage_sentence(sentence, keys | {"file_id": origin["file_id"], "ordinal": entry.ordinal})
+                    self._stage_sentence(
+                        sentence, keys | {"file_id": origin["file_id"], "ordinal": entry.ordinal}
+                    )
                     added.n_sentences += 1
                 sentence_id = keys.setdefault("sentence_id", ids.get(entry.ordinal))
                 for found in entry.findings:
                     if not isinstance(found, Item):
                         if (sentence.source_id, found.reason, origin["feature"] or "number") not in old_skips:
-                            self._staging.add("skipped", origin | keys | {"reason": found.reason, "detail": found.detail})
+                            self._staging.add(
+                                "skipped", origin | keys | {"reason": found.reason, "detail": found.detail}
+                            )
                             added.skipped[found.reason] += 1
-                    elif (sentence_id, found.target_position, found.wrong_form or found.wrong_text) in old_items:
+                    elif (
+                        sentence_id,
+                        found.target_position,
+                        found.wrong_form or found.wrong_text,
+                    ) in old_items:
                         added.is_repeat = not added.n_items
                     else:
-                        self._staging.add("items", item_columns(found, sentence) | keys | {"item_id": self._take_id("item_id")})
+                        self._staging.add(
+                            "items",
+                            item_columns(found, sentence) | keys | {"item_id": self._take_id("item_id")},
+                        )
                         added.items[found.phenomenon, found.feature] += 1
                         added.n_without_target += found.target_position is None
                         added.is_repeat = False
@@ -213,7 +246,12 @@ class _Batch:
         for word in sentence.tokens:
             feats = parse_feats(word.feats)
             row = word._asdict()
-            row.update(dataset=dataset, sentence_id=sentence_id, number=feats.get("number"), gender=feats.get("gender"))
+            row.update(
+                dataset=dataset,
+                sentence_id=sentence_id,
+                number=feats.get("number"),
+                gender=feats.get("gender"),
+            )
             rows.append(row)
         self._staging.add("tokens", *rows)
 

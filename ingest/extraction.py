@@ -68,12 +68,16 @@ class Extraction:
             raise AgreebaseError(f"{name} items test {' or '.join(kind.features)}, not {self.feature}.")
         if kind.languages and self.language not in kind.languages:
             self._need_language()
-            raise self.source.error(None, f"it is in {self.language}, and {name} needs {' or '.join(kind.languages)}")
+            raise self.source.error(
+                None, f"it is in {self.language}, and {name} needs {' or '.join(kind.languages)}"
+            )
         return kind
 
     def _need_language(self) -> None:
         if self.language is None:
-            raise self.source.error(None, "cannot tell its language. Give it with --language, such as fr or en")
+            raise self.source.error(
+                None, "cannot tell its language. Give it with --language, such as fr or en"
+            )
 
     def parser(self, cache: Path) -> Parser | None:
         """The parser for raw text, and for pairs if one is asked for. Trees are kept as they are."""
@@ -82,7 +86,9 @@ class Extraction:
         self._need_language()
         name = self.options.parser or DEFAULT_PARSERS.get(self.language or "")
         if name is None:
-            raise self.source.error(None, f"raw text in {self.language} needs a spaCy pipeline. Name one with --parser")
+            raise self.source.error(
+                None, f"raw text in {self.language} needs a spaCy pipeline. Name one with --parser"
+            )
         return Parser(name, self.language, cache)
 
     def command(self, dataset: str) -> str:
@@ -99,13 +105,17 @@ class Extraction:
             return Paradigms(self.language)
         files = [file for file in treebank if file.format.kind == "trees" and file.language == self.language]
         lexicon = Source(Path(self.options.lexicon)) if self.options.lexicon else None
-        return Paradigms(self.language, (sentence for file in files for sentence in file.sentences()), lexicon)
+        return Paradigms(
+            self.language, (sentence for file in files for sentence in file.sentences()), lexicon
+        )
 
     def entries(
         self, parser: Parser | None, paradigms: Paradigms, seen: set[str], progress: Progress
     ) -> Iterator[Entry]:
         """The file's sentences with their findings. Raw text that is in `seen` is a duplicate; the rest joins it."""
-        entries = self._counted(self.format.read(self.source, Request(self.language, self.options.phenomenon, self.feature)))
+        entries = self._counted(
+            self.format.read(self.source, Request(self.language, self.options.phenomenon, self.feature))
+        )
         if self.format.kind == "prose":
             kept, dropped = self._worth_parsing(entries, seen)
             yield from dropped
@@ -117,7 +127,9 @@ class Extraction:
         for entry in entries:
             if self.phenomenon and self.feature:
                 self.has_trees = self.has_trees or any(word.deprel for word in entry.sentence.tokens)
-                found = self.phenomenon.extract(entry.sentence, self.feature, paradigms, is_parsed=bool(parser))
+                found = self.phenomenon.extract(
+                    entry.sentence, self.feature, paradigms, is_parsed=bool(parser)
+                )
                 entry = replace(entry, findings=tuple(found))
             if entry.findings:
                 self._need_language()
@@ -137,9 +149,13 @@ class Extraction:
             if cue and not cue.search(text):
                 continue
             if text.count(" ") >= MAX_PARSED_WORDS or len(text) > 20 * MAX_PARSED_WORDS:
-                dropped.append(replace(entry, findings=(Skip(f"over {MAX_PARSED_WORDS} words: not parsed", text[:80]),)))
+                dropped.append(
+                    replace(entry, findings=(Skip(f"over {MAX_PARSED_WORDS} words: not parsed", text[:80]),))
+                )
             elif text in seen:
-                dropped.append(replace(entry, findings=(Skip("a duplicate of an earlier sentence", text[:80]),)))
+                dropped.append(
+                    replace(entry, findings=(Skip("a duplicate of an earlier sentence", text[:80]),))
+                )
             else:
                 seen.add(text)
                 kept.append(entry)

@@ -8,23 +8,32 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import joblib
-
 from agreebase.errors import AgreebaseError
+from agreebase.parallel import in_processes
 from agreebase.progress import Progress
 from agreebase.records import Token
 
 DEFAULT_PARSERS = {"fr": "fr_core_news_md"}
-_CHUNK = 64
+_CHUNK = 32
+_MAX_WORKERS = 8
+"""Each holds its own copy of the pipeline, about 500 MB."""
 _MIN_CHUNKS_FOR_WORKERS = 4
 # spaCy's English pipelines use the labels of ClearNLP.
-_UD_RELATIONS = {"ROOT": "root", "nsubjpass": "nsubj:pass", "auxpass": "aux:pass", "relcl": "acl:relcl", "dobj": "obj"}
+_UD_RELATIONS = {
+    "ROOT": "root",
+    "nsubjpass": "nsubj:pass",
+    "auxpass": "aux:pass",
+    "relcl": "acl:relcl",
+    "dobj": "obj",
+}
 
 
 class Parser:
     def __init__(self, name: str, language: str | None, cache_folder: Path) -> None:
         if importlib.util.find_spec("spacy") is None:
-            raise AgreebaseError("Parsing needs spaCy. In agreebase's source folder, run: pip install '.[parse]'")
+            raise AgreebaseError(
+                "Parsing needs spaCy. In agreebase's source folder, run: pip install '.[parse]'"
+            )
         self._folder = _locate(name)
         meta = json.loads((self._folder / "meta.json").read_text("utf-8"))
         if meta["lang"] not in (language, "xx"):
@@ -36,12 +45,14 @@ class Parser:
     def parse(self, texts: Sequence[str], label: str, progress: Progress) -> Iterator[tuple[Token, ...]]:
         """The words of each text, which is taken to be one sentence."""
         chunks = [texts[start : start + _CHUNK] for start in range(0, len(texts), _CHUNK)]
-        paths = [self._cache / hashlib.sha256(json.dumps([self.name, c]).encode()).hexdigest() for c in chunks]
+        paths = [
+            self._cache / hashlib.sha256(json.dumps([self.name, c]).encode()).hexdigest() for c in chunks
+        ]
         missing = {path: chunk for path, chunk in zip(paths, chunks, strict=True) if not path.exists()}
         self._has_workers |= len(missing) >= _MIN_CHUNKS_FOR_WORKERS
-        workers = joblib.Parallel(-1 if self._has_workers else 1, return_as="generator_unordered", batch_size=1)
+        calls = [(self._folder, chunk, path) for path, chunk in missing.items()]
         with progress.task(f"parsing {label}", sum(map(len, missing.values())), "sentences") as advance:
-            for n in workers(joblib.delayed(_parse_chunk)(self._folder, c, path) for path, c in missing.items()):
+            for n in in_processes(_parse_chunk, calls, _MAX_WORKERS if self._has_workers else 1):
                 advance(n)
         for path in paths:
             for rows in json.loads(path.read_bytes()):
@@ -54,7 +65,9 @@ def _locate(name: str) -> Path:
     if not folder.is_dir():
         spec = importlib.util.find_spec(name) if name.isidentifier() else None
         if spec is None or spec.origin is None:
-            raise AgreebaseError(f"The spaCy pipeline {name} is not installed. Run: python -m spacy download {name}")
+            raise AgreebaseError(
+                f"The spaCy pipeline {name} is not installed. Run: python -m spacy download {name}"
+            )
         folder = Path(spec.origin).parent
     for config in [folder / "config.cfg", *sorted(folder.glob("*/config.cfg"))]:
         if config.exists() and (config.parent / "meta.json").exists():
@@ -75,7 +88,9 @@ def _pipeline(folder: Path) -> Any:
 def _parse_chunk(folder: Path, texts: Sequence[str], path: Path) -> int:
     pipeline = _pipeline(folder)
     # Pipelines know the plain apostrophe and space best. Both swaps keep every character in its place.
-    documents = [pipeline.make_doc("".join(" " if c.isspace() else c for c in t).replace("’", "'")) for t in texts]
+    documents = [
+        pipeline.make_doc("".join(" " if c.isspace() else c for c in t).replace("’", "'")) for t in texts
+    ]
     for document in documents:
         for token in document[1:]:
             token.is_sent_start = False

@@ -1,0 +1,1 @@
+"""Experiments that change the forward pass, and score again."""

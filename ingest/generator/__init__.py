@@ -1,0 +1,1 @@
+"""Controlled French sentences with gold trees."""

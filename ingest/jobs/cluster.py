@@ -18,7 +18,9 @@ from agreebase.ingest.scoring.tasks import Answer, ModelFacts, Task
 try:
     import ray
 except ImportError:
-    raise AgreebaseError("Several workers need Ray. In agreebase's source folder, run: pip install '.[cluster]'") from None
+    raise AgreebaseError(
+        "Several workers need Ray. In agreebase's source folder, run: pip install '.[cluster]'"
+    ) from None
 
 _BLOCK = 64 * 2**20
 _RESTARTS = 3
@@ -27,7 +29,9 @@ _RESTARTS = 3
 class RemoteScorer:
     """One Ray actor. If it dies, Ray starts it again, perhaps on another machine, and repeats its call."""
 
-    def __init__(self, files: ModelFiles, blocks: dict[str, list[Any]], device: str, dtype: str, n_threads: int) -> None:
+    def __init__(
+        self, files: ModelFiles, blocks: dict[str, list[Any]], device: str, dtype: str, n_threads: int
+    ) -> None:
         self._arguments = files, blocks, device, dtype, n_threads
 
     @cached_property
@@ -56,7 +60,9 @@ class RemoteScorer:
 class RayWorkers:
     """`n_workers` actors: by default one for each GPU of the cluster, or else for each machine."""
 
-    def __init__(self, files: ModelFiles, device: str, dtype: str, n_workers: int | None, address: str | None) -> None:
+    def __init__(
+        self, files: ModelFiles, device: str, dtype: str, n_workers: int | None, address: str | None
+    ) -> None:
         self._files, self._device, self._dtype = files, device, dtype
         self._n_workers, self._address = n_workers, address
         self._owns_connection = False
@@ -75,11 +81,15 @@ class RayWorkers:
     @cached_property
     def _actors(self) -> list[Any]:
         self._connect()
-        machines = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        machines = [
+            node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")
+        ]
         n_gpus = 0 if self._device == "cpu" else int(sum(machine.get("GPU", 0) for machine in machines))
         n_workers = self._n_workers or n_gpus or len(machines)
         if not machines or (n_gpus and n_workers > n_gpus):
-            raise AgreebaseError(f"{n_workers} workers need a GPU each, and Ray has {n_gpus} on {len(machines)} machines.")
+            raise AgreebaseError(
+                f"{n_workers} workers need a GPU each, and Ray has {n_gpus} on {len(machines)} machines."
+            )
         n_threads = max(1, int(min(machine["CPU"] for machine in machines) * len(machines) / n_workers))
         n_threads = min(n_threads, int(min(machine["CPU"] for machine in machines)))
         blocks = {path.name: list(_shipped(path)) for path in self._files.paths}
@@ -92,7 +102,9 @@ class RayWorkers:
             scheduling_strategy="SPREAD",
         )
         self._blocks = blocks
-        return [actor.remote(self._files, blocks, self._device, self._dtype, n_threads) for _ in range(n_workers)]
+        return [
+            actor.remote(self._files, blocks, self._device, self._dtype, n_threads) for _ in range(n_workers)
+        ]
 
     @cached_property
     def facts(self) -> ModelFacts:
@@ -142,4 +154,6 @@ def _plain_errors() -> Iterator[None]:
         raise error.cause from None
     except ray.exceptions.RayError as error:
         cause = str(error).strip().splitlines()
-        raise AgreebaseError(f"A worker was lost for good ({cause[0]} {cause[-1]}). Run the same command to resume.") from error
+        raise AgreebaseError(
+            f"A worker was lost for good ({cause[0]} {cause[-1]}). Run the same command to resume."
+        ) from error

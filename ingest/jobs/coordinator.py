@@ -65,7 +65,12 @@ class Job:
         return self.hardware.shard_size or max(1, min(by_time, by_memory))
 
     def carry_out(
-        self, label: str, plan: Plan, work: Work, to_rows: Callable[[Order, Answer], Rows], conditions: Sequence[Condition]
+        self,
+        label: str,
+        plan: Plan,
+        work: Work,
+        to_rows: Callable[[Order, Answer], Rows],
+        conditions: Sequence[Condition],
     ) -> None:
         """Have the workers do a plan. Shards are written and committed on a thread, while the model runs."""
         if not plan.n_items:

@@ -40,11 +40,15 @@ inner join (select sentence_id, text from sentences) using (sentence_id)
 class Plan:
     """Items with all that a worker needs, and the words that each condition chooses in them."""
 
-    def __init__(self, warehouse: Warehouse, chosen: pl.DataFrame, conditions: Sequence[Condition], scratch: Path) -> None:
+    def __init__(
+        self, warehouse: Warehouse, chosen: pl.DataFrame, conditions: Sequence[Condition], scratch: Path
+    ) -> None:
         """`chosen` has `item_id`, `sentence_id`, and any columns that the caller wants to see again."""
         self.n_items = len(chosen)
         self._columns = {c.name: f"choice_{n}" for n, c in enumerate(conditions) if c.predicate != "false"}
-        choices = "".join(f", {c.words_sql()} as {self._columns[c.name]}" for c in conditions if c.name in self._columns)
+        choices = "".join(
+            f", {c.words_sql()} as {self._columns[c.name]}" for c in conditions if c.name in self._columns
+        )
         self._files = []
         for part in chosen.sort("sentence_id", "item_id").iter_slices(_ITEMS_AT_ONCE):
             with warehouse.read() as connection:
@@ -72,26 +76,40 @@ class Plan:
 def task_of(row: dict[str, Any], variants: Sequence[Variant]) -> Task:
     target = (row["target_position"], row["target_end_position"]) if row["target_position"] else None
     spans = [(start, end) for _, start, end in row["spans"]]
-    return Task(row["item_id"], row["sentence_id"], row["text"], spans, target, row["wrong_form"], row["wrong_text"], variants)
+    return Task(
+        row["item_id"],
+        row["sentence_id"],
+        row["text"],
+        spans,
+        target,
+        row["wrong_form"],
+        row["wrong_text"],
+        variants,
+    )
 
 
 Work = Callable[[dict[str, Any]], tuple[list[Variant | Omission], Sequence[int]]]
 """Says what to do for a row of a plan: its variants, or why not, and the layers to keep."""
 
 
-def orders_of(rows: Iterable[dict[str, Any]], work: Work, size: Callable[[Sequence[int]], int]) -> Iterator[Order]:
-    """Group items that keep the same layers into orders of `size(layers)`. A sentence's items stay together."""
-    open_orders: dict[Sequence[int], Order] = {}
+def orders_of(
+    rows: Iterable[dict[str, Any]], work: Work, size: Callable[[Sequence[int]], int]
+) -> Iterator[Order]:
+    """Group items that keep the same layers into orders of `size(layers)`.
+
+    A sentence's items stay together, and datasets apart, so that removing one frees whole files.
+    """
+    open_orders: dict[tuple[str, Sequence[int]], Order] = {}
     for _, together in itertools.groupby(rows, key=lambda row: row["sentence_id"]):
         for row in together:
             steps, layers = work(row)
-            order = open_orders.setdefault(layers, Order(layers))
+            order = open_orders.setdefault((row["dataset"], layers), Order(layers))
             order.tasks.append(task_of(row, [step for step in steps if isinstance(step, Variant)]))
             order.omissions += [step for step in steps if isinstance(step, Omission)]
             order.origins[row["item_id"]] = {name: row[name] for name in _ORIGIN}
             order.weight += 1 + len(steps) // _VARIANTS_PER_TRUNK
         if order.weight >= size(layers):
-            yield open_orders.pop(layers)
+            yield open_orders.pop((row["dataset"], layers))
     yield from open_orders.values()
 
 

@@ -23,7 +23,15 @@ def other_number(verb: Token, number: str) -> str | None:
     if number == "Plur":
         return _third_person(form) if form == lemma else None
     # Without the lemma, "lies" could be of "lie" or of "ly", and "passes" of "pass" or of "passe".
-    stems = [lemma] if lemma else [re.sub(r"(?<=..[^aeiou])ies$", "y", form), re.sub("(?<=ss|sh|ch|zz|.x)es$", "", form), form[:-1]]
+    stems = (
+        [lemma]
+        if lemma
+        else [
+            re.sub(r"(?<=..[^aeiou])ies$", "y", form),
+            re.sub("(?<=ss|sh|ch|zz|.x)es$", "", form),
+            form[:-1],
+        ]
+    )
     return next((stem for stem in stems if _third_person(stem) == form), None)
 
 

@@ -1,0 +1,1 @@
+"""Finding and loading models, and all that depends on their architecture."""

@@ -35,7 +35,9 @@ class _Block(nn.Module):
     def forward(self, states: Tensor, attention_mask: Tensor | None) -> Tensor:
         heads = self.inward(states).unflatten(-1, (3, self.n_heads, -1)).permute(2, 0, 3, 1, 4)
         query, key, value = heads  # each (rows, heads, length, head width)
-        mixed = functional.scaled_dot_product_attention(query, key, value, attention_mask, is_causal=attention_mask is None)
+        mixed = functional.scaled_dot_product_attention(
+            query, key, value, attention_mask, is_causal=attention_mask is None
+        )
         states = self.norms[0](states + self.outward(mixed.transpose(1, 2).flatten(2)))
         output: Tensor = self.norms[1](states + self.mlp(states))
         return output
@@ -60,7 +62,10 @@ class CheckpointModel(nn.Module):
         is_positional = sizes.get("positional", True)
         table = weights["pos_encoder.pe"].reshape(-1, width) if is_positional else torch.zeros(5000, width)
         self.register_buffer("positions", table)
-        stems = [f"transformer_encoder.{'layer' if sizes.get('tie_layers') else f'layers.{n}'}." for n in range(n_layers)]
+        stems = [
+            f"transformer_encoder.{'layer' if sizes.get('tie_layers') else f'layers.{n}'}."
+            for n in range(n_layers)
+        ]
         if f"transformer_encoder.layers.{n_layers}.linear1.weight" in weights and not sizes.get("tie_layers"):
             raise ValueError(f"the weights have more than {n_layers} layers")
         self.blocks = nn.ModuleList(_Block(_under(stem, weights), sizes["nheads"]) for stem in stems)
@@ -75,9 +80,15 @@ class CheckpointModel(nn.Module):
         return self.head
 
     def forward(
-        self, input_ids: Tensor, position_ids: Tensor | None = None, attention_mask: Tensor | None = None, **_: Any
+        self,
+        input_ids: Tensor,
+        position_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        **_: Any,
     ) -> SimpleNamespace:
-        positions = self.positions[: input_ids.shape[1]] if position_ids is None else self.positions[position_ids]
+        positions = (
+            self.positions[: input_ids.shape[1]] if position_ids is None else self.positions[position_ids]
+        )
         states = self.embedding(input_ids) * self.embedding.embedding_dim**0.5 + positions
         for block in self.blocks:
             states = block(states, attention_mask)
@@ -93,17 +104,23 @@ def load_checkpoint(folder: Path) -> tuple[CheckpointModel, VocabularySpeller]:
         listed = yaml.safe_load((folder / "model.yaml").read_text("utf-8"))
         sizes = {key: value[0] if isinstance(value, list) else value for key, value in listed.items()}
         if sizes.get("context_model", "GPT") != "GPT":
-            raise AgreebaseError(f"{folder} holds an {sizes['context_model']}; only the transformer (GPT) is read.")
+            raise AgreebaseError(
+                f"{folder} holds an {sizes['context_model']}; only the transformer (GPT) is read."
+            )
         weights = _under(_PREFIX, torch.load(folder / "lm_params.pt", map_location="cpu", weights_only=True))
         model = CheckpointModel(sizes, {name: value.float() for name, value in weights.items()})
         # Not splitlines: a word may hold one of Unicode's other line separators.
         unknown, *words = (folder / "tokcodes").read_text("utf-8").removesuffix("\n").split("\n")
         if len(words) != model.embedding.num_embeddings:
-            raise ValueError(f"tokcodes has {len(words):,} words, and the weights {model.embedding.num_embeddings:,}")
+            raise ValueError(
+                f"tokcodes has {len(words):,} words, and the weights {model.embedding.num_embeddings:,}"
+            )
         ids = {word: index for index, word in enumerate(words)}
         return model, VocabularySpeller(ids, ids["<bos>"], ids[unknown])
     except pickle.UnpicklingError:
-        raise AgreebaseError(f"{folder / 'lm_params.pt'} holds more than tensors, so it was not loaded.") from None
+        raise AgreebaseError(
+            f"{folder / 'lm_params.pt'} holds more than tensors, so it was not loaded."
+        ) from None
     except KeyError as error:
         raise AgreebaseError(f"The checkpoint in {folder} lacks {error}.") from error
     except (yaml.YAMLError, AttributeError, EOFError, RuntimeError, TypeError, ValueError) as error:

@@ -4,13 +4,22 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from agreebase.errors import AgreebaseError
 
 FRENCH_SMALL = "french-small"
 CHECKPOINT_FILES = ("model.yaml", "tokcodes", "lm_params.pt")
 
-_DESCRIPTIONS = ["config.json", "tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model"]
+_DESCRIPTIONS = [
+    "config.json",
+    "tokenizer*",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.*",
+    "merges.txt",
+    "*.model",
+]
 _WEIGHTS = [["model*.safetensors*"], ["pytorch_model*.bin*"]]
 
 
@@ -66,16 +75,27 @@ def find_model(model: str | Path, *, trust_remote_code: bool = False) -> ModelFi
 
 def _download(name: str, with_code: bool) -> Path:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+    from tqdm import tqdm
+
+    class SlowOnly(tqdm):  # type: ignore[type-arg]
+        """Shows a download, and not the glance at files that are here already."""
+
+        def __init__(self, *args: Any, name: str | None = None, **options: Any) -> None:
+            super().__init__(*args, **options | {"delay": 3})
 
     others = _DESCRIPTIONS + ["*.py"] * with_code
     for weights in _WEIGHTS:
         try:
-            with disable_progress_bars("huggingface_hub.snapshot_download"):
-                folder = Path(snapshot_download(name, allow_patterns=others + weights, ignore_patterns="*/*"))
+            folder = Path(
+                snapshot_download(
+                    name, allow_patterns=others + weights, ignore_patterns="*/*", tqdm_class=SlowOnly
+                )
+            )
         except Exception as error:  # The client raises its own errors, its HTTP library's, and ValueError.
             cause = str(error).strip().splitlines()[0]
-            raise AgreebaseError(f"{name} is not a folder, and could not be had from Hugging Face: {cause}") from error
+            raise AgreebaseError(
+                f"{name} is not a folder, and could not be had from Hugging Face: {cause}"
+            ) from error
         if any(folder.glob(weights[0])):
             break
     return folder

@@ -31,8 +31,13 @@ def _weight(module: nn.Module) -> Tensor | None:
 
 def choose_kernels(model: nn.Module) -> str:
     """Swap the linear layers for packed ones if those are faster here. Returns the kernel's name."""
-    layers = {name: weight for name, module in model.named_modules() if (weight := _weight(module)) is not None}
-    if sum(weight.numel() for weight in layers.values()) < _WORTH_TIMING or not torch.backends.mkldnn.is_available():
+    layers = {
+        name: weight for name, module in model.named_modules() if (weight := _weight(module)) is not None
+    }
+    if (
+        sum(weight.numel() for weight in layers.values()) < _WORTH_TIMING
+        or not torch.backends.mkldnn.is_available()
+    ):
         return "torch"
     typical = sorted(layers.values(), key=Tensor.numel)[len(layers) * 3 // 4]
     states = torch.ones(_ROWS, typical.shape[1])

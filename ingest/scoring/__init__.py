@@ -1,0 +1,1 @@
+"""Scoring items in one tree-shaped pass. Needs torch, numpy and transformers alone."""

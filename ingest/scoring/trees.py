@@ -36,11 +36,15 @@ class Tree:
     def add(self, path: Path, index: int, first_vector: int) -> None:
         nodes, node, visited = self.nodes, -1, []
         for depth, piece in enumerate(path.pieces[: path.n_inputs]):
-            node = nodes.setdefault((node, piece, path.treatment if depth in path.treated else None), len(nodes))
+            node = nodes.setdefault(
+                (node, piece, path.treatment if depth in path.treated else None), len(nodes)
+            )
             if node == len(self.depths):
                 self.depths.append(depth)
             visited.append(node)
-        self.scored += [(visited[at - 1], path.pieces[at], index) for at in range(path.first_scored, len(path.pieces))]
+        self.scored += [
+            (visited[at - 1], path.pieces[at], index) for at in range(path.first_scored, len(path.pieces))
+        ]
         self.ends += [(node, index)] * path.wants_end
         self.vectors += [(visited[at], row) for row, at in enumerate(path.vector_places, first_vector)]
 
@@ -57,10 +61,16 @@ def grow_trees(groups: Sequence[Sequence[Path]], *, share: bool) -> list[Tree]:
     first_paths = np.cumsum([0, *map(len, groups)]).tolist()
     first_vectors = np.cumsum([0, *(len(path.vector_places) for group in groups for path in group)]).tolist()
     trees: list[Tree] = []
-    for which in sorted(filter(groups.__getitem__, range(len(groups))), key=lambda which: groups[which][0].pieces):
+    for which in sorted(
+        filter(groups.__getitem__, range(len(groups))), key=lambda which: groups[which][0].pieces
+    ):
         group = groups[which]
         largest = max(_LARGEST_TREE, 2 * max(len(path.pieces) for path in group))
-        is_apart = not trees or len(trees[-1]) > _SHORTEST_ROW or trees[-1].n_shared(group[0]) < max(2, group[0].n_inputs / 8)
+        is_apart = (
+            not trees
+            or len(trees[-1]) > _SHORTEST_ROW
+            or trees[-1].n_shared(group[0]) < max(2, group[0].n_inputs / 8)
+        )
         for index, path in enumerate(group, first_paths[which]):
             if is_apart or not share or len(trees[-1]) > largest:
                 trees.append(Tree())
@@ -114,7 +124,9 @@ class Packer:
         length = max(len(self._waiting[-1]), min(_SHORTEST_ROW, max_pieces) * self._share_rows)
         rows: list[list[Tree]] = []
         n_reads = 0
-        while self._waiting and (not rows or ((len(rows) + 1) * length <= max_pieces and n_reads < max_reads)):
+        while self._waiting and (
+            not rows or ((len(rows) + 1) * length <= max_pieces and n_reads < max_reads)
+        ):
             row = list(self._fill(length))
             if rows and sum(map(len, row)) < 0.9 * length and len(self._waiting) > 4:
                 self.put_back(row)

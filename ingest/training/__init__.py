@@ -1,0 +1,1 @@
+"""Training an incremental transformer on plain text."""

@@ -105,7 +105,9 @@ class Corpus:
 
     def batches(self, n_rows: int, context: int, seed: Sequence[int]) -> Iterator[Batch]:
         """One shuffled pass. A sentence goes in the emptiest row, and is cut if longer than `context`."""
-        order = np.random.default_rng(seed).permutation(np.repeat(np.arange(len(self._repeats)), self._repeats))
+        order = np.random.default_rng(seed).permutation(
+            np.repeat(np.arange(len(self._repeats)), self._repeats)
+        )
         waiting: list[int] = []
         cursor = 0
         while waiting or cursor < len(order):
@@ -124,6 +126,10 @@ class Corpus:
                     waiting.append(sentence)
                     continue
                 span = np.s_[row, used[row] : used[row] + n]
-                batch.inputs[span], batch.targets[span], batch.positions[span] = ids[:-1], ids[1:], np.arange(n)
+                batch.inputs[span], batch.targets[span], batch.positions[span] = (
+                    ids[:-1],
+                    ids[1:],
+                    np.arange(n),
+                )
                 used[row] += n
             yield batch

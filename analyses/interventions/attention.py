@@ -1,0 +1,138 @@
+"""Which word, which layer and which head: masks applied one part at a time."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+from agreebase.analyses.interventions.experiment import Experiment, Intervention
+from agreebase.analyses.probes.sampling import Purpose, uniform
+from agreebase.errors import AgreebaseError
+from agreebase.masks import Condition, choose_conditions
+
+HEADS_SAMPLE = 100
+N_TOP_HEADS = 5
+_N_WINDOWS = 6
+
+
+def words(experiment: Experiment, limit: int | None) -> None:
+    """Hide each word in turn, up to the one before the target, which cannot be hidden from itself."""
+    experiment.need("takes_masks")
+
+    @cache
+    def interventions(target: int) -> list[Intervention]:
+        return [
+            Intervention(f"word {at}", {"method": "word", "position": at}, [at])
+            for at in range(1, target - 1)
+        ]
+
+    experiment.carry_out(experiment.items()[:limit], interventions)
+
+
+def layers(experiment: Experiment, limit: int | None, names: Sequence[str], window: int | None) -> None:
+    """Apply each mask in one window of blocks at a time."""
+    experiment.need("takes_scopes")
+    items, n_layers = experiment.items()[:limit], experiment.job.run["n_layers"]
+    conditions = _conditions(experiment, items, names, ["mask_controller", "mask_relativizer"])
+    size = window or math.ceil(n_layers / _N_WINDOWS)
+    interventions = []
+    for condition in conditions:
+        for first in range(1, n_layers + 1, size):
+            last = min(first + size - 1, n_layers)
+            columns = {
+                "method": "window",
+                "condition": condition.name,
+                "first_layer": first,
+                "last_layer": last,
+            }
+            scope = frozenset((block, None) for block in range(first, last + 1))
+            interventions.append(
+                Intervention(f"{condition.name} in layers {first}-{last}", columns, condition, scope)
+            )
+    experiment.carry_out(items, lambda _: interventions, conditions)
+
+
+def heads(experiment: Experiment, limit: int | None, names: Sequence[str], n_top: int) -> None:
+    """Apply each mask in one head at a time; then in the heads that did most harm to one half, on the other half."""
+    experiment.need("takes_scopes")
+    items, run = experiment.items()[: limit or HEADS_SAMPLE], experiment.job.run
+    conditions = _conditions(experiment, items, names, ["mask_both"])
+    every = [
+        (block, head) for block in range(1, run["n_layers"] + 1) for head in range(1, run["n_heads"] + 1)
+    ]
+    n_scores = len(items) * len(every) * len(conditions)
+    experiment.job.progress.note(
+        f"{experiment.study}: {len(every):,} heads on {len(items):,} items make {n_scores:,} scores, which cost about as "
+        f"much as ingesting {n_scores // 12:,} items. --limit sets the sample."
+    )
+    singles = [
+        Intervention(
+            f"{condition.name} in head {block}.{head}",
+            {
+                "method": "head",
+                "condition": condition.name,
+                "first_layer": block,
+                "last_layer": block,
+                "head": head,
+            },
+            condition,
+            frozenset([(block, head)]),
+        )
+        for condition in conditions
+        for block, head in every
+    ]
+    experiment.carry_out(items, lambda _: singles, conditions)
+    for condition in conditions:
+        _joint_heads(experiment, condition, every, min(n_top, len(every)))
+
+
+def _joint_heads(
+    experiment: Experiment, condition: Condition, every: list[tuple[int, int]], n_top: int
+) -> None:
+    effects = experiment.job.warehouse.query(
+        "select item_id, first_layer, head, effect from interventions "
+        f"where {experiment.study.sql()} and method = 'head' and condition = ? order by all",
+        [condition.name],
+    )
+    items = experiment.items().join(effects, on="item_id", how="semi")
+    chooses = uniform(items["sentence"].to_numpy(), Purpose.HALF, 0) < 0.5
+    if chooses.all() or not chooses.any():
+        experiment.job.progress.note(
+            f"{experiment.study}: too few items to choose heads on some and test them on others."
+        )
+        return
+    means = (
+        effects.join(items.filter(chooses), on="item_id")
+        .group_by("first_layer", "head")
+        .agg(pl.mean("effect"))
+    )
+    sets = {
+        "top_heads": means.sort("effect", "first_layer", "head").select("first_layer", "head").rows()[:n_top],
+        "random_heads": [
+            every[at] for at in np.random.default_rng(0).choice(len(every), n_top, replace=False)
+        ],
+    }
+    joint = []
+    for method, chosen in sets.items():
+        listed = " ".join(f"{block}.{head}" for block, head in sorted(chosen))
+        columns = {"method": method, "condition": condition.name, "heads": listed}
+        joint.append(
+            Intervention(f"{condition.name} in {method} {listed}", columns, condition, frozenset(chosen))
+        )
+    experiment.forget_others(joint, "condition")
+    experiment.carry_out(items.filter(~chooses), lambda _: joint, [condition])
+
+
+def _conditions(
+    experiment: Experiment, items: pl.DataFrame, names: Sequence[str], default: list[str]
+) -> list[Condition]:
+    if "none" in names:
+        raise AgreebaseError(
+            "The condition none hides nothing, so it can have no effect in any layer or head."
+        )
+    has_relativizer = items["relativizer_position"].is_not_null().any()
+    return choose_conditions(
+        experiment.job.warehouse, names or (default if has_relativizer else ["mask_controller"])
+    )

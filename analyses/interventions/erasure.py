@@ -1,0 +1,127 @@
+"""Is the information used? Erase it from some words' vectors during the forward pass, and score again."""
+
+import hashlib
+
+import numpy as np
+import polars as pl
+import torch
+from concept_erasure import LeaceFitter
+
+from agreebase.analyses.interventions.experiment import Experiment, Intervention
+from agreebase.analyses.probes.cells import study_words
+from agreebase.analyses.probes.fitting import MIN_WORDS, Matrix
+from agreebase.analyses.probes.sampling import SEEDS, Integers, is_held_out, sample_sentences, shuffled
+from agreebase.errors import AgreebaseError
+from agreebase.ingest.scoring.paths import Edit
+from agreebase.masks import Condition
+from agreebase.sqltext import expression
+
+CONTEXT = "region = 'context'"
+_MAX_WORDS = 50_000
+_SEED = SEEDS[0]
+"""The sparse probe of this seed never saw the sentences on which erasure is tested."""
+
+
+def fit_leace(vectors: Matrix, labels: Integers, layer: int) -> Edit:
+    """The least change after which no linear probe can tell the labels (Belrose et al., 2023)."""
+    classes, labels = np.unique(labels, return_inverse=True)
+    scale = vectors.std(axis=0).mean()
+    # Shrinking the covariance, or bounding its trace, would leave a little of the label readable.
+    fitter = LeaceFitter(
+        vectors.shape[1],
+        len(classes) - 1,
+        dtype=torch.float64,
+        svd_tol=1e-7,
+        shrinkage=False,
+        constrain_cov_trace=False,
+    )
+    for start in range(0, len(vectors), 4096):
+        part = np.s_[start : start + 4096]
+        fitter.update(
+            torch.from_numpy(vectors[part] / scale).double(),
+            torch.from_numpy(np.eye(len(classes))[labels[part], 1:]),
+        )
+    eraser = fitter.eraser
+    mean, read, write = (
+        matrix.float().numpy() for matrix in (eraser.bias * scale, eraser.proj_right.T, eraser.proj_left.T)
+    )
+    return Edit(layer, mean, read, write)
+
+
+def mean_ablation(vectors: Matrix, dimensions: list[int], layer: int) -> Edit:
+    """Replace these dimensions by their means."""
+    picks = np.eye(vectors.shape[1], dtype=np.float32)[dimensions]
+    return Edit(layer, vectors.mean(axis=0, dtype=np.float64).astype(np.float32), picks.T, picks)
+
+
+def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str) -> None:
+    warehouse, study, run = experiment.job.warehouse, experiment.study, experiment.job.run
+    words = study_words(warehouse, study, f"from_target < 0 and {expression(predicate)}")
+    if words.is_empty():
+        raise AgreebaseError(
+            f"{study}: `{predicate}` chooses no word before the target of an item with a value, so it can have no effect."
+        )
+    if (
+        layer == run["n_layers"]
+        and study_words(warehouse, study, f"from_target = -1 and {expression(predicate)}").is_empty()
+    ):
+        raise AgreebaseError(
+            f"Erasing at the last layer ({layer}) can have no effect on `{predicate}`: no block reads those vectors. "
+            "Choose an earlier --layer, or include the word before the target."
+        )
+    stored = warehouse.query(
+        "select sentence_id, position from activation_refs where run = ? and layer = ?", [study.run, layer]
+    )
+    words = words.join(stored, on=["sentence_id", "position"], how="semi", maintain_order="left")
+    words = words.filter(~is_held_out(words["sentence"].to_numpy(), _SEED))
+    words = words.filter(sample_sentences(words["sentence"].to_numpy(), _MAX_WORDS))
+    items = experiment.items()
+    items = items.filter(is_held_out(items["sentence"].to_numpy(), _SEED))[:limit]
+    if len(words) < MIN_WORDS or words["label"].n_unique() < 2 or items.is_empty():
+        experiment.job.progress.note(
+            f"{study}: too few items to fit an eraser on some and test it on others."
+        )
+        return
+
+    condition = Condition(predicate, predicate)
+    fitted_on = hashlib.sha256(words.select("sentence", "position", "label").to_numpy().tobytes())
+    interventions = []
+    for method, edit in _edits(experiment, words, layer).items():
+        identity = fitted_on.copy()
+        identity.update(edit.write.tobytes() if method.endswith("dimensions") else b"")
+        columns = {"method": method, "first_layer": layer, "last_layer": layer, "predicate": predicate}
+        name = f"{method} at layer {layer} where {predicate} (fit {identity.hexdigest()[:6]})"
+        interventions.append(
+            Intervention(name, columns | {"n_dimensions": len(edit.write)}, condition, edit=edit)
+        )
+    experiment.forget_others(interventions, "first_layer", "predicate")
+    experiment.carry_out(items, lambda _: interventions, [condition])
+
+
+def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str, Edit]:
+    warehouse, study = experiment.job.warehouse, experiment.study
+    vectors = warehouse.activations(words, run=study.run, layer=layer)
+    labels = words["label"].to_numpy().astype(np.int64)
+    if not vectors.std(axis=0).any():
+        raise AgreebaseError(
+            f"These words all have the same vector at layer {layer}, so erasure can have no effect."
+        )
+    edits = {
+        "leace": fit_leace(vectors, labels, layer),
+        # The same fit to shuffled labels: a random direction, as large as the words' own spread makes it.
+        "random_direction": fit_leace(vectors, shuffled(labels, words["sentence"].to_numpy(), _SEED), layer),
+    }
+    sets = warehouse.query(
+        "select dimension_set, dimensions from probes inner join probe_analyses using (analysis_id) "
+        f"where {study.sql()} and layer = ? and seed = ? and split = 'sentence' and dimension_set in ('selected', 'random') "
+        "order by dimension_set desc",
+        [layer, _SEED],
+    )
+    if sets.is_empty():
+        experiment.job.progress.note(
+            f"{study}: the sparse probe selected no dimensions, so none are replaced."
+        )
+    names = {"selected": "sparse_dimensions", "random": "random_dimensions"}
+    return edits | {
+        names[name]: mean_ablation(vectors, dimensions, layer) for name, dimensions in sets.rows()
+    }

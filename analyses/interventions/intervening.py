@@ -1,0 +1,104 @@
+"""`intervene`: experiments that go past the paper's four masks."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from agreebase.analyses.interventions import attention
+from agreebase.analyses.interventions.experiment import Experiment, Outcome
+from agreebase.analyses.studies import Names, find_studies
+from agreebase.errors import AgreebaseError
+from agreebase.ingest.jobs.coordinator import Hardware, open_job, stored_runs
+from agreebase.ingest.models.files import find_model
+from agreebase.masks import check_predicate
+from agreebase.progress import SILENT, Progress
+from agreebase.warehouse import Warehouse
+
+EXPERIMENTS = ("words", "layers", "heads", "erase")
+_OPTIONS = {
+    "--condition": ("layers", "heads"),
+    "--window": ("layers",),
+    "--top": ("heads",),
+    "--layer": ("erase",),
+    "--where": ("erase",),
+}
+
+
+def intervene(
+    warehouse: Warehouse,
+    experiments: str | Sequence[str],
+    *,
+    runs: Names = None,
+    datasets: Names = None,
+    limit: int | None = None,
+    conditions: Sequence[str] = (),
+    window: int | None = None,
+    top: int | None = None,
+    layer: int | None = None,
+    where: str | None = None,
+    trust_remote_code: bool = False,
+    progress: Progress = SILENT,
+    **hardware: Any,
+) -> dict[str, list[Outcome]]:
+    """Run experiments on a seeded sample of `limit` items of each study, and store what is missing.
+
+    `conditions` are the masks of "layers" and "heads", `window` the blocks masked at once, and `top` the heads
+    masked together. "erase" changes the words for which `where` is true (the context) at `layer` (the middle
+    stored one). `hardware` is as for `ingest`.
+    """
+    experiments = [experiments] if isinstance(experiments, str) else list(dict.fromkeys(experiments))
+    conditions = [conditions] if isinstance(conditions, str) else conditions
+    if unknown := set(experiments) - set(EXPERIMENTS):
+        raise AgreebaseError(f"There is no experiment {min(unknown)!r}. There is: {', '.join(EXPERIMENTS)}.")
+    for (option, users), value in zip(
+        _OPTIONS.items(), (conditions or None, window, top, layer, where), strict=True
+    ):
+        if value is not None and not set(users) & set(experiments):
+            raise AgreebaseError(f"{option} is an option of {' and '.join(users)} only.")
+    if where:
+        check_predicate(warehouse, where)
+    outcomes: dict[str, list[Outcome]] = {name: [] for name in experiments}
+    for run, together in itertools.groupby(
+        find_studies(warehouse, runs, datasets), key=lambda study: study.run
+    ):
+        studies, row = list(together), stored_runs(warehouse)[run]
+        files = find_model(row["model"], trust_remote_code=trust_remote_code)
+        if files.fingerprint != row["fingerprint"]:
+            raise AgreebaseError(
+                f"The weights of {row['model']} have changed since the run {run!r}. Choose a later --run."
+            )
+        at = _prepare_erasure(warehouse, run, datasets, layer, progress) if "erase" in experiments else 0
+        with open_job(warehouse, run, files, row["dtype"], Hardware(**hardware), progress) as job:
+            for name, study in itertools.product(experiments, studies):
+                experiment = Experiment(name, job, study)
+                if experiment.items().is_empty():
+                    progress.note(f"{study}: left out, since its pairs have no single target.")
+                    continue
+                if name == "words":
+                    attention.words(experiment, limit)
+                elif name == "layers":
+                    attention.layers(experiment, limit, conditions, window)
+                elif name == "heads":
+                    attention.heads(experiment, limit, conditions, top or attention.N_TOP_HEADS)
+                else:
+                    from agreebase.analyses.interventions import erasure
+
+                    erasure.erase(experiment, limit, at, where or erasure.CONTEXT)
+                outcomes[name].append(experiment.outcome)
+    return outcomes
+
+
+def _prepare_erasure(
+    warehouse: Warehouse, run: str, datasets: Names, layer: int | None, progress: Progress
+) -> int:
+    """The layer to erase at, with the sparse probe fitted there."""
+    from agreebase.analyses.probes.probing import DEFAULT_MAX_WORDS, probe
+
+    if layer is None and (stored := warehouse.stored_layers(run)):
+        layer = stored[(len(stored) - 1) // 2]
+    sql = "select max(max_words) from probe_analyses where run = ? and layer = ? and analysis = 'sparse' and split = 'sentence'"
+    max_words = warehouse.query(sql, [run, layer]).item() or DEFAULT_MAX_WORDS
+    probe(
+        warehouse, "sparse", runs=run, datasets=datasets, layer=layer, max_words=max_words, progress=progress
+    )
+    return layer or 0

@@ -1,0 +1,117 @@
+"""One cell of words and one seed: the split, the probe and its control."""
+
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+import sklearn
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from agreebase.analyses.probes.measuring import Measure, TestSet
+from agreebase.analyses.probes.sampling import Flags, Integers, Split, equalised, is_held_out, shuffled
+
+Matrix = npt.NDArray[np.float32]
+
+MIN_WORDS = 40
+MIN_TRAINING_WORDS = 5
+"""Of each of two labels at least."""
+MIN_TEST_WORDS = 5
+MAX_ITERATIONS = 1000
+
+
+@dataclass
+class Probe:
+    """A probe's row of `probes`, and what it scored."""
+
+    columns: dict[str, Any]
+    measures: dict[str, Measure] = field(default_factory=dict)
+    outcomes: pl.DataFrame | None = None
+
+
+def fit_and_predict(train: Matrix, labels: Integers, test: Matrix) -> tuple[Integers, bool]:
+    """The design's probe. Returns its predictions, and whether it converged."""
+    if len(np.unique(labels)) < 2:
+        return np.full(len(test), labels[0]), True
+    with (
+        warnings.catch_warnings(),
+        sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        model = LogisticRegression(class_weight="balanced", max_iter=MAX_ITERATIONS).fit(train, labels)
+        return model.predict(test), bool(model.n_iter_.max() < MAX_ITERATIONS)
+
+
+class Trial:
+    """A cell's words, split by one seed. `words` has `item_id`, `position`, `sentence`, `label` and subsets."""
+
+    def __init__(self, words: pl.DataFrame, seed: int, split: Split, *, is_balanced: bool = False) -> None:
+        self.words, self.seed, self._is_balanced = words, seed, is_balanced
+        self.sentences: Integers = words["sentence"].to_numpy()
+        self.labels: Integers = np.unique(words["label"].to_numpy(), return_inverse=True)[1]
+        self.units: Integers = self.sentences ^ (words["position"].to_numpy() * (split == "word"))
+        """What stays on one side of a split."""
+        self.is_test: Flags = is_held_out(self.units, seed)
+        self.control_labels = shuffled(self.labels, self.sentences, seed)
+        self.is_train: Flags = equalised(self.labels, ~self.is_test, seed) if is_balanced else ~self.is_test
+
+    def obstacle(self) -> str | None:
+        if len(self.labels) >= MIN_WORDS and not self.labels.any():
+            return "one class"
+        n_learnable = (np.bincount(self.labels[self.is_train]) >= MIN_TRAINING_WORDS).sum()
+        is_enough = (
+            len(self.labels) >= MIN_WORDS and n_learnable >= 2 and self.is_test.sum() >= MIN_TEST_WORDS
+        )
+        return None if is_enough else "too few words"
+
+    def standardised(self, vectors: Matrix) -> tuple[Matrix, Matrix]:
+        """The training and the test vectors, both scaled by the training part's mean and deviation."""
+        train, test = vectors[self.is_train], vectors[self.is_test]
+        mean = train.mean(axis=0, dtype=np.float64).astype(np.float32)
+        train -= mean
+        deviation = np.sqrt(np.einsum("ij,ij->j", train, train, dtype=np.float64) / len(train)).astype(
+            np.float32
+        )
+        deviation[deviation <= 1e-6 * np.abs(mean)] = np.inf
+        train /= deviation
+        return train, (test - mean) / deviation
+
+    @cached_property
+    def test_set(self) -> TestSet:
+        columns = (self.sentences, self.labels, self.control_labels)
+        return TestSet(*(column[self.is_test] for column in columns), is_balanced=self._is_balanced)
+
+    def probe(self, train: Matrix, test: Matrix, **columns: Any) -> Probe:
+        predicted, is_converged = fit_and_predict(train, self.labels[self.is_train], test)
+        control, _ = fit_and_predict(train, self.control_labels[self.is_train], test)
+        tested = self.words.filter(self.is_test)
+        subsets = {"all": np.ones(len(tested), np.bool_)}
+        for column, names in {
+            "has_attractor": ("no_attractor", "attractor"),
+            "is_right": ("model_wrong", "model_right"),
+        }.items():
+            if column == "has_attractor" or not self._is_balanced:
+                subsets |= {
+                    name: tested[column].eq_missing(bool(flag)).to_numpy() for flag, name in enumerate(names)
+                }
+        return Probe(
+            {
+                "seed": self.seed,
+                "status": "ok" if is_converged else "not converged",
+                "n_train": len(train),
+                **columns,
+            },
+            {
+                name: self.test_set.measure(predicted, control, chosen)
+                for name, chosen in subsets.items()
+                if chosen.any()
+            },
+            tested.select(
+                "item_id", "position", is_correct=pl.Series(predicted == self.labels[self.is_test])
+            ),
+        )

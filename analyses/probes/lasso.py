@@ -1,0 +1,129 @@
+"""The path of an L1 logistic regression: proximal Newton steps on a working set, each fit started from the last.
+
+It minimises what `LogisticRegression(l1_ratio=1, C=c, class_weight="balanced")` does, with a free intercept.
+"""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+from scipy import linalg, special
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import lasso_path
+
+Matrix = npt.NDArray[np.float32]
+Vector = npt.NDArray[np.float64]
+
+_TOLERANCE = 0.01
+"""The largest violation of the optimality conditions, as a share of the penalty."""
+_MAX_NEWTON_STEPS = 50
+
+
+class Fit(NamedTuple):
+    c: float
+    weights: Vector
+    intercept: float
+    is_converged: bool
+
+    def predict(self, vectors: Matrix) -> npt.NDArray[np.int64]:
+        return (vectors @ self.weights.astype(np.float32) + self.intercept > 0).astype(np.int64)
+
+
+def _importance(labels: npt.NDArray[np.int64]) -> Vector:
+    return (len(labels) / (2 * np.bincount(labels, minlength=2).clip(1)))[labels]
+
+
+def smallest_c(vectors: Matrix, labels: npt.NDArray[np.int64]) -> float:
+    """Up to this c every weight is zero. Infinite if no dimension varies with the label."""
+    steepest = float(np.abs((_importance(labels) * (labels - 0.5)).astype(np.float32) @ vectors).max())
+    return 1 / steepest if steepest > 1e-6 * len(labels) else np.inf
+
+
+def l1_path(vectors: Matrix, labels: npt.NDArray[np.int64], cs: Iterable[float]) -> Iterator[Fit]:
+    """A fit for each c, which should rise. `labels` are 0 and 1."""
+    importance, signs = _importance(labels), 2.0 * labels - 1
+    weights, intercept, scores = np.zeros(vectors.shape[1]), 0.0, np.zeros(len(labels))
+
+    def objective(scores: Vector, weights: Vector, penalty: float) -> float:
+        return float(importance @ np.logaddexp(0, -signs * scores) + penalty * np.abs(weights).sum())
+
+    for c in cs:
+        penalty, is_converged = 1 / c, False
+        for _ in range(_MAX_NEWTON_STEPS):
+            chances = special.expit(scores)
+            residuals = importance * (chances - labels)
+            gradient = (residuals.astype(np.float32) @ vectors).astype(np.float64)
+            violations = np.where(
+                weights != 0, np.abs(gradient + penalty * np.sign(weights)), np.abs(gradient) - penalty
+            )
+            if is_converged := max(violations.max(), abs(residuals.sum())) <= _TOLERANCE * penalty:
+                break
+            working = _working_set(weights, violations)
+            curvature = importance * chances * (1 - chances)
+            step = np.zeros_like(weights)
+            step[working], shift = _newton_step(
+                vectors, working, curvature, gradient, residuals.sum(), weights, penalty
+            )
+            change, size, before = (
+                vectors @ step.astype(np.float32) + shift,
+                1.0,
+                objective(scores, weights, penalty),
+            )
+            while size > 1e-3 and objective(scores + size * change, weights + size * step, penalty) > before:
+                size /= 2
+            weights, intercept, scores = (
+                weights + size * step,
+                intercept + size * shift,
+                scores + size * change,
+            )
+        yield Fit(c, weights, intercept, bool(is_converged))
+
+
+def _working_set(weights: Vector, violations: Vector) -> npt.NDArray[np.int64]:
+    """The weights in use, and as many again of the worst violators."""
+    used = np.flatnonzero(weights)
+    worst = np.argsort(-np.where(weights == 0, violations, -np.inf))[: max(10, len(used))]
+    return np.union1d(used, [*worst[violations[worst] > 0], worst[0]])
+
+
+def _newton_step(
+    vectors: Matrix,
+    working: npt.NDArray[np.int64],
+    curvature: Vector,
+    gradient: Vector,
+    slope: float,
+    weights: Vector,
+    penalty: float,
+) -> tuple[Vector, float]:
+    """Minimise the loss's quadratic model plus the penalty. Returns the change of weights and of intercept."""
+    # Words that are classified with confidence add next to nothing to the Hessian.
+    rows = np.flatnonzero(curvature > 1e-4 * curvature.mean())
+    roots = np.sqrt(curvature[rows]).astype(np.float32)
+    scaled = vectors[rows] if len(working) == vectors.shape[1] else vectors[np.ix_(rows, working)]
+    scaled *= roots[:, None]
+    total = curvature[rows].sum()
+    centre = (roots @ scaled) / total
+    scaled -= np.outer(roots, centre.astype(np.float32))  # Centring takes the intercept out of the problem.
+    hessian = (scaled.T @ scaled).astype(np.float64)
+    hessian[np.diag_indices_from(hessian)] += 1e-5 * hessian.diagonal().mean() + 1e-12
+    start = weights[working]
+    # With H = R'R, the model is a lasso of only as many rows as there are weights.
+    factor = np.asfortranarray(linalg.cholesky(hessian))
+    linear = hessian @ start - (gradient[working] - slope * centre)
+    target = linalg.solve_triangular(factor, linear, trans="T")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        _, solution, _ = lasso_path(
+            factor,
+            target,
+            alphas=[penalty / len(target)],
+            precompute=hessian,
+            Xy=linear,
+            coef_init=start.copy(),
+            tol=1e-7,
+            max_iter=300,
+        )
+    step = solution[:, 0] - start
+    return step, float(-slope / total - centre @ step)

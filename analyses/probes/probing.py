@@ -1,0 +1,214 @@
+"""`probe`: where the feature is encoded, from stored activations."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from agreebase.activations import read_vectors
+from agreebase.analyses.probes import cells
+from agreebase.analyses.probes.cells import Cell
+from agreebase.analyses.probes.fitting import Probe, Trial
+from agreebase.analyses.probes.results import stable_id, store_analysis
+from agreebase.analyses.probes.sampling import SEEDS, Split, sample_sentences
+from agreebase.analyses.probes.sparse import sparse_probes
+from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.errors import AgreebaseError
+from agreebase.parallel import in_processes
+from agreebase.progress import SILENT, Progress
+from agreebase.shards import RunShards
+from agreebase.store import Store
+from agreebase.warehouse import Warehouse
+
+ANALYSES = ("regions", "patterns", "layers", "sparse")
+DEFAULT_MAX_WORDS = 50_000
+
+_MAX_CELL_BYTES = 160 * 2**20
+_MEMORY_BYTES = 2 * 2**30
+_WORKER_BYTES = 200 * 2**20
+_COPIES_OF_A_CELL = 5
+_WORTH_PROCESSES = 1_000_000
+"""Numbers in all of an analysis's cells. Below this, starting processes costs more than they save."""
+
+
+@dataclass(frozen=True)
+class _Request:
+    analyses: Sequence[str]
+    split: Split
+    layer: int | None
+    patterns: Sequence[str]
+    where: str
+    label: str
+    max_words: int
+
+
+def probe(
+    warehouse: Warehouse,
+    analyses: str | Sequence[str] = ANALYSES,
+    *,
+    runs: Names = None,
+    datasets: Names = None,
+    split: Split = "sentence",
+    layer: int | None = None,
+    patterns: Sequence[str] = (),
+    where: str | None = None,
+    label: str | None = None,
+    max_words: int = DEFAULT_MAX_WORDS,
+    progress: Progress = SILENT,
+) -> pl.DataFrame:
+    """Fit and store the probes that are missing or stale. Returns these analyses' rows of `probe_analyses`.
+
+    `layer` is by default the last stored. `patterns` are tags from controller to target. The analysis "custom"
+    probes the words for which `where` is true for `label`; both are SQL over `item_tokens` and `items`.
+    """
+    analyses = [analyses] if isinstance(analyses, str) else list(dict.fromkeys(analyses))
+    if unknown := set(analyses) - {*ANALYSES, "custom"}:
+        raise AgreebaseError(
+            f"There is no analysis {min(unknown)!r}. There is: {', '.join(ANALYSES)}, custom."
+        )
+    if split not in ("sentence", "word"):
+        raise AgreebaseError(f"The split is sentence or word, not {split!r}.")
+    if ("custom" in analyses) != bool(where or label):
+        raise AgreebaseError(
+            "--where and --label define a custom probe: agreebase probe custom --where ... --label ..."
+        )
+    wanted = [
+        cells.normal_pattern(pattern) for pattern in ([patterns] if isinstance(patterns, str) else patterns)
+    ]
+    request = _Request(analyses, split, layer, wanted, where or "true", label or "value", max_words)
+    studies = find_studies(warehouse, runs, datasets)
+    stored = {run: warehouse.stored_layers(run) for run in {study.run for study in studies}}
+    lacking = sorted(run for run, layers in stored.items() if not layers or layer not in (None, *layers))
+    advice = f"has {'no activations' if layer is None else f'no layer {layer}'} stored: `agreebase ingest --layers` adds them."
+    if len(lacking) == len(stored):
+        raise AgreebaseError(f"The run {lacking[0]} {advice}")
+    done = []
+    for study in studies:
+        if study.run in lacking:
+            progress.note(f"{study}: not probed, since the run {advice}")
+            continue
+        with warehouse.store.lock(RunShards.lock_name(study.run), progress):
+            done += _Prober(warehouse, study, request, progress).run(stored[study.run])
+    return warehouse.query(
+        "select * from probe_analyses where list_contains(?::bigint[], analysis_id)", [done]
+    )
+
+
+class _Prober:
+    def __init__(self, warehouse: Warehouse, study: Study, request: _Request, progress: Progress) -> None:
+        self._warehouse, self._study, self._request, self._progress = warehouse, study, request, progress
+        self._width: int = warehouse.query("select width from runs where run = ?", [study.run]).item()
+        self._max_words = min(request.max_words, _MAX_CELL_BYTES // (4 * self._width))
+
+    def run(self, layers: list[int]) -> Iterator[int]:
+        request, study = self._request, self._study
+        main = layers[-1] if request.layer is None else request.layer
+        if "custom" in request.analyses:
+            words = self._located(
+                cells.study_words(self._warehouse, study, request.where, request.label), main
+            )
+            yield self._fit("custom", main, [Cell({}, words)], predicate=request.where, label=request.label)
+        if not (asked := set(request.analyses) - {"custom"}):
+            return
+        everywhere = cells.study_words(self._warehouse, study)
+        if everywhere.filter(region="context").is_empty():
+            self._progress.note(
+                f"{study}: not probed, since its items have no controller or no value. --parser finds them."
+            )
+            return
+        patterns = request.patterns or cells.default_patterns(study, everywhere)
+        for layer in layers if "layers" in asked else [main]:
+            words = self._located(everywhere, layer)
+            for analysis in (
+                name for name in ANALYSES if name in asked and (layer == main or name == "layers")
+            ):
+                if analysis == "regions":
+                    yield self._fit(analysis, layer, cells.by_region_and_upos(words))
+                elif analysis != "patterns":
+                    regions = ["context"] if analysis == "sparse" else cells.REGIONS
+                    yield self._fit(analysis, layer, cells.by_region(words, regions))
+                for pattern in patterns if analysis in ("patterns", "layers") else ():
+                    yield self._fit(analysis, layer, cells.by_slot(study, words, pattern), pattern=pattern)
+
+    def _located(self, words: pl.DataFrame, layer: int) -> pl.DataFrame:
+        """The words that have a vector at this layer, and where it is."""
+        key = [self._study.run, layer]
+        files = self._warehouse.query(
+            "select shard_id, path from activation_files where run = ? and layer = ?", key
+        )
+        rows = self._warehouse.query(
+            "select activation_rows.* from activation_rows inner join activation_files using (shard_id) "
+            "inner join sentences using (sentence_id) where run = ? and layer = ? and dataset = ?",
+            [*key, self._study.dataset],
+        ).join(files.cast({"path": pl.Categorical}), on="shard_id")
+        return words.join(rows.drop("shard_id"), on=["sentence_id", "position"], maintain_order="left")
+
+    def _fit(self, analysis: str, layer: int, own: list[Cell], **names: str) -> int:
+        row = self._study._asdict() | {
+            "analysis": analysis,
+            "split": self._request.split,
+            "layer": layer,
+            **names,
+        }
+        analysis_id, inputs = stable_id(row), hashlib.sha256(str(self._max_words).encode())
+        for cell in own:
+            known = cell.words.select(
+                "item_id", "position", "label", pl.col("is_right").cast(pl.Int8).fill_null(-1)
+            )
+            inputs.update(known.to_numpy().tobytes())
+        row |= {"analysis_id": analysis_id, "max_words": self._max_words, "inputs": inputs.hexdigest()}
+        stored = self._warehouse.query(
+            "select inputs from probe_analyses where analysis_id = ?", [analysis_id]
+        )
+        if row["inputs"] in stored["inputs"]:
+            return analysis_id
+
+        samples = [_sampled(cell, self._max_words) for cell in own]
+        sizes = [len(cell.words) * self._width for cell in samples] or [0]
+        most = (
+            _MEMORY_BYTES // (_WORKER_BYTES + _COPIES_OF_A_CELL * 4 * max(sizes))
+            if sum(sizes) > _WORTH_PROCESSES
+            else 1
+        )
+        seeds = [SEEDS] if len(samples) > 4 else [(seed,) for seed in SEEDS]
+        calls = [
+            (self._warehouse.store, self._width, cell, some, self._request.split, analysis == "sparse")
+            for cell in samples
+            for some in seeds
+        ]
+        probes: list[Probe] = []
+        steps: list[dict[str, Any]] = []
+        with self._progress.task(f"probing {analysis}, layer {layer}", len(calls), "cells") as advance:
+            for new_probes, new_steps in in_processes(_probe_cell, calls, max(1, most)):
+                probes += new_probes
+                steps += new_steps
+                advance(1)
+        store_analysis(self._warehouse, row, probes, steps, self._progress)
+        return analysis_id
+
+
+def _sampled(cell: Cell, max_words: int) -> Cell:
+    words = cell.words.filter(sample_sentences(cell.words["sentence"].to_numpy(), max_words))
+    words = words.drop("region", "upos", "pattern").cast({"path": pl.String})
+    return Cell(cell.columns | {"n_words": len(cell.words), "n_sampled": len(words)}, words, cell.is_balanced)
+
+
+def _probe_cell(
+    store: Store, width: int, cell: Cell, seeds: Sequence[int], split: Split, is_sparse: bool
+) -> tuple[list[Probe], list[dict[str, Any]]]:
+    probes, steps, vectors = [], [], None
+    for seed in seeds:
+        trial = Trial(cell.words, seed, split, is_balanced=cell.is_balanced)
+        if obstacle := trial.obstacle():
+            probes.append(Probe({"seed": seed, "status": obstacle}))
+            continue
+        if vectors is None:
+            references = cell.words.with_row_index("wanted").group_by("path").agg("wanted", "row_index")
+            vectors = read_vectors(store, references, len(cell.words), width)
+        parts = trial.standardised(vectors)
+        new_probes, new_steps = sparse_probes(trial, *parts) if is_sparse else ([trial.probe(*parts)], [])
+        probes += new_probes
+        steps += new_steps
+    return [Probe(cell.columns | own.columns, own.measures, own.outcomes) for own in probes], steps

@@ -1,0 +1,43 @@
+"""A study: one run on one dataset's items of one phenomenon and feature. Studies are never pooled."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agreebase.errors import AgreebaseError
+from agreebase.sqltext import literal
+from agreebase.warehouse import Warehouse
+
+Names = str | Sequence[str] | None
+
+SENTENCE_KEY = "('0x' || left(md5(text), 15))::bigint"
+"""SQL for a number that copies of a sentence share, in any warehouse. Splits and samples are drawn from it."""
+
+
+class Study(NamedTuple):
+    run: str
+    dataset: str
+    phenomenon: str | None
+    feature: str | None
+
+    def __str__(self) -> str:
+        kind = ", ".join(filter(None, (self.phenomenon, self.feature)))
+        return f"{self.run} on {self.dataset}" + (f" ({kind})" if kind else "")
+
+    def sql(self) -> str:
+        """A predicate that is true of this study's rows."""
+        return " and ".join(
+            f"{k} is null" if v is None else f"{k} = {literal(v)}" for k, v in self._asdict().items()
+        )
+
+
+def find_studies(warehouse: Warehouse, runs: Names = None, datasets: Names = None) -> list[Study]:
+    """Those that have predictions, in the order in which their items and runs came."""
+    rows = warehouse.query(
+        "select run, dataset, phenomenon, feature from scores inner join items using (item_id) inner join runs using (run) "
+        "where list_contains(?::varchar[], run) and list_contains(?::varchar[], dataset) "
+        "group by all order by min(created_at), run, min(item_id)",
+        [warehouse.names("run", runs), warehouse.names("dataset", datasets)],
+    ).rows()
+    if not rows:
+        raise AgreebaseError("There are no predictions to analyse yet. Run `agreebase ingest` first.")
+    return [Study(*row) for row in rows]

@@ -1,0 +1,62 @@
+"""`report`."""
+
+import sys
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agreebase.cli.common import Console, datasets_option, db_option, options, raw_option, runs_option
+
+if TYPE_CHECKING:
+    from agreebase.warehouse import Warehouse
+
+report_options = options(
+    click.option(
+        "-o",
+        "--output",
+        type=click.Path(dir_okay=False, path_type=Path),
+        default="report.html",
+        show_default=True,
+        help="The page to write.",
+    ),
+    click.option(
+        "--figures",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Also write here each chart as SVG and PDF, and each table as CSV and LaTeX.",
+    ),
+    raw_option,
+)
+
+
+@click.command("report")
+@report_options
+@runs_option
+@datasets_option
+@db_option
+def report_command(output: Path, db: Path, **choices: Any) -> None:
+    """Write one HTML file that opens with no network and no server.
+
+    \b
+    Example:
+      agreebase report -o study.html --figures figures/
+    """
+    from agreebase.warehouse import Warehouse
+
+    report_and_tell(Warehouse(db), output, choices)
+
+
+def report_and_tell(warehouse: "Warehouse", output: Path, choices: dict[str, Any]) -> None:
+    from agreebase.reports.page import write_report
+
+    report = write_report(warehouse, output, progress=Console(), **choices)
+    for study, sentences in report.findings.items():
+        click.echo(f"\n{study}")
+        for sentence in sentences:
+            click.echo(
+                textwrap.fill(sentence, 100, initial_indent="- ", subsequent_indent="  ")
+                if sys.stdout.isatty()
+                else f"- {sentence}"
+            )
+    click.echo(f"\nReport: {report.path.resolve()}")

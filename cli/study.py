@@ -1,0 +1,93 @@
+"""`run` and `demo`: a whole study in one command."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agreebase.cli.add import ADD_OPTIONS, add_and_tell, add_options
+from agreebase.cli.common import Console, db_option
+from agreebase.cli.ingest import ingest_and_tell, ingest_options
+from agreebase.cli.probe import probe_options, tell_problems
+from agreebase.cli.report import report_and_tell, report_options
+
+if TYPE_CHECKING:
+    from agreebase.warehouse import Warehouse
+
+_DEMO_ITEMS = 800
+_DEMO_MAX_WORDS = 2000
+_DEMO_SAMPLES = {"words": 150, "layers": 150, "heads": 60, "erase": None}
+
+
+def _taken(choices: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: choices.pop(name) for name in names}
+
+
+def _probe_and_tell(warehouse: "Warehouse", run: str, datasets: list[str], choices: dict[str, Any]) -> None:
+    from agreebase.analyses.probes.probing import probe
+
+    if warehouse.stored_layers(run):
+        tell_problems(warehouse, probe(warehouse, runs=run, datasets=datasets, progress=Console(), **choices))
+    else:
+        click.echo("No probes, since the run has no activations.", err=True)
+
+
+@click.command("run")
+@add_options
+@ingest_options
+@probe_options
+@report_options
+@db_option
+def run_command(files: tuple[Path, ...], output: Path, db: Path, **choices: Any) -> None:
+    """Add the files, run the model, probe it and write the report.
+
+    \b
+    Example:
+      agreebase run novel.txt
+      agreebase run stimuli.csv --model openai-community/gpt2 -o gpt2.html
+    """
+    from agreebase.warehouse import Warehouse
+
+    warehouse = Warehouse(db, create=True)
+    for_probes, for_report = (
+        _taken(choices, "split", "patterns", "max_words"),
+        _taken(choices, "figures", "raw"),
+    )
+    datasets = add_and_tell(warehouse, files, _taken(choices, *ADD_OPTIONS))
+    run = ingest_and_tell(warehouse, choices | {"datasets": datasets})
+    _probe_and_tell(warehouse, run, datasets, for_probes)
+    report_and_tell(warehouse, output, for_report | {"runs": run, "datasets": datasets})
+
+
+@click.command("demo")
+@report_options
+@db_option
+def demo_command(output: Path, db: Path, **for_report: Any) -> None:
+    """Run every analysis on generated French sentences and the bundled model. Needs no network.
+
+    \b
+    Example:
+      agreebase demo -o demo.html
+    """
+    from agreebase.analyses.interventions.intervening import intervene
+    from agreebase.ingest.generator.writing import generate
+    from agreebase.warehouse import Warehouse
+
+    warehouse = Warehouse(db, create=True)
+    click.echo(
+        f"The demo's {_DEMO_ITEMS} sentences are generated from a small grammar. Natural text gives other figures."
+    )
+    sentences = generate(warehouse.store.folder("demo") / "demo.conllu", _DEMO_ITEMS)
+    datasets = add_and_tell(warehouse, (sentences,), {})
+    run = ingest_and_tell(warehouse, {"datasets": datasets, "layers": "0,3,last"})
+    _probe_and_tell(warehouse, run, datasets, {"max_words": _DEMO_MAX_WORDS})
+    for experiment, limit in _DEMO_SAMPLES.items():
+        intervene(warehouse, experiment, runs=run, datasets=datasets, limit=limit, progress=Console())
+    report_and_tell(warehouse, output, for_report | {"runs": run, "datasets": datasets})
+    where = "" if db == Path("agreebase.duckdb") else f" --db {shlex.quote(str(db))}"
+    click.echo(
+        "\nThese findings are about generated sentences. Two queries to try:\n"
+        f"  agreebase slice --by n_attractors,value{where}\n"
+        f"  agreebase sql \"select text, margin from predictions where condition = 'none' order by margin limit 5\"{where}"
+    )

@@ -1,0 +1,110 @@
+"""`status`, `check`, `remove` and `export`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from agreebase.cli.common import Console, db_option, show
+from agreebase.errors import AgreebaseError
+
+
+@click.command("status")
+@db_option
+def status_command(db: Path) -> None:
+    """Show the datasets, the runs, and what was skipped.
+
+    \b
+    Example:
+      agreebase status --db study.duckdb
+    """
+    from agreebase.warehouse import Warehouse
+
+    warehouse = Warehouse(db)
+    stored = warehouse.query("select coalesce(sum(n_bytes), 0) from activation_files").item()
+    click.echo(
+        f"{warehouse.path}: format {warehouse.format_version}, {warehouse.path.stat().st_size / 1e6:,.1f} MB, "
+        f"and {stored / 1e6:,.1f} MB of activations"
+    )
+    for title, query, advice in (
+        ("Datasets", "datasets", "none yet: agreebase add FILE"),
+        ("Runs", "coverage", "none yet: agreebase ingest"),
+        ("Skipped", "skip_reasons", "nothing"),
+    ):
+        frame = warehouse.query(query)
+        click.echo(f"\n{title}" + (f": {advice}" if frame.is_empty() else ""))
+        if not frame.is_empty():
+            show(frame.select(column.name for column in frame if column.null_count() < len(frame)))
+
+
+@click.command("check")
+@db_option
+def check_command(db: Path) -> None:
+    """Verify every activation file against its checksum.
+
+    \b
+    Example:
+      agreebase check
+    """
+    from agreebase.integrity import check
+    from agreebase.warehouse import Warehouse
+
+    warehouse = Warehouse(db)
+    damaged = check(warehouse, progress=Console())
+    if damaged.is_empty():
+        click.echo(
+            f"All {warehouse.query('select count(*) from activation_files').item():,} activation files are whole."
+        )
+        return
+    show(damaged)
+    commands = "; ".join(f"agreebase ingest --run {shlex.quote(run)}" for run in sorted(set(damaged["run"])))
+    raise AgreebaseError(f"{len(damaged):,} activation files are damaged. To make them again: {commands}")
+
+
+@click.command("remove")
+@click.option("--run", metavar="NAME", help="Delete this run.")
+@click.option("--dataset", metavar="NAME", help="Delete this dataset, from every run too.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@db_option
+def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) -> None:
+    """Delete a run or a dataset, with its files.
+
+    \b
+    Example:
+      agreebase remove --run distilgpt2
+    """
+    from agreebase.removal import remove_dataset, remove_run
+    from agreebase.warehouse import Warehouse
+
+    if (run is None) == (dataset is None):
+        raise click.UsageError("Give either --run or --dataset.")
+    warehouse = Warehouse(db)
+    (name,) = warehouse.names("run", run) if dataset is None else warehouse.names("dataset", dataset)
+    kind = "run" if dataset is None else "dataset"
+    n = warehouse.query(f"select count(*) from predictions where {kind} = ?", [name]).item()
+    if not yes:
+        click.confirm(
+            f"Delete the {kind} {name}, with {n:,} predictions and all that rests on them?",
+            abort=True,
+            err=True,
+        )
+    (remove_run if dataset is None else remove_dataset)(warehouse, name, Console())
+    click.echo(f"Removed the {kind} {name}.")
+
+
+@click.command("export")
+@click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="The same as FOLDER.")
+@db_option
+def export_command(folder: Path | None, output: Path | None, db: Path) -> None:
+    """Write the public relations as Parquet files, by default in NAME.export.
+
+    \b
+    Example:
+      agreebase export tables/
+    """
+    from agreebase.exporting import export
+    from agreebase.warehouse import Warehouse
+
+    for path in export(Warehouse(db), output or folder or db.with_suffix(".export")):
+        click.echo(path)

@@ -1,0 +1,49 @@
+"""`generate`: distinct sentences in a balanced design, as a CoNLL-U file."""
+
+import gzip
+import itertools
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from random import Random
+
+from agreebase.errors import AgreebaseError
+from agreebase.ingest.generator.grammar import GENDERS, NUMBERS, Design, SentenceMaker
+from agreebase.ingest.generator.words import as_conllu
+from agreebase.ingest.readers.conllu import GENERATED_MARK
+from agreebase.progress import SILENT, Progress
+
+MAX_ITEMS = 5_000_000
+
+_DESIGNS = [Design(number, gender, n) for n in (0, 1, 2, 0, 1) for gender in GENDERS for number in NUMBERS]
+"""Every 20 sentences have each number and gender equally often, with 0, 1 and 2 attractors as 2:2:1."""
+
+
+def _blocks(seed: int) -> Iterator[str]:
+    random = Random(seed)
+    seen: set[str] = set()
+    for number, design in enumerate(itertools.cycle(_DESIGNS), 1):
+        while len(seen) < number:
+            text, lines = as_conllu(SentenceMaker(random, design).make())
+            seen.add(text)
+        yield f"# sent_id = generated-{seed}-{number}\n# text = {text}\n{lines}\n\n"
+
+
+def generate(path: str | Path, n_items: int = 1000, *, seed: int = 0, progress: Progress = SILENT) -> Path:
+    """Write `n_items` sentences of one item each. A longer file starts with the shorter one of the same seed."""
+    path = Path(path)
+    if not 0 < n_items <= MAX_ITEMS:
+        raise AgreebaseError(f"The generator makes from 1 to {MAX_ITEMS:,} items.")
+    opener = gzip.open if path.suffix == ".gz" else open
+    if path.exists() and path.stat().st_size:
+        with opener(path, "rb") as old:
+            if not old.readline(200).startswith(GENERATED_MARK.encode()):
+                raise AgreebaseError(f"{path} exists and was not made by `generate`. Choose another name.")
+    partial = path.with_name(f"{path.name}.partial")
+    with partial.open("wb") as raw, progress.task("generating", n_items, "sentences") as advance:
+        with gzip.GzipFile("", "wb", 1, raw, mtime=0) if path.suffix == ".gz" else nullcontext(raw) as file:
+            file.write(f"{GENERATED_MARK}\n".encode())
+            for block in itertools.islice(_blocks(seed), n_items):
+                file.write(block.encode())
+                advance(1)
+    return partial.replace(path)

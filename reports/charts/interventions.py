@@ -1,0 +1,128 @@
+"""What each word, layer, head and erasure does to the margin."""
+
+from typing import Literal
+
+import altair as alt
+import polars as pl
+
+from agreebase.reports.charts import marks
+from agreebase.reports.charts.marks import (
+    Chart,
+    ChartFunction,
+    estimates,
+    finished,
+    heat,
+    labelled,
+    need_rows,
+)
+from agreebase.reports.evidence import Evidence, Result
+from agreebase.sqltext import literal
+
+_MARGIN = "change in the margin (nats)"
+_PAIRED = "Mean paired change, with its 95% interval."
+METHODS = {
+    "leace": "the feature erased",
+    "random_direction": "a random direction",
+    "sparse_dimensions": "the probe's dimensions",
+    "random_dimensions": "random dimensions",
+    "top_heads": "the top heads",
+    "random_heads": "random heads",
+}
+
+
+@ChartFunction
+def word_effects(evidence: Evidence, by: Literal["role", "upos", "from_target"] = "role") -> Chart:
+    result = evidence.named("word_effects", f"grouped_by = {literal(by)}")
+    rows = need_rows(result)
+    if by == "from_target":
+        rows = rows.sort(pl.col("level").cast(pl.Int32, strict=False))
+    name = {"role": "role", "upos": "part of speech", "from_target": "position from the target"}[by]
+    layers, height = estimates(labelled(rows, "level"), value="mean_effect", x_title=_MARGIN, y_title=name)
+    return finished(layers, result, f"Hiding one word, by {name}", _PAIRED, height)
+
+
+@ChartFunction
+def layer_effects(evidence: Evidence) -> Chart:
+    result = evidence.named("intervention_effects", "experiment = 'layers'")
+    first, last = pl.col("first_layer"), pl.col("last_layer")
+    blocks = pl.when(first == last).then(first.cast(pl.String)).otherwise(pl.format("{} to {}", first, last))
+    rows = need_rows(result).with_columns(label=blocks).sort(first, last, "condition")
+    layers, height = estimates(
+        rows,
+        value="mean_effect",
+        x_title=_MARGIN,
+        y_title="blocks masked",
+        series="condition",
+        is_dodged=True,
+    )
+    return finished(
+        layers, result, "A mask in one window of layers", f"{_PAIRED} n = up to {max(rows['n']):,}.", height
+    )
+
+
+def head_conditions(evidence: Evidence) -> list[str]:
+    return (
+        evidence.named("intervention_effects", "method = 'head'").rows["condition"].unique().sort().to_list()
+    )
+
+
+@ChartFunction
+def head_effects(evidence: Evidence, condition: str | None = None) -> Chart:
+    condition = condition or next(iter(head_conditions(evidence)), None)
+    result = evidence.named("intervention_effects", "method = 'head'", f"condition = {literal(condition)}")
+    rows = need_rows(result)
+    reach = max(abs(effect) for effect in rows["mean_effect"]) or 1
+    scale = alt.Scale(domain=[-reach, 0, reach], range=[marks.RED, "#f7f7f7", marks.BLUE], interpolate="rgb")
+    colour = alt.Color(
+        "mean_effect:Q",
+        scale=scale,
+        legend=alt.Legend(title=_MARGIN, gradientLength=150, titleFontWeight="normal"),
+    )
+    x = alt.X("head:O", title="head", axis=alt.Axis(labelAngle=0, labelOverlap=True))
+    n_blocks = rows["first_layer"].n_unique()
+    note = f"Mean paired change; 95% intervals are in the tooltips. n = {max(rows['n']):,}."
+    layers = heat(rows, x, alt.Y("first_layer:O", title="block"), colour)
+    return finished(
+        layers, result, f"{condition} in one head", note, n_blocks * (24 if n_blocks < 10 else 12)
+    )
+
+
+def _against_controls(result: Result, title: str, note: str, setting: pl.Expr) -> Chart:
+    rows = need_rows(result).with_columns(setting=setting, done=pl.col("method").replace(METHODS))
+    rows = rows.sort(
+        "setting", pl.col("method").replace_strict({name: at for at, name in enumerate(METHODS)})
+    )
+    counted = pl.when(pl.col("method").str.ends_with("dimensions")).then(
+        pl.format("{}: {}", "done", "n_dimensions")
+    )
+    layers, height = estimates(
+        rows.with_columns(label=counted.otherwise("done")),
+        value="difference",
+        x_title="change in accuracy",
+        y_title="intervention",
+        series="setting",
+        is_dodged=True,
+    )
+    return finished(
+        layers,
+        result,
+        title,
+        f"{note} Paired differences, with 95% intervals. n = up to {max(rows['n']):,}.",
+        height,
+    )
+
+
+@ChartFunction
+def joint_head_effects(evidence: Evidence) -> Chart:
+    result = evidence.named("intervention_effects", "heads is not null")
+    note = "Chosen on one half of the items, measured on the other."
+    return _against_controls(result, "The top heads, masked together", note, pl.col("condition"))
+
+
+@ChartFunction
+def erasure_effects(evidence: Evidence) -> Chart:
+    result = evidence.named("intervention_effects", "experiment = 'erase'")
+    note = "Fitted on training sentences, measured on held-out ones."
+    return _against_controls(
+        result, "Erasing the feature", note, pl.format("layer {}, {}", "first_layer", "predicate")
+    )

@@ -1,0 +1,73 @@
+"""The queries about one study that charts, tables and findings share."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import polars as pl
+
+from agreebase.analyses.slices import slice_sql
+from agreebase.analyses.studies import Study, find_studies
+from agreebase.errors import AgreebaseError
+from agreebase.sqltext import literal, named_query
+from agreebase.warehouse import Warehouse
+
+
+class Result(NamedTuple):
+    sql: str
+    rows: pl.DataFrame
+
+
+class Evidence:
+    def __init__(self, warehouse: Warehouse, study: Study) -> None:
+        self.warehouse, self.study = warehouse, study
+        self._results: dict[str, Result] = {}
+
+    @classmethod
+    def of(
+        cls,
+        warehouse: Warehouse,
+        run: str | None = None,
+        dataset: str | None = None,
+        phenomenon: str | None = None,
+        feature: str | None = None,
+    ) -> "Evidence":
+        """The one study that fits. What is left out must not be needed to tell it from the others."""
+        found = [
+            study
+            for study in find_studies(warehouse, run, dataset)
+            if phenomenon in (None, study.phenomenon) and feature in (None, study.feature)
+        ]
+        if len(found) != 1:
+            listed = "; ".join(map(str, found)) or "none"
+            raise AgreebaseError(
+                f"Choose one study with run, dataset, phenomenon or feature. These fit: {listed}."
+            )
+        return cls(warehouse, found[0])
+
+    def query(self, sql: str) -> Result:
+        if sql not in self._results:
+            self._results[sql] = Result(sql, self.warehouse.query(sql))
+        return self._results[sql]
+
+    def named(self, name: str, *filters: str) -> Result:
+        return self.query(
+            f"select * from (\n{named_query(name)})\nwhere {' and '.join([self.study.sql(), *filters])}"
+        )
+
+    def slice(self, *by: str, derived: Mapping[str, str] | None = None) -> Result:
+        return self.query(slice_sql(self.warehouse, by, where=self.study.sql(), derived=derived))
+
+    @cached_property
+    def analyses(self) -> pl.DataFrame:
+        """The study's probe analyses: the sentence split first, and then the highest layer."""
+        sql = f"select * from probe_analyses where {self.study.sql()} order by split, layer desc, pattern"
+        return self.warehouse.query(sql)
+
+    def probed(self, analysis: str, name: str, *filters: str) -> Result:
+        """A named query about an analysis, at its preferred split and, unless it compares them, layer."""
+        done = self.analyses.filter(analysis=analysis)
+        if not done.is_empty():
+            layer = [] if analysis in ("layers", "custom") else [f"layer = {done['layer'][0]}"]
+            filters = (*filters, f"split = {literal(done['split'][0])}", *layer)
+        return self.named(name, *filters)

@@ -1,0 +1,51 @@
+"""Figures as SVG and PDF, and tables as CSV and LaTeX."""
+
+import re
+import zlib
+from pathlib import Path
+from typing import Any
+
+import vl_convert
+
+from agreebase.analyses.studies import Study
+from agreebase.reports.tables import Table
+from agreebase.tables import to_csv
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "·": r"\quad{}", "\n": " ", "\r": " "}
+    # After the \\ that ends a row, [ and * would be read as its options.
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}
+)
+
+
+def file_stem(name: str, study: Study | None) -> str:
+    """Users' names reach a path only as letters and digits, with a checksum to keep them apart."""
+    stem = name
+    if study:
+        plain = "-".join(part[:40] for part in (study.run, study.dataset, study.feature) if part)
+        stem = f"{name[:80]}--{plain}-{zlib.crc32(repr((name, study)).encode()):08x}"
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", stem)
+
+
+def write_figure(folder: Path, stem: str, specification: dict[str, Any]) -> None:
+    svg = vl_convert.vegalite_to_svg(specification, allowed_base_urls=[])
+    (folder / f"{stem}.svg").write_text(svg, "utf-8")
+    (folder / f"{stem}.pdf").write_bytes(vl_convert.svg_to_pdf(svg))
+
+
+def write_table(folder: Path, stem: str, table: Table, *, raw: bool) -> None:
+    (folder / f"{stem}.csv").write_text(to_csv(table.result.rows, raw=raw), "utf-8", newline="")
+    (folder / f"{stem}.tex").write_text(to_latex(table), "utf-8")
+
+
+def to_latex(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+
+    lines = [rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline", line(table.header), r"\hline"]
+    lines += [*map(line, table.cells), r"\hline"]
+    if any("the paper*" in cell for row in (table.header, *table.cells) for cell in row):
+        lines.append(rf"\multicolumn{{{len(table.header)}}}{{l}}{{* Another model and another dataset.}} \\")
+    return "\n".join([*lines, r"\end{tabular}", ""])

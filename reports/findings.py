@@ -1,0 +1,176 @@
+"""A study's findings, as sentences computed from its numbers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from agreebase.reports.charts.accuracy import FACETS
+from agreebase.reports.evidence import Evidence
+from agreebase.reports.formats import accuracy_with_interval, percent, points
+
+Row = dict[str, Any]
+
+FEW_ITEMS = 100
+_CLEAR_LEAD = 0.05
+_CLEAR_BALANCED = 0.6
+
+
+def findings(evidence: Evidence) -> list[str]:
+    parts = (_accuracy, _heuristics, _attraction, _masks, _regions, _dimensions, _words, _erasure)
+    return [sentence for part in parts for sentence in part(evidence)]
+
+
+def _is_noise(row: Row) -> bool:
+    return bool(row["difference_low"] <= 0 <= row["difference_high"])
+
+
+def _change(row: Row) -> str:
+    return points(row) + (", within noise" if _is_noise(row) else "")
+
+
+def _few(n: int, what: str = "items") -> str:
+    return f" This rests on few {what} ({n:,})." if n < FEW_ITEMS else ""
+
+
+def _accuracy(evidence: Evidence) -> Iterator[str]:
+    for row in evidence.slice().rows.to_dicts():
+        what = "items" if row["score"] == "target" else "pairs, scored as whole sentences"
+        baseline = row["majority_baseline"] or 0.5
+        text = f"The model is right on {accuracy_with_interval(row)} of {row['n']:,} {what}"
+        if row["balanced_accuracy"] is not None:
+            text += f", and on {percent(row['balanced_accuracy'])} with the values weighed equally"
+        name = f"the majority baseline of {percent(baseline)}" if row["majority_baseline"] else "chance (50%)"
+        if baseline == 1:
+            verdict = "All have the same value, so this cannot tell agreement from a preference for one form."
+        elif row["ci_low"] > baseline and (
+            row["accuracy"] >= baseline + _CLEAR_LEAD or (row["balanced_low"] or 0) > _CLEAR_BALANCED
+        ):
+            verdict = f"That beats {name}."
+        elif row["ci_high"] > baseline + 2 * _CLEAR_LEAD and row["accuracy"] > baseline + _CLEAR_LEAD:
+            verdict = f"At this size, that is within noise of {name}."
+        else:
+            relation = (
+                "hardly above"
+                if row["ci_low"] > baseline
+                else "below"
+                if row["ci_high"] < baseline
+                else "within noise of"
+            )
+            verdict = f"That is {relation} {name}"
+            is_skilled = (row["balanced_low"] or 0) > _CLEAR_BALANCED
+            verdict += (
+                "."
+                if is_skilled
+                else ": the model shows little of this agreement, so the other results mean little."
+            )
+        yield f"{text}. {verdict}{_few(row['n'])}"
+
+
+def _heuristics(evidence: Evidence) -> Iterator[str]:
+    for row in evidence.named("heuristics").rows.head(1).to_dicts():
+        verdict = (
+            "is within noise of" if _is_noise(row) else "beats" if row["difference"] > 0 else "falls short of"
+        )
+        yield f"It {verdict} the best surface heuristic, the {row['heuristic']} ({percent(row['accuracy'])}): {points(row)}."
+
+
+def _attraction(evidence: Evidence) -> Iterator[str]:
+    rows = evidence.slice(derived={"attractors": FACETS["attractors"]}).rows.drop_nulls(
+        ["balanced_accuracy", "attractors"]
+    )
+    by_count = {row["attractors"]: row for row in rows.to_dicts()}
+    if (without := by_count.get("0")) and (one := by_count.get("1")):
+        # Zou and Donner's interval for the difference of two independent estimates.
+        a, b = one["balanced_accuracy"], without["balanced_accuracy"]
+        change = {
+            "difference": a - b,
+            "difference_low": a
+            - b
+            - ((a - one["balanced_low"]) ** 2 + (without["balanced_high"] - b) ** 2) ** 0.5,
+            "difference_high": a
+            - b
+            + ((one["balanced_high"] - a) ** 2 + (b - without["balanced_low"]) ** 2) ** 0.5,
+        }
+        yield (
+            f"With the values weighed equally, one attractor takes accuracy from {percent(b)} to {percent(a)}: "
+            f"{_change(change)}.{_few(one['n'], 'items with an attractor')}"
+        )
+
+
+def _masks(evidence: Evidence) -> Iterator[str]:
+    effects = {row["condition"]: row for row in evidence.named("mask_effects").rows.to_dicts()}
+    names = {
+        "mask_controller": "the controller",
+        "mask_relativizer": "the relativizer",
+        "mask_both": "both",
+        "mask_others": "the rest of the context",
+        "mask_random": "up to two of those other words, as a control",
+    }
+    if parts := [f"{name}, {_change(effects[key])}" for key, name in names.items() if key in effects]:
+        yield f"Hiding words from the prediction changes accuracy: {'; '.join(parts)}."
+
+
+def _regions(evidence: Evidence) -> Iterator[str]:
+    rows = (
+        evidence.probed("regions", "table1")
+        .rows.filter(subset="all")
+        .sort("accuracy", descending=True)
+        .to_dicts()
+    )
+    if not rows:
+        return
+    best, second = rows[:2]
+    listed = ", ".join(f"{row['region']} {accuracy_with_interval(row)}" for row in rows)
+    if best["ci_low"] <= max(best["majority_baseline"], best["control_accuracy"]):
+        verdict = "no region's probes are clearly above their baseline"
+    elif best["ci_low"] <= second["ci_high"]:
+        verdict = f"probes read the {evidence.study.feature or 'value'} from the {best['region']} and the {second['region']} about equally"
+    else:
+        verdict = f"probes read the {evidence.study.feature or 'value'} best from the {best['region']}"
+    yield (
+        f"At layer {best['layer']}, {verdict}: {listed}. The {best['region']}'s majority baseline is "
+        f"{percent(best['majority_baseline'])}, and shuffled labels give {percent(best['control_accuracy'])}."
+        f"{_few(best['n_test'], 'test words')}"
+    )
+
+
+def _dimensions(evidence: Evidence) -> Iterator[str]:
+    sets = {row["dimension_set"]: row for row in evidence.probed("sparse", "sparse_summary").rows.to_dicts()}
+    if not {"all", "selected", "random"} <= set(sets):
+        return
+    every, small = sets["all"], sets["selected"]
+    if every["ci_low"] <= every["control_accuracy"] + _CLEAR_LEAD:
+        yield f"A probe on all dimensions of the context is near its control ({accuracy_with_interval(every)}), so no small set stands out."
+        return
+    rest = (
+        f" Without them, the others give {percent(sets['without_selected']['accuracy'])}."
+        if "without_selected" in sets
+        else ""
+    )
+    yield (
+        f"In the context, {small['n_dimensions']:.0f} of {every['n_dimensions']:.0f} dimensions give {accuracy_with_interval(small)}, "
+        f"against {percent(every['accuracy'])} for all and {percent(sets['random']['accuracy'])} for as many drawn at random."
+        f"{rest}{_few(every['n_test'], 'test words')}"
+    )
+
+
+def _words(evidence: Evidence) -> Iterator[str]:
+    rows = evidence.named("word_effects", "grouped_by = 'role'").rows.drop_nulls("effect_high").to_dicts()
+    if harmful := [row for row in rows if row["effect_high"] < 0][:2]:
+        listed = " and ".join(
+            f"the {row['level']} ({row['mean_effect']:+.2f} [{row['effect_low']:+.2f}, {row['effect_high']:+.2f}])"
+            for row in harmful
+        )
+        yield f"Hiding one word lowers the margin most for {listed}.{_few(harmful[0]['n'])}"
+    elif rows:
+        yield "No single word, when hidden, lowers the margin by more than noise."
+
+
+def _erasure(evidence: Evidence) -> Iterator[str]:
+    rows = evidence.named("intervention_effects", "experiment = 'erase'").rows
+    for (layer, predicate), own in rows.group_by("first_layer", "predicate", maintain_order=True):
+        methods = {row["method"]: row for row in own.to_dicts()}
+        if (erased := methods.get("leace")) and (control := methods.get("random_direction")):
+            yield (
+                f"Erasing the feature at layer {layer} where {predicate} changes accuracy by {_change(erased)}; "
+                f"erasing a random direction, by {_change(control)}.{_few(erased['n'])}"
+            )

@@ -1,0 +1,213 @@
+"""The report's tables: figures for CSV, and the same as text for HTML and LaTeX."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+from scipy.stats import binomtest
+
+from agreebase.analyses.slices import slice_sql
+from agreebase.analyses.studies import Study
+from agreebase.reports import paper
+from agreebase.reports.evidence import Evidence, Result
+from agreebase.reports.formats import accuracy_with_interval, percent, points
+from agreebase.sqltext import literal, named_query
+from agreebase.warehouse import Warehouse
+
+Columns = dict[str, str | Callable[[dict[str, Any]], object]]
+
+_BASELINES: Columns = {
+    "balanced": lambda row: percent(row["balanced_accuracy"]),
+    "majority baseline": lambda row: percent(row["majority_baseline"]),
+}
+_CONTROL: Columns = {"shuffled labels": lambda row: percent(row["control_accuracy"])}
+_ACCURACY: Columns = {"accuracy [95% interval]": accuracy_with_interval}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    result: Result
+    header: list[str]
+    cells: list[list[str]]
+
+
+def _table(name: str, title: str, result: Result, columns: Columns) -> Table:
+    def text(value: object) -> str:
+        return "" if value is None else f"{value:,}" if type(value) is int else str(value)
+
+    rows = result.rows.to_dicts()
+    cells = {
+        head: [text(row[own] if isinstance(own, str) else own(row)) for row in rows]
+        for head, own in columns.items()
+    }
+    cells = {head: own for head, own in cells.items() if any(own)}
+    return Table(name, title, result, list(cells), [list(row) for row in zip(*cells.values(), strict=True)])
+
+
+def _one_of(column: str, names: Sequence[str]) -> str:
+    return f"{column} in ({', '.join(map(literal, dict.fromkeys(names)))})"
+
+
+def _named(warehouse: Warehouse, name: str, *filters: str) -> Result:
+    sql = f"select * from (\n{named_query(name)})\nwhere {' and '.join(filters)}"
+    return Result(sql, warehouse.query(sql))
+
+
+def overview(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
+    sql = slice_sql(
+        warehouse, runs=[study.run for study in studies], datasets=[study.dataset for study in studies]
+    )
+    columns: Columns = {name: name for name in (*Study._fields, "score", "n")}
+    return _table("accuracy", "Accuracy", Result(sql, warehouse.query(sql)), columns | _ACCURACY | _BASELINES)
+
+
+def comparisons(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
+    runs, datasets = [study.run for study in studies], [study.dataset for study in studies]
+    filters = [
+        _one_of(f"{side}{column}", names)
+        for side in ("", "other_")
+        for column, names in (("run", runs), ("dataset", datasets))
+    ]
+    sql, rows = _named(warehouse, "comparisons", *filters)
+    pairs = rows.select("n_only_first", "n_only_other").rows()
+    rows = rows.with_columns(
+        p=pl.Series([binomtest(a, a + b).pvalue if a + b else 1.0 for a, b in pairs], dtype=pl.Float64)
+    )
+    columns: Columns = {
+        "first": lambda row: f"{row['run']} on {row['dataset']}",
+        "second": lambda row: f"{row['other_run']} on {row['other_dataset']}",
+        "feature": "feature",
+        "shared items": "n",
+        "accuracies": lambda row: f"{percent(row['accuracy'])}, {percent(row['other_accuracy'])}",
+        "difference [95% interval]": points,
+        "p (exact McNemar)": lambda row: "< 0.001" if row["p"] < 0.001 else f"{row['p']:.3f}",
+    }
+    return _table("comparisons", "Paired comparisons, on shared items", Result(sql, rows), columns)
+
+
+def datasets(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
+    result = _named(warehouse, "datasets", _one_of("dataset", [study.dataset for study in studies]))
+    columns: Columns = {name: name for name in ("dataset", "format", "language", "phenomenon", "feature")}
+    columns |= {
+        "sentences": "n_sentences",
+        "items": "n_items",
+        "origin": lambda row: "generated" if row["is_generated"] else None,
+    }
+    return _table("datasets", "What the datasets hold", result, columns)
+
+
+def skipped(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
+    in_runs = f"(run is null or {_one_of('run', [study.run for study in studies])})"
+    result = _named(
+        warehouse, "skip_reasons", _one_of("dataset", [study.dataset for study in studies]), in_runs
+    )
+    columns: Columns = {
+        "dataset": "dataset",
+        "feature": "feature",
+        "left out by": lambda row: ", ".join(
+            filter(None, (row["run"] or "add", row["experiment"], row["condition"]))
+        ),
+        "reason": "reason",
+        "n": "n",
+    }
+    return _table("skipped", "What was skipped", result, columns)
+
+
+def table2(evidence: Evidence) -> Table:
+    """As in the paper: a row for each number of attractors, and a column for each condition."""
+    result = evidence.named("table2")
+    conditions = result.rows["condition"].unique(maintain_order=True).to_list()
+    cells = []
+    for (attractors,), own in result.rows.group_by("attractors", maintain_order=True):
+        rows = own.to_dicts()
+        figures = [
+            accuracy_with_interval(row)
+            if row["difference"] is None
+            else f"{percent(row['accuracy'])} ({points(row, '')})"
+            for row in rows
+        ]
+        cells.append([attractors, f"{rows[0]['n']:,}", percent(rows[0]["majority_baseline"]), *figures])
+        if rows[0]["balanced_accuracy"] is not None:
+            cells.append(["· balanced", "", "", *(percent(row["balanced_accuracy"]) for row in rows)])
+        if paper.applies(evidence.study):
+            n, published = paper.TABLE2[attractors]
+            cells.append(
+                [
+                    "· the paper*",
+                    f"{n:,}",
+                    "",
+                    *(percent(published[paper.CONDITIONS.index(name)]) for name in conditions),
+                ]
+            )
+    title = "Table 2: accuracy under each mask (paired difference from none, in points [95% interval])"
+    return Table(
+        "table2",
+        title,
+        result,
+        ["attractors", "n", "baseline", *conditions],
+        cells if len(conditions) > 1 else [],
+    )
+
+
+def table1(evidence: Evidence) -> Table:
+    result = evidence.probed("regions", "table1")
+    columns: Columns = {
+        "region": "region",
+        "items": lambda row: row["subset"].replace("_", " "),
+        "test words": "n_test",
+        **_ACCURACY,
+    }
+    columns |= {
+        "sd over seeds": lambda row: None if row["sd"] is None else f"{100 * row['sd']:.1f}",
+        **_BASELINES,
+        **_CONTROL,
+    }
+    if paper.applies(evidence.study):
+        columns["the paper*"] = lambda row: percent(paper.TABLE1[row["region"]][row["subset"]])
+    averaged = ", ".join(" ".join(result.rows["averaged_upos"].head(1)).split())
+    return _table("table1", f"Table 1: probes by region, the mean over {averaged}", result, columns)
+
+
+def dimensions(evidence: Evidence) -> Table:
+    names = {
+        "selected": "the small set",
+        "random": "a random set of its size",
+        "all": "all",
+        "without_selected": "all but the small set",
+    }
+    columns: Columns = {
+        "dimensions": lambda row: names[row["dimension_set"]],
+        "how many": lambda row: f"{row['n_dimensions']:.0f}",
+        "test words": "n_test",
+        **_ACCURACY,
+        **_BASELINES,
+        **_CONTROL,
+        "overlap of the seeds' sets": lambda row: percent(row["seed_agreement"]),
+    }
+    if paper.applies(evidence.study):
+        columns["the paper*"] = lambda row: (
+            (own := paper.SPARSE.get(row["dimension_set"])) and f"{percent(own[1])} with {own[0]}"
+        )
+    return _table(
+        "dimensions", "How few dimensions suffice", evidence.probed("sparse", "sparse_summary"), columns
+    )
+
+
+def probe_problems(evidence: Evidence) -> Table:
+    result = evidence.query(
+        "select analysis, pattern, problem, string_agg(distinct cell, ', ' order by cell) as cells, max(n_words) as most_words\n"
+        f"from (\n{named_query('probe_problems')})\nwhere {evidence.study.sql()}\ngroup by all\norder by all"
+    )
+    columns: Columns = {
+        "analysis": "analysis",
+        "pattern": "pattern",
+        "problem": "problem",
+        "cells": "cells",
+        "words in the largest": "most_words",
+    }
+    return _table(
+        "probe_problems", "Cells that were not probed, did not converge or were sampled", result, columns
+    )

@@ -1,0 +1,47 @@
+-- What each run has done on each dataset: items, conditions, layers, probes and interventions.
+with scored as (
+    select
+        run, dataset,
+        count(distinct item_id) as n_scored,
+        string_agg(distinct condition, ',' order by condition) as conditions
+    from scores
+    inner join items using (item_id)
+    group by all
+),
+
+left_out as (
+    select run, dataset, count(*) as n_skipped
+    from skipped
+    where run is not null and condition is null and experiment is null
+    group by all
+),
+
+stored as (
+    select run, dataset, array_to_string(list(distinct layer order by layer), ',') as layers
+    from (select distinct shard_id, dataset from activation_rows inner join sentences using (sentence_id))
+    inner join activation_files using (shard_id)
+    group by all
+),
+
+probed as (
+    select run, dataset, string_agg(distinct analysis, ',' order by analysis) as probes from probe_analyses group by all
+),
+
+intervened as (
+    select run, dataset, string_agg(distinct experiment, ',' order by experiment) as interventions
+    from interventions
+    group by all
+)
+
+select
+    run, model, dataset,
+    (select count(*) from items where items.dataset = done.dataset) as n_items,
+    coalesce(n_scored, 0) as n_scored,
+    coalesce(n_skipped, 0) as n_skipped,
+    layers, probes, interventions, conditions
+from (select * from scored full join left_out using (run, dataset)) as done
+inner join runs using (run)
+left join stored using (run, dataset)
+left join probed using (run, dataset)
+left join intervened using (run, dataset)
+order by run, dataset

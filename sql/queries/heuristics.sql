@@ -1,0 +1,33 @@
+-- The model beside each surface heuristic, on the items where that heuristic has a guess.
+with guesses as (
+    select run, dataset, phenomenon, feature, is_correct, heuristic, guess = value as is_guessed
+    from (
+        select
+            run, dataset, phenomenon, feature, is_correct, value,
+            guess_first_noun as "first noun",
+            guess_closest_noun as "closest noun",
+            guess_closest_word as "closest marked word",
+            guess_majority as "majority of marked words",
+            guess_noun_before_que as "noun before que"
+        from predictions
+        where condition = 'none' and is_correct is not null and value is not null
+    ) unpivot (
+        guess for heuristic in (
+            "first noun", "closest noun", "closest marked word", "majority of marked words", "noun before que"
+        )
+    )
+)
+
+select
+    run, dataset, phenomenon, feature, heuristic,
+    count(*) as n,
+    avg(is_guessed::integer) as accuracy,
+    wilson_low(count_if(is_guessed), n) as ci_low,
+    wilson_high(count_if(is_guessed), n) as ci_high,
+    avg(is_correct::integer) as model_accuracy,
+    model_accuracy - accuracy as difference,
+    paired_low(count_if(is_correct > is_guessed), count_if(is_correct < is_guessed), n) as difference_low,
+    paired_high(count_if(is_correct > is_guessed), count_if(is_correct < is_guessed), n) as difference_high
+from guesses
+group by run, dataset, phenomenon, feature, heuristic
+order by run, dataset, phenomenon, feature, accuracy desc

@@ -1,0 +1,15 @@
+-- The paper's Figure 3: each step of the L1 path, averaged over the seeds.
+select
+    run, dataset, phenomenon, feature, split, layer, step,
+    avg(c) as c,
+    avg(n_dimensions) as n_dimensions,
+    round(avg(n_test))::integer as n_test,
+    avg(accuracy) as accuracy,
+    avg(ci_low) as ci_low,
+    avg(ci_high) as ci_high,
+    avg(accuracy_without) as accuracy_without,
+    avg(majority_baseline) as majority_baseline,
+    avg(control_accuracy) as control_accuracy
+from sparse_path
+group by run, dataset, phenomenon, feature, split, layer, step
+order by run, dataset, phenomenon, feature, split, layer, step

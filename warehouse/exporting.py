@@ -1,0 +1,37 @@
+"""`export`: the public relations as Parquet files."""
+
+from pathlib import Path
+
+from agreebase.sqltext import literal
+from agreebase.warehouse import Warehouse
+
+PUBLIC_RELATIONS = (
+    "sentences",
+    "tokens",
+    "items",
+    "item_tokens",
+    "runs",
+    "conditions",
+    "predictions",
+    "activation_refs",
+    "probe_scores",
+    "probe_summaries",
+    "probe_predictions",
+    "sparse_path",
+    "interventions",
+    "skipped",
+    "files",
+)
+
+
+def export(warehouse: Warehouse, folder: str | Path) -> list[Path]:
+    """Write `FOLDER/RELATION.parquet` for each public relation, all as of one moment."""
+    folder = Path(folder).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{relation}.parquet" for relation in PUBLIC_RELATIONS]
+    with warehouse.read() as connection:
+        for path in paths:
+            connection.execute(
+                f"copy (select * from {path.stem}) to {literal(str(path))} (format parquet, compression zstd)"
+            )
+    return paths

@@ -1,0 +1,37 @@
+"""Work on every core, in processes of one thread each."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import joblib
+
+Result = TypeVar("Result")
+
+
+def in_processes(
+    function: Callable[..., Result], calls: Iterable[tuple[Any, ...]], most: int | None = None
+) -> Iterator[Result]:
+    """`function(*call)` for each call, in order. With `most` 1, all stays in this process."""
+    n_jobs = min(joblib.cpu_count(), most or joblib.cpu_count())
+    with joblib.parallel_config(
+        "loky", inner_max_num_threads=1, initializer=_die_with, initargs=(os.getpid(),)
+    ):
+        workers = joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes=None)
+    results: Iterator[Result] = workers(joblib.delayed(function)(*call) for call in calls)
+    return results
+
+
+def _die_with(parent: int) -> None:
+    """A job that is killed cannot stop its workers, so they watch for that. Ctrl-C is the job's to handle."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
