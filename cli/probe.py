@@ -109,7 +109,7 @@ def tell_problems(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
     for (*study, analysis, pattern, problem), own in problems.group_by(
         [*Study._fields, "analysis", "pattern", "problem"], maintain_order=True
     ):
-        cells = "no item has this pattern" if pattern and not own["n_words"].any() else None
+        cells = "no item has this pattern" if pattern and not own["n_words"].sum() else None
         cells = cells or f"{problem}: {', '.join(own['cell'].unique(maintain_order=True))}"
         click.echo(
             f"{Study(*study)}, probe {analysis}{f' [{pattern}]' if pattern else ''}: {cells}", err=True

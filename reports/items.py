@@ -65,7 +65,7 @@ def listed_items(evidence: Evidence, n: int) -> dict[str, Any]:
         _ITEMS.format(study=evidence.study.sql(), facets=facets), parameters
     ).to_dicts()
     n_items = rows[0]["n_items"] if rows else 0
-    note = f"All {n_items:,} items."
+    note = "The list holds every item."
     if len(rows) < n_items:
         note = (
             f"A sample of {len(rows):,} of the {n_items:,} items: the {n // 10:,} with the lowest margins, and others "

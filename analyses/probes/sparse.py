@@ -41,11 +41,14 @@ def sparse_probes(trial: Trial, train: Matrix, test: Matrix) -> tuple[list[Probe
         return float((fit_and_predict(train[:, dimensions], labels, test[:, dimensions])[0] == truth).mean())
 
     steps = []
-    controls = l1_path(train, trial.control_labels[trial.is_train], cs)
+    control_labels = trial.control_labels[trial.is_train]
+    controls = l1_path(train, control_labels, cs)
     for index, (fit, control) in enumerate(zip(l1_path(train, labels, cs), controls, strict=True)):
         dimensions = np.flatnonzero(fit.weights).tolist()
+        # With no weight, the balanced classes tie; the commoner label breaks the tie.
+        guesses = control.predict(test) if control.weights.any() else np.full(len(test), round(control_labels.mean()))
         steps.append(
-            trial.test_set.measure(fit.predict(test), control.predict(test)).columns()
+            trial.test_set.measure(fit.predict(test), guesses).columns()
             | {"seed": trial.seed, "step": index + 1, "c": fit.c, "is_converged": fit.is_converged}
             | {"n_dimensions": len(dimensions), "dimensions": dimensions, "is_selected": index == chosen}
             | {"accuracy_without": accuracy_on(tuple(np.setdiff1d(everything, dimensions)))}

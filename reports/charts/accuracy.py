@@ -62,7 +62,7 @@ def accuracy_by_attractors_and_value(evidence: Evidence) -> Chart:
 
 @ChartFunction
 def accuracy_by_distance(evidence: Evidence) -> Chart:
-    return _by(evidence, "Accuracy by distance", "words from controller to target", "span")
+    return _by(evidence, "Accuracy by distance", "distance", "span")
 
 
 @ChartFunction
@@ -92,7 +92,7 @@ def model_against_heuristics(evidence: Evidence) -> Chart:
     result = evidence.named("heuristics")
     rows = labelled(need_rows(result), "heuristic")
     layers, height = estimates(
-        rows, value="difference", x_title="the model's accuracy minus the heuristic's", y_title="heuristic"
+        rows, value="difference", x_title="model minus heuristic", y_title="heuristic"
     )
     return finished(
         layers,

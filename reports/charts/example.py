@@ -64,12 +64,12 @@ def example_item(evidence: Evidence) -> Chart:
         ]
         label = [{"x": (start + end) / 2, "y": top - 7, "name": name or roles[first]["deprel"] or ""}]
         layers.append(
-            alt.Chart({"values": corners})
+            alt.Chart(alt.InlineData(values=corners))
             .mark_line(color="#444444", strokeWidth=1)
             .encode(x=across("x"), y=up("y"), order="order:Q")
         )
         layers.append(
-            alt.Chart({"values": label})
+            alt.Chart(alt.InlineData(values=label))
             .mark_text(fontSize=10)
             .encode(x=across("x"), y=up("y"), text="name:N")
         )

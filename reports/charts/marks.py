@@ -82,7 +82,7 @@ def base(rows: pl.DataFrame) -> alt.Chart:
             tooltip.append(
                 alt.Tooltip(column.name, type=kind, title=column.name.replace("_", " "), **options)
             )
-    return alt.Chart({"values": rows.fill_nan(None).to_dicts()}).encode(tooltip=tooltip)
+    return alt.Chart(alt.InlineData(values=rows.fill_nan(None).to_dicts())).encode(tooltip=tooltip)
 
 
 def finished(
@@ -148,7 +148,7 @@ def estimates(
     low, high = {"accuracy": ("ci_low", "ci_high"), "difference": ("difference_low", "difference_high")}.get(
         value, ("effect_low", "effect_high")
     )
-    axis = alt.Axis(format={"accuracy": ".0%", "difference": "+.0%"}.get(value, "+.2~f"), tickCount=5)
+    axis = alt.Axis(format={"accuracy": ".0%", "difference": ".0%"}.get(value, ".2~f"), tickCount=5)
     scale = alt.Scale(domain=[0, 1]) if value == "accuracy" else alt.Scale(zero=True, padding=6)
     labels = rows["label"].unique(maintain_order=True).to_list()
     rowed = base(rows).encode(
@@ -160,7 +160,7 @@ def estimates(
     if series and is_dodged:
         order = list(colours or rows[series].unique(maintain_order=True))
         rowed = rowed.encode(
-            y=alt.Y("label:N", sort=labels, title=y_title, scale=alt.Scale(paddingInner=0.3)),
+            y=alt.Y("label:N", sort=labels, title=y_title, scale=alt.Scale(paddingInner=0.3, paddingOuter=0.15), axis=alt.Axis(grid=True, tickBand="extent", gridColor="#cccccc")),
             yOffset=alt.YOffset(f"{series}:N", sort=order),
         )
 
@@ -176,7 +176,7 @@ def estimates(
         layers.append(rowed.mark_point(filled=True, size=45, opacity=1).encode(x=at(value), **coloured))
     extras = {
         "majority_baseline": rowed.mark_tick(color=_INK, thickness=2, size=7 if is_dodged else 16, opacity=1),
-        "control_accuracy": rowed.mark_point(shape="cross", angle=45, color=GREY, filled=True, size=30),
+        "control_accuracy": rowed.mark_point(shape="cross", angle=45, color=GREY, filled=True, size=55),
         "balanced_accuracy": rowed.mark_point(fill="white", stroke=_INK, strokeWidth=1, size=35, opacity=1)
         if has_bars
         else None,
@@ -191,7 +191,7 @@ def estimates(
         ):
             layers.append(mark.transform_filter(f"isValid(datum.{field})").encode(x=at(field)))
     if value != "accuracy":
-        layers.insert(0, alt.Chart({"values": [{"zero": 0}]}).mark_rule(color=GREY).encode(x=at("zero")))
+        layers.insert(0, alt.Chart(alt.InlineData(values=[{"zero": 0}])).mark_rule(color=GREY).encode(x=at("zero")))
     return layers, len(labels) * max(22, 12 * n_series + 6)
 
 

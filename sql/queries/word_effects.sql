@@ -6,9 +6,9 @@ with words as (
         interventions.effect,
         case
             when item_tokens.role is not null then item_tokens.role
-            when item_tokens.in_controller_group then 'controller group'
+            when item_tokens.in_controller_group then 'determiner or modifier'
             when item_tokens.is_attractor then 'attractor'
-            else 'other ' || coalesce(item_tokens.region, 'word')
+            else coalesce('rest of the ' || item_tokens.region, 'other words')
         end as role,
         item_tokens.upos,
         case when item_tokens.from_target >= -12 then item_tokens.from_target::varchar else '< -12' end

@@ -1,0 +1,97 @@
+import json
+import os
+import shutil
+from functools import cache
+from pathlib import Path
+
+import pytest
+import tiny
+from click.testing import CliRunner
+
+from agreebase import Warehouse
+from agreebase.analyses import intervene, probe
+from agreebase.cli.main import main
+from agreebase.ingest import add, generate, ingest
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("AGREEBASE_DB", raising=False)
+
+
+_DATA = os.environ.get("AGREEBASE_TEST_DATA") and Path(os.environ["AGREEBASE_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not _DATA or not _DATA.is_dir():
+        pytest.skip("AGREEBASE_TEST_DATA does not name a folder of real data")
+    return _DATA
+
+
+@pytest.fixture(scope="session")
+def parser():
+    pytest.importorskip("spacy", reason="the extra `parse` is not installed")
+    pytest.importorskip("fr_core_news_md", reason="the spaCy pipeline is not installed")
+    return "fr_core_news_md"
+
+
+@pytest.fixture
+def warehouse(tmp_path):
+    """Empty, and the one that the command line uses by default."""
+    return Warehouse(tmp_path / "agreebase.duckdb", create=True)
+
+
+@pytest.fixture
+def filled(warehouse, tmp_path):
+    """With 24 generated items, in the dataset `small`."""
+    add(warehouse, generate(tmp_path / "small.conllu", 24))
+    return warehouse
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    @cache
+    def make(architecture="llama", tokenizer="bytes"):
+        folder = tmp_path_factory.mktemp("models") / architecture
+        tiny.save(folder, architecture, tokenizer)
+        return folder
+
+    return make
+
+
+class Commands:
+    def __call__(self, *words, fails=False, **options):
+        result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False, **options)
+        assert bool(result.exit_code) == fails, result.output
+        return result
+
+    def error(self, *words):
+        return self(*words, fails=True).stderr
+
+    def rows(self, *words):
+        return json.loads(self(*words, "--format", "json").stdout)
+
+
+@pytest.fixture
+def cli():
+    return Commands()
+
+
+@pytest.fixture(scope="session")
+def _studied(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("studied")
+    warehouse = Warehouse(folder / "agreebase.duckdb", create=True)
+    add(warehouse, generate(folder / "generated.conllu", 500))
+    ingest(warehouse, layers="2,last")
+    probe(warehouse, max_words=1200)
+    intervene(warehouse, ["words", "layers", "heads", "erase"], limit=30)
+    return folder
+
+
+@pytest.fixture
+def studied(_studied, tmp_path):
+    """A moved copy of a whole study: french-small on 500 generated items, with every analysis."""
+    shutil.copytree(_studied, tmp_path, dirs_exist_ok=True)
+    return Warehouse(tmp_path / "agreebase.duckdb")

@@ -1,0 +1,174 @@
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from agreebase import Warehouse
+from agreebase.analyses import probe
+from agreebase.analyses.probes import fitting, probing
+from agreebase.analyses.probes.lasso import l1_path, smallest_c
+from agreebase.analyses.probes.measuring import TestSet
+from agreebase.ingest import add, generate, ingest
+
+PLANTED = [3, 17, 20]
+
+
+def plant(warehouse, layer, make):
+    """Overwrite a layer's stored vectors with noise, plus `make(words, vectors)`'s signal."""
+    words = warehouse.query(
+        "select * from activation_refs join item_tokens using (sentence_id, position) join (select item_id, value from items) using (item_id) "
+        "where layer = ? order by path, row_index",
+        [layer],
+    )
+    vectors = np.random.default_rng(layer).normal(size=(len(words), 32))
+    make(words, vectors)
+    for (path,), own in words.with_row_index().group_by("path"):
+        np.save(warehouse.path.parent / path, vectors[own["index"]].astype(np.float16))
+
+
+def number_in_context(words, vectors):
+    signal = ((words["region"] == "context") * (2 * (words["value"] == "Plur").cast(int) - 1)).to_numpy()
+    vectors[:, PLANTED] += 1.1 * signal[:, None]
+
+
+def identity_of_sentence(words, vectors):
+    vectors += 30 * np.random.default_rng(9).normal(size=(2000, 32))[words["sentence_id"]]
+
+
+@pytest.fixture(scope="module")
+def probed(tmp_path_factory, model_folder):
+    """Layer 0 is noise, layer 1 has the number in three dimensions of the context, layer 2 each sentence's identity."""
+    folder = tmp_path_factory.mktemp("planted")
+    warehouse = Warehouse(folder / "a.duckdb", create=True)
+    add(warehouse, generate(folder / "a.conllu", 1000))
+    ingest(warehouse, model_folder(), conditions="none", layers="0,1,2")
+    for layer, make in enumerate([lambda *_: None, number_in_context, identity_of_sentence]):
+        plant(warehouse, layer, make)
+    probe(warehouse, layer=1)
+    return warehouse
+
+
+def test_a_planted_feature_is_found_in_its_layer_and_region_and_nowhere_else(probed):
+    rows = probed.query("probes_by_layer").drop_nulls("region")
+    assert len(rows) == 12
+    for row in rows.to_dicts():
+        is_planted = (row["layer"], row["region"]) == (1, "context")
+        # The best possible is Phi(1.1 * sqrt(3)) = 0.972. Chance has a standard error of 0.02 or less.
+        assert row["accuracy"] == pytest.approx(0.97 if is_planted else 0.5, abs=0.015 if is_planted else 0.07), row
+        assert row["control_accuracy"] == pytest.approx(0.5, abs=0.07)
+
+
+def test_table1_is_the_mean_over_parts_of_speech_with_enough_words_everywhere(probed):
+    counts = probed.query("select upos from (select upos, count(*) as n from item_tokens where region != 'target' group by upos, region) "
+        "where n >= 100 group by upos having count(*) = 3 order by upos")["upos"].to_list()
+    table = probed.query("table1")
+    assert set(table["averaged_upos"]) == {" ".join(counts)}
+    by_seed = probed.query(
+        "select region, subset, avg(mean) as mean, stddev_samp(mean) as sd from (select region, subset, seed, avg(accuracy) as mean "
+        "from probe_scores where analysis = 'regions' and list_contains(?, upos) group by all) group by all",
+        [counts],
+    )
+    both = table.join(by_seed, on=["region", "subset"])
+    assert len(both) == 9
+    assert both["accuracy"].to_list() == pytest.approx(both["mean"].to_list())
+    assert both["sd"].to_list() == pytest.approx(both["sd_right"].to_list())
+
+
+def test_scores_can_be_recomputed_from_each_words_outcome(probed):
+    gaps = probed.query(
+        """with own as (
+            select probe_id, count(*) as n, avg(p.is_correct::int) as share, avg(p.is_correct::int) filter (where not m.is_correct) as wrong
+            from probe_predictions as p join predictions as m using (item_id) where analysis = 'regions' group by all)
+        select max(abs(accuracy - if(subset = 'all', share, wrong))), count(*), bool_and(n = n_test or subset != 'all')
+        from probe_scores join own using (probe_id) where subset in ('all', 'model_wrong')"""
+    ).row(0)
+    assert gaps[0] < 1e-12
+    assert gaps[1] > 100
+    assert gaps[2]
+
+
+def test_slots_have_their_own_names_and_show_the_feature_inside_the_pattern(probed):
+    rows = probed.query("probes_by_slot").filter(subset="all", pattern="NOUN ADP NOUN PRON PRON AUX VERB")
+    inside = ["antecedent", "ADP", "NOUN", "que", "PRON", "auxiliary"]
+    assert rows["slot"].to_list() == ["b5", "b4", "b3", "b2", "b1", *inside, "participle", "a1", "a2", "a3", "a4", "a5"]
+    assert rows.filter(pl.col("accuracy") > 0.8)["slot"].to_list() == inside
+    assert set(rows["majority_baseline"]) == {0.5}
+    assert probed.query("select bool_and(n_train % 2 = 0 and accuracy = balanced_accuracy) from probe_scores where analysis = 'patterns'").item()
+    probe(probed, "patterns", layer=1, patterns=["noun adp noun pron det noun aux verb"])
+    own = probed.query("probes_by_slot").filter(pl.col("slot_index").is_between(0, 7), subset="all", pattern="NOUN ADP NOUN PRON DET NOUN AUX VERB")
+    assert own["slot"].to_list() == ["controller", "ADP", "NOUN 1", "PRON", "DET", "NOUN 2", "AUX", "target"]
+
+
+def test_the_sparse_probe_selects_the_planted_dimensions(probed):
+    steps = probed.query("select * from sparse_path order by seed, step")
+    assert steps.filter(step=1)["n_dimensions"].min() >= 1
+    assert all(2 <= len(own) and set(own) <= set(PLANTED) for own in steps.filter("is_selected")["dimensions"].to_list())
+    assert steps.filter(n_dimensions=3)["accuracy_without"].max() < 0.56
+    sets = {row["dimension_set"]: row for row in probed.query("sparse_summary").to_dicts()}
+    assert sets["selected"]["accuracy"] > 0.93
+    assert sets["selected"]["seed_agreement"] > 0.6
+    assert sets["random"]["accuracy"] < 0.75
+    assert sets["random"]["n_dimensions"] == sets["selected"]["n_dimensions"]
+
+
+def test_a_sentences_identity_fools_only_the_word_split(probed):
+    for split in ("sentence", "word"):
+        probe(probed, "custom", layer=2, split=split, where="sentence_id <= 30", label="sentence_id % 2")
+    rows = {row["split"]: row for row in probed.query("probes_custom").filter(layer=2).to_dicts()}
+    assert rows["word"]["accuracy"] > 0.95
+    assert rows["word"]["control_accuracy"] > 0.95, "and the control shows it"
+    assert rows["sentence"]["ci_low"] < 0.5 < rows["sentence"]["ci_high"]
+
+
+def test_a_custom_probe_takes_several_classes_and_reports_one(probed):
+    probe(probed, "custom", layer=1, where="true", label="if(region = 'context', value, 'outside')", max_words=3000)
+    row = probed.query("select * from probe_scores where label like 'if%' and subset = 'all'").row(0, named=True)
+    assert row["balanced_accuracy"] > 0.65
+    assert row["n_words"] > 3000 >= row["n_sampled"] > 2900
+    probe(probed, "custom", where="value = 'Sing'")
+    assert probed.query("probe_problems").filter(predicate="value = 'Sing'")["problem"].to_list() == ["one class"]
+
+
+def test_probing_again_fits_nothing_until_the_words_change(filled, model_folder, tmp_path, monkeypatch):
+    ingest(filled, model_folder(), conditions="none", layers="last")
+    probe(filled, "regions")
+    before = filled.query("select sum(n_words) from probes").item()
+    with monkeypatch.context() as patch:
+        patch.setattr(probing, "_probe_cell", None)
+        probe(filled, "regions")
+    add(filled, generate(tmp_path / "more.conllu", 24, seed=1), dataset="small")
+    ingest(filled, run="llama", conditions="none", layers="last")
+    probe(filled, "regions")
+    assert filled.query("select sum(n_words) from probes").item() == 3 * filled.query("select count(*) from tokens").item() > before
+
+
+def test_small_cells_and_unconverged_probes_are_named(filled, model_folder, cli, monkeypatch):
+    ingest(filled, model_folder(), conditions="none", layers="last")
+    monkeypatch.setattr(fitting, "MAX_ITERATIONS", 1)
+    told = cli("probe", "regions").stderr
+    assert "too few words: prefix ADP" in told
+    assert "not converged: " in told
+
+
+def test_the_path_equals_scikit_learns_solution():
+    generator = np.random.default_rng(0)
+    vectors = (generator.normal(size=(1500, 40)) + generator.normal(size=(1500, 1))).astype(np.float32)
+    labels = (vectors[:, :5].sum(axis=1) + 3 * generator.normal(size=1500) > 2).astype(np.int64)
+    first = smallest_c(vectors, labels)
+    assert [fit.weights.any() for fit in l1_path(vectors, labels, [0.98 * first, 1.05 * first])] == [False, True]
+    for fit in l1_path(vectors, labels, first * np.logspace(0.2, 3, 6)):
+        exact = LogisticRegression(l1_ratio=1, solver="saga", C=fit.c, class_weight="balanced", tol=1e-7, max_iter=5000, random_state=0)
+        exact.fit(vectors.astype(float), labels)
+        assert fit.is_converged
+        np.testing.assert_allclose([*fit.weights, fit.intercept], [*exact.coef_[0], *exact.intercept_], atol=0.01)
+
+
+def test_the_bootstrap_resamples_sentences_and_covers_the_truth():
+    generator, n_covered = np.random.default_rng(0), 0
+    for _ in range(200):
+        sentences = np.repeat(generator.integers(2**60, size=150), 8)
+        labels = np.zeros(len(sentences), np.int64)
+        predicted = np.repeat(generator.random(150) > 0.8, 8).astype(np.int64)  # A sentence's words err together.
+        found = TestSet(sentences, labels, labels, is_balanced=False).measure(predicted, predicted).columns()
+        n_covered += found["ci_low"] <= 0.8 <= found["ci_high"]
+    assert 180 <= n_covered <= 198
