@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING
 from agreebase._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from agreebase.analyses.studies import Study
-    from agreebase.analyses.studies import find_studies
     from agreebase.analyses.interventions.intervening import intervene
     from agreebase.analyses.probes.probing import probe
-    from agreebase.analyses.slices import slice_accuracy
-    from agreebase.analyses.slices import slice_sql
+    from agreebase.analyses.slices import slice_accuracy, slice_sql
+    from agreebase.analyses.studies import Study, find_studies
 
 __all__ = ["Study", "find_studies", "intervene", "probe", "slice_accuracy", "slice_sql"]
 __getattr__ = lazy_names(

@@ -13,9 +13,7 @@ from agreebase.warehouse import Warehouse
 
 Score = Literal["auto", "target", "sentence"]
 
-_WORD_COLUMN = re.compile(
-    r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?"
-)
+_WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
 _FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score")
 _OUTCOMES = {
     "auto": ("coalesce(is_correct, is_sentence_correct)", "if(is_correct is null, 'sentence', 'target')"),
@@ -123,9 +121,7 @@ class _Columns:
         self.joins: list[str] = []
 
     def _extras(self) -> dict[str, str]:
-        keys = self._warehouse.query(
-            "select distinct unnest(map_keys(extra)) from items order by 1"
-        ).to_series()
+        keys = self._warehouse.query("select distinct unnest(map_keys(extra)) from items order by 1").to_series()
         return {key.lower(): key for key in keys}
 
     def resolve(self, name: str) -> tuple[str, str]:
@@ -157,6 +153,4 @@ class _Columns:
         if wanted := sorted(names - set(self._own)):
             extras = self._extras()
             for name in filter(extras.__contains__, wanted):
-                self.joins.append(
-                    f"cross join lateral (select extra[{literal(extras[name])}] as {identifier(name)})"
-                )
+                self.joins.append(f"cross join lateral (select extra[{literal(extras[name])}] as {identifier(name)})")

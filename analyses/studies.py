@@ -25,9 +25,7 @@ class Study(NamedTuple):
 
     def sql(self) -> str:
         """A predicate that is true of this study's rows."""
-        return " and ".join(
-            f"{k} is null" if v is None else f"{k} = {literal(v)}" for k, v in self._asdict().items()
-        )
+        return " and ".join(f"{k} is null" if v is None else f"{k} = {literal(v)}" for k, v in self._asdict().items())
 
 
 def find_studies(warehouse: Warehouse, runs: Names = None, datasets: Names = None) -> list[Study]:

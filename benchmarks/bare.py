@@ -33,7 +33,16 @@ def random_tasks(n, n_words):
         target, spans = len(words), [(6 * at, 6 * at + 5) for at in range(len(words))]
         group, que, others = [target - 7, target - 6], [target - 3], [target - 5, target - 4, target - 2]
         hidden = {"none": (), "others": others, "controller": group, "relativizer": que, "both": group + que}
-        yield Task(item_id, item_id, " ".join(words), spans, (target, target), wrong, None, [Variant(*own) for own in hidden.items()])
+        yield Task(
+            item_id,
+            item_id,
+            " ".join(words),
+            spans,
+            (target, target),
+            wrong,
+            None,
+            [Variant(*own) for own in hidden.items()],
+        )
 
 
 def main():
@@ -57,7 +66,9 @@ def main():
             share = useful_operations(plain, scorer) / seconds / matrix_rate(scorer.engine.device)
             plain_seconds, theirs = timed(pass_per_form, plain, speller, few)
             ours = {(s.item_id, s.condition): (s.logp_correct, s.logp_wrong) for s in answers[dtype].scores}
-            print(f"  {share:.0%} of the matrix rate. A pass per form and condition: {len(few) / plain_seconds:,.2f} items a second")
+            print(
+                f"  {share:.0%} of the matrix rate. A pass per form and condition: {len(few) / plain_seconds:,.2f} items a second"
+            )
             print(f"  Scores agree to {largest_gap(ours, theirs):.0e}")
     exact, fast = (answer.scores for answer in answers.values())
     print(f"{differing_decisions(exact, fast)} of {len(exact):,} decisions differ in bfloat16")

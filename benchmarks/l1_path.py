@@ -29,15 +29,22 @@ def main():
     cs = grid(train, labels)
 
     def cold(c):
-        return LogisticRegression(l1_ratio=1, solver="liblinear", C=c, class_weight="balanced", max_iter=1000).fit(train, labels)
+        return LogisticRegression(l1_ratio=1, solver="liblinear", C=c, class_weight="balanced", max_iter=1000).fit(
+            train, labels
+        )
 
     with threadpool_limits(1):
         seconds, ours = timed(lambda: list(l1_path(train, labels, cs)))
         peer_seconds, theirs = timed(lambda: [cold(c) for c in cs])
-    gaps = [abs((a.predict(test) == truth).mean() - (b.predict(test) == truth).mean()) for a, b in zip(ours, theirs, strict=True)]
+    gaps = [
+        abs((a.predict(test) == truth).mean() - (b.predict(test) == truth).mean())
+        for a, b in zip(ours, theirs, strict=True)
+    ]
     print(f"{study}: {len(cs)} steps on {train.shape[0]:,} words of {train.shape[1]} dimensions, one thread")
     print(f"{seconds:.1f} s against {peer_seconds:.1f} s: {peer_seconds / seconds:.1f}x")
-    print(f"Accuracy differs by at most {100 * np.max(gaps):.2f} points; {sum(fit.is_converged for fit in ours)} steps converged")
+    print(
+        f"Accuracy differs by at most {100 * np.max(gaps):.2f} points; {sum(fit.is_converged for fit in ours)} steps converged"
+    )
 
 
 if __name__ == "__main__":

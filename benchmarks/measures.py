@@ -57,7 +57,11 @@ def matrix_rate(device):
 def useful_operations(model, scorer):
     """Those of the linear layers for the pieces that the scorer has counted. Padding and attention are left out."""
     engine, head = scorer.engine, model.get_output_embeddings().weight.numel()
-    inner = sum(weight.numel() for name, weight in model.named_parameters() if weight.ndim == 2 and ".layers." in name or ".h." in name)
+    inner = sum(
+        weight.numel()
+        for name, weight in model.named_parameters()
+        if (weight.ndim == 2 and ".layers." in name) or ".h." in name
+    )
     last = sum(w.numel() for n, w in model.named_parameters() if f".{scorer.facts.n_layers - 1}.mlp." in n)
     unread = (engine.n_pieces - engine.n_reads) * last * engine.abilities.skips_unread_rows
     return 2 * (engine.n_pieces * inner + engine.n_reads * head - unread)

@@ -9,13 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 
 WHOLE = [["ingest"], ["probe"], ["slice", "--by", "n_attractors,value"], ["report"]]
-SCORES_ONLY = [["ingest", "--layers", "none", "--conditions", "none"], ["slice", "--by", "n_attractors,value"]]
+SCORES_ONLY = [
+    ["ingest", "--layers", "none", "--conditions", "none"],
+    ["slice", "--by", "n_attractors,value"],
+]
 
 
 def resident(pid):
     """Bytes resident for a process and all its descendants."""
     with suppress(OSError):
-        children = [child for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
+        children = [
+            child for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()
+        ]
         return 4096 * int(Path(f"/proc/{pid}/statm").read_text().split()[1]) + sum(map(resident, children))
     return 0
 

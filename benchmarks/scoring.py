@@ -75,7 +75,7 @@ def main():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--items", type=int, default=200)
-    parser.add_argument("--slow-items", type=int, default=30, help="For the pass per form and condition.")
+    parser.add_argument("--slow-items", type=int, default=40, help="For the pass per form and condition.")
     arguments = parser.parse_args()
     files = find_model(arguments.model)
     _ = files.fingerprint
@@ -83,7 +83,9 @@ def main():
     plain, speller = load_model(files)
     plain.to(arguments.device)
     rate = matrix_rate(scorer.engine.device)
-    print(f"{files.name}, {torch.get_num_threads()} threads, {scorer.facts.device}, kernels: {scorer.facts.settings['kernels']}")
+    print(
+        f"{files.name}, {torch.get_num_threads()} threads, {scorer.facts.device}, kernels: {scorer.facts.settings['kernels']}"
+    )
     print(f"Matrix products here: {rate / 1e9:.0f} GFLOP/s")
 
     def report(title, seconds, n, peer_seconds, gap):
@@ -102,15 +104,31 @@ def main():
         run_minicons(peer, middle[:2], 4)
         trials = {size: timed(run_minicons, peer, middle, size)[0] for size in (4, 8, 16, 32)}
         best = min(trials, key=trials.get)
-        peer_seconds, theirs = timed(run_minicons, peer, tasks, best)
-        seconds, ours = run_ingest(warehouse, files, scorer, ["none"])
-        report(f"none, against minicons (batches of {best})", seconds, len(tasks), peer_seconds, largest_gap(ours, theirs))
+        # The two sides take turns, and each keeps its better time.
+        seconds = peer_seconds = float("inf")
+        for _ in range(2):
+            own, ours = run_ingest(sample(arguments.table, arguments.items, folder), files, scorer, ["none"])
+            other, theirs = timed(run_minicons, peer, tasks, best)
+            seconds, peer_seconds = min(seconds, own), min(peer_seconds, other)
+        report(
+            f"none, against minicons (batches of {best})",
+            seconds,
+            len(tasks),
+            peer_seconds,
+            largest_gap(ours, theirs),
+        )
 
         warehouse = sample(arguments.table, arguments.slow_items, folder)
         tasks = tasks_of(warehouse, FIVE)
         peer_seconds, theirs = timed(pass_per_form, plain, speller, tasks)
         seconds, ours = run_ingest(warehouse, files, scorer, FIVE)
-        report("five conditions, against a pass for each", seconds, len(tasks), peer_seconds, largest_gap(ours, theirs))
+        report(
+            "five conditions, against a pass for each",
+            seconds,
+            len(tasks),
+            peer_seconds,
+            largest_gap(ours, theirs),
+        )
 
         seconds, exact = timed(scorer.score, tasks)
         fast_seconds, fast = timed(Scorer.load(files, arguments.device, "bfloat16").score, tasks)

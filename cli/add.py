@@ -14,16 +14,10 @@ ADD_OPTIONS = ("dataset", "phenomenon", "feature", "language", "format", "parser
 
 add_options = options(
     click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path)),
-    click.option(
-        "--dataset", metavar="NAME", help="Pool the files under this name. By default each has its own."
-    ),
-    click.option(
-        "--phenomenon", metavar="P", help="object-participle (the default for French) or subject-verb."
-    ),
+    click.option("--dataset", metavar="NAME", help="Pool the files under this name. By default each has its own."),
+    click.option("--phenomenon", metavar="P", help="object-participle (the default for French) or subject-verb."),
     click.option("--feature", metavar="F", help="number (the default) or gender."),
-    click.option(
-        "--language", metavar="L", help="A code such as fr or en. By default told from the content."
-    ),
+    click.option("--language", metavar="L", help="A code such as fr or en. By default told from the content."),
     click.option(
         "--format",
         metavar="F",
@@ -39,9 +33,7 @@ add_options = options(
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="A UniMorph file, for the wrong forms of verbs.",
     ),
-    click.option(
-        "--encoding", metavar="NAME", help="Needed only if not UTF-8, UTF-16, Latin-1 or Windows-1252."
-    ),
+    click.option("--encoding", metavar="NAME", help="Needed only if not UTF-8, UTF-16, Latin-1 or Windows-1252."),
 )
 
 
@@ -77,9 +69,7 @@ def add_and_tell(warehouse: "Warehouse", files: tuple[Path, ...], choices: dict[
         for (phenomenon, feature), n in added.items.items():
             click.echo(f"  {n:,} items" + "".join(f", {name}" for name in (phenomenon, feature) if name))
         if added.n_without_target:
-            click.echo(
-                f"  {added.n_without_target:,} of them have no single target, and get a sentence score only"
-            )
+            click.echo(f"  {added.n_without_target:,} of them have no single target, and get a sentence score only")
         for reason, n in added.skipped.most_common():
             click.echo(f"  {n:,} skipped: {reason}")
         if added.why_no_items:

@@ -44,9 +44,7 @@ runs_option = click.option("--run", "runs", multiple=True, metavar="NAME", help=
 datasets_option = click.option(
     "--dataset", "datasets", multiple=True, metavar="NAME", help="Only this dataset; repeatable."
 )
-raw_option = click.option(
-    "--raw", is_flag=True, help="In CSV, leave as it is text that a spreadsheet would run."
-)
+raw_option = click.option("--raw", is_flag=True, help="In CSV, leave as it is text that a spreadsheet would run.")
 output_options = options(
     click.option(
         "--format",
@@ -54,9 +52,7 @@ output_options = options(
         type=click.Choice(["table", "csv", "json", "parquet"]),
         help="By default, what the output file's name ends in, else table.",
     ),
-    click.option(
-        "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file."
-    ),
+    click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file."),
     raw_option,
 )
 
@@ -70,9 +66,7 @@ class Console(Progress):
     @contextmanager
     def task(self, label: str, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
         pause = 0.2 if sys.stderr.isatty() else 15
-        with tqdm(
-            desc=label, total=total, unit=f" {unit}", mininterval=pause, smoothing=0.05, delay=1
-        ) as bar:
+        with tqdm(desc=label, total=total, unit=f" {unit}", mininterval=pause, smoothing=0.05, delay=1) as bar:
             yield bar.update
 
 
@@ -122,9 +116,7 @@ def _aligned(frame: "pl.DataFrame") -> str:
         cells = [column.name, *map(_cell, column.to_list())]
         width = max(map(len, cells))
         cells.insert(1, "-" * width)
-        columns.append(
-            [cell.rjust(width) if column.dtype.is_numeric() else cell.ljust(width) for cell in cells]
-        )
+        columns.append([cell.rjust(width) if column.dtype.is_numeric() else cell.ljust(width) for cell in cells])
     return "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
 
 

@@ -16,9 +16,7 @@ from agreebase.cli.common import Console, db_option
     help="FILE.conllu, or .conllu.gz.",
 )
 @click.option("--items", "n_items", type=int, default=1000, show_default=True, help="How many sentences.")
-@click.option(
-    "--seed", type=click.IntRange(0), default=0, show_default=True, help="The same seed gives the same file."
-)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The same seed gives the same file.")
 @db_option
 def generate_command(output: Path, n_items: int, seed: int, db: Path) -> None:
     """Write controlled French sentences with gold trees, balanced in number, gender and attractors.

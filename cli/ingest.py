@@ -11,9 +11,7 @@ if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
 
 hardware_options = options(
-    click.option(
-        "--device", default="auto", metavar="D", help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1..."
-    ),
+    click.option("--device", default="auto", metavar="D", help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1..."),
     click.option("--workers", type=click.IntRange(1), metavar="N", help="Ray workers: one for each GPU."),
     click.option("--cluster", metavar="ADDRESS", help="Use this running Ray cluster."),
     click.option("--shard-size", type=click.IntRange(1), metavar="N", help="Items between two saves."),
@@ -25,13 +23,9 @@ ingest_options = options(
         metavar="M",
         help="A Hugging Face name, a folder, or french-small (the default for French).",
     ),
-    click.option(
-        "--run", metavar="NAME", help="The run to start or add to. By default named after the model."
-    ),
+    click.option("--run", metavar="NAME", help="The run to start or add to. By default named after the model."),
     click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the first N items."),
-    click.option(
-        "--layers", metavar="LAYERS", help="all, last, none or 0,4,8. By default five, evenly spaced."
-    ),
+    click.option("--layers", metavar="LAYERS", help="all, last, none or 0,4,8. By default five, evenly spaced."),
     click.option("--conditions", metavar="NAME,...", help="By default all the built-in ones."),
     click.option(
         "--mask",
@@ -80,8 +74,6 @@ def ingest_and_tell(warehouse: "Warehouse", choices: dict[str, Any]) -> str:
         return done.run
     vectors = f", and vectors of {done.n_words:,} words" if done.n_words else ""
     click.echo(f"Run {done.run}: {done.n_predictions:,} new predictions on {done.n_items:,} items{vectors}.")
-    for (condition, reason), n in sorted(
-        done.skipped.items(), key=lambda pair: (pair[0][0] or "", pair[0][1])
-    ):
+    for (condition, reason), n in sorted(done.skipped.items(), key=lambda pair: (pair[0][0] or "", pair[0][1])):
         click.echo(f"  {n:,} skipped{f' under {condition}' if condition else ''}: {reason}")
     return done.run

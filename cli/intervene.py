@@ -14,25 +14,15 @@ _N_HEADS_SHOWN = 10
 
 
 @click.command("intervene")
-@click.argument(
-    "experiments", nargs=-1, required=True, type=click.Choice(["words", "layers", "heads", "erase"])
-)
+@click.argument("experiments", nargs=-1, required=True, type=click.Choice(["words", "layers", "heads", "erase"]))
 @runs_option
 @datasets_option
-@click.option(
-    "--limit", type=click.IntRange(1), metavar="N", help="A seeded sample of N items. heads takes 100."
-)
-@click.option(
-    "--condition", "conditions", multiple=True, metavar="NAME", help="For layers and heads: the mask."
-)
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="A seeded sample of N items. heads takes 100.")
+@click.option("--condition", "conditions", multiple=True, metavar="NAME", help="For layers and heads: the mask.")
 @click.option("--window", type=click.IntRange(1), metavar="N", help="For layers: blocks masked at once.")
-@click.option(
-    "--top", type=click.IntRange(1), metavar="N", help="For heads: how many are masked together (5)."
-)
+@click.option("--top", type=click.IntRange(1), metavar="N", help="For heads: how many are masked together (5).")
 @click.option("--layer", type=int, metavar="K", help="For erase: by default the middle stored layer.")
-@click.option(
-    "--where", metavar="PREDICATE", help="For erase: the words, over item_tokens. By default the context."
-)
+@click.option("--where", metavar="PREDICATE", help="For erase: the words, over item_tokens. By default the context.")
 @hardware_options
 @db_option
 def intervene_command(experiments: tuple[str, ...], db: Path, **choices: Any) -> None:
@@ -52,9 +42,7 @@ def intervene_command(experiments: tuple[str, ...], db: Path, **choices: Any) ->
     warehouse = Warehouse(db)
     for experiment, outcomes in intervene(warehouse, experiments, progress=Console(), **choices).items():
         for done in outcomes:
-            click.echo(
-                f"\n{experiment}: {done.study}: {done.n_scores:,} new scores on {done.n_items:,} items"
-            )
+            click.echo(f"\n{experiment}: {done.study}: {done.n_scores:,} new scores on {done.n_items:,} items")
             for reason, n in done.skipped.most_common():
                 click.echo(f"  {n:,} skipped: {reason}")
             query = named_query("word_effects" if experiment == "words" else "intervention_effects")

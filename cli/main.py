@@ -35,9 +35,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        command: click.Command = getattr(
-            import_module(f"agreebase.cli.{_MODULES[cmd_name]}"), f"{cmd_name}_command"
-        )
+        command: click.Command = getattr(import_module(f"agreebase.cli.{_MODULES[cmd_name]}"), f"{cmd_name}_command")
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -50,20 +48,14 @@ class _Commands(click.Group):
                 raise
             where = f": {error.filename}" if error.filename else ""
             is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            advice = (
-                " Finished work is kept: free some space and run the same command again." if is_full else ""
-            )
+            advice = " Finished work is kept: free some space and run the same command again." if is_full else ""
             raise click.ClickException(f"{error.strerror or error}{where}.{advice}") from error
         except KeyboardInterrupt:
-            click.echo(
-                "\nInterrupted. Finished work is kept: run the same command again to resume.", err=True
-            )
+            click.echo("\nInterrupted. Finished work is kept: run the same command again to resume.", err=True)
             ctx.exit(130)
 
 
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="agreebase")
 def main() -> None:
     """Study grammatical agreement in language models.

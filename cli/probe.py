@@ -60,12 +60,8 @@ probe_options = options(
 @datasets_option
 @click.option("--layer", type=int, metavar="K", help="By default the last stored.")
 @probe_options
-@click.option(
-    "--where", metavar="PREDICATE", help="For custom: the words, in SQL over item_tokens and items."
-)
-@click.option(
-    "--label", metavar="EXPRESSION", help="For custom: what to predict. By default the item's value."
-)
+@click.option("--where", metavar="PREDICATE", help="For custom: the words, in SQL over item_tokens and items.")
+@click.option("--label", metavar="EXPRESSION", help="For custom: what to predict. By default the item's value.")
 @db_option
 def probe_command(analyses: tuple[str, ...], db: Path, **choices: Any) -> None:
     """Find where the feature is encoded, from stored activations.
@@ -103,14 +99,10 @@ def tell_problems(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
     from agreebase.analyses.studies import Study
 
     on = [*Study._fields, "split", "layer", "analysis", "pattern", "predicate"]
-    problems = warehouse.query("probe_problems").join(
-        done, on=on, how="semi", nulls_equal=True, maintain_order="left"
-    )
+    problems = warehouse.query("probe_problems").join(done, on=on, how="semi", nulls_equal=True, maintain_order="left")
     for (*study, analysis, pattern, problem), own in problems.group_by(
         [*Study._fields, "analysis", "pattern", "problem"], maintain_order=True
     ):
         cells = "no item has this pattern" if pattern and not own["n_words"].sum() else None
         cells = cells or f"{problem}: {', '.join(own['cell'].unique(maintain_order=True))}"
-        click.echo(
-            f"{Study(*study)}, probe {analysis}{f' [{pattern}]' if pattern else ''}: {cells}", err=True
-        )
+        click.echo(f"{Study(*study)}, probe {analysis}{f' [{pattern}]' if pattern else ''}: {cells}", err=True)

@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 @click.argument("query", required=False)
 @output_options
 @db_option
-def sql_command(
-    query: str | None, table_format: str | None, output: Path | None, raw: bool, db: Path
-) -> None:
+def sql_command(query: str | None, table_format: str | None, output: Path | None, raw: bool, db: Path) -> None:
     """Run a read-only query: SQL, a .sql file, a named query, or - for standard input.
 
     With no query, list the named ones.
@@ -91,9 +89,7 @@ def slice_command(
     from agreebase.analyses.slices import slice_accuracy
     from agreebase.warehouse import Warehouse
 
-    frame = slice_accuracy(
-        Warehouse(db), ",".join(by), where=where, runs=runs, datasets=datasets, score=score
-    )
+    frame = slice_accuracy(Warehouse(db), ",".join(by), where=where, runs=runs, datasets=datasets, score=score)
     if frame.is_empty():
         click.echo("No prediction matches. `agreebase status` shows what has been scored.", err=True)
     show(frame, table_format, output, raw=raw)

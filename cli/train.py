@@ -23,9 +23,7 @@ from agreebase.cli.common import Console, db_option
     default="small",
     help="small (the default) is for a laptop; paper has the paper's sizes, and needs a GPU.",
 )
-@click.option(
-    "--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds the weights and the order."
-)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds the weights and the order.")
 @click.option(
     "--tokens",
     "n_tokens",
@@ -47,9 +45,7 @@ from agreebase.cli.common import Console, db_option
     metavar="REGEX N",
     help="Read the sentences that match N times in each pass; repeatable.",
 )
-@click.option(
-    "--device", default="auto", metavar="D", help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1..."
-)
+@click.option("--device", default="auto", metavar="D", help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1...")
 @db_option
 def train_command(
     files: tuple[Path, ...], output: Path, upsample: tuple[tuple[str, int], ...], db: Path, **choices: Any
@@ -63,6 +59,4 @@ def train_command(
     from agreebase.ingest.training.texts import train
 
     trained = train(files, output, upsample=dict(upsample), progress=Console(), **choices)
-    click.echo(
-        f"Saved {trained.folder}, with a held-out perplexity of {trained.perplexity}. Use it as --model."
-    )
+    click.echo(f"Saved {trained.folder}, with a held-out perplexity of {trained.perplexity}. Use it as --model.")

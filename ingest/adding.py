@@ -68,9 +68,7 @@ def add(
     named = [(name, Extraction(path, Options(**options))) for name, path in _named_files(files)]
     with warehouse.store.lock(DATASETS_LOCK, progress), warehouse.store.scratch() as scratch:
         batch = _Batch(warehouse, scratch, [extraction for _, extraction in named], progress)
-        results = [
-            batch.stage(extraction, dataset or name, is_named=bool(dataset)) for name, extraction in named
-        ]
+        results = [batch.stage(extraction, dataset or name, is_named=bool(dataset)) for name, extraction in named]
         if not all(result.is_repeat for result in results):
             batch.commit()
         shutil.rmtree(warehouse.store.inside("cache"), ignore_errors=True)
@@ -82,9 +80,7 @@ def _named_files(files: PathLike | Iterable[PathLike]) -> Iterator[tuple[str, Pa
         if not path.is_dir():
             yield Path(path.name.removesuffix(".gz")).stem, path
             continue
-        inside = [
-            file for file in sorted(path.iterdir()) if file.is_file() and not _NOT_DATA.fullmatch(file.name)
-        ]
+        inside = [file for file in sorted(path.iterdir()) if file.is_file() and not _NOT_DATA.fullmatch(file.name)]
         if not inside:
             raise AgreebaseError(f"The folder {path} holds no file to add.")
         yield from ((path.resolve().name, file) for file in inside)
@@ -93,15 +89,11 @@ def _named_files(files: PathLike | Iterable[PathLike]) -> Iterator[tuple[str, Pa
 class _Batch:
     """The rows of one `add`. It holds the datasets' lock, so it can give ids before it commits."""
 
-    def __init__(
-        self, warehouse: Warehouse, scratch: Path, treebank: list[Extraction], progress: Progress
-    ) -> None:
+    def __init__(self, warehouse: Warehouse, scratch: Path, treebank: list[Extraction], progress: Progress) -> None:
         self._warehouse, self._treebank, self._progress = warehouse, treebank, progress
         with warehouse.read() as connection:
             self._staging = Staging(scratch, table_schemas(connection))
-        self._next_ids = dict(
-            warehouse.query("select name, next_id from counters where name != 'shard_id'").rows()
-        )
+        self._next_ids = dict(warehouse.query("select name, next_id from counters where name != 'shard_id'").rows())
         self._files = warehouse.query("select * from files").to_dicts()
         self._extractions = warehouse.query("select * from extractions").to_dicts()
         self._paradigms: dict[tuple[str | None, str | None], Paradigms] = {}
@@ -147,9 +139,7 @@ class _Batch:
         added.n_read = extraction.n_read
         return added if added.n_items or added.is_repeat else _explained(added, extraction)
 
-    def _file_row(
-        self, extraction: Extraction, dataset: str, parser: str | None, *, is_named: bool
-    ) -> dict[str, Any]:
+    def _file_row(self, extraction: Extraction, dataset: str, parser: str | None, *, is_named: bool) -> dict[str, Any]:
         path = extraction.source.path
         row = {
             "dataset": dataset,
@@ -211,9 +201,7 @@ class _Batch:
                 keys = {"dataset": origin["dataset"], "source_id": sentence.source_id}
                 if sentence.tokens and entry.ordinal not in ids:
                     keys["sentence_id"] = self._take_id("sentence_id")
-                    self._stage_sentence(
-                        sentence, keys | {"file_id": origin["file_id"], "ordinal": entry.ordinal}
-                    )
+                    self._stage_sentence(sentence, keys | {"file_id": origin["file_id"], "ordinal": entry.ordinal})
                     added.n_sentences += 1
                 sentence_id = keys.setdefault("sentence_id", ids.get(entry.ordinal))
                 for found in entry.findings:

@@ -12,9 +12,7 @@ from agreebase.records import Entry, Item, Sentence, Token
 class Enricher:
     def __init__(self, language: str | None) -> None:
         self._language = language
-        self._phenomena = [
-            kind for kind in phenomena().values() if language in (kind.languages or [language])
-        ]
+        self._phenomena = [kind for kind in phenomena().values() if language in (kind.languages or [language])]
 
     def enrich(self, entry: Entry, tokens: tuple[Token, ...]) -> Entry:
         """The entry over the parser's words. It stays as it was if they do not line up with its target."""

@@ -68,16 +68,12 @@ class Extraction:
             raise AgreebaseError(f"{name} items test {' or '.join(kind.features)}, not {self.feature}.")
         if kind.languages and self.language not in kind.languages:
             self._need_language()
-            raise self.source.error(
-                None, f"it is in {self.language}, and {name} needs {' or '.join(kind.languages)}"
-            )
+            raise self.source.error(None, f"it is in {self.language}, and {name} needs {' or '.join(kind.languages)}")
         return kind
 
     def _need_language(self) -> None:
         if self.language is None:
-            raise self.source.error(
-                None, "cannot tell its language. Give it with --language, such as fr or en"
-            )
+            raise self.source.error(None, "cannot tell its language. Give it with --language, such as fr or en")
 
     def parser(self, cache: Path) -> Parser | None:
         """The parser for raw text, and for pairs if one is asked for. Trees are kept as they are."""
@@ -86,9 +82,7 @@ class Extraction:
         self._need_language()
         name = self.options.parser or DEFAULT_PARSERS.get(self.language or "")
         if name is None:
-            raise self.source.error(
-                None, f"raw text in {self.language} needs a spaCy pipeline. Name one with --parser"
-            )
+            raise self.source.error(None, f"raw text in {self.language} needs a spaCy pipeline. Name one with --parser")
         return Parser(name, self.language, cache)
 
     def command(self, dataset: str) -> str:
@@ -105,9 +99,7 @@ class Extraction:
             return Paradigms(self.language)
         files = [file for file in treebank if file.format.kind == "trees" and file.language == self.language]
         lexicon = Source(Path(self.options.lexicon)) if self.options.lexicon else None
-        return Paradigms(
-            self.language, (sentence for file in files for sentence in file.sentences()), lexicon
-        )
+        return Paradigms(self.language, (sentence for file in files for sentence in file.sentences()), lexicon)
 
     def entries(
         self, parser: Parser | None, paradigms: Paradigms, seen: set[str], progress: Progress
@@ -127,9 +119,7 @@ class Extraction:
         for entry in entries:
             if self.phenomenon and self.feature:
                 self.has_trees = self.has_trees or any(word.deprel for word in entry.sentence.tokens)
-                found = self.phenomenon.extract(
-                    entry.sentence, self.feature, paradigms, is_parsed=bool(parser)
-                )
+                found = self.phenomenon.extract(entry.sentence, self.feature, paradigms, is_parsed=bool(parser))
                 entry = replace(entry, findings=tuple(found))
             if entry.findings:
                 self._need_language()
@@ -153,9 +143,7 @@ class Extraction:
                     replace(entry, findings=(Skip(f"over {MAX_PARSED_WORDS} words: not parsed", text[:80]),))
                 )
             elif text in seen:
-                dropped.append(
-                    replace(entry, findings=(Skip("a duplicate of an earlier sentence", text[:80]),))
-                )
+                dropped.append(replace(entry, findings=(Skip("a duplicate of an earlier sentence", text[:80]),)))
             else:
                 seen.add(text)
                 kept.append(entry)

@@ -37,9 +37,7 @@ def with_measures(item: Item, sentence: Sentence) -> Item:
     if item.controller_position is None or item.n_attractors is not None:
         return replace(item, guesses=guesses)
     attractors = tuple(
-        word.position
-        for word, value in nouns
-        if word.position > item.controller_position and value != item.value
+        word.position for word, value in nouns if word.position > item.controller_position and value != item.value
     )
     return replace(item, guesses=guesses, n_attractors=len(attractors), attractor_positions=attractors)
 
@@ -61,17 +59,13 @@ def item_columns(item: Item, sentence: Sentence) -> dict[str, Any]:
     if controller and target:
         tags = [word.upos or "" for word in sentence.tokens[controller - 1 : target]]
         group = controller_group(sentence, controller, target)
-        others = [
-            p for p in range(controller, target - 1) if p not in group and p != item.relativizer_position
-        ]
+        others = [p for p in range(controller, target - 1) if p not in group and p != item.relativizer_position]
         seed = zlib.crc32(sentence.text.encode()) + target
         columns |= {
             "distance": target - controller,
             "pattern": " ".join(tags) if all(tags) else None,
             "controller_group": group,
-            "random_order": sorted(
-                others, key=lambda p: blake2b(f"{seed} {p}".encode(), digest_size=8).digest()
-            ),
+            "random_order": sorted(others, key=lambda p: blake2b(f"{seed} {p}".encode(), digest_size=8).digest()),
         }
     return columns
 

@@ -31,9 +31,7 @@ _UD_RELATIONS = {
 class Parser:
     def __init__(self, name: str, language: str | None, cache_folder: Path) -> None:
         if importlib.util.find_spec("spacy") is None:
-            raise AgreebaseError(
-                "Parsing needs spaCy. In agreebase's source folder, run: pip install '.[parse]'"
-            )
+            raise AgreebaseError("Parsing needs spaCy. In agreebase's source folder, run: pip install '.[parse]'")
         self._folder = _locate(name)
         meta = json.loads((self._folder / "meta.json").read_text("utf-8"))
         if meta["lang"] not in (language, "xx"):
@@ -45,9 +43,7 @@ class Parser:
     def parse(self, texts: Sequence[str], label: str, progress: Progress) -> Iterator[tuple[Token, ...]]:
         """The words of each text, which is taken to be one sentence."""
         chunks = [texts[start : start + _CHUNK] for start in range(0, len(texts), _CHUNK)]
-        paths = [
-            self._cache / hashlib.sha256(json.dumps([self.name, c]).encode()).hexdigest() for c in chunks
-        ]
+        paths = [self._cache / hashlib.sha256(json.dumps([self.name, c]).encode()).hexdigest() for c in chunks]
         missing = {path: chunk for path, chunk in zip(paths, chunks, strict=True) if not path.exists()}
         self._has_workers |= len(missing) >= _MIN_CHUNKS_FOR_WORKERS
         calls = [(self._folder, chunk, path) for path, chunk in missing.items()]
@@ -65,9 +61,7 @@ def _locate(name: str) -> Path:
     if not folder.is_dir():
         spec = importlib.util.find_spec(name) if name.isidentifier() else None
         if spec is None or spec.origin is None:
-            raise AgreebaseError(
-                f"The spaCy pipeline {name} is not installed. Run: python -m spacy download {name}"
-            )
+            raise AgreebaseError(f"The spaCy pipeline {name} is not installed. Run: python -m spacy download {name}")
         folder = Path(spec.origin).parent
     for config in [folder / "config.cfg", *sorted(folder.glob("*/config.cfg"))]:
         if config.exists() and (config.parent / "meta.json").exists():
@@ -88,9 +82,7 @@ def _pipeline(folder: Path) -> Any:
 def _parse_chunk(folder: Path, texts: Sequence[str], path: Path) -> int:
     pipeline = _pipeline(folder)
     # Pipelines know the plain apostrophe and space best. Both swaps keep every character in its place.
-    documents = [
-        pipeline.make_doc("".join(" " if c.isspace() else c for c in t).replace("’", "'")) for t in texts
-    ]
+    documents = [pipeline.make_doc("".join(" " if c.isspace() else c for c in t).replace("’", "'")) for t in texts]
     for document in documents:
         for token in document[1:]:
             token.is_sent_start = False

@@ -40,9 +40,7 @@ class Evidence:
         ]
         if len(found) != 1:
             listed = "; ".join(map(str, found)) or "none"
-            raise AgreebaseError(
-                f"Choose one study with run, dataset, phenomenon or feature. These fit: {listed}."
-            )
+            raise AgreebaseError(f"Choose one study with run, dataset, phenomenon or feature. These fit: {listed}.")
         return cls(warehouse, found[0])
 
     def query(self, sql: str) -> Result:
@@ -51,9 +49,7 @@ class Evidence:
         return self._results[sql]
 
     def named(self, name: str, *filters: str) -> Result:
-        return self.query(
-            f"select * from (\n{named_query(name)})\nwhere {' and '.join([self.study.sql(), *filters])}"
-        )
+        return self.query(f"select * from (\n{named_query(name)})\nwhere {' and '.join([self.study.sql(), *filters])}")
 
     def slice(self, *by: str, derived: Mapping[str, str] | None = None) -> Result:
         return self.query(slice_sql(self.warehouse, by, where=self.study.sql(), derived=derived))

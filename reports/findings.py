@@ -58,18 +58,14 @@ def _accuracy(evidence: Evidence) -> Iterator[str]:
             verdict = f"That is {relation} {name}"
             is_skilled = (row["balanced_low"] or 0) > _CLEAR_BALANCED
             verdict += (
-                "."
-                if is_skilled
-                else ": the model shows little of this agreement, so the other results mean little."
+                "." if is_skilled else ": the model shows little of this agreement, so the other results mean little."
             )
         yield f"{text}. {verdict}{_few(row['n'])}"
 
 
 def _heuristics(evidence: Evidence) -> Iterator[str]:
     for row in evidence.named("heuristics").rows.head(1).to_dicts():
-        verdict = (
-            "is within noise of" if _is_noise(row) else "beats" if row["difference"] > 0 else "falls short of"
-        )
+        verdict = "is within noise of" if _is_noise(row) else "beats" if row["difference"] > 0 else "falls short of"
         yield f"It {verdict} the best surface heuristic, the {row['heuristic']} ({percent(row['accuracy'])}): {points(row)}."
 
 
@@ -83,12 +79,8 @@ def _attraction(evidence: Evidence) -> Iterator[str]:
         a, b = one["balanced_accuracy"], without["balanced_accuracy"]
         change = {
             "difference": a - b,
-            "difference_low": a
-            - b
-            - ((a - one["balanced_low"]) ** 2 + (without["balanced_high"] - b) ** 2) ** 0.5,
-            "difference_high": a
-            - b
-            + ((one["balanced_high"] - a) ** 2 + (b - without["balanced_low"]) ** 2) ** 0.5,
+            "difference_low": a - b - ((a - one["balanced_low"]) ** 2 + (without["balanced_high"] - b) ** 2) ** 0.5,
+            "difference_high": a - b + ((one["balanced_high"] - a) ** 2 + (b - without["balanced_low"]) ** 2) ** 0.5,
         }
         yield (
             f"With the values weighed equally, one attractor takes accuracy from {percent(b)} to {percent(a)}: "
@@ -110,12 +102,7 @@ def _masks(evidence: Evidence) -> Iterator[str]:
 
 
 def _regions(evidence: Evidence) -> Iterator[str]:
-    rows = (
-        evidence.probed("regions", "table1")
-        .rows.filter(subset="all")
-        .sort("accuracy", descending=True)
-        .to_dicts()
-    )
+    rows = evidence.probed("regions", "table1").rows.filter(subset="all").sort("accuracy", descending=True).to_dicts()
     if not rows:
         return
     best, second = rows[:2]

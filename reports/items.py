@@ -61,9 +61,7 @@ def listed_items(evidence: Evidence, n: int) -> dict[str, Any]:
     """At most `n` items, worst first, and a note that says which."""
     facets = ", ".join(f"{sql} as {name}" for name, sql in FACETS.items())
     parameters = {"run": evidence.study.run, "n": n, "n_worst": n // 10}
-    rows = evidence.warehouse.query(
-        _ITEMS.format(study=evidence.study.sql(), facets=facets), parameters
-    ).to_dicts()
+    rows = evidence.warehouse.query(_ITEMS.format(study=evidence.study.sql(), facets=facets), parameters).to_dicts()
     n_items = rows[0]["n_items"] if rows else 0
     note = "The list holds every item."
     if len(rows) < n_items:

@@ -55,8 +55,7 @@ def write_report(
             advance(1)
         drawn = [figure for section in built.values() for figure in section.figures]
         specifications = {
-            exports.file_stem(figure.name, figure.study): figure.chart.to_dict(validate=False)
-            for figure in drawn
+            exports.file_stem(figure.name, figure.study): figure.chart.to_dict(validate=False) for figure in drawn
         }
     shared = {
         make.__name__: make(warehouse, studies)

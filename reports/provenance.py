@@ -12,9 +12,7 @@ from agreebase.warehouse import Warehouse
 def provenance(warehouse: Warehouse, studies: Sequence[Study]) -> dict[str, Any]:
     runs = list(dict.fromkeys(study.run for study in studies))
     datasets = list(dict.fromkeys(study.dataset for study in studies))
-    files = warehouse.query(
-        "select * from files where list_contains(?, dataset) order by file_id", [datasets]
-    )
+    files = warehouse.query("select * from files where list_contains(?, dataset) order by file_id", [datasets])
     commands = warehouse.query(
         "select command from extractions inner join files using (file_id) where list_contains(?, dataset) order by file_id, command",
         [datasets],
@@ -25,10 +23,7 @@ def provenance(warehouse: Warehouse, studies: Sequence[Study]) -> dict[str, Any]
             for words in _commands(warehouse, run, dataset)
         )
     chosen = [
-        word
-        for flag, names in (("--run", runs), ("--dataset", datasets))
-        for name in names
-        for word in (flag, name)
+        word for flag, names in (("--run", runs), ("--dataset", datasets)) for name in names for word in (flag, name)
     ]
     described = warehouse.query(
         "select * replace (settings::varchar as settings, versions::varchar as versions) from runs where list_contains(?, run) order by created_at",
@@ -37,9 +32,7 @@ def provenance(warehouse: Warehouse, studies: Sequence[Study]) -> dict[str, Any]
     return {
         "runs": described.to_dicts(),
         "files": files.to_dicts(),
-        "conditions": warehouse.query(
-            "select * from conditions order by condition != 'none', condition"
-        ).rows(),
+        "conditions": warehouse.query("select * from conditions order by condition != 'none', condition").rows(),
         "commands": [*dict.fromkeys(commands), shlex.join(["agreebase", "report", *chosen])],
     }
 
@@ -53,10 +46,7 @@ def _commands(warehouse: Warehouse, run: str, dataset: str) -> Iterator[list[obj
     words: list[object] = ["ingest", "--model", model, "--dtype", dtype, "--layers", done["layers"] or "none"]
     words += ["--conditions", done["conditions"]] * (set(conditions) != set(built_in()))
     words += [
-        word
-        for name in conditions
-        if name not in built_in()
-        for word in ("--mask", f"{name}={predicates[name]}")
+        word for name in conditions if name not in built_in() for word in ("--mask", f"{name}={predicates[name]}")
     ]
     yield words + ["--limit", done["n_scored"] + done["n_skipped"]] * (
         done["n_scored"] + done["n_skipped"] < done["n_items"]

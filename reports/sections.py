@@ -36,9 +36,7 @@ class Section:
                     chart = function.draw(evidence, **options)
                 except NothingToDrawError:
                     continue
-                self.figures.append(
-                    Figure("-".join([function.name, *options.values()]), evidence.study, chart)
-                )
+                self.figures.append(Figure("-".join([function.name, *options.values()]), evidence.study, chart))
 
     def tabulate(self, everything: Sequence[Evidence], *makers: Any) -> None:
         made = ((evidence.study, make(evidence)) for make in makers for evidence in everything)
@@ -54,9 +52,7 @@ def _command(study: Study, *words: str) -> str:
 
 def _has_controllers(evidence: Evidence) -> bool:
     return bool(
-        evidence.query(
-            f"select count(controller_position) from predictions where {evidence.study.sql()}"
-        ).rows.item()
+        evidence.query(f"select count(controller_position) from predictions where {evidence.study.sql()}").rows.item()
     )
 
 
@@ -124,14 +120,10 @@ def probes(everything: Sequence[Evidence]) -> Section:
     return section
 
 
-def _draw_patterns(
-    section: Section, everything: Sequence[Evidence], analysis: str, function: ChartFunction
-) -> None:
+def _draw_patterns(section: Section, everything: Sequence[Evidence], analysis: str, function: ChartFunction) -> None:
     found = {evidence: probed_patterns(evidence, analysis) for evidence in everything}
     for pattern in dict.fromkeys(pattern for own in found.values() for pattern in own):
-        section.draw(
-            [evidence for evidence in everything if pattern in found[evidence]], function, pattern=pattern
-        )
+        section.draw([evidence for evidence in everything if pattern in found[evidence]], function, pattern=pattern)
 
 
 def _probe_gaps(section: Section, evidence: Evidence) -> Iterator[tuple[Study, str, str | None]]:
@@ -148,9 +140,7 @@ def _probe_gaps(section: Section, evidence: Evidence) -> Iterator[tuple[Study, s
     if missing := [analysis for analysis in drawn_by if analysis not in done]:
         first = "" if evidence.warehouse.stored_layers(study.run) else f"{_command(study, 'ingest')} && "
         yield study, f"Not probed: {', '.join(missing)}.", first + _command(study, "probe", *missing)
-    if small := [
-        analysis for analysis, chart in drawn_by.items() if analysis in done and section.lacks(study, chart)
-    ]:
+    if small := [analysis for analysis, chart in drawn_by.items() if analysis in done and section.lacks(study, chart)]:
         yield study, f"Too few items for: {', '.join(small)}.", None
 
 

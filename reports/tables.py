@@ -40,8 +40,7 @@ def _table(name: str, title: str, result: Result, columns: Columns) -> Table:
 
     rows = result.rows.to_dicts()
     cells = {
-        head: [text(row[own] if isinstance(own, str) else own(row)) for row in rows]
-        for head, own in columns.items()
+        head: [text(row[own] if isinstance(own, str) else own(row)) for row in rows] for head, own in columns.items()
     }
     cells = {head: own for head, own in cells.items() if any(own)}
     return Table(name, title, result, list(cells), [list(row) for row in zip(*cells.values(), strict=True)])
@@ -57,9 +56,7 @@ def _named(warehouse: Warehouse, name: str, *filters: str) -> Result:
 
 
 def overview(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
-    sql = slice_sql(
-        warehouse, runs=[study.run for study in studies], datasets=[study.dataset for study in studies]
-    )
+    sql = slice_sql(warehouse, runs=[study.run for study in studies], datasets=[study.dataset for study in studies])
     columns: Columns = {name: name for name in (*Study._fields, "score", "n")}
     return _table("accuracy", "Accuracy", Result(sql, warehouse.query(sql)), columns | _ACCURACY | _BASELINES)
 
@@ -101,15 +98,11 @@ def datasets(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
 
 def skipped(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
     in_runs = f"(run is null or {_one_of('run', [study.run for study in studies])})"
-    result = _named(
-        warehouse, "skip_reasons", _one_of("dataset", [study.dataset for study in studies]), in_runs
-    )
+    result = _named(warehouse, "skip_reasons", _one_of("dataset", [study.dataset for study in studies]), in_runs)
     columns: Columns = {
         "dataset": "dataset",
         "feature": "feature",
-        "left out by": lambda row: ", ".join(
-            filter(None, (row["run"] or "add", row["experiment"], row["condition"]))
-        ),
+        "left out by": lambda row: ", ".join(filter(None, (row["run"] or "add", row["experiment"], row["condition"]))),
         "reason": "reason",
         "n": "n",
     }
@@ -191,9 +184,7 @@ def dimensions(evidence: Evidence) -> Table:
         columns["the paper*"] = lambda row: (
             (own := paper.SPARSE.get(row["dimension_set"])) and f"{percent(own[1])} with {own[0]}"
         )
-    return _table(
-        "dimensions", "How few dimensions suffice", evidence.probed("sparse", "sparse_summary"), columns
-    )
+    return _table("dimensions", "How few dimensions suffice", evidence.probed("sparse", "sparse_summary"), columns)
 
 
 def probe_problems(evidence: Evidence) -> Table:
@@ -208,6 +199,4 @@ def probe_problems(evidence: Evidence) -> Table:
         "cells": "cells",
         "words in the largest": "most_words",
     }
-    return _table(
-        "probe_problems", "Cells that were not probed, did not converge or were sampled", result, columns
-    )
+    return _table("probe_problems", "Cells that were not probed, did not converge or were sampled", result, columns)

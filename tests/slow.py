@@ -31,7 +31,9 @@ class Slow:
 
     @classmethod
     def load(cls, folder):
-        model = transformers.AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager", dtype=torch.float32)
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            folder, attn_implementation="eager", dtype=torch.float32
+        )
         return cls(model, transformers.AutoTokenizer.from_pretrained(folder))
 
     def _ends_word(self, piece, pieces):
@@ -120,9 +122,14 @@ class Slow:
 
 def _replacing(extra):
     def added(value):
-        return torch.minimum(value, extra) if isinstance(value, torch.Tensor) and value.ndim == 4 else value
+        if not isinstance(value, torch.Tensor) or value.ndim != 4:
+            return value
+        return value | (extra < 0) if value.dtype == torch.bool else torch.minimum(value, extra)
 
-    return lambda _block, args, kwargs: (tuple(map(added, args)), {name: added(value) for name, value in kwargs.items()})
+    return lambda _block, args, kwargs: (
+        tuple(map(added, args)),
+        {name: added(value) for name, value in kwargs.items()},
+    )
 
 
 def stored_task(warehouse, item_id):
@@ -130,5 +137,7 @@ def stored_task(warehouse, item_id):
         "select text, target_position, target_end_position, wrong_form from items join sentences using (sentence_id) where item_id = ?",
         [item_id],
     ).row(0)
-    spans = warehouse.query("select char_start, char_end from item_tokens where item_id = ? order by position", [item_id]).rows()
+    spans = warehouse.query(
+        "select char_start, char_end from item_tokens where item_id = ? order by position", [item_id]
+    ).rows()
     return Task(item_id, item_id, text, spans, (first, last), wrong)

@@ -32,7 +32,13 @@ def test_awkward_spellings_align(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=15, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(st.text("aelsuéœÉ", min_size=1, max_size=6), st.sampled_from([" ", " ", ", ", "' ", "\u202f"])), min_size=3, max_size=7))
+@given(
+    st.lists(
+        st.tuples(st.text("aelsuéœÉ", min_size=1, max_size=6), st.sampled_from([" ", " ", ", ", "' ", "\u202f"])),
+        min_size=3,
+        max_size=7,
+    )
+)
 def test_any_words_align(kind, parts):
     marked = "".join(word + gap for word, gap in parts) + " a {vus|vu} là"
     assert_equals_slow(*cached(kind), [slow.task(marked, 1, [PLAIN, Variant("first", [1])])])

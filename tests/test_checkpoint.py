@@ -9,27 +9,46 @@ import trees
 from agreebase import AgreebaseError
 from agreebase.ingest import add, ingest
 
-WORDS = ["<pad>", "<eos>", "<bos>", "<unk>", *"Les vieux amis du que mon père a rencontrés rencontré sont . qu'".split()]
+WORDS = [
+    "<pad>",
+    "<eos>",
+    "<bos>",
+    "<unk>",
+    *["Les", "vieux", "amis", "du", "que", "mon", "père", "a", "rencontrés", "rencontré", "sont", ".", "qu'"],
+]
 WIDTH = 16
 
 
 def checkpoint(folder, is_tied):
     """Writes random weights in the authors' format; returns the same network made of torch's own layers."""
     torch.manual_seed(0)
-    encoder = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(WIDTH, 4, 24, dropout=0), 3, enable_nested_tensor=False)
+    encoder = torch.nn.TransformerEncoder(
+        torch.nn.TransformerEncoderLayer(WIDTH, 4, 24, dropout=0), 3, enable_nested_tensor=False
+    )
     for weight in encoder.parameters():
         torch.nn.init.normal_(weight, std=0.4)
     embedding, head = torch.nn.Embedding(len(WORDS), WIDTH), torch.nn.Linear(WIDTH, len(WORDS))
     angles = torch.arange(50)[:, None] / 10000 ** (torch.arange(0, WIDTH, 2) / WIDTH)
     positions = torch.stack([angles.sin(), angles.cos()], -1).reshape(50, 1, WIDTH)
-    weights = {"encoder.weight": embedding.weight, "decoder.weight": head.weight, "decoder.bias": head.bias, "pos_encoder.pe": positions}
+    weights = {
+        "encoder.weight": embedding.weight,
+        "decoder.weight": head.weight,
+        "decoder.bias": head.bias,
+        "pos_encoder.pe": positions,
+    }
     if is_tied:
         encoder.layers = torch.nn.ModuleList([encoder.layers[0]] * 3)
-    weights |= encoder.layers[0].state_dict(prefix="transformer_encoder.layer.") if is_tied else encoder.state_dict(prefix="transformer_encoder.")
+    weights |= (
+        encoder.layers[0].state_dict(prefix="transformer_encoder.layer.")
+        if is_tied
+        else encoder.state_dict(prefix="transformer_encoder.")
+    )
     folder.mkdir()
     torch.save({f"context_model.{name}": value.detach() for name, value in weights.items()}, folder / "lm_params.pt")
     (folder / "tokcodes").write_text("\n".join(["<unk>", *WORDS]) + "\n")
-    (folder / "model.yaml").write_text(f"context_model : 'GPT'\nnum_layers: [3]\nnheads : [4]\ntie_layers : {is_tied}\npositional : True\n")
+    (folder / "model.yaml").write_text(
+        f"context_model : 'GPT'\nnum_layers: [3]\nnheads : [4]\ntie_layers : {is_tied}\npositional : True\n"
+    )
 
     @torch.no_grad()
     def forward(words, hidden=(), rows=()):
@@ -49,7 +68,22 @@ def test_a_checkpoint_equals_torchs_encoder(warehouse, tmp_path, is_tied):
     (tmp_path / "a.conllu").write_text(trees.conllu(trees.FRIENDS))
     add(warehouse, tmp_path / "a.conllu")
     ingest(warehouse, tmp_path / "model")
-    read = "<bos> Les vieux amis du <unk> que mon père a rencontrés sont <unk> .".split()
+    read = [
+        "<bos>",
+        "Les",
+        "vieux",
+        "amis",
+        "du",
+        "<unk>",
+        "que",
+        "mon",
+        "père",
+        "a",
+        "rencontrés",
+        "sont",
+        "<unk>",
+        ".",
+    ]
     for condition, hidden in {"none": [], "mask_both": [1, 2, 3, 6], "mask_others": [4, 5, 7, 8]}.items():
         logp = forward(read[:10], hidden, [9])[1][-1]
         row = warehouse.query("select * from predictions where condition = ?", [condition]).row(0, named=True)

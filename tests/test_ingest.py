@@ -32,22 +32,37 @@ def test_each_condition_hides_the_designs_words(warehouse, model_folder, tmp_pat
     assert len(drawn) == 2
     assert set(drawn) < set(hidden["mask_others"])
     reference, task = slow.Slow.load(model_folder()), slow.stored_task(warehouse, 1)
-    found = {name: (n, margin) for name, n, margin in warehouse.query("select condition, n_hidden, margin from predictions").rows()}
-    assert found == {name: (len(words), pytest.approx(reference.margin(task, words), abs=3e-4)) for name, words in hidden.items()}
+    found = {
+        name: (n, margin)
+        for name, n, margin in warehouse.query("select condition, n_hidden, margin from predictions").rows()
+    }
+    assert found == {
+        name: (len(words), pytest.approx(reference.margin(task, words), abs=3e-4)) for name, words in hidden.items()
+    }
 
 
 def test_a_mask_that_cannot_apply_gives_no_row_and_a_reason(warehouse, model_folder, tmp_path):
-    lines = ["id,sentence", "far,The [keys] to it {are|is} here", "near,The [keys] {are|is} here", "bare,The keys to it {are|is} here"]
+    lines = [
+        "id,sentence",
+        "far,The [keys] to it {are|is} here",
+        "near,The [keys] {are|is} here",
+        "bare,The keys to it {are|is} here",
+    ]
     (tmp_path / "a.csv").write_text("\n".join(lines))
     add(warehouse, tmp_path / "a.csv")
     ingest(warehouse, model_folder(), masks={"nouns": "upos = 'NOUN'"})
-    skipped = {(a, b): reason for a, b, reason in warehouse.query("select source_id, condition, reason from skipped").rows()}
+    skipped = {
+        (a, b): reason for a, b, reason in warehouse.query("select source_id, condition, reason from skipped").rows()
+    }
     assert skipped["far", "mask_relativizer"] == skipped["far", "mask_both"] == "the item has no relativizer"
     assert skipped["far", "nouns"] == "the words' upos is not known"
     assert skipped["far", "mask_attractors"] == "the attractors are not known"
     assert skipped["bare", "mask_others"] == "the item has no controller"
     assert "word before the target" in skipped["near", "mask_controller"]
-    scored = {(a, b): rest for a, b, *rest in warehouse.query("select source_id, condition, n_hidden, margin from predictions").rows()}
+    scored = {
+        (a, b): rest
+        for a, b, *rest in warehouse.query("select source_id, condition, n_hidden, margin from predictions").rows()
+    }
     assert len(scored) + len(skipped) == len(scored.keys() | skipped.keys()) == 3 * 8
     assert scored["near", "mask_others"] == scored["near", "none"]
     assert scored["far", "mask_others"][0] == 1
@@ -61,7 +76,9 @@ def test_stored_vectors_follow_the_rows_of_any_query(filled, model_folder):
     tasks = {item_id: slow.stored_task(filled, item_id) for item_id in set(words["item_id"])}
     plain = {item_id: reference.vectors(task.text, task.spans) for item_id, task in tasks.items()}
     for layer in range(4):
-        expected = [plain[item_id][layer][position - 1] for item_id, position in words.select("item_id", "position").rows()]
+        expected = [
+            plain[item_id][layer][position - 1] for item_id, position in words.select("item_id", "position").rows()
+        ]
         np.testing.assert_allclose(filled.activations(words, layer=layer), expected, rtol=2e-3, atol=1e-3)
     with pytest.raises(AgreebaseError, match="1 of 1 words have no stored vector"):
         filled.activations("select 1 as sentence_id, 999 as position")
@@ -78,17 +95,25 @@ def test_a_later_ingest_computes_only_what_is_missing(filled, model_folder, monk
     ingest(filled, model_folder(), limit=10, conditions="none", layers="0")
     asked.clear()
     ingest(filled, run="llama", conditions="none,mask_both", layers="0,2")
-    assert sorted(asked) == [(n, ("mask_both",), (2,)) if n <= 10 else (n, ("none", "mask_both"), (0, 2)) for n in range(1, 25)]
+    assert sorted(asked) == [
+        (n, ("mask_both",), (2,)) if n <= 10 else (n, ("none", "mask_both"), (0, 2)) for n in range(1, 25)
+    ]
     monkeypatch.setattr(Scorer, "load", None)
     assert ingest(filled, model_folder(), conditions="mask_both", layers="2").n_items == 0
-    assert filled.query("select count(*) from activation_refs").item() == 2 * filled.query("select count(*) from tokens").item()
+    assert (
+        filled.query("select count(*) from activation_refs").item()
+        == 2 * filled.query("select count(*) from tokens").item()
+    )
 
 
 def test_a_sentence_with_two_items_is_stored_once(filled, model_folder, tmp_path):
     add(filled, tmp_path / "small.conllu", feature="gender")
     ingest(filled, model_folder(), layers="last", shard_size=1, conditions="none")
     assert filled.query("select count(*) from predictions").item() == 48
-    assert filled.query("select count(*) from activation_refs").item() == filled.query("select count(*) from tokens").item()
+    assert (
+        filled.query("select count(*) from activation_refs").item()
+        == filled.query("select count(*) from tokens").item()
+    )
 
 
 def test_changed_weights_are_another_run(filled, tmp_path):
@@ -103,7 +128,9 @@ def test_changed_weights_are_another_run(filled, tmp_path):
 
 
 def test_bloom_scores_none_and_names_the_masks_that_it_refuses(filled, model_folder, cli):
-    assert "cannot take attention masks" in cli.error("ingest", "--model", model_folder("bloom"), "--conditions", "mask_both")
+    assert "cannot take attention masks" in cli.error(
+        "ingest", "--model", model_folder("bloom"), "--conditions", "mask_both"
+    )
     assert "mask_both" in cli("ingest", "--model", model_folder("bloom")).stderr
     assert filled.query("select distinct condition from predictions").item() == "none"
     assert "(bloom) cannot take" in cli.error("intervene", "words")
@@ -112,7 +139,10 @@ def test_bloom_scores_none_and_names_the_masks_that_it_refuses(filled, model_fol
 def test_a_repositorys_code_is_not_run_unasked(filled, model_folder, tmp_path, cli):
     folder = shutil.copytree(model_folder(), tmp_path / "custom")
     config = json.loads((folder / "config.json").read_text())
-    config |= {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}}
+    config |= {
+        "model_type": "own",
+        "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"},
+    }
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "own.py").write_text("open('planted', 'w')")
     assert "--trust-remote-code" in cli.error("ingest", "--model", folder)
@@ -121,7 +151,9 @@ def test_a_repositorys_code_is_not_run_unasked(filled, model_folder, tmp_path, c
 
 def test_missing_weights_are_refused_not_drawn_at_random(filled, model_folder, tmp_path, cli):
     folder = shutil.copytree(model_folder(), tmp_path / "deeper")
-    (folder / "config.json").write_text((folder / "config.json").read_text().replace('"num_hidden_layers": 3', '"num_hidden_layers": 4'))
+    (folder / "config.json").write_text(
+        (folder / "config.json").read_text().replace('"num_hidden_layers": 3', '"num_hidden_layers": 4')
+    )
     assert "lacks weights" in cli.error("ingest", "--model", folder)
 
 
@@ -155,7 +187,17 @@ def test_mistakes_get_a_message_and_change_nothing(filled, model_folder, cli, op
 
 
 def test_a_stored_mask_keeps_its_meaning(filled, model_folder, cli, tmp_path):
-    cli("ingest", "--model", model_folder(), "--conditions", "none", "--mask", "nouns=upos = 'NOUN'", "--layers", "none")
+    cli(
+        "ingest",
+        "--model",
+        model_folder(),
+        "--conditions",
+        "none",
+        "--mask",
+        "nouns=upos = 'NOUN'",
+        "--layers",
+        "none",
+    )
     assert "already means" in cli.error("ingest", "--run", "llama", "--mask", "nouns=upos = 'DET'")
     add(filled, generate(tmp_path / "more.conllu", 3, seed=1))
     assert "3 new predictions" in cli("ingest", "--run", "llama", "--conditions", "nouns", "--layers", "none").stdout

@@ -27,12 +27,17 @@ def test_stored_masks_equal_the_slow_scorer(filled, model_folder, architecture):
     assert set(rows["method"]) == {"word", "window", "head", "top_heads", "random_heads"}
     for (item_id,), own in rows.group_by("item_id"):
         task = slow.stored_task(filled, item_id)
-        both = filled.query("select position from item_tokens where item_id = ? and (in_controller_group or role = 'relativizer')", [item_id])
+        both = filled.query(
+            "select position from item_tokens where item_id = ? and (in_controller_group or role = 'relativizer')",
+            [item_id],
+        )
         assert own["baseline_margin"].to_list() == pytest.approx([reference.margin(task)] * len(own), abs=3e-4)
         assert sorted(own["position"].drop_nulls()) == list(range(1, task.target[0] - 1))
         for row in own.to_dicts():
             words = [row["position"]] if row["position"] else both["position"].to_list()
-            assert row["margin"] == pytest.approx(reference.margin(task, words, scope_of(row)), abs=3e-4), row["intervention"]
+            assert row["margin"] == pytest.approx(reference.margin(task, words, scope_of(row)), abs=3e-4), row[
+                "intervention"
+            ]
 
 
 @pytest.mark.parametrize("architecture", [*ARCHITECTURES, "opt", "qwen2"])
@@ -65,7 +70,9 @@ def test_a_probe_fitted_after_erasure_is_at_chance():
     edit = erasure.fit_leace(train, labels, 1)
     assert LogisticRegression(max_iter=1000).fit(train, labels).score(test, truth) > 0.95
     # Three standard errors of 4,000 coin tosses are 0.024.
-    assert LogisticRegression(max_iter=1000).fit(edit.apply(train), labels).score(edit.apply(test), truth) == pytest.approx(0.5, abs=0.03)
+    assert LogisticRegression(max_iter=1000).fit(edit.apply(train), labels).score(
+        edit.apply(test), truth
+    ) == pytest.approx(0.5, abs=0.03)
     control = erasure.fit_leace(train, np.random.default_rng(0).permutation(labels), 1)
     assert np.abs(control.apply(train) - train).mean() > 0.05, "the control removes something"
     assert LogisticRegression(max_iter=1000).fit(control.apply(train), labels).score(control.apply(test), truth) > 0.9
@@ -86,12 +93,19 @@ def test_erasure_equals_the_slow_scorer(warehouse, model_folder, tmp_path, monke
     edits, fit = {}, erasure._edits
     monkeypatch.setattr(erasure, "_edits", lambda *arguments: edits.update(fit(*arguments)) or edits)
     intervene(warehouse, "erase", limit=2)
-    reference, rows = slow.Slow.load(model_folder(architecture)), warehouse.query("select * from interventions")
+    reference, rows = (
+        slow.Slow.load(model_folder(architecture)),
+        warehouse.query("select * from interventions"),
+    )
     assert len(rows) == 2 * 4
     assert rows["effect"].abs().min() > 0
     for row in rows.to_dicts():
-        words = warehouse.query("select position from item_tokens where item_id = ? and region = 'context'", [row["item_id"]])
-        expected = reference.margin(slow.stored_task(warehouse, row["item_id"]), words["position"], edit=edits[row["method"]])
+        words = warehouse.query(
+            "select position from item_tokens where item_id = ? and region = 'context'", [row["item_id"]]
+        )
+        expected = reference.margin(
+            slow.stored_task(warehouse, row["item_id"]), words["position"], edit=edits[row["method"]]
+        )
         assert row["margin"] == pytest.approx(expected, abs=1e-3)
 
 
@@ -121,7 +135,9 @@ def test_experiments_resume_and_a_larger_sample_leaves_one_set_of_top_heads(stud
     again = intervene(studied, ["words", "layers", "heads", "erase"], limit=30)
     assert [done.n_scores for (done,) in again.values()] == [0] * 4
     assert intervene(studied, "heads", limit=40, top=2)["heads"][0].n_items >= 10
-    top = studied.query("select heads, list(item_id) as ids from interventions where method = 'top_heads' group by heads")
+    top = studied.query(
+        "select heads, list(item_id) as ids from interventions where method = 'top_heads' group by heads"
+    )
     ((heads, measured),) = top.rows()
     assert 10 < len(measured) < 30
     chosen = studied.query(

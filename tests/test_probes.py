@@ -59,8 +59,10 @@ def test_a_planted_feature_is_found_in_its_layer_and_region_and_nowhere_else(pro
 
 
 def test_table1_is_the_mean_over_parts_of_speech_with_enough_words_everywhere(probed):
-    counts = probed.query("select upos from (select upos, count(*) as n from item_tokens where region != 'target' group by upos, region) "
-        "where n >= 100 group by upos having count(*) = 3 order by upos")["upos"].to_list()
+    counts = probed.query(
+        "select upos from (select upos, count(*) as n from item_tokens where region != 'target' group by upos, region) "
+        "where n >= 100 group by upos having count(*) = 3 order by upos"
+    )["upos"].to_list()
     table = probed.query("table1")
     assert set(table["averaged_upos"]) == {" ".join(counts)}
     by_seed = probed.query(
@@ -90,19 +92,38 @@ def test_scores_can_be_recomputed_from_each_words_outcome(probed):
 def test_slots_have_their_own_names_and_show_the_feature_inside_the_pattern(probed):
     rows = probed.query("probes_by_slot").filter(subset="all", pattern="NOUN ADP NOUN PRON PRON AUX VERB")
     inside = ["antecedent", "ADP", "NOUN", "que", "PRON", "auxiliary"]
-    assert rows["slot"].to_list() == ["b5", "b4", "b3", "b2", "b1", *inside, "participle", "a1", "a2", "a3", "a4", "a5"]
+    assert rows["slot"].to_list() == [
+        "b5",
+        "b4",
+        "b3",
+        "b2",
+        "b1",
+        *inside,
+        "participle",
+        "a1",
+        "a2",
+        "a3",
+        "a4",
+        "a5",
+    ]
     assert rows.filter(pl.col("accuracy") > 0.8)["slot"].to_list() == inside
     assert set(rows["majority_baseline"]) == {0.5}
-    assert probed.query("select bool_and(n_train % 2 = 0 and accuracy = balanced_accuracy) from probe_scores where analysis = 'patterns'").item()
+    assert probed.query(
+        "select bool_and(n_train % 2 = 0 and accuracy = balanced_accuracy) from probe_scores where analysis = 'patterns'"
+    ).item()
     probe(probed, "patterns", layer=1, patterns=["noun adp noun pron det noun aux verb"])
-    own = probed.query("probes_by_slot").filter(pl.col("slot_index").is_between(0, 7), subset="all", pattern="NOUN ADP NOUN PRON DET NOUN AUX VERB")
+    own = probed.query("probes_by_slot").filter(
+        pl.col("slot_index").is_between(0, 7), subset="all", pattern="NOUN ADP NOUN PRON DET NOUN AUX VERB"
+    )
     assert own["slot"].to_list() == ["controller", "ADP", "NOUN 1", "PRON", "DET", "NOUN 2", "AUX", "target"]
 
 
 def test_the_sparse_probe_selects_the_planted_dimensions(probed):
     steps = probed.query("select * from sparse_path order by seed, step")
     assert steps.filter(step=1)["n_dimensions"].min() >= 1
-    assert all(2 <= len(own) and set(own) <= set(PLANTED) for own in steps.filter("is_selected")["dimensions"].to_list())
+    assert all(
+        len(own) >= 2 and set(own) <= set(PLANTED) for own in steps.filter("is_selected")["dimensions"].to_list()
+    )
     assert steps.filter(n_dimensions=3)["accuracy_without"].max() < 0.56
     sets = {row["dimension_set"]: row for row in probed.query("sparse_summary").to_dicts()}
     assert sets["selected"]["accuracy"] > 0.93
@@ -121,7 +142,14 @@ def test_a_sentences_identity_fools_only_the_word_split(probed):
 
 
 def test_a_custom_probe_takes_several_classes_and_reports_one(probed):
-    probe(probed, "custom", layer=1, where="true", label="if(region = 'context', value, 'outside')", max_words=3000)
+    probe(
+        probed,
+        "custom",
+        layer=1,
+        where="true",
+        label="if(region = 'context', value, 'outside')",
+        max_words=3000,
+    )
     row = probed.query("select * from probe_scores where label like 'if%' and subset = 'all'").row(0, named=True)
     assert row["balanced_accuracy"] > 0.65
     assert row["n_words"] > 3000 >= row["n_sampled"] > 2900
@@ -139,7 +167,11 @@ def test_probing_again_fits_nothing_until_the_words_change(filled, model_folder,
     add(filled, generate(tmp_path / "more.conllu", 24, seed=1), dataset="small")
     ingest(filled, run="llama", conditions="none", layers="last")
     probe(filled, "regions")
-    assert filled.query("select sum(n_words) from probes").item() == 3 * filled.query("select count(*) from tokens").item() > before
+    assert (
+        filled.query("select sum(n_words) from probes").item()
+        == 3 * filled.query("select count(*) from tokens").item()
+        > before
+    )
 
 
 def test_small_cells_and_unconverged_probes_are_named(filled, model_folder, cli, monkeypatch):
@@ -155,9 +187,20 @@ def test_the_path_equals_scikit_learns_solution():
     vectors = (generator.normal(size=(1500, 40)) + generator.normal(size=(1500, 1))).astype(np.float32)
     labels = (vectors[:, :5].sum(axis=1) + 3 * generator.normal(size=1500) > 2).astype(np.int64)
     first = smallest_c(vectors, labels)
-    assert [fit.weights.any() for fit in l1_path(vectors, labels, [0.98 * first, 1.05 * first])] == [False, True]
+    assert [fit.weights.any() for fit in l1_path(vectors, labels, [0.98 * first, 1.05 * first])] == [
+        False,
+        True,
+    ]
     for fit in l1_path(vectors, labels, first * np.logspace(0.2, 3, 6)):
-        exact = LogisticRegression(l1_ratio=1, solver="saga", C=fit.c, class_weight="balanced", tol=1e-7, max_iter=5000, random_state=0)
+        exact = LogisticRegression(
+            l1_ratio=1,
+            solver="saga",
+            C=fit.c,
+            class_weight="balanced",
+            tol=1e-7,
+            max_iter=5000,
+            random_state=0,
+        )
         exact.fit(vectors.astype(float), labels)
         assert fit.is_converged
         np.testing.assert_allclose([*fit.weights, fit.intercept], [*exact.coef_[0], *exact.intercept_], atol=0.01)

@@ -12,7 +12,13 @@ from agreebase.ingest.scoring.engine import Engine
 from agreebase.ingest.scoring.scorer import Scorer
 from agreebase.ingest.scoring.tasks import PLAIN, Variant
 
-VARIANTS = [PLAIN, Variant("group", [1, 2]), Variant("que", [5]), Variant("both", [1, 2, 5]), Variant("empty", [])]
+VARIANTS = [
+    PLAIN,
+    Variant("group", [1, 2]),
+    Variant("que", [5]),
+    Variant("both", [1, 2, 5]),
+    Variant("empty", []),
+]
 SENTENCES = [
     "Les amis de Noé que mon père a {rencontrés|rencontré} sont partis.",
     "Les amis de Noé que ses sœurs ont {vus|vu} pendant l'été.",
@@ -26,7 +32,12 @@ MASKABLE = ["gpt2", "llama", "gpt_neox", "opt", "mistral", "qwen2"]
 def scorer_and_reference(architecture, attention="eager", kind="bytes", **options):
     tokenizer = tiny.tokenizer(kind)
     model = tiny.model(architecture, len(tokenizer), attention)
-    scorer = Scorer(model, speller_for(tokenizer, model.config, architecture), name=architecture, **{"device": "cpu"} | options)
+    scorer = Scorer(
+        model,
+        speller_for(tokenizer, model.config, architecture),
+        name=architecture,
+        **{"device": "cpu"} | options,
+    )
     return scorer, slow.Slow(tiny.model(architecture, len(tokenizer)), tokenizer)
 
 
@@ -40,7 +51,9 @@ def assert_equals_slow(scorer, reference, tasks):
     assert not answer.omissions
     for task in tasks:
         for variant in task.variants:
-            assert logps(answer)[task.item_id, variant.name] == pytest.approx(reference.score(task, variant.words), abs=3e-4)
+            assert logps(answer)[task.item_id, variant.name] == pytest.approx(
+                reference.score(task, variant.words), abs=3e-4
+            )
     plain = [reference.vectors(task.text, task.spans) for task in tasks]
     for layer in layers:
         expected = np.concatenate([own[layer] for own in plain])
@@ -48,7 +61,8 @@ def assert_equals_slow(scorer, reference, tasks):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "attention"), [*((name, kind) for name in MASKABLE for kind in ("eager", "sdpa")), ("gemma2", "eager")]
+    ("architecture", "attention"),
+    [*((name, kind) for name in MASKABLE for kind in ("eager", "sdpa")), ("gemma2", "eager")],
 )
 def test_the_tree_equals_a_plain_pass(architecture, attention):
     scorer, reference = scorer_and_reference(architecture, attention)
@@ -64,7 +78,7 @@ def test_a_window_counted_in_places_gets_no_tree_but_keeps_its_masks():
     assert_equals_slow(scorer, reference, TASKS)
 
 
-@pytest.mark.parametrize("architecture", ["bloom", "mpt", "mamba"])
+@pytest.mark.parametrize("architecture", ["bloom", "mamba"])
 def test_other_architectures_are_scored_plainly_and_refuse_masks_by_name(architecture):
     scorer, reference = scorer_and_reference(architecture)
     tasks = [task._replace(variants=[PLAIN]) for task in TASKS]
@@ -72,6 +86,14 @@ def test_other_architectures_are_scored_plainly_and_refuse_masks_by_name(archite
         assert logps(scorer.score(tasks))[task.item_id, "none"] == pytest.approx(reference.score(task), abs=3e-4)
     with pytest.raises(AgreebaseError, match=f"{architecture}.* cannot take the mask of group"):
         scorer.score(TASKS)
+
+
+def test_alibi_gets_no_tree_but_may_keep_its_masks():
+    scorer, reference = scorer_and_reference("mpt")
+    assert not scorer.engine.abilities.takes_trees
+    found = logps(scorer.score(TASKS))
+    for task in TASKS:
+        assert found[task.item_id, "both"] == pytest.approx(reference.score(task, [1, 2, 5]), abs=3e-4)
 
 
 def test_a_model_that_looks_ahead_is_refused():
@@ -91,7 +113,10 @@ def test_scores_do_not_depend_on_the_batch():
 
 def test_items_that_start_alike_share_their_prefix():
     scorer, _ = scorer_and_reference("llama")
-    tasks = [slow.task(f"Les amis de Noé que mon père a {{{verb}s|{verb}}}", at) for at, verb in enumerate(["vu", "lu", "porté"])]
+    tasks = [
+        slow.task(f"Les amis de Noé que mon père a {{{verb}s|{verb}}}", at)
+        for at, verb in enumerate(["vu", "lu", "porté"])
+    ]
     counts = []
     for some in (tasks[:1], tasks):
         scorer.engine.n_pieces = 0

@@ -18,7 +18,13 @@ def test_a_slice_equals_a_count_by_hand(studied):
         own = items.filter(pl.col("item_id") % 7 != 0, n_attractors=row["n_attractors"])
         interval = stats.binomtest(own["is_correct"].sum(), len(own)).proportion_ci(method="wilson")
         by_value = own.group_by("value").agg(pl.mean("is_correct"), pl.len())
-        expected = [len(own), own["is_correct"].mean(), *interval, by_value["is_correct"].mean(), by_value["len"].max() / len(own)]
+        expected = [
+            len(own),
+            own["is_correct"].mean(),
+            *interval,
+            by_value["is_correct"].mean(),
+            by_value["len"].max() / len(own),
+        ]
         names = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline")
         assert [row[name] for name in names] == pytest.approx(expected, abs=1e-6)
 
@@ -26,7 +32,9 @@ def test_a_slice_equals_a_count_by_hand(studied):
 def test_always_answering_singular_imitates_attraction_except_in_the_balanced_figure(studied):
     with studied.write() as connection:
         connection.execute("update items set n_attractors = (random() < if(value = 'Plur', 0.8, 0.1))::int")
-        connection.execute("update scores set logp_wrong = -1, logp_correct = if(item_id in (select item_id from items where value = 'Sing'), 0, -2)")
+        connection.execute(
+            "update scores set logp_wrong = -1, logp_correct = if(item_id in (select item_id from items where value = 'Sing'), 0, -2)"
+        )
     without, one = slice_accuracy(studied, "n_attractors").to_dicts()
     assert without["accuracy"] - one["accuracy"] > 0.5
     assert without["balanced_accuracy"] == one["balanced_accuracy"] == 0.5
@@ -38,23 +46,35 @@ def test_unlike_things_stay_apart(filled, model_folder, tmp_path, cli):
     for architecture in ("llama", "gpt2"):
         ingest(filled, model_folder(architecture), layers="none")
     assert [row["n"] for row in cli.rows("slice")] == [24] * 6
-    assert [row["n"] for row in cli.rows("slice", "--run", "gpt2", "--dataset", "it's a copy", "--by", "condition")] == [24] * 7
+    assert [
+        row["n"] for row in cli.rows("slice", "--run", "gpt2", "--dataset", "it's a copy", "--by", "condition")
+    ] == [24] * 7
     masked = cli.rows("slice", "--where", "condition like 'mask_r%' and run = 'gpt2' and feature = 'gender'")
     assert [(row["condition"], row["n"]) for row in masked] == [("mask_random", 24), ("mask_relativizer", 24)]
     assert len(cli.rows("slice", "--where", "text != 'condition'")) == 6
-    across = filled.query("table2_across_runs").filter(attractors="all", condition="none", dataset="small", feature="gender")
+    across = filled.query("table2_across_runs").filter(
+        attractors="all", condition="none", dataset="small", feature="gender"
+    )
     each = slice_accuracy(filled, where="feature = 'gender'")["accuracy"]
     assert across.select("n_runs", "mean_accuracy", "sd_accuracy").row(0) == pytest.approx((2, each.mean(), each.std()))
 
 
 def test_slicing_by_a_neighbouring_word(studied, cli):
-    expected = studied.query("select upos, count(*) from item_tokens join predictions using (item_id) where from_target = -1 and condition = 'none' group by all")
-    assert {row["upos@target-1"]: row["n"] for row in cli.rows("slice", "--by", "upos@target-1")} == dict(expected.rows())
+    expected = studied.query(
+        "select upos, count(*) from item_tokens join predictions using (item_id) where from_target = -1 and condition = 'none' group by all"
+    )
+    assert {row["upos@target-1"]: row["n"] for row in cli.rows("slice", "--by", "upos@target-1")} == dict(
+        expected.rows()
+    )
     assert "upos@target-1" in cli.error("slice", "--by", "colour")
 
 
 def test_slicing_by_the_sources_own_columns(warehouse, model_folder, tmp_path, cli):
-    rows = ["good;bad;Cond'ition;condition;group", "The cats sleep;The cats sleeps;a;x;1", "The cat is big;The cat are bigs;b;y;1"]
+    rows = [
+        "good;bad;Cond'ition;condition;group",
+        "The cats sleep;The cats sleeps;a;x;1",
+        "The cat is big;The cat are bigs;b;y;1",
+    ]
     (tmp_path / "a.csv").write_text("\n".join(rows))
     cli("add", "a.csv")
     ingest(warehouse, model_folder())
@@ -67,21 +87,32 @@ def test_slicing_by_the_sources_own_columns(warehouse, model_folder, tmp_path, c
 
 
 def test_table2_pairs_each_mask_with_none(studied):
-    wide = studied.query("select item_id, condition, is_correct::int as is_right from predictions").pivot("condition", index="item_id")
+    wide = studied.query("select item_id, condition, is_correct::int as is_right from predictions").pivot(
+        "condition", index="item_id"
+    )
     for row in studied.query("table2").filter(pl.col("condition") != "none", attractors="all").to_dicts():
         changes = wide[row["condition"]] - wide["none"]
         half = 1.96 * changes.std() / np.sqrt(len(changes))
         assert row["difference"] == pytest.approx(changes.mean())
-        assert [row["difference_low"], row["difference_high"]] == pytest.approx([changes.mean() - half, changes.mean() + half], abs=0.003)
+        assert [row["difference_low"], row["difference_high"]] == pytest.approx(
+            [changes.mean() - half, changes.mean() + half], abs=0.003
+        )
 
 
 @pytest.mark.parametrize("n", [2, 3, 4, 5, 10, 100])
 def test_the_interval_of_a_mean_is_students(warehouse, n):
-    assert warehouse.query(f"select mean_half_width(1, {n})").item() == pytest.approx(stats.t.ppf(0.975, n - 1) / n**0.5, rel=0.01)
+    assert warehouse.query(f"select mean_half_width(1, {n})").item() == pytest.approx(
+        stats.t.ppf(0.975, n - 1) / n**0.5, rel=0.01
+    )
 
 
 def test_sql_only_reads(filled, cli):
-    for statement in ("delete from items", "select 1; drop table items", "copy items to 'out.csv'", "attach 'other.duckdb'"):
+    for statement in (
+        "delete from items",
+        "select 1; drop table items",
+        "copy items to 'out.csv'",
+        "attach 'other.duckdb'",
+    ):
         assert "only reads" in cli.error("sql", statement)
     assert "no named query" in cli.error("sql", "table9")
     assert "nowhere" in cli.error("sql", "select nowhere from items")
@@ -97,7 +128,9 @@ def test_sql_writes_each_format(filled, cli, tmp_path):
     assert "\n=1+1," in cli("sql", query, "--format", "csv", "--raw").stdout
     for name in ("items.parquet", "items.csv", "items.json", "items.txt"):
         cli("sql", "from items", "-o", name)
-    assert len(pl.read_parquet("items.parquet")) == len(pl.read_csv("items.csv")) == len(pl.read_json("items.json")) == 24
+    assert (
+        len(pl.read_parquet("items.parquet")) == len(pl.read_csv("items.csv")) == len(pl.read_json("items.json")) == 24
+    )
 
 
 @pytest.mark.parametrize("words", [["--help"], ["sql", "table2"], ["slice"], ["status"]])

@@ -13,7 +13,12 @@ TEXT = [
     "The keys to the cabinet are here. abcdefghijklmnopqrstuvwxyz ABCDEFGHIJKLMNOPQRSTUVWXYZ âçêîôûùÉ",
 ] * 3
 
-_COMMON = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "max_position_embeddings": 256}
+_COMMON = {
+    "hidden_size": 32,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "max_position_embeddings": 256,
+}
 _LLAMA = _COMMON | {"intermediate_size": 48, "num_key_value_heads": 2}
 CONFIGS = {
     "gpt2": _COMMON,
@@ -21,7 +26,8 @@ CONFIGS = {
     "gpt_neox": _COMMON | {"intermediate_size": 48},
     "opt": _COMMON | {"ffn_dim": 48, "word_embed_proj_dim": 16, "init_std": 0.2},
     "mistral": _LLAMA | {"sliding_window": 9},
-    "gemma2": _LLAMA | {"sliding_window": 9, "head_dim": 8, "attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
+    "gemma2": _LLAMA
+    | {"sliding_window": 9, "head_dim": 8, "attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
     "qwen2": _LLAMA | {"sliding_window": 9, "use_sliding_window": True, "max_window_layers": 1},
     "gpt_neo": _COMMON | {"num_hidden_layers": 2, "attention_types": [[["global", "local"], 1]], "window_size": 12},
     "bloom": {"hidden_size": 32, "n_layer": 3, "n_head": 4},
@@ -37,19 +43,35 @@ def tokenizer(kind):
     special = ["<unk>", "<s>", "</s>"]
     if family == "bytes":
         backend = Tokenizer(models.BPE())
-        backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-        trainer = trainers.BpeTrainer(vocab_size=340, special_tokens=special, initial_alphabet=pre_tokenizers.ByteLevel.alphabet())
+        backend.pre_tokenizer, backend.decoder = (
+            pre_tokenizers.ByteLevel(add_prefix_space=False),
+            decoders.ByteLevel(),
+        )
+        trainer = trainers.BpeTrainer(
+            vocab_size=340, special_tokens=special, initial_alphabet=pre_tokenizers.ByteLevel.alphabet()
+        )
     elif family == "sentencepiece":
         backend = Tokenizer(models.BPE(unk_token="<unk>", byte_fallback=True))
         backend.pre_tokenizer = pre_tokenizers.Metaspace()
-        backend.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)])
-        trainer = trainers.BpeTrainer(vocab_size=430, special_tokens=special + [f"<0x{byte:02X}>" for byte in range(256)], limit_alphabet=45)
+        backend.decoder = decoders.Sequence(
+            [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
+        )
+        trainer = trainers.BpeTrainer(
+            vocab_size=430,
+            special_tokens=special + [f"<0x{byte:02X}>" for byte in range(256)],
+            limit_alphabet=45,
+        )
     else:
         backend = Tokenizer(models.WordPiece(unk_token="<unk>"))
         backend.normalizer = normalizers.BertNormalizer(strip_accents=False)
-        backend.pre_tokenizer, backend.decoder = pre_tokenizers.BertPreTokenizer(), decoders.WordPiece(cleanup=False)
+        backend.pre_tokenizer, backend.decoder = (
+            pre_tokenizers.BertPreTokenizer(),
+            decoders.WordPiece(cleanup=False),
+        )
         trainer = trainers.WordPieceTrainer(vocab_size=150, special_tokens=special)
-    backend.train_from_iterator([*TEXT, " ".join(f"a{letter}" for letter in "abcdefghijklmnopqrstuvwxyzâçêîôûùé")], trainer)
+    backend.train_from_iterator(
+        [*TEXT, " ".join(f"a{letter}" for letter in "abcdefghijklmnopqrstuvwxyzâçêîôûùé")], trainer
+    )
     if family == "sentencepiece":
         # The byte pieces belong to the vocabulary, and are not special.
         described = json.loads(backend.to_str())
@@ -57,14 +79,18 @@ def tokenizer(kind):
         backend = Tokenizer.from_str(json.dumps(described))
     if start:
         backend.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, unk_token="<unk>", bos_token="<s>", eos_token="</s>")
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, unk_token="<unk>", bos_token="<s>", eos_token="</s>"
+    )
 
 
 def model(architecture, n_pieces, attention="eager", seed=0):
     """Weights are drawn wide, so that a wrong mask or position shows in the scores."""
     torch.manual_seed(seed)
     special = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": None if architecture != "opt" else 0}
-    config = transformers.AutoConfig.for_model(architecture, vocab_size=n_pieces, initializer_range=0.2, **special, **CONFIGS[architecture])
+    config = transformers.AutoConfig.for_model(
+        architecture, vocab_size=n_pieces, initializer_range=0.2, **special, **CONFIGS[architecture]
+    )
     return transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention).eval()
 
 

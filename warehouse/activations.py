@@ -13,9 +13,7 @@ from agreebase.store import Store
 def write_vectors(path: Path, vectors: npt.NDArray[np.float32]) -> None:
     """Store in float16, or in float32 if a value would overflow."""
     if not np.isfinite(vectors).all():
-        raise AgreebaseError(
-            "The model gave an activation that is infinite or not a number; it was not stored."
-        )
+        raise AgreebaseError("The model gave an activation that is infinite or not a number; it was not stored.")
     fits = np.abs(vectors).max(initial=0) <= np.finfo(np.float16).max
     with path.open("wb") as file:
         # np.save writes through C's stdio, whose error does not say that the disk is full.

@@ -39,9 +39,7 @@ def connect(path: Path, *, read_only: bool, patience: float) -> Iterator[DuckDBP
             break
         except duckdb.Error as error:
             if "different configuration" in str(error):
-                raise AgreebaseError(
-                    f"This program has {path} open already. Close that connection."
-                ) from None
+                raise AgreebaseError(f"This program has {path} open already. Close that connection.") from None
             if "Could not set lock" not in str(error) and "already open in" not in str(error):
                 raise AgreebaseError(f"Cannot open {path}: {error}") from error
             if time.monotonic() >= deadline:

@@ -50,9 +50,7 @@ def forget_damaged(warehouse: Warehouse, run: str, progress: Progress = SILENT) 
             "delete from activation_files where list_contains(?, path) and run = ?",
             [list(damaged["path"]), run],
         )
-        connection.execute(
-            "delete from activation_rows where shard_id not in (select shard_id from activation_files)"
-        )
+        connection.execute("delete from activation_rows where shard_id not in (select shard_id from activation_files)")
         connection.execute(
             "update probe_analyses set inputs = 'stale' where run = ? and list_contains(?, layer)",
             [run, layers],
@@ -60,7 +58,5 @@ def forget_damaged(warehouse: Warehouse, run: str, progress: Progress = SILENT) 
     for path in damaged.filter(pl.col("problem").is_in(["truncated", "altered"]))["path"]:
         if PurePosixPath(path).suffix == ".npy":
             warehouse.store.locate(path).unlink()
-    progress.note(
-        f"{len(damaged):,} activation files of {run} were missing or damaged, and will be made again."
-    )
+    progress.note(f"{len(damaged):,} activation files of {run} were missing or damaged, and will be made again.")
     return layers

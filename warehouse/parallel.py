@@ -17,9 +17,7 @@ def in_processes(
 ) -> Iterator[Result]:
     """`function(*call)` for each call, in order. With `most` 1, all stays in this process."""
     n_jobs = min(joblib.cpu_count(), most or joblib.cpu_count())
-    with joblib.parallel_config(
-        "loky", inner_max_num_threads=1, initializer=_die_with, initargs=(os.getpid(),)
-    ):
+    with joblib.parallel_config("loky", inner_max_num_threads=1, initializer=_die_with, initargs=(os.getpid(),)):
         workers = joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes=None)
     results: Iterator[Result] = workers(joblib.delayed(function)(*call) for call in calls)
     return results

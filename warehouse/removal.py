@@ -65,9 +65,7 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = SILE
                 connection.execute(f"delete from {table} where dataset = ?", [dataset])
             # A shard holds one dataset's words, so it empties whole. Without its row, its folder is a leftover.
             for table in ("activation_files", "shards"):
-                connection.execute(
-                    f"delete from {table} where shard_id not in (select shard_id from activation_rows)"
-                )
+                connection.execute(f"delete from {table} where shard_id not in (select shard_id from activation_rows)")
             _forget_conditions(connection)
         for run in runs:
             with suppress(AgreebaseError):
@@ -75,9 +73,7 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = SILE
 
 
 def _forget_conditions(connection: DuckDBPyConnection) -> None:
-    used = " union ".join(
-        f"select condition from {table}" for table in ("scores", "skipped", "intervention_scores")
-    )
+    used = " union ".join(f"select condition from {table}" for table in ("scores", "skipped", "intervention_scores"))
     connection.execute(
         f"delete from conditions where condition not in (select * from ({used}) where condition is not null)"
     )

@@ -6,9 +6,7 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.sqltext import identifier, literal, packaged
 
-_RELATION = re.compile(
-    r"((?:^-- .*\n)+)create (?:or replace )?(table|view) (\w+)((?:.*\n)*?.*;$)", re.MULTILINE
-)
+_RELATION = re.compile(r"((?:^-- .*\n)+)create (?:or replace )?(table|view) (\w+)((?:.*\n)*?.*;$)", re.MULTILINE)
 _TABLE_COLUMN = re.compile(r"^ +(\w+) .*? -- (.+)$", re.MULTILINE)
 _VIEW_COLUMN = re.compile(r"(\w+),? -- (.+)$", re.MULTILINE)
 _PASSED_ON = re.compile(r"^ +(\w+)\.(\w+),?$", re.MULTILINE)
@@ -55,9 +53,7 @@ def _run_documented(connection: DuckDBPyConnection, sql: str) -> None:
     for heading, kind, name, body in _RELATION.findall(sql):
         comments = dict((_TABLE_COLUMN if kind == "table" else _VIEW_COLUMN).findall(body))
         if kind == "view":
-            rows = connection.execute(
-                "select table_name, column_name, comment from duckdb_columns()"
-            ).fetchall()
+            rows = connection.execute("select table_name, column_name, comment from duckdb_columns()").fetchall()
             known = {(table, column): comment for table, column, comment in rows if comment}
             comments = {key[1]: known[key] for key in _PASSED_ON.findall(body) if key in known} | comments
         described = " ".join(line.removeprefix("-- ") for line in heading.splitlines())

@@ -71,9 +71,7 @@ class RunShards:
                 write_vectors(file := draft / f"layer-{layer}.npy", matrix)
                 path = (final / file.name).relative_to(self._warehouse.path.parent).as_posix()
                 row = {"run": self._run, "layer": layer, "path": path, "n_bytes": file.stat().st_size}
-                staging.add_columns(
-                    "activation_files", {k: [v] for k, v in (row | {"sha256": checksum(file)}).items()}
-                )
+                staging.add_columns("activation_files", {k: [v] for k, v in (row | {"sha256": checksum(file)}).items()})
         staging.close()
         manifest = {
             "run": run_row,
@@ -95,9 +93,7 @@ class RunShards:
                 if conflict := _register(connection, manifest):
                     raise AgreebaseError(f"While this job ran, another gave {conflict} a different meaning.")
                 shard_id = {"shard_id": take_ids(connection, "shard_id", 1)}
-                connection.execute(
-                    "insert into shards values (?, ?, ?)", [*shard_id.values(), self._run, shard.name]
-                )
+                connection.execute("insert into shards values (?, ?, ?)", [*shard_id.values(), self._run, shard.name])
                 load_staged(connection, shard, {"activation_rows": shard_id, "activation_files": shard_id})
         while self._waiting:
             _keep_arrays(self._waiting.pop())

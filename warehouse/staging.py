@@ -64,9 +64,7 @@ def load_staged(
     """Insert a folder's rows within the caller's transaction. `constants` adds columns, by table."""
     for path in sorted(folder.glob("*.parquet")):
         table = path.name.partition(".")[0]
-        added = "".join(
-            f", {int(value)} as {name}" for name, value in (constants or {}).get(table, {}).items()
-        )
+        added = "".join(f", {int(value)} as {name}" for name, value in (constants or {}).get(table, {}).items())
         # DuckDB would read a path as a glob, and users' folders may hold [ or *.
         with path.open("rb") as file:
             connection.register("staged", pq.read_table(file))

@@ -61,9 +61,7 @@ class Store:
             lock.acquire(blocking=False)
         except Timeout:
             if not wait:
-                raise BusyError(
-                    f"Another job is working on {name}. Try again when it has finished."
-                ) from None
+                raise BusyError(f"Another job is working on {name}. Try again when it has finished.") from None
             progress.note(f"Waiting for another job that is working on {name}.")
             lock.acquire()
         try:

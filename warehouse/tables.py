@@ -25,8 +25,7 @@ def _flat(column: pl.Series) -> pl.Series:
     """Lists, maps and the other types that CSV lacks, as text."""
     if column.dtype.is_nested():
         cells = [
-            None if cell is None else json.dumps(cell, ensure_ascii=False, default=str)
-            for cell in column.to_list()
+            None if cell is None else json.dumps(cell, ensure_ascii=False, default=str) for cell in column.to_list()
         ]
     elif column.dtype in (pl.Binary, pl.Duration, pl.Enum, pl.Categorical):
         cells = [None if cell is None else str(cell) for cell in column.to_list()]

@@ -39,9 +39,7 @@ class Warehouse:
             raise AgreebaseError(f"{self.path} cannot be a database. Name a file, such as study.duckdb.")
         if not self.path.exists():
             if not create:
-                raise AgreebaseError(
-                    f"There is no warehouse at {self.path}. `agreebase add FILE` starts one."
-                )
+                raise AgreebaseError(f"There is no warehouse at {self.path}. `agreebase add FILE` starts one.")
             self._create()
         if self.format_version < schema.current_version():
             with self.write() as connection:
@@ -87,9 +85,7 @@ class Warehouse:
             yield connection
 
     @contextmanager
-    def write(
-        self, progress: Progress = SILENT, *, patience: float | None = None
-    ) -> Iterator[DuckDBPyConnection]:
+    def write(self, progress: Progress = SILENT, *, patience: float | None = None) -> Iterator[DuckDBPyConnection]:
         """One transaction, committed if the block succeeds.
 
         While another process holds the file, wait for `patience` seconds and raise BusyError. By default,
@@ -126,9 +122,7 @@ class Warehouse:
         with self.read() as connection:
             statements = connection.extract_statements(sql)
             if len(statements) != 1 or statements[0].type not in _READING:
-                raise AgreebaseError(
-                    "Give one statement that only reads, such as SELECT, DESCRIBE or SUMMARIZE."
-                )
+                raise AgreebaseError("Give one statement that only reads, such as SELECT, DESCRIBE or SUMMARIZE.")
             return fetch(connection, sql, parameters)
 
     def names(self, kind: Literal["run", "dataset"], chosen: str | Sequence[str] | None = None) -> list[str]:
@@ -138,9 +132,7 @@ class Warehouse:
         wanted = [chosen] if isinstance(chosen, str) else list(dict.fromkeys(chosen or known))
         for name in wanted:
             if name not in known:
-                raise AgreebaseError(
-                    f"There is no {kind} {name!r}. There is: {', '.join(known) or 'none yet'}."
-                )
+                raise AgreebaseError(f"There is no {kind} {name!r}. There is: {', '.join(known) or 'none yet'}.")
         return wanted
 
     def stored_layers(self, run: str) -> list[int]:
@@ -168,9 +160,7 @@ class Warehouse:
         if not {"sentence_id", "position"} <= set(frame.columns):
             raise AgreebaseError("The words need the columns sentence_id and position.")
         with self.read() as connection:
-            connection.register(
-                "words", frame.select("sentence_id", "position").with_row_index("wanted").to_arrow()
-            )
+            connection.register("words", frame.select("sentence_id", "position").with_row_index("wanted").to_arrow())
             width = connection.execute("select width from runs where run = ?", runs).fetchall()[0][0]
             references = fetch(
                 connection,

@@ -23,10 +23,7 @@ def words(experiment: Experiment, limit: int | None) -> None:
 
     @cache
     def interventions(target: int) -> list[Intervention]:
-        return [
-            Intervention(f"word {at}", {"method": "word", "position": at}, [at])
-            for at in range(1, target - 1)
-        ]
+        return [Intervention(f"word {at}", {"method": "word", "position": at}, [at]) for at in range(1, target - 1)]
 
     experiment.carry_out(experiment.items()[:limit], interventions)
 
@@ -48,9 +45,7 @@ def layers(experiment: Experiment, limit: int | None, names: Sequence[str], wind
                 "last_layer": last,
             }
             scope = frozenset((block, None) for block in range(first, last + 1))
-            interventions.append(
-                Intervention(f"{condition.name} in layers {first}-{last}", columns, condition, scope)
-            )
+            interventions.append(Intervention(f"{condition.name} in layers {first}-{last}", columns, condition, scope))
     experiment.carry_out(items, lambda _: interventions, conditions)
 
 
@@ -59,9 +54,7 @@ def heads(experiment: Experiment, limit: int | None, names: Sequence[str], n_top
     experiment.need("takes_scopes")
     items, run = experiment.items()[: limit or HEADS_SAMPLE], experiment.job.run
     conditions = _conditions(experiment, items, names, ["mask_both"])
-    every = [
-        (block, head) for block in range(1, run["n_layers"] + 1) for head in range(1, run["n_heads"] + 1)
-    ]
+    every = [(block, head) for block in range(1, run["n_layers"] + 1) for head in range(1, run["n_heads"] + 1)]
     n_scores = len(items) * len(every) * len(conditions)
     experiment.job.progress.note(
         f"{experiment.study}: {len(every):,} heads on {len(items):,} items make {n_scores:,} scores, which cost about as "
@@ -88,9 +81,7 @@ def heads(experiment: Experiment, limit: int | None, names: Sequence[str], n_top
         _joint_heads(experiment, condition, every, min(n_top, len(every)))
 
 
-def _joint_heads(
-    experiment: Experiment, condition: Condition, every: list[tuple[int, int]], n_top: int
-) -> None:
+def _joint_heads(experiment: Experiment, condition: Condition, every: list[tuple[int, int]], n_top: int) -> None:
     effects = experiment.job.warehouse.query(
         "select item_id, first_layer, head, effect from interventions "
         f"where {experiment.study.sql()} and method = 'head' and condition = ? order by all",
@@ -103,24 +94,16 @@ def _joint_heads(
             f"{experiment.study}: too few items to choose heads on some and test them on others."
         )
         return
-    means = (
-        effects.join(items.filter(chooses), on="item_id")
-        .group_by("first_layer", "head")
-        .agg(pl.mean("effect"))
-    )
+    means = effects.join(items.filter(chooses), on="item_id").group_by("first_layer", "head").agg(pl.mean("effect"))
     sets = {
         "top_heads": means.sort("effect", "first_layer", "head").select("first_layer", "head").rows()[:n_top],
-        "random_heads": [
-            every[at] for at in np.random.default_rng(0).choice(len(every), n_top, replace=False)
-        ],
+        "random_heads": [every[at] for at in np.random.default_rng(0).choice(len(every), n_top, replace=False)],
     }
     joint = []
     for method, chosen in sets.items():
         listed = " ".join(f"{block}.{head}" for block, head in sorted(chosen))
         columns = {"method": method, "condition": condition.name, "heads": listed}
-        joint.append(
-            Intervention(f"{condition.name} in {method} {listed}", columns, condition, frozenset(chosen))
-        )
+        joint.append(Intervention(f"{condition.name} in {method} {listed}", columns, condition, frozenset(chosen)))
     experiment.forget_others(joint, "condition")
     experiment.carry_out(items.filter(~chooses), lambda _: joint, [condition])
 
@@ -129,10 +112,6 @@ def _conditions(
     experiment: Experiment, items: pl.DataFrame, names: Sequence[str], default: list[str]
 ) -> list[Condition]:
     if "none" in names:
-        raise AgreebaseError(
-            "The condition none hides nothing, so it can have no effect in any layer or head."
-        )
+        raise AgreebaseError("The condition none hides nothing, so it can have no effect in any layer or head.")
     has_relativizer = items["relativizer_position"].is_not_null().any()
-    return choose_conditions(
-        experiment.job.warehouse, names or (default if has_relativizer else ["mask_controller"])
-    )
+    return choose_conditions(experiment.job.warehouse, names or (default if has_relativizer else ["mask_controller"]))

@@ -78,9 +78,7 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
     items = experiment.items()
     items = items.filter(is_held_out(items["sentence"].to_numpy(), _SEED))[:limit]
     if len(words) < MIN_WORDS or words["label"].n_unique() < 2 or items.is_empty():
-        experiment.job.progress.note(
-            f"{study}: too few items to fit an eraser on some and test it on others."
-        )
+        experiment.job.progress.note(f"{study}: too few items to fit an eraser on some and test it on others.")
         return
 
     condition = Condition(predicate, predicate)
@@ -91,9 +89,7 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
         identity.update(edit.write.tobytes() if method.endswith("dimensions") else b"")
         columns = {"method": method, "first_layer": layer, "last_layer": layer, "predicate": predicate}
         name = f"{method} at layer {layer} where {predicate} (fit {identity.hexdigest()[:6]})"
-        interventions.append(
-            Intervention(name, columns | {"n_dimensions": len(edit.write)}, condition, edit=edit)
-        )
+        interventions.append(Intervention(name, columns | {"n_dimensions": len(edit.write)}, condition, edit=edit))
     experiment.forget_others(interventions, "first_layer", "predicate")
     experiment.carry_out(items, lambda _: interventions, [condition])
 
@@ -103,9 +99,7 @@ def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str,
     vectors = warehouse.activations(words, run=study.run, layer=layer)
     labels = words["label"].to_numpy().astype(np.int64)
     if not vectors.std(axis=0).any():
-        raise AgreebaseError(
-            f"These words all have the same vector at layer {layer}, so erasure can have no effect."
-        )
+        raise AgreebaseError(f"These words all have the same vector at layer {layer}, so erasure can have no effect.")
     edits = {
         "leace": fit_leace(vectors, labels, layer),
         # The same fit to shuffled labels: a random direction, as large as the words' own spread makes it.
@@ -118,10 +112,6 @@ def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str,
         [layer, _SEED],
     )
     if sets.is_empty():
-        experiment.job.progress.note(
-            f"{study}: the sparse probe selected no dimensions, so none are replaced."
-        )
+        experiment.job.progress.note(f"{study}: the sparse probe selected no dimensions, so none are replaced.")
     names = {"selected": "sparse_dimensions", "random": "random_dimensions"}
-    return edits | {
-        names[name]: mean_ablation(vectors, dimensions, layer) for name, dimensions in sets.rows()
-    }
+    return edits | {names[name]: mean_ablation(vectors, dimensions, layer) for name, dimensions in sets.rows()}

@@ -45,13 +45,9 @@ class Experiment:
 
     def need(self, ability: str) -> None:
         if not self.job.can(ability):
-            what = {"takes_masks": "attention masks", "takes_scopes": "masks in single layers or heads"}[
-                ability
-            ]
+            what = {"takes_masks": "attention masks", "takes_scopes": "masks in single layers or heads"}[ability]
             run = self.job.run
-            raise AgreebaseError(
-                f"{run['model']} ({run['architecture']}) cannot take {what}, so not `{self.name}`."
-            )
+            raise AgreebaseError(f"{run['model']} ({run['architecture']}) cannot take {what}, so not `{self.name}`.")
 
     def items(self) -> pl.DataFrame:
         """The study's scored items that have a target, in a seeded random order: the first n are a sample."""
@@ -59,9 +55,7 @@ class Experiment:
             f"select distinct item_id, sentence_id, {SENTENCE_KEY} as sentence, relativizer_position from predictions "
             f"where {self.study.sql()} and margin is not null order by item_id"
         )
-        return items.sort(
-            pl.Series(uniform(items["sentence"].to_numpy(), Purpose.SAMPLE, 1)), maintain_order=True
-        )
+        return items.sort(pl.Series(uniform(items["sentence"].to_numpy(), Purpose.SAMPLE, 1)), maintain_order=True)
 
     def carry_out(
         self,
@@ -84,9 +78,7 @@ class Experiment:
         def missing(item_id: int) -> list[Intervention]:
             return [own for own in interventions(targets[item_id]) if own.name not in done[item_id]]
 
-        items = items.filter(
-            pl.Series([bool(missing(item_id)) for item_id in items["item_id"]], dtype=pl.Boolean)
-        )
+        items = items.filter(pl.Series([bool(missing(item_id)) for item_id in items["item_id"]], dtype=pl.Boolean))
         plan = Plan(job.warehouse, items.select("item_id", "sentence_id"), conditions, job.scratch)
         columns: dict[str, dict[str, Any]] = {}
         n_before = self.outcome.n_scores
@@ -106,9 +98,7 @@ class Experiment:
             return steps, ()
 
         def to_rows(order: Order, answer: Answer) -> Rows:
-            baselines = {
-                score.item_id: score.margin for score in answer.scores if score.condition == "baseline"
-            }
+            baselines = {score.item_id: score.margin for score in answer.scores if score.condition == "baseline"}
             scores = [
                 columns[score.condition]
                 | {"item_id": score.item_id, "experiment": self.name, "intervention": score.condition}

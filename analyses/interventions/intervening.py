@@ -50,17 +50,13 @@ def intervene(
     conditions = [conditions] if isinstance(conditions, str) else conditions
     if unknown := set(experiments) - set(EXPERIMENTS):
         raise AgreebaseError(f"There is no experiment {min(unknown)!r}. There is: {', '.join(EXPERIMENTS)}.")
-    for (option, users), value in zip(
-        _OPTIONS.items(), (conditions or None, window, top, layer, where), strict=True
-    ):
+    for (option, users), value in zip(_OPTIONS.items(), (conditions or None, window, top, layer, where), strict=True):
         if value is not None and not set(users) & set(experiments):
             raise AgreebaseError(f"{option} is an option of {' and '.join(users)} only.")
     if where:
         check_predicate(warehouse, where)
     outcomes: dict[str, list[Outcome]] = {name: [] for name in experiments}
-    for run, together in itertools.groupby(
-        find_studies(warehouse, runs, datasets), key=lambda study: study.run
-    ):
+    for run, together in itertools.groupby(find_studies(warehouse, runs, datasets), key=lambda study: study.run):
         studies, row = list(together), stored_runs(warehouse)[run]
         files = find_model(row["model"], trust_remote_code=trust_remote_code)
         if files.fingerprint != row["fingerprint"]:
@@ -88,9 +84,7 @@ def intervene(
     return outcomes
 
 
-def _prepare_erasure(
-    warehouse: Warehouse, run: str, datasets: Names, layer: int | None, progress: Progress
-) -> int:
+def _prepare_erasure(warehouse: Warehouse, run: str, datasets: Names, layer: int | None, progress: Progress) -> int:
     """The layer to erase at, with the sparse probe fitted there."""
     from agreebase.analyses.probes.probing import DEFAULT_MAX_WORDS, probe
 
@@ -98,7 +92,5 @@ def _prepare_erasure(
         layer = stored[(len(stored) - 1) // 2]
     sql = "select max(max_words) from probe_analyses where run = ? and layer = ? and analysis = 'sparse' and split = 'sentence'"
     max_words = warehouse.query(sql, [run, layer]).item() or DEFAULT_MAX_WORDS
-    probe(
-        warehouse, "sparse", runs=run, datasets=datasets, layer=layer, max_words=max_words, progress=progress
-    )
+    probe(warehouse, "sparse", runs=run, datasets=datasets, layer=layer, max_words=max_words, progress=progress)
     return layer or 0

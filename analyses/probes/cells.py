@@ -90,9 +90,7 @@ def by_region(words: pl.DataFrame, regions: Sequence[str] = REGIONS) -> list[Cel
 def normal_pattern(pattern: str) -> str:
     tags = pattern.upper().replace(",", " ").split()
     if len(tags) < 2 or not set(tags) <= set(_UPOS.split()):
-        raise AgreebaseError(
-            f"A pattern is the tags from controller to target, each one of {_UPOS}; not {pattern!r}."
-        )
+        raise AgreebaseError(f"A pattern is the tags from controller to target, each one of {_UPOS}; not {pattern!r}.")
     return " ".join(tags)
 
 

@@ -64,9 +64,7 @@ class Trial:
         if len(self.labels) >= MIN_WORDS and not self.labels.any():
             return "one class"
         n_learnable = (np.bincount(self.labels[self.is_train]) >= MIN_TRAINING_WORDS).sum()
-        is_enough = (
-            len(self.labels) >= MIN_WORDS and n_learnable >= 2 and self.is_test.sum() >= MIN_TEST_WORDS
-        )
+        is_enough = len(self.labels) >= MIN_WORDS and n_learnable >= 2 and self.is_test.sum() >= MIN_TEST_WORDS
         return None if is_enough else "too few words"
 
     def standardised(self, vectors: Matrix) -> tuple[Matrix, Matrix]:
@@ -74,9 +72,7 @@ class Trial:
         train, test = vectors[self.is_train], vectors[self.is_test]
         mean = train.mean(axis=0, dtype=np.float64).astype(np.float32)
         train -= mean
-        deviation = np.sqrt(np.einsum("ij,ij->j", train, train, dtype=np.float64) / len(train)).astype(
-            np.float32
-        )
+        deviation = np.sqrt(np.einsum("ij,ij->j", train, train, dtype=np.float64) / len(train)).astype(np.float32)
         deviation[deviation <= 1e-6 * np.abs(mean)] = np.inf
         train /= deviation
         return train, (test - mean) / deviation
@@ -96,9 +92,7 @@ class Trial:
             "is_right": ("model_wrong", "model_right"),
         }.items():
             if column == "has_attractor" or not self._is_balanced:
-                subsets |= {
-                    name: tested[column].eq_missing(bool(flag)).to_numpy() for flag, name in enumerate(names)
-                }
+                subsets |= {name: tested[column].eq_missing(bool(flag)).to_numpy() for flag, name in enumerate(names)}
         return Probe(
             {
                 "seed": self.seed,
@@ -111,7 +105,5 @@ class Trial:
                 for name, chosen in subsets.items()
                 if chosen.any()
             },
-            tested.select(
-                "item_id", "position", is_correct=pl.Series(predicted == self.labels[self.is_test])
-            ),
+            tested.select("item_id", "position", is_correct=pl.Series(predicted == self.labels[self.is_test])),
         )

@@ -46,9 +46,7 @@ class TestSet:
 
     __test__ = False
 
-    def __init__(
-        self, sentences: Integers, labels: Integers, control_labels: Integers, *, is_balanced: bool
-    ) -> None:
+    def __init__(self, sentences: Integers, labels: Integers, control_labels: Integers, *, is_balanced: bool) -> None:
         keys, self._sentence_of = np.unique(sentences, return_inverse=True)
         self._weights = np.concatenate(
             [resampling_weights(part) for part in np.array_split(keys, len(keys) // 500 + 1)]
@@ -102,9 +100,7 @@ def _balanced(is_right: Flags, labels: Integers) -> float:
     return float(np.mean([is_right[labels == label].mean() for label in np.unique(labels)]))
 
 
-def _interval(
-    accuracy: float | None, resampled: npt.NDArray[np.float64], n_sentences: float
-) -> dict[str, Any]:
+def _interval(accuracy: float | None, resampled: npt.NDArray[np.float64], n_sentences: float) -> dict[str, Any]:
     if accuracy is None:
         return {"ci_low": None, "ci_high": None}
     low, high = np.nanquantile(resampled, [0.025, 0.975]) if np.isfinite(resampled).any() else (0, 1)

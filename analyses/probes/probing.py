@@ -65,18 +65,14 @@ def probe(
     """
     analyses = [analyses] if isinstance(analyses, str) else list(dict.fromkeys(analyses))
     if unknown := set(analyses) - {*ANALYSES, "custom"}:
-        raise AgreebaseError(
-            f"There is no analysis {min(unknown)!r}. There is: {', '.join(ANALYSES)}, custom."
-        )
+        raise AgreebaseError(f"There is no analysis {min(unknown)!r}. There is: {', '.join(ANALYSES)}, custom.")
     if split not in ("sentence", "word"):
         raise AgreebaseError(f"The split is sentence or word, not {split!r}.")
     if ("custom" in analyses) != bool(where or label):
         raise AgreebaseError(
             "--where and --label define a custom probe: agreebase probe custom --where ... --label ..."
         )
-    wanted = [
-        cells.normal_pattern(pattern) for pattern in ([patterns] if isinstance(patterns, str) else patterns)
-    ]
+    wanted = [cells.normal_pattern(pattern) for pattern in ([patterns] if isinstance(patterns, str) else patterns)]
     request = _Request(analyses, split, layer, wanted, where or "true", label or "value", max_words)
     studies = find_studies(warehouse, runs, datasets)
     stored = {run: warehouse.stored_layers(run) for run in {study.run for study in studies}}
@@ -91,9 +87,7 @@ def probe(
             continue
         with warehouse.store.lock(RunShards.lock_name(study.run), progress):
             done += _Prober(warehouse, study, request, progress).run(stored[study.run])
-    return warehouse.query(
-        "select * from probe_analyses where list_contains(?::bigint[], analysis_id)", [done]
-    )
+    return warehouse.query("select * from probe_analyses where list_contains(?::bigint[], analysis_id)", [done])
 
 
 class _Prober:
@@ -106,9 +100,7 @@ class _Prober:
         request, study = self._request, self._study
         main = layers[-1] if request.layer is None else request.layer
         if "custom" in request.analyses:
-            words = self._located(
-                cells.study_words(self._warehouse, study, request.where, request.label), main
-            )
+            words = self._located(cells.study_words(self._warehouse, study, request.where, request.label), main)
             yield self._fit("custom", main, [Cell({}, words)], predicate=request.where, label=request.label)
         if not (asked := set(request.analyses) - {"custom"}):
             return
@@ -121,9 +113,7 @@ class _Prober:
         patterns = request.patterns or cells.default_patterns(study, everywhere)
         for layer in layers if "layers" in asked else [main]:
             words = self._located(everywhere, layer)
-            for analysis in (
-                name for name in ANALYSES if name in asked and (layer == main or name == "layers")
-            ):
+            for analysis in (name for name in ANALYSES if name in asked and (layer == main or name == "layers")):
                 if analysis == "regions":
                     yield self._fit(analysis, layer, cells.by_region_and_upos(words))
                 elif analysis != "patterns":
@@ -135,9 +125,7 @@ class _Prober:
     def _located(self, words: pl.DataFrame, layer: int) -> pl.DataFrame:
         """The words that have a vector at this layer, and where it is."""
         key = [self._study.run, layer]
-        files = self._warehouse.query(
-            "select shard_id, path from activation_files where run = ? and layer = ?", key
-        )
+        files = self._warehouse.query("select shard_id, path from activation_files where run = ? and layer = ?", key)
         rows = self._warehouse.query(
             "select activation_rows.* from activation_rows inner join activation_files using (shard_id) "
             "inner join sentences using (sentence_id) where run = ? and layer = ? and dataset = ?",
@@ -154,14 +142,10 @@ class _Prober:
         }
         analysis_id, inputs = stable_id(row), hashlib.sha256(str(self._max_words).encode())
         for cell in own:
-            known = cell.words.select(
-                "item_id", "position", "label", pl.col("is_right").cast(pl.Int8).fill_null(-1)
-            )
+            known = cell.words.select("item_id", "position", "label", pl.col("is_right").cast(pl.Int8).fill_null(-1))
             inputs.update(known.to_numpy().tobytes())
         row |= {"analysis_id": analysis_id, "max_words": self._max_words, "inputs": inputs.hexdigest()}
-        stored = self._warehouse.query(
-            "select inputs from probe_analyses where analysis_id = ?", [analysis_id]
-        )
+        stored = self._warehouse.query("select inputs from probe_analyses where analysis_id = ?", [analysis_id])
         if row["inputs"] in stored["inputs"]:
             return analysis_id
 

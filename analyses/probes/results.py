@@ -45,15 +45,11 @@ def store_analysis(
         for probe in probes:
             probe_id = {"probe_id": stable_id(own, _cell(probe), probe.columns["seed"])}
             staging.add("probes", own | probe_id | probe.columns)
-            staging.add(
-                "probe_results", *(probe_id | {"subset": k} | v.columns() for k, v in probe.measures.items())
-            )
+            staging.add("probe_results", *(probe_id | {"subset": k} | v.columns() for k, v in probe.measures.items()))
             if probe.outcomes is not None:
                 outcomes.append(probe.outcomes.with_columns(probe_id=pl.lit(probe_id["probe_id"], pl.Int64)))
         if outcomes:
-            staging.add_columns(
-                "probe_outcomes", {column.name: column.to_numpy() for column in pl.concat(outcomes)}
-            )
+            staging.add_columns("probe_outcomes", {column.name: column.to_numpy() for column in pl.concat(outcomes)})
         staging.close()
         with warehouse.write(progress) as connection:
             delete_analyses(connection, "analysis_id", analysis["analysis_id"])

@@ -82,12 +82,8 @@ class SentenceMaker:
 
     def _person(self, number: str) -> Phrase:
         if self._random.random() < 0.3:
-            return _noun_phrase(
-                self._noun(self._lexicon["relatives"]), number, self._random.choice(["mon", "son"])
-            )
-        return _noun_phrase(
-            self._noun(self._lexicon["people"]), number, self._random.choice(["le", "le", "ce"])
-        )
+            return _noun_phrase(self._noun(self._lexicon["relatives"]), number, self._random.choice(["mon", "son"]))
+        return _noun_phrase(self._noun(self._lexicon["people"]), number, self._random.choice(["le", "le", "ce"]))
 
     def _pronoun(self) -> Phrase:
         form, person, number = self._random.choice(_PRONOUNS)
@@ -100,9 +96,7 @@ class SentenceMaker:
         return Phrase([word], word, person, number)
 
     def _finite(self, lemma: str, upos: str, subject: Phrase, forms: dict[str, str] | None = None) -> Word:
-        form = (forms or _ENDINGS)[self._tense].split()[
-            subject.person - 1 + 3 * NUMBERS.index(subject.number)
-        ]
+        form = (forms or _ENDINGS)[self._tense].split()[subject.person - 1 + 3 * NUMBERS.index(subject.number)]
         if forms is None:
             stem = lemma.removesuffix("er")
             form = stem + ("e" if stem.endswith("g") and form[0] in "ao" else "") + form
@@ -115,9 +109,7 @@ class SentenceMaker:
 
     def _adjunct(self, entries: list[str], head: Word) -> list[Word]:
         preposition, entry = self._random.choice(entries).split(maxsplit=1)
-        return _introduced(
-            preposition, _noun_phrase(noun_of(entry), noun_of(entry).number, "le"), head, "obl:mod"
-        )
+        return _introduced(preposition, _noun_phrase(noun_of(entry), noun_of(entry).number, "le"), head, "obl:mod")
 
     def _adjective(self, kind: dict[str, Any]) -> Word:
         masculine, feminine = self._random.choice(
@@ -136,8 +128,7 @@ class SentenceMaker:
         random, (number, gender, n_attractors) = self._random, self._design
         # "La marchande du juge que j'ai vue": a person's owner could be the antecedent just as well.
         fits = [
-            n >= n_attractors and not (shape[0] == "owner" and kind.get("is_human"))
-            for shape, n in _SHAPES.items()
+            n >= n_attractors and not (shape[0] == "owner" and kind.get("is_human")) for shape, n in _SHAPES.items()
         ]
         complement, subject_shape = shape = random.choices(
             list(_SHAPES), [w * fit for w, fit in zip(_SHAPE_WEIGHTS, fits, strict=True)]
@@ -192,9 +183,7 @@ class SentenceMaker:
                 quality,
             )
         subject = self._pronoun() if random.random() < 0.5 else self._person(random.choice(NUMBERS))
-        lemma, *preposition = random.choice(
-            self._lexicon["main_verbs"] + self._lexicon["oblique_verbs"]
-        ).split()
+        lemma, *preposition = random.choice(self._lexicon["main_verbs"] + self._lexicon["oblique_verbs"]).split()
         verb = self._finite(lemma, "VERB", subject)
         subject.head.under(verb, "nsubj")
         phrase.head.under(verb, "obj")

@@ -57,13 +57,9 @@ def as_conllu(words: list[Word]) -> tuple[str, str]:
     forms = [word.form for word in words]
     for at, following in enumerate(forms[1:]):
         if following.startswith(_VOWELS):
-            forms[at] = (
-                f"{forms[at][:-1]}'" if forms[at] in _ELIDED else _BEFORE_VOWEL.get(forms[at], forms[at])
-            )
+            forms[at] = f"{forms[at][:-1]}'" if forms[at] in _ELIDED else _BEFORE_VOWEL.get(forms[at], forms[at])
     contractions = {
-        at: _CONTRACTIONS[pair]
-        for at, pair in enumerate(zip(forms, forms[1:], strict=False))
-        if pair in _CONTRACTIONS
+        at: _CONTRACTIONS[pair] for at, pair in enumerate(zip(forms, forms[1:], strict=False)) if pair in _CONTRACTIONS
     }
     forms[0] = forms[0].capitalize()
     positions = {word: position for position, word in enumerate(words, 1)}
@@ -76,7 +72,5 @@ def as_conllu(words: list[Word]) -> tuple[str, str]:
             text += contractions.get(at, form) + ("" if is_joined else " ")
         head = positions[word.head] if word.head else 0
         misc = "SpaceAfter=No" if is_joined else "_"
-        lines.append(
-            f"{at + 1}\t{form}\t{word.lemma}\t{word.upos}\t_\t{word.feats}\t{head}\t{word.deprel}\t_\t{misc}"
-        )
+        lines.append(f"{at + 1}\t{form}\t{word.lemma}\t{word.upos}\t_\t{word.feats}\t{head}\t{word.deprel}\t_\t{misc}")
     return text.rstrip(), "\n".join(lines)

@@ -60,9 +60,7 @@ class RemoteScorer:
 class RayWorkers:
     """`n_workers` actors: by default one for each GPU of the cluster, or else for each machine."""
 
-    def __init__(
-        self, files: ModelFiles, device: str, dtype: str, n_workers: int | None, address: str | None
-    ) -> None:
+    def __init__(self, files: ModelFiles, device: str, dtype: str, n_workers: int | None, address: str | None) -> None:
         self._files, self._device, self._dtype = files, device, dtype
         self._n_workers, self._address = n_workers, address
         self._owns_connection = False
@@ -81,9 +79,7 @@ class RayWorkers:
     @cached_property
     def _actors(self) -> list[Any]:
         self._connect()
-        machines = [
-            node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")
-        ]
+        machines = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         n_gpus = 0 if self._device == "cpu" else int(sum(machine.get("GPU", 0) for machine in machines))
         n_workers = self._n_workers or n_gpus or len(machines)
         if not machines or (n_gpus and n_workers > n_gpus):
@@ -102,9 +98,7 @@ class RayWorkers:
             scheduling_strategy="SPREAD",
         )
         self._blocks = blocks
-        return [
-            actor.remote(self._files, blocks, self._device, self._dtype, n_threads) for _ in range(n_workers)
-        ]
+        return [actor.remote(self._files, blocks, self._device, self._dtype, n_threads) for _ in range(n_workers)]
 
     @cached_property
     def facts(self) -> ModelFacts:

@@ -60,7 +60,7 @@ class Job:
     def _shard_size(self, layers: Sequence[int]) -> int:
         """Sized by the model and not by the clock, so that a resumed job cuts the same shards."""
         speed = 1 if self.run["device"] == "cpu" else 32
-        by_time = min(1024 * speed, max(16, int(2e10 * speed / int(self.run["settings"]["n_parameters"]))))
+        by_time = min(1024 * speed, max(16, int(4e10 * speed / int(self.run["settings"]["n_parameters"]))))
         by_memory = _SHARD_BYTES // (4 * self.run["width"] * _TYPICAL_WORDS * len(layers) + 1)
         return self.hardware.shard_size or max(1, min(by_time, by_memory))
 

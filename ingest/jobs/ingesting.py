@@ -90,9 +90,7 @@ def ingest(
     `workers`, `cluster` and `shard_size`. Only what the run lacks is computed.
     """
     datasets = warehouse.names("dataset", datasets)
-    if not warehouse.query(
-        "select 1 from items where list_contains(?::varchar[], dataset) limit 1", [datasets]
-    ).height:
+    if not warehouse.query("select 1 from items where list_contains(?::varchar[], dataset) limit 1", [datasets]).height:
         raise AgreebaseError(
             "There are no items to score. `agreebase add FILE` adds some; `status` shows what is there."
         )
@@ -107,7 +105,9 @@ def ingest(
     run, dtype = _name_run(runs, files, run, dtype)
     with open_job(warehouse, run, files, dtype, where, progress) as job:
         if not job.can("takes_masks") and (refused := [c.name for c in chosen if c.name != "none"]):
-            refusal = f"{files.name} ({job.run['architecture']}) cannot take attention masks, so not {', '.join(refused)}."
+            refusal = (
+                f"{files.name} ({job.run['architecture']}) cannot take attention masks, so not {', '.join(refused)}."
+            )
             if names is not None or masks:
                 raise AgreebaseError(f"{refusal} Use --conditions none.")
             progress.note(f"{refusal} Only the condition none is scored.")
@@ -132,16 +132,10 @@ def _default_model(warehouse: Warehouse, datasets: list[str]) -> str:
     return FRENCH_SMALL
 
 
-def _name_run(
-    runs: dict[str, dict[str, Any]], files: ModelFiles, run: str | None, dtype: str
-) -> tuple[str, str]:
+def _name_run(runs: dict[str, dict[str, Any]], files: ModelFiles, run: str | None, dtype: str) -> tuple[str, str]:
     """The run to add to, and its dtype. The same weights go on in the same run; changed ones start another."""
     if run is None:
-        same = [
-            r
-            for r in runs.values()
-            if r["fingerprint"] == files.fingerprint and dtype in ("auto", r["dtype"])
-        ]
+        same = [r for r in runs.values() if r["fingerprint"] == files.fingerprint and dtype in ("auto", r["dtype"])]
         base = Path(files.name).name + ("" if dtype in ("auto", "float32") else f"-{dtype}")
         names = [base, f"{base}-{files.fingerprint[:8]}", f"{base}-{files.fingerprint[:8]}-{dtype}"]
         taken = sorted(same, key=lambda row: row["run"] not in names)
@@ -153,22 +147,16 @@ def choose_layers(layers: str | Sequence[int] | None, n_layers: int | None) -> t
     """With `n_layers` None, this only checks the form of `layers`."""
     last = n_layers or 0
     if layers is None:
-        return tuple(
-            sorted({round(last * step / (_DEFAULT_N_LAYERS - 1)) for step in range(_DEFAULT_N_LAYERS)})
-        )
+        return tuple(sorted({round(last * step / (_DEFAULT_N_LAYERS - 1)) for step in range(_DEFAULT_N_LAYERS)}))
     if layers in ("all", "none"):
         return tuple(range(last + 1)) if layers == "all" else ()
     try:
         parts = layers.split(",") if isinstance(layers, str) else layers
         chosen = sorted({last if str(part).strip() == "last" else int(part) for part in parts})
     except ValueError:
-        raise AgreebaseError(
-            f"--layers takes all, last, none, or numbers such as 0,4,8; not {layers!r}."
-        ) from None
+        raise AgreebaseError(f"--layers takes all, last, none, or numbers such as 0,4,8; not {layers!r}.") from None
     if n_layers is not None and (outside := [layer for layer in chosen if not 0 <= layer <= n_layers]):
-        raise AgreebaseError(
-            f"There is no layer {outside[0]}: the model has 0 (the embeddings) to {n_layers}."
-        )
+        raise AgreebaseError(f"There is no layer {outside[0]}: the model has 0 (the embeddings) to {n_layers}.")
     return tuple(chosen)
 
 
@@ -180,18 +168,13 @@ def _fill(
     parameters = {"datasets": datasets, "limit": 2**62 if limit is None else limit, "run": run}
     missing = warehouse.query(_MISSING, parameters | {"conditions": names, "layers": list(layers)})
     _check_space(job, missing, layers)
-    noted = set(
-        warehouse.query("select item_id from skipped where run = ? and reason = ?", [run, _CUT])["item_id"]
-    )
+    noted = set(warehouse.query("select item_id from skipped where run = ? and reason = ?", [run, _CUT])["item_id"])
     plan = Plan(warehouse, missing, conditions, job.scratch)
     result = Ingested(run, n_items=len(missing), layers=layers)
 
     def work(row: dict[str, Any]) -> tuple[list[Variant | Omission], Sequence[int]]:
         chosen = ((name, plan.words(row, name)) for name in names if name not in row["done_conditions"])
-        steps = [
-            Omission(row["item_id"], name, w) if isinstance(w, str) else Variant(name, w)
-            for name, w in chosen
-        ]
+        steps = [Omission(row["item_id"], name, w) if isinstance(w, str) else Variant(name, w) for name, w in chosen]
         return steps, tuple(layer for layer in layers if layer not in row["done_layers"])
 
     def to_rows(order: Order, answer: Answer) -> Rows:
@@ -211,12 +194,8 @@ def _check_space(job: Job, missing: pl.DataFrame, layers: tuple[int, ...]) -> No
     if not layers or missing.is_empty():
         return
     lengths = job.warehouse.query("select sentence_id, count(*) as n_words from tokens group by sentence_id")
-    n_missing = len(layers) - pl.col("done_layers").list.set_intersection(list(layers)).list.len().cast(
-        pl.Int64
-    )
-    n_vectors = (
-        missing.unique("sentence_id").join(lengths, on="sentence_id").select(n_missing.dot("n_words")).item()
-    )
+    n_missing = len(layers) - pl.col("done_layers").list.set_intersection(list(layers)).list.len().cast(pl.Int64)
+    n_vectors = missing.unique("sentence_id").join(lengths, on="sentence_id").select(n_missing.dot("n_words")).item()
     needed, free = n_vectors * job.run["width"] * 2, shutil.disk_usage(job.scratch).free
     if needed + _SPARE_BYTES > free:
         raise AgreebaseError(

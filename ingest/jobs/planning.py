@@ -92,9 +92,7 @@ Work = Callable[[dict[str, Any]], tuple[list[Variant | Omission], Sequence[int]]
 """Says what to do for a row of a plan: its variants, or why not, and the layers to keep."""
 
 
-def orders_of(
-    rows: Iterable[dict[str, Any]], work: Work, size: Callable[[Sequence[int]], int]
-) -> Iterator[Order]:
+def orders_of(rows: Iterable[dict[str, Any]], work: Work, size: Callable[[Sequence[int]], int]) -> Iterator[Order]:
     """Group items that keep the same layers into orders of `size(layers)`.
 
     A sentence's items stay together, and datasets apart, so that removing one frees whole files.

@@ -14,9 +14,7 @@ def other_verb_number(language: str | None, verb: Token, number: str) -> str | N
     return other and match_case(other, verb.form)
 
 
-def contrast_value(
-    language: str | None, phenomenon: str | None, correct: str, wrong: str
-) -> tuple[str, str] | None:
+def contrast_value(language: str | None, phenomenon: str | None, correct: str, wrong: str) -> tuple[str, str] | None:
     """The feature and the correct value, where the rules turn one form into the other in exactly one way."""
     readings = []
     if phenomenon == "subject-verb":

@@ -27,7 +27,7 @@ def other_number(verb: Token, number: str) -> str | None:
         [lemma]
         if lemma
         else [
-            re.sub(r"(?<=..[^aeiou])ies$", "y", form),
+            re.sub(r"(?<=.[^aeiou])ies$", "y", form),
             re.sub("(?<=ss|sh|ch|zz|.x)es$", "", form),
             form[:-1],
         ]

@@ -42,15 +42,11 @@ _PRESENT_IN_IT = [
     ("(re|sur)?vi", "t", "vent"),
     ("(sou)?ri", "t", "ent"),
 ]
-_FUTURE = re.compile(
-    r".*(era|[nu]dra|ttra|îtra|(pou|ve|mou|cou)rra|evra|ivra(?<!livra)(?<!enivra))|(s?au|i)ra"
-)
+_FUTURE = re.compile(r".*(era|[nu]dra|ttra|îtra|(pou|ve|mou|cou)rra|evra|ivra(?<!livra)(?<!enivra))|(s?au|i)ra")
 _FIRST_GROUP_IN_R = re.compile(
     r".*(ar|[ée]r|or|eur|(ss|s|g|c|m|j|t)ur|[eo]ntr|(at|re|é)tir|^tir|admir|désir|pir|chir(?<!nchir)(?<!échir)|air)"
 )
-_PRESENT_IN_ERENT = re.compile(
-    r".*(f|^g|esp|op|sid|sugg|exag|dig|tol|lib|mod|alt|adh|én|rosp|av|évèr|accél|cup)èrent"
-)
+_PRESENT_IN_ERENT = re.compile(r".*(f|^g|esp|op|sid|sugg|exag|dig|tol|lib|mod|alt|adh|én|rosp|av|évèr|accél|cup)èrent")
 
 
 def other_number(verb: Token, number: str) -> str | None:
@@ -102,18 +98,14 @@ def _plural(form: str, lemma: str, tense: str | None) -> str | None:
 
 def _singular(form: str, lemma: str, verb: Token) -> str | None:
     tense = verb.value("tense")
-    if form.endswith("aient") and not re.fullmatch(
-        "(p|ess|bal|effr|ég|r|dél|ét)aient", form.replace("étaient", "")
-    ):
+    if form.endswith("aient") and not re.fullmatch("(p|ess|bal|effr|ég|r|dél|ét)aient", form.replace("étaient", "")):
         return f"{form[:-3]}t"
     if form.endswith("ront"):
         return f"{form[:-3]}a"
     if not form.endswith("ent") or form.endswith("oient"):
         return None
     is_past = (
-        tense == "Past"
-        if tense
-        else not (_PRESENT_IN_ERENT.fullmatch(form) or _FIRST_GROUP_IN_R.fullmatch(form[:-3]))
+        tense == "Past" if tense else not (_PRESENT_IN_ERENT.fullmatch(form) or _FIRST_GROUP_IN_R.fullmatch(form[:-3]))
     )
     if form.endswith("èrent") and is_past:
         return re.sub("c$", "ç", re.sub("g$", "ge", form[:-5])) + "a"
@@ -121,9 +113,7 @@ def _singular(form: str, lemma: str, verb: Token) -> str | None:
         return f"{form[:-4]}t"
     if form.endswith("ssent") and tense == "Imp":
         return form[:-6] + {"a": "ât", "i": "ît", "u": "ût"}[form[-6]] if form[-6] in "aiu" else None
-    if form.endswith("issent") and not re.fullmatch(
-        "(pu|gl|h|pl|t|v|esqu|la|ba|aba|enca|fro|déla)issent", form
-    ):
+    if form.endswith("issent") and not re.fullmatch("(pu|gl|h|pl|t|v|esqu|la|ba|aba|enca|fro|déla)issent", form):
         return f"{form[:-5]}t"
     # What is left is of the first group, or like it. Failing that, this is still the verb's subjunctive.
     return form[:-2] if not lemma or re.search("(er|vrir|frir|illir)$", lemma) else None

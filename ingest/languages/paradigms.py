@@ -20,21 +20,14 @@ _Cell = tuple[str, frozenset[tuple[str, str]], str, str | None]
 
 
 class Paradigms:
-    def __init__(
-        self, language: str | None, sentences: Iterable[Sentence] = (), lexicon: Source | None = None
-    ) -> None:
+    def __init__(self, language: str | None, sentences: Iterable[Sentence] = (), lexicon: Source | None = None) -> None:
         self._language = language
         self._attested: dict[_Cell, Counter[str]] = defaultdict(Counter)
         self._lexicon: dict[str, list[tuple[str, frozenset[str]]]] = defaultdict(list)
         for sentence in sentences:
             for word in sentence.tokens:
                 is_written = sentence.text[word.char_start : word.char_end] == word.form
-                if (
-                    word.value("verbform") == "Fin"
-                    and is_written
-                    and word.form.isalpha()
-                    and not word.value("typo")
-                ):
+                if word.value("verbform") == "Fin" and is_written and word.form.isalpha() and not word.value("typo"):
                     self._attested[_cell(word, word.value("number") or "", word.value("gender"))][
                         word.form.lower()
                     ] += 1
@@ -49,9 +42,7 @@ class Paradigms:
             if line.strip() and "V" in (tags := frozenset(cells[2].split(";"))) and " " not in cells[1]:
                 self._lexicon[cells[0].lower()].append((cells[1].lower(), tags))
         if not self._lexicon:
-            raise source.error(
-                None, "no verb forms: is this a UniMorph file (lemma, form, tags such as V;PRS;3;SG)?"
-            )
+            raise source.error(None, "no verb forms: is this a UniMorph file (lemma, form, tags such as V;PRS;3;SG)?")
 
     def other_number(self, verb: Token, gender: str | None) -> str | None:
         """`gender` is the subject's: a Russian past has one in the singular, though not in the plural."""
@@ -70,9 +61,7 @@ class Paradigms:
             set(_UNIMORPH_GENDER.values()),
         )
         readings = [
-            tags
-            for form, tags in entries
-            if form == verb.form.lower() and own in tags and not tags & {"1", "2"}
+            tags for form, tags in entries if form == verb.form.lower() and own in tags and not tags & {"1", "2"}
         ]
         stated = set().union(*(tags.get(verb.value(name) or "", ()) for name, tags in _UNIMORPH_TAGS.items()))
         best = max((len(tags & stated) for tags in readings), default=0)
@@ -93,7 +82,5 @@ class Paradigms:
 
 
 def _cell(verb: Token, number: str, gender: str | None) -> _Cell:
-    others = frozenset(
-        pair for pair in parse_feats(verb.feats).items() if pair[0] not in ("number", "gender")
-    )
+    others = frozenset(pair for pair in parse_feats(verb.feats).items() if pair[0] not in ("number", "gender"))
     return (verb.lemma or verb.form).lower(), others, number, gender

@@ -23,28 +23,22 @@ class Architecture:
         self.n_heads: int | None = getattr(config, "num_attention_heads", None)
         lists = [m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == self.n_layers]
         if not lists or model.get_output_embeddings() is None:
-            raise AgreebaseError(
-                f"Cannot find the blocks and the output layer of the architecture {self.name}."
-            )
+            raise AgreebaseError(f"Cannot find the blocks and the output layer of the architecture {self.name}.")
         self.blocks = max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()))
-        self.n_outputs: int = model.get_output_embeddings().weight.shape[0]
+        self.n_outputs, self.output_width = map(int, model.get_output_embeddings().weight.shape)
         self.n_parameters: int = sum(weight.numel() for weight in model.parameters())
         self.context = _context(config)
 
         window = getattr(config, "sliding_window", None)
         kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * self.n_layers
-        self.windows: list[int | None] = [
-            (window or None) if kind == "sliding_attention" else None for kind in kinds
-        ]
+        self.windows: list[int | None] = [(window or None) if kind == "sliding_attention" else None for kind in kinds]
         """For each block, how many pieces it sees, the current one included. A 4D mask must impose this."""
         self.can_branch = "local" not in getattr(config, "attention_layers", ())
         """GPT-Neo counts its window in places of the row, which a short self-test would not show."""
 
     def logits(self, ids: Tensor, positions: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
         given = {"position_ids": positions, "attention_mask": mask}
-        output = self.model(
-            input_ids=ids, use_cache=False, **{k: v for k, v in given.items() if v is not None}
-        )
+        output = self.model(input_ids=ids, use_cache=False, **{k: v for k, v in given.items() if v is not None})
         logits: Tensor = output.logits
         return logits
 
@@ -108,9 +102,7 @@ class Architecture:
         def hook(index: int) -> Callable[..., Any]:
             def swap(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
                 if not any(value is given for value in (*args, *kwargs.values())):
-                    raise AgreebaseError(
-                        f"The architecture {self.name} does not pass its blocks the attention mask."
-                    )
+                    raise AgreebaseError(f"The architecture {self.name} does not pass its blocks the attention mask.")
                 mask = mask_for(index)
                 swapped = {name: mask if value is given else value for name, value in kwargs.items()}
                 return tuple(mask if value is given else value for value in args), swapped

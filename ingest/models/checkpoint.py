@@ -63,8 +63,7 @@ class CheckpointModel(nn.Module):
         table = weights["pos_encoder.pe"].reshape(-1, width) if is_positional else torch.zeros(5000, width)
         self.register_buffer("positions", table)
         stems = [
-            f"transformer_encoder.{'layer' if sizes.get('tie_layers') else f'layers.{n}'}."
-            for n in range(n_layers)
+            f"transformer_encoder.{'layer' if sizes.get('tie_layers') else f'layers.{n}'}." for n in range(n_layers)
         ]
         if f"transformer_encoder.layers.{n_layers}.linear1.weight" in weights and not sizes.get("tie_layers"):
             raise ValueError(f"the weights have more than {n_layers} layers")
@@ -86,9 +85,7 @@ class CheckpointModel(nn.Module):
         attention_mask: Tensor | None = None,
         **_: Any,
     ) -> SimpleNamespace:
-        positions = (
-            self.positions[: input_ids.shape[1]] if position_ids is None else self.positions[position_ids]
-        )
+        positions = self.positions[: input_ids.shape[1]] if position_ids is None else self.positions[position_ids]
         states = self.embedding(input_ids) * self.embedding.embedding_dim**0.5 + positions
         for block in self.blocks:
             states = block(states, attention_mask)
@@ -104,23 +101,17 @@ def load_checkpoint(folder: Path) -> tuple[CheckpointModel, VocabularySpeller]:
         listed = yaml.safe_load((folder / "model.yaml").read_text("utf-8"))
         sizes = {key: value[0] if isinstance(value, list) else value for key, value in listed.items()}
         if sizes.get("context_model", "GPT") != "GPT":
-            raise AgreebaseError(
-                f"{folder} holds an {sizes['context_model']}; only the transformer (GPT) is read."
-            )
+            raise AgreebaseError(f"{folder} holds an {sizes['context_model']}; only the transformer (GPT) is read.")
         weights = _under(_PREFIX, torch.load(folder / "lm_params.pt", map_location="cpu", weights_only=True))
         model = CheckpointModel(sizes, {name: value.float() for name, value in weights.items()})
         # Not splitlines: a word may hold one of Unicode's other line separators.
         unknown, *words = (folder / "tokcodes").read_text("utf-8").removesuffix("\n").split("\n")
         if len(words) != model.embedding.num_embeddings:
-            raise ValueError(
-                f"tokcodes has {len(words):,} words, and the weights {model.embedding.num_embeddings:,}"
-            )
+            raise ValueError(f"tokcodes has {len(words):,} words, and the weights {model.embedding.num_embeddings:,}")
         ids = {word: index for index, word in enumerate(words)}
         return model, VocabularySpeller(ids, ids["<bos>"], ids[unknown])
     except pickle.UnpicklingError:
-        raise AgreebaseError(
-            f"{folder / 'lm_params.pt'} holds more than tensors, so it was not loaded."
-        ) from None
+        raise AgreebaseError(f"{folder / 'lm_params.pt'} holds more than tensors, so it was not loaded.") from None
     except KeyError as error:
         raise AgreebaseError(f"The checkpoint in {folder} lacks {error}.") from error
     except (yaml.YAMLError, AttributeError, EOFError, RuntimeError, TypeError, ValueError) as error:

@@ -1,10 +1,10 @@
 """Finding a model's files, and fingerprinting them, without loading it."""
 
 import hashlib
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from agreebase.errors import AgreebaseError
 
@@ -74,28 +74,18 @@ def find_model(model: str | Path, *, trust_remote_code: bool = False) -> ModelFi
 
 
 def _download(name: str, with_code: bool) -> Path:
-    from huggingface_hub import snapshot_download
-    from tqdm import tqdm
-
-    class SlowOnly(tqdm):  # type: ignore[type-arg]
-        """Shows a download, and not the glance at files that are here already."""
-
-        def __init__(self, *args: Any, name: str | None = None, **options: Any) -> None:
-            super().__init__(*args, **options | {"delay": 3})
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     others = _DESCRIPTIONS + ["*.py"] * with_code
     for weights in _WEIGHTS:
         try:
-            folder = Path(
-                snapshot_download(
-                    name, allow_patterns=others + weights, ignore_patterns="*/*", tqdm_class=SlowOnly
-                )
-            )
+            is_here = try_to_load_from_cache(name, "config.json")
+            with disable_progress_bars() if is_here else nullcontext():
+                folder = Path(snapshot_download(name, allow_patterns=others + weights, ignore_patterns="*/*"))
         except Exception as error:  # The client raises its own errors, its HTTP library's, and ValueError.
             cause = str(error).strip().splitlines()[0]
-            raise AgreebaseError(
-                f"{name} is not a folder, and could not be had from Hugging Face: {cause}"
-            ) from error
+            raise AgreebaseError(f"{name} is not a folder, and could not be had from Hugging Face: {cause}") from error
         if any(folder.glob(weights[0])):
             break
     return folder

@@ -1,5 +1,7 @@
 """Faster matrix products on the CPU, chosen by timing them on the machine at hand."""
 
+import ctypes
+import platform
 import timeit
 from typing import Any
 
@@ -29,16 +31,20 @@ def _weight(module: nn.Module) -> Tensor | None:
     return module.get_parameter("weight").data.T if type(module).__name__ == "Conv1D" else None
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each large temporary back to the system, and the page faults to get it again cost a tenth."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 * 2**20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
+
+
 def choose_kernels(model: nn.Module) -> str:
     """Swap the linear layers for packed ones if those are faster here. Returns the kernel's name."""
-    layers = {
-        name: weight for name, module in model.named_modules() if (weight := _weight(module)) is not None
-    }
-    if (
-        sum(weight.numel() for weight in layers.values()) < _WORTH_TIMING
-        or not torch.backends.mkldnn.is_available()
-    ):
+    layers = {name: weight for name, module in model.named_modules() if (weight := _weight(module)) is not None}
+    if sum(weight.numel() for weight in layers.values()) < _WORTH_TIMING or not torch.backends.mkldnn.is_available():
         return "torch"
+    _keep_freed_memory()
     typical = sorted(layers.values(), key=Tensor.numel)[len(layers) * 3 // 4]
     states = torch.ones(_ROWS, typical.shape[1])
     try:

@@ -40,9 +40,7 @@ def load_model(files: ModelFiles) -> tuple[nn.Module, Speller]:
         cause = str(error).strip().partition("\n")[0]
         raise AgreebaseError(f"Cannot load {files.name} as a causal language model: {cause}") from error
     if missing := sorted(report["missing_keys"]):
-        raise AgreebaseError(
-            f"{files.name} lacks weights, which would be left random: {', '.join(missing[:3])}."
-        )
+        raise AgreebaseError(f"{files.name} lacks weights, which would be left random: {', '.join(missing[:3])}.")
     return model, speller_for(tokenizer, config, files.name)
 
 
@@ -58,9 +56,7 @@ def speller_for(tokenizer: Any, config: Any, name: str) -> Speller:
         getattr(config, "bos_token_id", None),
         tokenizer.eos_token_id,
     ]
-    start = next(
-        (piece for piece in starts if piece is not None and backend.id_to_token(piece) is not None), None
-    )
+    start = next((piece for piece in starts if piece is not None and backend.id_to_token(piece) is not None), None)
     if start is None:
         raise AgreebaseError(f"{name} names neither a start token nor an end token to begin a sentence with.")
     unknown = getattr(backend.model, "unk_token", None) or tokenizer.unk_token

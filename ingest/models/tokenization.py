@@ -22,13 +22,9 @@ class Text(NamedTuple):
         n_start = len(os.path.commonprefix([self.text, other]))  # noqa: RUF071 (characters, not paths)
         n_end = len(os.path.commonprefix([self.text[n_start:][::-1], other[n_start:][::-1]]))  # noqa: RUF071
         shift = len(other) - len(self.text)
-        first = [
-            w for w in self.words if w[1] < n_start or (w[1] == n_start and not other[n_start:][:1].isalnum())
-        ]
+        first = [w for w in self.words if w[1] < n_start or (w[1] == n_start and not other[n_start:][:1].isalnum())]
         last = [(a + shift, b + shift) for a, b in self.words if a > len(self.text) - n_end]
-        middle = re.compile(r"\S+").finditer(
-            other, first[-1][1] if first else 0, last[0][0] if last else len(other)
-        )
+        middle = re.compile(r"\S+").finditer(other, first[-1][1] if first else 0, last[0][0] if last else len(other))
         return Text(other, [*first, *(match.span() for match in middle), *last])
 
 
@@ -52,6 +48,7 @@ class TokenizerSpeller:
     """Any tokenizer of the Hugging Face library."""
 
     def __init__(self, tokenizer: Tokenizer, start_id: int, unknown_id: int | None) -> None:
+        tokenizer = Tokenizer.from_str(tokenizer.to_str())  # A copy, whose settings are ours to change.
         self._tokenizer, self._start_id = tokenizer, start_id
         self.is_word_level = isinstance(tokenizer.model, models.WordLevel)
         self.unknown_id = unknown_id
@@ -71,9 +68,7 @@ class TokenizerSpeller:
         # Decoded alone, a SentencePiece piece loses its leading space; so decode each after a letter.
         anchor = tokenizer.encode("a", add_special_tokens=False).ids
         n_before = len(tokenizer.decode(anchor, skip_special_tokens=False))
-        decoded = tokenizer.decode_batch(
-            [[*anchor, piece] for piece in range(n_outputs)], skip_special_tokens=False
-        )
+        decoded = tokenizer.decode_batch([[*anchor, piece] for piece in range(n_outputs)], skip_special_tokens=False)
         ends = np.array([not _continues_word(text[n_before:][:1]) for text in decoded])
         added = tokenizer.get_added_tokens_decoder()
         ends[[piece for piece, token in added.items() if token.special and piece < n_outputs]] = True

@@ -42,9 +42,7 @@ class Phenomenon(ABC):
         """The agreement whose target is this word, if there is one."""
 
     @abstractmethod
-    def contrast(
-        self, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms
-    ) -> tuple[str, str] | Skip:
+    def contrast(self, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms) -> tuple[str, str] | Skip:
         """The correct value and the wrong form; or why this agreement makes no item."""
 
     def doubt(self, sentence: Sentence, link: Link) -> str | None:
@@ -66,9 +64,7 @@ class Phenomenon(ABC):
             if not isinstance(contrast, Skip) and is_parsed and (doubt := self.doubt(sentence, link)):
                 contrast = Skip(f"doubtful parse: {doubt}")
             if isinstance(contrast, Skip):
-                yield Skip(
-                    contrast.reason, f"{link.controller.form} … {target.form} (word {target.position})"
-                )
+                yield Skip(contrast.reason, f"{link.controller.form} … {target.form} (word {target.position})")
                 continue
             item = Item(
                 phenomenon=self.name,

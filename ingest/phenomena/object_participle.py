@@ -30,18 +30,14 @@ class ObjectParticiple(Phenomenon):
             return None
         relativizers = [word for word in sentence.dependents(target, "obj") if word.form.lower() in _QUE]
         auxiliaries = sentence.dependents(target, "aux")
-        is_avoir = [
-            word.lemma == "avoir" or bool(re.fullmatch(_AVOIR, word.form.lower())) for word in auxiliaries
-        ]
+        is_avoir = [word.lemma == "avoir" or bool(re.fullmatch(_AVOIR, word.form.lower())) for word in auxiliaries]
         if not relativizers or not auxiliaries or not all(is_avoir):
             return None
         if max(relativizers[0].position, auxiliaries[-1].position) > target.position:
             return None
         return Link(sentence.word(target.head), target, relativizers[0], auxiliaries[-1])
 
-    def contrast(
-        self, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms
-    ) -> tuple[str, str] | Skip:
+    def contrast(self, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms) -> tuple[str, str] | Skip:
         noun, que = link.controller, link.relativizer or link.target
         if any(word.position < que.position for word in sentence.dependents(noun, "conj")):
             return Skip("the antecedent is coordinated")

@@ -9,9 +9,46 @@ from collections.abc import Sequence
 from agreebase.ingest.phenomena.base import Link
 from agreebase.records import Sentence, Token
 
-_TIMES = {"jour", "soir", "matin", "nuit", "fois", "temps", "moment", "instant", "an", "année", "mois", "semaine"}
-_TIMES |= {"heure", "minute", "dimanche", "hiver", "été", "soirée", "journée", "veille", "lendemain", "siècle"}
-_DEGREES = {"tel", "telle", "tels", "telles", "si", "tant", "tellement", "autant", "aussi", "plutôt", "ainsi", "mieux"}
+_TIMES = {
+    "jour",
+    "soir",
+    "matin",
+    "nuit",
+    "fois",
+    "temps",
+    "moment",
+    "instant",
+    "an",
+    "année",
+    "mois",
+    "semaine",
+}
+_TIMES |= {
+    "heure",
+    "minute",
+    "dimanche",
+    "hiver",
+    "été",
+    "soirée",
+    "journée",
+    "veille",
+    "lendemain",
+    "siècle",
+}
+_DEGREES = {
+    "tel",
+    "telle",
+    "tels",
+    "telles",
+    "si",
+    "tant",
+    "tellement",
+    "autant",
+    "aussi",
+    "plutôt",
+    "ainsi",
+    "mieux",
+}
 _TAKES_INFINITIVE = re.compile(
     "(cess|tent|essay|cherch|commenc|décid|jur|oubli|refus|continu|manqu|risqu|song|hésit|achev|projet|rêv|ordonn|demand)é"
     "|(réuss|fin|fail+|consent)i|promis|permis|résolu|eu|appris|entrepris"
@@ -35,7 +72,11 @@ def doubt(sentence: Sentence, link: Link) -> str | None:
     clause = sentence.between(que.position, target.position)
     after = [word for word in sentence.tokens[target.position :] if word.upos != "ADV"][:5]
 
-    if que.position < noun.position or len(to_que) > _MAX_WORDS_TO_QUE or any(w.value("verbform") == "Fin" for w in to_que):
+    if (
+        que.position < noun.position
+        or len(to_que) > _MAX_WORDS_TO_QUE
+        or any(w.value("verbform") == "Fin" for w in to_que)
+    ):
         return "the antecedent is far from que"
     if _has_rival(sentence, noun, que):
         return "another noun could be the antecedent"
@@ -62,7 +103,12 @@ def _has_rival(sentence: Sentence, noun: Token, que: Token) -> bool:
         return word.upos == "NOUN" and all(word.value(name) == noun.value(name) for name in ("gender", "number"))
 
     def is_bare(word: Token) -> bool:
-        return _plain(sentence.tokens[max(0, word.position - 2) : word.position - 1]) in (["de"], ["d'"], ["à"], ["en"])
+        return _plain(sentence.tokens[max(0, word.position - 2) : word.position - 1]) in (
+            ["de"],
+            ["d'"],
+            ["à"],
+            ["en"],
+        )
 
     if any(is_alike(word) and not is_bare(word) for word in sentence.between(noun.position, que.position)):
         return True
@@ -92,11 +138,18 @@ def _opens_clause(target: Token, after: Sequence[Token]) -> bool:
     if forms[:1] in (["que"], ["qu'"]):
         return True
     skips = forms[:1] in (["de"], ["d'"], ["à"]) and _TAKES_INFINITIVE.match(target.form)
-    rest = [word for word in after[bool(skips) :] if word.upos != "PRON" and word.form not in ("le", "la", "les", "l'", "l’")]
-    return bool(rest) and rest[0].value("verbform") == "Inf" or target.form in ("dû", "semblé", "paru", "osé")
+    rest = [
+        word
+        for word in after[bool(skips) :]
+        if word.upos != "PRON" and word.form not in ("le", "la", "les", "l'", "l’")
+    ]
+    return (bool(rest) and rest[0].value("verbform") == "Inf") or target.form in ("dû", "semblé", "paru", "osé")
 
 
 def _is_comparison(forms: list[str]) -> bool:
     """A superlative is none: le plus beau livre qu'on ait écrit."""
     pairs = zip(["", *forms], forms, strict=False)
-    return any(form in _DEGREES or (form in ("plus", "moins") and before not in ("le", "la", "les", "du", "des", "au", "aux")) for before, form in pairs)
+    return any(
+        form in _DEGREES or (form in ("plus", "moins") and before not in ("le", "la", "les", "du", "des", "au", "aux"))
+        for before, form in pairs
+    )

@@ -25,14 +25,10 @@ class SubjectVerb(Phenomenon):
             return None
         return Link(subjects[0], target, _relativizer(sentence, subjects[0], target))
 
-    def contrast(
-        self, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms
-    ) -> tuple[str, str] | Skip:
+    def contrast(self, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms) -> tuple[str, str] | Skip:
         subject, verb = link.controller, link.target
         clause, number = _clause(sentence, verb), subject.value("number")
-        helpers = [
-            word for word in sentence.dependents(clause, "aux", "cop") if word.value("verbform") == "Fin"
-        ]
+        helpers = [word for word in sentence.dependents(clause, "aux", "cop") if word.value("verbform") == "Fin"]
         if subject.head != clause.position:
             return Skip("the verb has no subject of its own")
         if helpers and helpers[0] != verb:
@@ -40,9 +36,7 @@ class SubjectVerb(Phenomenon):
         if sentence.dependents(subject, "conj"):
             return Skip("the subject is coordinated")
         if any(
-            word.deprel in ("expl", "expl:subj")
-            and not word.value("reflex")
-            and word.position > subject.position
+            word.deprel in ("expl", "expl:subj") and not word.value("reflex") and word.position > subject.position
             for word in sentence.dependents(clause, "expl")
         ):
             return Skip("a pronoun stands in for the subject")
@@ -72,11 +66,7 @@ def _relativizer(sentence: Sentence, subject: Token, verb: Token) -> Token | Non
     for word in between:
         is_relative = "Rel" in (word.feats or "") or word.form.lower() in _RELATIVE_WORDS
         head = sentence.word(word.head) if word.head else word
-        if (
-            is_relative
-            and word.upos in ("PRON", "SCONJ", "DET", "ADV")
-            and {head.position, head.head} & clauses
-        ):
+        if is_relative and word.upos in ("PRON", "SCONJ", "DET", "ADV") and {head.position, head.head} & clauses:
             clause = head if head.position in clauses else sentence.word(head.head or 0)
             if clause.deprel == "acl:relcl" or "Rel" in (word.feats or ""):
                 return word

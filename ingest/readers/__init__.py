@@ -6,8 +6,7 @@ from agreebase.ingest.readers.base import Format
 from agreebase.ingest.readers.source import Source
 
 FORMATS = {
-    module.FORMAT.name: module.FORMAT
-    for module in (conllu, blimp, syntaxgym, agreement_table, clams, stimuli, prose)
+    module.FORMAT.name: module.FORMAT for module in (conllu, blimp, syntaxgym, agreement_table, clams, stimuli, prose)
 }
 """In the order in which they are tried."""
 

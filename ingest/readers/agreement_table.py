@@ -18,9 +18,7 @@ def _is_header(keys: Collection[str]) -> bool:
 
 
 def _read(source: Source, request: Request) -> Iterator[Entry]:
-    for ordinal, (row, wrong_row) in enumerate(
-        _paired(read_rows(source, _is_header, "sent, form, correct_number")), 1
-    ):
+    for ordinal, (row, wrong_row) in enumerate(_paired(read_rows(source, _is_header, "sent, form, correct_number")), 1):
         words = _words(row)
         target = _target_position(row, wrong_row)
         # Gulordava et al.'s generated sentences hold another verb where the tested form goes.
@@ -94,14 +92,10 @@ def _located(row: Row, sentence: Sentence, target: int, request: Request) -> Ite
     elif pattern.startswith("obj"):
         phenomenon = "object-participle"
     else:
-        phenomenon = request.phenomenon or (
-            "object-participle" if request.language == "fr" else "subject-verb"
-        )
+        phenomenon = request.phenomenon or ("object-participle" if request.language == "fr" else "subject-verb")
     if request.phenomenon not in (None, phenomenon):
         raise row.error(f"the pattern {pattern!r} is {phenomenon}, not {request.phenomenon}")
-    auxiliaries = [
-        word.position for word in sentence.between(relativizer or target, target) if word.upos == "AUX"
-    ]
+    auxiliaries = [word.position for word in sentence.between(relativizer or target, target) if word.upos == "AUX"]
     return Item(
         phenomenon=phenomenon,
         controller_position=target - distance if distance else None,

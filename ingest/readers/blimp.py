@@ -22,9 +22,7 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
             row.get("pairid") or str(ordinal),
         )
         term = row.get("linguistics_term") or ""
-        feature = (
-            "gender" if "gender" in row.text("uid") else "number" if term.endswith("agreement") else None
-        )
+        feature = "gender" if "gender" in row.text("uid") else "number" if term.endswith("agreement") else None
         item = Item(
             phenomenon=term.removesuffix("_agreement").replace("_", "-") or request.phenomenon,
             feature=feature or request.feature,
@@ -32,9 +30,7 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
             extra=row.extra("sentence_good", "sentence_bad"),
         )
         # Without these fields, the word that differs is not the one that agrees: "The student(s) perform."
-        prefix, correct, wrong = (
-            row.get(f"one_prefix_{name}") for name in ("prefix", "word_good", "word_bad")
-        )
+        prefix, correct, wrong = (row.get(f"one_prefix_{name}") for name in ("prefix", "word_good", "word_bad"))
         if prefix and correct and wrong and good.startswith(f"{prefix} {correct}") and correct != wrong:
             start = len(prefix) + 1
             sentence, first, last = named_target(source_id, good, start, start + len(correct), request)

@@ -34,12 +34,8 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
             raise source.error(number, "a False line with no True line before it")
         else:
             ordinal, unpaired = ordinal + 1, None
-            phenomenon = request.phenomenon or (
-                "anaphor" if _ENGLISH_REFLEXIVE.search(good) else "subject-verb"
-            )
-            item = Item(
-                phenomenon=phenomenon, feature="number", extra={"paradigm": source.path.name.split(".")[0]}
-            )
+            phenomenon = request.phenomenon or ("anaphor" if _ENGLISH_REFLEXIVE.search(good) else "subject-verb")
+            item = Item(phenomenon=phenomenon, feature="number", extra={"paradigm": source.path.name.split(".")[0]})
             yield compared_pair(ordinal, str(ordinal), good, text, item, request)
     if unpaired:
         raise source.error(unpaired, "a True line with no False line after it")

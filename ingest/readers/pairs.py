@@ -19,18 +19,14 @@ def differing_word(good: Sentence, bad: str, language: str | None) -> tuple[int,
     return None
 
 
-def named_target(
-    source_id: str, text: str, start: int, end: int, request: Request
-) -> tuple[Sentence, int, int]:
+def named_target(source_id: str, text: str, start: int, end: int, request: Request) -> tuple[Sentence, int, int]:
     """A sentence whose target is a span of characters, with the target's first and last word."""
     sentence = tokenise(source_id, text, request.language, (start, end))
     positions = positions_of(sentence, start, end)
     return sentence, positions[0], positions[-1]
 
 
-def with_target(
-    item: Item, sentence: Sentence, first: int, last: int, wrong_form: str, request: Request
-) -> Item:
+def with_target(item: Item, sentence: Sentence, first: int, last: int, wrong_form: str, request: Request) -> Item:
     """Point an item at its target."""
     start, end = sentence.span(first, last)
     item = replace(

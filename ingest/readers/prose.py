@@ -12,9 +12,7 @@ _START = re.compile(r"\*+ ?START OF (THE|THIS) PROJECT GUTENBERG|\*END\*THE SMAL
 _END = re.compile(r"\*+ ?END OF (THE|THIS) PROJECT GUTENBERG|End of (the )?Project Gutenberg", re.IGNORECASE)
 _ENDS_SENTENCE = re.compile(r"[.!?…:][\s»\"”’')]*$")
 _BOUNDARY = re.compile(r"[.!?…]+(?: ?[»”)]|\")*(?= (?:[«\"“—–] ?)*([^\W\d_]))")
-_ABBREVIATION = re.compile(
-    r"(?:^|[\s«\"“(.-])(?:[A-Z]|MM|Mr|Mrs|Ms|Mme|Mlle|Mgr|Dr|St|Ste|Me|Prof|Sr|Sra|cf|vol)$"
-)
+_ABBREVIATION = re.compile(r"(?:^|[\s«\"“(.-])(?:[A-Z]|MM|Mr|Mrs|Ms|Mme|Mlle|Mgr|Dr|St|Ste|Me|Prof|Sr|Sra|cf|vol)$")
 _INVISIBLE = str.maketrans(dict.fromkeys("\u00ad\u200b\u2060_"))
 _WRAP_WIDTH = 130
 
@@ -22,11 +20,7 @@ _WRAP_WIDTH = 130
 def _recognises(source: Source) -> bool:
     """Prose is anything that does not look like a table, JSON or markup."""
     lines = [line.strip() for _, line in source.head]
-    if (
-        lines[0].startswith(("{", "[{", "<"))
-        or lines[0] == "["
-        or sum("\t" in line for line in lines) > len(lines) / 2
-    ):
+    if lines[0].startswith(("{", "[{", "<")) or lines[0] == "[" or sum("\t" in line for line in lines) > len(lines) / 2:
         return False
     if source.path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".tab", ".json", ".jsonl")):
         return False
@@ -44,9 +38,7 @@ def _body(source: Source) -> Iterator[str]:
 def _is_wrapped(source: Source) -> bool:
     """Hard-wrapped text has no long lines, and many that stop in the middle of a sentence."""
     lines = list(itertools.islice(filter(None, _body(source)), 2000))
-    n_broken = sum(
-        not _ENDS_SENTENCE.search(a[-20:]) and b[0].islower() for a, b in itertools.pairwise(lines)
-    )
+    n_broken = sum(not _ENDS_SENTENCE.search(a[-20:]) and b[0].islower() for a, b in itertools.pairwise(lines))
     return n_broken > len(lines) / 10 and sum(len(line) > _WRAP_WIDTH for line in lines) <= len(lines) / 50
 
 

@@ -33,9 +33,7 @@ _UTF8_LETTER = re.compile(rb"\xc3[\xa0-\xbf]|\xe2\x80[\x80-\xbf]|[\xd0\xd1][\x80
 class Source:
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         if not path.is_file():
-            raise InputError(
-                path, None, "it is not a regular file" if path.exists() else "there is no such file"
-            )
+            raise InputError(path, None, "it is not a regular file" if path.exists() else "there is no such file")
         self.path = path
         if encoding:
             try:
@@ -58,9 +56,7 @@ class Source:
             with self._open() as file:
                 while block := file.read(_BLOCK):
                     if max(file.tell(), self.path.stat().st_size) > limit:
-                        raise self.error(
-                            None, f"it holds more than the limit of {limit // 2**20:,} MiB of text"
-                        )
+                        raise self.error(None, f"it holds more than the limit of {limit // 2**20:,} MiB of text")
                     yield block
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise self.error(None, f"the gzip data is damaged ({error})") from None
@@ -69,9 +65,7 @@ class Source:
         """By the byte-order mark; else UTF-8 if it decodes; else Windows-1252, which includes Latin-1."""
         start = next(self._blocks(), b"")[:4096]
         if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF", b"PAR1")):
-            raise self.error(
-                None, "it is a workbook, archive or document, not text. Save it as CSV or plain text"
-            )
+            raise self.error(None, "it is a workbook, archive or document, not text. Save it as CSV or plain text")
         encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
         if encoding is None and start.count(0) > len(start) / 8:
             encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
@@ -92,9 +86,7 @@ class Source:
             try:
                 for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
                     if len(line) > MAX_LINE_CHARACTERS:
-                        raise self.error(
-                            number, f"the line is over the limit of {MAX_LINE_CHARACTERS:,} characters"
-                        )
+                        raise self.error(number, f"the line is over the limit of {MAX_LINE_CHARACTERS:,} characters")
                     if "\0" in line:
                         raise self.error(number, "a NUL byte: this is not a text file")
                     if not line.isascii():
@@ -103,9 +95,7 @@ class Source:
                     yield number, line.rstrip("\n\x1a")
             except UnicodeError as error:
                 line_number = number + isinstance(error, UnicodeDecodeError)
-                raise self.error(
-                    line_number, f"this is not {self.encoding} text. Name its --encoding"
-                ) from None
+                raise self.error(line_number, f"this is not {self.encoding} text. Name its --encoding") from None
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise self.error(number + 1, f"the gzip data is damaged ({error})") from None
 

@@ -58,9 +58,7 @@ def _feature_and_value(row: Row, request: Request) -> tuple[str | None, str | No
     else:
         # A column called "number" may just count the rows.
         given = [
-            name
-            for name in ([feature] if feature else ["number", "gender"])
-            if not (row.get(name) or "0").isdigit()
+            name for name in ([feature] if feature else ["number", "gender"]) if not (row.get(name) or "0").isdigit()
         ]
         if len(given) > 1:
             raise row.error("both number and gender are given. Say which is tested with --feature")
@@ -92,12 +90,8 @@ def _marked_entry(ordinal: int, source_id: str, row: Row, item: Item, request: R
     text += marked[copied:]
     if len(spans["target"]) != 1 or not wrong:
         raise row.error("mark one target with both its forms, as in: Les [amis] que j'ai {vus|vu}")
-    sentence = tokenise(
-        source_id, text, request.language, [cut for role in spans.values() for s in role for cut in s]
-    )
-    found = {
-        role: [p for span in marks for p in positions_of(sentence, *span)] for role, marks in spans.items()
-    }
+    sentence = tokenise(source_id, text, request.language, [cut for role in spans.values() for s in role for cut in s])
+    found = {role: [p for span in marks for p in positions_of(sentence, *span)] for role, marks in spans.items()}
     target, controllers, attractors = found["target"], found["controller"], found["attractor"]
     if len(controllers) > 1 or len(found["relativizer"]) > 1:
         raise row.error("mark one word only as the [controller], and one as the relativizer")

@@ -58,9 +58,7 @@ def _entry(
         return detokenise("", words, request.language).text
 
     if text(good, last=region - 1) != text(bad, last=region - 1):
-        raise source.error(
-            None, f"item {item['item_number']}: {good} and {bad} differ before region {region}"
-        )
+        raise source.error(None, f"item {item['item_number']}: {good} and {bad} differ before region {region}")
     end = len(text(good, last=region))
     start = end - len(text(good, region, region))
     sentence, first, last = named_target(str(item["item_number"]), text(good), start, end, request)
@@ -72,9 +70,7 @@ def _entry(
         wrong_text=text(bad),
         extra={"suite": suite, "condition_name": good, "wrong_condition_name": bad},
     )
-    return pair_entry(
-        ordinal, sentence, with_target(found, sentence, first, last, text(bad, region, region), request)
-    )
+    return pair_entry(ordinal, sentence, with_target(found, sentence, first, last, text(bad, region, region), request))
 
 
 FORMAT = Format("syntaxgym", "items", _recognises, _read)

@@ -24,9 +24,7 @@ def tokenise(source_id: str, text: str, language: str | None, cuts: Iterable[int
     spans = []
     for start, end in itertools.pairwise(bounds):
         # One character past the cut lets an elided word see the letter after it.
-        spans += [
-            (m.start(), min(m.end(), end)) for m in pattern.finditer(text, start, end + 1) if m.start() < end
-        ]
+        spans += [(m.start(), min(m.end(), end)) for m in pattern.finditer(text, start, end + 1) if m.start() < end]
     tokens = (Token(position, text[start:end], start, end) for position, (start, end) in enumerate(spans, 1))
     return Sentence(source_id, text, tuple(tokens))
 
@@ -46,9 +44,7 @@ def detokenise(
             or (language != "fr" and _NO_SPACE_BEFORE_OUTSIDE_FRENCH.fullmatch(word))
         ):
             text += " "
-        tokens.append(
-            Token(index + 1, word, len(text), len(text) + len(word), upos=tags[index] if tags else None)
-        )
+        tokens.append(Token(index + 1, word, len(text), len(text) + len(word), upos=tags[index] if tags else None))
         text += word
         if word == '"':
             is_quoting = is_joined = not is_closing

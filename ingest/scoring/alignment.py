@@ -35,9 +35,7 @@ class _Places:
         self._starts, self._ends = zip(*pieces.spans, strict=True)
 
     def of(self, *words: Span) -> list[int]:
-        ranges = (
-            range(bisect_right(self._ends, start), bisect_left(self._starts, end)) for start, end in words
-        )
+        ranges = (range(bisect_right(self._ends, start), bisect_left(self._starts, end)) for start, end in words)
         return sorted({at for found in ranges for at in found if self._starts[at] < self._ends[at]})
 
 
@@ -52,9 +50,7 @@ class Alignment:
         self._fork = self._find_fork() if self._forms else len(known.ids)
         unknown = {at for at, piece in enumerate(known.ids[1 : self._fork], 1) if piece == speller.unknown_id}
         before = task.spans[: task.target[0] - 1] if task.target else task.spans
-        self.n_unknown = (
-            sum(not unknown.isdisjoint(self._places.of(word)) for word in set(before)) if unknown else 0
-        )
+        self.n_unknown = sum(not unknown.isdisjoint(self._places.of(word)) for word in set(before)) if unknown else 0
 
     def _find_fork(self) -> int:
         """Where the forms' pieces begin: after the last piece of the prefix that both spellings share.
@@ -77,9 +73,7 @@ class Alignment:
         """Why the item cannot be scored at all."""
         if not self._forms:
             return self._sentence_obstacle()
-        if any(
-            self._speller.unknown_id in ids[self._fork :] or len(ids) == self._fork for ids in self._forms
-        ):
+        if any(self._speller.unknown_id in ids[self._fork :] or len(ids) == self._fork for ids in self._forms):
             return UNKNOWN_FORM
         if self._forms[0] == self._forms[1]:
             return SAME_PIECES
@@ -94,9 +88,7 @@ class Alignment:
             # An unknown word is harmless only where both sentences have it, spelt the same.
             texts = {"whole": self.task.text, "wrong whole": self.task.wrong_text or ""}
             own, other = (
-                sorted(
-                    text[a:b] for piece, (a, b) in zip(*self._spelt[name], strict=True) if piece == unknown
-                )
+                sorted(text[a:b] for piece, (a, b) in zip(*self._spelt[name], strict=True) if piece == unknown)
                 for name, text in texts.items()
             )
             if own != other:
@@ -136,11 +128,7 @@ class Alignment:
         """The sentence with its words' last pieces; those words' positions; and whether it had to be cut."""
         whole = self._spelt["whole"]
         places = _Places(whole)
-        last = {
-            position: found[-1]
-            for position, word in enumerate(self.task.spans, 1)
-            if (found := places.of(word))
-        }
+        last = {position: found[-1] for position, word in enumerate(self.task.spans, 1) if (found := places.of(word))}
         kept = {position: at for position, at in last.items() if at < self._context}
         pieces = whole.ids[: max(kept.values(), default=1) + 1]
         return Path(pieces, len(pieces), vector_places=list(kept.values())), list(kept), len(kept) < len(last)

@@ -44,9 +44,7 @@ class _Output:
 
 
 class Engine:
-    def __init__(
-        self, architecture: Architecture, word_ends: npt.NDArray[np.bool_], device: torch.device
-    ) -> None:
+    def __init__(self, architecture: Architecture, word_ends: npt.NDArray[np.bool_], device: torch.device) -> None:
         self.architecture, self.device = architecture, device
         self.abilities = Abilities()
         self.max_pieces = _MAX_PIECES[device.type]
@@ -55,17 +53,14 @@ class Engine:
         self._end_bias = torch.where(torch.from_numpy(word_ends), 0.0, -torch.inf).to(device)
 
     @torch.inference_mode()
-    def read(
-        self, groups: Sequence[Sequence[Path]], layers: Sequence[int] = (), *, fast: bool = False
-    ) -> Readings:
+    def read(self, groups: Sequence[Sequence[Path]], layers: Sequence[int] = (), *, fast: bool = False) -> Readings:
         """Compute every path. The paths of a group start alike. `fast` multiplies in bfloat16."""
-        packer = Packer(
-            grow_trees(groups, share=self.abilities.takes_trees), share_rows=self.abilities.takes_trees
-        )
+        share = self.abilities.takes_trees
+        packer = Packer(grow_trees(groups, share=share), self.architecture.output_width, share_rows=share)
         outputs = []
         while packer:
-            share = self.max_pieces / _MAX_PIECES[self.device.type]
-            max_reads = int(share * _MAX_LOGITS[self.device.type] / self.architecture.n_outputs)
+            shrunk = self.max_pieces / _MAX_PIECES[self.device.type]
+            max_reads = int(shrunk * _MAX_LOGITS[self.device.type] / self.architecture.n_outputs)
             layout = packer.next_batch(self.max_pieces, max_reads)
             try:
                 with torch.autocast(self.device.type, torch.bfloat16, enabled=fast):
@@ -74,9 +69,7 @@ class Engine:
                 if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
                     raise
                 if len(layout.trees) == 1:
-                    raise AgreebaseError(
-                        f"One sentence does not fit in the memory of {self.device}."
-                    ) from None
+                    raise AgreebaseError(f"One sentence does not fit in the memory of {self.device}.") from None
                 self.max_pieces = min(self.max_pieces, layout.pieces.size) // 2
                 packer.put_back(layout.trees)
         if self.device.type == "cuda":
@@ -95,9 +88,7 @@ class Engine:
 
     def _run(self, layout: Layout, layers: Sequence[int]) -> _Output:
         model = self.architecture
-        reads, read_of = np.unique(
-            np.concatenate([layout.scored[:, 0], layout.ends[:, 0]]), return_inverse=True
-        )
+        reads, read_of = np.unique(np.concatenate([layout.scored[:, 0], layout.ends[:, 0]]), return_inverse=True)
         vector_nodes = self._send(layout.vectors[:, 0])
         vectors: dict[int, Tensor] = {}
 
@@ -116,7 +107,7 @@ class Engine:
             for layer in layers:
                 hooks.enter_context(model.at_layer(layer, partial(keep, layer)))
             mask = self._mask(layout, hooks) if self.abilities.takes_masks else None
-            positions = self._send(layout.depths) if self.abilities.takes_trees else None
+            positions = self._send(layout.depths) if self.abilities.takes_masks else None
             logits = model.logits(self._send(layout.pieces), positions, mask)[0]  # (reads, vocabulary)
         if len(logits) != len(reads):
             raise AgreebaseError(f"The architecture {model.name} does not use its output layer as others do.")
@@ -138,11 +129,7 @@ class Engine:
         """The additive attention mask, (rows, 1, length, length). Where blocks differ, hooks give each its own."""
         model, treatments = self.architecture, layout.treatments
         sees, depths = self._send(layout.sees)[:, None], self._send(layout.depths)[:, None]
-        hidden = (
-            self._send(layout.hidden())[:, None]
-            if any(treatment.hidden for treatment in treatments)
-            else None
-        )
+        hidden = self._send(layout.hidden())[:, None] if any(treatment.hidden for treatment in treatments) else None
         windows = [window if window and window <= layout.depths.max() else None for window in model.windows]
 
         def additive(window: int | None, hides: Tensor | None) -> Tensor:
@@ -158,9 +145,7 @@ class Engine:
                 self._send(layout.treatment_ids)
             ]  # (rows, length, blocks, heads)
             by_block = applies.permute(2, 0, 3, 1)[..., None]  # (blocks, rows, heads, length, 1)
-            hooks.enter_context(
-                model.masking_blocks(mask, lambda at: additive(windows[at], hidden & by_block[at]))
-            )
+            hooks.enter_context(model.masking_blocks(mask, lambda at: additive(windows[at], hidden & by_block[at])))
         elif len(set(windows)) > 1:
             hooks.enter_context(model.masking_blocks(mask, lambda at: everywhere(windows[at])))
         return mask

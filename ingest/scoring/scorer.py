@@ -78,9 +78,7 @@ class Scorer:
         self._check_abilities(tasks)
         answer = self._score(tasks, layers, fast=self._is_fast)
         if self._is_fast:
-            margins = (
-                (score.item_id, m) for score in answer.scores for m in (score.margin, score.sentence_margin)
-            )
+            margins = ((score.item_id, m) for score in answer.scores for m in (score.margin, score.sentence_margin))
             close = {item_id for item_id, margin in margins if margin is not None and abs(margin) < NEAR_ZERO}
             again = self._score([task for task in tasks if task.item_id in close], (), fast=False)
             answer.scores = [score for score in answer.scores if score.item_id not in close] + again.scores
@@ -88,21 +86,15 @@ class Scorer:
 
     def _check_abilities(self, tasks: Sequence[Task]) -> None:
         abilities = self.engine.abilities
-        for variant in (
-            variant for task in tasks for variant in task.variants if variant.words and not variant.edit
-        ):
+        for variant in (variant for task in tasks for variant in task.variants if variant.words and not variant.edit):
             if not abilities.takes_masks or (variant.scope is not None and not abilities.takes_scopes):
-                raise AgreebaseError(
-                    f"{self.name} ({self.facts.architecture}) cannot take the mask of {variant.name}."
-                )
+                raise AgreebaseError(f"{self.name} ({self.facts.architecture}) cannot take the mask of {variant.name}.")
 
     def _align(self, tasks: Sequence[Task], *, with_sentence: bool) -> list[Alignment]:
         texts = [texts_of(task, with_sentence=with_sentence) for task in tasks]
         spelt = iter(self.speller.spell([text for own in texts for text in own.values()]))
         return [
-            Alignment(
-                task, {name: next(spelt) for name in own}, self.speller, self.engine.architecture.context
-            )
+            Alignment(task, {name: next(spelt) for name in own}, self.speller, self.engine.architecture.context)
             for task, own in zip(tasks, texts, strict=True)
         ]
 

@@ -21,9 +21,7 @@ class SelfTest:
         self._engine = engine
         model = engine.architecture
         a, b, c, d, e, f, g, h = (
-            np.random.default_rng(0)
-            .permutation(min(model.n_outputs, 1000))[np.arange(8) % model.n_outputs]
-            .tolist()
+            np.random.default_rng(0).permutation(min(model.n_outputs, 1000))[np.arange(8) % model.n_outputs].tolist()
         )
         self._trunk = [a, b, c, d, e, f]
         self._other = [a, g, c, d, e, f]
@@ -51,9 +49,7 @@ class SelfTest:
             )
         if self._try(Abilities(takes_masks=True), self._equals_plain, self._hides):
             if engine.architecture.can_branch:
-                self._try(
-                    replace(engine.abilities, takes_trees=True), self._uses_positions, self._equals_plain
-                )
+                self._try(replace(engine.abilities, takes_trees=True), self._uses_positions, self._equals_plain)
             self._try(replace(engine.abilities, takes_scopes=True), self._keeps_scopes)
         self._try(replace(engine.abilities, skips_unread_rows=True), self._equals_plain)
 
@@ -76,9 +72,7 @@ class SelfTest:
         return False
 
     def _equals_plain(self) -> bool:
-        return bool(
-            np.allclose(self._engine.read(self._groups).logp, self._expected, rtol=1e-5, atol=_TOLERANCE)
-        )
+        return bool(np.allclose(self._engine.read(self._groups).logp, self._expected, rtol=1e-5, atol=_TOLERANCE))
 
     def _is_causal(self) -> bool:
         paths = [Path([*self._trunk[:3], last], 4, vector_places=(2, 3)) for last in self._other[:2]]
@@ -102,21 +96,13 @@ class SelfTest:
         """ALiBi goes by a piece's place in the row, whatever position it is given."""
         ids = torch.tensor([self._trunk[:3]], device=self._engine.device)
         mask = torch.full((1, 1, 3, 3), torch.finfo(torch.float32).min, device=ids.device).triu(1)
-        near, far = (
-            self._engine.architecture.logits(ids, ids.new_tensor([at]), mask) for at in ([0, 1, 2], [0, 4, 7])
-        )
+        near, far = (self._engine.architecture.logits(ids, ids.new_tensor([at]), mask) for at in ([0, 1, 2], [0, 4, 7]))
         return not torch.equal(near, far)
 
     def _keeps_scopes(self) -> bool:
         model = self._engine.architecture
-        heads = [
-            (block, head)
-            for block in range(1, model.n_layers + 1)
-            for head in range(1, (model.n_heads or 0) + 1)
-        ]
+        heads = [(block, head) for block in range(1, model.n_layers + 1) for head in range(1, (model.n_heads or 0) + 1)]
         everywhere, nowhere = (self._masked(self._trunk, frozenset(scope)) for scope in (heads, []))
         visible = self._engine.read([[Path(self._trunk, 3)]]).logp[0]
-        is_close = np.allclose(
-            [everywhere, nowhere], [self._masked(self._trunk), visible], rtol=0, atol=_TOLERANCE
-        )
+        is_close = np.allclose([everywhere, nowhere], [self._masked(self._trunk), visible], rtol=0, atol=_TOLERANCE)
         return bool(is_close) and everywhere != nowhere

@@ -48,9 +48,7 @@ class Score(NamedTuple):
     def margin(self) -> float | None:
         if self.logp_correct is None or self.logp_wrong is None:
             return None
-        return (self.logp_correct + (self.logp_end_correct or 0)) - (
-            self.logp_wrong + (self.logp_end_wrong or 0)
-        )
+        return (self.logp_correct + (self.logp_end_correct or 0)) - (self.logp_wrong + (self.logp_end_wrong or 0))
 
 
 class Omission(NamedTuple):

@@ -1,7 +1,8 @@
 """Laying paths out as trees, so that what they share is computed once, and trees as rows of a batch."""
 
 import bisect
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,11 @@ from agreebase.ingest.scoring.paths import Path, Treatment
 Indexes = npt.NDArray[np.int64]
 
 # Attention over a row costs the square of its length, which sets both limits.
-_SHORTEST_ROW = 64
+_SHARED_TREE = 64
 _LARGEST_TREE = 256
+_N_TRIALS = 12
+_BATCH_OVERHEAD = 100
+"""Reading all the weights once costs about as much as this many pieces."""
 
 
 class Tree:
@@ -36,15 +40,11 @@ class Tree:
     def add(self, path: Path, index: int, first_vector: int) -> None:
         nodes, node, visited = self.nodes, -1, []
         for depth, piece in enumerate(path.pieces[: path.n_inputs]):
-            node = nodes.setdefault(
-                (node, piece, path.treatment if depth in path.treated else None), len(nodes)
-            )
+            node = nodes.setdefault((node, piece, path.treatment if depth in path.treated else None), len(nodes))
             if node == len(self.depths):
                 self.depths.append(depth)
             visited.append(node)
-        self.scored += [
-            (visited[at - 1], path.pieces[at], index) for at in range(path.first_scored, len(path.pieces))
-        ]
+        self.scored += [(visited[at - 1], path.pieces[at], index) for at in range(path.first_scored, len(path.pieces))]
         self.ends += [(node, index)] * path.wants_end
         self.vectors += [(visited[at], row) for row, at in enumerate(path.vector_places, first_vector)]
 
@@ -61,16 +61,10 @@ def grow_trees(groups: Sequence[Sequence[Path]], *, share: bool) -> list[Tree]:
     first_paths = np.cumsum([0, *map(len, groups)]).tolist()
     first_vectors = np.cumsum([0, *(len(path.vector_places) for group in groups for path in group)]).tolist()
     trees: list[Tree] = []
-    for which in sorted(
-        filter(groups.__getitem__, range(len(groups))), key=lambda which: groups[which][0].pieces
-    ):
+    for which in sorted(filter(groups.__getitem__, range(len(groups))), key=lambda which: groups[which][0].pieces):
         group = groups[which]
         largest = max(_LARGEST_TREE, 2 * max(len(path.pieces) for path in group))
-        is_apart = (
-            not trees
-            or len(trees[-1]) > _SHORTEST_ROW
-            or trees[-1].n_shared(group[0]) < max(2, group[0].n_inputs / 8)
-        )
+        is_apart = not trees or len(trees[-1]) > _SHARED_TREE or trees[-1].n_shared(group[0]) < 2
         for index, path in enumerate(group, first_paths[which]):
             if is_apart or not share or len(trees[-1]) > largest:
                 trees.append(Tree())
@@ -108,38 +102,52 @@ class Layout:
 class Packer:
     """Deals trees into batches: the largest first, with the gaps filled by the largest that fit."""
 
-    def __init__(self, trees: Sequence[Tree], *, share_rows: bool) -> None:
-        self._share_rows = share_rows
-        self._waiting: list[Tree] = []
+    def __init__(self, trees: Sequence[Tree], width: int, *, share_rows: bool) -> None:
+        self._width, self._share_rows = width, share_rows
+        self._waiting: dict[int, list[Tree]] = defaultdict(list)
+        """By size."""
         self.put_back(trees)
 
     def __bool__(self) -> bool:
-        return bool(self._waiting)
+        return any(self._waiting.values())
 
     def put_back(self, trees: Sequence[Tree]) -> None:
-        self._waiting = sorted([*self._waiting, *trees], key=len)
+        for tree in trees:
+            self._waiting[len(tree)].append(tree)
 
     def next_batch(self, max_pieces: int, max_reads: int) -> Layout:
-        """At least one tree, and as many more as the two budgets allow."""
-        length = max(len(self._waiting[-1]), min(_SHORTEST_ROW, max_pieces) * self._share_rows)
+        """At least one tree, and as many more as the two budgets allow, in rows of the cheapest length."""
+        sizes = sorted(size for size, trees in self._waiting.items() if trees)
+        longest = max(sizes[-1], min(2 * sizes[-1], max_pieces)) if self._share_rows else sizes[-1]
+        lengths = np.unique(np.linspace(sizes[-1], longest, _N_TRIALS, dtype=int)).tolist()
         rows: list[list[Tree]] = []
         n_reads = 0
-        while self._waiting and (
-            not rows or ((len(rows) + 1) * length <= max_pieces and n_reads < max_reads)
-        ):
-            row = list(self._fill(length))
-            if rows and sum(map(len, row)) < 0.9 * length and len(self._waiting) > 4:
-                self.put_back(row)
+        for row in min((self._plan(sizes.copy(), length, max_pieces) for length in lengths), key=self._cost):
+            rows.append([self._waiting[size].pop() for size in row])
+            n_reads += sum(len({read[0] for read in (*tree.scored, *tree.ends)}) for tree in rows[-1])
+            if n_reads >= max_reads:
                 break
-            rows.append(row)
-            n_reads += sum(len({read[0] for read in (*tree.scored, *tree.ends)}) for tree in row)
         return _lay_out(rows)
 
-    def _fill(self, room: int) -> Iterator[Tree]:
-        while n_fitting := bisect.bisect_right(self._waiting, room, key=len):
-            tree = self._waiting.pop(n_fitting - 1)
-            yield tree
-            room = (room - len(tree)) * self._share_rows
+    def _plan(self, sizes: list[int], length: int, max_pieces: int) -> list[list[int]]:
+        """The sizes of the trees in each row."""
+        left = {size: len(self._waiting[size]) for size in sizes}
+        rows: list[list[int]] = []
+        while sizes and len(rows) < max(1, max_pieces // length):
+            rows.append([])
+            room = length
+            while n_fitting := bisect.bisect_right(sizes, room):
+                rows[-1].append(size := sizes[n_fitting - 1])
+                room = (room - size) * self._share_rows
+                left[size] -= 1
+                if not left[size]:
+                    sizes.remove(size)
+        return rows
+
+    def _cost(self, rows: list[list[int]]) -> float:
+        """Work for each useful piece. Attention over three times the width costs about as much as the rest."""
+        length = max(map(sum, rows))
+        return (len(rows) * length * (1 + length / (3 * self._width)) + _BATCH_OVERHEAD) / sum(map(sum, rows))
 
 
 def _lay_out(rows: list[list[Tree]]) -> Layout:

@@ -105,9 +105,7 @@ class Corpus:
 
     def batches(self, n_rows: int, context: int, seed: Sequence[int]) -> Iterator[Batch]:
         """One shuffled pass. A sentence goes in the emptiest row, and is cut if longer than `context`."""
-        order = np.random.default_rng(seed).permutation(
-            np.repeat(np.arange(len(self._repeats)), self._repeats)
-        )
+        order = np.random.default_rng(seed).permutation(np.repeat(np.arange(len(self._repeats)), self._repeats))
         waiting: list[int] = []
         cursor = 0
         while waiting or cursor < len(order):

@@ -96,9 +96,7 @@ def _open_record(folder: Path, recipe: dict[str, Any]) -> dict[str, Any]:
         _write_record(folder, recipe)
     record: dict[str, Any] = json.loads((folder / RECORD).read_text())
     if changed := [key for key in recipe if record.get(key) != recipe[key]]:
-        raise AgreebaseError(
-            f"{folder} was trained with another {' and '.join(changed)}. Choose a new folder."
-        )
+        raise AgreebaseError(f"{folder} was trained with another {' and '.join(changed)}. Choose a new folder.")
     return record
 
 
@@ -130,9 +128,7 @@ def _fit(
             is_checked = (preset.n_steps - step) % math.ceil(preset.n_steps / _N_VALIDATIONS) == 0
             if is_checked:
                 history[str(step)] = _perplexity(network, validation)
-                progress.note(
-                    f"Step {step:,} of {preset.n_steps:,}: held-out perplexity {history[str(step)]}"
-                )
+                progress.note(f"Step {step:,} of {preset.n_steps:,}: held-out perplexity {history[str(step)]}")
             if is_checked or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
                 _save_checkpoint(checkpoint, network, optimisers, step, history)
                 saved_at = time.monotonic()

@@ -74,9 +74,7 @@ class Network(nn.Module):
     def save_pretrained(self, folder: Path) -> None:
         """Write a plain Llama folder in float16, the parts summed into one embedding."""
         model = LlamaForCausalLM(self._config(len(self.parts)))
-        model.model.load_state_dict(
-            {**self.body.state_dict(), "embed_tokens.weight": self.vectors(self.parts)}
-        )
+        model.model.load_state_dict({**self.body.state_dict(), "embed_tokens.weight": self.vectors(self.parts)})
         model.half().save_pretrained(folder)
         PreTrainedTokenizerFast(
             tokenizer_object=self.tokenizer,

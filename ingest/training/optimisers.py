@@ -35,13 +35,9 @@ class Muon(torch.optim.Optimizer):
             x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
             for _ in range(5):
                 gram = x @ x.mT
-                x = torch.baddbmm(
-                    x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
-                )
+                x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
             for weight, update in zip(weights, x.mT if n_out > n_in else x, strict=True):
-                weight.mul_(1 - 0.05 * group["lr"]).sub_(
-                    update, alpha=group["lr"] * max(1, n_out / n_in) ** 0.5
-                )
+                weight.mul_(1 - 0.05 * group["lr"]).sub_(update, alpha=group["lr"] * max(1, n_out / n_in) ** 0.5)
 
 
 class Optimisers:

@@ -44,11 +44,7 @@ def train(
         Path(folder),
         replace(preset, n_tokens=n_tokens or preset.n_tokens),
         seed=seed,
-        exclude=(
-            entry.sentence.text
-            for source in datasets
-            for entry in choose_format(source).read(source, Request())
-        ),
+        exclude=(entry.sentence.text for source in datasets for entry in choose_format(source).read(source, Request())),
         upsample=upsample,
         device=device,
         progress=progress,

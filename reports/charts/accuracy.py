@@ -40,9 +40,7 @@ def _by(evidence: Evidence, title: str, y_title: str, *facets: str) -> Chart:
     if "value" in facets:
         # Within one value, the majority baseline is 100% and says nothing.
         rows, series, note = rows.drop("majority_baseline"), "value", "Line: 95% interval."
-    rows = labelled(rows, *parts).with_columns(
-        pl.col(series).fill_null("not known") if series else pl.col("n")
-    )
+    rows = labelled(rows, *parts).with_columns(pl.col(series).fill_null("not known") if series else pl.col("n"))
     layers, height = estimates(
         rows, value="accuracy", x_title="accuracy", y_title=y_title, series=series, has_bars=True
     )
@@ -72,9 +70,7 @@ def accuracy_by_value(evidence: Evidence) -> Chart:
 
 @ChartFunction
 def accuracy_by_heuristics(evidence: Evidence) -> Chart:
-    return _by(
-        evidence, "Accuracy by how many heuristics are right", "heuristics right, of 5", "n_heuristics"
-    )
+    return _by(evidence, "Accuracy by how many heuristics are right", "heuristics right, of 5", "n_heuristics")
 
 
 @ChartFunction
@@ -91,9 +87,7 @@ def accuracy_by_pos_after(evidence: Evidence) -> Chart:
 def model_against_heuristics(evidence: Evidence) -> Chart:
     result = evidence.named("heuristics")
     rows = labelled(need_rows(result), "heuristic")
-    layers, height = estimates(
-        rows, value="difference", x_title="model minus heuristic", y_title="heuristic"
-    )
+    layers, height = estimates(rows, value="difference", x_title="model minus heuristic", y_title="heuristic")
     return finished(
         layers,
         result,

@@ -61,9 +61,7 @@ def layer_effects(evidence: Evidence) -> Chart:
 
 
 def head_conditions(evidence: Evidence) -> list[str]:
-    return (
-        evidence.named("intervention_effects", "method = 'head'").rows["condition"].unique().sort().to_list()
-    )
+    return evidence.named("intervention_effects", "method = 'head'").rows["condition"].unique().sort().to_list()
 
 
 @ChartFunction
@@ -82,19 +80,13 @@ def head_effects(evidence: Evidence, condition: str | None = None) -> Chart:
     n_blocks = rows["first_layer"].n_unique()
     note = f"Mean paired change; 95% intervals are in the tooltips. n = {max(rows['n']):,}."
     layers = heat(rows, x, alt.Y("first_layer:O", title="block"), colour)
-    return finished(
-        layers, result, f"{condition} in one head", note, n_blocks * (24 if n_blocks < 10 else 12)
-    )
+    return finished(layers, result, f"{condition} in one head", note, n_blocks * (24 if n_blocks < 10 else 12))
 
 
 def _against_controls(result: Result, title: str, note: str, setting: pl.Expr) -> Chart:
     rows = need_rows(result).with_columns(setting=setting, done=pl.col("method").replace(METHODS))
-    rows = rows.sort(
-        "setting", pl.col("method").replace_strict({name: at for at, name in enumerate(METHODS)})
-    )
-    counted = pl.when(pl.col("method").str.ends_with("dimensions")).then(
-        pl.format("{}: {}", "done", "n_dimensions")
-    )
+    rows = rows.sort("setting", pl.col("method").replace_strict({name: at for at, name in enumerate(METHODS)}))
+    counted = pl.when(pl.col("method").str.ends_with("dimensions")).then(pl.format("{}: {}", "done", "n_dimensions"))
     layers, height = estimates(
         rows.with_columns(label=counted.otherwise("done")),
         value="difference",
@@ -123,6 +115,4 @@ def joint_head_effects(evidence: Evidence) -> Chart:
 def erasure_effects(evidence: Evidence) -> Chart:
     result = evidence.named("intervention_effects", "experiment = 'erase'")
     note = "Fitted on training sentences, measured on held-out ones."
-    return _against_controls(
-        result, "Erasing the feature", note, pl.format("layer {}, {}", "first_layer", "predicate")
-    )
+    return _against_controls(result, "Erasing the feature", note, pl.format("layer {}, {}", "first_layer", "predicate"))

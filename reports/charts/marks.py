@@ -79,9 +79,7 @@ def base(rows: pl.DataFrame) -> alt.Chart:
                 {"format": number if column.dtype.is_float() else ","} if column.dtype.is_numeric() else {}
             )
             kind: Any = "quantitative" if options else "nominal"
-            tooltip.append(
-                alt.Tooltip(column.name, type=kind, title=column.name.replace("_", " "), **options)
-            )
+            tooltip.append(alt.Tooltip(column.name, type=kind, title=column.name.replace("_", " "), **options))
     return alt.Chart(alt.InlineData(values=rows.fill_nan(None).to_dicts())).encode(tooltip=tooltip)
 
 
@@ -94,9 +92,7 @@ def finished(
     width: float = _WIDTH,
     **meta: Any,
 ) -> Chart:
-    heading = alt.Title(
-        textwrap.wrap(title, 44), subtitle=textwrap.wrap(note, 58), anchor="start", frame="bounds"
-    )
+    heading = alt.Title(textwrap.wrap(title, 44), subtitle=textwrap.wrap(note, 58), anchor="start", frame="bounds")
     chart: Chart = (
         alt.layer(*layers, title=heading, width=width, height=height, usermeta={"sql": result.sql, **meta})
         .configure(font="Helvetica, Arial, sans-serif")
@@ -152,15 +148,19 @@ def estimates(
     scale = alt.Scale(domain=[0, 1]) if value == "accuracy" else alt.Scale(zero=True, padding=6)
     labels = rows["label"].unique(maintain_order=True).to_list()
     rowed = base(rows).encode(
-        y=alt.Y(
-            "label:N", sort=labels, title=y_title, axis=alt.Axis(ticks=False, domain=False, labelPadding=6)
-        )
+        y=alt.Y("label:N", sort=labels, title=y_title, axis=alt.Axis(ticks=False, domain=False, labelPadding=6))
     )
     n_series = rows[series].n_unique() if series and is_dodged else 1
     if series and is_dodged:
         order = list(colours or rows[series].unique(maintain_order=True))
         rowed = rowed.encode(
-            y=alt.Y("label:N", sort=labels, title=y_title, scale=alt.Scale(paddingInner=0.3, paddingOuter=0.15), axis=alt.Axis(grid=True, tickBand="extent", gridColor="#cccccc")),
+            y=alt.Y(
+                "label:N",
+                sort=labels,
+                title=y_title,
+                scale=alt.Scale(paddingInner=0.3, paddingOuter=0.15),
+                axis=alt.Axis(grid=True, tickBand="extent", gridColor="#cccccc"),
+            ),
             yOffset=alt.YOffset(f"{series}:N", sort=order),
         )
 
@@ -227,9 +227,6 @@ def heat(rows: pl.DataFrame, x: alt.X, y: alt.Y, colour: alt.Color, text: str | 
 
 def labelled(rows: pl.DataFrame, *parts: str | pl.Expr, n: str = "n") -> pl.DataFrame:
     """Add `label`: the parts, and how many cases the row rests on."""
-    names = [
-        (pl.col(part) if isinstance(part, str) else part).cast(pl.String).fill_null("not known")
-        for part in parts
-    ]
+    names = [(pl.col(part) if isinstance(part, str) else part).cast(pl.String).fill_null("not known") for part in parts]
     counts = pl.Series([f"  (n = {count:,})" for count in rows[n]], dtype=pl.String)
     return rows.with_columns(label=pl.concat_str(names, separator=", ") + counts)

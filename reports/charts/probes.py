@@ -51,11 +51,7 @@ def table1(evidence: Evidence) -> Chart:
 def probes_by_pos(evidence: Evidence) -> Chart:
     """The paper's Figure 4."""
     result = evidence.probed("regions", "probes_by_pos")
-    rows = (
-        need_rows(result)
-        .with_columns(label=pl.col("upos").fill_null("untagged"))
-        .sort("label", maintain_order=True)
-    )
+    rows = need_rows(result).with_columns(label=pl.col("upos").fill_null("untagged")).sort("label", maintain_order=True)
     layers, height = estimates(
         rows,
         value="accuracy",
@@ -76,9 +72,7 @@ def _test_sizes(rows: pl.DataFrame) -> str:
 
 def probed_patterns(evidence: Evidence, analysis: str) -> list[str]:
     query = "probes_by_slot" if analysis == "patterns" else "probes_by_layer"
-    return (
-        evidence.probed(analysis, query).rows["pattern"].drop_nulls().unique().sort(descending=True).to_list()
-    )
+    return evidence.probed(analysis, query).rows["pattern"].drop_nulls().unique().sort(descending=True).to_list()
 
 
 def _pattern_filter(evidence: Evidence, analysis: str, pattern: str | None) -> str:
@@ -99,9 +93,7 @@ def probes_by_slot(evidence: Evidence, pattern: str | None = None) -> Chart:
         title="slot",
         axis=alt.Axis(labelAngle=-50),
     )
-    layers = curves(
-        rows, x, "subset", {"no attractor": marks.BLUE, "attractor": marks.ORANGE, "all": marks.BLUE}
-    )
+    layers = curves(rows, x, "subset", {"no attractor": marks.BLUE, "attractor": marks.ORANGE, "all": marks.BLUE})
     chance = (
         marks.base(rows.select("majority_baseline").head(1))
         .mark_rule(strokeDash=[4, 3])
@@ -161,15 +153,11 @@ def _layer_map(evidence: Evidence, column: str, title: str, condition: str) -> C
     colour = alt.Color(
         "balanced_accuracy:Q",
         scale=alt.Scale(scheme="blues", domain=[0.5, 1], clamp=True),
-        legend=alt.Legend(
-            title="balanced accuracy", format=".0%", gradientLength=150, titleFontWeight="normal"
-        ),
+        legend=alt.Legend(title="balanced accuracy", format=".0%", gradientLength=150, titleFontWeight="normal"),
     )
     x = alt.X("layer:O", title="layer (0: the embeddings)", axis=alt.Axis(labelAngle=0, labelOverlap=True))
     text = "balanced_accuracy" if rows["layer"].n_unique() <= 14 else None
-    layers = heat(
-        rows.drop_nulls("balanced_accuracy"), x, alt.Y(f"{column}:N", sort=order, title=column), colour, text
-    )
+    layers = heat(rows.drop_nulls("balanced_accuracy"), x, alt.Y(f"{column}:N", sort=order, title=column), colour, text)
     note = f"{_setting(rows)} Balanced accuracy in %; intervals are in the tooltips. {_test_sizes(rows)}"
     return finished(
         layers,

@@ -1,0 +1,11 @@
+"""Which of the ELTeC novels french-small was trained on."""
+
+from agreebase.ingest.models.files import FRENCH_SMALL, find_model
+
+
+def split_novels(folder):
+    """The books by the held-out authors, and the rest. A file is named `ID_Author.txt.gz`, or `ID.txt.gz`."""
+    held_out = (find_model(FRENCH_SMALL).folder / "held-out-authors.txt").read_text().split()
+    books = sorted(folder.glob("*.txt*"))
+    unseen = [book for book in books if book.name.partition(".")[0].partition("_")[2] in held_out]
+    return unseen, [book for book in books if book not in unseen]

@@ -1,0 +1,31 @@
+"""The `agreebase train` command that makes french-small."""
+
+import argparse
+from pathlib import Path
+
+from novels import split_novels
+
+from agreebase.cli.main import main
+
+QUE_THEN_AVOIR = (
+    r"\bqu(e\s|['’])(\S+\s){0,6}(\w['’])?(a[is]?|ont|av(ons|ez|ai[st]|aient|ions|iez)|aur\w+|e[uû]t|ai(t|ent))\s"
+)
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("novels", type=Path, help="The folder of ELTeC novels.")
+    parser.add_argument("tables", type=Path, help="The folder of Li et al.'s files, whose sentences are excluded.")
+    parser.add_argument("output", type=Path)
+    arguments = parser.parse_args()
+    excluded = [word for file in sorted(arguments.tables.glob("*.*")) for word in ("--exclude", file)]
+    words = [
+        "train",
+        *split_novels(arguments.novels)[1],
+        "-o",
+        arguments.output,
+        *excluded,
+        "--upsample",
+        QUE_THEN_AVOIR,
+        4,
+    ]
+    main([str(word) for word in words])

@@ -1,0 +1,71 @@
+"""Ray, on two real nodes of this machine."""
+
+import os
+import shutil
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from test_durability import assert_same
+
+from agreebase import Warehouse
+from agreebase.ingest import add, generate, ingest
+from agreebase.progress import Progress
+
+ray = pytest.importorskip("ray", reason="the extra `cluster` is not installed")
+
+
+@pytest.fixture(autouse=True)
+def _private(monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    # As on a laptop: nodes stay on the loopback address, and no outside one is looked up.
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    monkeypatch.setattr(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False)
+
+
+def ingested(folder, model, **options):
+    Path(folder).mkdir()
+    warehouse = Warehouse(Path(folder, "agreebase.duckdb"), create=True)
+    add(warehouse, generate("a.conllu", 300))
+    ingest(warehouse, model, layers="0,last", shard_size=10, **options)
+    return folder
+
+
+class Saboteur(Progress):
+    """Once scoring is under way, takes the model's folder away and kills a worker."""
+
+    def __init__(self, model):
+        self.model, self.n_done, self.nodes = model, 0, set()
+
+    @contextmanager
+    def task(self, label, total, unit):
+        yield self.advance if unit == "items" else lambda _: None
+
+    def advance(self, n):
+        self.n_done += n
+        if self.n_done == 50:
+            shutil.rmtree(self.model)
+            actors = [actor for actor in ray._private.state.actors().values() if actor["State"] == "ALIVE"]
+            self.nodes = {actor["Address"]["NodeID"] for actor in actors}
+            os.kill(actors[0]["Pid"], signal.SIGKILL)
+
+
+def test_two_nodes_give_the_results_of_one_process_though_a_worker_is_killed(model_folder):
+    from ray.cluster_utils import Cluster
+
+    model = shutil.copytree(model_folder(), Path("llama"))
+    alone, saboteur = ingested("alone", model), Saboteur(model)
+    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 * 2**20}
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    try:
+        cluster.add_node(**node)
+        together = ingested("together", model, cluster=cluster.address, progress=saboteur)
+    finally:
+        cluster.shutdown()
+    assert len(saboteur.nodes) == 2
+    assert_same(alone, together)
+
+
+def test_workers_on_one_machine_give_the_results_of_one_process(model_folder):
+    assert_same(ingested("alone", model_folder()), ingested("together", model_folder(), workers=2))

@@ -1,0 +1,76 @@
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import click
+import pytest
+
+from agreebase.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sql")])
+def test_every_query_runs_and_finds_rows(page, studied, model_folder, cli):
+    Path("pairs.csv").write_text(
+        "good,bad,list\nLes amis sont là.,Les amis est là.,A\nLes amis sont là.,Les amis sont là.,B\n"
+    )
+    cli("add", "pairs.csv")
+    cli("ingest", "--layers", "none")
+    cli(
+        "ingest",
+        "--model",
+        model_folder(),
+        "--run",
+        "gpt2",
+        "--limit",
+        100,
+        "--layers",
+        "none",
+        "--conditions",
+        "none",
+    )
+    for query in blocks(page, "sql"):
+        assert cli.rows("sql", query), query
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_every_python_example_runs(page, studied):
+    names = {}
+    for example in blocks(page, "python"):
+        exec(example, names)
+    assert len(names) > 1
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "csv")])
+def test_every_example_of_stimuli_is_read(page, cli):
+    for number, example in enumerate(blocks(page, "csv")):
+        Path(f"{number}.csv").write_text(example)
+        assert f"{len(example.splitlines()) - 1} items" in cli("add", f"{number}.csv").stdout
+
+
+def test_every_command_in_the_docs_has_the_options_shown():
+    lines = [line for page in PAGES for block in blocks(page, "(?:sh|text)") for line in block.splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if re.match(r" *(\S*/)?agreebase \w", line)]
+    assert len(commands) > 20
+    for name, *words in commands:
+        options = {flag for option in main.get_command(click.Context(main), name).params for flag in option.opts}
+        assert {word for word in words if re.match(r"--?[a-z]", word)} <= options, (name, words)
+
+
+def test_the_generated_pages_are_current_and_each_command_has_an_example():
+    for name, make in runpy.run_path(ROOT / "scripts/reference_pages.py")["PAGES"].items():
+        assert PAGES[name] == make(), "run `make docs`"
+    assert all("Example:" in block for block in blocks("commands.md", "text"))
+
+
+def test_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+            assert ((ROOT if page == "README.md" else ROOT / "docs") / target).exists(), (page, target)

@@ -1,0 +1,51 @@
+import ast
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from agreebase.ingest.models.files import find_model
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["warehouse", "ingest", "analyses", "reports", "cli"]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} imports relatively"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_one_way():
+    for index, layer in enumerate(LAYERS):
+        later = tuple(f"agreebase.{name}." for name in LAYERS[index + 1 :])
+        for path in (ROOT / layer).rglob("*.py"):
+            assert not [name for name in imports(path) if f"{name}.".startswith(later)], path
+
+
+def test_every_package_is_shipped():
+    listed = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"])
+    folders = [
+        path.parent.relative_to(ROOT).parts for top in [*LAYERS, "sql"] for path in (ROOT / top).rglob("__init__.py")
+    ]
+    assert listed == {".".join(["agreebase", *parts[parts[0] in ("warehouse", "sql") :]]) for parts in folders}
+
+
+def test_the_scorer_and_its_benchmark_run_without_the_database_packages():
+    script = (
+        "import runpy, sys; sys.modules.update(dict.fromkeys(['duckdb', 'polars', 'pyarrow', 'altair', 'sklearn']));"
+        f"sys.path.insert(0, {str(ROOT / 'benchmarks')!r}); runpy.run_module('bare', run_name='__main__')"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, "--preset", "small", "--items", "5", "--device", "cpu"],
+        capture_output=True,
+        text=True,
+    )
+    assert "Scores agree" in done.stdout, done.stderr
+
+
+def test_the_bundled_model_is_small():
+    assert sum(path.stat().st_size for path in find_model("french-small").folder.iterdir()) <= 25_000_000

@@ -1,0 +1,377 @@
+import codecs
+import csv
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+import trees
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from agreebase import AgreebaseError
+from agreebase.ingest import add
+from agreebase.ingest.languages.detection import detect_language
+from agreebase.ingest.readers import choose_format, source
+from agreebase.ingest.readers.base import Request
+from agreebase.ingest.readers.source import Source
+from agreebase.ingest.readers.words import detokenise, tokenise
+
+STIMULI = 'id,sentence,value,list\na,"Les [élèves] que j\'ai {vus|vu}, hier, sont là.",Plur,B\nb,La [sœur] des amis {est|sont} là.,Sing,A\n'
+TABLE = (
+    "pattern\tconstr_id\tform\tcorrect_number\tcls_noun_num\tlen_prefix\tlen_context\tque_index\tsent\tpos\n"
+    'obj_aux_PP\t7\tportés\tplur\tsing\t8\t6\t6\t""" Les sacs de blé qu\' il a portés , dit -elle , sont au grenier ! "" <eos>"\t'
+    "PUNCT DET NOUN ADP NOUN PRON PRON AUX VERB PUNCT VERB PRON PUNCT AUX ADP NOUN PUNCT PUNCT\n"
+)
+CLAMS = "True\tl' élève est là\nFalse\tl' élève sont là\nTrue\tles élèves sont vieux\nFalse\tles élèves est vieil\n"
+BLIMP = [
+    {
+        "sentence_good": "The cats work with it.",
+        "sentence_bad": "The cats works with it.",
+        "one_prefix_prefix": "The cats",
+    }
+    | {"one_prefix_word_good": "work with", "one_prefix_word_bad": "works with"},
+    {"sentence_good": "The cats sleep.", "sentence_bad": "The cat sleep."},
+]
+BLIMP_TEXT = "".join(
+    json.dumps(pair | {"UID": "mine", "linguistics_term": "subject_verb_agreement"}) + "\n" for pair in BLIMP
+)
+
+
+def suite(formula="[(2;%match_plural%) < (2;%mismatch_plural%)]"):
+    def condition(name, verb):
+        regions = [
+            {"region_number": n, "content": text} for n, text in enumerate(["The keys to it", verb, "here ."], 1)
+        ]
+        return {"condition_name": name, "regions": regions}
+
+    item = {
+        "item_number": 4,
+        "conditions": [condition("match_plural", "are not"), condition("mismatch_plural", "is not")],
+    }
+    return json.dumps(
+        {
+            "meta": {"name": "number_mine"},
+            "region_meta": {},
+            "predictions": [{"formula": formula}],
+            "items": [item],
+        },
+        indent=1,
+    )
+
+
+SAMPLES = {
+    "stimuli": STIMULI,
+    "table": TABLE,
+    "clams": CLAMS,
+    "blimp": BLIMP_TEXT,
+    "syntaxgym": suite(),
+    "conllu": trees.conllu(trees.FRIENDS),
+}
+
+
+def read(content, language="fr"):
+    Path("input").write_bytes(content if isinstance(content, bytes) else content.encode())
+    opened = Source(Path("input"))
+    found = choose_format(opened)
+    return found.name, list(found.read(opened, Request(language)))
+
+
+def added(warehouse, content, **options):
+    Path("input").write_text(content)
+    add(warehouse, "input", **options)
+    return warehouse.query(
+        "select * from items join (select sentence_id, text from sentences) using (sentence_id) order by item_id"
+    ).to_dicts()
+
+
+def has(row, **expected):
+    assert {name: row[name] for name in expected} == expected
+    return True
+
+
+def test_the_authors_table(warehouse):
+    (row,) = added(warehouse, TABLE)
+    assert has(
+        row,
+        text='"Les sacs de blé qu\'il a portés, dit-elle, sont au grenier !"',
+        source_id="7",
+        value="Plur",
+        wrong_form="porté",
+    )
+    assert has(
+        row,
+        controller_position=3,
+        relativizer_position=6,
+        target_position=9,
+        controller_group=[2, 3],
+        attractor_positions=[5],
+    )
+    assert has(
+        row,
+        n_attractors=1,
+        guess_closest_noun="Sing",
+        guess_majority=None,
+        n_heuristics=None,
+        pattern="NOUN ADP NOUN PRON PRON AUX VERB",
+    )
+    assert has(
+        added(warehouse, TABLE, feature="gender")[1],
+        value="Masc",
+        wrong_form="portées",
+        n_attractors=None,
+        sentence_id=row["sentence_id"],
+    )
+
+
+def test_two_rows_an_item(warehouse):
+    lines = ["pattern,constr_id,sent_id,correct_number,form,class,type,n_attr,len_context,len_prefix,sent"]
+    lines += [
+        f"L__NOUN_VERB,1,2,plur,{pair},generated,0,2,3,The keys here sing n't loud . <eos>"
+        for pair in ("lies,wrong", "lie,correct")
+    ]
+    (row,) = added(warehouse, "\n".join(lines), language="en")
+    assert has(
+        row,
+        text="The keys here lien't loud.",
+        wrong_text="The keys here liesn't loud.",
+        controller_position=2,
+        n_attractors=0,
+    )
+    assert row["extra"]["type"] == "generated"
+
+
+def test_blimp_takes_its_named_target_whole_and_invents_none(warehouse):
+    named, unnamed = added(warehouse, BLIMP_TEXT)
+    assert has(
+        named,
+        correct_form="work with",
+        target_position=3,
+        target_end_position=4,
+        value="Plur",
+        phenomenon="subject-verb",
+    )
+    assert has(
+        unnamed,
+        correct_form=None,
+        target_position=None,
+        value=None,
+        wrong_text="The cat sleep.",
+        n_attractors=None,
+    )
+
+
+def test_clams(warehouse):
+    one, two = added(warehouse, CLAMS)
+    assert has(one, text="l'élève est là", correct_form="est", wrong_form="sont", value="Sing")
+    assert has(two, target_position=None, wrong_text="les élèves est vieil")
+
+
+def test_syntaxgym(warehouse):
+    (row,) = added(warehouse, suite())
+    assert has(
+        row,
+        text="The keys to it are not here.",
+        correct_form="are not",
+        wrong_form="is not",
+        value="Plur",
+        source_id="4",
+    )
+
+
+def test_inline_stimuli_keep_their_columns(warehouse):
+    marked = "Les [amis] de [Noé:attractor] [qu':relativizer]il a {vus|vu}."
+    (row,) = added(warehouse, json.dumps({"Sentence": marked, "Number": "pl", "List ": 3}))
+    assert has(
+        row,
+        text="Les amis de Noé qu'il a vus.",
+        controller_position=2,
+        attractor_positions=[4],
+        relativizer_position=5,
+    )
+    assert has(row, target_position=8, value="Plur", feature="number", extra={"Number": "pl", "List": "3"})
+
+
+def test_conllu_text_comes_from_the_forms(warehouse):
+    text = "# text = something else\n# sent_id = a 1\n" + trees.conllu(trees.FRIENDS).replace(
+        "\n7\t", "\n6.1\tx" + "\t_" * 8 + "\n7\t"
+    )
+    (row,) = added(warehouse, text)
+    assert has(row, text="Les vieux amis du juge que mon père a rencontrés sont partis.", source_id="a 1")
+    assert warehouse.query("select char_start, char_end from tokens where position in (4, 5)").rows() == [(15, 17)] * 2
+
+
+SAVED = {
+    "byte-order mark": lambda text: codecs.BOM_UTF8 + text.encode(),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "CR": lambda text: text.replace("\n", "\r").encode(),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "UTF-16 with no mark": lambda text: text.encode("utf-16-be"),
+    "Windows-1252": lambda text: text.encode("cp1252"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "no final newline": lambda text: text.rstrip().encode(),
+    "blank lines around": lambda text: f"\n\n{text}\n \n".encode(),
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_file_reads_the_same_however_it_was_saved(name, how):
+    assert read(SAVED[how](SAMPLES[name])) == read(SAMPLES[name])
+    assert read(SAMPLES[name])[0] == name
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace(", ", "\0").replace(",", ";").replace("\0", ", "),
+        lambda text: text.replace(", ", "\0").replace(",", "\t").replace("\0", ", ").replace('"', ""),
+        lambda text: text.replace("id,sentence,value", " ID , Sentence,VALUE "),
+        lambda text: text.replace("\nb", "\n,,,\n\nb"),
+        lambda text: f"My stimuli, second list\n,,,\n{text}",
+        lambda text: text.replace("Plur", "pl").replace("Sing", "Singular"),
+    ],
+)
+def test_a_spreadsheet_reads_the_same_however_it_was_typed(change):
+    def essence(text):
+        return [(entry.sentence, entry.findings[0].value, entry.findings[0].extra["list"]) for entry in read(text)[1]]
+
+    assert essence(change(STIMULI)) == essence(STIMULI)
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "cause"),
+    [
+        (SAMPLES["conllu"].replace("\tamod\t_\t_", "\tamod\t_"), 2, "9 tab-separated columns"),
+        (SAMPLES["conllu"].replace("\n2\t", "\n3\t"), 2, "word 2 is expected"),
+        (SAMPLES["conllu"].replace("\t3\tamod", "\t30\tamod"), 2, "past the sentence"),
+        (SAMPLES["conllu"].replace("\t3\tamod", "\t2\tamod"), 2, "cycle"),
+        (SAMPLES["conllu"].replace("\t3\tamod", "\tx\tamod"), 2, "not a word's id"),
+        (SAMPLES["conllu"].replace("\tamod", "\tmod"), 2, "SUD"),
+        (STIMULI.replace("Sing", "Sang"), 3, "'Sang' in value"),
+        (STIMULI.replace("{est|sont}", "est"), 3, "mark one target"),
+        (STIMULI.replace("} là.", "}, là."), 3, "5 cells under a header of 4"),
+        (STIMULI.replace('là."', "là."), 2, "quotes do not match"),
+        (STIMULI.replace("} là", "} [là]"), 3, "one word only"),
+        (STIMULI.replace("list", "Value"), 1, "two columns are named value"),
+        (STIMULI.encode().replace(b"amis", b"am\xe9s"), 3, "not utf-8"),
+        (TABLE.replace("\t8\t", "\t7\t"), 2, "not the form"),
+        (TABLE.replace("\t6\t6\t", "\t6\t5\t"), 2, "not a que"),
+        (TABLE.replace("\tPUNCT DET", "\tDET"), 2, "17 tags for 18 words"),
+        (CLAMS + "True\til dort\n", 5, "no False line"),
+        (BLIMP_TEXT + '{"sentence_good": \n', 3, "not valid JSON"),
+        (suite("(1;%a%) + (2;%a%) < (2;%b%)"), None, "not a set of minimal pairs"),
+        ("colour,size\nred,4\n", 1, "cannot tell the format"),
+        (b"PK\x03\x04", None, "workbook"),
+        (gzip.compress(STIMULI.encode())[:-9], None, "gzip data is damaged"),
+        ("good,bad\n" + "a " * 2001 + ",b\n", 2, "limit of 2,000 words"),
+        pytest.param("x" * 4_000_001, 1, "limit of 4,000,000 characters", id="long line"),
+    ],
+)
+def test_a_malformed_file_is_named_with_its_line_and_changes_nothing(warehouse, cli, content, line, cause):
+    Path("good.csv").write_text(STIMULI)
+    Path("bad").write_bytes(content if isinstance(content, bytes) else content.encode())
+    before = warehouse.path.read_bytes()
+    message = cli.error("add", "good.csv", "bad")
+    assert (f"bad, line {line}: " if line else "bad: ") in message
+    assert cause in message
+    assert warehouse.path.read_bytes() == before
+
+
+def test_a_file_that_expands_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(source, "MAX_BYTES", 2**20)
+    with pytest.raises(AgreebaseError, match="limit of 1 MiB"):
+        read(gzip.compress(b"\n" * 2**22))
+
+
+def test_adding_again_adds_nothing_and_a_changed_file_is_refused(warehouse, cli):
+    (folder := Path("dossier [été] *")).mkdir()
+    (file := folder / "élèves.csv").write_text(STIMULI)
+    cli("add", file)
+    assert "already added" in cli("add", file).stdout
+    assert "already added" in cli("add", file, "--phenomenon", "mine").stdout
+    Path("élèves.csv").write_text(STIMULI.replace("hier", "ici"))
+    assert "holds another file" in cli.error("add", "élèves.csv")
+    file.write_text(STIMULI.replace("hier", "là-bas"))
+    assert "earlier version" in cli.error("add", file, "--dataset", "élèves")
+    cli("add", folder)
+    assert warehouse.query("select dataset, count(*) from items group by all order by all").rows() == [
+        (folder.name, 2),
+        ("élèves", 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        ("Les amis que j'ai vus sont partis.", "fr"),
+        ("les auteurs sont vieux", "fr"),
+        ("The keys are here.", "en"),
+        ("Die Schlüssel sind nicht hier.", "de"),
+        ("Las llaves del armario están en la mesa.", "es"),
+        ("Ключи от шкафа на столе, и он это знает.", "ru"),
+        ("Kissat nukkuvat.", None),
+        ("", None),
+    ],
+)
+def test_the_language_is_told_from_a_sentence(text, language):
+    assert detect_language(text) == language
+
+
+def test_an_unknown_language_is_asked_for(warehouse, cli):
+    Path("a.csv").write_text("good,bad\nKissat nukkuvat,Kissat nukkuu\n")
+    assert "--language" in cli.error("add", "a.csv")
+    assert "language fi" in cli("add", "a.csv", "--language", "fi").stdout
+
+
+seeded = settings(
+    max_examples=150,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+words = st.text("abéœ'’-,.;\"<>=\\", min_size=1, max_size=5)
+
+
+@seeded
+@given(st.lists(words, min_size=1, max_size=8), st.sampled_from(["fr", "en", None]))
+def test_words_always_point_at_their_characters(parts, language):
+    joined = detokenise("1", parts, language)
+    assert [joined.text[word.char_start : word.char_end] for word in joined.tokens] == parts
+    split = tokenise("1", joined.text, language)
+    assert "".join(split.text[word.char_start : word.char_end] for word in split.tokens) == "".join(parts)
+
+
+@seeded
+@given(
+    st.lists(st.lists(words, min_size=1, max_size=4).map(" ".join), min_size=1, max_size=4),
+    st.sampled_from(",;\t"),
+)
+def test_any_sentences_survive_a_spreadsheet(prefixes, delimiter):
+    with Path("written").open("w", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows(
+            [["good", "bad"], *([f"{text} is", f"{text} are"] for text in prefixes)]
+        )
+    entries = read(Path("written").read_bytes(), "en")[1]
+    assert [(entry.sentence.text, entry.findings[0].wrong_form) for entry in entries] == [
+        (f"{text} is", "are") for text in prefixes
+    ]
+
+
+@seeded
+@pytest.mark.parametrize("name", SAMPLES)
+@given(st.randoms(use_true_random=False))
+def test_damage_gives_a_message_or_well_formed_items(name, random):
+    content = bytearray(SAMPLES[name].encode())
+    at = random.randrange(len(content))
+    content[at : at + random.choice([0, 1, 1, 4, 30])] = random.choice(
+        [b"", b"\t", b"\n", b'"', b"0", b"9", b"-", b"{", b"\xff", b","]
+    )
+    try:
+        entries = read(bytes(content))[1]
+    except AgreebaseError:
+        return
+    for entry in entries:
+        for item in (found for found in entry.findings if getattr(found, "target_position", None)):
+            start, end = entry.sentence.span(item.target_position, item.target_end_position)
+            assert entry.sentence.text[start:end] == item.correct_form

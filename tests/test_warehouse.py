@@ -1,0 +1,186 @@
+import shutil
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+
+from agreebase import AgreebaseError, Warehouse, schema
+from agreebase.activations import write_vectors
+from agreebase.exporting import PUBLIC_RELATIONS
+from agreebase.ingest import add, generate, ingest
+from agreebase.sqltext import packaged
+
+
+def test_plain_duckdb_reads_every_relation_of_a_moved_warehouse(studied):
+    with duckdb.connect(studied.path, config={"autoload_known_extensions": False}) as connection:
+        sizes = {name: len(connection.sql(f"from {name}").fetchall()) for name in PUBLIC_RELATIONS}
+        path, row = connection.sql(
+            "select path, row_index from activation_refs where (sentence_id, position, layer) = (3, 2, 5)"
+        ).fetchall()[0]
+        assert "v1.2" in str(connection.sql("select tags from duckdb_databases() where not internal").fetchall())
+    assert all(size for name, size in sizes.items() if name != "skipped")
+    assert (
+        np.load(studied.path.parent / path, mmap_mode="r")[row]
+        == studied.activations("select 3 as sentence_id, 2 as position")
+    ).all()
+
+
+def test_every_relation_and_column_has_a_comment(warehouse):
+    for catalogue in ("duckdb_columns()", "duckdb_tables()", "duckdb_views()"):
+        rows = warehouse.query(f"select * from {catalogue} where not internal")
+        assert len(rows)
+        assert rows.filter(pl.col("comment").is_null()).is_empty()
+
+
+def test_every_named_query_runs(studied):
+    empty = {name for name in packaged("queries") if studied.query(name).is_empty()}
+    assert empty <= {"comparisons", "probes_custom", "skip_reasons"}
+
+
+def test_large_activations_are_kept_in_float32_and_infinite_ones_refused(tmp_path):
+    for value, dtype in ((60_000, np.float16), (70_000, np.float32)):
+        write_vectors(tmp_path / "a.npy", np.full((2, 3), value, np.float32))
+        stored = np.load(tmp_path / "a.npy")
+        assert (stored.dtype, stored[1, 2]) == (dtype, value)
+    with pytest.raises(AgreebaseError, match="infinite"):
+        write_vectors(tmp_path / "a.npy", np.array([[np.nan]], np.float32))
+
+
+def with_migration(monkeypatch, sql):
+    released = schema.migrations()
+    monkeypatch.setattr(schema, "migrations", lambda: released | {max(released) + 1: ("next", sql)})
+
+
+def contents(warehouse):
+    return {
+        name: warehouse.query(f"select count(*), sum(hash(own)::hugeint) from {name} as own").row(0)
+        for name in PUBLIC_RELATIONS
+    }
+
+
+def test_a_migration_keeps_everything(studied, monkeypatch):
+    before, version = contents(studied), studied.format_version
+    with_migration(monkeypatch, "alter table scores add column note varchar;")
+    assert Warehouse(studied.path).format_version == version + 1
+    assert contents(studied) == before
+
+
+def test_a_failed_migration_leaves_the_old_warehouse_whole(studied, monkeypatch):
+    before, version = contents(studied), studied.format_version
+    with monkeypatch.context() as patch:
+        with_migration(patch, "delete from items; drop table scores; select nonsense;")
+        with pytest.raises(AgreebaseError, match="nonsense"):
+            Warehouse(studied.path)
+    assert (Warehouse(studied.path).format_version, contents(studied)) == (version, before)
+
+
+def test_a_newer_format_and_foreign_files_are_refused_untouched(filled, cli):
+    with filled.write() as connection:
+        connection.execute("insert into migrations (version, name) values (99, 'future')")
+    with duckdb.connect("other.duckdb") as connection:
+        connection.execute("create table mine as select 1")
+    Path("notes.duckdb").write_text("my notes")
+    for name, message in (
+        ("agreebase.duckdb", "format 99"),
+        ("other.duckdb", "not an agreebase warehouse"),
+        ("notes.duckdb", "Cannot open"),
+    ):
+        before = Path(name).read_bytes()
+        assert message in cli.error("add", "small.conllu", "--db", name)
+        assert Path(name).read_bytes() == before
+    assert "no warehouse" in cli.error("status", "--db", "absent.duckdb")
+
+
+def test_check_finds_damage_and_ingest_mends_it(filled, model_folder, cli):
+    ingest(filled, model_folder(), layers="0,1,3", shard_size=12)
+    words = filled.query("select sentence_id, position from tokens")
+    before = [filled.activations(words, layer=layer) for layer in (0, 1, 3)]
+    assert "All 6" in cli("check").stdout
+    missing, truncated, altered, *_ = map(
+        Path, filled.query("select path from activation_files order by shard_id, layer")["path"]
+    )
+    missing.unlink()
+    truncated.write_bytes(truncated.read_bytes()[:-2])
+    altered.write_bytes(altered.read_bytes()[:-2] + b"\x01\x02")
+    told = cli("check", fails=True).stdout
+    assert all(problem in told for problem in ("missing", "truncated", "altered"))
+    cli("ingest", "--run", "llama", "--layers", "last")
+    assert "All 6" in cli("check").stdout
+    np.testing.assert_allclose(
+        [filled.activations(words, layer=layer) for layer in (0, 1, 3)], before, rtol=2e-3, atol=1e-3
+    )
+    assert len(list(filled.store.root.rglob("*.npy"))) == 6
+
+
+def test_remove_asks_and_then_leaves_no_trace(studied, model_folder, cli, tmp_path):
+    before, files = contents(studied), set(studied.store.root.rglob("*.npy"))
+    add(studied, generate(tmp_path / "more.conllu", 60, seed=1))
+    ids = set(studied.query("select item_id from items where dataset = 'more'")["item_id"])
+    cli("ingest", "--dataset", "more", "--layers", "2,last", "--mask", "mine=upos = 'DET'")
+    cli("probe", "regions", "--dataset", "more")
+    cli("ingest", "--model", model_folder(), "--limit", 9, "--run", "../../outside")
+    cli("remove", "--dataset", "more", fails=True, input="n\n")
+    cli("remove", "--dataset", "more", input="y\n")
+    cli("remove", "--run", "../../outside", "--yes")
+    assert (contents(studied), set(studied.store.root.rglob("*.npy"))) == (before, files)
+    add(studied, tmp_path / "more.conllu")
+    assert not ids & set(studied.query("select item_id from items")["item_id"]), "ids are never given twice"
+
+
+@pytest.mark.parametrize(
+    "planted",
+    [
+        "../precious.npy",
+        "{folder}/precious.npy",
+        "agreebase.store/../../precious.npy",
+        "agreebase.store/link/precious.npy",
+    ],
+)
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["remove", "--run", "llama", "-y"],
+        ["remove", "--dataset", "small", "-y"],
+        ["ingest", "--run", "llama"],
+    ],
+)
+def test_nothing_outside_the_store_is_touched(model_folder, tmp_path, cli, planted, command):
+    (tmp_path / "inner").mkdir()
+    (precious := tmp_path / "precious.npy").write_text("mine")
+    warehouse = Warehouse(tmp_path / "inner/agreebase.duckdb", create=True)
+    add(warehouse, generate(tmp_path / "small.conllu", 4))
+    ingest(warehouse, model_folder(), layers="last")
+    for link in (
+        warehouse.store.root / "link",
+        warehouse.store.run_folder("llama") / "link",
+        warehouse.store.root / "scratch/link",
+    ):
+        link.symlink_to(tmp_path)
+    with warehouse.write() as connection:
+        connection.execute("update activation_files set path = ?", [planted.format(folder=tmp_path)])
+        connection.execute("update shards set name = '../../../..'")
+    assert "outside the store" in cli("check", "--db", warehouse.path, fails=True).stdout
+    cli(*command, "--db", warehouse.path)
+    assert precious.read_text() == "mine"
+
+
+def test_export_writes_every_public_relation(studied, cli):
+    cli("export", "it's [here]")
+    for name in PUBLIC_RELATIONS:
+        assert (
+            len(pl.read_parquet(f"it's [here]/{name}.parquet", glob=False))
+            == studied.query(f"select count(*) from {name}").item()
+        )
+
+
+def test_a_renamed_pair_still_finds_its_activations(studied, cli):
+    shutil.move("agreebase.duckdb", "other.duckdb")
+    shutil.move("agreebase.store", "other.store")
+    assert "are whole" in cli("check", "--db", "other.duckdb").stdout
+
+
+def test_status_shows_what_is_there(studied, cli):
+    told = cli("status").stdout
+    assert all(part in told for part in ("generated", "french-small", "500", "2,5", "erase,heads,layers,words"))
