@@ -14,7 +14,7 @@ from agreebase.warehouse import Warehouse
 Score = Literal["auto", "target", "sentence"]
 
 _WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
-_FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score")
+_FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score", "share")
 _OUTCOMES = {
     "auto": ("coalesce(is_correct, is_sentence_correct)", "if(is_correct is null, 'sentence', 'target')"),
     "target": ("is_correct", "'target'"),
@@ -23,13 +23,14 @@ _OUTCOMES = {
 
 # The balanced interval combines each value's Wilson interval (Zou and Donner's MOVER).
 _QUERY = """\
-with by_value as (
+with {covered}by_value as (
     select
         {columns},
         {score} as score,
         predictions.value as item_value,
         count(*) as n_value,
-        count_if({outcome}) as n_right
+        count_if({outcome}) as n_right,
+        if(item_value is null, null, n_right / n_value) as share
     from predictions{joins}
     where {filters}
     group by all
@@ -41,13 +42,34 @@ select
     sum(n_right) / n as accuracy,
     wilson_low(sum(n_right), n) as ci_low,
     wilson_high(sum(n_right), n) as ci_high,
-    case when count(*) > 1 and count(item_value) = count(*) then avg(n_right / n_value) end as balanced_accuracy,
-    balanced_accuracy - sqrt(sum((n_right / n_value - wilson_low(n_right, n_value)) ** 2)) / count(*) as balanced_low,
-    balanced_accuracy + sqrt(sum((n_right / n_value - wilson_high(n_right, n_value)) ** 2)) / count(*) as balanced_high,
-    case when count(item_value) = count(*) then max(n_value) / n end as majority_baseline
+    case when count(share) > 1 then avg(share) end as balanced_accuracy,
+    balanced_accuracy - sqrt(sum((share - wilson_low(n_right, n_value)) ** 2)) / count(share) as balanced_low,
+    balanced_accuracy + sqrt(sum((share - wilson_high(n_right, n_value)) ** 2)) / count(share) as balanced_high,
+    max(n_value) filter (where share is not null) / sum(n_value) filter (where share is not null) as majority_baseline,
+    coalesce(sum(n_value) filter (where share is not null), 0)::bigint as n_with_value
 from by_value
 group by {names}, score
 order by {names}, score"""
+
+_COVERED = """\
+shown as (
+    select run, dataset, phenomenon, feature, list(distinct condition) as conditions
+    from predictions{joins}
+    where {filters}
+    group by all
+),
+
+covered as (
+    select own.run, own.item_id
+    from predictions as own
+    inner join shown
+        on own.run = shown.run and own.dataset = shown.dataset
+            and own.phenomenon is not distinct from shown.phenomenon and own.feature is not distinct from shown.feature
+    group by own.run, own.item_id
+    having list_has_all(list(own.condition), any_value(shown.conditions))
+),
+
+"""
 
 
 def slice_accuracy(
@@ -63,7 +85,8 @@ def slice_accuracy(
 
     A column is one of `predictions`, one of the source's own, or a word's: `upos@target-1` is the part of
     speech of the word before the target. `where` is a predicate over the same columns, words aside.
-    Only the condition `none` is used, unless `by` or `where` names `condition`.
+    Only the condition `none` is used, unless `by` or `where` names `condition`; conditions are then compared
+    on the items that all of them cover. The baseline and the balanced accuracy rest on the items with a value.
     `score` "auto" judges the target, or the whole sentence for a pair that has none; the two stay apart.
     """
     return warehouse.query(slice_sql(warehouse, by, where=where, runs=runs, datasets=datasets, score=score))
@@ -97,10 +120,17 @@ def slice_sql(
         filters.append(f"dataset in ({', '.join(map(literal, warehouse.names('dataset', datasets)))})")
     columns = dict(resolver.resolve(name) for name in [*Study._fields, *by]) | dict(derived or {})
     resolver.expose(mentioned)
+    joins, covered = "".join(f"\n    {join}" for join in resolver.joins), ""
+    if "condition" in columns:
+        covered = _COVERED.format(joins=joins, filters="\n        and ".join(filters))
+        filters.append(
+            "exists (from covered where covered.run = predictions.run and covered.item_id = predictions.item_id)"
+        )
     return _QUERY.format(
+        covered=covered,
         columns=",\n        ".join(f"{sql} as {identifier(name)}" for name, sql in columns.items()),
         names=", ".join(map(identifier, columns)),
-        joins="".join(f"\n    {join}" for join in resolver.joins),
+        joins=joins,
         filters="\n        and ".join(filters),
         outcome=outcome,
         score=score_name,
@@ -109,7 +139,9 @@ def slice_sql(
 
 def _column_names(node: dict[str, object]) -> set[str]:
     own = node.get("column_names")
-    return {own[-1].lower()} if isinstance(own, list) else set().union(*map(_column_names, children(node)))
+    if isinstance(own, list):
+        return {own[own[0].lower() == "predictions" and len(own) > 1].lower()}
+    return set().union(*map(_column_names, children(node)))
 
 
 class _Columns:
@@ -120,9 +152,13 @@ class _Columns:
         self._own = warehouse.query("select * from predictions limit 0").columns
         self.joins: list[str] = []
 
-    def _extras(self) -> dict[str, str]:
+    def _extras(self) -> dict[str, tuple[str, str]]:
+        """By a column's name in lower case: one of its spellings, and SQL that finds any of them."""
         keys = self._warehouse.query("select distinct unnest(map_keys(extra)) from items order by 1").to_series()
-        return {key.lower(): key for key in keys}
+        lookups: dict[str, list[str]] = {}
+        for key in keys:
+            lookups.setdefault(key.lower(), []).append(f"extra[{literal(key)}]")
+        return {key.lower(): (key, f"coalesce({', '.join(lookups[key.lower()])})") for key in keys}
 
     def resolve(self, name: str) -> tuple[str, str]:
         """A column's name in the result, and its SQL."""
@@ -139,12 +175,13 @@ class _Columns:
             )
             return name, f"{alias}_value"
         extras = self._extras()
-        if key := extras.get(name.lower().removeprefix("extra.")):
+        if found := extras.get(name.lower().removeprefix("extra.")):
+            key, sql = found
             is_taken = key.lower() in (*self._own, *_FIGURES)
-            return f"extra.{key}" if is_taken else key, f"extra[{literal(key)}]"
+            return f"extra.{key}" if is_taken else key, sql
         raise AgreebaseError(
             f"Cannot slice by {name!r}. Use a column of predictions ({', '.join(self._own)}), "
-            + (f"one of the source's ({', '.join(extras.values())}), " if extras else "")
+            + (f"one of the source's ({', '.join(key for key, _ in extras.values())}), " if extras else "")
             + "or a word's, such as upos@target-1."
         )
 
@@ -153,4 +190,4 @@ class _Columns:
         if wanted := sorted(names - set(self._own)):
             extras = self._extras()
             for name in filter(extras.__contains__, wanted):
-                self.joins.append(f"cross join lateral (select extra[{literal(extras[name])}] as {identifier(name)})")
+                self.joins.append(f"cross join lateral (select {extras[name][1]} as {identifier(name)})")

@@ -27,15 +27,43 @@ class Study(NamedTuple):
         """A predicate that is true of this study's rows."""
         return " and ".join(f"{k} is null" if v is None else f"{k} = {literal(v)}" for k, v in self._asdict().items())
 
+    def n_scored(self, warehouse: Warehouse) -> int:
+        return int(warehouse.query(f"select count(distinct item_id) from predictions where {self.sql()}").item())
+
+    def layer_coverage(self, warehouse: Warehouse) -> dict[int, int]:
+        """For each stored layer, how many of the study's sentences it has."""
+        return dict(
+            warehouse.query(
+                "select layer, count(*) from (select distinct shard_id, sentence_id from activation_rows) "
+                "inner join activation_files using (shard_id) where run = ? "
+                "and sentence_id in (select sentence_id from predictions where "
+                f"{self.sql()}) group by layer order by layer",
+                [self.run],
+            ).rows()
+        )
+
+    def fullest_layers(self, warehouse: Warehouse) -> list[int]:
+        """The stored layers, without those that have only some of the sentences that others have."""
+        coverage = self.layer_coverage(warehouse)
+        return [layer for layer, n in coverage.items() if n == max(coverage.values())]
+
 
 def find_studies(warehouse: Warehouse, runs: Names = None, datasets: Names = None) -> list[Study]:
     """Those that have predictions, in the order in which their items and runs came."""
     rows = warehouse.query(
-        "select run, dataset, phenomenon, feature from scores inner join items using (item_id) inner join runs using (run) "
+        "select run, dataset, phenomenon, feature from scores inner join items using "
+        "(item_id) inner join runs using (run) "
         "where list_contains(?::varchar[], run) and list_contains(?::varchar[], dataset) "
         "group by all order by min(created_at), run, min(item_id)",
         [warehouse.names("run", runs), warehouse.names("dataset", datasets)],
     ).rows()
     if not rows:
+        reasons = warehouse.query(
+            "select distinct reason from skipped where run is not null and condition is null order by 1"
+        )
+        if len(reasons):
+            raise AgreebaseError(
+                f"There are no predictions to analyse. Items were skipped: {'; '.join(reasons['reason'])}."
+            )
         raise AgreebaseError("There are no predictions to analyse yet. Run `agreebase ingest` first.")
     return [Study(*row) for row in rows]

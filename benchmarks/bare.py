@@ -67,7 +67,8 @@ def main():
             plain_seconds, theirs = timed(pass_per_form, plain, speller, few)
             ours = {(s.item_id, s.condition): (s.logp_correct, s.logp_wrong) for s in answers[dtype].scores}
             print(
-                f"  {share:.0%} of the matrix rate. A pass per form and condition: {len(few) / plain_seconds:,.2f} items a second"
+                f"  {share:.0%} of the matrix rate. A pass per form and condition: "
+                f"{len(few) / plain_seconds:,.2f} items a second"
             )
             print(f"  Scores agree to {largest_gap(ours, theirs):.0e}")
     exact, fast = (answer.scores for answer in answers.values())

@@ -43,7 +43,8 @@ def main():
     print(f"{study}: {len(cs)} steps on {train.shape[0]:,} words of {train.shape[1]} dimensions, one thread")
     print(f"{seconds:.1f} s against {peer_seconds:.1f} s: {peer_seconds / seconds:.1f}x")
     print(
-        f"Accuracy differs by at most {100 * np.max(gaps):.2f} points; {sum(fit.is_converged for fit in ours)} steps converged"
+        f"Accuracy differs by at most {100 * np.max(gaps):.2f} points; "
+        f"{sum(fit.is_converged for fit in ours)} steps converged"
     )
 
 

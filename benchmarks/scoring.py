@@ -84,14 +84,16 @@ def main():
     plain.to(arguments.device)
     rate = matrix_rate(scorer.engine.device)
     print(
-        f"{files.name}, {torch.get_num_threads()} threads, {scorer.facts.device}, kernels: {scorer.facts.settings['kernels']}"
+        f"{files.name}, {torch.get_num_threads()} threads, {scorer.facts.device}, "
+        f"kernels: {scorer.facts.settings['kernels']}"
     )
     print(f"Matrix products here: {rate / 1e9:.0f} GFLOP/s")
 
     def report(title, seconds, n, peer_seconds, gap):
         share = useful_operations(plain, scorer) / seconds / rate
         print(
-            f"{title}, {n} items: {seconds / n:.3f} s an item against {peer_seconds / n:.3f}: {peer_seconds / seconds:.2f}x. "
+            f"{title}, {n} items: {seconds / n:.3f} s an item against "
+            f"{peer_seconds / n:.3f}: {peer_seconds / seconds:.2f}x. "
             f"{share:.0%} of the matrix rate. Scores agree to {gap:.0e}."
         )
 

@@ -70,6 +70,11 @@ def add_and_tell(warehouse: "Warehouse", files: tuple[Path, ...], choices: dict[
             click.echo(f"  {n:,} items" + "".join(f", {name}" for name in (phenomenon, feature) if name))
         if added.n_without_target:
             click.echo(f"  {added.n_without_target:,} of them have no single target, and get a sentence score only")
+        if added.example:
+            click.echo(f"  the word that differs is taken as the target, such as {added.example}")
+            click.echo(
+                "  if that is the controller, name the target in a column `target`, or slice with --score sentence"
+            )
         for reason, n in added.skipped.most_common():
             click.echo(f"  {n:,} skipped: {reason}")
         if added.why_no_items:

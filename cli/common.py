@@ -71,12 +71,17 @@ class Console(Progress):
 
 
 def show(
-    frame: "pl.DataFrame", table_format: str | None = None, output: Path | None = None, *, raw: bool = False
+    frame: "pl.DataFrame",
+    table_format: str | None = None,
+    output: Path | None = None,
+    *,
+    raw: bool = False,
+    db: Path | None = None,
 ) -> None:
     """Write a result to stdout, or to `output`."""
     from agreebase.tables import to_csv
 
-    if output and output.suffix == ".duckdb":
+    if output and (output.suffix == ".duckdb" or (db and output.resolve() == db.resolve())):
         raise click.UsageError(f"{output} would overwrite a database.")
     table_format = table_format or (output.suffix[1:].lower() if output else "table")
     if table_format == "parquet":

@@ -34,7 +34,7 @@ def sql_command(query: str | None, table_format: str | None, output: Path | None
     named = packaged("queries")
     if query is None:
         answers = [sql.splitlines()[0].removeprefix("-- ") for sql in named.values()]
-        show(pl.DataFrame({"query": list(named), "answers": answers}), table_format, output, raw=raw)
+        show(pl.DataFrame({"query": list(named), "answers": answers}), table_format, output, raw=raw, db=db)
         return
     if query == "-" or (query.lower().endswith(".sql") and "\n" not in query):
         with click.open_file(query, encoding="utf-8-sig") as file:
@@ -44,7 +44,7 @@ def sql_command(query: str | None, table_format: str | None, output: Path | None
                 raise AgreebaseError(f"{query} is not UTF-8 text.") from None
     elif query.isidentifier() and query not in named:
         raise AgreebaseError(f"There is no named query {query!r}. There is: {', '.join(named)}.")
-    show(Warehouse(db).query(query), table_format, output, raw=raw)
+    show(Warehouse(db).query(query), table_format, output, raw=raw, db=db)
 
 
 @click.command("slice")
@@ -79,7 +79,7 @@ def slice_command(
     """Accuracy by any columns, with 95% intervals and baselines.
 
     Runs, datasets, phenomena and features stay apart. The condition is none, unless --by or --where
-    names the column condition.
+    names the column condition; conditions are then compared on the items that all of them cover.
 
     \b
     Example:
@@ -90,6 +90,8 @@ def slice_command(
     from agreebase.warehouse import Warehouse
 
     frame = slice_accuracy(Warehouse(db), ",".join(by), where=where, runs=runs, datasets=datasets, score=score)
+    if "condition" in frame.columns and frame["condition"].n_unique() > 1:
+        click.echo("On the items that all these conditions cover. --where can choose fewer conditions.", err=True)
     if frame.is_empty():
         click.echo("No prediction matches. `agreebase status` shows what has been scored.", err=True)
-    show(frame, table_format, output, raw=raw)
+    show(frame, table_format, output, raw=raw, db=db)

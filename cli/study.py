@@ -89,5 +89,6 @@ def demo_command(output: Path, db: Path, **for_report: Any) -> None:
     click.echo(
         "\nThese findings are about generated sentences. Two queries to try:\n"
         f"  agreebase slice --by n_attractors,value{where}\n"
-        f"  agreebase sql \"select text, margin from predictions where condition = 'none' order by margin limit 5\"{where}"
+        '  agreebase sql "select text, margin from predictions where condition = '
+        f"'none' order by margin limit 5\"{where}"
     )

@@ -57,8 +57,14 @@ def check_command(db: Path) -> None:
         )
         return
     show(damaged)
-    commands = "; ".join(f"agreebase ingest --run {shlex.quote(run)}" for run in sorted(set(damaged["run"])))
-    raise AgreebaseError(f"{len(damaged):,} activation files are damaged. To make them again: {commands}")
+    commands = "; ".join(
+        f"agreebase ingest --run {shlex.quote(run)} --layers none --conditions none --limit 1"
+        for run in sorted(set(damaged["run"]))
+    )
+    raise AgreebaseError(
+        f"{len(damaged):,} activation files are damaged. Any ingest of the run first "
+        f"makes them again, such as: {commands}"
+    )
 
 
 @click.command("remove")

@@ -44,6 +44,8 @@ class Added:
     n_without_target: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     why_no_items: str | None = None
+    example: str | None = None
+    """For stimuli that mark no controller: what was taken as the target of the first."""
 
     @property
     def n_items(self) -> int:
@@ -179,53 +181,37 @@ class _Batch:
         return self._seen[dataset]
 
     def _stage_entries(self, entries: Iterator[Entry], origin: dict[str, Any], added: Added) -> None:
-        """Stage what the warehouse lacks. A file searched before has sentences there, and perhaps these items."""
-        query, file_id = self._warehouse.query, [origin["file_id"]]
-        ids = dict(query("select ordinal, sentence_id from sentences where file_id = ?", file_id).rows())
-        old_items = set(
-            query(
-                "select sentence_id, target_position, coalesce(wrong_form, wrong_text) from items "
-                "inner join sentences using (sentence_id) where file_id = ?",
-                file_id,
-            ).rows()
-        )
-        old_skips = set(
-            query(
-                "select source_id, reason, coalesce(feature, 'number') from skipped where file_id = ? and phenomenon is null",
-                file_id,
-            ).rows()
-        )
+        """Stage what the warehouse lacks. A file that was searched before has its sentences there already."""
+        earlier = _Earlier(self._warehouse, origin["file_id"])
         with self._progress.task(f"reading {added.path.name}", None, "sentences") as advance:
             for entry in entries:
-                sentence = entry.sentence
-                keys = {"dataset": origin["dataset"], "source_id": sentence.source_id}
-                if sentence.tokens and entry.ordinal not in ids:
+                sentence, sentence_id = entry.sentence, earlier.sentence_ids.get(entry.ordinal)
+                keys = {"dataset": origin["dataset"], "source_id": sentence.source_id, "sentence_id": sentence_id}
+                if sentence.tokens and sentence_id is None:
                     keys["sentence_id"] = self._take_id("sentence_id")
                     self._stage_sentence(sentence, keys | {"file_id": origin["file_id"], "ordinal": entry.ordinal})
                     added.n_sentences += 1
-                sentence_id = keys.setdefault("sentence_id", ids.get(entry.ordinal))
                 for found in entry.findings:
-                    if not isinstance(found, Item):
-                        if (sentence.source_id, found.reason, origin["feature"] or "number") not in old_skips:
-                            self._staging.add(
-                                "skipped", origin | keys | {"reason": found.reason, "detail": found.detail}
-                            )
-                            added.skipped[found.reason] += 1
-                    elif (
-                        sentence_id,
-                        found.target_position,
-                        found.wrong_form or found.wrong_text,
-                    ) in old_items:
-                        added.is_repeat = not added.n_items
-                    else:
-                        self._staging.add(
-                            "items",
-                            item_columns(found, sentence) | keys | {"item_id": self._take_id("item_id")},
-                        )
-                        added.items[found.phenomenon, found.feature] += 1
-                        added.n_without_target += found.target_position is None
-                        added.is_repeat = False
+                    if isinstance(found, Item):
+                        self._stage_item(found, sentence, keys, earlier, added)
+                    elif (sentence.source_id, found.reason, origin["feature"] or "number") not in earlier.skips:
+                        self._staging.add("skipped", origin | keys | {"reason": found.reason, "detail": found.detail})
+                        added.skipped[found.reason] += 1
                 advance(1)
+
+    def _stage_item(
+        self, item: Item, sentence: Sentence, keys: dict[str, Any], earlier: "_Earlier", added: Added
+    ) -> None:
+        labels = earlier.labels.get((keys["sentence_id"], item.target_position, item.wrong_form or item.wrong_text))
+        if labels not in (None, (item.phenomenon, item.feature)):
+            raise _conflict(added.path, added.dataset, "holds these items under another phenomenon or feature")
+        if labels is None:
+            self._staging.add("items", item_columns(item, sentence) | keys | {"item_id": self._take_id("item_id")})
+            added.items[item.phenomenon, item.feature] += 1
+            added.n_without_target += item.target_position is None
+            if item.correct_form and item.wrong_text and not item.controller_position and added.format == "stimuli":
+                added.example = added.example or f"{item.correct_form} / {item.wrong_form} in “{sentence.text}”"
+        added.is_repeat = not added.n_items
 
     def _stage_sentence(self, sentence: Sentence, keys: dict[str, Any]) -> None:
         self._staging.add("sentences", keys | {"text": sentence.text})
@@ -242,6 +228,24 @@ class _Batch:
             )
             rows.append(row)
         self._staging.add("tokens", *rows)
+
+
+class _Earlier:
+    """What earlier searches of a file stored."""
+
+    def __init__(self, warehouse: Warehouse, file_id: int) -> None:
+        def rows(sql: str) -> list[tuple[Any, ...]]:
+            return warehouse.query(f"{sql} and file_id = ?", [file_id]).rows()
+
+        self.sentence_ids = dict(rows("select ordinal, sentence_id from sentences where true"))
+        items = rows(
+            "select sentence_id, target_position, coalesce(wrong_form, wrong_text), phenomenon, feature "
+            "from items inner join sentences using (sentence_id) where true"
+        )
+        self.labels = {row[:3]: row[3:] for row in items}
+        self.skips = set(
+            rows("select source_id, reason, coalesce(feature, 'number') from skipped where phenomenon is null")
+        )
 
 
 def _explained(added: Added, extraction: Extraction) -> Added:

@@ -23,6 +23,18 @@ class Enricher:
                 moved = _moved(finding, entry.sentence, parsed)
                 if moved is None:
                     return entry
+                # The word that differs is the subject, so the pair has no single target.
+                if (
+                    parsed.word(moved.target_position or 0).relation == "nsubj"
+                    and moved.phenomenon is None
+                    and not moved.controller_position
+                ):
+                    moved = Item(
+                        phenomenon=moved.phenomenon,
+                        feature=moved.feature,
+                        wrong_text=moved.wrong_text,
+                        extra=moved.extra,
+                    )
                 finding = with_measures(self._linked(moved, parsed), parsed)
             findings.append(finding)
         return Entry(entry.ordinal, parsed, tuple(findings))

@@ -56,9 +56,16 @@ class Evidence:
 
     @cached_property
     def analyses(self) -> pl.DataFrame:
-        """The study's probe analyses: the sentence split first, and then the highest layer."""
-        sql = f"select * from probe_analyses where {self.study.sql()} order by split, layer desc, pattern"
+        """The study's probe analyses: the freshest first, then the sentence split, then the highest layer."""
+        order = "n_items desc, split, layer desc, pattern"
+        sql = f"select * from probe_analyses where {self.study.sql()} order by {order}"
         return self.warehouse.query(sql)
+
+    @cached_property
+    def stale_analyses(self) -> list[str]:
+        is_stale = (pl.col("n_items") != self.study.n_scored(self.warehouse)) | (pl.col("inputs") == "stale")
+        shown = self.analyses.unique("analysis", keep="first").select("analysis", "split", "layer")
+        return sorted(set(self.analyses.join(shown, on=shown.columns).filter(is_stale)["analysis"]))
 
     def probed(self, analysis: str, name: str, *filters: str) -> Result:
         """A named query about an analysis, at its preferred split and, unless it compares them, layer."""

@@ -15,7 +15,7 @@ _CLEAR_BALANCED = 0.6
 
 
 def findings(evidence: Evidence) -> list[str]:
-    parts = (_accuracy, _heuristics, _attraction, _masks, _regions, _dimensions, _words, _erasure)
+    parts = (_accuracy, _heuristics, _attraction, _masks, _staleness, _regions, _dimensions, _words, _erasure)
     return [sentence for part in parts for sentence in part(evidence)]
 
 
@@ -34,39 +34,36 @@ def _few(n: int, what: str = "items") -> str:
 def _accuracy(evidence: Evidence) -> Iterator[str]:
     for row in evidence.slice().rows.to_dicts():
         what = "items" if row["score"] == "target" else "pairs, scored as whole sentences"
-        baseline = row["majority_baseline"] or 0.5
         text = f"The model is right on {accuracy_with_interval(row)} of {row['n']:,} {what}"
         if row["balanced_accuracy"] is not None:
             text += f", and on {percent(row['balanced_accuracy'])} with the values weighed equally"
-        name = f"the majority baseline of {percent(baseline)}" if row["majority_baseline"] else "chance (50%)"
-        if baseline == 1:
-            verdict = "All have the same value, so this cannot tell agreement from a preference for one form."
-        elif row["ci_low"] > baseline and (
-            row["accuracy"] >= baseline + _CLEAR_LEAD or (row["balanced_low"] or 0) > _CLEAR_BALANCED
-        ):
-            verdict = f"That beats {name}."
-        elif row["ci_high"] > baseline + 2 * _CLEAR_LEAD and row["accuracy"] > baseline + _CLEAR_LEAD:
-            verdict = f"At this size, that is within noise of {name}."
-        else:
-            relation = (
-                "hardly above"
-                if row["ci_low"] > baseline
-                else "below"
-                if row["ci_high"] < baseline
-                else "within noise of"
-            )
-            verdict = f"That is {relation} {name}"
-            is_skilled = (row["balanced_low"] or 0) > _CLEAR_BALANCED
-            verdict += (
-                "." if is_skilled else ": the model shows little of this agreement, so the other results mean little."
-            )
-        yield f"{text}. {verdict}{_few(row['n'])}"
+        known = f" The value is known for {row['n_with_value']:,} of them." * (0 < row["n_with_value"] < row["n"])
+        yield f"{text}. {_verdict(row)}{known}{_few(row['n'])}"
+
+
+def _verdict(row: Row) -> str:
+    baseline = row["majority_baseline"] or 0.5
+    name = f"the majority baseline of {percent(baseline)}" if row["majority_baseline"] else "chance (50%)"
+    is_ahead, is_skilled = row["accuracy"] >= baseline + _CLEAR_LEAD, (row["balanced_low"] or 0) > _CLEAR_BALANCED
+    if baseline == 1:
+        return "All have the same value, so this cannot tell agreement from a preference for one form."
+    if row["ci_low"] > baseline and (is_ahead or is_skilled):
+        return f"That beats {name}."
+    if is_ahead:
+        return f"At this size, that is within noise of {name}."
+    relation = "hardly above" if row["ci_low"] > baseline else "within noise of"
+    relation = "below" if row["ci_high"] < baseline else relation
+    warning = "" if is_skilled else ": the model shows little of this agreement, so the other results mean little"
+    return f"That is {relation} {name}{warning}."
 
 
 def _heuristics(evidence: Evidence) -> Iterator[str]:
     for row in evidence.named("heuristics").rows.head(1).to_dicts():
         verdict = "is within noise of" if _is_noise(row) else "beats" if row["difference"] > 0 else "falls short of"
-        yield f"It {verdict} the best surface heuristic, the {row['heuristic']} ({percent(row['accuracy'])}): {points(row)}."
+        yield (
+            f"It {verdict} the best surface heuristic, the {row['heuristic']} ({percent(row['accuracy'])} on the "
+            f"{row['n']:,} items where it has a guess): {points(row)}.{_few(row['n'])}"
+        )
 
 
 def _attraction(evidence: Evidence) -> Iterator[str]:
@@ -97,8 +94,18 @@ def _masks(evidence: Evidence) -> Iterator[str]:
         "mask_others": "the rest of the context",
         "mask_random": "up to two of those other words, as a control",
     }
-    if parts := [f"{name}, {_change(effects[key])}" for key, name in names.items() if key in effects]:
-        yield f"Hiding words from the prediction changes accuracy: {'; '.join(parts)}."
+    shown = {name: effects[key] for key, name in names.items() if key in effects}
+    sizes = {row["n"] for row in shown.values()}
+    parts = [f"{name}, {_change(row)}" + f" (n = {row['n']:,})" * (len(sizes) > 1) for name, row in shown.items()]
+    if parts:
+        apart = " Each is measured on the items where it hides a word; Table 2 compares them." * (len(sizes) > 1)
+        few = _few(min(sizes), "items, in part" if len(sizes) > 1 else "items")
+        yield f"Hiding words from the prediction changes accuracy: {'; '.join(parts)}.{apart}{few}"
+
+
+def _staleness(evidence: Evidence) -> Iterator[str]:
+    if stale := evidence.stale_analyses:
+        yield f"Items or activations have changed since these probes were fitted: {', '.join(stale)}. Probe again."
 
 
 def _regions(evidence: Evidence) -> Iterator[str]:
@@ -110,7 +117,10 @@ def _regions(evidence: Evidence) -> Iterator[str]:
     if best["ci_low"] <= max(best["majority_baseline"], best["control_accuracy"]):
         verdict = "no region's probes are clearly above their baseline"
     elif best["ci_low"] <= second["ci_high"]:
-        verdict = f"probes read the {evidence.study.feature or 'value'} from the {best['region']} and the {second['region']} about equally"
+        verdict = (
+            f"probes read the {evidence.study.feature or 'value'} from the {best['region']} and "
+            f"the {second['region']} about equally"
+        )
     else:
         verdict = f"probes read the {evidence.study.feature or 'value'} best from the {best['region']}"
     yield (
@@ -126,7 +136,10 @@ def _dimensions(evidence: Evidence) -> Iterator[str]:
         return
     every, small = sets["all"], sets["selected"]
     if every["ci_low"] <= every["control_accuracy"] + _CLEAR_LEAD:
-        yield f"A probe on all dimensions of the context is near its control ({accuracy_with_interval(every)}), so no small set stands out."
+        yield (
+            "A probe on all dimensions of the context is near its control "
+            f"({accuracy_with_interval(every)}), so no small set stands out."
+        )
         return
     rest = (
         f" Without them, the others give {percent(sets['without_selected']['accuracy'])}."
@@ -134,8 +147,10 @@ def _dimensions(evidence: Evidence) -> Iterator[str]:
         else ""
     )
     yield (
-        f"In the context, {small['n_dimensions']:.0f} of {every['n_dimensions']:.0f} dimensions give {accuracy_with_interval(small)}, "
-        f"against {percent(every['accuracy'])} for all and {percent(sets['random']['accuracy'])} for as many drawn at random."
+        f"In the context, {small['n_dimensions']:.0f} of {every['n_dimensions']:.0f} dimensions "
+        f"give {accuracy_with_interval(small)}, "
+        f"against {percent(every['accuracy'])} for all and "
+        f"{percent(sets['random']['accuracy'])} for as many drawn at random."
         f"{rest}{_few(every['n_test'], 'test words')}"
     )
 

@@ -36,7 +36,8 @@ effects as (
 words as (
     select
         item_id,
-        list({{'start': char_start, 'end': char_end, 'mark': coalesce(role, if(is_attractor, 'attractor', null)), 'effect': effect}}
+        list({{'start': char_start, 'end': char_end,
+            'mark': coalesce(role, if(is_attractor, 'attractor', null)), 'effect': effect}}
             order by position) as words
     from item_tokens
     left join effects using (item_id, position)
@@ -67,7 +68,8 @@ def listed_items(evidence: Evidence, n: int) -> dict[str, Any]:
     if len(rows) < n_items:
         note = (
             f"A sample of {len(rows):,} of the {n_items:,} items: the {n // 10:,} with the lowest margins, and others "
-            "at random (those with single-word effects first). Errors are over-represented, so count with SQL, not here."
+            "at random (those with single-word effects first). Errors are "
+            "over-represented, so count with SQL, not here."
         )
     items = [
         {
@@ -85,7 +87,7 @@ def listed_items(evidence: Evidence, n: int) -> dict[str, Any]:
 
 
 def _parts(text: str, words: list[dict[str, Any]]) -> Iterator[str | list[Any]]:
-    """The text in parts: plain strings, and [word, mark, effect]. Cut here, since JavaScript counts characters otherwise."""
+    """The text in parts: plain strings, and [word, mark, effect]. JavaScript would count characters otherwise."""
     done = 0
     for word in words:
         if word["start"] >= done and (word["mark"] or word["effect"] is not None):

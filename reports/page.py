@@ -84,7 +84,7 @@ def write_report(
         sparse_rule=RULE,
         seeds=SEEDS,
         version=metadata.version("agreebase"),
-        vega=vl_convert.javascript_bundle().replace("</script", r"<\/script").replace("<!--", r"\x3C!--"),
+        vega=_vega_bundle(),
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, "utf-8")
@@ -100,3 +100,9 @@ def write_report(
         for study, table in [*own, *(pair for section in built.values() for pair in section.tables)]:
             exports.write_table(folder, exports.file_stem(table.name, study), table, raw=raw)
     return report
+
+
+def _vega_bundle() -> str:
+    """Vega, Vega-Lite and Vega-Embed, with nothing in them that would end the script element."""
+    bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    return bundle.replace("</script", r"<\/script").replace("<!--", r"\x3C!--")

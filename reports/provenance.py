@@ -14,7 +14,8 @@ def provenance(warehouse: Warehouse, studies: Sequence[Study]) -> dict[str, Any]
     datasets = list(dict.fromkeys(study.dataset for study in studies))
     files = warehouse.query("select * from files where list_contains(?, dataset) order by file_id", [datasets])
     commands = warehouse.query(
-        "select command from extractions inner join files using (file_id) where list_contains(?, dataset) order by file_id, command",
+        "select command from extractions inner join files using (file_id) where "
+        "list_contains(?, dataset) order by file_id, command",
         [datasets],
     )["command"].to_list()
     for run, dataset in dict.fromkeys(study[:2] for study in studies):
@@ -26,7 +27,8 @@ def provenance(warehouse: Warehouse, studies: Sequence[Study]) -> dict[str, Any]
         word for flag, names in (("--run", runs), ("--dataset", datasets)) for name in names for word in (flag, name)
     ]
     described = warehouse.query(
-        "select * replace (settings::varchar as settings, versions::varchar as versions) from runs where list_contains(?, run) order by created_at",
+        "select * replace (settings::varchar as settings, versions::varchar as versions) from runs "
+        "where list_contains(?, run) order by created_at",
         [runs],
     )
     return {
@@ -53,7 +55,8 @@ def _commands(warehouse: Warehouse, run: str, dataset: str) -> Iterator[list[obj
     )
 
     for row in warehouse.query(
-        "select analysis, split, if(analysis = 'layers', null, layer) as layer, list(distinct pattern order by pattern) as patterns, "
+        "select analysis, split, if(analysis = 'layers', null, layer) as layer, list(distinct "
+        "pattern order by pattern) as patterns, "
         "predicate, label, max_words from probe_analyses where run = ? and dataset = ? group by all order by all",
         key,
     ).to_dicts():
@@ -73,7 +76,8 @@ def _commands(warehouse: Warehouse, run: str, dataset: str) -> Iterator[list[obj
 
     for row in warehouse.query(
         "select experiment, condition, predicate, if(experiment = 'erase', first_layer, null) as layer, "
-        "max(last_layer - first_layer + 1) filter (where method = 'window') as size, max(len(string_split(heads, ' '))) as top, "
+        "max(last_layer - first_layer + 1) filter (where method = 'window') as size, "
+        "max(len(string_split(heads, ' '))) as top, "
         "count(distinct item_id) as n from interventions where run = ? and dataset = ? "
         "group by experiment, condition, predicate, layer, feature, phenomenon order by all",
         key,

@@ -140,6 +140,8 @@ def _probe_gaps(section: Section, evidence: Evidence) -> Iterator[tuple[Study, s
     if missing := [analysis for analysis in drawn_by if analysis not in done]:
         first = "" if evidence.warehouse.stored_layers(study.run) else f"{_command(study, 'ingest')} && "
         yield study, f"Not probed: {', '.join(missing)}.", first + _command(study, "probe", *missing)
+    if stale := [analysis for analysis in evidence.stale_analyses if analysis in drawn_by]:
+        yield study, "These probes predate some of the items or activations.", _command(study, "probe", *stale)
     if small := [analysis for analysis, chart in drawn_by.items() if analysis in done and section.lacks(study, chart)]:
         yield study, f"Too few items for: {', '.join(small)}.", None
 

@@ -189,7 +189,8 @@ def dimensions(evidence: Evidence) -> Table:
 
 def probe_problems(evidence: Evidence) -> Table:
     result = evidence.query(
-        "select analysis, pattern, problem, string_agg(distinct cell, ', ' order by cell) as cells, max(n_words) as most_words\n"
+        "select analysis, pattern, problem, string_agg(distinct cell, ', ' order by cell) "
+        "as cells, max(n_words) as most_words\n"
         f"from (\n{named_query('probe_problems')})\nwhere {evidence.study.sql()}\ngroup by all\norder by all"
     )
     columns: Columns = {

@@ -33,7 +33,10 @@ def schema_page():
         comments = dict(warehouse.query(described).rows())
         for name in PUBLIC_RELATIONS:
             lines += [f"## `{name}`", "", comments[name], "", "| column | type | meaning |", "|---|---|---|"]
-            columns = "select column_name, lower(data_type), comment from duckdb_columns() where table_name = ? order by column_index"
+            columns = (
+                "select column_name, lower(data_type), comment from duckdb_columns() where "
+                "table_name = ? order by column_index"
+            )
             lines += [
                 f"| `{column}` | {kind} | {comment} |"
                 for column, kind, comment in warehouse.query(columns, [name]).rows()

@@ -21,6 +21,10 @@ def task(marked, item_id=1, variants=None, **fields):
     return made._replace(variants=variants) if variants else made
 
 
+def edited(edit, states):
+    return states - ((states - edit.mean) @ edit.read) @ edit.write
+
+
 class Slow:
     def __init__(self, model, tokenizer):
         self.model, self.tokenizer = model, tokenizer
@@ -96,7 +100,7 @@ class Slow:
     def _editing(self, edit, rows):
         def change(states):
             states = states.clone()
-            states[0, rows] = torch.from_numpy(edit.apply(states[0, rows].numpy()))
+            states[0, rows] = torch.from_numpy(edited(edit, states[0, rows].numpy()))
             return states
 
         if edit.layer == len(self.blocks):
@@ -134,7 +138,8 @@ def _replacing(extra):
 
 def stored_task(warehouse, item_id):
     text, first, last, wrong = warehouse.query(
-        "select text, target_position, target_end_position, wrong_form from items join sentences using (sentence_id) where item_id = ?",
+        "select text, target_position, target_end_position, wrong_form from items join "
+        "sentences using (sentence_id) where item_id = ?",
         [item_id],
     ).row(0)
     spans = warehouse.query(

@@ -10,7 +10,8 @@ def test_every_sentence_is_one_item_of_a_balanced_design(warehouse):
     (added,) = add(warehouse, generate("a.conllu", 2000))
     assert (added.n_items, added.skipped) == (2000, {})
     cells = warehouse.query(
-        "select n_attractors, count(*) from items join item_tokens using (item_id) where role = 'controller' group by n_attractors, number, gender"
+        "select n_attractors, count(*) from items join item_tokens using (item_id) where role = "
+        "'controller' group by n_attractors, number, gender"
     )
     assert sorted(cells.rows()) == [(0, 200)] * 4 + [(1, 200)] * 4 + [(2, 100)] * 4
     for pattern in PAPER_PATTERNS:

@@ -70,19 +70,24 @@ def test_a_probe_fitted_after_erasure_is_at_chance():
     edit = erasure.fit_leace(train, labels, 1)
     assert LogisticRegression(max_iter=1000).fit(train, labels).score(test, truth) > 0.95
     # Three standard errors of 4,000 coin tosses are 0.024.
-    assert LogisticRegression(max_iter=1000).fit(edit.apply(train), labels).score(
-        edit.apply(test), truth
+    assert LogisticRegression(max_iter=1000).fit(slow.edited(edit, train), labels).score(
+        slow.edited(edit, test), truth
     ) == pytest.approx(0.5, abs=0.03)
     control = erasure.fit_leace(train, np.random.default_rng(0).permutation(labels), 1)
-    assert np.abs(control.apply(train) - train).mean() > 0.05, "the control removes something"
-    assert LogisticRegression(max_iter=1000).fit(control.apply(train), labels).score(control.apply(test), truth) > 0.9
+    assert np.abs(slow.edited(control, train) - train).mean() > 0.05, "the control removes something"
+    assert (
+        LogisticRegression(max_iter=1000)
+        .fit(slow.edited(control, train), labels)
+        .score(slow.edited(control, test), truth)
+        > 0.9
+    )
 
 
 def test_mean_ablation_replaces_just_those_dimensions():
     vectors, _ = planted(50, 0)
     expected = vectors.copy()
     expected[:, [1, 7]] = vectors.mean(axis=0)[[1, 7]]
-    np.testing.assert_allclose(erasure.mean_ablation(vectors, [1, 7], 0).apply(vectors), expected, atol=1e-5)
+    np.testing.assert_allclose(slow.edited(erasure.mean_ablation(vectors, [1, 7], 0), vectors), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

@@ -71,10 +71,21 @@ def test_object_participles_that_are_skipped(warehouse, cli, sentence, reason):
 
 @pytest.mark.parametrize(
     "forms",
-    ["vu vus vue vues", "pris pris prise prises", "dû dus due dues", "écrit écrits écrite écrites", "ouvert ouverts ouverte ouvertes",
-     "gémi gémis gémie gémies", "admis admis admise admises", "dissous dissous dissoute dissoutes", "créé créés créée créées",
-     "peint peints peinte peintes", "haï haïs haïe haïes", "adouci adoucis adoucie adoucies"],
-)  # fmt: skip
+    [
+        "vu vus vue vues",
+        "pris pris prise prises",
+        "dû dus due dues",
+        "écrit écrits écrite écrites",
+        "ouvert ouverts ouverte ouvertes",
+        "gémi gémis gémie gémies",
+        "admis admis admise admises",
+        "dissous dissous dissoute dissoutes",
+        "créé créés créée créées",
+        "peint peints peinte peintes",
+        "haï haïs haïe haïes",
+        "adouci adoucis adoucie adoucies",
+    ],
+)
 def test_each_form_of_a_participle_gives_the_others(forms):
     for form in forms.split():
         assert list(french_participles.paradigm(form).values()) == forms.split()
@@ -88,10 +99,30 @@ def test_the_wrong_form_keeps_its_capitals_and_is_never_made_up():
 
 @pytest.mark.parametrize(
     "pair",
-    ["a ont", "est sont", "fait font", "parle parlent", "parlait parlaient", "lança lancèrent", "mangea mangèrent", "entra entrèrent",
-     "parlera parleront", "vient viennent", "prend prennent", "peut peuvent", "paraît paraissent", "éteint éteignent", "fut furent",
-     "enseigne enseignent", "espère espèrent", "produit produisent", "reçoit reçoivent", "fit firent", "étouffait étouffaient"],
-)  # fmt: skip
+    [
+        "a ont",
+        "est sont",
+        "fait font",
+        "parle parlent",
+        "parlait parlaient",
+        "lança lancèrent",
+        "mangea mangèrent",
+        "entra entrèrent",
+        "parlera parleront",
+        "vient viennent",
+        "prend prennent",
+        "peut peuvent",
+        "paraît paraissent",
+        "éteint éteignent",
+        "fut furent",
+        "enseigne enseignent",
+        "espère espèrent",
+        "produit produisent",
+        "reçoit reçoivent",
+        "fit firent",
+        "étouffait étouffaient",
+    ],
+)
 def test_french_verbs_change_number(pair):
     singular, plural = pair.split()
     assert other_verb_number("fr", Token(1, singular, 0, 0), "Sing") == plural
@@ -106,6 +137,14 @@ def test_english_verbs_change_number(pair):
     assert other_verb_number("en", Token(1, singular, 0, 0), "Sing") == plural
     assert other_verb_number("en", Token(1, plural, 0, 0, lemma=plural), "Plur") == singular
     assert other_verb_number("en", Token(1, "came", 0, 0), "Plur") is None
+
+
+def test_a_form_of_two_tenses_needs_its_tense():
+    verb = Token(1, "finit", 0, 0, "finir")
+    found = [
+        other_verb_number("fr", verb._replace(feats=tense), "Sing") for tense in (None, "Tense=Pres", "Tense=Past")
+    ]
+    assert found == [None, "finissent", "finirent"]
 
 
 def test_subject_verb_across_a_relative_clause(warehouse):

@@ -16,7 +16,8 @@ PLANTED = [3, 17, 20]
 def plant(warehouse, layer, make):
     """Overwrite a layer's stored vectors with noise, plus `make(words, vectors)`'s signal."""
     words = warehouse.query(
-        "select * from activation_refs join item_tokens using (sentence_id, position) join (select item_id, value from items) using (item_id) "
+        "select * from activation_refs join item_tokens using (sentence_id, position) join (select "
+        "item_id, value from items) using (item_id) "
         "where layer = ? order by path, row_index",
         [layer],
     )
@@ -66,7 +67,8 @@ def test_table1_is_the_mean_over_parts_of_speech_with_enough_words_everywhere(pr
     table = probed.query("table1")
     assert set(table["averaged_upos"]) == {" ".join(counts)}
     by_seed = probed.query(
-        "select region, subset, avg(mean) as mean, stddev_samp(mean) as sd from (select region, subset, seed, avg(accuracy) as mean "
+        "select region, subset, avg(mean) as mean, stddev_samp(mean) as sd from (select "
+        "region, subset, seed, avg(accuracy) as mean "
         "from probe_scores where analysis = 'regions' and list_contains(?, upos) group by all) group by all",
         [counts],
     )
@@ -79,7 +81,8 @@ def test_table1_is_the_mean_over_parts_of_speech_with_enough_words_everywhere(pr
 def test_scores_can_be_recomputed_from_each_words_outcome(probed):
     gaps = probed.query(
         """with own as (
-            select probe_id, count(*) as n, avg(p.is_correct::int) as share, avg(p.is_correct::int) filter (where not m.is_correct) as wrong
+            select probe_id, count(*) as n, avg(p.is_correct::int) as share,
+                avg(p.is_correct::int) filter (where not m.is_correct) as wrong
             from probe_predictions as p join predictions as m using (item_id) where analysis = 'regions' group by all)
         select max(abs(accuracy - if(subset = 'all', share, wrong))), count(*), bool_and(n = n_test or subset != 'all')
         from probe_scores join own using (probe_id) where subset in ('all', 'model_wrong')"""
@@ -109,7 +112,8 @@ def test_slots_have_their_own_names_and_show_the_feature_inside_the_pattern(prob
     assert rows.filter(pl.col("accuracy") > 0.8)["slot"].to_list() == inside
     assert set(rows["majority_baseline"]) == {0.5}
     assert probed.query(
-        "select bool_and(n_train % 2 = 0 and accuracy = balanced_accuracy) from probe_scores where analysis = 'patterns'"
+        "select bool_and(n_train % 2 = 0 and accuracy = balanced_accuracy) from "
+        "probe_scores where analysis = 'patterns'"
     ).item()
     probe(probed, "patterns", layer=1, patterns=["noun adp noun pron det noun aux verb"])
     own = probed.query("probes_by_slot").filter(
@@ -215,3 +219,15 @@ def test_the_bootstrap_resamples_sentences_and_covers_the_truth():
         found = TestSet(sentences, labels, labels, is_balanced=False).measure(predicted, predicted).columns()
         n_covered += found["ci_low"] <= 0.8 <= found["ci_high"]
     assert 180 <= n_covered <= 198
+
+
+def test_probes_use_the_layers_that_have_all_the_sentences_and_a_report_says_when_they_are_stale(
+    filled, model_folder, cli
+):
+    ingest(filled, model_folder(), conditions="none", layers="1,3", limit=12)
+    cli("probe", "regions")
+    ingest(filled, model_folder(), conditions="none", layers="1")
+    assert "have changed since these probes were fitted: regions" in cli("report").stdout
+    assert "layer 3 is stored for 12 of 24 sentences; it is left out" in cli("probe", "regions", "layers").stderr
+    assert filled.query("select distinct layer from probe_analyses where n_items = 24").item() == 1
+    assert "have changed" not in cli("report").stdout

@@ -37,6 +37,10 @@ def test_a_book_as_distributed_becomes_sentences():
     ]
 
 
+def test_books_joined_end_to_end_are_all_read():
+    assert len(read(BOOK * 2)[1]) == 8
+
+
 def test_lines_that_are_paragraphs_stay_apart():
     assert len(read("Chapitre premier\nIl dort.\nElle lit.\n")[1]) == 3
 

@@ -17,10 +17,14 @@ from agreebase.ingest.readers.base import Request
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.words import detokenise, tokenise
 
-STIMULI = 'id,sentence,value,list\na,"Les [élèves] que j\'ai {vus|vu}, hier, sont là.",Plur,B\nb,La [sœur] des amis {est|sont} là.,Sing,A\n'
+STIMULI = (
+    'id,sentence,value,list\na,"Les [élèves] que j\'ai {vus|vu}, hier, sont là.",Plur,B\nb,La '
+    "[sœur] des amis {est|sont} là.,Sing,A\n"
+)
 TABLE = (
     "pattern\tconstr_id\tform\tcorrect_number\tcls_noun_num\tlen_prefix\tlen_context\tque_index\tsent\tpos\n"
-    'obj_aux_PP\t7\tportés\tplur\tsing\t8\t6\t6\t""" Les sacs de blé qu\' il a portés , dit -elle , sont au grenier ! "" <eos>"\t'
+    'obj_aux_PP\t7\tportés\tplur\tsing\t8\t6\t6\t""" Les sacs de blé qu\' il a portés , '
+    'dit -elle , sont au grenier ! "" <eos>"\t'
     "PUNCT DET NOUN ADP NOUN PRON PRON AUX VERB PUNCT VERB PRON PUNCT AUX ADP NOUN PUNCT PUNCT\n"
 )
 CLAMS = "True\tl' élève est là\nFalse\tl' élève sont là\nTrue\tles élèves sont vieux\nFalse\tles élèves est vieil\n"
@@ -289,7 +293,7 @@ def test_adding_again_adds_nothing_and_a_changed_file_is_refused(warehouse, cli)
     (file := folder / "élèves.csv").write_text(STIMULI)
     cli("add", file)
     assert "already added" in cli("add", file).stdout
-    assert "already added" in cli("add", file, "--phenomenon", "mine").stdout
+    assert "another phenomenon" in cli.error("add", file, "--phenomenon", "mine")
     Path("élèves.csv").write_text(STIMULI.replace("hier", "ici"))
     assert "holds another file" in cli.error("add", "élèves.csv")
     file.write_text(STIMULI.replace("hier", "là-bas"))
@@ -306,6 +310,7 @@ def test_adding_again_adds_nothing_and_a_changed_file_is_refused(warehouse, cli)
     [
         ("Les amis que j'ai vus sont partis.", "fr"),
         ("les auteurs sont vieux", "fr"),
+        ("La lettre que tu as lue.", "fr"),
         ("The keys are here.", "en"),
         ("Die Schlüssel sind nicht hier.", "de"),
         ("Las llaves del armario están en la mesa.", "es"),
@@ -375,3 +380,38 @@ def test_damage_gives_a_message_or_well_formed_items(name, random):
         for item in (found for found in entry.findings if getattr(found, "target_position", None)):
             start, end = entry.sentence.span(item.target_position, item.target_end_position)
             assert entry.sentence.text[start:end] == item.correct_form
+
+
+def test_a_differing_controller_is_not_taken_for_the_target(warehouse, cli):
+    rows = [
+        "good,bad,target",
+        "Ils sont là.,Il sont là.,",
+        "Nos amis sont là.,Nos ami sont là.,sont",
+        "Ils sont là.,Ils est là.,",
+    ]
+    Path("a.csv").write_text("\n".join(rows))
+    assert "such as sont / est" in cli("add", "a.csv").stdout
+    assert warehouse.query("select target_position from items order by item_id").to_series().to_list() == [
+        None,
+        None,
+        2,
+    ]
+
+
+def test_forms_beside_a_sentence_need_a_blank(warehouse):
+    with pytest.raises(AgreebaseError, match="Put ___"):
+        read("sentence,correct,wrong\nLes amis que mon père a,vus,vu\n")
+    (row,) = added(warehouse, "sentence,correct,wrong\nLes [amis] que mon père a ___ sont là,vus,vu\n")
+    assert has(row, text="Les amis que mon père a vus sont là", controller_position=2, wrong_form="vu")
+
+
+def test_a_descriptive_column_does_not_choose_the_feature(warehouse):
+    text = "good,bad,gender\nLes amis que j'ai vus,Les amis que j'ai vu,m\n"
+    assert has(added(warehouse, text)[0], feature=None, value=None)
+    with pytest.raises(AgreebaseError, match="differ in number"):
+        added(warehouse, text, feature="gender", dataset="other")
+
+
+def test_only_space_after_itself_joins_words():
+    text = SAMPLES["conllu"].replace("\tdet\t_\t_", "\tdet\t_\tCorrectSpaceAfter=No")
+    assert read(text) == read(SAMPLES["conllu"])

@@ -64,7 +64,8 @@ def test_blimp_counts_equal_the_reference(data, warehouse, paradigm, counts):
     add(warehouse, data / f"pairs/blimp/{paradigm}.jsonl")
     ingest(warehouse, "distilbert/distilgpt2", layers="none", conditions="none")
     found = warehouse.query(
-        "select count_if(sentence_margin > 0), count_if(logp_correct > logp_wrong), count_if(is_correct) from predictions"
+        "select count_if(sentence_margin > 0), count_if(logp_correct > logp_wrong), "
+        "count_if(is_correct) from predictions"
     )
     assert found.row(0) == pytest.approx(counts, abs=2)
 

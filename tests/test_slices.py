@@ -2,6 +2,7 @@ import csv
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -33,7 +34,8 @@ def test_always_answering_singular_imitates_attraction_except_in_the_balanced_fi
     with studied.write() as connection:
         connection.execute("update items set n_attractors = (random() < if(value = 'Plur', 0.8, 0.1))::int")
         connection.execute(
-            "update scores set logp_wrong = -1, logp_correct = if(item_id in (select item_id from items where value = 'Sing'), 0, -2)"
+            "update scores set logp_wrong = -1, logp_correct = if(item_id in (select item_id "
+            "from items where value = 'Sing'), 0, -2)"
         )
     without, one = slice_accuracy(studied, "n_attractors").to_dicts()
     assert without["accuracy"] - one["accuracy"] > 0.5
@@ -61,7 +63,8 @@ def test_unlike_things_stay_apart(filled, model_folder, tmp_path, cli):
 
 def test_slicing_by_a_neighbouring_word(studied, cli):
     expected = studied.query(
-        "select upos, count(*) from item_tokens join predictions using (item_id) where from_target = -1 and condition = 'none' group by all"
+        "select upos, count(*) from item_tokens join predictions using (item_id) where from_target "
+        "= -1 and condition = 'none' group by all"
     )
     assert {row["upos@target-1"]: row["n"] for row in cli.rows("slice", "--by", "upos@target-1")} == dict(
         expected.rows()
@@ -135,5 +138,29 @@ def test_sql_writes_each_format(filled, cli, tmp_path):
 
 @pytest.mark.parametrize("words", [["--help"], ["sql", "table2"], ["slice"], ["status"]])
 def test_light_commands_do_not_import_torch(filled, words):
-    script = f"import sys; from agreebase.cli.main import main; main({words}, standalone_mode=False); assert 'torch' not in sys.modules"
+    script = (
+        f"import sys; from agreebase.cli.main import main; main({words}, "
+        "standalone_mode=False); assert 'torch' not in sys.modules"
+    )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_conditions_are_compared_on_the_items_that_all_cover(studied):
+    with studied.write() as connection:
+        connection.execute("delete from scores where condition = 'mask_both' and item_id > 10")
+    assert set(slice_accuracy(studied, "condition")["n"]) == {10}
+    assert slice_accuracy(studied, where="condition in ('none', 'mask_others')")["n"].min() > 400
+
+
+def test_an_item_with_no_value_does_not_remove_the_baseline(studied):
+    with studied.write() as connection:
+        connection.execute("update items set value = case when item_id > 1 then if(item_id > 3, 'Sing', 'Plur') end")
+    for row in (slice_accuracy(studied).row(0, named=True), studied.query("table2").row(0, named=True)):
+        assert row["majority_baseline"] == pytest.approx(1 - 2 / (row["n"] - 1))
+
+
+def test_sql_gives_intervals_and_pivots_and_spares_the_warehouse(studied, cli):
+    assert cli.rows("sql", "select interval 2 month as gap, 1 as n") == [{"gap": "2 months", "n": 1}]
+    assert "mask_both" in cli.rows("sql", "pivot predictions on condition using avg(margin) group by run")[0]
+    Path("agreebase.duckdb").rename("study.v2")
+    assert "overwrite" in cli.error("sql", "select 1", "--db", "study.v2", "-o", "study.v2")

@@ -106,7 +106,7 @@ def test_check_finds_damage_and_ingest_mends_it(filled, model_folder, cli):
     altered.write_bytes(altered.read_bytes()[:-2] + b"\x01\x02")
     told = cli("check", fails=True).stdout
     assert all(problem in told for problem in ("missing", "truncated", "altered"))
-    cli("ingest", "--run", "llama", "--layers", "last")
+    cli("ingest", "--run", "llama", "--layers", "none", "--limit", 1)
     assert "All 6" in cli("check").stdout
     np.testing.assert_allclose(
         [filled.activations(words, layer=layer) for layer in (0, 1, 3)], before, rtol=2e-3, atol=1e-3
@@ -162,7 +162,7 @@ def test_nothing_outside_the_store_is_touched(model_folder, tmp_path, cli, plant
         connection.execute("update activation_files set path = ?", [planted.format(folder=tmp_path)])
         connection.execute("update shards set name = '../../../..'")
     assert "outside the store" in cli("check", "--db", warehouse.path, fails=True).stdout
-    cli(*command, "--db", warehouse.path)
+    cli(*command, "--db", warehouse.path, fails=command[0] == "ingest")
     assert precious.read_text() == "mine"
 
 
@@ -184,3 +184,16 @@ def test_a_renamed_pair_still_finds_its_activations(studied, cli):
 def test_status_shows_what_is_there(studied, cli):
     told = cli("status").stdout
     assert all(part in told for part in ("generated", "french-small", "500", "2,5", "erase,heads,layers,words"))
+
+
+def test_databases_never_share_a_store():
+    assert len({Warehouse(name, create=True).store.root for name in ("a.v1", "a.v2", "a.duckdb")}) == 3
+
+
+def test_a_shard_left_just_after_its_commit_is_not_committed_again(filled, model_folder, monkeypatch, cli):
+    add(filled, generate("other.conllu", 4, seed=1))
+    with monkeypatch.context() as patch:
+        patch.setattr("agreebase.shards._keep_arrays", lambda _: None)
+        ingest(filled, model_folder(), datasets="small", layers="none", conditions="none")
+    cli("remove", "--dataset", "other", "-y")
+    assert filled.query("select count(*) from scores").item() == 24

@@ -34,7 +34,8 @@ def conllu(*sentences):
 FRIENDS = (
     "Les/le/DET/p/3/det vieux//ADJ/mp/3/amod amis/ami/NOUN/mp/13/nsubj du de//ADP//6/case le//DET/ms/6/det "
     "juge//NOUN/ms/3/nmod que//PRON/R/11/obj mon//DET/s/9/det père//NOUN/ms/11/nsubj a/avoir/AUX/s3NF/11/aux:tense "
-    "rencontrés/rencontrer/VERB/mpP/3/acl:relcl sont/être/AUX/p3NF/13/aux partis/partir/VERB/mpP/0/root+ .//PUNCT//13/punct"
+    "rencontrés/rencontrer/VERB/mpP/3/acl:relcl sont/être/AUX/p3NF/13/aux "
+    "partis/partir/VERB/mpP/0/root+ .//PUNCT//13/punct"
 )
 
 

@@ -15,6 +15,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from agreebase.errors import AgreebaseError, BusyError
+from agreebase.sqltext import identifier
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
@@ -60,7 +61,14 @@ def connect(path: Path, *, read_only: bool, patience: float) -> Iterator[DuckDBP
 
 def fetch(connection: DuckDBPyConnection, sql: str, parameters: Parameters = None) -> pl.DataFrame:
     """A query's result. As in DuckDB's own tables, a second column named x becomes x_1."""
-    frame = connection.sql(sql, params=parameters).pl()
+    result = connection.sql(sql, params=parameters)
+    if any(is_interval := ["INTERVAL" in str(kind) for kind in result.types]):  # polars has no type for months.
+        casts = (
+            f"#{at}{'::varchar' * flag} as {identifier(name)}"
+            for at, (name, flag) in enumerate(zip(result.columns, is_interval, strict=True), 1)
+        )
+        result = result.project(", ".join(casts))
+    frame: pl.DataFrame = result.pl()
     # DuckDB sums integers into 128 bits, which reach polars as decimals.
     with suppress(pl.exceptions.InvalidOperationError):
         return frame.with_columns(pl.selectors.by_dtype(pl.Decimal(38, 0)).cast(pl.Int64))

@@ -49,6 +49,8 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = SILE
     with ExitStack() as locks:
         for name in (DATASETS_LOCK, *map(RunShards.lock_name, runs)):
             locks.enter_context(warehouse.store.lock(name, wait=False))
+        # A shard that still had its rows on disk would, once forgotten, be committed a second time.
+        _tidy(warehouse, runs, progress)
         with warehouse.write(progress) as connection:
             delete_analyses(connection, "dataset", dataset)
             for table, key, owner in (
@@ -67,9 +69,12 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = SILE
             for table in ("activation_files", "shards"):
                 connection.execute(f"delete from {table} where shard_id not in (select shard_id from activation_rows)")
             _forget_conditions(connection)
-        for run in runs:
-            with suppress(AgreebaseError):
-                RunShards(warehouse, run).recover(progress)
+        _tidy(warehouse, runs, progress)
+
+
+def _tidy(warehouse: Warehouse, runs: list[str], progress: Progress) -> None:
+    for run in runs:
+        RunShards(warehouse, run).recover(progress)
 
 
 def _forget_conditions(connection: DuckDBPyConnection) -> None:

@@ -69,7 +69,7 @@ class RunShards:
             staging.add_columns("activation_rows", columns)
             for layer, matrix in vectors.items():
                 write_vectors(file := draft / f"layer-{layer}.npy", matrix)
-                path = (final / file.name).relative_to(self._warehouse.path.parent).as_posix()
+                path = self._warehouse.store.reference(final / file.name)
                 row = {"run": self._run, "layer": layer, "path": path, "n_bytes": file.stat().st_size}
                 staging.add_columns("activation_files", {k: [v] for k, v in (row | {"sha256": checksum(file)}).items()})
         staging.close()

@@ -27,7 +27,7 @@ class Store:
     """`runs/KEY/SHARD/` holds shards, `scratch/` the files of running jobs, `cache/` parses, `locks/` locks."""
 
     def __init__(self, database: Path) -> None:
-        self.root = database.with_suffix(".store")
+        self.root = database.with_name(f"{database.name.removesuffix('.duckdb')}.store")
 
     def inside(self, *parts: str) -> Path:
         """A path in the store. One that leads out of it, by `..` or by a link, is refused."""
@@ -44,6 +44,10 @@ class Store:
 
     def run_folder(self, run: str) -> Path:
         return self.inside("runs", _key(run))
+
+    def reference(self, path: Path) -> str:
+        """How the database names a file of the store: relative to its own folder."""
+        return path.relative_to(self.root.parent).as_posix()
 
     def locate(self, reference: str) -> Path:
         """The file that a stored path names. Its first part is the store, under the name it had then."""

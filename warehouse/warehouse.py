@@ -21,6 +21,7 @@ from agreebase.progress import SILENT, Progress
 from agreebase.sqltext import named_query, packaged
 from agreebase.store import Store
 
+_PIVOT_STEPS = {duckdb.StatementType.CREATE, duckdb.StatementType.MULTI, duckdb.StatementType.TRANSACTION}
 _READING = {duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN}
 
 
@@ -35,7 +36,7 @@ class Warehouse:
         self.path = Path(path or os.environ.get("AGREEBASE_DB") or "agreebase.duckdb").expanduser().resolve()
         self.store = Store(self.path)
         self._reader = Reader(self.path)
-        if self.path.is_dir() or self.path == self.store.root:
+        if self.path.is_dir() or self.path.suffix == ".store":
             raise AgreebaseError(f"{self.path} cannot be a database. Name a file, such as study.duckdb.")
         if not self.path.exists():
             if not create:
@@ -120,8 +121,11 @@ class Warehouse:
         if sql in packaged("queries"):
             sql = named_query(sql)
         with self.read() as connection:
-            statements = connection.extract_statements(sql)
-            if len(statements) != 1 or statements[0].type not in _READING:
+            kinds = [statement.type for statement in connection.extract_statements(sql)]
+            # DuckDB turns a PIVOT into a temporary type for its columns, and then a query.
+            if "pivot" in sql.lower() and ";" not in sql.strip().rstrip(";"):
+                kinds = [kind for kind in kinds if kind not in _PIVOT_STEPS] or [duckdb.StatementType.SELECT]
+            if len(kinds) != 1 or kinds[0] not in _READING:
                 raise AgreebaseError("Give one statement that only reads, such as SELECT, DESCRIBE or SUMMARIZE.")
             return fetch(connection, sql, parameters)
 

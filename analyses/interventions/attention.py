@@ -57,7 +57,8 @@ def heads(experiment: Experiment, limit: int | None, names: Sequence[str], n_top
     every = [(block, head) for block in range(1, run["n_layers"] + 1) for head in range(1, run["n_heads"] + 1)]
     n_scores = len(items) * len(every) * len(conditions)
     experiment.job.progress.note(
-        f"{experiment.study}: {len(every):,} heads on {len(items):,} items make {n_scores:,} scores, which cost about as "
+        f"{experiment.study}: {len(every):,} heads on {len(items):,} items make "
+        f"{n_scores:,} scores, which cost about as "
         f"much as ingesting {n_scores // 12:,} items. --limit sets the sample."
     )
     singles = [

@@ -54,18 +54,20 @@ def mean_ablation(vectors: Matrix, dimensions: list[int], layer: int) -> Edit:
     return Edit(layer, vectors.mean(axis=0, dtype=np.float64).astype(np.float32), picks.T, picks)
 
 
-def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str) -> None:
+def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str) -> str | None:
+    """Returns why this study was refused, if it was."""
     warehouse, study, run = experiment.job.warehouse, experiment.study, experiment.job.run
     words = study_words(warehouse, study, f"from_target < 0 and {expression(predicate)}")
     if words.is_empty():
-        raise AgreebaseError(
-            f"{study}: `{predicate}` chooses no word before the target of an item with a value, so it can have no effect."
+        return (
+            f"{study}: `{predicate}` chooses no word before the target of an item with "
+            "a value, so it can have no effect."
         )
     if (
         layer == run["n_layers"]
         and study_words(warehouse, study, f"from_target = -1 and {expression(predicate)}").is_empty()
     ):
-        raise AgreebaseError(
+        return (
             f"Erasing at the last layer ({layer}) can have no effect on `{predicate}`: no block reads those vectors. "
             "Choose an earlier --layer, or include the word before the target."
         )
@@ -79,7 +81,7 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
     items = items.filter(is_held_out(items["sentence"].to_numpy(), _SEED))[:limit]
     if len(words) < MIN_WORDS or words["label"].n_unique() < 2 or items.is_empty():
         experiment.job.progress.note(f"{study}: too few items to fit an eraser on some and test it on others.")
-        return
+        return None
 
     condition = Condition(predicate, predicate)
     fitted_on = hashlib.sha256(words.select("sentence", "position", "label").to_numpy().tobytes())
@@ -92,6 +94,7 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
         interventions.append(Intervention(name, columns | {"n_dimensions": len(edit.write)}, condition, edit=edit))
     experiment.forget_others(interventions, "first_layer", "predicate")
     experiment.carry_out(items, lambda _: interventions, [condition])
+    return None
 
 
 def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str, Edit]:
@@ -107,7 +110,8 @@ def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str,
     }
     sets = warehouse.query(
         "select dimension_set, dimensions from probes inner join probe_analyses using (analysis_id) "
-        f"where {study.sql()} and layer = ? and seed = ? and split = 'sentence' and dimension_set in ('selected', 'random') "
+        f"where {study.sql()} and layer = ? and seed = ? and split = 'sentence' and "
+        "dimension_set in ('selected', 'random') "
         "order by dimension_set desc",
         [layer, _SEED],
     )

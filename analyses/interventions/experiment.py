@@ -135,7 +135,8 @@ class Experiment:
         warehouse, study = self.job.warehouse, self.study
         alike = {tuple(own.columns[name] for name in ("method", *same)) for own in current}
         stored = warehouse.query(
-            f"select distinct intervention, method, {', '.join(same)} from interventions where {study.sql()} and experiment = ?",
+            f"select distinct intervention, method, {', '.join(same)} from interventions "
+            f"where {study.sql()} and experiment = ?",
             [self.name],
         )
         names = {own.name for own in current}
@@ -144,6 +145,7 @@ class Experiment:
             with warehouse.write(self.job.progress) as connection:
                 for table, column in (("intervention_scores", "intervention"), ("skipped", "condition")):
                     connection.execute(
-                        f"delete from {table} where run = ? and experiment = ? and list_contains(?, {column}) and item_id in ({items})",
+                        f"delete from {table} where run = ? and experiment = ? and list_contains(?, "
+                        f"{column}) and item_id in ({items})",
                         [study.run, self.name, stale],
                     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from agreebase.analyses.interventions import attention
 from agreebase.analyses.interventions.experiment import Experiment, Outcome
-from agreebase.analyses.studies import Names, find_studies
+from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Hardware, open_job, stored_runs
 from agreebase.ingest.models.files import find_model
@@ -56,6 +56,7 @@ def intervene(
     if where:
         check_predicate(warehouse, where)
     outcomes: dict[str, list[Outcome]] = {name: [] for name in experiments}
+    refusals = []
     for run, together in itertools.groupby(find_studies(warehouse, runs, datasets), key=lambda study: study.run):
         studies, row = list(together), stored_runs(warehouse)[run]
         files = find_model(row["model"], trust_remote_code=trust_remote_code)
@@ -63,7 +64,8 @@ def intervene(
             raise AgreebaseError(
                 f"The weights of {row['model']} have changed since the run {run!r}. Choose a later --run."
             )
-        at = _prepare_erasure(warehouse, run, datasets, layer, progress) if "erase" in experiments else 0
+        erasing = studies if "erase" in experiments else []
+        erased_layers = {study: _prepare_erasure(warehouse, study, layer, progress) for study in erasing}
         with open_job(warehouse, run, files, row["dtype"], Hardware(**hardware), progress) as job:
             for name, study in itertools.product(experiments, studies):
                 experiment = Experiment(name, job, study)
@@ -79,18 +81,26 @@ def intervene(
                 else:
                     from agreebase.analyses.interventions import erasure
 
-                    erasure.erase(experiment, limit, at, where or erasure.CONTEXT)
+                    if refusal := erasure.erase(experiment, limit, erased_layers[study], where or erasure.CONTEXT):
+                        refusals.append(refusal)
+                        continue
                 outcomes[name].append(experiment.outcome)
+    if refusals and not outcomes["erase"]:
+        raise AgreebaseError(refusals[0])
+    for refusal in refusals:
+        progress.note(refusal)
     return outcomes
 
 
-def _prepare_erasure(warehouse: Warehouse, run: str, datasets: Names, layer: int | None, progress: Progress) -> int:
+def _prepare_erasure(warehouse: Warehouse, study: Study, layer: int | None, progress: Progress) -> int:
     """The layer to erase at, with the sparse probe fitted there."""
     from agreebase.analyses.probes.probing import DEFAULT_MAX_WORDS, probe
 
-    if layer is None and (stored := warehouse.stored_layers(run)):
+    if layer is None and (stored := study.fullest_layers(warehouse)):
         layer = stored[(len(stored) - 1) // 2]
-    sql = "select max(max_words) from probe_analyses where run = ? and layer = ? and analysis = 'sparse' and split = 'sentence'"
-    max_words = warehouse.query(sql, [run, layer]).item() or DEFAULT_MAX_WORDS
-    probe(warehouse, "sparse", runs=run, datasets=datasets, layer=layer, max_words=max_words, progress=progress)
+    earlier = f"from probe_analyses where {study.sql()} and layer = ? and analysis = 'sparse' and split = 'sentence'"
+    max_words = warehouse.query(f"select max(max_words) {earlier}", [layer]).item() or DEFAULT_MAX_WORDS
+    probe(
+        warehouse, "sparse", runs=study.run, datasets=study.dataset, layer=layer, max_words=max_words, progress=progress
+    )
     return layer or 0

@@ -32,7 +32,8 @@ class Fit(NamedTuple):
 
 
 def _importance(labels: npt.NDArray[np.int64]) -> Vector:
-    return (len(labels) / (2 * np.bincount(labels, minlength=2).clip(1)))[labels]
+    balanced: Vector = len(labels) / (2 * np.bincount(labels, minlength=2).clip(1))
+    return balanced[labels]
 
 
 def smallest_c(vectors: Matrix, labels: npt.NDArray[np.int64]) -> float:

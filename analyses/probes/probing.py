@@ -74,19 +74,20 @@ def probe(
         )
     wanted = [cells.normal_pattern(pattern) for pattern in ([patterns] if isinstance(patterns, str) else patterns)]
     request = _Request(analyses, split, layer, wanted, where or "true", label or "value", max_words)
-    studies = find_studies(warehouse, runs, datasets)
-    stored = {run: warehouse.stored_layers(run) for run in {study.run for study in studies}}
-    lacking = sorted(run for run, layers in stored.items() if not layers or layer not in (None, *layers))
-    advice = f"has {'no activations' if layer is None else f'no layer {layer}'} stored: `agreebase ingest --layers` adds them."
-    if len(lacking) == len(stored):
-        raise AgreebaseError(f"The run {lacking[0]} {advice}")
-    done = []
+    done: list[int] = []
+    studies, unprobed = find_studies(warehouse, runs, datasets), []
     for study in studies:
-        if study.run in lacking:
-            progress.note(f"{study}: not probed, since the run {advice}")
-            continue
         with warehouse.store.lock(RunShards.lock_name(study.run), progress):
-            done += _Prober(warehouse, study, request, progress).run(stored[study.run])
+            coverage = study.layer_coverage(warehouse)
+            if coverage and layer in (None, *coverage):
+                done += _Prober(warehouse, study, request, progress).run(coverage)
+            else:
+                lack = "no activations" if layer is None else f"no layer {layer}"
+                unprobed.append(f"{study} has {lack} stored: `agreebase ingest --layers` adds them.")
+    if len(unprobed) == len(studies):
+        raise AgreebaseError(unprobed[0])
+    for message in unprobed:
+        progress.note(message)
     return warehouse.query("select * from probe_analyses where list_contains(?::bigint[], analysis_id)", [done])
 
 
@@ -94,11 +95,20 @@ class _Prober:
     def __init__(self, warehouse: Warehouse, study: Study, request: _Request, progress: Progress) -> None:
         self._warehouse, self._study, self._request, self._progress = warehouse, study, request, progress
         self._width: int = warehouse.query("select width from runs where run = ?", [study.run]).item()
+        self._n_items = study.n_scored(warehouse)
         self._max_words = min(request.max_words, _MAX_CELL_BYTES // (4 * self._width))
 
-    def run(self, layers: list[int]) -> Iterator[int]:
+    def run(self, coverage: dict[int, int]) -> Iterator[int]:
         request, study = self._request, self._study
+        layers = study.fullest_layers(self._warehouse)
         main = layers[-1] if request.layer is None else request.layer
+        n_sentences = self._warehouse.query(
+            f"select count(distinct sentence_id) from predictions where {study.sql()}"
+        ).item()
+        for layer, n in coverage.items():
+            if n < n_sentences and (layer == main or "layers" in request.analyses):
+                fate = "the others are left out" if layer in (main, *layers) else "it is left out"
+                self._progress.note(f"{study}: layer {layer} is stored for {n:,} of {n_sentences:,} sentences; {fate}.")
         if "custom" in request.analyses:
             words = self._located(cells.study_words(self._warehouse, study, request.where, request.label), main)
             yield self._fit("custom", main, [Cell({}, words)], predicate=request.where, label=request.label)
@@ -111,9 +121,11 @@ class _Prober:
             )
             return
         patterns = request.patterns or cells.default_patterns(study, everywhere)
-        for layer in layers if "layers" in asked else [main]:
+        for layer in sorted({main, *layers}) if "layers" in asked else [main]:
             words = self._located(everywhere, layer)
-            for analysis in (name for name in ANALYSES if name in asked and (layer == main or name == "layers")):
+            for analysis in (
+                name for name in ANALYSES if name in asked and layer in (layers if name == "layers" else [main])
+            ):
                 if analysis == "regions":
                     yield self._fit(analysis, layer, cells.by_region_and_upos(words))
                 elif analysis != "patterns":
@@ -140,11 +152,16 @@ class _Prober:
             "layer": layer,
             **names,
         }
-        analysis_id, inputs = stable_id(row), hashlib.sha256(str(self._max_words).encode())
+        analysis_id, inputs = stable_id(row), hashlib.sha256(f"{self._max_words} {self._n_items}".encode())
         for cell in own:
             known = cell.words.select("item_id", "position", "label", pl.col("is_right").cast(pl.Int8).fill_null(-1))
             inputs.update(known.to_numpy().tobytes())
-        row |= {"analysis_id": analysis_id, "max_words": self._max_words, "inputs": inputs.hexdigest()}
+        row |= {
+            "analysis_id": analysis_id,
+            "n_items": self._n_items,
+            "max_words": self._max_words,
+            "inputs": inputs.hexdigest(),
+        }
         stored = self._warehouse.query("select inputs from probe_analyses where analysis_id = ?", [analysis_id])
         if row["inputs"] in stored["inputs"]:
             return analysis_id

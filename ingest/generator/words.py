@@ -1,5 +1,6 @@
 """The generator's words: the lexicon, their inflection, and a tree of them as CoNLL-U."""
 
+import itertools
 import tomllib
 from dataclasses import dataclass
 from functools import cache
@@ -59,7 +60,7 @@ def as_conllu(words: list[Word]) -> tuple[str, str]:
         if following.startswith(_VOWELS):
             forms[at] = f"{forms[at][:-1]}'" if forms[at] in _ELIDED else _BEFORE_VOWEL.get(forms[at], forms[at])
     contractions = {
-        at: _CONTRACTIONS[pair] for at, pair in enumerate(zip(forms, forms[1:], strict=False)) if pair in _CONTRACTIONS
+        at: _CONTRACTIONS[pair] for at, pair in enumerate(itertools.pairwise(forms)) if pair in _CONTRACTIONS
     }
     forms[0] = forms[0].capitalize()
     positions = {word: position for position, word in enumerate(words, 1)}

@@ -1,11 +1,12 @@
 """`generate`: distinct sentences in a balanced design, as a CoNLL-U file."""
 
+import functools
 import gzip
 import itertools
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.generator.grammar import GENDERS, NUMBERS, Design, SentenceMaker
@@ -34,16 +35,16 @@ def generate(path: str | Path, n_items: int = 1000, *, seed: int = 0, progress: 
     path = Path(path)
     if not 0 < n_items <= MAX_ITEMS:
         raise AgreebaseError(f"The generator makes from 1 to {MAX_ITEMS:,} items.")
-    opener = gzip.open if path.suffix == ".gz" else open
+    # With no time stamp, the same sentences compress to the same bytes.
+    opener: Any = functools.partial(gzip.GzipFile, mtime=0) if path.suffix == ".gz" else open
     if path.exists() and path.stat().st_size:
         with opener(path, "rb") as old:
             if not old.readline(200).startswith(GENERATED_MARK.encode()):
                 raise AgreebaseError(f"{path} exists and was not made by `generate`. Choose another name.")
     partial = path.with_name(f"{path.name}.partial")
-    with partial.open("wb") as raw, progress.task("generating", n_items, "sentences") as advance:
-        with gzip.GzipFile("", "wb", 1, raw, mtime=0) if path.suffix == ".gz" else nullcontext(raw) as file:
-            file.write(f"{GENERATED_MARK}\n".encode())
-            for block in itertools.islice(_blocks(seed), n_items):
-                file.write(block.encode())
-                advance(1)
+    with opener(partial, "wb") as file, progress.task("generating", n_items, "sentences") as advance:
+        file.write(f"{GENERATED_MARK}\n".encode())
+        for block in itertools.islice(_blocks(seed), n_items):
+            file.write(block.encode())
+            advance(1)
     return partial.replace(path)

@@ -103,7 +103,7 @@ class RayWorkers:
     @cached_property
     def facts(self) -> ModelFacts:
         with _plain_errors():
-            facts: ModelFacts = ray.get([actor.facts.remote() for actor in self._actors][0])
+            facts: ModelFacts = ray.get([actor.facts.remote() for actor in self._actors])[0]
         return facts
 
     def work(self, orders: Iterable[Order]) -> Iterator[tuple[Order, Answer]]:

@@ -12,10 +12,10 @@ import polars as pl
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Hardware, Job, Rows, open_job, stored_runs
 from agreebase.ingest.jobs.planning import Plan, skipped_rows
+from agreebase.ingest.jobs.repair import repair
 from agreebase.ingest.jobs.workers import Order
 from agreebase.ingest.models.files import FRENCH_SMALL, ModelFiles, find_model
 from agreebase.ingest.scoring.tasks import Answer, Omission, Variant
-from agreebase.integrity import forget_damaged
 from agreebase.masks import Condition, choose_conditions
 from agreebase.progress import SILENT, Progress
 from agreebase.warehouse import Warehouse
@@ -113,8 +113,8 @@ def ingest(
             progress.note(f"{refusal} Only the condition none is scored.")
             chosen = chosen[:1]
         wanted = choose_layers(layers, job.run["n_layers"])
-        if layers != "none":
-            wanted = tuple(sorted({*wanted, *forget_damaged(warehouse, run, progress)}))
+        if n_mended := repair(job):
+            progress.note(f"{n_mended:,} activation files of {run} were missing or damaged, and have been made again.")
         return _fill(job, datasets, limit, chosen, wanted)
 
 

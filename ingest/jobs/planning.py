@@ -30,7 +30,9 @@ with words as (
     group by item_id
 )
 
-select words.*, dataset, source_id, phenomenon, feature, text, target_position, target_end_position, wrong_form, wrong_text
+select
+    words.*, dataset, source_id, phenomenon, feature, text,
+    target_position, target_end_position, wrong_form, wrong_text
 from words
 inner join items using (item_id)
 inner join (select sentence_id, text from sentences) using (sentence_id)

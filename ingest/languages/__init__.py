@@ -19,6 +19,9 @@ def contrast_value(language: str | None, phenomenon: str | None, correct: str, w
     readings = []
     if phenomenon == "subject-verb":
         forms = [form.split()[0] for form in (correct, wrong)]
+        own, other = map(english_verbs.irregular_number, forms)
+        if language == "en" and own and other and own != other:
+            return "number", own
         for value, (singular, plural) in (("Sing", forms), ("Plur", forms[::-1])):
             if plural == other_verb_number(language, Token(1, singular, 0, 0), "Sing") != singular or (
                 singular == other_verb_number(language, Token(1, plural, 0, 0), "Plur") != plural

@@ -1,13 +1,14 @@
 """Telling a text's language from its commonest words."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from agreebase.errors import AgreebaseError
 
 _COMMON_WORDS = {
     "fr": "le la les l' de d' des du un une et est sont que qu' qui il ils elle elles je j' nous vous a ai ont avait "
-    "avons avez au aux dans pour pas ne n' ce cette ces sur avec mon ma mes son sa ses en se s' c' à était très",
+    "avons avez au aux dans pour pas ne n' ce cette ces sur avec mon ma mes son sa ses en se s' c' à était très "
+    "tu as on avais avaient étaient lui leur mais où voici voilà",
     "en": "the of and to a an in is are was were that who which has have had it he she they this these those with for "
     "on not by at from some all many most every near herself himself themselves does do can i you we",
     "de": "der die das den dem des und ist sind ein eine einen einer nicht mit von zu auf für ich sie er es im in hat "
@@ -45,15 +46,16 @@ _NAMES |= {
 def detect_language(text: str) -> str | None:
     """An ISO 639-1 code, or None unless one language's common words fill the text and no other's do."""
     words = re.findall(r"\b(?:[cdjlmnst]|qu)'|[^\W\d_]+", text.lower().replace("’", "'"))
-    scores: Counter[str] = Counter()
+    scores: dict[str, float] = defaultdict(float)
     hits: Counter[str] = Counter()
     for word in words:
         for language in _LANGUAGES_OF.get(word, ()):
             scores[language] += 1 / len(_LANGUAGES_OF[word]) ** 2
             hits[language] += 1
-    ranked = [*scores.most_common(2), ("", 0), ("", 0)]
+    ranked = [*sorted(scores.items(), key=lambda pair: -pair[1]), ("", 0), ("", 0)]
     (best, score), (_, second) = ranked[:2]
-    return best if score >= max(1, 1.8 * second) and hits[best] >= 0.08 * len(words) else None
+    is_clear = score >= max(1, 1.8 * second) and hits[best] == max(hits.values())
+    return best if is_clear and hits[best] >= max(2, 0.08 * len(words)) else None
 
 
 def language_code(name: str) -> str:

@@ -35,6 +35,12 @@ def other_number(verb: Token, number: str) -> str | None:
     return next((stem for stem in stems if _third_person(stem) == form), None)
 
 
+def irregular_number(form: str) -> str | None:
+    """The number of a form of be, have, do or go, whatever its tense and negation."""
+    form = re.sub("n['’]t$", "", form.lower())
+    return "Sing" if form in _PLURALS else "Plur" if form in _SINGULARS else None
+
+
 def _third_person(stem: str) -> str:
     if re.search("(s|sh|ch|x|z|[^aeiou]o)$", stem):
         return f"{stem}es"

@@ -42,6 +42,9 @@ _PRESENT_IN_IT = [
     ("(re|sur)?vi", "t", "vent"),
     ("(sou)?ri", "t", "ent"),
 ]
+_ONLY_PAST = re.compile(
+    "((re|dé)?f|(re|per|pro|ad|com|sou)?m|.*(pr|uis|gn|vr|fr|end|épond|erd|suiv|batt)|(sen|par|sor)t|serv)it"
+)
 _FUTURE = re.compile(r".*(era|[nu]dra|ttra|îtra|(pou|ve|mou|cou)rra|evra|ivra(?<!livra)(?<!enivra))|(s?au|i)ra")
 _FIRST_GROUP_IN_R = re.compile(
     r".*(ar|[ée]r|or|eur|(ss|s|g|c|m|j|t)ur|[eo]ntr|(at|re|é)tir|^tir|admir|désir|pir|chir(?<!nchir)(?<!échir)|air)"
@@ -80,6 +83,8 @@ def _plural(form: str, lemma: str, tense: str | None) -> str | None:
         return re.sub("(?<=g)ea$|a$", "èrent", re.sub("ça$", "ca", form))
     if form.endswith("it") and not form.endswith("ait") and tense == "Pres":
         return f"{form[:-1]}ssent" if lemma == f"{form[:-1]}r" else None
+    if form.endswith("it") and not form.endswith("ait") and tense is None and not _ONLY_PAST.fullmatch(form):
+        return None
     if form in ("faut", "pleut", "fallut", "fallait", "faille", "gît", "parait"):
         return None
     endings = {

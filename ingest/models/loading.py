@@ -24,7 +24,7 @@ def load_model(files: ModelFiles) -> tuple[nn.Module, Speller]:
         config = transformers.AutoConfig.from_pretrained(files.folder, **trust)
         # The fused kernel leaves out the cap that Gemma 2 puts on attention scores.
         attention = "eager" if getattr(config, "attn_logit_softcapping", None) else None
-        model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             files.folder,
             dtype=torch.float32,
             attn_implementation=attention,
@@ -39,6 +39,7 @@ def load_model(files: ModelFiles) -> tuple[nn.Module, Speller]:
             ) from None
         cause = str(error).strip().partition("\n")[0]
         raise AgreebaseError(f"Cannot load {files.name} as a causal language model: {cause}") from error
+    model, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise AgreebaseError(f"{files.name} lacks weights, which would be left random: {', '.join(missing[:3])}.")
     return model, speller_for(tokenizer, config, files.name)

@@ -12,4 +12,4 @@ def phenomena() -> dict[str, Phenomenon]:
     """Every subclass of Phenomenon by name: those of this package's modules, and a user's own."""
     for module in pkgutil.iter_modules(__path__):
         import_module(f"{__name__}.{module.name}")
-    return {kind.name: kind() for kind in Phenomenon.__subclasses__()}  # type: ignore[abstract]
+    return {kind.name: kind() for kind in Phenomenon.__subclasses__()}

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.measures import with_measures
@@ -19,7 +20,7 @@ class Link:
     relativizer: Token | None = None
     auxiliary: Token | None = None
 
-    def positions(self) -> dict[str, int | None]:
+    def positions(self) -> dict[str, Any]:
         words = {"controller": self.controller, "relativizer": self.relativizer, "auxiliary": self.auxiliary}
         return {f"{role}_position": word and word.position for role, word in words.items()}
 
@@ -74,6 +75,6 @@ class Phenomenon(ABC):
                 target_end_position=target.position,
                 correct_form=target.form,
                 wrong_form=contrast[1],
-                **link.positions(),  # type: ignore[arg-type]
+                **link.positions(),
             )
             yield with_measures(item, sentence)

@@ -9,7 +9,10 @@ from agreebase.ingest.phenomena.object_participle_doubts import doubt
 from agreebase.records import Sentence, Skip, Token
 
 _QUE = ("que", "qu'", "qu’")
-_AVOIR = r"a[is]?|ont|av(?:ons|ez|ai[st]|aient|ions|iez|oit|oient)|aur\w+|e[uû](?:s|t|mes|tes|rent|ss\w+)|ai(?:es?|t|ent)|ay(?:ons|ez)"
+_AVOIR = (
+    r"a[is]?|ont|av(?:ons|ez|ai[st]|aient|ions|iez|oit|oient)|aur\w+|e[uû](?:s|t|mes|tes|"
+    r"rent|ss\w+)|ai(?:es?|t|ent)|ay(?:ons|ez)"
+)
 _PARTICIPLE = r"\w*(?:[éiuûït]|is|os|us)e?s?"
 
 

@@ -54,7 +54,8 @@ _TAKES_INFINITIVE = re.compile(
     "|(réuss|fin|fail+|consent)i|promis|permis|résolu|eu|appris|entrepris"
 )
 _CLEFT = re.compile(
-    r"\b(c' (est|était)|ce (fut|sera|serait|n' est|n' était)|est -ce|était -ce) ((pas|point|donc|bien|même|là|surtout|sans doute|peut-être|\w+ment|,) )*"
+    r"\b(c' (est|était)|ce (fut|sera|serait|n' est|n' était)|est -ce|était -ce) ((pas|point|donc|bien|même|"
+    r"là|surtout|sans doute|peut-être|\w+ment|,) )*"
     r"(à|au|aux|par|pour|dans|en|avec|de|d'|du|sur|sous|chez|vers|après|avant|pendant|grâce|contre|sans|depuis|devant) "
 )
 _SUBJECT_PRONOUNS = {"je", "j'", "tu", "il", "elle", "on", "ils", "elles"}

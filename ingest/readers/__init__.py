@@ -5,7 +5,7 @@ from agreebase.ingest.readers import agreement_table, blimp, clams, conllu, pros
 from agreebase.ingest.readers.base import Format
 from agreebase.ingest.readers.source import Source
 
-FORMATS = {
+FORMATS: dict[str, Format] = {
     module.FORMAT.name: module.FORMAT for module in (conllu, blimp, syntaxgym, agreement_table, clams, stimuli, prose)
 }
 """In the order in which they are tried."""

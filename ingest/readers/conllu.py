@@ -62,7 +62,7 @@ def _sentence(source: Source, source_id: str, lines: list[tuple[int, str]]) -> S
             raise source.error(number, "the form is empty")
         if position > covered:
             start, end = len(text), len(text) + len(form)
-            text += form if "SpaceAfter=No" in misc else f"{form} "
+            text += form if "SpaceAfter=No" in misc.split("|") else f"{form} "
         if span:
             covered = int(span[2])
             continue

@@ -56,10 +56,17 @@ def pair_entry(ordinal: int, sentence: Sentence, item: Item) -> Entry:
     return Entry(ordinal, sentence, (item,))
 
 
-def compared_pair(ordinal: int, source_id: str, good: str, bad: str, item: Item, request: Request) -> Entry:
-    """A pair whose target is the one word that differs, if only one does."""
+def compared_pair(
+    ordinal: int, source_id: str, good: str, bad: str, item: Item, request: Request, target: str | None = None
+) -> Entry:
+    """A pair whose target is the one word that differs, if only one does.
+
+    The first word has nothing before it to agree with; and where the source names its `target`, a word that
+    differs elsewhere is the controller. Such pairs are compared as whole sentences.
+    """
     sentence = tokenise(source_id, good, request.language)
     item = replace(item, wrong_text=bad)
-    if change := differing_word(sentence, bad, request.language):
+    change = differing_word(sentence, bad, request.language)
+    if change and change[0] > 1 and target in (None, sentence.word(change[0]).form):
         item = with_target(item, sentence, change[0], *change, request)
     return pair_entry(ordinal, sentence, item)

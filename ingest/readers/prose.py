@@ -28,11 +28,16 @@ def _recognises(source: Source) -> bool:
 
 
 def _body(source: Source) -> Iterator[str]:
-    """The lines of the work itself."""
+    """The lines of the work itself, or of each work if several were joined."""
     opening = itertools.islice(source.lines(), 1000)
     start = next((number for number, line in opening if _START.match(line.strip())), 0)
-    lines = (line.strip() for number, line in source.lines() if number > start)
-    return itertools.takewhile(lambda line: not _END.match(line), lines)
+    is_inside = True
+    for number, line in source.lines():
+        if _START.match(line := line.strip()) or _END.match(line):
+            is_inside = not _END.match(line)
+            yield ""
+        elif is_inside and number > start:
+            yield line
 
 
 def _is_wrapped(source: Source) -> bool:

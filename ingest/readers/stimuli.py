@@ -7,9 +7,10 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from agreebase.ingest.languages import contrast_value
 from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.pairs import compared_pair, pair_entry, with_target
-from agreebase.ingest.readers.rows import Row, has_rows, read_rows, ud_value
+from agreebase.ingest.readers.rows import Row, has_rows, read_rows
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.words import positions_of, tokenise
 from agreebase.records import Entry, Item
@@ -18,6 +19,7 @@ _GOOD = ("good", "sentence_good", "good_sentence", "grammatical", "correct")
 _BAD = ("bad", "sentence_bad", "bad_sentence", "ungrammatical", "wrong", "incorrect")
 _MARKED = ("sentence", "text", "stimulus")
 _ID = ("id", "source_id", "item_id", "item")
+_BLANK = re.compile("_{2,}")
 _MARK = re.compile(r"\{([^{}|]*)\|([^{}|]*)\}|\[([^\[\]:]+)(?::(controller|relativizer|attractor))?\]")
 
 
@@ -40,39 +42,55 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
             value=value,
             n_attractors=row.integer("n_attractors"),
         )
-        if good and bad and not (marked and "{" in (row.get(marked) or "")):
-            item = replace(item, extra=row.extra(good, bad))
-            yield compared_pair(ordinal, source_id, row.text(good), row.text(bad), item, request)
+        frame = row.get(marked or "") or ""
+        if not (good and bad) or "{" in frame:
+            entry = _marked_entry(
+                ordinal, source_id, row, row.text(*_MARKED), replace(item, extra=row.extra(marked or "")), request
+            )
+        elif _BLANK.search(frame):
+            filled = _BLANK.sub(f"{{{row.text(good)}|{row.text(bad)}}}".replace("\\", r"\\"), frame)
+            entry = _marked_entry(
+                ordinal, source_id, row, filled, replace(item, extra=row.extra(marked or "")), request
+            )
+        elif frame and len(frame.split()) > len(row.text(good).split()):
+            raise row.error(f"are {good} and {bad} whole sentences, or forms for {marked}? Put ___ in it where they go")
         else:
-            item = replace(item, extra=row.extra(marked or ""))
-            yield _marked_entry(ordinal, source_id, row, item, request)
+            item = replace(item, extra=row.extra(good, bad))
+            entry = compared_pair(ordinal, source_id, row.text(good), row.text(bad), item, request, row.get("target"))
+        yield _checked(entry, row, request)
 
 
 def _feature_and_value(row: Row, request: Request) -> tuple[str | None, str | None]:
-    """From the column `value`, or the one named after the feature."""
+    """From the column `value`, or the one named after the feature, which is number unless it is given."""
     feature = (row.get("feature") or request.feature or "").lower() or None
     if feature not in (None, "number", "gender"):
         return feature, row.get("value")
-    if "value" in row.names:
-        value = row.value("value")
-    else:
-        # A column called "number" may just count the rows.
-        given = [
-            name for name in ([feature] if feature else ["number", "gender"]) if not (row.get(name) or "0").isdigit()
-        ]
-        if len(given) > 1:
-            raise row.error("both number and gender are given. Say which is tested with --feature")
-        value = row.value(given[0]) if given else None
+    column = "value" if "value" in row.names else feature or "number"
+    # A column called "number" may just count the rows.
+    value = None if column == "number" and (row.get(column) or "").isdigit() else row.value(column)
     if value is None:
         return feature, None
-    shown = "number" if ud_value(value) in ("Sing", "Plur", "Dual") else "gender"
+    shown = "number" if value in ("Sing", "Plur", "Dual") else "gender"
     if feature not in (None, shown):
         raise row.error(f"{value} is not a value of {feature}")
     return shown, value
 
 
-def _marked_entry(ordinal: int, source_id: str, row: Row, item: Item, request: Request) -> Entry:
-    marked = row.text(*_MARKED)
+def _checked(entry: Entry, row: Row, request: Request) -> Entry:
+    """Refuse a stated value that the two forms contradict, as they do when the column only describes the item."""
+    (item,) = entry.findings
+    if isinstance(item, Item) and item.value and item.correct_form and item.wrong_form:
+        shown = contrast_value(
+            request.language, item.phenomenon or "object-participle", item.correct_form, item.wrong_form
+        )
+        if shown and shown[0] != item.feature:
+            raise row.error(
+                f"the two forms differ in {shown[0]}, but the value is one of {item.feature}. Give --feature"
+            )
+    return entry
+
+
+def _marked_entry(ordinal: int, source_id: str, row: Row, marked: str, item: Item, request: Request) -> Entry:
     spans: dict[str, list[tuple[int, int]]] = {
         "target": [],
         "controller": [],

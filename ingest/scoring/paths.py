@@ -21,9 +21,6 @@ class Edit:
     write: Matrix
     """(rank, width)"""
 
-    def apply(self, states: Matrix) -> Matrix:
-        return states - ((states - self.mean) @ self.read) @ self.write
-
 
 Scope = frozenset[tuple[int, int | None]]
 """Where a mask applies: (block, head) pairs, numbered from 1. A head of None is all the block's heads."""
@@ -38,7 +35,7 @@ class Treatment(NamedTuple):
 
 
 class Path(NamedTuple):
-    pieces: Sequence[int]
+    pieces: list[int]
     first_scored: int
     """The log-probabilities of the pieces from here on are summed."""
     wants_end: bool = False

@@ -88,7 +88,8 @@ class Corpus:
     """Tokenised sentences, each drawn `repeats` times in a pass."""
 
     def __init__(self, sentences: Sequence[str], tokenizer: Tokenizer, repeats: Sequence[int]) -> None:
-        parts, lengths = [], []
+        parts = []
+        lengths: list[int] = []
         for start in range(0, len(sentences), 10_000):
             rows = [[*row.ids, END] for row in tokenizer.encode_batch_fast(sentences[start : start + 10_000])]
             parts.append(np.concatenate(rows, dtype=np.int32))

@@ -21,8 +21,12 @@ FACETS = {
     "when distance <= 9 then '7-9' when distance >= 10 then '10+' end",
     "n_heuristics": "n_heuristics",
     "value": "predictions.value",
-    "upos_before": "(select upos from tokens where sentence_id = predictions.sentence_id and position = target_position - 1)",
-    "upos_after": "(select upos from tokens where sentence_id = predictions.sentence_id and position = target_end_position + 1)",
+    "upos_before": (
+        "(select upos from tokens where sentence_id = predictions.sentence_id and position = target_position - 1)"
+    ),
+    "upos_after": (
+        "(select upos from tokens where sentence_id = predictions.sentence_id and position = target_end_position + 1)"
+    ),
 }
 """What the charts slice by, in SQL over `predictions`. The report's list of items is filtered by the same."""
 

@@ -17,7 +17,9 @@ _LINKS = [
 _WORDS = """with chosen as (
     select item_id from predictions
     where {study} and condition = 'none' and controller_position is not null
-    order by length(text) > 110, n_attractors is distinct from 1, controller_position = 1, not is_correct, length(text), item_id
+    order by
+        length(text) > 110, n_attractors is distinct from 1, controller_position = 1,
+        not is_correct, length(text), item_id
     limit 1
 )
 

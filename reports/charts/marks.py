@@ -122,7 +122,7 @@ def _series(
     )
     series = {"color": alt.Color(f"{field}:N", scale=scale, legend=legend)}
     shapes = alt.Shape(f"{field}:N", scale=alt.Scale(domain=domain, range=_SHAPES), legend=legend)
-    return series | ({"shape": shapes} if has_shapes else {})  # type: ignore[dict-item]
+    return series | ({"shape": shapes} if has_shapes else {})
 
 
 def estimates(

@@ -138,7 +138,10 @@ def sparse_path(evidence: Evidence) -> Chart:
         .mark_rule(strokeDash=[4, 3])
         .encode(y="majority_baseline:Q")
     )
-    note = f"{_setting(summary)} Context words; means over seeds. Band: 95% interval. Dashes: majority baseline. {_test_sizes(rows)}"
+    note = (
+        f"{_setting(summary)} Context words; means over seeds. Band: 95% interval. Dashes: "
+        f"majority baseline. {_test_sizes(rows)}"
+    )
     return finished([*layers, baseline], result, "Figure 3: the L1 path", note, 220)
 
 

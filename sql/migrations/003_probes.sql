@@ -11,6 +11,7 @@ create table probe_analyses (
     pattern varchar, -- For slots: the parts of speech from controller to target.
     predicate varchar, -- For custom: the SQL that chose the words.
     label varchar, -- For custom: the SQL that labelled them. Other probes predict the item's value.
+    n_items integer not null, -- How many of the items had been scored.
     max_words integer not null, -- A larger cell was sampled down to this, by sentence.
     inputs varchar not null -- A checksum of the words and labels, by which a stale analysis is known.
 );

@@ -40,8 +40,8 @@ select
     sum(n_right) / n as accuracy,
     wilson_low(sum(n_right), n) as ci_low,
     wilson_high(sum(n_right), n) as ci_high,
-    case when count(*) > 1 and count(value) = count(*) then avg(n_right / n_value) end as balanced_accuracy,
-    case when count(value) = count(*) then max(n_value) / n end as majority_baseline,
+    case when count(value) > 1 then avg(n_right / n_value) filter (where value is not null) end as balanced_accuracy,
+    max(n_value) filter (where value is not null) / sum(n_value) filter (where value is not null) as majority_baseline,
     case when condition != 'none' then (sum(n_gained) - sum(n_lost)) / n end as difference,
     case when condition != 'none' then paired_low(sum(n_gained), sum(n_lost), n) end as difference_low,
     case when condition != 'none' then paired_high(sum(n_gained), sum(n_lost), n) end as difference_high
