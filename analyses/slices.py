@@ -30,7 +30,7 @@ with {covered}by_value as (
         predictions.value as item_value,
         count(*) as n_value,
         count_if({outcome}) as n_right,
-        if(item_value is null, null, n_right / n_value) as share
+        avg({outcome}::integer) filter (where predictions.value is not null) as share
     from predictions{joins}
     where {filters}
     group by all

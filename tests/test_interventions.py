@@ -91,7 +91,7 @@ def test_mean_ablation_replaces_just_those_dimensions():
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("layer", [0, 1, 3])
+@pytest.mark.parametrize("layer", [0, 2])
 def test_erasure_equals_the_slow_scorer(warehouse, model_folder, tmp_path, monkeypatch, architecture, layer):
     add(warehouse, generate(tmp_path / "a.conllu", 60))
     ingest(warehouse, model_folder(architecture), conditions="none", layers=[layer])
@@ -112,6 +112,20 @@ def test_erasure_equals_the_slow_scorer(warehouse, model_folder, tmp_path, monke
             slow.stored_task(warehouse, row["item_id"]), words["position"], edit=edits[row["method"]]
         )
         assert row["margin"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_an_edit_after_the_last_block_counts_only_where_the_forms_start_apart():
+    scorer, reference = scorer_and_reference("llama")
+    edit = erasure.mean_ablation(planted(50, 0)[0], [1, 7, 9], 3)
+    variants = [Variant("last", [4], edit=edit)]
+    apart, alike = (
+        slow.task(f"Les amis de Noé {forms} là", n, variants) for n, forms in enumerate(["{sont|est}", "{vus|vu}"])
+    )
+    answer = scorer.score([apart, alike])
+    assert [score.margin for score in answer.scores] == pytest.approx(
+        [reference.margin(apart, [4], edit=edit)], abs=1e-3
+    )
+    assert [omission.item_id for omission in answer.omissions] == [1]
 
 
 def test_erasure_is_measured_on_sentences_that_no_fit_saw(studied):

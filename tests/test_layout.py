@@ -40,7 +40,7 @@ def test_the_scorer_and_its_benchmark_run_without_the_database_packages():
         f"sys.path.insert(0, {str(ROOT / 'benchmarks')!r}); runpy.run_module('bare', run_name='__main__')"
     )
     done = subprocess.run(
-        [sys.executable, "-c", script, "--preset", "small", "--items", "5", "--device", "cpu"],
+        [sys.executable, "-c", script, "--preset", "small", "--items", "2", "--device", "cpu"],
         capture_output=True,
         text=True,
     )

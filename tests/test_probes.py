@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -182,7 +184,7 @@ def test_small_cells_and_unconverged_probes_are_named(filled, model_folder, cli,
     ingest(filled, model_folder(), conditions="none", layers="last")
     monkeypatch.setattr(fitting, "MAX_ITERATIONS", 1)
     told = cli("probe", "regions").stderr
-    assert "too few words: prefix ADP" in told
+    assert re.search("too few words: .*prefix ADP", told)
     assert "not converged: " in told
 
 

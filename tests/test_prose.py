@@ -11,13 +11,13 @@ BOOK = """The Project Gutenberg EBook of a book that you may copy
 *** START OF THIS PROJECT GUTENBERG EBOOK UN LIVRE ***
 
 --Voici les lettres que M. Martin a écri\u00adtes à sa
-fille\u00a0! dit-elle. Il regardait la _maison_ que son
-père avait achetée. Elle ne dit
+fille\u00a0! dit-elle. Il cherchait la _lettre_ que nous
+avons reçue. Elle ne dit
 rien au grand-
 père.
 
-Il regardait la maison que son père
-avait achetée.
+Il cherchait la lettre que nous
+avons reçue.
 
 *** END OF THIS PROJECT GUTENBERG EBOOK UN LIVRE ***
 
@@ -31,9 +31,9 @@ def test_a_book_as_distributed_becomes_sentences():
     assert name == "text"
     assert [entry.sentence.text for entry in entries] == [
         "Voici les lettres que M. Martin a écrites à sa fille ! dit-elle.",
-        "Il regardait la maison que son père avait achetée.",
+        "Il cherchait la lettre que nous avons reçue.",
         "Elle ne dit rien au grand-père.",
-        "Il regardait la maison que son père avait achetée.",
+        "Il cherchait la lettre que nous avons reçue.",
     ]
 
 
@@ -48,15 +48,15 @@ def test_lines_that_are_paragraphs_stay_apart():
 def test_raw_text_gives_items_and_drops_duplicates(warehouse, parser):
     assert [(row["correct_form"], row["wrong_form"]) for row in added(warehouse, BOOK)] == [
         ("écrites", "écrite"),
-        ("achetée", "achetées"),
+        ("reçue", "reçues"),
     ]
-    Path("again.txt").write_text("Il regardait la maison que son père avait achetée.\n")
+    Path("again.txt").write_text("Il cherchait la lettre que nous avons reçue.\n")
     add(warehouse, "again.txt", dataset="input")
     assert (
         warehouse.query("select reason from skipped").to_series().to_list()
         == ["a duplicate of an earlier sentence"] * 2
     )
-    assert [row["wrong_form"] for row in added(warehouse, BOOK, feature="gender")[2:]] == ["écrits", "acheté"]
+    assert [row["wrong_form"] for row in added(warehouse, BOOK, feature="gender")[2:]] == ["écrits", "reçu"]
     assert warehouse.query("select count(*) from sentences").item() == 2
 
 
@@ -76,7 +76,7 @@ def test_look_alikes_give_no_item(warehouse, parser, sentence):
 
 
 def test_an_interrupted_parse_resumes(warehouse, parser, monkeypatch):
-    text = "".join(f"Il regardait les {n} maisons que son père avait achetées.\n" for n in range(2, 72))
+    text = "".join(f"Il cherchait les {n} lettres que nous avons reçues.\n" for n in range(2, 72))
     parsed, parse_chunk = [], parsing._parse_chunk
 
     def once_interrupted(folder, texts, path):
@@ -94,8 +94,8 @@ def test_an_interrupted_parse_resumes(warehouse, parser, monkeypatch):
 
 def test_a_parser_gives_pairs_a_controller_and_attractors(warehouse, parser):
     pair = {
-        "good": "Les amis que le juge regarde sont partis.",
-        "bad": "Les amis que le juge regarde est partis.",
+        "good": "Les lettres que le directeur a reçues sont arrivées hier.",
+        "bad": "Les lettres que le directeur a reçues est arrivées hier.",
     }
     (row,) = added(warehouse, json.dumps(pair), parser=parser)
     assert has(
@@ -105,7 +105,7 @@ def test_a_parser_gives_pairs_a_controller_and_attractors(warehouse, parser):
         controller_position=2,
         relativizer_position=3,
         n_attractors=1,
-        target_position=7,
+        target_position=8,
     )
 
 

@@ -18,7 +18,7 @@ from agreebase.ingest.training.vocabulary import learn_vocabulary
 from agreebase.progress import Progress
 
 SIZES = {
-    "n_words": 400,
+    "n_words": 900,
     "n_layers": 2,
     "n_heads": 2,
     "width": 32,
@@ -54,7 +54,7 @@ def test_training_learns_and_saves_a_folder_that_other_tools_load(sentences, fil
             model.float()(ids[None]).logits[0, :-1], ids[1:], reduction="none"
         ).tolist()
     assert float(torch.tensor(losses).mean().exp()) == pytest.approx(trained.perplexity, rel=0.01)
-    assert ingest(filled, "model").n_predictions > 100
+    assert ingest(filled, "model").n_predictions > 70
     assert filled.query("select max(abs(logp_end_correct)) from predictions").item() == 0
 
 

@@ -25,6 +25,8 @@ from agreebase.warehouse import Warehouse
 ANALYSES = ("regions", "patterns", "layers", "sparse")
 DEFAULT_MAX_WORDS = 50_000
 
+_MAX_MAP_WORDS = 10_000
+"""The maps by layer repeat every cell at every layer, so their cells are smaller."""
 _MAX_CELL_BYTES = 160 * 2**20
 _MEMORY_BYTES = 2 * 2**30
 _WORKER_BYTES = 200 * 2**20
@@ -146,27 +148,28 @@ class _Prober:
         return words.join(rows.drop("shard_id"), on=["sentence_id", "position"], maintain_order="left")
 
     def _fit(self, analysis: str, layer: int, own: list[Cell], **names: str) -> int:
+        max_words = min(self._max_words, _MAX_MAP_WORDS) if analysis == "layers" else self._max_words
         row = self._study._asdict() | {
             "analysis": analysis,
             "split": self._request.split,
             "layer": layer,
             **names,
         }
-        analysis_id, inputs = stable_id(row), hashlib.sha256(f"{self._max_words} {self._n_items}".encode())
+        analysis_id, inputs = stable_id(row), hashlib.sha256(f"{max_words} {self._n_items}".encode())
         for cell in own:
             known = cell.words.select("item_id", "position", "label", pl.col("is_right").cast(pl.Int8).fill_null(-1))
             inputs.update(known.to_numpy().tobytes())
         row |= {
             "analysis_id": analysis_id,
             "n_items": self._n_items,
-            "max_words": self._max_words,
+            "max_words": max_words,
             "inputs": inputs.hexdigest(),
         }
         stored = self._warehouse.query("select inputs from probe_analyses where analysis_id = ?", [analysis_id])
         if row["inputs"] in stored["inputs"]:
             return analysis_id
 
-        samples = [_sampled(cell, self._max_words) for cell in own]
+        samples = [_sampled(cell, max_words) for cell in own]
         sizes = [len(cell.words) * self._width for cell in samples] or [0]
         most = (
             _MEMORY_BYTES // (_WORKER_BYTES + _COPIES_OF_A_CELL * 4 * max(sizes))

@@ -48,14 +48,18 @@ def _is_wrapped(source: Source) -> bool:
 
 
 def paragraphs(source: Source) -> Iterator[str]:
-    """Paragraphs with plain spaces, `—` for `--`, and no soft hyphens or underscores for italics."""
-    texts = _body(source)
-    if _is_wrapped(source):
-        texts = ("\n".join(lines) for is_text, lines in itertools.groupby(texts, bool) if is_text)
-    for text in texts:
-        joined = re.sub(r"\u00ad\n|(?<=\w[-'’])\n", "", text) if "\n" in text else text
-        if paragraph := " ".join(joined.translate(_INVISIBLE).replace("--", "—").split()):
-            yield paragraph
+    """The work's paragraphs as they are written, each on one line."""
+    if not _is_wrapped(source):
+        yield from filter(None, _body(source))
+        return
+    for is_text, lines in itertools.groupby(_body(source), bool):
+        if is_text:
+            yield re.sub(r"\u00ad\n|(?<=\w[-'’])\n", "", "\n".join(lines)).replace("\n", " ")
+
+
+def _plain(paragraph: str) -> str:
+    """With plain spaces, `—` for `--`, and no soft hyphens or underscores for italics."""
+    return " ".join(paragraph.translate(_INVISIBLE).replace("--", "—").split())
 
 
 def sentences(paragraph: str) -> Iterator[str]:
@@ -70,7 +74,7 @@ def sentences(paragraph: str) -> Iterator[str]:
 
 
 def _read(source: Source, _request: Request) -> Iterator[Entry]:
-    texts = (text.lstrip("—– ") for paragraph in paragraphs(source) for text in sentences(paragraph))
+    texts = (text.lstrip("—– ") for paragraph in paragraphs(source) for text in sentences(_plain(paragraph)))
     for ordinal, text in enumerate(filter(None, texts), 1):
         yield Entry(ordinal, Sentence(str(ordinal), text, ()))
 

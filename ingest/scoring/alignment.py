@@ -12,6 +12,7 @@ UNKNOWN_FORM = "the model cannot spell one of the forms"
 SAME_PIECES = "the model's tokenizer spells both forms alike"
 HIDES_OWN_ROW = "the mask would hide a piece of the word before the target"
 NO_OWN_ROW = "the word before the target has no piece of its own to mask"
+NO_EFFECT = "at the last layer, this cannot change the choice between the forms"
 NO_TARGET = "the pair has no single target"
 
 
@@ -101,7 +102,7 @@ class Alignment:
             return []
         return [Path(self._spelt[name].ids, 1) for name in ("whole", "wrong whole")]
 
-    def form_paths(self, variant: Variant) -> list[Path] | str:
+    def form_paths(self, variant: Variant, n_layers: int | None = None) -> list[Path] | str:
         """The correct and the wrong form's paths, or why the variant does not apply."""
         if not self.task.target:
             return NO_TARGET
@@ -111,6 +112,10 @@ class Alignment:
         places = self._places_of(variant.words)
         if variant.edit:
             treatment, treated = Treatment(edit=variant.edit), {at for at in places if at < self._fork}
+            # After the last block, an edit reaches only the prediction of the forms' first piece.
+            is_decisive = self._fork - 1 in treated and self._forms[0][self._fork] != self._forms[1][self._fork]
+            if variant.edit.layer == n_layers and not is_decisive:
+                return NO_EFFECT
         else:
             before = self._places_of([self.task.target[0] - 1])
             if not before or before[0] >= self._fork:

@@ -111,7 +111,11 @@ class Scorer:
                 continue
             own: list[Path] = []
             for variant in task.variants:
-                forms = item.form_paths(variant) if task.target or variant != PLAIN else []
+                forms = (
+                    item.form_paths(variant, self.engine.architecture.n_layers)
+                    if task.target or variant != PLAIN
+                    else []
+                )
                 if isinstance(forms, str):
                     answer.omissions.append(Omission(task.item_id, variant.name, forms))
                     continue

@@ -8,5 +8,5 @@ select
     avg(majority_baseline) as majority_baseline,
     avg(control_accuracy) as control_accuracy
 from query_named('table1')
-group by all
+group by dataset, phenomenon, feature, split, layer, region, subset
 order by dataset, phenomenon, feature, split, layer, list_position(['prefix', 'context', 'suffix'], region), subset

@@ -10,7 +10,7 @@ select
     avg(balanced_accuracy) as mean_balanced_accuracy,
     avg(majority_baseline) as majority_baseline
 from query_named('table2')
-group by all
+group by dataset, phenomenon, feature, attractors, condition
 order by
     dataset, phenomenon, feature, attractors != 'all', attractors,
     list_position(['none', 'mask_others', 'mask_controller', 'mask_relativizer', 'mask_both'], condition)
