@@ -262,6 +262,7 @@ def test_a_spreadsheet_reads_the_same_however_it_was_typed(change):
         (TABLE.replace("\t8\t", "\t7\t"), 2, "not the form"),
         (TABLE.replace("\t6\t6\t", "\t6\t5\t"), 2, "not a que"),
         (TABLE.replace("\tPUNCT DET", "\tDET"), 2, "17 tags for 18 words"),
+        (CLAMS.replace("est là", "est là\tmy note"), 1, "expected True or False"),
         (CLAMS + "True\til dort\n", 5, "no False line"),
         (BLIMP_TEXT + '{"sentence_good": \n', 3, "not valid JSON"),
         (suite("(1;%a%) + (2;%a%) < (2;%b%)"), None, "not a set of minimal pairs"),

@@ -45,7 +45,7 @@ def test_the_report_needs_only_the_database_and_its_queries_run(studied, cli):
     told = cli("report").stdout
     text = Path("report.html").read_text()
     assert "beats the majority baseline of 50.0%" in told
-    assert "best from the context" in told
+    assert "probes read the number" in told
     assert re.findall(r"<h2>\d\. (.*)</h2>", text) == [
         "Findings",
         "The task",

@@ -68,6 +68,6 @@ def _relativizer(sentence: Sentence, subject: Token, verb: Token) -> Token | Non
         head = sentence.word(word.head) if word.head else word
         if is_relative and word.upos in ("PRON", "SCONJ", "DET", "ADV") and {head.position, head.head} & clauses:
             clause = head if head.position in clauses else sentence.word(head.head or 0)
-            if clause.deprel == "acl:relcl" or "Rel" in (word.feats or ""):
+            if clause.deprel == "acl:relcl" or "Rel" in (word.feats or "") or word.relation in ("obj", "nsubj"):
                 return word
     return None

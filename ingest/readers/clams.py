@@ -23,7 +23,7 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
         if not line.strip(" \t;,"):
             continue
         source.check_length(number, line.count(" ") + 1)
-        if not (match := _LINE.fullmatch(line)):
+        if not (match := _LINE.fullmatch(line)) or "\t" in match[2]:
             raise source.error(number, "expected True or False, a tab and a sentence")
         text = detokenise("", match[2].split(), request.language).text
         if match[1].lower() == "true":
