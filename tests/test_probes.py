@@ -233,3 +233,10 @@ def test_probes_use_the_layers_that_have_all_the_sentences_and_a_report_says_whe
     assert "layer 3 is stored for 12 of 24 sentences; it is left out" in cli("probe", "regions", "layers").stderr
     assert filled.query("select distinct layer from probe_analyses where n_items = 24").item() == 1
     assert "have changed" not in cli("report").stdout
+
+
+def test_a_handful_of_sentences_gets_at_least_wilsons_interval():
+    sentences, labels = np.repeat([1, 2], 4), np.zeros(8, np.int64)
+    predicted = np.tile([0, 0, 0, 1], 2)  # Every resample gives 75%.
+    found = TestSet(sentences, labels, labels, is_balanced=False).measure(predicted, predicted).columns()
+    assert [found["ci_low"], found["ci_high"]] == pytest.approx([0.198, 0.973], abs=1e-3)

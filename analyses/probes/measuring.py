@@ -12,6 +12,7 @@ from agreebase.analyses.probes.sampling import Flags, Integers, Purpose, uniform
 
 N_RESAMPLES = 1000
 _POISSON_STEPS = np.cumsum(np.exp(-1) / np.cumprod([1, *range(1, 9)]))
+_FEW_SENTENCES = 30
 _Z_SQUARED = 1.959964**2
 
 
@@ -85,15 +86,9 @@ class TestSet:
             figures = None, None, None, None
         else:
             figures = balanced, balanced, 1 / len(sizes), _balanced(is_control_right, controls)
-        return Measure(
-            len(labels),
-            len(np.unique(sentence_of)),
-            figures[0],
-            figures[1],
-            figures[2],
-            figures[3],
-            resampled,
-        )
+        # Where labels weigh equally, the rarest sets the precision.
+        n_sentences = shape[0] * min(len(np.unique(sentence_of[group == at])) for at in range(shape[0]))
+        return Measure(len(labels), int(n_sentences), figures[0], figures[1], figures[2], figures[3], resampled)
 
 
 def _balanced(is_right: Flags, labels: Integers) -> float:
@@ -105,9 +100,14 @@ def _interval(accuracy: float | None, resampled: npt.NDArray[np.float64], n_sent
         return {"ci_low": None, "ci_high": None}
     low, high = np.nanquantile(resampled, [0.025, 0.975]) if np.isfinite(resampled).any() else (0, 1)
     # A bootstrap of a perfect score has no width, and that of a few sentences too little. So the interval
-    # reaches at least as far as Wilson's does from a perfect score.
+    # reaches as far as Wilson's does from a perfect score; and, with few sentences, from this score.
     reach = _Z_SQUARED / (n_sentences + _Z_SQUARED)
-    return {"ci_low": float(min(low, accuracy, 1 - reach)), "ci_high": float(max(high, accuracy, reach))}
+    low, high = min(low, accuracy, 1 - reach), max(high, accuracy, reach)
+    if n_sentences < _FEW_SENTENCES:
+        centre = accuracy + reach * (0.5 - accuracy)
+        half = reach * np.sqrt(n_sentences * accuracy * (1 - accuracy) / _Z_SQUARED + 0.25)
+        low, high = min(low, max(0, centre - half)), max(high, min(1, centre + half))
+    return {"ci_low": float(low), "ci_high": float(high)}
 
 
 def mean_columns(by_seed: Sequence[Sequence[Measure]]) -> dict[str, Any]:
