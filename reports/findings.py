@@ -137,7 +137,7 @@ def _dimensions(evidence: Evidence) -> Iterator[str]:
     every, small = sets["all"], sets["selected"]
     if every["ci_low"] <= every["control_accuracy"] + _CLEAR_LEAD:
         yield (
-            "A probe on all dimensions of the context is near its control "
+            "A probe on all dimensions of the context is not clearly above its control "
             f"({accuracy_with_interval(every)}), so no small set stands out."
         )
         return

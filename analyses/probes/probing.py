@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from agreebase.activations import read_vectors
 from agreebase.analyses.probes import cells
@@ -184,7 +185,11 @@ class _Prober:
         ]
         probes: list[Probe] = []
         steps: list[dict[str, Any]] = []
-        with self._progress.task(f"probing {analysis}, layer {layer}", len(calls), "cells") as advance:
+        # Threads only slow down fits as small as those that stay in this process.
+        with (
+            threadpool_limits(1),
+            self._progress.task(f"probing {analysis}, layer {layer}", len(calls), "cells") as advance,
+        ):
             for new_probes, new_steps in in_processes(_probe_cell, calls, max(1, most)):
                 probes += new_probes
                 steps += new_steps
