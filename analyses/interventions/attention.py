@@ -1,5 +1,6 @@
 """Which word, which layer and which head: masks applied one part at a time."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from functools import cache
@@ -8,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from agreebase.analyses.interventions.experiment import Experiment, Intervention
-from agreebase.analyses.probes.sampling import Purpose, uniform
 from agreebase.errors import AgreebaseError
 from agreebase.masks import Condition, choose_conditions
 
@@ -89,7 +89,8 @@ def _joint_heads(experiment: Experiment, condition: Condition, every: list[tuple
         [condition.name],
     )
     items = experiment.items().join(effects, on="item_id", how="semi")
-    chooses = uniform(items["sentence"].to_numpy(), Purpose.HALF, 0) < 0.5
+    # The items come in a random order, so every other sentence is a random half.
+    chooses = items["sentence"].rle_id().to_numpy() % 2 == 0
     if chooses.all() or not chooses.any():
         experiment.job.progress.note(
             f"{experiment.study}: too few items to choose heads on some and test them on others."
@@ -100,11 +101,13 @@ def _joint_heads(experiment: Experiment, condition: Condition, every: list[tuple
         "top_heads": means.sort("effect", "first_layer", "head").select("first_layer", "head").rows()[:n_top],
         "random_heads": [every[at] for at in np.random.default_rng(0).choice(len(every), n_top, replace=False)],
     }
-    joint = []
+    joint, half = [], hashlib.sha256(items.filter(chooses)["sentence"].to_numpy().tobytes()).hexdigest()[:6]
     for method, chosen in sets.items():
         listed = " ".join(f"{block}.{head}" for block, head in sorted(chosen))
         columns = {"method": method, "condition": condition.name, "heads": listed}
-        joint.append(Intervention(f"{condition.name} in {method} {listed}", columns, condition, frozenset(chosen)))
+        joint.append(
+            Intervention(f"{condition.name} in {method} {listed} (fit {half})", columns, condition, frozenset(chosen))
+        )
     experiment.forget_others(joint, "condition")
     experiment.carry_out(items.filter(~chooses), lambda _: joint, [condition])
 
