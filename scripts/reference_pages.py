@@ -55,7 +55,7 @@ def schema_page():
 
 
 def commands_page():
-    root = click.Context(main, info_name="agreebase", terminal_width=110)
+    root = click.Context(main, info_name="agreebase", terminal_width=110, **main.context_settings)
     lines = [COMMANDS]
     for name in main.list_commands(root):
         command = main.get_command(root, name)

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from agreebase.ingest.scoring.tasks import Answer, ModelFacts, Task
 
 try:
     import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 except ImportError:
     raise AgreebaseError(
         "Several workers need Ray. In agreebase's source folder, run: pip install '.[cluster]'"
@@ -79,26 +81,24 @@ class RayWorkers:
     @cached_property
     def _actors(self) -> list[Any]:
         self._connect()
-        machines = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-        n_gpus = 0 if self._device == "cpu" else int(sum(machine.get("GPU", 0) for machine in machines))
-        n_workers = self._n_workers or n_gpus or len(machines)
-        if not machines or (n_gpus and n_workers > n_gpus):
-            raise AgreebaseError(
-                f"{n_workers} workers need a GPU each, and Ray has {n_gpus} on {len(machines)} machines."
-            )
-        n_threads = max(1, int(min(machine["CPU"] for machine in machines) * len(machines) / n_workers))
-        n_threads = min(n_threads, int(min(machine["CPU"] for machine in machines)))
-        blocks = {path.name: list(_shipped(path)) for path in self._files.paths}
+        nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        n_gpus = 0 if self._device == "cpu" else int(sum(node["Resources"].get("GPU", 0) for node in nodes))
+        n_workers = self._n_workers or n_gpus or len(nodes)
+        if not nodes or (n_gpus and n_workers > n_gpus):
+            raise AgreebaseError(f"Ray has {len(nodes)} machines and {n_gpus} GPUs: too few for {n_workers} workers.")
+        # Ray keeps the model's files for as long as we hold these references, and a restarted actor needs them.
+        self._blocks = {path.name: list(_shipped(path)) for path in self._files.paths}
         # No CPU is reserved, so that an actor whose machine dies can start again on one that is busy.
-        actor = ray.remote(RemoteScorer).options(
-            num_cpus=0,
-            num_gpus=int(n_gpus > 0),
-            max_restarts=_RESTARTS,
-            max_task_retries=_RESTARTS,
-            scheduling_strategy="SPREAD",
-        )
-        self._blocks = blocks
-        return [actor.remote(self._files, blocks, self._device, self._dtype, n_threads) for _ in range(n_workers)]
+        kind = ray.remote(RemoteScorer)
+        options = {"num_cpus": 0, "num_gpus": int(n_gpus > 0), "max_restarts": _RESTARTS, "max_task_retries": _RESTARTS}
+        actors = []
+        for node in itertools.islice(itertools.cycle(nodes), n_workers):
+            n_threads = max(1, int(node["Resources"]["CPU"] / math.ceil(n_workers / len(nodes))))
+            # Left to itself, Ray places an actor that reserves nothing at random.
+            place = "SPREAD" if n_gpus else NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+            actor = kind.options(scheduling_strategy=place, **options)
+            actors.append(actor.remote(self._files, self._blocks, self._device, self._dtype, n_threads))
+        return actors
 
     @cached_property
     def facts(self) -> ModelFacts:
