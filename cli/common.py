@@ -66,7 +66,9 @@ class Console(Progress):
     @contextmanager
     def task(self, label: str, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
         pause = 0.2 if sys.stderr.isatty() else 15
-        with tqdm(desc=label, total=total, unit=f" {unit}", mininterval=pause, smoothing=0.05, delay=1) as bar:
+        # Most tasks end before a bar would help. Scoring reports only after each shard, so its bar starts at once.
+        delay = 0 if unit == "items" else 1
+        with tqdm(desc=label, total=total, unit=f" {unit}", mininterval=pause, smoothing=0.05, delay=delay) as bar:
             yield bar.update
 
 
