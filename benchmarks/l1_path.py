@@ -42,9 +42,7 @@ def main():
         for scaling in (100, 1):
             peer_seconds, theirs = timed(cold, scaling)
             gaps = np.abs(accuracies(ours) - accuracies(theirs))
-            print(
-                f"intercept_scaling {scaling}: {seconds:.1f} s against {peer_seconds:.1f}: {peer_seconds / seconds:.1f}x"
-            )
+            print(f"scaling {scaling}: {seconds:.1f} s against {peer_seconds:.1f}: {peer_seconds / seconds:.1f}x")
             print(f"  points of accuracy apart at each step: {' '.join(f'{gap:.2f}' for gap in gaps)}")
 
 
