@@ -1,6 +1,7 @@
 """The `agreebase` command, and the one place where errors become messages."""
 
 import errno
+import os
 from importlib import import_module
 from typing import Any
 
@@ -28,6 +29,13 @@ _MODULES = {
 """Each command is `NAME_command` in its module, which imports what is heavy only when the command runs."""
 
 
+def _failure(message: str) -> click.ClickException:
+    """DuckDB and polars give no error number, only the system's words for it."""
+    if any(os.strerror(number) in message for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+        message = f"{message.rstrip('.')}. Finished work is kept: free some space and run the same command again."
+    return click.ClickException(message)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
@@ -42,14 +50,12 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except AgreebaseError as error:
-            raise click.ClickException(str(error)) from error
+            raise _failure(str(error)) from error
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise
             where = f": {error.filename}" if error.filename else ""
-            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            advice = " Finished work is kept: free some space and run the same command again." if is_full else ""
-            raise click.ClickException(f"{error.strerror or error}{where}.{advice}") from error
+            raise _failure(f"{error.strerror or error}{where}.") from error
         except KeyboardInterrupt:
             click.echo("\nInterrupted. Finished work is kept: run the same command again to resume.", err=True)
             ctx.exit(130)

@@ -1,5 +1,6 @@
 """Real processes that are killed, interrupted, crowded or short of disk."""
 
+import json
 import multiprocessing
 import os
 import random
@@ -207,14 +208,32 @@ def test_ingests_at_once_neither_corrupt_nor_duplicate(warehouse, long_ingest, m
     assert check(warehouse).is_empty()
 
 
+def test_a_disk_that_fills_up_gives_a_message_and_loses_nothing(commands, tmp_path):
+    Path("disk").mkdir()
+    mount = 'mount -t tmpfs -o size=128m tmpfs disk && cd disk && exec "$@"'
+    private = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*private, "true"], capture_output=True).returncode:
+        pytest.skip("this system lets no process mount a small file system of its own")
+    script, listed = Path(__file__).with_name("full_disk.py"), json.dumps(list(commands.values()), default=str)
+    done = subprocess.run([*private, sys.executable, script, listed, tmp_path / "full"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    failures = json.loads(done.stdout)
+    assert failures.keys() == commands.keys()
+    assert all("free" in message for own in failures.values() for message in own), failures
+    Path("calm").mkdir()
+    for words in commands.values():
+        Job(*words, folder="calm").wait()
+    assert_same("calm", "full")
+
+
 def _cramp():
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
 
 @pytest.mark.parametrize("shard_size", [5, 200])
-def test_a_full_disk_gives_a_message_and_loses_nothing(warehouse, long_ingest, shard_size):
-    """A limit on file sizes stands in for the disk: small shards fail in the database, large ones in the store."""
+def test_a_write_that_fails_during_an_ingest_loses_nothing(warehouse, long_ingest, shard_size):
+    """A limit on file sizes passes the check for space: small shards fail in the database, large ones in the store."""
     words = [*long_ingest, "--limit", 200, "--shard-size", shard_size]
     assert "File too large" in Job(*words, prepare=_cramp).wait(1)
     assert Warehouse(warehouse.path).query("select count(*) from items").item() == 1000
