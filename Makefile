@@ -9,9 +9,10 @@ TABLE ?= $(wildcard $(or $(AGREEBASE_TEST_DATA),../shared/data)/li-et-al/fix5_an
 demo: install
 	$(BIN)/agreebase demo
 
+# One thread for each of pytest's processes: torch's threads spin while they wait for a core.
 test: EXTRAS := [dev,parse,cluster]
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: EXTRAS ?= [dev,parse,cluster]
 lint: install
