@@ -12,13 +12,7 @@ from agreebase.ingest.scoring.engine import Engine
 from agreebase.ingest.scoring.scorer import Scorer
 from agreebase.ingest.scoring.tasks import PLAIN, Variant
 
-VARIANTS = [
-    PLAIN,
-    Variant("group", [1, 2]),
-    Variant("que", [5]),
-    Variant("both", [1, 2, 5]),
-    Variant("empty", []),
-]
+VARIANTS = [PLAIN, Variant("group", [1, 2]), Variant("que", [5]), Variant("both", [1, 2, 5]), Variant("empty", [])]
 SENTENCES = [
     "Les amis de Noé que mon père a {rencontrés|rencontré} sont partis.",
     "Les amis de Noé que ses sœurs ont {vus|vu} pendant l'été.",
@@ -33,10 +27,7 @@ def scorer_and_reference(architecture, attention="eager", kind="bytes", **option
     tokenizer = tiny.tokenizer(kind)
     model = tiny.model(architecture, len(tokenizer), attention)
     scorer = Scorer(
-        model,
-        speller_for(tokenizer, model.config, architecture),
-        name=architecture,
-        **{"device": "cpu"} | options,
+        model, speller_for(tokenizer, model.config, architecture), name=architecture, **{"device": "cpu"} | options
     )
     return scorer, slow.Slow(tiny.model(architecture, len(tokenizer)), tokenizer)
 
@@ -151,12 +142,21 @@ def test_bfloat16_scores_close_decisions_again_in_float32(monkeypatch):
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
-@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
-def test_packed_kernels_change_no_score(architecture, monkeypatch):
+@pytest.mark.parametrize(
+    ("architecture", "expected"),
+    [
+        ("gpt2", {"_PackedLinear"}),
+        ("llama", {"_PackedLinear", "_GatedFeedForward", "_RootMeanSquareNorm"}),
+        # Its feed-forward layer has Llama's names, and another activation.
+        ("gemma2", {"_PackedLinear"}),
+    ],
+)
+def test_faster_layers_change_no_score(architecture, expected, monkeypatch):
     monkeypatch.setattr(kernels, "_WORTH_TIMING", 0)
     monkeypatch.setattr(kernels.timeit, "timeit", lambda *_, **__: 1.0)
     scorer, reference = scorer_and_reference(architecture)
-    assert scorer.facts.settings["kernels"] == "onednn"
+    kinds = {type(module) for module in scorer.engine.architecture.model.modules()}
+    assert {kind.__name__ for kind in kinds if kind.__module__ == kernels.__name__} == expected
     assert_equals_slow(scorer, reference, TASKS)
 
 
