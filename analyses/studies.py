@@ -36,8 +36,8 @@ class Study(NamedTuple):
             warehouse.query(
                 "select layer, count(*) from (select distinct shard_id, sentence_id from activation_rows) "
                 "inner join activation_files using (shard_id) where run = ? "
-                "and sentence_id in (select sentence_id from predictions where "
-                f"{self.sql()}) group by layer order by layer",
+                f"and sentence_id in (select sentence_id from predictions where {self.sql()}) "
+                "group by layer order by layer",
                 [self.run],
             ).rows()
         )
@@ -51,8 +51,8 @@ class Study(NamedTuple):
 def find_studies(warehouse: Warehouse, runs: Names = None, datasets: Names = None) -> list[Study]:
     """Those that have predictions, in the order in which their items and runs came."""
     rows = warehouse.query(
-        "select run, dataset, phenomenon, feature from scores inner join items using "
-        "(item_id) inner join runs using (run) "
+        "select run, dataset, phenomenon, feature from scores "
+        "inner join items using (item_id) inner join runs using (run) "
         "where list_contains(?::varchar[], run) and list_contains(?::varchar[], dataset) "
         "group by all order by min(created_at), run, min(item_id)",
         [warehouse.names("run", runs), warehouse.names("dataset", datasets)],

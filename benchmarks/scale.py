@@ -9,10 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 WHOLE = [["ingest"], ["probe"], ["slice", "--by", "n_attractors,value"], ["report"]]
-SCORES_ONLY = [
-    ["ingest", "--layers", "none", "--conditions", "none"],
-    ["slice", "--by", "n_attractors,value"],
-]
+SCORES_ONLY = [["ingest", "--layers", "none", "--conditions", "none"], ["slice", "--by", "n_attractors,value"]]
 
 
 def resident(pid):
@@ -40,13 +37,16 @@ def measure(words, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", type=int, default=[7_000, 70_000, 700_000])
-    for size in parser.parse_args().sizes:
+    parser.add_argument("--keep", type=Path, help="A new folder in which to leave the warehouses.")
+    arguments = parser.parse_args()
+    for size in arguments.sizes:
         print(f"{size:,} items")
         with tempfile.TemporaryDirectory() as name:
+            (folder := Path(arguments.keep or name, str(size))).mkdir(parents=True)
             start = [["generate", "-o", "corpus.conllu", "--items", str(size)], ["add", "corpus.conllu"]]
             for words in start + (WHOLE if size <= 100_000 else SCORES_ONLY):
-                measure([*words, "--db", "scale.duckdb"], Path(name))
-            if (report := Path(name, "report.html")).exists():
+                measure([*words, "--db", "scale.duckdb"], folder)
+            if (report := folder / "report.html").exists():
                 print(f"  the report is {report.stat().st_size / 1e6:.1f} MB")
 
 

@@ -113,24 +113,14 @@ def main():
             other, theirs = timed(run_minicons, peer, tasks, best)
             seconds, peer_seconds = min(seconds, own), min(peer_seconds, other)
         report(
-            f"none, against minicons (batches of {best})",
-            seconds,
-            len(tasks),
-            peer_seconds,
-            largest_gap(ours, theirs),
+            f"none, against minicons (batches of {best})", seconds, len(tasks), peer_seconds, largest_gap(ours, theirs)
         )
 
         warehouse = sample(arguments.table, arguments.slow_items, folder)
         tasks = tasks_of(warehouse, FIVE)
         peer_seconds, theirs = timed(pass_per_form, plain, speller, tasks)
         seconds, ours = run_ingest(warehouse, files, scorer, FIVE)
-        report(
-            "five conditions, against a pass for each",
-            seconds,
-            len(tasks),
-            peer_seconds,
-            largest_gap(ours, theirs),
-        )
+        report("five conditions, against a pass for each", seconds, len(tasks), peer_seconds, largest_gap(ours, theirs))
 
         seconds, exact = timed(scorer.score, tasks)
         fast_seconds, fast = timed(Scorer.load(files, arguments.device, "bfloat16").score, tasks)

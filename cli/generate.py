@@ -9,11 +9,7 @@ from agreebase.cli.common import Console, db_option
 
 @click.command("generate")
 @click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="FILE.conllu, or .conllu.gz.",
+    "-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="FILE.conllu, or .conllu.gz."
 )
 @click.option("--items", "n_items", type=int, default=1000, show_default=True, help="How many sentences.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The same seed gives the same file.")

@@ -19,9 +19,7 @@ hardware_options = options(
 )
 ingest_options = options(
     click.option(
-        "--model",
-        metavar="M",
-        help="A Hugging Face name, a folder, or french-small (the default for French).",
+        "--model", metavar="M", help="A Hugging Face name, a folder, or french-small (the default for French)."
     ),
     click.option("--run", metavar="NAME", help="The run to start or add to. By default named after the model."),
     click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the first N items."),

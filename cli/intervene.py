@@ -45,8 +45,8 @@ def intervene_command(experiments: tuple[str, ...], db: Path, **choices: Any) ->
             click.echo(f"\n{experiment}: {done.study}: {done.n_scores:,} new scores on {done.n_items:,} items")
             for reason, n in done.skipped.most_common():
                 click.echo(f"  {n:,} skipped: {reason}")
-            query = named_query("word_effects" if experiment == "words" else "intervention_effects")
-            rows = warehouse.query(f"select * from ({query}) where {done.study.sql()}")
+            query = "word_effects" if experiment == "words" else "intervention_effects"
+            rows = warehouse.query(named_query(query, done.study.sql()))
             if experiment == "words":
                 show(rows.filter(grouped_by="role").select(pl.col("level").alias("hidden word"), *_EFFECT))
                 continue

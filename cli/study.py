@@ -50,10 +50,7 @@ def run_command(files: tuple[Path, ...], output: Path, db: Path, **choices: Any)
     from agreebase.warehouse import Warehouse
 
     warehouse = Warehouse(db, create=True)
-    for_probes, for_report = (
-        _taken(choices, "split", "patterns", "max_words"),
-        _taken(choices, "figures", "raw"),
-    )
+    for_probes, for_report = (_taken(choices, "split", "patterns", "max_words"), _taken(choices, "figures", "raw"))
     datasets = add_and_tell(warehouse, files, _taken(choices, *ADD_OPTIONS))
     run = ingest_and_tell(warehouse, choices | {"datasets": datasets})
     _probe_and_tell(warehouse, run, datasets, for_probes)

@@ -11,11 +11,7 @@ from agreebase.cli.common import Console, db_option
 @click.command("train")
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The model's folder.",
+    "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The model's folder."
 )
 @click.option(
     "--preset",
@@ -25,11 +21,7 @@ from agreebase.cli.common import Console, db_option
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds the weights and the order.")
 @click.option(
-    "--tokens",
-    "n_tokens",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Train on N tokens, not the preset's number.",
+    "--tokens", "n_tokens", type=click.IntRange(1), metavar="N", help="Train on N tokens, not the preset's number."
 )
 @click.option(
     "--exclude",

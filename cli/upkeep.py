@@ -90,9 +90,7 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
     n = warehouse.query(f"select count(*) from predictions where {kind} = ?", [name]).item()
     if not yes:
         click.confirm(
-            f"Delete the {kind} {name}, with {n:,} predictions and all that rests on them?",
-            abort=True,
-            err=True,
+            f"Delete the {kind} {name}, with {n:,} predictions and all that rests on them?", abort=True, err=True
         )
     (remove_run if dataset is None else remove_dataset)(warehouse, name, Console())
     click.echo(f"Removed the {kind} {name}.")

@@ -12,6 +12,5 @@ if TYPE_CHECKING:
 
 __all__ = ["add", "generate", "ingest", "train"]
 __getattr__ = lazy_names(
-    __name__,
-    {"add": "adding", "generate": "generator.writing", "ingest": "jobs.ingesting", "train": "training.texts"},
+    __name__, {"add": "adding", "generate": "generator.writing", "ingest": "jobs.ingesting", "train": "training.texts"}
 )

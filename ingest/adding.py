@@ -116,11 +116,7 @@ class _Batch:
         source, options = extraction.source, extraction.options
         parser = extraction.parser(self._warehouse.store.folder("cache"))
         file = self._file_row(extraction, dataset, parser.name if parser else None, is_named=is_named)
-        search = {
-            "file_id": file["file_id"],
-            "phenomenon": extraction.phenomenon_name,
-            "feature": extraction.feature,
-        }
+        search = {"file_id": file["file_id"], "phenomenon": extraction.phenomenon_name, "feature": extraction.feature}
         lexicon = checksum(Path(options.lexicon)) if options.lexicon else None
         added = Added(source.path, dataset, extraction.format.name, extraction.language, source.encoding)
         for earlier in self._extractions:
@@ -139,7 +135,9 @@ class _Batch:
         entries = extraction.entries(parser, self._paradigms[key], seen, self._progress)
         self._stage_entries(entries, search | {"dataset": dataset}, added)
         added.n_read = extraction.n_read
-        return added if added.n_items or added.is_repeat else _explained(added, extraction)
+        if not added.n_items and not added.is_repeat:
+            added.why_no_items = extraction.why_no_items(added.skipped.total())
+        return added
 
     def _file_row(self, extraction: Extraction, dataset: str, parser: str | None, *, is_named: bool) -> dict[str, Any]:
         path = extraction.source.path
@@ -220,12 +218,7 @@ class _Batch:
         for word in sentence.tokens:
             feats = parse_feats(word.feats)
             row = word._asdict()
-            row.update(
-                dataset=dataset,
-                sentence_id=sentence_id,
-                number=feats.get("number"),
-                gender=feats.get("gender"),
-            )
+            row.update(dataset=dataset, sentence_id=sentence_id, number=feats.get("number"), gender=feats.get("gender"))
             rows.append(row)
         self._staging.add("tokens", *rows)
 
@@ -246,11 +239,6 @@ class _Earlier:
         self.skips = set(
             rows("select source_id, reason, coalesce(feature, 'number') from skipped where phenomenon is null")
         )
-
-
-def _explained(added: Added, extraction: Extraction) -> Added:
-    added.why_no_items = extraction.why_no_items(added.skipped.total())
-    return added
 
 
 def _conflict(path: Path, dataset: str, cause: str) -> AgreebaseError:

@@ -29,12 +29,7 @@ class Enricher:
                     and moved.phenomenon is None
                     and not moved.controller_position
                 ):
-                    moved = Item(
-                        phenomenon=moved.phenomenon,
-                        feature=moved.feature,
-                        wrong_text=moved.wrong_text,
-                        extra=moved.extra,
-                    )
+                    moved = Item(feature=moved.feature, wrong_text=moved.wrong_text, extra=moved.extra)
                 finding = with_measures(self._linked(moved, parsed), parsed)
             findings.append(finding)
         return Entry(entry.ordinal, parsed, tuple(findings))

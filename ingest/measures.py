@@ -7,10 +7,10 @@ from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
 
+from agreebase.ingest.languages import QUE
 from agreebase.records import Guesses, Item, Sentence, Token
 
 _NOUNS = ("NOUN", "PROPN")
-_QUE = ("que", "qu'", "qu’")
 
 
 def with_measures(item: Item, sentence: Sentence) -> Item:
@@ -21,10 +21,7 @@ def with_measures(item: Item, sentence: Sentence) -> Item:
     before = sentence.tokens[: target - 1]
     marked = [(word, value) for word in before if (value := word.value(feature))]
     nouns = [(word, value) for word, value in marked if word.upos in _NOUNS]
-    que = max(
-        (word.position for word in before if word.form.lower() in _QUE),
-        default=item.relativizer_position or 0,
-    )
+    que = max((word.position for word in before if word.form.lower() in QUE), default=item.relativizer_position or 0)
     # Counter breaks ties by first appearance, so counting backwards gives them to the closest word.
     counts = Counter(value for _, value in reversed(marked))
     guesses = Guesses(

@@ -19,13 +19,7 @@ _MAX_WORKERS = 8
 """Each holds its own copy of the pipeline, about 500 MB."""
 _MIN_CHUNKS_FOR_WORKERS = 4
 # spaCy's English pipelines use the labels of ClearNLP.
-_UD_RELATIONS = {
-    "ROOT": "root",
-    "nsubjpass": "nsubj:pass",
-    "auxpass": "aux:pass",
-    "relcl": "acl:relcl",
-    "dobj": "obj",
-}
+_UD_RELATIONS = {"ROOT": "root", "nsubjpass": "nsubj:pass", "auxpass": "aux:pass", "relcl": "acl:relcl", "dobj": "obj"}
 
 
 class Parser:

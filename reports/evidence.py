@@ -17,6 +17,10 @@ class Result(NamedTuple):
     sql: str
     rows: pl.DataFrame
 
+    @classmethod
+    def of(cls, warehouse: Warehouse, sql: str) -> "Result":
+        return cls(sql, warehouse.query(sql))
+
 
 class Evidence:
     def __init__(self, warehouse: Warehouse, study: Study) -> None:
@@ -45,11 +49,11 @@ class Evidence:
 
     def query(self, sql: str) -> Result:
         if sql not in self._results:
-            self._results[sql] = Result(sql, self.warehouse.query(sql))
+            self._results[sql] = Result.of(self.warehouse, sql)
         return self._results[sql]
 
     def named(self, name: str, *filters: str) -> Result:
-        return self.query(f"select * from (\n{named_query(name)})\nwhere {' and '.join([self.study.sql(), *filters])}")
+        return self.query(named_query(name, self.study.sql(), *filters))
 
     def slice(self, *by: str, derived: Mapping[str, str] | None = None) -> Result:
         return self.query(slice_sql(self.warehouse, by, where=self.study.sql(), derived=derived))

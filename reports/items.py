@@ -68,8 +68,7 @@ def listed_items(evidence: Evidence, n: int) -> dict[str, Any]:
     if len(rows) < n_items:
         note = (
             f"A sample of {len(rows):,} of the {n_items:,} items: the {n // 10:,} with the lowest margins, and others "
-            "at random (those with single-word effects first). Errors are "
-            "over-represented, so count with SQL, not here."
+            "at random (those with single-word effects first). Errors are over-represented, so count with SQL instead."
         )
     items = [
         {

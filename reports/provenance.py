@@ -8,14 +8,36 @@ from agreebase.analyses.studies import Study
 from agreebase.masks import built_in
 from agreebase.warehouse import Warehouse
 
+_PROBES = """
+select
+    analysis, split, if(analysis = 'layers', null, layer) as layer,
+    list(distinct pattern order by pattern) as patterns, predicate, label, max_words
+from probe_analyses
+where run = ? and dataset = ?
+group by all
+order by all
+"""
+
+_EXPERIMENTS = """
+select
+    experiment, condition, predicate, if(experiment = 'erase', first_layer, null) as layer,
+    max(last_layer - first_layer + 1) filter (where method = 'window') as size,
+    max(len(string_split(heads, ' '))) as top,
+    count(distinct item_id) as n
+from interventions
+where run = ? and dataset = ?
+group by experiment, condition, predicate, layer, feature, phenomenon
+order by all
+"""
+
 
 def provenance(warehouse: Warehouse, studies: Sequence[Study]) -> dict[str, Any]:
     runs = list(dict.fromkeys(study.run for study in studies))
     datasets = list(dict.fromkeys(study.dataset for study in studies))
     files = warehouse.query("select * from files where list_contains(?, dataset) order by file_id", [datasets])
     commands = warehouse.query(
-        "select command from extractions inner join files using (file_id) where "
-        "list_contains(?, dataset) order by file_id, command",
+        "select command from extractions inner join files using (file_id) "
+        "where list_contains(?, dataset) order by file_id, command",
         [datasets],
     )["command"].to_list()
     for run, dataset in dict.fromkeys(study[:2] for study in studies):
@@ -50,16 +72,10 @@ def _commands(warehouse: Warehouse, run: str, dataset: str) -> Iterator[list[obj
     words += [
         word for name in conditions if name not in built_in() for word in ("--mask", f"{name}={predicates[name]}")
     ]
-    yield words + ["--limit", done["n_scored"] + done["n_skipped"]] * (
-        done["n_scored"] + done["n_skipped"] < done["n_items"]
-    )
+    n_tried = done["n_scored"] + done["n_skipped"]
+    yield words + ["--limit", n_tried] * (n_tried < done["n_items"])
 
-    for row in warehouse.query(
-        "select analysis, split, if(analysis = 'layers', null, layer) as layer, list(distinct "
-        "pattern order by pattern) as patterns, "
-        "predicate, label, max_words from probe_analyses where run = ? and dataset = ? group by all order by all",
-        key,
-    ).to_dicts():
+    for row in warehouse.query(_PROBES, key).to_dicts():
         flags = {
             "--split": row["split"],
             "--layer": row["layer"],
@@ -74,14 +90,7 @@ def _commands(warehouse: Warehouse, run: str, dataset: str) -> Iterator[list[obj
             *(word for pattern in filter(None, row["patterns"]) for word in ("--pattern", pattern)),
         ]
 
-    for row in warehouse.query(
-        "select experiment, condition, predicate, if(experiment = 'erase', first_layer, null) as layer, "
-        "max(last_layer - first_layer + 1) filter (where method = 'window') as size, "
-        "max(len(string_split(heads, ' '))) as top, "
-        "count(distinct item_id) as n from interventions where run = ? and dataset = ? "
-        "group by experiment, condition, predicate, layer, feature, phenomenon order by all",
-        key,
-    ).to_dicts():
+    for row in warehouse.query(_EXPERIMENTS, key).to_dicts():
         flags = {
             "--condition": row["condition"],
             "--window": row["size"],

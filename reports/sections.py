@@ -84,11 +84,7 @@ def accuracy(everything: Sequence[Evidence]) -> Section:
     for evidence in everything:
         if evidence.slice().rows.is_empty():
             section.gaps.append(
-                (
-                    evidence.study,
-                    "No unmasked scores.",
-                    _command(evidence.study, "ingest", "--conditions", "none"),
-                )
+                (evidence.study, "No unmasked scores.", _command(evidence.study, "ingest", "--conditions", "none"))
             )
     return section
 
@@ -131,12 +127,7 @@ def _probe_gaps(section: Section, evidence: Evidence) -> Iterator[tuple[Study, s
     if not _has_controllers(evidence):
         yield _no_controllers(study)
         return
-    drawn_by = {
-        "regions": "table1",
-        "patterns": "probes_by_slot",
-        "layers": "probes_by_layer",
-        "sparse": "sparse_path",
-    }
+    drawn_by = {"regions": "table1", "patterns": "probes_by_slot", "layers": "probes_by_layer", "sparse": "sparse_path"}
     if missing := [analysis for analysis in drawn_by if analysis not in done]:
         first = "" if evidence.warehouse.stored_layers(study.run) else f"{_command(study, 'ingest')} && "
         yield study, f"Not probed: {', '.join(missing)}.", first + _command(study, "probe", *missing)
@@ -155,19 +146,10 @@ def interventions(everything: Sequence[Evidence]) -> Section:
         for condition in head_conditions(evidence):
             section.draw([evidence], charts.head_effects, condition=condition)
     section.draw(everything, charts.joint_head_effects, charts.erasure_effects)
-    drawn_by = {
-        "words": "word_effects",
-        "layers": "layer_effects",
-        "heads": "head_effects",
-        "erase": "erasure_effects",
-    }
+    drawn_by = {"words": "word_effects", "layers": "layer_effects", "heads": "head_effects", "erase": "erasure_effects"}
     for evidence in filter(_has_controllers, everything):
         if missing := [name for name, chart in drawn_by.items() if section.lacks(evidence.study, chart)]:
             section.gaps.append(
-                (
-                    evidence.study,
-                    f"Not run: {', '.join(missing)}.",
-                    _command(evidence.study, "intervene", *missing),
-                )
+                (evidence.study, f"Not run: {', '.join(missing)}.", _command(evidence.study, "intervene", *missing))
             )
     return section

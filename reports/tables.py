@@ -50,15 +50,10 @@ def _one_of(column: str, names: Sequence[str]) -> str:
     return f"{column} in ({', '.join(map(literal, dict.fromkeys(names)))})"
 
 
-def _named(warehouse: Warehouse, name: str, *filters: str) -> Result:
-    sql = f"select * from (\n{named_query(name)})\nwhere {' and '.join(filters)}"
-    return Result(sql, warehouse.query(sql))
-
-
 def overview(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
     sql = slice_sql(warehouse, runs=[study.run for study in studies], datasets=[study.dataset for study in studies])
     columns: Columns = {name: name for name in (*Study._fields, "score", "n")}
-    return _table("accuracy", "Accuracy", Result(sql, warehouse.query(sql)), columns | _ACCURACY | _BASELINES)
+    return _table("accuracy", "Accuracy", Result.of(warehouse, sql), columns | _ACCURACY | _BASELINES)
 
 
 def comparisons(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
@@ -68,7 +63,7 @@ def comparisons(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
         for side in ("", "other_")
         for column, names in (("run", runs), ("dataset", datasets))
     ]
-    sql, rows = _named(warehouse, "comparisons", *filters)
+    sql, rows = Result.of(warehouse, named_query("comparisons", *filters))
     pairs = rows.select("n_only_first", "n_only_other").rows()
     rows = rows.with_columns(
         p=pl.Series([binomtest(a, a + b).pvalue if a + b else 1.0 for a, b in pairs], dtype=pl.Float64)
@@ -86,7 +81,7 @@ def comparisons(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
 
 
 def datasets(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
-    result = _named(warehouse, "datasets", _one_of("dataset", [study.dataset for study in studies]))
+    result = Result.of(warehouse, named_query("datasets", _one_of("dataset", [study.dataset for study in studies])))
     columns: Columns = {name: name for name in ("dataset", "format", "language", "phenomenon", "feature")}
     columns |= {
         "sentences": "n_sentences",
@@ -98,7 +93,8 @@ def datasets(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
 
 def skipped(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
     in_runs = f"(run is null or {_one_of('run', [study.run for study in studies])})"
-    result = _named(warehouse, "skip_reasons", _one_of("dataset", [study.dataset for study in studies]), in_runs)
+    in_datasets = _one_of("dataset", [study.dataset for study in studies])
+    result = Result.of(warehouse, named_query("skip_reasons", in_datasets, in_runs))
     columns: Columns = {
         "dataset": "dataset",
         "feature": "feature",
@@ -137,11 +133,7 @@ def table2(evidence: Evidence) -> Table:
             )
     title = "Table 2: accuracy under each mask (paired difference from none, in points [95% interval])"
     return Table(
-        "table2",
-        title,
-        result,
-        ["attractors", "n", "baseline", *conditions],
-        cells if len(conditions) > 1 else [],
+        "table2", title, result, ["attractors", "n", "baseline", *conditions], cells if len(conditions) > 1 else []
     )
 
 
@@ -189,8 +181,8 @@ def dimensions(evidence: Evidence) -> Table:
 
 def probe_problems(evidence: Evidence) -> Table:
     result = evidence.query(
-        "select analysis, pattern, problem, string_agg(distinct cell, ', ' order by cell) "
-        "as cells, max(n_words) as most_words\n"
+        "select analysis, pattern, problem, string_agg(distinct cell, ', ' order by cell) as cells, "
+        "max(n_words) as most_words\n"
         f"from (\n{named_query('probe_problems')})\nwhere {evidence.study.sql()}\ngroup by all\norder by all"
     )
     columns: Columns = {

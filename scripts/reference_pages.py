@@ -59,14 +59,7 @@ def commands_page():
     lines = [COMMANDS]
     for name in main.list_commands(root):
         command = main.get_command(root, name)
-        lines += [
-            f"## `{name}`",
-            "",
-            "```text",
-            command.get_help(click.Context(command, root, name)),
-            "```",
-            "",
-        ]
+        lines += [f"## `{name}`", "", "```text", command.get_help(click.Context(command, root, name)), "```", ""]
     return "\n".join(lines)
 
 

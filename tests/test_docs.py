@@ -24,17 +24,7 @@ def test_every_query_runs_and_finds_rows(page, studied, model_folder, cli):
     cli("add", "pairs.csv")
     cli("ingest", "--layers", "none")
     cli(
-        "ingest",
-        "--model",
-        model_folder(),
-        "--run",
-        "gpt2",
-        "--limit",
-        100,
-        "--layers",
-        "none",
-        "--conditions",
-        "none",
+        "ingest", "--model", model_folder(), "--run", "gpt2", "--limit", 100, "--layers", "none", "--conditions", "none"
     )
     for query in blocks(page, "sql"):
         assert cli.rows("sql", query), query

@@ -17,8 +17,7 @@ def test_every_sentence_is_one_item_of_a_balanced_design(warehouse):
     for pattern in PAPER_PATTERNS:
         assert (
             warehouse.query(
-                "select count(*) from (select distinct value, n_attractors from items where pattern = ?)",
-                [pattern],
+                "select count(*) from (select distinct value, n_attractors from items where pattern = ?)", [pattern]
             ).item()
             == 4
         )

@@ -139,10 +139,7 @@ def test_bloom_scores_none_and_names_the_masks_that_it_refuses(filled, model_fol
 def test_a_repositorys_code_is_not_run_unasked(filled, model_folder, tmp_path, cli):
     folder = shutil.copytree(model_folder(), tmp_path / "custom")
     config = json.loads((folder / "config.json").read_text())
-    config |= {
-        "model_type": "own",
-        "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"},
-    }
+    config |= {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}}
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "own.py").write_text("open('planted', 'w')")
     assert "--trust-remote-code" in cli.error("ingest", "--model", folder)
@@ -188,15 +185,7 @@ def test_mistakes_get_a_message_and_change_nothing(filled, model_folder, cli, op
 
 def test_a_stored_mask_keeps_its_meaning(filled, model_folder, cli, tmp_path):
     cli(
-        "ingest",
-        "--model",
-        model_folder(),
-        "--conditions",
-        "none",
-        "--mask",
-        "nouns=upos = 'NOUN'",
-        "--layers",
-        "none",
+        "ingest", "--model", model_folder(), "--conditions", "none", "--mask", "nouns=upos = 'NOUN'", "--layers", "none"
     )
     assert "already means" in cli.error("ingest", "--run", "llama", "--mask", "nouns=upos = 'DET'")
     add(filled, generate(tmp_path / "more.conllu", 3, seed=1))

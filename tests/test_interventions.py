@@ -98,10 +98,7 @@ def test_erasure_equals_the_slow_scorer(warehouse, model_folder, tmp_path, monke
     edits, fit = {}, erasure._edits
     monkeypatch.setattr(erasure, "_edits", lambda *arguments: edits.update(fit(*arguments)) or edits)
     intervene(warehouse, "erase", limit=2)
-    reference, rows = (
-        slow.Slow.load(model_folder(architecture)),
-        warehouse.query("select * from interventions"),
-    )
+    reference, rows = (slow.Slow.load(model_folder(architecture)), warehouse.query("select * from interventions"))
     assert len(rows) == 2 * 4
     assert rows["effect"].abs().min() > 0
     for row in rows.to_dicts():

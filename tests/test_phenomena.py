@@ -5,7 +5,7 @@ import trees
 from test_readers import added, has
 
 from agreebase.ingest.languages import french_participles, other_verb_number
-from agreebase.records import Skip, Token
+from agreebase.records import DISAGREES, SPELT_ALIKE, Skip, Token
 
 
 def reasons(warehouse):
@@ -57,9 +57,9 @@ def test_a_tie_of_the_majority_goes_to_the_closest_word(warehouse):
             trees.relative("lettre", "fs", "lue", "et//CCONJ//5/cc page//NOUN/fs/3/conj"),
             "the antecedent is coordinated",
         ),
-        (trees.relative("lettre", "fs", "lu"), french_participles.DISAGREES),
-        (trees.relative("lettre", "fs", "lues"), french_participles.DISAGREES),
-        (trees.relative("train", "ms", "pris"), french_participles.SPELT_ALIKE),
+        (trees.relative("lettre", "fs", "lu"), DISAGREES),
+        (trees.relative("lettre", "fs", "lues"), DISAGREES),
+        (trees.relative("train", "ms", "pris"), SPELT_ALIKE),
         (trees.relative("lettre", "", "lue"), "the controller is not marked for number"),
     ],
 )
@@ -169,12 +169,7 @@ def test_wrong_forms_come_from_the_treebank_or_a_lexicon_and_are_never_invented(
     )
     assert [row["wrong_form"] for row in added(warehouse, text)] == ["schlafen", "schläft"]
     assert reasons(warehouse) == ["no wrong form is known"]
-    entries = [
-        "läuft\tV;IND;PRS;3;SG",
-        "laufen\tV;IND;PRS;3;PL",
-        "lauft\tV;IND;PRS;2;PL",
-        "liefen\tV;IND;PST;3;PL",
-    ]
+    entries = ["läuft\tV;IND;PRS;3;SG", "laufen\tV;IND;PRS;3;PL", "lauft\tV;IND;PRS;2;PL", "liefen\tV;IND;PST;3;PL"]
     Path("deu").write_text("".join(f"laufen\t{entry}\n" for entry in entries))
     assert added(warehouse, text, dataset="with lexicon", lexicon="deu")[-1]["wrong_form"] == "laufen"
 

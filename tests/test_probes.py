@@ -97,20 +97,7 @@ def test_scores_can_be_recomputed_from_each_words_outcome(probed):
 def test_slots_have_their_own_names_and_show_the_feature_inside_the_pattern(probed):
     rows = probed.query("probes_by_slot").filter(subset="all", pattern="NOUN ADP NOUN PRON PRON AUX VERB")
     inside = ["antecedent", "ADP", "NOUN", "que", "PRON", "auxiliary"]
-    assert rows["slot"].to_list() == [
-        "b5",
-        "b4",
-        "b3",
-        "b2",
-        "b1",
-        *inside,
-        "participle",
-        "a1",
-        "a2",
-        "a3",
-        "a4",
-        "a5",
-    ]
+    assert rows["slot"].to_list() == ["b5", "b4", "b3", "b2", "b1", *inside, "participle", "a1", "a2", "a3", "a4", "a5"]
     assert rows.filter(pl.col("accuracy") > 0.8)["slot"].to_list() == inside
     assert set(rows["majority_baseline"]) == {0.5}
     assert probed.query(
@@ -148,14 +135,7 @@ def test_a_sentences_identity_fools_only_the_word_split(probed):
 
 
 def test_a_custom_probe_takes_several_classes_and_reports_one(probed):
-    probe(
-        probed,
-        "custom",
-        layer=1,
-        where="true",
-        label="if(region = 'context', value, 'outside')",
-        max_words=3000,
-    )
+    probe(probed, "custom", layer=1, where="true", label="if(region = 'context', value, 'outside')", max_words=3000)
     row = probed.query("select * from probe_scores where label like 'if%' and subset = 'all'").row(0, named=True)
     assert row["balanced_accuracy"] > 0.65
     assert row["n_words"] > 3000 >= row["n_sampled"] > 2900
@@ -193,19 +173,10 @@ def test_the_path_equals_scikit_learns_solution():
     vectors = (generator.normal(size=(1500, 40)) + generator.normal(size=(1500, 1))).astype(np.float32)
     labels = (vectors[:, :5].sum(axis=1) + 3 * generator.normal(size=1500) > 2).astype(np.int64)
     first = smallest_c(vectors, labels)
-    assert [fit.weights.any() for fit in l1_path(vectors, labels, [0.98 * first, 1.05 * first])] == [
-        False,
-        True,
-    ]
+    assert [fit.weights.any() for fit in l1_path(vectors, labels, [0.98 * first, 1.05 * first])] == [False, True]
     for fit in l1_path(vectors, labels, first * np.logspace(0.2, 3, 6)):
         exact = LogisticRegression(
-            l1_ratio=1,
-            solver="saga",
-            C=fit.c,
-            class_weight="balanced",
-            tol=1e-7,
-            max_iter=5000,
-            random_state=0,
+            l1_ratio=1, solver="saga", C=fit.c, class_weight="balanced", tol=1e-7, max_iter=5000, random_state=0
         )
         exact.fit(vectors.astype(float), labels)
         assert fit.is_converged

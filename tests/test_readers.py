@@ -54,12 +54,7 @@ def suite(formula="[(2;%match_plural%) < (2;%mismatch_plural%)]"):
         "conditions": [condition("match_plural", "are not"), condition("mismatch_plural", "is not")],
     }
     return json.dumps(
-        {
-            "meta": {"name": "number_mine"},
-            "region_meta": {},
-            "predictions": [{"formula": formula}],
-            "items": [item],
-        },
+        {"meta": {"name": "number_mine"}, "region_meta": {}, "predictions": [{"formula": formula}], "items": [item]},
         indent=1,
     )
 
@@ -156,12 +151,7 @@ def test_blimp_takes_its_named_target_whole_and_invents_none(warehouse):
         phenomenon="subject-verb",
     )
     assert has(
-        unnamed,
-        correct_form=None,
-        target_position=None,
-        value=None,
-        wrong_text="The cat sleep.",
-        n_attractors=None,
+        unnamed, correct_form=None, target_position=None, value=None, wrong_text="The cat sleep.", n_attractors=None
     )
 
 
@@ -187,11 +177,7 @@ def test_inline_stimuli_keep_their_columns(warehouse):
     marked = "Les [amis] de [Noé:attractor] [qu':relativizer]il a {vus|vu}."
     (row,) = added(warehouse, json.dumps({"Sentence": marked, "Number": "pl", "List ": 3}))
     assert has(
-        row,
-        text="Les amis de Noé qu'il a vus.",
-        controller_position=2,
-        attractor_positions=[4],
-        relativizer_position=5,
+        row, text="Les amis de Noé qu'il a vus.", controller_position=2, attractor_positions=[4], relativizer_position=5
     )
     assert has(row, target_position=8, value="Plur", feature="number", extra={"Number": "pl", "List": "3"})
 
@@ -331,10 +317,7 @@ def test_an_unknown_language_is_asked_for(warehouse, cli):
 
 
 seeded = settings(
-    max_examples=150,
-    derandomize=True,
-    deadline=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
+    max_examples=150, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
 )
 words = st.text("abéœ'’-,.;\"<>=\\", min_size=1, max_size=5)
 
@@ -349,10 +332,7 @@ def test_words_always_point_at_their_characters(parts, language):
 
 
 @seeded
-@given(
-    st.lists(st.lists(words, min_size=1, max_size=4).map(" ".join), min_size=1, max_size=4),
-    st.sampled_from(",;\t"),
-)
+@given(st.lists(st.lists(words, min_size=1, max_size=4).map(" ".join), min_size=1, max_size=4), st.sampled_from(",;\t"))
 def test_any_sentences_survive_a_spreadsheet(prefixes, delimiter):
     with Path("written").open("w", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows(

@@ -17,10 +17,7 @@ def reference(data, name):
 
 
 def test_extraction_finds_the_authors_items(data, warehouse):
-    add(
-        warehouse,
-        [data / "li-et-al/ud_treebank-103.conllu", data / "li-et-al/ud_obj-pp_transformer-28-2.pred"],
-    )
+    add(warehouse, [data / "li-et-al/ud_treebank-103.conllu", data / "li-et-al/ud_obj-pp_transformer-28-2.pred"])
     expected = reference(data, "items.tsv")
     ours, theirs = warehouse.query("select * from items order by item_id").partition_by("dataset")
     is_listed = pl.Series([row in expected.rows() for row in ours.select(expected.columns).rows()])

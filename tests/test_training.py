@@ -118,9 +118,9 @@ def test_a_pass_reads_each_sentence_as_often_as_asked(sentences):
 def test_the_paper_preset_has_the_papers_sizes(sentences):
     with torch.device("meta"):
         config = Network(PRESETS["paper"], learn_vocabulary(sentences, 100, lower_case=False)).body.config
-    assert (
-        PRESETS["paper"].n_words,
-        config.num_hidden_layers,
-        config.num_attention_heads,
-        config.hidden_size,
-    ) == (50_000, 16, 16, 768)
+    assert (PRESETS["paper"].n_words, config.num_hidden_layers, config.num_attention_heads, config.hidden_size) == (
+        50_000,
+        16,
+        16,
+        768,
+    )

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from agreebase import AgreebaseError, Warehouse, schema
-from agreebase.activations import write_vectors
+from agreebase.activations import write_layer
 from agreebase.exporting import PUBLIC_RELATIONS
 from agreebase.ingest import add, generate, ingest
 from agreebase.sqltext import packaged
@@ -41,11 +41,10 @@ def test_every_named_query_runs(studied):
 
 def test_large_activations_are_kept_in_float32_and_infinite_ones_refused(tmp_path):
     for value, dtype in ((60_000, np.float16), (70_000, np.float32)):
-        write_vectors(tmp_path / "a.npy", np.full((2, 3), value, np.float32))
-        stored = np.load(tmp_path / "a.npy")
+        stored = np.load(write_layer(tmp_path, 0, np.full((2, 3), value, np.float32)))
         assert (stored.dtype, stored[1, 2]) == (dtype, value)
     with pytest.raises(AgreebaseError, match="infinite"):
-        write_vectors(tmp_path / "a.npy", np.array([[np.nan]], np.float32))
+        write_layer(tmp_path, 0, np.array([[np.nan]], np.float32))
 
 
 def with_migration(monkeypatch, sql):
@@ -140,11 +139,7 @@ def test_remove_asks_and_then_leaves_no_trace(studied, model_folder, cli, tmp_pa
 )
 @pytest.mark.parametrize(
     "command",
-    [
-        ["remove", "--run", "llama", "-y"],
-        ["remove", "--dataset", "small", "-y"],
-        ["ingest", "--run", "llama"],
-    ],
+    [["remove", "--run", "llama", "-y"], ["remove", "--dataset", "small", "-y"], ["ingest", "--run", "llama"]],
 )
 def test_nothing_outside_the_store_is_touched(model_folder, tmp_path, cli, planted, command):
     (tmp_path / "inner").mkdir()

@@ -13,12 +13,7 @@ TEXT = [
     "The keys to the cabinet are here. abcdefghijklmnopqrstuvwxyz ABCDEFGHIJKLMNOPQRSTUVWXYZ âçêîôûùÉ",
 ] * 3
 
-_COMMON = {
-    "hidden_size": 32,
-    "num_hidden_layers": 3,
-    "num_attention_heads": 4,
-    "max_position_embeddings": 256,
-}
+_COMMON = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "max_position_embeddings": 256}
 _LLAMA = _COMMON | {"intermediate_size": 48, "num_key_value_heads": 2}
 CONFIGS = {
     "gpt2": _COMMON,
@@ -57,17 +52,12 @@ def tokenizer(kind):
             [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
         )
         trainer = trainers.BpeTrainer(
-            vocab_size=430,
-            special_tokens=special + [f"<0x{byte:02X}>" for byte in range(256)],
-            limit_alphabet=45,
+            vocab_size=430, special_tokens=special + [f"<0x{byte:02X}>" for byte in range(256)], limit_alphabet=45
         )
     else:
         backend = Tokenizer(models.WordPiece(unk_token="<unk>"))
         backend.normalizer = normalizers.BertNormalizer(strip_accents=False)
-        backend.pre_tokenizer, backend.decoder = (
-            pre_tokenizers.BertPreTokenizer(),
-            decoders.WordPiece(cleanup=False),
-        )
+        backend.pre_tokenizer, backend.decoder = (pre_tokenizers.BertPreTokenizer(), decoders.WordPiece(cleanup=False))
         trainer = trainers.WordPieceTrainer(vocab_size=150, special_tokens=special)
     backend.train_from_iterator(
         [*TEXT, " ".join(f"a{letter}" for letter in "abcdefghijklmnopqrstuvwxyzâçêîôûùé")], trainer

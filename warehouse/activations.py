@@ -10,16 +10,18 @@ from agreebase.errors import AgreebaseError
 from agreebase.store import Store
 
 
-def write_vectors(path: Path, vectors: npt.NDArray[np.float32]) -> None:
+def write_layer(folder: Path, layer: int, vectors: npt.NDArray[np.float32]) -> Path:
     """Store in float16, or in float32 if a value would overflow."""
     if not np.isfinite(vectors).all():
         raise AgreebaseError("The model gave an activation that is infinite or not a number; it was not stored.")
     fits = np.abs(vectors).max(initial=0) <= np.finfo(np.float16).max
+    path = folder / f"layer-{layer}.npy"
     with path.open("wb") as file:
         # np.save writes through C's stdio, whose error does not say that the disk is full.
         stored = np.ascontiguousarray(vectors, np.float16 if fits else np.float32)
         np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(stored))
         file.write(stored.data)
+    return path
 
 
 def read_vectors(store: Store, references: pl.DataFrame, n_words: int, width: int) -> npt.NDArray[np.float32]:

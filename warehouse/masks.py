@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from agreebase.errors import AgreebaseError
+from agreebase.records import NO_TARGET
 from agreebase.sqltext import children, expression, literal, packaged, syntax_tree
 from agreebase.warehouse import Warehouse
 
@@ -42,7 +43,7 @@ class Condition:
         lacks = "".join(f" when {test} then {literal(reason)}" for reason, test in self.needs.items())
         return (
             f"{{'words': list_sort(list(position) filter (where from_target < 0 and {expression(self.predicate)})), "
-            f"'lacks': case when count(from_target) = 0 then 'the pair has no single target'{lacks} end}}"
+            f"'lacks': case when count(from_target) = 0 then {literal(NO_TARGET)}{lacks} end}}"
         )
 
 

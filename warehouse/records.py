@@ -5,6 +5,12 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+# Reasons for `skipped` that several modules give.
+SPELT_ALIKE = "the two forms are spelt alike"
+DISAGREES = "the target does not agree with its controller in the text"
+NO_WRONG_FORM = "no wrong form is known"
+NO_TARGET = "the pair has no single target"
+
 
 @lru_cache(maxsize=65536)
 def parse_feats(feats: str | None) -> Mapping[str, str]:

@@ -30,8 +30,7 @@ def remove_run(warehouse: Warehouse, run: str, progress: Progress = SILENT) -> N
         with warehouse.write(progress) as connection:
             delete_analyses(connection, "run", run)
             connection.execute(
-                "delete from activation_rows where shard_id in (select shard_id from shards where run = ?)",
-                [run],
+                "delete from activation_rows where shard_id in (select shard_id from shards where run = ?)", [run]
             )
             for table in ("intervention_scores", "activation_files", "shards", "scores", "skipped", "runs"):
                 connection.execute(f"delete from {table} where run = ?", [run])
@@ -60,8 +59,7 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = SILE
                 ("extractions", "file_id", "files"),
             ):
                 connection.execute(
-                    f"delete from {table} where {key} in (select {key} from {owner} where dataset = ?)",
-                    [dataset],
+                    f"delete from {table} where {key} in (select {key} from {owner} where dataset = ?)", [dataset]
                 )
             for table in ("skipped", "items", "tokens", "sentences", "files"):
                 connection.execute(f"delete from {table} where dataset = ?", [dataset])

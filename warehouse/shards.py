@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 from duckdb import DuckDBPyConnection
 
-from agreebase.activations import write_vectors
+from agreebase.activations import write_layer
 from agreebase.errors import AgreebaseError
 from agreebase.progress import SILENT, Progress
 from agreebase.schema import take_ids
@@ -65,13 +65,17 @@ class RunShards:
             staging.add(table, *({**row, "run": self._run} for row in own))
         if words:
             sentence_ids, positions = np.array(words).T
-            columns = {"sentence_id": sentence_ids, "position": positions, "row_index": np.arange(len(words))}
-            staging.add_columns("activation_rows", columns)
-            for layer, matrix in vectors.items():
-                write_vectors(file := draft / f"layer-{layer}.npy", matrix)
-                path = self._warehouse.store.reference(final / file.name)
-                row = {"run": self._run, "layer": layer, "path": path, "n_bytes": file.stat().st_size}
-                staging.add_columns("activation_files", {k: [v] for k, v in (row | {"sha256": checksum(file)}).items()})
+            places = {"sentence_id": sentence_ids, "position": positions, "row_index": np.arange(len(words))}
+            staging.add_columns("activation_rows", places)
+            files = [write_layer(draft, layer, matrix) for layer, matrix in vectors.items()]
+            columns = {
+                "run": [self._run] * len(files),
+                "layer": list(vectors),
+                "path": [self._warehouse.store.reference(final / file.name) for file in files],
+                "n_bytes": [file.stat().st_size for file in files],
+                "sha256": list(map(checksum, files)),
+            }
+            staging.add_columns("activation_files", columns)
         staging.close()
         manifest = {
             "run": run_row,

@@ -19,9 +19,13 @@ def packaged(folder: Literal["migrations", "views", "conditions", "queries"]) ->
     return dict(sorted((path.name.removesuffix(".sql"), path.read_text("utf-8")) for path in paths))
 
 
-def named_query(name: str) -> str:
-    """A named query as plain SQL. One file builds on another by reading from `query_named('other')`."""
-    return _INCLUDE.sub(lambda match: f"(\n{named_query(match[1])})", packaged("queries")[name])
+def named_query(name: str, *filters: str) -> str:
+    """A named query as plain SQL, for the rows of which all `filters` are true.
+
+    One file builds on another by reading from `query_named('other')`.
+    """
+    sql = _INCLUDE.sub(lambda match: f"(\n{named_query(match[1])})", packaged("queries")[name])
+    return f"select * from (\n{sql})\nwhere {' and '.join(filters)}" if filters else sql
 
 
 def literal(value: str | None) -> str:

@@ -38,12 +38,7 @@ def layers(experiment: Experiment, limit: int | None, names: Sequence[str], wind
     for condition in conditions:
         for first in range(1, n_layers + 1, size):
             last = min(first + size - 1, n_layers)
-            columns = {
-                "method": "window",
-                "condition": condition.name,
-                "first_layer": first,
-                "last_layer": last,
-            }
+            columns = {"method": "window", "condition": condition.name, "first_layer": first, "last_layer": last}
             scope = frozenset((block, None) for block in range(first, last + 1))
             interventions.append(Intervention(f"{condition.name} in layers {first}-{last}", columns, condition, scope))
     experiment.carry_out(items, lambda _: interventions, conditions)
@@ -57,20 +52,13 @@ def heads(experiment: Experiment, limit: int | None, names: Sequence[str], n_top
     every = [(block, head) for block in range(1, run["n_layers"] + 1) for head in range(1, run["n_heads"] + 1)]
     n_scores = len(items) * len(every) * len(conditions)
     experiment.job.progress.note(
-        f"{experiment.study}: {len(every):,} heads on {len(items):,} items make "
-        f"{n_scores:,} scores, which cost about as "
-        f"much as ingesting {n_scores // 12:,} items. --limit sets the sample."
+        f"{experiment.study}: {len(every):,} heads on {len(items):,} items make {n_scores:,} scores, "
+        f"which cost about as much as ingesting {n_scores // 12:,} items. --limit sets the sample."
     )
     singles = [
         Intervention(
             f"{condition.name} in head {block}.{head}",
-            {
-                "method": "head",
-                "condition": condition.name,
-                "first_layer": block,
-                "last_layer": block,
-                "head": head,
-            },
+            {"method": "head", "condition": condition.name, "first_layer": block, "last_layer": block, "head": head},
             condition,
             frozenset([(block, head)]),
         )

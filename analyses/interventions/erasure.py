@@ -38,8 +38,7 @@ def fit_leace(vectors: Matrix, labels: Integers, layer: int) -> Edit:
     for start in range(0, len(vectors), 4096):
         part = np.s_[start : start + 4096]
         fitter.update(
-            torch.from_numpy(vectors[part] / scale).double(),
-            torch.from_numpy(np.eye(len(classes))[labels[part], 1:]),
+            torch.from_numpy(vectors[part] / scale).double(), torch.from_numpy(np.eye(len(classes))[labels[part], 1:])
         )
     eraser = fitter.eraser
     mean, read, write = (
@@ -59,10 +58,7 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
     warehouse, study, run = experiment.job.warehouse, experiment.study, experiment.job.run
     words = study_words(warehouse, study, f"from_target < 0 and {expression(predicate)}")
     if words.is_empty():
-        return (
-            f"{study}: `{predicate}` chooses no word before the target of an item with "
-            "a value, so it can have no effect."
-        )
+        return f"{study}: `{predicate}` can have no effect: it chooses no word before a target whose value is known."
     if (
         layer == run["n_layers"]
         and study_words(warehouse, study, f"from_target = -1 and {expression(predicate)}").is_empty()
@@ -110,9 +106,8 @@ def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str,
     }
     sets = warehouse.query(
         "select dimension_set, dimensions from probes inner join probe_analyses using (analysis_id) "
-        f"where {study.sql()} and layer = ? and seed = ? and split = 'sentence' and "
-        "dimension_set in ('selected', 'random') "
-        "order by dimension_set desc",
+        f"where {study.sql()} and layer = ? and seed = ? and split = 'sentence' "
+        "and dimension_set in ('selected', 'random') order by dimension_set desc",
         [layer, _SEED],
     )
     if sets.is_empty():

@@ -102,11 +102,7 @@ class Experiment:
             scores = [
                 columns[score.condition]
                 | {"item_id": score.item_id, "experiment": self.name, "intervention": score.condition}
-                | {
-                    "n_words": score.n_hidden,
-                    "margin": score.margin,
-                    "baseline_margin": baselines[score.item_id],
-                }
+                | {"n_words": score.n_hidden, "margin": score.margin, "baseline_margin": baselines[score.item_id]}
                 for score in answer.scores
                 if score.condition != "baseline"
             ]
@@ -145,7 +141,7 @@ class Experiment:
             with warehouse.write(self.job.progress) as connection:
                 for table, column in (("intervention_scores", "intervention"), ("skipped", "condition")):
                     connection.execute(
-                        f"delete from {table} where run = ? and experiment = ? and list_contains(?, "
-                        f"{column}) and item_id in ({items})",
+                        f"delete from {table} where run = ? and experiment = ? "
+                        f"and list_contains(?, {column}) and item_id in ({items})",
                         [study.run, self.name, stale],
                     )

@@ -15,15 +15,7 @@ from agreebase.warehouse import Warehouse
 REGIONS = ("prefix", "context", "target", "suffix")
 PAPER_PATTERNS = {
     "NOUN PRON DET NOUN AUX VERB": ("antecedent", "que", "DET", "NOUN", "auxiliary", "participle"),
-    "NOUN ADP NOUN PRON PRON AUX VERB": (
-        "antecedent",
-        "ADP",
-        "NOUN",
-        "que",
-        "PRON",
-        "auxiliary",
-        "participle",
-    ),
+    "NOUN ADP NOUN PRON PRON AUX VERB": ("antecedent", "ADP", "NOUN", "que", "PRON", "auxiliary", "participle"),
 }
 _AROUND = 5
 _UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"

@@ -37,10 +37,7 @@ def fit_and_predict(train: Matrix, labels: Integers, test: Matrix) -> tuple[Inte
     """The design's probe. Returns its predictions, and whether it converged."""
     if len(np.unique(labels)) < 2:
         return np.full(len(test), labels[0]), True
-    with (
-        warnings.catch_warnings(),
-        sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
-    ):
+    with warnings.catch_warnings(), sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         model = LogisticRegression(class_weight="balanced", max_iter=MAX_ITERATIONS).fit(train, labels)
@@ -94,12 +91,7 @@ class Trial:
             if column == "has_attractor" or not self._is_balanced:
                 subsets |= {name: tested[column].eq_missing(bool(flag)).to_numpy() for flag, name in enumerate(names)}
         return Probe(
-            {
-                "seed": self.seed,
-                "status": "ok" if is_converged else "not converged",
-                "n_train": len(train),
-                **columns,
-            },
+            {"seed": self.seed, "status": "ok" if is_converged else "not converged", "n_train": len(train), **columns},
             {
                 name: self.test_set.measure(predicted, control, chosen)
                 for name, chosen in subsets.items()

@@ -67,18 +67,10 @@ def l1_path(vectors: Matrix, labels: npt.NDArray[np.int64], cs: Iterable[float])
             step[working], shift = _newton_step(
                 vectors, working, curvature, gradient, residuals.sum(), weights, penalty
             )
-            change, size, before = (
-                vectors @ step.astype(np.float32) + shift,
-                1.0,
-                objective(scores, weights, penalty),
-            )
+            change, size, before = (vectors @ step.astype(np.float32) + shift, 1.0, objective(scores, weights, penalty))
             while size > 1e-3 and objective(scores + size * change, weights + size * step, penalty) > before:
                 size /= 2
-            weights, intercept, scores = (
-                weights + size * step,
-                intercept + size * shift,
-                scores + size * change,
-            )
+            weights, intercept, scores = (weights + size * step, intercept + size * shift, scores + size * change)
         yield Fit(c, weights, intercept, bool(is_converged))
 
 

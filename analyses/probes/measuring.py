@@ -57,11 +57,7 @@ class TestSet:
     def measure(self, predicted: Integers, control: Integers, subset: Flags | None = None) -> Measure:
         """With `is_balanced`, every label weighs the same, in the accuracy and in its baselines."""
         chosen = slice(None) if subset is None else subset
-        labels, sentence_of, controls = (
-            self._labels[chosen],
-            self._sentence_of[chosen],
-            self._control_labels[chosen],
-        )
+        labels, sentence_of, controls = (self._labels[chosen], self._sentence_of[chosen], self._control_labels[chosen])
         is_right, is_control_right = predicted[chosen] == labels, control[chosen] == controls
         _, group, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         balanced = _balanced(is_right, labels) if len(sizes) > 1 else None

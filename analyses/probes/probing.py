@@ -150,12 +150,7 @@ class _Prober:
 
     def _fit(self, analysis: str, layer: int, own: list[Cell], **names: str) -> int:
         max_words = min(self._max_words, _MAX_MAP_WORDS) if analysis == "layers" else self._max_words
-        row = self._study._asdict() | {
-            "analysis": analysis,
-            "split": self._request.split,
-            "layer": layer,
-            **names,
-        }
+        row = self._study._asdict() | {"analysis": analysis, "split": self._request.split, "layer": layer, **names}
         analysis_id, inputs = stable_id(row), hashlib.sha256(f"{max_words} {self._n_items}".encode())
         for cell in own:
             known = cell.words.select("item_id", "position", "label", pl.col("is_right").cast(pl.Int8).fill_null(-1))

@@ -60,10 +60,7 @@ def _noun_phrase(noun: Noun, number: str, determiner: str | None) -> Phrase:
 
 
 def _introduced(preposition: str, phrase: Phrase, head: Word, deprel: str) -> list[Word]:
-    return [
-        Word(preposition, preposition, "ADP").under(phrase.head.under(head, deprel), "case"),
-        *phrase.words,
-    ]
+    return [Word(preposition, preposition, "ADP").under(phrase.head.under(head, deprel), "case"), *phrase.words]
 
 
 class SentenceMaker:
@@ -118,10 +115,7 @@ class SentenceMaker:
         self._used.add(f"{masculine} {feminine}")
         number, gender, _ = self._design
         return Word(
-            inflected(masculine, feminine, gender, number),
-            masculine,
-            "ADJ",
-            f"Gender={gender}|Number={number}",
+            inflected(masculine, feminine, gender, number), masculine, "ADJ", f"Gender={gender}|Number={number}"
         )
 
     def _antecedent_with_clause(self, kind: dict[str, Any]) -> Phrase:
@@ -179,8 +173,7 @@ class SentenceMaker:
             quality = self._adjective(kind)
             phrase.head.under(quality, "nsubj")
             return Phrase(
-                [*phrase.words, self._finite("être", "AUX", phrase, _ETRE).under(quality, "cop"), quality],
-                quality,
+                [*phrase.words, self._finite("être", "AUX", phrase, _ETRE).under(quality, "cop"), quality], quality
             )
         subject = self._pronoun() if random.random() < 0.5 else self._person(random.choice(NUMBERS))
         lemma, *preposition = random.choice(self._lexicon["main_verbs"] + self._lexicon["oblique_verbs"]).split()

@@ -79,14 +79,7 @@ def task_of(row: dict[str, Any], variants: Sequence[Variant]) -> Task:
     target = (row["target_position"], row["target_end_position"]) if row["target_position"] else None
     spans = [(start, end) for _, start, end in row["spans"]]
     return Task(
-        row["item_id"],
-        row["sentence_id"],
-        row["text"],
-        spans,
-        target,
-        row["wrong_form"],
-        row["wrong_text"],
-        variants,
+        row["item_id"], row["sentence_id"], row["text"], spans, target, row["wrong_form"], row["wrong_text"], variants
     )
 
 

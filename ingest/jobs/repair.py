@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from agreebase.activations import write_vectors
+from agreebase.activations import write_layer
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Job
 from agreebase.ingest.jobs.planning import Plan, task_of
@@ -39,7 +39,7 @@ def _remake(job: Job, shard_id: int, layers: list[int]) -> None:
     folder = warehouse.store.folder(*folder.relative_to(warehouse.store.root).parts)
     with warehouse.write(job.progress) as connection:
         for layer in layers:
-            write_vectors(draft := job.scratch / f"layer-{layer}.npy", answer.vectors[layer][rows])
+            draft = write_layer(job.scratch, layer, answer.vectors[layer][rows])
             file = draft.replace(folder / draft.name)
             connection.execute(
                 "update activation_files set path = ?, n_bytes = ?, sha256 = ? where shard_id = ? and layer = ?",

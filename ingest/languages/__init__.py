@@ -4,6 +4,8 @@ from agreebase.ingest.languages import english_verbs, french_participles, french
 from agreebase.ingest.languages.case import match_case
 from agreebase.records import Token
 
+QUE = ("que", "qu'", "qu’")
+
 _VERB_RULES = {"fr": french_verbs.other_number, "en": english_verbs.other_number}
 
 

@@ -32,15 +32,7 @@ for _language, _words in _COMMON_WORDS.items():
         _LANGUAGES_OF.setdefault(_word, []).append(_language)
 
 _NAMES = {"french": "fr", "français": "fr", "fra": "fr", "fre": "fr", "english": "en", "eng": "en"}
-_NAMES |= {
-    "german": "de",
-    "deu": "de",
-    "spanish": "es",
-    "spa": "es",
-    "russian": "ru",
-    "rus": "ru",
-    "italian": "it",
-}
+_NAMES |= {"german": "de", "deu": "de", "spanish": "es", "spa": "es", "russian": "ru", "rus": "ru", "italian": "it"}
 
 
 def detect_language(text: str) -> str | None:

@@ -3,10 +3,7 @@
 import re
 
 from agreebase.ingest.languages.case import match_case
-from agreebase.records import Skip
-
-SPELT_ALIKE = "the two forms are spelt alike"
-DISAGREES = "the target does not agree with its controller in the text"
+from agreebase.records import DISAGREES, SPELT_ALIKE, Skip
 
 _CELLS = [("Masc", "Sing"), ("Masc", "Plur"), ("Fem", "Sing"), ("Fem", "Plur")]
 _OTHER = {"Sing": "Plur", "Plur": "Sing", "Masc": "Fem", "Fem": "Masc"}

@@ -87,15 +87,7 @@ def _plural(form: str, lemma: str, tense: str | None) -> str | None:
         return None
     if form in ("faut", "pleut", "fallut", "fallait", "faille", "gît", "parait"):
         return None
-    endings = {
-        "ait": "aient",
-        "oit": None,
-        "it": "irent",
-        "aut": None,
-        "out": None,
-        "ut": "urent",
-        "e": "ent",
-    }
+    endings = {"ait": "aient", "oit": None, "it": "irent", "aut": None, "out": None, "ut": "urent", "e": "ent"}
     endings |= {"ât": "assent", "ît": "issent", "ût": "ussent"}
     ending = next((ending for ending in endings if form.endswith(ending)), None)
     return form.removesuffix(ending) + plural if ending and (plural := endings[ending]) else None

@@ -28,9 +28,8 @@ class Paradigms:
             for word in sentence.tokens:
                 is_written = sentence.text[word.char_start : word.char_end] == word.form
                 if word.value("verbform") == "Fin" and is_written and word.form.isalpha() and not word.value("typo"):
-                    self._attested[_cell(word, word.value("number") or "", word.value("gender"))][
-                        word.form.lower()
-                    ] += 1
+                    cell = _cell(word, word.value("number") or "", word.value("gender"))
+                    self._attested[cell][word.form.lower()] += 1
         if lexicon:
             self._read_unimorph(lexicon)
 

@@ -79,11 +79,7 @@ class CheckpointModel(nn.Module):
         return self.head
 
     def forward(
-        self,
-        input_ids: Tensor,
-        position_ids: Tensor | None = None,
-        attention_mask: Tensor | None = None,
-        **_: Any,
+        self, input_ids: Tensor, position_ids: Tensor | None = None, attention_mask: Tensor | None = None, **_: Any
     ) -> SimpleNamespace:
         positions = self.positions[: input_ids.shape[1]] if position_ids is None else self.positions[position_ids]
         states = self.embedding(input_ids) * self.embedding.embedding_dim**0.5 + positions

@@ -25,11 +25,7 @@ def load_model(files: ModelFiles) -> tuple[nn.Module, Speller]:
         # The fused kernel leaves out the cap that Gemma 2 puts on attention scores.
         attention = "eager" if getattr(config, "attn_logit_softcapping", None) else None
         loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            files.folder,
-            dtype=torch.float32,
-            attn_implementation=attention,
-            output_loading_info=True,
-            **trust,
+            files.folder, dtype=torch.float32, attn_implementation=attention, output_loading_info=True, **trust
         )
         tokenizer = transformers.AutoTokenizer.from_pretrained(files.folder, **trust)
     except Exception as error:  # Each of the libraries that read these files has errors of its own.
@@ -51,12 +47,7 @@ def speller_for(tokenizer: Any, config: Any, name: str) -> Speller:
         raise AgreebaseError(f"{name} has no tokenizer.json, which is needed to align pieces with words.")
     with_marks = backend.encode("a")
     automatic = with_marks.ids[0] if with_marks.special_tokens_mask[0] else None
-    starts = [
-        automatic,
-        tokenizer.bos_token_id,
-        getattr(config, "bos_token_id", None),
-        tokenizer.eos_token_id,
-    ]
+    starts = [automatic, tokenizer.bos_token_id, getattr(config, "bos_token_id", None), tokenizer.eos_token_id]
     start = next((piece for piece in starts if piece is not None and backend.id_to_token(piece) is not None), None)
     if start is None:
         raise AgreebaseError(f"{name} names neither a start token nor an end token to begin a sentence with.")

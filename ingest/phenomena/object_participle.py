@@ -2,13 +2,12 @@
 
 import re
 
-from agreebase.ingest.languages import french_participles
+from agreebase.ingest.languages import QUE, french_participles
 from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.phenomena.base import Link, Phenomenon
 from agreebase.ingest.phenomena.object_participle_doubts import doubt
 from agreebase.records import Sentence, Skip, Token
 
-_QUE = ("que", "qu'", "qu’")
 _AVOIR = (
     r"a[is]?|ont|av(?:ons|ez|ai[st]|aient|ions|iez|oit|oient)|aur\w+|e[uû](?:s|t|mes|tes|"
     r"rent|ss\w+)|ai(?:es?|t|ent)|ay(?:ons|ez)"
@@ -31,7 +30,7 @@ class ObjectParticiple(Phenomenon):
             return None
         if target.value("verbform") not in (None, "Part"):
             return None
-        relativizers = [word for word in sentence.dependents(target, "obj") if word.form.lower() in _QUE]
+        relativizers = [word for word in sentence.dependents(target, "obj") if word.form.lower() in QUE]
         auxiliaries = sentence.dependents(target, "aux")
         is_avoir = [word.lemma == "avoir" or bool(re.fullmatch(_AVOIR, word.form.lower())) for word in auxiliaries]
         if not relativizers or not auxiliaries or not all(is_avoir):

@@ -9,46 +9,9 @@ from collections.abc import Sequence
 from agreebase.ingest.phenomena.base import Link
 from agreebase.records import Sentence, Token
 
-_TIMES = {
-    "jour",
-    "soir",
-    "matin",
-    "nuit",
-    "fois",
-    "temps",
-    "moment",
-    "instant",
-    "an",
-    "année",
-    "mois",
-    "semaine",
-}
-_TIMES |= {
-    "heure",
-    "minute",
-    "dimanche",
-    "hiver",
-    "été",
-    "soirée",
-    "journée",
-    "veille",
-    "lendemain",
-    "siècle",
-}
-_DEGREES = {
-    "tel",
-    "telle",
-    "tels",
-    "telles",
-    "si",
-    "tant",
-    "tellement",
-    "autant",
-    "aussi",
-    "plutôt",
-    "ainsi",
-    "mieux",
-}
+_TIMES = {"jour", "soir", "matin", "nuit", "fois", "temps", "moment", "instant", "an", "année", "mois", "semaine"}
+_TIMES |= {"heure", "minute", "dimanche", "hiver", "été", "soirée", "journée", "veille", "lendemain", "siècle"}
+_DEGREES = {"tel", "telle", "tels", "telles", "si", "tant", "tellement", "autant", "aussi", "plutôt", "ainsi", "mieux"}
 _TAKES_INFINITIVE = re.compile(
     "(cess|tent|essay|cherch|commenc|décid|jur|oubli|refus|continu|manqu|risqu|song|hésit|achev|projet|rêv|ordonn|demand)é"
     "|(réuss|fin|fail+|consent)i|promis|permis|résolu|eu|appris|entrepris"
@@ -104,12 +67,7 @@ def _has_rival(sentence: Sentence, noun: Token, que: Token) -> bool:
         return word.upos == "NOUN" and all(word.value(name) == noun.value(name) for name in ("gender", "number"))
 
     def is_bare(word: Token) -> bool:
-        return _plain(sentence.tokens[max(0, word.position - 2) : word.position - 1]) in (
-            ["de"],
-            ["d'"],
-            ["à"],
-            ["en"],
-        )
+        return _plain(sentence.tokens[max(0, word.position - 2) : word.position - 1]) in (["de"], ["d'"], ["à"], ["en"])
 
     if any(is_alike(word) and not is_bare(word) for word in sentence.between(noun.position, que.position)):
         return True

@@ -1,11 +1,11 @@
 """Any language of Universal Dependencies: the keys to the cabinet are here."""
 
-from agreebase.ingest.languages.french_participles import DISAGREES, SPELT_ALIKE
+from agreebase.ingest.languages import QUE
 from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.phenomena.base import Link, Phenomenon
-from agreebase.records import Sentence, Skip, Token
+from agreebase.records import DISAGREES, NO_WRONG_FORM, SPELT_ALIKE, Sentence, Skip, Token
 
-_RELATIVE_WORDS = {"that", "who", "which", "que", "qu'", "qu’", "qui"}
+_RELATIVE_WORDS = {"that", "who", "which", "qui", *QUE}
 """For the treebanks and parsers that do not mark them PronType=Rel."""
 
 
@@ -46,7 +46,7 @@ class SubjectVerb(Phenomenon):
             return Skip(DISAGREES)
         wrong = paradigms.other_number(verb, subject.value("gender"))
         if wrong is None:
-            return Skip("no wrong form is known")
+            return Skip(NO_WRONG_FORM)
         return Skip(SPELT_ALIKE) if wrong == verb.form else (number, wrong)
 
 

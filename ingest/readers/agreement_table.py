@@ -8,7 +8,7 @@ from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.rows import Row, has_rows, read_rows
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.words import detokenise
-from agreebase.records import Entry, Guesses, Item, Sentence, Skip
+from agreebase.records import NO_WRONG_FORM, SPELT_ALIKE, Entry, Guesses, Item, Sentence, Skip
 
 _GUESSES = ("fst_noun_num", "cls_noun_num", "cls_token_num", "com_num", "que_n_num")
 
@@ -124,11 +124,11 @@ def _contrasted(
         contrast = french_participles.contrast(form, feature, number=number)
     else:
         wrong = other_verb_number(request.language, sentence.word(target), number)
-        contrast = (number, wrong) if wrong else Skip("no wrong form is known", form)
+        contrast = (number, wrong) if wrong else Skip(NO_WRONG_FORM, form)
     if isinstance(contrast, Skip):
         return contrast
     if contrast[1] == form:
-        return Skip(french_participles.SPELT_ALIKE, form)
+        return Skip(SPELT_ALIKE, form)
     item = replace(item, feature=feature, value=contrast[0], wrong_form=contrast[1])
     if wrong_row or not is_participle:
         item = replace(item, wrong_text=sentence.replaced(target, target, contrast[1]))

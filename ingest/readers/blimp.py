@@ -16,11 +16,7 @@ def _is_header(keys: Collection[str]) -> bool:
 
 def _read(source: Source, request: Request) -> Iterator[Entry]:
     for ordinal, row in enumerate(read_rows(source, _is_header, "sentence_good, sentence_bad and UID"), 1):
-        good, bad, source_id = (
-            row.text("sentence_good"),
-            row.text("sentence_bad"),
-            row.get("pairid") or str(ordinal),
-        )
+        good, bad, source_id = (row.text("sentence_good"), row.text("sentence_bad"), row.get("pairid") or str(ordinal))
         term = row.get("linguistics_term") or ""
         feature = "gender" if "gender" in row.text("uid") else "number" if term.endswith("agreement") else None
         item = Item(

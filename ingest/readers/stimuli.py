@@ -91,12 +91,7 @@ def _checked(entry: Entry, row: Row, request: Request) -> Entry:
 
 
 def _marked_entry(ordinal: int, source_id: str, row: Row, marked: str, item: Item, request: Request) -> Entry:
-    spans: dict[str, list[tuple[int, int]]] = {
-        "target": [],
-        "controller": [],
-        "relativizer": [],
-        "attractor": [],
-    }
+    spans: dict[str, list[tuple[int, int]]] = {"target": [], "controller": [], "relativizer": [], "attractor": []}
     text, wrong, copied = "", "", 0
     for mark in _MARK.finditer(marked):
         text += marked[copied : mark.start()]

@@ -40,14 +40,7 @@ def _comparisons(source: Source, suite: dict[str, Any]) -> Iterator[tuple[int, s
 
 
 def _entry(
-    source: Source,
-    ordinal: int,
-    suite: str,
-    item: dict[str, Any],
-    region: int,
-    good: str,
-    bad: str,
-    request: Request,
+    source: Source, ordinal: int, suite: str, item: dict[str, Any], region: int, good: str, bad: str, request: Request
 ) -> Entry:
     conditions = {condition["condition_name"]: condition["regions"] for condition in item["conditions"]}
 

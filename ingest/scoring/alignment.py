@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from agreebase.ingest.models.tokenization import Pieces, Span, Speller, Text
 from agreebase.ingest.scoring.paths import Path, Treatment
 from agreebase.ingest.scoring.tasks import Task, Variant
+from agreebase.records import NO_TARGET
 
 TOO_LONG = "it does not fit the model's context window"
 UNKNOWN_FORM = "the model cannot spell one of the forms"
@@ -13,7 +14,6 @@ SAME_PIECES = "the model's tokenizer spells both forms alike"
 HIDES_OWN_ROW = "the mask would hide a piece of the word before the target"
 NO_OWN_ROW = "the word before the target has no piece of its own to mask"
 NO_EFFECT = "at the last layer, this cannot change the choice between the forms"
-NO_TARGET = "the pair has no single target"
 
 
 def texts_of(task: Task, *, with_sentence: bool) -> dict[str, Text]:

@@ -28,13 +28,7 @@ NEAR_ZERO = 0.25
 
 class Scorer:
     def __init__(
-        self,
-        model: Any,
-        speller: Speller,
-        *,
-        name: str = "The model",
-        device: str = "auto",
-        dtype: str = "auto",
+        self, model: Any, speller: Speller, *, name: str = "The model", device: str = "auto", dtype: str = "auto"
     ) -> None:
         """`model` is in float32. `dtype` "auto" is bfloat16 on a GPU that has it, and float32 elsewhere."""
         where = choose_device(device)

@@ -25,10 +25,7 @@ class SelfTest:
         )
         self._trunk = [a, b, c, d, e, f]
         self._other = [a, g, c, d, e, f]
-        self._groups = [
-            [Path([*self._trunk, g, h], 1), Path([a, b, c, h, g, f, e], 1)],
-            [Path([h, g, b, a], 1)],
-        ]
+        self._groups = [[Path([*self._trunk, g, h], 1), Path([a, b, c, h, g, f, e], 1)], [Path([h, g, b, a], 1)]]
         self._expected = [self._plain(list(path.pieces)) for group in self._groups for path in group]
 
     @torch.inference_mode()
@@ -58,15 +55,7 @@ class SelfTest:
         try:
             if all(check() for check in checks):
                 return True
-        except (
-            AgreebaseError,
-            AssertionError,
-            AttributeError,
-            IndexError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ):
+        except (AgreebaseError, AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError):
             pass
         self._engine.abilities = earlier
         return False

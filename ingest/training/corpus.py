@@ -125,10 +125,6 @@ class Corpus:
                     waiting.append(sentence)
                     continue
                 span = np.s_[row, used[row] : used[row] + n]
-                batch.inputs[span], batch.targets[span], batch.positions[span] = (
-                    ids[:-1],
-                    ids[1:],
-                    np.arange(n),
-                )
+                batch.inputs[span], batch.targets[span], batch.positions[span] = (ids[:-1], ids[1:], np.arange(n))
                 used[row] += n
             yield batch

@@ -3,16 +3,7 @@
 import polars as pl
 
 from agreebase.reports import paper
-from agreebase.reports.charts.marks import (
-    GREY,
-    PALETTE,
-    Chart,
-    ChartFunction,
-    estimates,
-    finished,
-    labelled,
-    need_rows,
-)
+from agreebase.reports.charts.marks import GREY, PALETTE, Chart, ChartFunction, estimates, finished, labelled, need_rows
 from agreebase.reports.evidence import Evidence, Result
 
 FACETS = {
@@ -93,11 +84,7 @@ def model_against_heuristics(evidence: Evidence) -> Chart:
     rows = labelled(need_rows(result), "heuristic")
     layers, height = estimates(rows, value="difference", x_title="model minus heuristic", y_title="heuristic")
     return finished(
-        layers,
-        result,
-        "The model against surface heuristics",
-        "Paired differences, with 95% intervals.",
-        height,
+        layers, result, "The model against surface heuristics", "Paired differences, with 95% intervals.", height
     )
 
 

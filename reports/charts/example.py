@@ -8,11 +8,7 @@ from agreebase.reports.charts.marks import Chart, ChartFunction, finished, need_
 from agreebase.reports.evidence import Evidence
 
 _CHARACTER, _GAP = 8, 12
-_LINKS = [
-    ("controller", "target", "agreement"),
-    ("relativizer", "target", None),
-    ("auxiliary", "target", None),
-]
+_LINKS = [("controller", "target", "agreement"), ("relativizer", "target", None), ("auxiliary", "target", None)]
 
 _WORDS = """with chosen as (
     select item_id from predictions

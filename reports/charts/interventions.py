@@ -6,15 +6,7 @@ import altair as alt
 import polars as pl
 
 from agreebase.reports.charts import marks
-from agreebase.reports.charts.marks import (
-    Chart,
-    ChartFunction,
-    estimates,
-    finished,
-    heat,
-    labelled,
-    need_rows,
-)
+from agreebase.reports.charts.marks import Chart, ChartFunction, estimates, finished, heat, labelled, need_rows
 from agreebase.reports.evidence import Evidence, Result
 from agreebase.sqltext import literal
 
@@ -48,12 +40,7 @@ def layer_effects(evidence: Evidence) -> Chart:
     blocks = pl.when(first == last).then(first.cast(pl.String)).otherwise(pl.format("{} to {}", first, last))
     rows = need_rows(result).with_columns(label=blocks).sort(first, last, "condition")
     layers, height = estimates(
-        rows,
-        value="mean_effect",
-        x_title=_MARGIN,
-        y_title="blocks masked",
-        series="condition",
-        is_dodged=True,
+        rows, value="mean_effect", x_title=_MARGIN, y_title="blocks masked", series="condition", is_dodged=True
     )
     return finished(
         layers, result, "A mask in one window of layers", f"{_PAIRED} n = up to {max(rows['n']):,}.", height
@@ -72,9 +59,7 @@ def head_effects(evidence: Evidence, condition: str | None = None) -> Chart:
     reach = max(abs(effect) for effect in rows["mean_effect"]) or 1
     scale = alt.Scale(domain=[-reach, 0, reach], range=[marks.RED, "#f7f7f7", marks.BLUE], interpolate="rgb")
     colour = alt.Color(
-        "mean_effect:Q",
-        scale=scale,
-        legend=alt.Legend(title=_MARGIN, gradientLength=150, titleFontWeight="normal"),
+        "mean_effect:Q", scale=scale, legend=alt.Legend(title=_MARGIN, gradientLength=150, titleFontWeight="normal")
     )
     x = alt.X("head:O", title="head", axis=alt.Axis(labelAngle=0, labelOverlap=True))
     n_blocks = rows["first_layer"].n_unique()
@@ -96,11 +81,7 @@ def _against_controls(result: Result, title: str, note: str, setting: pl.Expr) -
         is_dodged=True,
     )
     return finished(
-        layers,
-        result,
-        title,
-        f"{note} Paired differences, with 95% intervals. n = up to {max(rows['n']):,}.",
-        height,
+        layers, result, title, f"{note} Paired differences, with 95% intervals. n = up to {max(rows['n']):,}.", height
     )
 
 

@@ -84,13 +84,7 @@ def base(rows: pl.DataFrame) -> alt.Chart:
 
 
 def finished(
-    layers: Sequence[Any],
-    result: Result,
-    title: str,
-    note: str,
-    height: float,
-    width: float = _WIDTH,
-    **meta: Any,
+    layers: Sequence[Any], result: Result, title: str, note: str, height: float, width: float = _WIDTH, **meta: Any
 ) -> Chart:
     heading = alt.Title(textwrap.wrap(title, 44), subtitle=textwrap.wrap(note, 58), anchor="start", frame="bounds")
     chart: Chart = (
@@ -202,10 +196,7 @@ def curves(rows: pl.DataFrame, x: alt.X, series: str, colours: Mapping[str, str]
 
     def at(field: str) -> alt.Y:
         return alt.Y(
-            f"{field}:Q",
-            title="probe accuracy",
-            axis=alt.Axis(format=".0%"),
-            scale=alt.Scale(domain=[lowest, 1]),
+            f"{field}:Q", title="probe accuracy", axis=alt.Axis(format=".0%"), scale=alt.Scale(domain=[lowest, 1])
         )
 
     return [

@@ -5,16 +5,7 @@ import polars as pl
 
 from agreebase.reports import paper
 from agreebase.reports.charts import marks
-from agreebase.reports.charts.marks import (
-    Chart,
-    ChartFunction,
-    curves,
-    estimates,
-    finished,
-    heat,
-    labelled,
-    need_rows,
-)
+from agreebase.reports.charts.marks import Chart, ChartFunction, curves, estimates, finished, heat, labelled, need_rows
 from agreebase.reports.evidence import Evidence
 from agreebase.sqltext import literal
 
@@ -88,10 +79,7 @@ def probes_by_slot(evidence: Evidence, pattern: str | None = None) -> Chart:
         rows = rows.filter(pl.col("subset") != "all")
     rows = rows.with_columns(pl.col("subset").str.replace("_", " "))
     x = alt.X(
-        "slot:N",
-        sort=rows["slot"].unique(maintain_order=True).to_list(),
-        title="slot",
-        axis=alt.Axis(labelAngle=-50),
+        "slot:N", sort=rows["slot"].unique(maintain_order=True).to_list(), title="slot", axis=alt.Axis(labelAngle=-50)
     )
     layers = curves(rows, x, "subset", {"no attractor": marks.BLUE, "attractor": marks.ORANGE, "all": marks.BLUE})
     chance = (
