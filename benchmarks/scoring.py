@@ -82,19 +82,19 @@ def main():
     scorer = Scorer.load(files, arguments.device, "float32")
     plain, speller = load_model(files)
     plain.to(arguments.device)
-    rate = matrix_rate(scorer.engine.device)
+    rates = [matrix_rate(scorer.engine.device)]
     print(
         f"{files.name}, {torch.get_num_threads()} threads, {scorer.facts.device}, "
         f"kernels: {scorer.facts.settings['kernels']}"
     )
-    print(f"Matrix products here: {rate / 1e9:.0f} GFLOP/s")
 
     def report(title, seconds, n, peer_seconds, gap):
-        share = useful_operations(plain, scorer) / seconds / rate
+        rates.append(matrix_rate(scorer.engine.device))
+        share = useful_operations(plain, scorer) / seconds / max(rates)
         print(
             f"{title}, {n} items: {seconds / n:.3f} s an item against "
             f"{peer_seconds / n:.3f}: {peer_seconds / seconds:.2f}x. "
-            f"{share:.0%} of the matrix rate. Scores agree to {gap:.0e}."
+            f"{share:.0%} of the matrix rate, {max(rates) / 1e9:.0f} GFLOP/s. Scores agree to {gap:.0e}."
         )
 
     with tempfile.TemporaryDirectory() as folder:
@@ -111,6 +111,7 @@ def main():
         for _ in range(2):
             own, ours = run_ingest(sample(arguments.table, arguments.items, folder), files, scorer, ["none"])
             other, theirs = timed(run_minicons, peer, tasks, best)
+            rates.append(matrix_rate(scorer.engine.device))
             seconds, peer_seconds = min(seconds, own), min(peer_seconds, other)
         report(
             f"none, against minicons (batches of {best})", seconds, len(tasks), peer_seconds, largest_gap(ours, theirs)

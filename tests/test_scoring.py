@@ -131,7 +131,15 @@ def test_a_batch_shrinks_and_carries_on_when_memory_runs_out(monkeypatch):
     np.testing.assert_allclose([found[key] for key in expected], list(expected.values()), atol=1e-4)
 
 
-def test_bfloat16_scores_close_decisions_again_in_float32(monkeypatch):
+def _always_swap_kernels(monkeypatch):
+    monkeypatch.setattr(kernels, "_WORTH_TIMING", 0)
+    monkeypatch.setattr(kernels.timeit, "timeit", lambda *_, **__: 1.0)
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_bfloat16_scores_close_decisions_again_in_float32(monkeypatch, is_packed):
+    if is_packed:
+        _always_swap_kernels(monkeypatch)
     exact = {s.item_id: s.margin for s in scorer_and_reference("llama")[0].score(TASKS).scores if s.condition == "none"}
     cut = np.mean(sorted(map(abs, exact.values()))[1:3])
     monkeypatch.setattr(scorer_module, "NEAR_ZERO", cut)
@@ -139,6 +147,7 @@ def test_bfloat16_scores_close_decisions_again_in_float32(monkeypatch):
     assert len(fast.scores) == len(TASKS)
     for score in fast.scores:
         assert (abs(score.margin - exact[score.item_id]) < 1e-4) == (abs(exact[score.item_id]) < cut)
+        assert score.margin == pytest.approx(exact[score.item_id], abs=1)
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
@@ -152,8 +161,7 @@ def test_bfloat16_scores_close_decisions_again_in_float32(monkeypatch):
     ],
 )
 def test_faster_layers_change_no_score(architecture, expected, monkeypatch):
-    monkeypatch.setattr(kernels, "_WORTH_TIMING", 0)
-    monkeypatch.setattr(kernels.timeit, "timeit", lambda *_, **__: 1.0)
+    _always_swap_kernels(monkeypatch)
     scorer, reference = scorer_and_reference(architecture)
     kinds = {type(module) for module in scorer.engine.architecture.model.modules()}
     assert {kind.__name__ for kind in kinds if kind.__module__ == kernels.__name__} == expected

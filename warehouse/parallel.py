@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -16,6 +17,8 @@ def in_processes(
     function: Callable[..., Result], calls: Iterable[tuple[Any, ...]], most: int | None = None
 ) -> Iterator[Result]:
     """`function(*call)` for each call, in order. With `most` 1, all stays in this process."""
+    # Where psutil is installed, joblib replaces a worker that has grown by 300 MB, as a parser does. No work is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
     n_jobs = min(joblib.cpu_count(), most or joblib.cpu_count())
     with joblib.parallel_config("loky", inner_max_num_threads=1, initializer=_die_with, initargs=(os.getpid(),)):
         workers = joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes=None)

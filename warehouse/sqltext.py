@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
@@ -42,9 +43,14 @@ def expression(text: str) -> str:
     return f"({text}\n)" if "--" in text else f"({text})"
 
 
+@cache
+def _empty_database() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"threads": 1})
+
+
 def syntax_tree(text: str) -> dict[str, Any]:
     """DuckDB's parse of one expression. Text that is anything more or less is refused."""
-    with duckdb.connect() as parser:
+    with _empty_database().cursor() as parser:
         # Text that closes our bracket to open a clause of its own parses in only one of the two forms.
         for query in (f"select {text}\n", f"select ({text}\n)"):
             parsed = json.loads(parser.execute("select json_serialize_sql(?)", [query]).fetchall()[0][0])

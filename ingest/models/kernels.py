@@ -17,20 +17,25 @@ _NO_SUCH_KERNEL = (AttributeError, RuntimeError, TypeError)
 
 
 class _PackedLinear(nn.Module):
-    """A linear layer whose weights are laid out once for oneDNN."""
+    """A linear layer whose weights are laid out once for oneDNN. With `fast`, it keeps a copy for autocast."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, *, fast: bool) -> None:
         super().__init__()
         self.n_inputs = weight.shape[1]
         self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _ROWS)
+        self.fast_weight = self.weight
+        if fast:
+            self.fast_weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous().bfloat16(), _ROWS)
         self.bias = None if bias is None else bias.data
 
     def forward(self, states: Tensor, activation: str = "none") -> Any:
-        return torch.ops.mkldnn._linear_pointwise(states.contiguous(), self.weight, self.bias, activation, [], "")
+        weight = self.fast_weight if torch.is_autocast_enabled("cpu") else self.weight
+        states = states.to(weight.dtype).contiguous()
+        return torch.ops.mkldnn._linear_pointwise(states, weight, self.bias, activation, [], "")
 
 
 class _GatedFeedForward(nn.Module):
-    """down(silu(gate(x)) * up(x)), with the activation and the product applied as each tile is written."""
+    """down(silu(gate(x)) * up(x)), with the activation applied as each tile is written, and no copy made."""
 
     def __init__(self, gate: _PackedLinear, up: _PackedLinear, down: _PackedLinear) -> None:
         super().__init__()
@@ -55,12 +60,12 @@ class _RootMeanSquareNorm(nn.Module):
         return (states * scales).mul_(self.weight)
 
 
-def choose_kernels(model: nn.Module) -> str:
+def choose_kernels(model: nn.Module, *, fast: bool = False) -> str:
     """Swap the model's layers for faster ones that compute the same. Returns the name of the matrix kernel."""
     if sum(weight.numel() for weight in _linear_weights(model).values()) < _WORTH_TIMING:
         return "torch"
     _keep_freed_memory()
-    is_packed = _pack(model)
+    is_packed = _pack(model, fast=fast)
     for name, module in list(model.named_modules()):
         for candidate in _fused(module):
             if _computes_the_same(module, candidate):
@@ -85,13 +90,13 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
 
 
-def _pack(model: nn.Module) -> bool:
+def _pack(model: nn.Module, *, fast: bool) -> bool:
     """Swap the linear layers for packed ones, unless those are slower here."""
     layers = _linear_weights(model)
     typical = sorted(layers.values(), key=Tensor.numel)[len(layers) * 3 // 4]
     states = torch.ones(_ROWS, typical.shape[1])
     try:
-        packed = _PackedLinear(typical, None)
+        packed = _PackedLinear(typical, None, fast=fast)
         trials = [
             (timeit.timeit(lambda: packed(states), number=1), timeit.timeit(lambda: states @ typical.T, number=1))
             for _ in range(7)
@@ -103,7 +108,7 @@ def _pack(model: nn.Module) -> bool:
         return False
     while layers:
         name, weight = layers.popitem()
-        model.set_submodule(name, _PackedLinear(weight, getattr(model.get_submodule(name), "bias", None)))
+        model.set_submodule(name, _PackedLinear(weight, getattr(model.get_submodule(name), "bias", None), fast=fast))
     return True
 
 

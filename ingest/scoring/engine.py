@@ -112,15 +112,18 @@ class Engine:
         if len(logits) != len(reads):
             raise AgreebaseError(f"The architecture {model.name} does not use its output layer as others do.")
 
-        logp = logits.log_softmax(-1)
+        # A few rows at a time: on the CPU, they then stay in the cache.
+        parts = logits.split(max(1, _MAX_LOGITS[self.device.type] // 16 // logits.shape[1]))
+        totals = torch.cat([part.logsumexp(-1) for part in parts])
+        ending = torch.cat([(part + self._end_bias).logsumexp(-1) for part in parts]) if len(layout.ends) else totals
         scored_reads, ended_reads = self._send(read_of).split([len(layout.scored), len(layout.ends)])
         self.n_pieces += sum(map(len, layout.trees))
         self.n_reads += len(reads)
         return _Output(
             scored_paths=layout.scored[:, 2],
-            logp=self._fetch(logp[scored_reads, self._send(layout.scored[:, 1])]),
+            logp=self._fetch(logits[scored_reads, self._send(layout.scored[:, 1])] - totals[scored_reads]),
             ended_paths=layout.ends[:, 1],
-            logp_end=self._fetch(logp[ended_reads].add_(self._end_bias).logsumexp(-1)),
+            logp_end=self._fetch((ending - totals)[ended_reads]),
             vector_rows=layout.vectors[:, 1],
             vectors=vectors,
         )
@@ -141,9 +144,7 @@ class Engine:
         everywhere = cache(lambda window: additive(window, hidden))
         mask: Tensor = everywhere(windows[0])
         if hidden is not None and any(treatment.scope is not None for treatment in treatments):
-            applies = self._send(self._scopes(layout))[
-                self._send(layout.treatment_ids)
-            ]  # (rows, length, blocks, heads)
+            applies = self._send(self._scopes(layout))[self._send(layout.treatment_ids)]
             by_block = applies.permute(2, 0, 3, 1)[..., None]  # (blocks, rows, heads, length, 1)
             hooks.enter_context(model.masking_blocks(mask, lambda at: additive(windows[at], hidden & by_block[at])))
         elif len(set(windows)) > 1:
