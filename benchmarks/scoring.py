@@ -3,6 +3,8 @@
 import argparse
 import random
 import tempfile
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from unittest import mock
 
@@ -69,6 +71,12 @@ def run_minicons(peer, tasks, batch_size):
     return found
 
 
+def best_batch_size(peer, tasks):
+    """Tried on neighbours in length, as a batch of the whole sample has them."""
+    middle = sorted(tasks, key=lambda task: task.spans[task.target[0] - 1])[max(0, len(tasks) // 2 - 8) :][:16]
+    return min((timed(run_minicons, peer, middle, size)[0], size) for size in (4, 8, 16, 32) * 2)[1]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", nargs="?", type=Path, help="The authors' table; generated sentences by default.")
@@ -76,6 +84,7 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--items", type=int, default=200)
     parser.add_argument("--slow-items", type=int, default=40, help="For the pass per form and condition.")
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     files = find_model(arguments.model)
     _ = files.fingerprint
@@ -88,45 +97,39 @@ def main():
         f"kernels: {scorer.facts.settings['kernels']}"
     )
 
-    def report(title, seconds, n, peer_seconds, gap):
-        rates.append(matrix_rate(scorer.engine.device))
-        share = useful_operations(plain, scorer) / seconds / max(rates)
+    def race(title, names, n_items, run_peer):
+        """The two sides take turns, and each keeps its best time."""
+        own_times, peer_times = [], []
+        for _ in range(arguments.rounds):
+            warehouse = sample(arguments.table, n_items, folder)
+            tasks = tasks_of(warehouse, names)
+            seconds, ours = run_ingest(warehouse, files, scorer, names)
+            peer_seconds, theirs = timed(run_peer, tasks)
+            own_times.append(seconds / len(tasks))
+            peer_times.append(peer_seconds / len(tasks))
+            rates.append(matrix_rate(scorer.engine.device))
+        own, other = min(own_times), min(peer_times)
+        share = useful_operations(plain, scorer) / len(tasks) / own / max(rates)
         print(
-            f"{title}, {n} items: {seconds / n:.3f} s an item against "
-            f"{peer_seconds / n:.3f}: {peer_seconds / seconds:.2f}x. "
-            f"{share:.0%} of the matrix rate, {max(rates) / 1e9:.0f} GFLOP/s. Scores agree to {gap:.0e}."
+            f"{title}, {len(tasks)} items: {own:.3f} s an item against {other:.3f}: {other / own:.2f}x. {share:.0%} of "
+            f"the matrix rate, {max(rates) / 1e9:.0f} GFLOP/s. Scores agree to {largest_gap(ours, theirs):.0e}."
         )
+        return tasks
 
     with tempfile.TemporaryDirectory() as folder:
-        warehouse = sample(arguments.table, arguments.items, folder)
-        tasks = tasks_of(warehouse, ["none"])
         peer = IncrementalLMScorer(str(files.folder), arguments.device, dtype=torch.float32)
-        # Neighbours in length, as a batch of the whole sample has them.
-        middle = sorted(tasks, key=lambda task: task.spans[task.target[0] - 1])[max(0, len(tasks) // 2 - 8) :][:16]
-        run_minicons(peer, middle[:2], 4)
-        trials = {size: timed(run_minicons, peer, middle, size)[0] for size in (4, 8, 16, 32)}
-        best = min(trials, key=trials.get)
-        # The two sides take turns, and each keeps its better time.
-        seconds = peer_seconds = float("inf")
-        for _ in range(2):
-            own, ours = run_ingest(sample(arguments.table, arguments.items, folder), files, scorer, ["none"])
-            other, theirs = timed(run_minicons, peer, tasks, best)
-            rates.append(matrix_rate(scorer.engine.device))
-            seconds, peer_seconds = min(seconds, own), min(peer_seconds, other)
-        report(
-            f"none, against minicons (batches of {best})", seconds, len(tasks), peer_seconds, largest_gap(ours, theirs)
-        )
+        size = best_batch_size(peer, tasks_of(sample(arguments.table, arguments.items, folder), ["none"]))
+        title = f"none, against minicons (batches of {size})"
+        plain_tasks = race(title, ["none"], arguments.items, partial(run_minicons, peer, batch_size=size))
+        title = "five conditions, against a pass for each"
+        masked_tasks = race(title, FIVE, arguments.slow_items, partial(pass_per_form, plain, speller))
 
-        warehouse = sample(arguments.table, arguments.slow_items, folder)
-        tasks = tasks_of(warehouse, FIVE)
-        peer_seconds, theirs = timed(pass_per_form, plain, speller, tasks)
-        seconds, ours = run_ingest(warehouse, files, scorer, FIVE)
-        report("five conditions, against a pass for each", seconds, len(tasks), peer_seconds, largest_gap(ours, theirs))
-
-        seconds, exact = timed(scorer.score, tasks)
-        fast_seconds, fast = timed(Scorer.load(files, arguments.device, "bfloat16").score, tasks)
+    fast_scorer = Scorer.load(files, arguments.device, "bfloat16")
+    for title, tasks in (("none", plain_tasks), ("five conditions", masked_tasks)):
+        turns = [(timed(scorer.score, tasks), timed(fast_scorer.score, tasks)) for _ in range(arguments.rounds)]
+        (seconds, exact), (fast_seconds, fast) = (min(own, key=itemgetter(0)) for own in zip(*turns, strict=True))
         print(
-            f"bfloat16: {seconds / fast_seconds:.2f}x the speed of float32; "
+            f"bfloat16, {title}: {seconds / fast_seconds:.2f}x the speed of float32; "
             f"{differing_decisions(exact.scores, fast.scores)} of {len(exact.scores)} decisions differ."
         )
 

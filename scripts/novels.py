@@ -8,4 +8,9 @@ def split_novels(folder):
     held_out = (find_model(FRENCH_SMALL).folder / "held-out-authors.txt").read_text().split()
     books = sorted(folder.glob("*.txt*"))
     unseen = [book for book in books if book.name.partition(".")[0].partition("_")[2] in held_out]
+    if len(unseen) in (0, len(books)):
+        raise SystemExit(
+            f"{folder} must hold books named ID_Author.txt or ID_Author.txt.gz: some by the held-out authors "
+            f"({', '.join(held_out)}), and some by others."
+        )
     return unseen, [book for book in books if book not in unseen]

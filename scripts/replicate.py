@@ -45,6 +45,7 @@ def steps(arguments):
 
     yield "ingest", "--model", "french-small"
     yield "probe", "--run", "french-small"
+    yield "probe", "regions", "--split", "word", "--run", "french-small", "--dataset", "unseen"
     yield "intervene", "words", "layers", "erase", "--run", "french-small", "--limit", 1000
     yield "intervene", "heads", "--run", "french-small", "--limit", 300
 
@@ -54,21 +55,13 @@ def steps(arguments):
     yield "intervene", "words", "layers", "erase", *large, "--limit", 50
     yield "intervene", "heads", *large, "--limit", 12
 
-    yield (
-        "report",
-        "--dataset",
-        "unseen",
-        "-o",
-        arguments.output / "unseen.html",
-        "--figures",
-        arguments.output / "figures",
-    )
-    yield "report", "-o", arguments.output / "everything.html"
+    for name, chosen in {"unseen": ("--dataset", "unseen"), "everything": ()}.items():
+        yield "report", *chosen, "-o", arguments.output / f"{name}.html", "--figures", arguments.output / name
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("novels", type=Path, help="The ELTeC novels, as text files.")
+    parser.add_argument("novels", type=Path, help="The ELTeC novels, as text files named ID_Author.txt.")
     parser.add_argument("--tables", type=Path, help="The folder of Li et al.'s tables.")
     parser.add_argument("-o", "--output", type=Path, default=Path("replication"))
     arguments = parser.parse_args()

@@ -18,14 +18,6 @@ if __name__ == "__main__":
     parser.add_argument("output", type=Path)
     arguments = parser.parse_args()
     excluded = [word for file in sorted(arguments.tables.glob("*.*")) for word in ("--exclude", file)]
-    words = [
-        "train",
-        *split_novels(arguments.novels)[1],
-        "-o",
-        arguments.output,
-        *excluded,
-        "--upsample",
-        QUE_THEN_AVOIR,
-        4,
-    ]
+    _, books = split_novels(arguments.novels)
+    words = ["train", *books, "-o", arguments.output, *excluded, "--upsample", QUE_THEN_AVOIR, 4]
     main([str(word) for word in words])
