@@ -1,5 +1,7 @@
 """`add`."""
 
+import operator
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +10,11 @@ import click
 from agreebase.cli.common import Console, db_option, options
 
 if TYPE_CHECKING:
+    from agreebase.ingest.adding import Added
     from agreebase.warehouse import Warehouse
+
+_MOST_IN_DETAIL = 10
+"""The counts of a dataset of more files are summed."""
 
 ADD_OPTIONS = ("dataset", "phenomenon", "feature", "language", "format", "parser", "lexicon", "encoding")
 
@@ -58,25 +64,40 @@ def add_and_tell(warehouse: "Warehouse", files: tuple[Path, ...], choices: dict[
     from agreebase.ingest.adding import add
 
     results = add(warehouse, files, progress=Console(), **choices)
-    for added in results:
-        read_as = f"{added.format}, language {added.language or 'not known'}"
-        read_as += ", read as Windows-1252" if added.encoding == "cp1252" else ""
-        click.echo(f"{added.path} ({read_as}) -> dataset {added.dataset}")
-        if added.is_repeat:
-            click.echo("  already added: nothing to do")
-            continue
-        click.echo(f"  {added.n_read:,} sentences read, {added.n_sentences:,} stored")
-        for (phenomenon, feature), n in added.items.items():
-            click.echo(f"  {n:,} items" + "".join(f", {name}" for name in (phenomenon, feature) if name))
-        if added.n_without_target:
-            click.echo(f"  {added.n_without_target:,} of them have no single target, and get a sentence score only")
-        if added.example:
-            click.echo(f"  the word that differs is taken as the target, such as {added.example}")
-            click.echo(
-                "  if that is the controller, name the target in a column `target`, or slice with --score sentence"
-            )
-        for reason, n in added.skipped.most_common():
-            click.echo(f"  {n:,} skipped: {reason}")
-        if added.why_no_items:
-            click.echo(f"{added.path}: no items, because {added.why_no_items}.", err=True)
-    return list(dict.fromkeys(added.dataset for added in results))
+    datasets = list(dict.fromkeys(added.dataset for added in results))
+    for dataset in datasets:
+        own = [added for added in results if added.dataset == dataset]
+        is_summed = len(own) > _MOST_IN_DETAIL
+        for added in own:
+            _tell(added, with_counts=not is_summed)
+        if is_summed and (new := [added for added in own if not added.is_repeat]):
+            click.echo(f"In all, from {len(new):,} files -> dataset {dataset}")
+            _tell_counts(new)
+    return datasets
+
+
+def _tell(added: "Added", *, with_counts: bool) -> None:
+    read_as = f"{added.format}, language {added.language or 'not known'}"
+    read_as += ", read as Windows-1252" if added.encoding == "cp1252" else ""
+    click.echo(f"{added.path} ({read_as}) -> dataset {added.dataset}")
+    if added.is_repeat:
+        click.echo("  already added: nothing to do")
+        return
+    if with_counts:
+        _tell_counts([added])
+    if added.example:
+        click.echo(f"  the word that differs is taken as the target, such as {added.example}")
+        click.echo("  if that is the controller, name the target in a column `target`, or slice with --score sentence")
+    if added.why_no_items:
+        click.echo(f"{added.path}: no items, because {added.why_no_items}.", err=True)
+
+
+def _tell_counts(files: "list[Added]") -> None:
+    n_read, n_stored = sum(added.n_read for added in files), sum(added.n_sentences for added in files)
+    click.echo(f"  {n_read:,} sentences read, {n_stored:,} stored")
+    for kind, n in reduce(operator.add, (added.items for added in files)).items():
+        click.echo(", ".join([f"  {n:,} items", *filter(None, kind)]))
+    if n_without_target := sum(added.n_without_target for added in files):
+        click.echo(f"  {n_without_target:,} of them have no single target, and get a sentence score only")
+    for reason, n in reduce(operator.add, (added.skipped for added in files)).most_common():
+        click.echo(f"  {n:,} skipped: {reason}")
