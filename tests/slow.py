@@ -114,6 +114,8 @@ class Slow:
         outputs = []
         with self.blocks[-1].register_forward_hook(lambda _block, _args, output: outputs.append(output)):
             states = self.model(torch.tensor([ids]), output_hidden_states=True, use_cache=False).hidden_states
+        if self.model.config.model_type == "mamba":  # Its list starts after the first block.
+            states = (self.model.get_input_embeddings()(torch.tensor([ids])), *states)
         last = outputs[0] if isinstance(outputs[0], torch.Tensor) else outputs[0][0]
         places = [self._overlapping(offsets, [span])[-1] for span in spans]
         return [layer[0, places].numpy() for layer in (*states[: len(self.blocks)], last)]

@@ -158,6 +158,8 @@ def test_bfloat16_scores_close_decisions_again_in_float32(monkeypatch, is_packed
         ("llama", {"_PackedLinear", "_GatedFeedForward", "_RootMeanSquareNorm"}),
         # Its feed-forward layer has Llama's names, and another activation.
         ("gemma2", {"_PackedLinear"}),
+        # It multiplies by one layer's weights without calling the layer.
+        ("mamba", {"_PackedLinear", "_RootMeanSquareNorm"}),
     ],
 )
 def test_faster_layers_change_no_score(architecture, expected, monkeypatch):
@@ -165,7 +167,8 @@ def test_faster_layers_change_no_score(architecture, expected, monkeypatch):
     scorer, reference = scorer_and_reference(architecture)
     kinds = {type(module) for module in scorer.engine.architecture.model.modules()}
     assert {kind.__name__ for kind in kinds if kind.__module__ == kernels.__name__} == expected
-    assert_equals_slow(scorer, reference, TASKS)
+    variants = VARIANTS if architecture != "mamba" else [PLAIN]
+    assert_equals_slow(scorer, reference, [task._replace(variants=variants) for task in TASKS])
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -3,12 +3,13 @@
 import ctypes
 import platform
 import timeit
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from agreebase.ingest.models.architecture import Architecture
 
 _WORTH_TIMING = 2_000_000
 _ROWS = 1024
@@ -60,17 +61,47 @@ class _RootMeanSquareNorm(nn.Module):
         return (states * scales).mul_(self.weight)
 
 
-def choose_kernels(model: nn.Module, *, fast: bool = False) -> str:
+def choose_kernels(architecture: Architecture, *, fast: bool = False) -> str:
     """Swap the model's layers for faster ones that compute the same. Returns the name of the matrix kernel."""
-    if sum(weight.numel() for weight in _linear_weights(model).values()) < _WORTH_TIMING:
+    model = architecture.model
+    layers = _linear_weights(model)
+    if sum(weight.numel() for weight in layers.values()) < _WORTH_TIMING:
         return "torch"
     _keep_freed_memory()
-    is_packed = _pack(model, fast=fast)
+    swapper = _Swapper(architecture)
+    is_packed = _is_packing_worthwhile(sorted(layers.values(), key=Tensor.numel)[len(layers) * 3 // 4], fast=fast)
+    while is_packed and layers:
+        name, weight = layers.popitem()
+        swapper.offer(name, _PackedLinear(weight, getattr(model.get_submodule(name), "bias", None), fast=fast))
     for name, module in list(model.named_modules()):
-        for candidate in _fused(module):
-            if _computes_the_same(module, candidate):
-                model.set_submodule(name, candidate)
+        if (candidate := _fused(module)) and _computes_the_same(module, candidate):
+            swapper.offer(name, candidate)
     return "onednn" if is_packed else "torch"
+
+
+class _Swapper:
+    """Tries the first swap of each kind on the whole model: some, like Mamba, reach into a layer for its weights."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        self._architecture = architecture
+        self._expected = self._logits()
+        self._is_safe: dict[tuple[type, str], bool] = {}
+
+    @torch.inference_mode()
+    def _logits(self) -> Tensor:
+        return self._architecture.logits(torch.arange(4)[None] % self._architecture.n_outputs)
+
+    def offer(self, name: str, faster: nn.Module) -> None:
+        path, _, attribute = name.rpartition(".")
+        parent = self._architecture.model.get_submodule(path)
+        kind, original = (type(parent), attribute), parent.get_submodule(attribute)
+        setattr(parent, attribute, faster)
+        if kind not in self._is_safe:
+            self._is_safe[kind] = False
+            with suppress(*_NO_SUCH_KERNEL):
+                self._is_safe[kind] = torch.allclose(self._logits(), self._expected, rtol=1e-4, atol=1e-3)
+        if not self._is_safe[kind]:
+            setattr(parent, attribute, original)
 
 
 def _linear_weights(model: nn.Module) -> dict[str, Tensor]:
@@ -90,10 +121,7 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
 
 
-def _pack(model: nn.Module, *, fast: bool) -> bool:
-    """Swap the linear layers for packed ones, unless those are slower here."""
-    layers = _linear_weights(model)
-    typical = sorted(layers.values(), key=Tensor.numel)[len(layers) * 3 // 4]
+def _is_packing_worthwhile(typical: Tensor, *, fast: bool) -> bool:
     states = torch.ones(_ROWS, typical.shape[1])
     try:
         packed = _PackedLinear(typical, None, fast=fast)
@@ -104,21 +132,17 @@ def _pack(model: nn.Module, *, fast: bool) -> bool:
     except _NO_SUCH_KERNEL:
         return False
     with_packing, without = map(min, zip(*trials, strict=True))
-    if with_packing > 1.05 * without:
-        return False
-    while layers:
-        name, weight = layers.popitem()
-        model.set_submodule(name, _PackedLinear(weight, getattr(model.get_submodule(name), "bias", None), fast=fast))
-    return True
+    return bool(with_packing <= 1.05 * without)
 
 
-def _fused(module: Any) -> Iterator[_GatedFeedForward | _RootMeanSquareNorm]:
+def _fused(module: Any) -> _GatedFeedForward | _RootMeanSquareNorm | None:
     """What a module may be, going by the names of its parts."""
     parts: list[Any] = [getattr(module, f"{name}_proj", None) for name in ("gate", "up", "down")]
     if all(isinstance(part, _PackedLinear) for part in parts):
-        yield _GatedFeedForward(*parts)
-    elif type(module).__name__.endswith("RMSNorm") and hasattr(module, "variance_epsilon"):
-        yield _RootMeanSquareNorm(module.weight, module.variance_epsilon)
+        return _GatedFeedForward(*parts)
+    if type(module).__name__.endswith("RMSNorm") and hasattr(module, "variance_epsilon"):
+        return _RootMeanSquareNorm(module.weight, module.variance_epsilon)
+    return None
 
 
 @torch.inference_mode()

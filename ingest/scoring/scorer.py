@@ -43,7 +43,7 @@ class Scorer:
             raise AgreebaseError(f"{name} does not fit in the memory of {where}. Try --device cpu.") from None
         self.engine = Engine(architecture, speller.word_ends(architecture.n_outputs), where)
         test = SelfTest(self.engine)
-        kernels = choose_kernels(model, fast=self._is_fast) if where.type == "cpu" else "torch"
+        kernels = choose_kernels(architecture, fast=self._is_fast) if where.type == "cpu" else "torch"
         test.settle(name)
         settings = asdict(self.engine.abilities) | {
             "kernels": kernels,
