@@ -3,7 +3,7 @@
 import os
 import shutil
 import signal
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -11,6 +11,7 @@ from test_durability import assert_same
 
 from agreebase import Warehouse
 from agreebase.ingest import add, generate, ingest
+from agreebase.ingest.models.files import find_model
 from agreebase.progress import Progress
 
 ray = pytest.importorskip("ray", reason="the extra `cluster` is not installed")
@@ -51,20 +52,35 @@ class Saboteur(Progress):
             os.kill(actors[0]["Pid"], signal.SIGKILL)
 
 
-def test_two_nodes_give_the_results_of_one_process_though_a_worker_is_killed(model_folder):
+@pytest.fixture
+def two_nodes():
     from ray.cluster_utils import Cluster
 
-    model = shutil.copytree(model_folder(), Path("llama"))
-    alone, saboteur = ingested("alone", model), Saboteur(model)
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 * 2**20}
     cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     try:
         cluster.add_node(**node)
-        together = ingested("together", model, cluster=cluster.address, progress=saboteur)
+        yield cluster.address
     finally:
         cluster.shutdown()
+
+
+def test_two_nodes_give_the_results_of_one_process_though_a_worker_is_killed(model_folder, two_nodes):
+    model = shutil.copytree(model_folder(), Path("llama"))
+    alone, saboteur = ingested("alone", model), Saboteur(model)
+    together = ingested("together", model, cluster=two_nodes, progress=saboteur)
     assert len(saboteur.nodes) == 2
     assert_same(alone, together)
+
+
+def test_workers_go_to_each_machine_in_turn(model_folder, two_nodes):
+    from agreebase.ingest.jobs.cluster import RayWorkers
+
+    with closing(RayWorkers(find_model(model_folder()), "cpu", "auto", 8, two_nodes)) as workers:
+        asked = [
+            actor.__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id()) for actor in workers._actors
+        ]
+        assert ray.get(asked) == [node["NodeID"] for node in ray.nodes()] * 4
 
 
 def test_workers_on_one_machine_give_the_results_of_one_process(model_folder):

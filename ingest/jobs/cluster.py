@@ -89,12 +89,13 @@ class RayWorkers:
         # Ray keeps the model's files for as long as we hold these references, and a restarted actor needs them.
         self._blocks = {path.name: list(_shipped(path)) for path in self._files.paths}
         # No CPU is reserved, so that an actor whose machine dies can start again on one that is busy.
+        # A little memory is: Ray places an actor that reserves nothing at random, whatever its strategy.
         kind = ray.remote(RemoteScorer)
-        options = {"num_cpus": 0, "num_gpus": int(n_gpus > 0), "max_restarts": _RESTARTS, "max_task_retries": _RESTARTS}
+        options = {"num_cpus": 0, "num_gpus": int(n_gpus > 0), "memory": 2**20}
+        options |= {"max_restarts": _RESTARTS, "max_task_retries": _RESTARTS}
         actors = []
         for node in itertools.islice(itertools.cycle(nodes), n_workers):
             n_threads = max(1, int(node["Resources"]["CPU"] / math.ceil(n_workers / len(nodes))))
-            # Left to itself, Ray places an actor that reserves nothing at random.
             place = "SPREAD" if n_gpus else NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
             actor = kind.options(scheduling_strategy=place, **options)
             actors.append(actor.remote(self._files, self._blocks, self._device, self._dtype, n_threads))
