@@ -27,36 +27,40 @@ except ImportError:
 _BLOCK = 64 * 2**20
 _RESTARTS = 3
 
+Blocks = dict[str, list[Any]]
+"""Ray's references to the parts of each of a model's files."""
+
 
 class RemoteScorer:
-    """One Ray actor. If it dies, Ray starts it again, perhaps on another machine, and repeats its call."""
+    """One Ray actor. If it dies, Ray starts it again, perhaps on another machine, and repeats its call.
 
-    def __init__(
-        self, files: ModelFiles, blocks: dict[str, list[Any]], device: str, dtype: str, n_threads: int
-    ) -> None:
-        self._arguments = files, blocks, device, dtype, n_threads
+    The model's `blocks` come with each call, since Ray does not keep a constructor's arguments for a restart.
+    """
 
-    @cached_property
-    def _scorer(self) -> Any:
+    def __init__(self, files: ModelFiles, device: str, dtype: str, n_threads: int) -> None:
+        self._arguments = files, device, dtype, n_threads
+        self._scorer: Any = None
+
+    def _load(self, blocks: Blocks) -> Any:
         import torch
 
         from agreebase.ingest.scoring.scorer import Scorer
 
-        files, blocks, device, dtype, n_threads = self._arguments
+        files, device, dtype, n_threads = self._arguments
         torch.set_num_threads(n_threads)
-        self._folder = tempfile.TemporaryDirectory(prefix="agreebase-model-")
-        with self._folder as folder:
+        with tempfile.TemporaryDirectory(prefix="agreebase-model-") as folder:
             for name, parts in blocks.items():
                 with Path(folder, name).open("wb") as file:
                     file.writelines(ray.get(part) for part in parts)
             return Scorer.load(ModelFiles(files.name, Path(folder), files.trust_remote_code), device, dtype)
 
-    def facts(self) -> ModelFacts:
+    def facts(self, blocks: Blocks) -> ModelFacts:
+        self._scorer = self._scorer or self._load(blocks)
         facts: ModelFacts = self._scorer.facts
         return facts
 
-    def score(self, tasks: Sequence[Task], layers: Sequence[int]) -> tuple[str, Answer]:
-        return self.facts().dtype, self._scorer.score(tasks, layers)
+    def score(self, blocks: Blocks, tasks: Sequence[Task], layers: Sequence[int]) -> tuple[str, Answer]:
+        return self.facts(blocks).dtype, self._scorer.score(tasks, layers)
 
 
 class RayWorkers:
@@ -98,13 +102,13 @@ class RayWorkers:
             n_threads = max(1, int(node["Resources"]["CPU"] / math.ceil(n_workers / len(nodes))))
             place = "SPREAD" if n_gpus else NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
             actor = kind.options(scheduling_strategy=place, **options)
-            actors.append(actor.remote(self._files, self._blocks, self._device, self._dtype, n_threads))
+            actors.append(actor.remote(self._files, self._device, self._dtype, n_threads))
         return actors
 
     @cached_property
     def facts(self) -> ModelFacts:
         with _plain_errors():
-            facts: ModelFacts = ray.get([actor.facts.remote() for actor in self._actors])[0]
+            facts: ModelFacts = ray.get([actor.facts.remote(self._blocks) for actor in self._actors])[0]
         return facts
 
     def work(self, orders: Iterable[Order]) -> Iterator[tuple[Order, Answer]]:
@@ -114,7 +118,7 @@ class RayWorkers:
 
         def give(actor: Any) -> None:
             for order in itertools.islice(orders, 1):
-                running[actor.score.remote(order.tasks, order.layers)] = actor, order
+                running[actor.score.remote(self._blocks, order.tasks, order.layers)] = actor, order
 
         for actor in self._actors * 2:
             give(actor)
