@@ -109,6 +109,11 @@ def test_the_interval_of_a_mean_is_students(warehouse, n):
     )
 
 
+def test_a_paired_interval_stays_within_what_is_possible(warehouse):
+    ends = "select paired_low(0, 30, 30), paired_high(30, 0, 30), paired_low(null, null, 0)"
+    assert warehouse.query(ends).row(0) == (-1, 1, None)
+
+
 def test_sql_only_reads(filled, cli):
     for statement in (
         "delete from items",

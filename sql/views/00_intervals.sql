@@ -6,7 +6,9 @@ create or replace macro wilson_high(k, n) as
 
 -- Agresti and Min's 95% interval for the change in accuracy over n paired items.
 create or replace macro paired_low(n_gained, n_lost, n) as
-    (n_gained - n_lost - 1.959964 * sqrt(n_gained + n_lost + 1 - (n_gained - n_lost) ** 2 / (n + 2))) / (n + 2);
+    case when n_gained + n_lost + n is not null then greatest(
+        -1, (n_gained - n_lost - 1.959964 * sqrt(n_gained + n_lost + 1 - (n_gained - n_lost) ** 2 / (n + 2))) / (n + 2)
+    ) end;
 create or replace macro paired_high(n_gained, n_lost, n) as
     -paired_low(n_lost, n_gained, n);
 
