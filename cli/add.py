@@ -88,6 +88,12 @@ def _tell(added: "Added", *, with_counts: bool) -> None:
     if added.example:
         click.echo(f"  the word that differs is taken as the target, such as {added.example}")
         click.echo("  if that is the controller, name the target in a column `target`, or slice with --score sentence")
+    if repeats := added.repeats:
+        click.echo(
+            f"{added.path}: {repeats.n_items:,} items are in the dataset already, as in {repeats.path}. "
+            "Each copy is counted.",
+            err=True,
+        )
     if added.why_no_items:
         click.echo(f"{added.path}: no items, because {added.why_no_items}.", err=True)
 

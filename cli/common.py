@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -40,6 +42,14 @@ db_option = click.option(
     default="agreebase.duckdb",
     help="The warehouse. By default $AGREEBASE_DB, else agreebase.duckdb.",
 )
+
+
+def db_flag(db: Path) -> str:
+    """What a suggested command needs in order to reach this warehouse."""
+    is_default = db == Path(os.environ.get("AGREEBASE_DB") or "agreebase.duckdb")
+    return "" if is_default else f" --db {shlex.quote(str(db))}"
+
+
 runs_option = click.option("--run", "runs", multiple=True, metavar="NAME", help="Only this run; repeatable.")
 datasets_option = click.option(
     "--dataset", "datasets", multiple=True, metavar="NAME", help="Only this dataset; repeatable."

@@ -22,7 +22,7 @@ ingest_options = options(
         "--model", metavar="M", help="A Hugging Face name, a folder, or french-small (the default for French)."
     ),
     click.option("--run", metavar="NAME", help="The run to start or add to. By default named after the model."),
-    click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the first N items."),
+    click.option("--limit", type=click.IntRange(0), metavar="N", help="Only the first N items; 0 only mends the run."),
     click.option("--layers", metavar="LAYERS", help="all, last, none or 0,4,8. By default five, evenly spaced."),
     click.option("--conditions", metavar="NAME,...", help="By default all the built-in ones."),
     click.option(
@@ -59,7 +59,11 @@ def ingest_command(db: Path, **choices: Any) -> None:
     """
     from agreebase.warehouse import Warehouse
 
-    ingest_and_tell(Warehouse(db), choices)
+    warehouse = Warehouse(db)
+    run = ingest_and_tell(warehouse, choices)
+    stale = warehouse.query("select distinct dataset from probe_analyses where run = ? and is_stale order by 1", [run])
+    for dataset in stale["dataset"]:
+        click.echo(f"Some probes of {run} on {dataset} predate these results, and are marked is_stale.", err=True)
 
 
 def ingest_and_tell(warehouse: "Warehouse", choices: dict[str, Any]) -> str:
@@ -68,7 +72,8 @@ def ingest_and_tell(warehouse: "Warehouse", choices: dict[str, Any]) -> str:
 
     done = ingest(warehouse, progress=Console(), **choices)
     if not done.n_items:
-        click.echo(f"Run {done.run}: up to date, nothing to compute.")
+        state = "no item was asked for" if choices.get("limit") == 0 else "up to date"
+        click.echo(f"Run {done.run}: {state}, nothing to compute.")
         return done.run
     vectors = f", and vectors of {done.n_words:,} words" if done.n_words else ""
     click.echo(f"Run {done.run}: {done.n_predictions:,} new predictions on {done.n_items:,} items{vectors}.")

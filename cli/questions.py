@@ -44,7 +44,10 @@ def sql_command(query: str | None, table_format: str | None, output: Path | None
                 raise AgreebaseError(f"{query} is not UTF-8 text.") from None
     elif query.isidentifier() and query not in named:
         raise AgreebaseError(f"There is no named query {query!r}. There is: {', '.join(named)}.")
-    show(Warehouse(db).query(query), table_format, output, raw=raw, db=db)
+    frame = Warehouse(db).query(query)
+    if frame.schema.get("is_stale") == pl.Boolean and frame["is_stale"].any():
+        click.echo("The rows with is_stale predate some of their items or activations. Probe again.", err=True)
+    show(frame, table_format, output, raw=raw, db=db)
 
 
 @click.command("slice")

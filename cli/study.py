@@ -1,13 +1,12 @@
 """`run` and `demo`: a whole study in one command."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from agreebase.cli.add import ADD_OPTIONS, add_and_tell, add_options
-from agreebase.cli.common import Console, db_option
+from agreebase.cli.common import Console, db_flag, db_option
 from agreebase.cli.ingest import ingest_and_tell, ingest_options
 from agreebase.cli.probe import probe_options, tell_problems
 from agreebase.cli.report import report_and_tell, report_options
@@ -82,7 +81,7 @@ def demo_command(output: Path, db: Path, **for_report: Any) -> None:
     for experiment, limit in _DEMO_SAMPLES.items():
         intervene(warehouse, experiment, runs=run, datasets=datasets, limit=limit, progress=Console())
     report_and_tell(warehouse, output, for_report | {"runs": run, "datasets": datasets})
-    where = "" if db == Path("agreebase.duckdb") else f" --db {shlex.quote(str(db))}"
+    where = db_flag(db)
     click.echo(
         "\nThese findings are about generated sentences. Two queries to try:\n"
         f"  agreebase slice --by n_attractors,value{where}\n"

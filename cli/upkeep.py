@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from agreebase.cli.common import Console, db_option, show
+from agreebase.cli.common import Console, db_flag, db_option, show
 from agreebase.errors import AgreebaseError
 
 
@@ -58,8 +58,7 @@ def check_command(db: Path) -> None:
         return
     show(damaged)
     commands = "; ".join(
-        f"agreebase ingest --run {shlex.quote(run)} --layers none --conditions none --limit 1"
-        for run in sorted(set(damaged["run"]))
+        f"agreebase ingest --run {shlex.quote(run)} --limit 0{db_flag(db)}" for run in sorted(set(damaged["run"]))
     )
     raise AgreebaseError(
         f"{len(damaged):,} activation files are damaged. Any ingest of the run first "

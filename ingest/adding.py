@@ -14,6 +14,7 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.extraction import Extraction, Options
 from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.measures import item_columns
+from agreebase.ingest.repeats import Repeats, find_repeats
 from agreebase.progress import SILENT, Progress
 from agreebase.records import Entry, Item, Sentence, parse_feats
 from agreebase.removal import DATASETS_LOCK
@@ -46,6 +47,8 @@ class Added:
     why_no_items: str | None = None
     example: str | None = None
     """For stimuli that mark no controller: what was taken as the target of the first."""
+    repeats: Repeats | None = None
+    """New items that another file of the dataset has too."""
 
     @property
     def n_items(self) -> int:
@@ -96,6 +99,8 @@ class _Batch:
         with warehouse.read() as connection:
             self._staging = Staging(scratch, table_schemas(connection))
         self._next_ids = dict(warehouse.query("select name, next_id from counters where name != 'shard_id'").rows())
+        self._first_item_id = self._next_ids["item_id"]
+        self._added: dict[int, Added] = {}
         self._files = warehouse.query("select * from files").to_dicts()
         self._extractions = warehouse.query("select * from extractions").to_dicts()
         self._paradigms: dict[tuple[str | None, str | None], Paradigms] = {}
@@ -105,6 +110,11 @@ class _Batch:
         self._staging.close()
         with self._warehouse.write(self._progress) as connection:
             load_staged(connection, self._staging.folder)
+            for file_id, repeats in find_repeats(connection, self._first_item_id).items():
+                (added := self._added[file_id]).repeats = repeats
+                if repeats.n_items > added.n_items / 2:
+                    cause = f"holds {repeats.n_items:,} of this file's {added.n_items:,} items, from {repeats.path}"
+                    raise _conflict(added.path, added.dataset, cause)
             for name, next_id in self._next_ids.items():
                 connection.execute("update counters set next_id = ? where name = ?", [next_id, name])
 
@@ -125,6 +135,7 @@ class _Batch:
                     raise _conflict(source.path, dataset, "holds this file's items from another lexicon")
                 added.is_repeat = True
                 return added
+        self._added[file["file_id"]] = added
         self._extractions.append(search | {"lexicon": lexicon, "command": extraction.command(dataset)})
         self._staging.add("extractions", self._extractions[-1])
 
@@ -140,10 +151,12 @@ class _Batch:
         return added
 
     def _file_row(self, extraction: Extraction, dataset: str, parser: str | None, *, is_named: bool) -> dict[str, Any]:
-        path = extraction.source.path
+        path, home = extraction.source.path, self._warehouse.path.parent
+        place = path.resolve()
         row = {
             "dataset": dataset,
             "path": str(path),
+            "location": os.path.relpath(place, home) if place.drive == home.drive else str(place),
             "sha256": checksum(path),
             "format": extraction.format.name,
             "language": extraction.language,
@@ -155,11 +168,10 @@ class _Batch:
             if changed := [name for name in ("format", "language", "parser") if same[name] != row[name]]:
                 raise _conflict(path, dataset, f"holds this file with another {' and '.join(changed)}")
             return same
-        if any(Path(file["path"]).resolve() == path.resolve() for file in siblings):
+        places = [(home / file["location"]).resolve() for file in siblings]
+        if place in places:
             raise _conflict(path, dataset, "holds an earlier version of this file")
-        is_folder = dataset == path.resolve().parent.name and all(
-            Path(f["path"]).parent == path.parent for f in siblings
-        )
+        is_folder = dataset == place.parent.name and all(other.parent == place.parent for other in places)
         if siblings and not is_named and not is_folder:
             raise _conflict(path, dataset, "holds another file")
         self._files.append(row | {"file_id": self._take_id("file_id")})

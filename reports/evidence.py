@@ -60,21 +60,28 @@ class Evidence:
 
     @cached_property
     def analyses(self) -> pl.DataFrame:
-        """The study's probe analyses: the freshest first, then the sentence split, then the highest layer."""
-        order = "n_items desc, split, layer desc, pattern"
-        sql = f"select * from probe_analyses where {self.study.sql()} order by {order}"
-        return self.warehouse.query(sql)
+        """The probe analyses that a report shows: of each kind the freshest, by the sentence split if it can.
 
-    @cached_property
+        That is at the highest layer; but custom probes are at any, and maps at those that have the most sentences.
+        """
+        done = self.warehouse.query(
+            f"select * from probe_analyses where {self.study.sql()} "
+            "and (analysis != 'layers' or list_contains(?::integer[], layer)) order by n_items desc, split, layer desc",
+            [self.study.fullest_layers(self.warehouse)],
+        )
+        is_preferred = {name: pl.col(name) == pl.col(name).first().over("analysis") for name in ("split", "layer")}
+        return done.filter(
+            is_preferred["split"], is_preferred["layer"] | pl.col("analysis").is_in(["layers", "custom"])
+        )
+
+    @property
     def stale_analyses(self) -> list[str]:
-        is_stale = (pl.col("n_items") != self.study.n_scored(self.warehouse)) | (pl.col("inputs") == "stale")
-        shown = self.analyses.unique("analysis", keep="first").select("analysis", "split", "layer")
-        return sorted(set(self.analyses.join(shown, on=shown.columns).filter(is_stale)["analysis"]))
+        return sorted(set(self.analyses.filter("is_stale")["analysis"]))
 
     def probed(self, analysis: str, name: str, *filters: str) -> Result:
-        """A named query about an analysis, at its preferred split and, unless it compares them, layer."""
+        """A named query about the analyses of one kind that are shown."""
         done = self.analyses.filter(analysis=analysis)
         if not done.is_empty():
-            layer = [] if analysis in ("layers", "custom") else [f"layer = {done['layer'][0]}"]
-            filters = (*filters, f"split = {literal(done['split'][0])}", *layer)
+            layers = ", ".join(map(str, sorted(set(done["layer"]))))
+            filters = (*filters, f"split = {literal(done['split'][0])}", f"layer in ({layers})")
         return self.named(name, *filters)

@@ -118,8 +118,8 @@ def _regions(evidence: Evidence) -> Iterator[str]:
         verdict = "no region's probes are clearly above their baseline"
     elif best["ci_low"] <= second["ci_high"]:
         verdict = (
-            f"probes read the {evidence.study.feature or 'value'} from the {best['region']} and "
-            f"the {second['region']} about equally"
+            f"probes read the {evidence.study.feature or 'value'} from the {best['region']}, "
+            f"but not clearly better than from the {second['region']}"
         )
     else:
         verdict = f"probes read the {evidence.study.feature or 'value'} best from the {best['region']}"
@@ -137,8 +137,8 @@ def _dimensions(evidence: Evidence) -> Iterator[str]:
     every, small = sets["all"], sets["selected"]
     if every["ci_low"] <= every["control_accuracy"] + _CLEAR_LEAD:
         yield (
-            "A probe on all dimensions of the context is not clearly above its control "
-            f"({accuracy_with_interval(every)}), so no small set stands out."
+            f"A probe on all dimensions of the context gives {accuracy_with_interval(every)}, not clearly above the "
+            f"{percent(every['control_accuracy'])} of shuffled labels, so no small set stands out."
         )
         return
     rest = (

@@ -4,9 +4,41 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import polars as pl
+
 from agreebase.analyses.studies import Study
 from agreebase.masks import built_in
 from agreebase.warehouse import Warehouse
+
+_REACHES = """
+with placed as (
+    select item_id, sentence_id, row_number() over (order by item_id) as place from items where dataset = $dataset
+),
+
+scored as (
+    select * from placed where item_id in (select item_id from scores where run = $run)
+),
+
+done as (
+    select place, condition, null::integer as layer from scores inner join scored using (item_id) where run = $run
+    union all
+    select place, condition, null
+    from skipped
+    inner join scored using (item_id)
+    where run = $run and experiment is null and condition is not null
+    union all
+    -- A sentence gets its vectors with its first item.
+    select min(place) over (partition by sentence_id), null, layer
+    from (select distinct shard_id, sentence_id from activation_rows)
+    inner join activation_files using (shard_id)
+    inner join scored using (sentence_id)
+    where run = $run
+)
+
+select condition, layer, if(count(*) < (select count(*) from scored), max(place), null) as reach
+from done
+group by condition, layer
+"""
 
 _PROBES = """
 select
@@ -61,19 +93,29 @@ def provenance(warehouse: Warehouse, studies: Sequence[Study]) -> dict[str, Any]
     }
 
 
-def _commands(warehouse: Warehouse, run: str, dataset: str) -> Iterator[list[object]]:
-    key = [run, dataset]
+def _ingests(warehouse: Warehouse, run: str, dataset: str) -> Iterator[list[object]]:
+    """One command for each number of items that some conditions or layers have reached."""
     done = warehouse.query("coverage").filter(run=run, dataset=dataset).row(0, named=True)
     model, dtype = warehouse.query("select model, dtype from runs where run = ?", [run]).row(0)
     predicates = dict(warehouse.query("select condition, predicate from conditions").rows())
-    conditions = done["conditions"].split(",")
-    words: list[object] = ["ingest", "--model", model, "--dtype", dtype, "--layers", done["layers"] or "none"]
-    words += ["--conditions", done["conditions"]] * (set(conditions) != set(built_in()))
-    words += [
-        word for name in conditions if name not in built_in() for word in ("--mask", f"{name}={predicates[name]}")
-    ]
-    n_tried = done["n_scored"] + done["n_skipped"]
-    yield words + ["--limit", n_tried] * (n_tried < done["n_items"])
+    reaches = warehouse.query(_REACHES, {"run": run, "dataset": dataset}).with_columns(
+        pl.col("reach").fill_null(done["n_scored"] + done["n_skipped"])
+    )
+    for limit in sorted(set(reaches["reach"]), reverse=True):
+        own = reaches.filter(pl.col("reach") >= limit)
+        conditions, layers = (own[name].drop_nulls().sort().to_list() for name in ("condition", "layer"))
+        words: list[object] = ["ingest", "--model", model, "--dtype", dtype]
+        words += ["--layers", ",".join(map(str, layers)) or "none"]
+        words += ["--conditions", ",".join(conditions)] * (set(conditions) != set(built_in()))
+        words += [
+            word for name in conditions if name not in built_in() for word in ("--mask", f"{name}={predicates[name]}")
+        ]
+        yield words + ["--limit", limit] * (limit < done["n_items"])
+
+
+def _commands(warehouse: Warehouse, run: str, dataset: str) -> Iterator[list[object]]:
+    key = [run, dataset]
+    yield from _ingests(warehouse, run, dataset)
 
     for row in warehouse.query(_PROBES, key).to_dicts():
         flags = {

@@ -11,6 +11,8 @@ from agreebase.analyses.probes import fitting, probing
 from agreebase.analyses.probes.lasso import l1_path, smallest_c
 from agreebase.analyses.probes.measuring import TestSet
 from agreebase.ingest import add, generate, ingest
+from agreebase.reports.evidence import Evidence
+from agreebase.store import checksum
 
 PLANTED = [3, 17, 20]
 
@@ -26,7 +28,9 @@ def plant(warehouse, layer, make):
     vectors = np.random.default_rng(layer).normal(size=(len(words), 32))
     make(words, vectors)
     for (path,), own in words.with_row_index().group_by("path"):
-        np.save(warehouse.path.parent / path, vectors[own["index"]].astype(np.float16))
+        np.save(file := warehouse.path.parent / path, vectors[own["index"]].astype(np.float16))
+        with warehouse.write() as connection:
+            connection.execute("update activation_files set sha256 = ? where path = ?", [checksum(file), path])
 
 
 def number_in_context(words, vectors):
@@ -204,6 +208,44 @@ def test_probes_use_the_layers_that_have_all_the_sentences_and_a_report_says_whe
     assert "layer 3 is stored for 12 of 24 sentences; it is left out" in cli("probe", "regions", "layers").stderr
     assert filled.query("select distinct layer from probe_analyses where n_items = 24").item() == 1
     assert "have changed" not in cli("report").stdout
+
+
+def stale(warehouse):
+    return warehouse.query("select distinct feature, layer from probe_analyses where is_stale order by all").rows()
+
+
+def test_only_the_probes_whose_items_or_vectors_grew_are_stale(filled, model_folder, cli):
+    ingest(filled, model_folder(), conditions="none", layers="1")
+    ingest(filled, model_folder(), conditions="none", layers="3", limit=12)
+    for layer in (1, 3):
+        probe(filled, "regions", layer=layer)
+    add(filled, "small.conllu", feature="gender")
+    ingest(filled, model_folder(), layers="0,1")
+    assert stale(filled) == [], "more masks, another layer and another feature"
+    assert "marked is_stale" in cli("ingest", "--run", "llama", "--layers", "3").stderr
+    assert stale(filled) == [("number", 3)]
+    assert cli.rows("sql", "coverage")[0]["stale_probes"] == "regions"
+    assert "have changed since these probes were fitted: regions" in cli("report").stdout
+    probe(filled, "regions")
+    assert stale(filled) == []
+
+
+def test_stale_results_say_so_wherever_they_are_read(studied, cli):
+    assert not cli("sql", "table1").stderr
+    add(studied, generate("more.conllu", 3, seed=1), dataset="generated")
+    ingest(studied, layers="none", conditions="mask_both")
+    for query in ("table1", "table1_across_runs", "sparse_curve", "from probe_scores", "from probe_predictions"):
+        assert "Probe again" in cli("sql", query).stderr, query
+
+
+def test_a_report_maps_only_the_layers_that_have_the_same_sentences(studied):
+    add(studied, generate("more.conllu", 3, seed=1), dataset="generated")
+    ingest(studied, layers="last")
+    assert set(Evidence.of(studied).probed("layers", "probes_by_layer").rows["layer"]) == {5}
+
+
+def test_a_custom_probe_of_no_words_says_why(studied, cli):
+    assert "no word meets" in cli("probe", "custom", "--where", "upos = 'INTJ'").stderr
 
 
 def test_a_handful_of_sentences_gets_at_least_wilsons_interval():

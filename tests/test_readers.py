@@ -302,6 +302,36 @@ def test_adding_again_adds_nothing_and_a_changed_file_is_refused(warehouse, cli)
     ]
 
 
+def write_list(path, *numbers):
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_text("sentence\n" + "".join(f"Les {n} [amis] {{sont|est}} là.\n" for n in numbers))
+
+
+def test_a_changed_file_is_known_from_any_folder_and_after_a_move(cli, monkeypatch):
+    write_list("project/list.csv", 2, 3)
+    with monkeypatch.context() as patch:
+        patch.chdir("project")
+        cli("add", "list.csv", "--dataset", "mine")
+    Path("project").rename("moved")
+    write_list("moved/list.csv", 4, 5)
+    options = ["--dataset", "mine", "--db", "moved/agreebase.duckdb"]
+    assert "earlier version" in cli.error("add", "moved/list.csv", *options)
+    write_list("list.csv", 6, 7)
+    assert "2 items" in cli("add", "list.csv", *options).stdout, "another file of the same name"
+
+
+def test_items_that_a_dataset_would_count_twice_are_told_of_or_refused(warehouse, cli):
+    write_list("a.csv", 2, 3, 4)
+    write_list("renamed.csv", 2, 3, 5)
+    write_list("b.csv", 2, 6, 7)
+    assert "holds 2 of this file's 3 items, from a.csv" in cli.error("add", "a.csv", "renamed.csv", "--dataset", "mine")
+    assert warehouse.query("from files").is_empty()
+    assert not cli("add", "a.csv", "--dataset", "mine").stderr
+    assert "holds 2 of" in cli.error("add", "renamed.csv", "--dataset", "mine")
+    assert "1 items are in the dataset already, as in a.csv" in cli("add", "b.csv", "--dataset", "mine").stderr
+    assert not cli("add", "renamed.csv").stderr, "in a dataset of its own"
+
+
 @pytest.mark.parametrize(
     ("text", "language"),
     [

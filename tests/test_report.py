@@ -64,19 +64,9 @@ def test_the_report_needs_only_the_database_and_its_queries_run(studied, cli):
 
 
 def test_the_provenance_commands_make_the_same_results(filled, model_folder, cli):
-    cli(
-        "ingest",
-        "--model",
-        model_folder(),
-        "--limit",
-        20,
-        "--layers",
-        "1,3",
-        "--conditions",
-        "none",
-        "--mask",
-        "mine=form = 'que'",
-    )
+    add(filled, "small.conllu", feature="gender")
+    ingest(filled, model_folder(), limit=40, layers="1", conditions="none", masks={"mine": "form = 'que'"})
+    ingest(filled, model_folder(), limit=8, layers="3", conditions="none,mask_both")
     cli("probe", "regions", "--layer", 1)
     cli("intervene", "words", "layers", "--limit", 4)
     cli("report")
@@ -87,6 +77,7 @@ def test_the_provenance_commands_make_the_same_results(filled, model_folder, cli
         "select item_id, condition, round(margin, 2) from predictions",
         "select item_id, intervention from interventions",
         "from probes",
+        "select sentence_id, position, layer from activation_refs",
     ):
         assert Warehouse("again.duckdb").query(f"{query} order by all").equals(filled.query(f"{query} order by all"))
 

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from agreebase import AgreebaseError, Warehouse, schema
 from agreebase.activations import write_layer
+from agreebase.analyses import intervene, probe
 from agreebase.exporting import PUBLIC_RELATIONS
 from agreebase.ingest import add, generate, ingest
 from agreebase.sqltext import packaged
@@ -66,6 +68,30 @@ def test_a_migration_keeps_everything(studied, monkeypatch):
     assert contents(studied) == before
 
 
+def test_a_warehouse_of_format_4_opens_whole_and_its_probes_need_no_new_fit(studied, monkeypatch):
+    before, earlier = contents(studied), {n: step for n, step in schema.migrations().items() if n <= 4}
+    studied.path.rename("new.duckdb")
+    with duckdb.connect(studied.path) as connection:
+        for _, sql in earlier.values():
+            connection.execute(sql)
+        connection.execute("delete from counters")
+        tables = connection.sql(
+            "select table_name, list(column_name) from duckdb_columns() where not internal group by 1"
+        )
+        tables = tables.fetchall()
+        connection.execute("attach 'new.duckdb' as new")
+        for table, columns in tables:
+            connection.execute(f"insert into {table} by name select {', '.join(columns)} from new.{table}")
+        connection.execute("delete from migrations where version > 4")
+    opened = Warehouse(studied.path)
+    assert opened.query("select bool_and(is_stale) from probe_scores").item()
+    assert opened.query("select location = path from files").item()
+    monkeypatch.setattr("agreebase.analyses.probes.probing.store_analysis", lambda *_: pytest.fail("fitted again"))
+    probe(opened, max_words=1200)
+    intervene(opened, "erase", limit=30)
+    assert contents(opened) | {"files": None} == before | {"files": None}
+
+
 def test_a_failed_migration_leaves_the_old_warehouse_whole(studied, monkeypatch):
     before, version = contents(studied), studied.format_version
     with monkeypatch.context() as patch:
@@ -105,12 +131,39 @@ def test_check_finds_damage_and_ingest_mends_it(filled, model_folder, cli):
     altered.write_bytes(altered.read_bytes()[:-2] + b"\x01\x02")
     told = cli("check", fails=True).stdout
     assert all(problem in told for problem in ("missing", "truncated", "altered"))
-    cli("ingest", "--run", "llama", "--layers", "none", "--limit", 1)
+    cli("ingest", "--run", "llama", "--layers", "none")
     assert "All 6" in cli("check").stdout
     np.testing.assert_allclose(
         [filled.activations(words, layer=layer) for layer in (0, 1, 3)], before, rtol=2e-3, atol=1e-3
     )
     assert len(list(filled.store.root.rglob("*.npy"))) == 6
+
+
+def test_nothing_is_computed_from_a_damaged_file_and_the_advice_only_mends_it(studied, cli):
+    add(studied, generate("unscored.conllu", 3, seed=1))
+    words = "select 3 as sentence_id, 2 as position"
+    studied.activations(words, layer=2)
+    for path in studied.query("select path from activation_files where layer = 2")["path"]:
+        np.save(path, np.load(path)[::-1])
+    before = contents(studied)
+    with pytest.raises(AgreebaseError, match="fails its checksum"):
+        studied.activations(words, layer=2)
+    assert "agreebase check" in cli.error("probe", "regions", "--layer", 2)
+    assert "agreebase check" in cli.error("intervene", "erase")
+    shutil.move("agreebase.duckdb", "my study.duckdb")
+    shutil.move("agreebase.store", "my study.store")
+    cli(*shlex.split(cli.error("check", "--db", "my study.duckdb").partition("such as: agreebase")[2]))
+    assert "are whole" in cli("check", "--db", "my study.duckdb").stdout
+    assert contents(Warehouse("my study.duckdb")) | {"activation_refs": None} == before | {"activation_refs": None}
+
+
+def test_a_run_follows_its_model_to_a_new_folder(filled, model_folder, cli):
+    ingest(filled, shutil.copytree(model_folder(), Path("here")), limit=4, layers="none")
+    shutil.move("here", "there")
+    assert "ingest --run here --model FOLDER --limit 0" in cli.error("intervene", "words")
+    cli("ingest", "--run", "here", "--model", "there", "--limit", 0)
+    cli("intervene", "words")
+    assert filled.query("select count(distinct item_id) from interventions").item() == 4
 
 
 def test_remove_asks_and_then_leaves_no_trace(studied, model_folder, cli, tmp_path):
@@ -183,6 +236,20 @@ def test_status_shows_what_is_there(studied, cli):
 
 def test_databases_never_share_a_store():
     assert len({Warehouse(name, create=True).store.root for name in ("a.v1", "a.v2", "a.duckdb")}) == 3
+
+
+@pytest.mark.parametrize("names", [("a", "a.duckdb"), ("a.duckdb", "a")])
+def test_a_name_that_would_share_a_store_is_refused(names):
+    Warehouse(names[0], create=True)
+    with pytest.raises(AgreebaseError, match="would share the folder"):
+        Warehouse(names[1], create=True)
+
+
+def test_a_new_database_does_not_take_over_the_store_of_a_renamed_one(studied, cli):
+    shutil.move("agreebase.duckdb", "old.duckdb")
+    assert "rename that folder likewise" in cli.error("run", "generated.conllu")
+    shutil.move("agreebase.store", "old.store")
+    assert "are whole" in cli("check", "--db", "old.duckdb").stdout
 
 
 def test_a_shard_left_just_after_its_commit_is_not_committed_again(filled, model_folder, monkeypatch, cli):

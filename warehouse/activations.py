@@ -1,5 +1,6 @@
 """Word vectors as `.npy` files."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy.typing as npt
 import polars as pl
 
 from agreebase.errors import AgreebaseError
-from agreebase.store import Store
+from agreebase.store import Store, checksum
 
 
 def write_layer(folder: Path, layer: int, vectors: npt.NDArray[np.float32]) -> Path:
@@ -24,6 +25,27 @@ def write_layer(folder: Path, layer: int, vectors: npt.NDArray[np.float32]) -> P
     return path
 
 
+def verify_file(store: Store, path: str, sha256: str) -> None:
+    """Refuse a damaged file. One that has not been touched since this process checked it is not read again."""
+    try:
+        file = store.locate(path)
+        state = file.stat()
+        found = _checksum_at(file, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+    except OSError as error:
+        raise _unreadable(path, error) from error
+    if found != sha256:
+        raise _unreadable(path, "it fails its checksum")
+
+
+@lru_cache(maxsize=2**16)
+def _checksum_at(file: Path, *_state: int) -> str:
+    return checksum(file)
+
+
+def _unreadable(path: str, cause: object) -> AgreebaseError:
+    return AgreebaseError(f"Cannot read {path} ({cause}). Run `agreebase check`.")
+
+
 def read_vectors(store: Store, references: pl.DataFrame, n_words: int, width: int) -> npt.NDArray[np.float32]:
     """Gather rows through memory maps. `references` has a `path`, and lists of `wanted` and `row_index`."""
     n_found = int(references["wanted"].list.len().sum())
@@ -38,5 +60,5 @@ def read_vectors(store: Store, references: pl.DataFrame, n_words: int, width: in
             stored = np.load(store.locate(path), mmap_mode="r", allow_pickle=False)
             matrix[wanted.to_numpy()] = stored[rows.to_numpy()]
         except (OSError, ValueError, IndexError, EOFError) as error:
-            raise AgreebaseError(f"Cannot read {path} ({error}). Run `agreebase check`.") from error
+            raise _unreadable(path, error) from error
     return matrix

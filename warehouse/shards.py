@@ -18,10 +18,9 @@ from agreebase.progress import SILENT, Progress
 from agreebase.schema import take_ids
 from agreebase.sqltext import identifier
 from agreebase.staging import Staging, load_staged, table_schemas
-from agreebase.store import checksum
+from agreebase.staleness import marking_stale
+from agreebase.store import MANIFEST, checksum
 from agreebase.warehouse import Warehouse
-
-MANIFEST = "shard.json"
 
 ItemKey = tuple[int, int, str, str | None, str | None]
 """An item's id, sentence id, text, wrong form and wrong text."""
@@ -91,9 +90,13 @@ class RunShards:
         """Commit the waiting shards in one transaction."""
         if not self._waiting:
             return
-        with self._warehouse.write(progress, patience=patience) as connection:
-            for shard in self._waiting:
-                manifest = json.loads((shard / MANIFEST).read_text())
+        manifests = {shard: json.loads((shard / MANIFEST).read_text()) for shard in self._waiting}
+        item_ids = [item_id for manifest in manifests.values() for item_id in manifest["ids"]]
+        with (
+            self._warehouse.write(progress, patience=patience) as connection,
+            marking_stale(connection, self._run, item_ids),
+        ):
+            for shard, manifest in manifests.items():
                 if conflict := _register(connection, manifest):
                     raise AgreebaseError(f"While this job ran, another gave {conflict} a different meaning.")
                 shard_id = {"shard_id": take_ids(connection, "shard_id", 1)}

@@ -12,6 +12,9 @@ from filelock import FileLock, Timeout
 from agreebase.errors import AgreebaseError, BusyError
 from agreebase.progress import SILENT, Progress
 
+MANIFEST = "shard.json"
+"""A shard has this file until it is committed."""
+
 
 def checksum(path: Path) -> str:
     with path.open("rb") as file:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, Self
@@ -14,12 +14,12 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from agreebase import schema
-from agreebase.activations import read_vectors
+from agreebase.activations import read_vectors, verify_file
 from agreebase.connections import Parameters, Reader, connect, fetch
 from agreebase.errors import AgreebaseError, BusyError
 from agreebase.progress import SILENT, Progress
 from agreebase.sqltext import named_query, packaged
-from agreebase.store import Store
+from agreebase.store import MANIFEST, Store
 
 _PIVOT_STEPS = {duckdb.StatementType.CREATE, duckdb.StatementType.MULTI, duckdb.StatementType.TRANSACTION}
 _READING = {duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN}
@@ -56,6 +56,7 @@ class Warehouse:
         return f"Warehouse({str(self.path)!r})"
 
     def _create(self) -> None:
+        self._require_own_store()
         with self.store.lock("the new warehouse"), self.store.scratch() as scratch:
             if not self.path.exists():
                 with connect(scratch / "new.duckdb", read_only=False, patience=0) as connection:
@@ -65,6 +66,20 @@ class Warehouse:
                     connection.execute("checkpoint")
                 self.path.with_name(f"{self.path.name}.wal").unlink(missing_ok=True)
                 (scratch / "new.duckdb").rename(self.path)
+
+    def _require_own_store(self) -> None:
+        """A job clears the shards that its database does not list, which would be all of another database's."""
+        root = self.store.root
+        twin = root.with_suffix("" if self.path.suffix == ".duckdb" else ".duckdb")
+        if root.is_dir() and twin.is_file():
+            raise AgreebaseError(
+                f"{self.path.name} would share the folder {root} with {twin.name}. Choose another name."
+            )
+        if any(not file.with_name(MANIFEST).exists() for file in root.glob("runs/*/*/*.npy")):
+            raise AgreebaseError(
+                f"There is no {self.path.name}, but {root} holds a database's activations. If you renamed the "
+                "database, rename that folder likewise; if you deleted it, delete the folder too."
+            )
 
     @property
     def format_version(self) -> int:
@@ -172,4 +187,11 @@ class Warehouse:
                 "inner join activation_refs using (sentence_id, position) where run = ? and layer = ? group by path",
                 [runs[0], layers[-1] if layer is None else layer],
             )
+        self.verify(references["path"])
         return read_vectors(self.store, references, len(frame), width)
+
+    def verify(self, paths: Iterable[str]) -> None:
+        """Raise an error if one of these activation files is damaged."""
+        sql = "select path, sha256 from activation_files where path in (select unnest(?::varchar[]))"
+        for path, sha256 in self.query(sql, [list(paths)]).rows():
+            verify_file(self.store, path, sha256)

@@ -8,8 +8,7 @@ from agreebase.analyses.interventions import attention
 from agreebase.analyses.interventions.experiment import Experiment, Outcome
 from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.jobs.coordinator import Hardware, open_job, stored_runs
-from agreebase.ingest.models.files import find_model
+from agreebase.ingest.jobs.coordinator import Hardware, model_of, open_job, stored_runs
 from agreebase.masks import check_predicate
 from agreebase.progress import SILENT, Progress
 from agreebase.warehouse import Warehouse
@@ -59,7 +58,7 @@ def intervene(
     refusals = []
     for run, together in itertools.groupby(find_studies(warehouse, runs, datasets), key=lambda study: study.run):
         studies, row = list(together), stored_runs(warehouse)[run]
-        files = find_model(row["model"], trust_remote_code=trust_remote_code)
+        files = model_of(row, trust_remote_code=trust_remote_code)
         if files.fingerprint != row["fingerprint"]:
             raise AgreebaseError(
                 f"The weights of {row['model']} have changed since the run {run!r}. Choose a later --run."

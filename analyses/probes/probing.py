@@ -114,6 +114,8 @@ class _Prober:
                 self._progress.note(f"{study}: layer {layer} is stored for {n:,} of {n_sentences:,} sentences; {fate}.")
         if "custom" in request.analyses:
             words = self._located(cells.study_words(self._warehouse, study, request.where, request.label), main)
+            if words.is_empty():
+                self._progress.note(f"{study}: no word meets `{request.where}` and has a `{request.label}`.")
             yield self._fit("custom", main, [Cell({}, words)], predicate=request.where, label=request.label)
         if not (asked := set(request.analyses) - {"custom"}):
             return
@@ -148,6 +150,16 @@ class _Prober:
         ).join(files.cast({"path": pl.Categorical}), on="shard_id")
         return words.join(rows.drop("shard_id"), on=["sentence_id", "position"], maintain_order="left")
 
+    def _is_stored(self, analysis_id: int, inputs: str) -> bool:
+        """Whether it was fitted on these very words. If so it is not stale, whatever else the study has gained."""
+        stored = self._warehouse.query(
+            "select is_stale from probe_analyses where analysis_id = ? and inputs = ?", [analysis_id, inputs]
+        )
+        if stored["is_stale"].any():
+            with self._warehouse.write(self._progress) as connection:
+                connection.execute("update probe_analyses set is_stale = false where analysis_id = ?", [analysis_id])
+        return not stored.is_empty()
+
     def _fit(self, analysis: str, layer: int, own: list[Cell], **names: str) -> int:
         max_words = min(self._max_words, _MAX_MAP_WORDS) if analysis == "layers" else self._max_words
         row = self._study._asdict() | {"analysis": analysis, "split": self._request.split, "layer": layer, **names}
@@ -160,12 +172,13 @@ class _Prober:
             "n_items": self._n_items,
             "max_words": max_words,
             "inputs": inputs.hexdigest(),
+            "is_stale": False,
         }
-        stored = self._warehouse.query("select inputs from probe_analyses where analysis_id = ?", [analysis_id])
-        if row["inputs"] in stored["inputs"]:
+        if self._is_stored(analysis_id, inputs.hexdigest()):
             return analysis_id
 
         samples = [_sampled(cell, max_words) for cell in own]
+        self._warehouse.verify({path for cell in samples for path in cell.words["path"].unique()})
         sizes = [len(cell.words) * self._width for cell in samples] or [0]
         most = (
             _MEMORY_BYTES // (_WORKER_BYTES + _COPIES_OF_A_CELL * 4 * max(sizes))

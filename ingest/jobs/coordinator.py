@@ -1,5 +1,6 @@
 """One job on one run: the lock, the workers, and the shards' way into the database."""
 
+import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +12,7 @@ from typing import Any
 from agreebase.errors import AgreebaseError, BusyError
 from agreebase.ingest.jobs.planning import Plan, Work, orders_of
 from agreebase.ingest.jobs.workers import LocalWorker, Order, Workers
-from agreebase.ingest.models.files import ModelFiles
+from agreebase.ingest.models.files import ModelFiles, find_model
 from agreebase.ingest.scoring.tasks import Answer
 from agreebase.masks import Condition
 from agreebase.progress import Progress
@@ -114,7 +115,7 @@ class Job:
 def open_job(
     warehouse: Warehouse, run: str, files: ModelFiles, dtype: str, hardware: Hardware, progress: Progress
 ) -> Iterator[Job]:
-    """Take the run's lock, and finish what an earlier job on it left."""
+    """Take the run's lock, and finish what an earlier job on it left. A run follows its model to a new folder."""
     store, workers = warehouse.store, hardware.start(files, dtype)
     with closing(workers), store.lock(RunShards.lock_name(run), progress), store.scratch() as scratch:
         shards = RunShards(warehouse, run)
@@ -128,6 +129,19 @@ def open_job(
                 f"{row['fingerprint'][:8]}). Choose another --run, or leave it out to have one named."
             )
         yield Job(warehouse, row, workers, shards, scratch, hardware, progress)
+        if row["model"] != files.name and Path(row["model"]).is_absolute():
+            with warehouse.write(progress) as connection:
+                connection.execute("update runs set model = ? where run = ?", [files.name, run])
+
+
+def model_of(run: Mapping[str, Any], *, trust_remote_code: bool) -> ModelFiles:
+    """A stored run's model, from where its last job found it."""
+    if Path(run["model"]).is_absolute() and not Path(run["model"]).is_dir():
+        raise AgreebaseError(
+            f"There is no model folder {run['model']}. If it has moved, say where: "
+            f"agreebase ingest --run {shlex.quote(run['run'])} --model FOLDER --limit 0"
+        )
+    return find_model(run["model"], trust_remote_code=trust_remote_code)
 
 
 def stored_runs(warehouse: Warehouse) -> dict[str, dict[str, Any]]:

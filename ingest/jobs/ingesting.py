@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.jobs.coordinator import Hardware, Job, Rows, open_job, stored_runs
+from agreebase.ingest.jobs.coordinator import Hardware, Job, Rows, model_of, open_job, stored_runs
 from agreebase.ingest.jobs.planning import Plan, skipped_rows
 from agreebase.ingest.jobs.repair import repair
 from agreebase.ingest.jobs.workers import Order
@@ -100,8 +100,10 @@ def ingest(
     runs, where = stored_runs(warehouse), Hardware(**hardware)
     if run is not None and not run.strip():
         raise AgreebaseError("A run's name cannot be empty.")
-    model = model or (runs[run]["model"] if run in runs else _default_model(warehouse, datasets))
-    files = find_model(model, trust_remote_code=trust_remote_code)
+    if not model and run in runs:
+        files = model_of(runs[run], trust_remote_code=trust_remote_code)
+    else:
+        files = find_model(model or _default_model(warehouse, datasets), trust_remote_code=trust_remote_code)
     run, dtype = _name_run(runs, files, run, dtype)
     with open_job(warehouse, run, files, dtype, where, progress) as job:
         if not job.can("takes_masks") and (refused := [c.name for c in chosen if c.name != "none"]):

@@ -45,5 +45,3 @@ def _remake(job: Job, shard_id: int, layers: list[int]) -> None:
                 "update activation_files set path = ?, n_bytes = ?, sha256 = ? where shard_id = ? and layer = ?",
                 [warehouse.store.reference(file), file.stat().st_size, checksum(file), shard_id, layer],
             )
-            # Probes may have read the damaged vectors.
-            connection.execute("update probe_analyses set inputs = 'stale' where run = ? and layer = ?", [run, layer])

@@ -24,7 +24,12 @@ stored as (
 ),
 
 probed as (
-    select run, dataset, string_agg(distinct analysis, ',' order by analysis) as probes from probe_analyses group by all
+    select
+        run, dataset,
+        string_agg(distinct analysis, ',' order by analysis) as probes,
+        string_agg(distinct analysis, ',' order by analysis) filter (where is_stale) as stale_probes
+    from probe_analyses
+    group by all
 ),
 
 intervened as (
@@ -38,7 +43,7 @@ select
     (select count(*) from items where items.dataset = done.dataset) as n_items,
     coalesce(n_scored, 0) as n_scored,
     coalesce(n_skipped, 0) as n_skipped,
-    layers, probes, interventions, conditions
+    layers, probes, interventions, conditions, stale_probes
 from (select * from scored full join left_out using (run, dataset)) as done
 inner join runs using (run)
 left join stored using (run, dataset)

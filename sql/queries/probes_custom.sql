@@ -1,7 +1,7 @@
 -- The accuracy of each custom probe.
 select
     run, dataset, phenomenon, feature, split, layer, predicate, label,
-    n_test, accuracy, sd, ci_low, ci_high, balanced_accuracy, majority_baseline, control_accuracy, is_converged
+    n_test, accuracy, sd, ci_low, ci_high, balanced_accuracy, majority_baseline, control_accuracy, is_converged, is_stale
 from probe_summaries
 where analysis = 'custom' and subset = 'all'
 order by run, dataset, phenomenon, feature, split, layer, predicate, label

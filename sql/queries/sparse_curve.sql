@@ -9,7 +9,8 @@ select
     avg(ci_high) as ci_high,
     avg(accuracy_without) as accuracy_without,
     avg(majority_baseline) as majority_baseline,
-    avg(control_accuracy) as control_accuracy
+    avg(control_accuracy) as control_accuracy,
+    bool_or(is_stale) as is_stale
 from sparse_path
 group by run, dataset, phenomenon, feature, split, layer, step
 order by run, dataset, phenomenon, feature, split, layer, step

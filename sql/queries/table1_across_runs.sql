@@ -6,7 +6,8 @@ select
     avg(accuracy) as mean_accuracy,
     stddev_samp(accuracy) as sd_accuracy,
     avg(majority_baseline) as majority_baseline,
-    avg(control_accuracy) as control_accuracy
+    avg(control_accuracy) as control_accuracy,
+    bool_or(is_stale) as is_stale
 from query_named('table1')
 group by dataset, phenomenon, feature, split, layer, region, subset
 order by dataset, phenomenon, feature, split, layer, list_position(['prefix', 'context', 'suffix'], region), subset

@@ -21,7 +21,8 @@ select
     probes.status,
     probe_outcomes.item_id,
     probe_outcomes.position,
-    probe_outcomes.is_correct
+    probe_outcomes.is_correct,
+    probe_analyses.is_stale
 from probe_outcomes
 inner join probes on probe_outcomes.probe_id = probes.probe_id
 inner join probe_analyses on probes.analysis_id = probe_analyses.analysis_id;

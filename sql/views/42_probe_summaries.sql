@@ -27,6 +27,7 @@ select
     probe_means.balanced_accuracy,
     probe_means.majority_baseline,
     probe_means.control_accuracy,
-    probe_means.is_converged
+    probe_means.is_converged,
+    probe_analyses.is_stale
 from probe_means
 inner join probe_analyses on probe_means.analysis_id = probe_analyses.analysis_id;

@@ -21,6 +21,7 @@ select
     sparse_steps.control_accuracy,
     sparse_steps.accuracy_without,
     sparse_steps.is_selected,
-    sparse_steps.is_converged
+    sparse_steps.is_converged,
+    probe_analyses.is_stale
 from sparse_steps
 inner join probe_analyses on sparse_steps.analysis_id = probe_analyses.analysis_id;

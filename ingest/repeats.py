@@ -1,0 +1,43 @@
+"""Items that two files of a dataset both give, and that would be counted twice."""
+
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+_REPEATS = """
+with keyed as (
+    select
+        items.dataset, file_id, item_id,
+        md5_number((text, target_position, wrong_form, wrong_text, phenomenon, feature)::varchar) as key
+    from items
+    inner join sentences using (sentence_id)
+    where items.dataset in (select dataset from files group by dataset having count(*) > 1)
+        and items.dataset in (select dataset from items where item_id >= $first)
+),
+
+originals as (
+    select dataset, key, arg_min(file_id, item_id) as other_id from keyed group by all
+),
+
+repeats as (
+    select file_id, count(*) as n, mode(other_id) as other_id
+    from keyed
+    inner join originals using (dataset, key)
+    where item_id >= $first and file_id != other_id
+    group by file_id
+)
+
+select repeats.file_id, n, path from repeats inner join files on files.file_id = other_id
+"""
+
+
+class Repeats(NamedTuple):
+    n_items: int
+    path: str
+    """The earlier file that has most of them."""
+
+
+def find_repeats(connection: DuckDBPyConnection, first_item_id: int) -> dict[int, Repeats]:
+    """By file, the items from this id on that an earlier file of the same dataset has."""
+    rows = connection.execute(_REPEATS, {"first": first_item_id}).fetchall()
+    return {file_id: Repeats(n_items, path) for file_id, n_items, path in rows}
