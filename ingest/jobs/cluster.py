@@ -27,7 +27,7 @@ except ImportError:
 _BLOCK = 64 * 2**20
 _RESTARTS = 3
 
-Blocks = dict[str, list[Any]]
+Blocks = dict[str, list["ray.ObjectRef[bytes]"]]
 """Ray's references to the parts of each of a model's files."""
 
 
