@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import tiny
 from click.testing import CliRunner
+from filelock import FileLock
 
 from agreebase import Warehouse
 from agreebase.analyses import intervene, probe
@@ -81,12 +82,18 @@ def cli():
 
 @pytest.fixture(scope="session")
 def _studied(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("studied")
-    warehouse = Warehouse(folder / "agreebase.duckdb", create=True)
-    add(warehouse, generate(folder / "generated.conllu", 500))
-    ingest(warehouse, layers="2,last")
-    probe(warehouse, max_words=1200)
-    intervene(warehouse, ["words", "layers", "heads", "erase"], limit=30)
+    """Made once for all of pytest's processes, whose own folders share a parent."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "studied"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.with_suffix(".done").exists():
+            folder.mkdir(exist_ok=True)
+            warehouse = Warehouse(folder / "agreebase.duckdb", create=True)
+            add(warehouse, generate(folder / "generated.conllu", 500))
+            ingest(warehouse, layers="2,last")
+            probe(warehouse, max_words=1200)
+            intervene(warehouse, ["words", "layers", "heads", "erase"], limit=30)
+            folder.with_suffix(".done").touch()
     return folder
 
 

@@ -28,6 +28,7 @@ processes.set_forkserver_preload(
         "agreebase.ingest.scoring.scorer",
         "agreebase.ingest.adding",
         "agreebase.analyses.probes.probing",
+        "agreebase.cli.main",
         "transformers.models.llama.modeling_llama",
         "transformers.models.auto.tokenization_auto",
         "transformers.models.auto.modeling_auto",
@@ -86,14 +87,17 @@ def results(folder):
         "from probe_scores",
         "from probe_outcomes",
     ]
-    found = [warehouse.query(f"{query} order by all") for query in queries]
+    with warehouse.read() as connection:
+        found = [connection.sql(f"{query} order by all").pl() for query in queries]
     words = warehouse.query("select sentence_id, position from activation_refs where layer = 3 order by all")
     return [*found, words, pl.DataFrame(warehouse.activations(words))] if len(words) else found
 
 
-def assert_same(first, second):
-    for one, other in zip(results(first), results(second), strict=True):
-        assert_frame_equal(one, other, abs_tol=1e-3, rel_tol=2e-3)
+def assert_same(first, *others):
+    expected = results(first)
+    for folder in others:
+        for one, other in zip(expected, results(folder), strict=True):
+            assert_frame_equal(one, other, abs_tol=1e-3, rel_tol=2e-3)
 
 
 @pytest.fixture
@@ -125,8 +129,8 @@ def test_a_job_killed_at_any_moment_resumes_to_the_same_result(commands, name):
     start = time.monotonic()
     Job(*commands[name], folder="calm").wait()
     duration, moments, n_killed = time.monotonic() - start, random.Random(0), 0
-    for round_number in range(10):
-        folder = shutil.copytree("before", f"round {round_number}")
+    folders = [shutil.copytree("before", f"round {number}") for number in range(10)]
+    for folder in folders:
         # The second kill finds a job that is recovering from the first.
         for share in (1, 0.5):
             job = Job(*commands[name], folder=folder)
@@ -135,7 +139,7 @@ def test_a_job_killed_at_any_moment_resumes_to_the_same_result(commands, name):
             job.process.join()
             n_killed += job.process.exitcode == -signal.SIGKILL
         Job(*commands[name], folder=folder).wait()
-        assert_same("calm", folder)
+    assert_same("calm", *folders)
     assert n_killed >= 5
 
 
