@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from agreebase._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from agreebase.analyses.interventions.intervening import intervene
-    from agreebase.analyses.probes.probing import probe
+    from agreebase.analyses.interventions.intervene import intervene
+    from agreebase.analyses.probes.probe import probe
     from agreebase.analyses.slices import slice_accuracy, slice_sql
     from agreebase.analyses.studies import Study, find_studies
 
@@ -16,8 +16,8 @@ __getattr__ = lazy_names(
     {
         "Study": "studies",
         "find_studies": "studies",
-        "intervene": "interventions.intervening",
-        "probe": "probes.probing",
+        "intervene": "interventions.intervene",
+        "probe": "probes.probe",
         "slice_accuracy": "slices",
         "slice_sql": "slices",
     },

@@ -7,8 +7,8 @@ from typing import Literal
 import polars as pl
 
 from agreebase.analyses.studies import Study
+from agreebase.database.sqltext import children, expression, identifier, internal_sql, literal, syntax_tree
 from agreebase.errors import AgreebaseError
-from agreebase.sqltext import children, expression, identifier, literal, syntax_tree
 from agreebase.warehouse import Warehouse
 
 Score = Literal["auto", "target", "sentence"]
@@ -20,56 +20,6 @@ _OUTCOMES = {
     "target": ("is_correct", "'target'"),
     "sentence": ("is_sentence_correct", "'sentence'"),
 }
-
-# The balanced interval combines each value's Wilson interval (Zou and Donner's MOVER).
-_QUERY = """\
-with {covered}by_value as (
-    select
-        {columns},
-        {score} as score,
-        predictions.value as item_value,
-        count(*) as n_value,
-        count_if({outcome}) as n_right,
-        avg({outcome}::integer) filter (where predictions.value is not null) as share
-    from predictions{joins}
-    where {filters}
-    group by all
-)
-
-select
-    {names}, score,
-    sum(n_value)::bigint as n,
-    sum(n_right) / n as accuracy,
-    wilson_low(sum(n_right), n) as ci_low,
-    wilson_high(sum(n_right), n) as ci_high,
-    case when count(share) > 1 then avg(share) end as balanced_accuracy,
-    balanced_accuracy - sqrt(sum((share - wilson_low(n_right, n_value)) ** 2)) / count(share) as balanced_low,
-    balanced_accuracy + sqrt(sum((share - wilson_high(n_right, n_value)) ** 2)) / count(share) as balanced_high,
-    max(n_value) filter (where share is not null) / sum(n_value) filter (where share is not null) as majority_baseline,
-    coalesce(sum(n_value) filter (where share is not null), 0)::bigint as n_with_value
-from by_value
-group by {names}, score
-order by {names}, score"""
-
-_COVERED = """\
-shown as (
-    select run, dataset, phenomenon, feature, list(distinct condition) as conditions
-    from predictions{joins}
-    where {filters}
-    group by all
-),
-
-covered as (
-    select own.run, own.item_id
-    from predictions as own
-    inner join shown
-        on own.run = shown.run and own.dataset = shown.dataset
-            and own.phenomenon is not distinct from shown.phenomenon and own.feature is not distinct from shown.feature
-    group by own.run, own.item_id
-    having list_has_all(list(own.condition), any_value(shown.conditions))
-),
-
-"""
 
 
 def slice_accuracy(
@@ -122,11 +72,12 @@ def slice_sql(
     resolver.expose(mentioned)
     joins, covered = "".join(f"\n    {join}" for join in resolver.joins), ""
     if "condition" in columns:
-        covered = _COVERED.format(joins=joins, filters="\n        and ".join(filters))
+        covered = internal_sql("slice_covered", joins=joins, filters="\n        and ".join(filters)) + "\n\n"
         filters.append(
             "exists (from covered where covered.run = predictions.run and covered.item_id = predictions.item_id)"
         )
-    return _QUERY.format(
+    return internal_sql(
+        "slice",
         covered=covered,
         columns=",\n        ".join(f"{sql} as {identifier(name)}" for name, sql in columns.items()),
         names=", ".join(map(identifier, columns)),

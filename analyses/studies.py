@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from agreebase.database.sqltext import literal
 from agreebase.errors import AgreebaseError
-from agreebase.sqltext import literal
 from agreebase.warehouse import Warehouse
 
 Names = str | Sequence[str] | None

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from agreebase import Warehouse
 from agreebase.analyses import find_studies
 from agreebase.analyses.probes.cells import study_words
-from agreebase.analyses.probes.fitting import Trial
+from agreebase.analyses.probes.classifier import SplitCell
 from agreebase.analyses.probes.lasso import l1_path
 from agreebase.analyses.probes.sparse import grid
 
@@ -23,9 +23,9 @@ def main():
     warehouse = Warehouse(arguments.db)
     study = find_studies(warehouse, arguments.run)[0]
     words = study_words(warehouse, study, "region = 'context'")
-    trial = Trial(words, 0, "sentence")
-    train, test = trial.standardised(warehouse.activations(words, run=study.run))
-    labels, truth = trial.labels[trial.is_train], trial.labels[trial.is_test]
+    split_cell = SplitCell(words, 0, "sentence")
+    train, test = split_cell.standardised(warehouse.activations(words, run=study.run))
+    labels, truth = split_cell.labels[split_cell.is_train], split_cell.labels[split_cell.is_test]
     cs = grid(train, labels)
 
     def cold(scaling):

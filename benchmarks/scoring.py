@@ -14,7 +14,7 @@ from minicons.scorer import IncrementalLMScorer
 
 from agreebase import Warehouse
 from agreebase.ingest import add, generate, ingest
-from agreebase.ingest.jobs.planning import Plan, task_of
+from agreebase.ingest.jobs.plan import Plan, task_of
 from agreebase.ingest.models.files import find_model
 from agreebase.ingest.models.loading import load_model
 from agreebase.ingest.scoring.scorer import Scorer
@@ -49,7 +49,7 @@ def run_ingest(warehouse, files, scorer, names):
     scorer.engine.n_pieces = scorer.engine.n_reads = 0
     with (
         mock.patch.object(Scorer, "load", return_value=scorer),
-        mock.patch("agreebase.ingest.jobs.ingesting.find_model", return_value=files),
+        mock.patch("agreebase.ingest.jobs.ingest.find_model", return_value=files),
     ):
         seconds, _ = timed(ingest, warehouse, files.name, conditions=names, layers="none", dtype="float32")
     rows = warehouse.query("select item_id, condition, logp_correct, logp_wrong from predictions").rows()

@@ -10,7 +10,7 @@ import click
 from agreebase.cli.common import Console, db_option, options
 
 if TYPE_CHECKING:
-    from agreebase.ingest.adding import Added
+    from agreebase.ingest.corpus.add import Added
     from agreebase.warehouse import Warehouse
 
 _MOST_IN_DETAIL = 10
@@ -61,7 +61,7 @@ def add_command(files: tuple[Path, ...], db: Path, **choices: Any) -> None:
 
 def add_and_tell(warehouse: "Warehouse", files: tuple[Path, ...], choices: dict[str, Any]) -> list[str]:
     """Add the files, say what each gave, and return the names of their datasets."""
-    from agreebase.ingest.adding import add
+    from agreebase.ingest.corpus.add import add
 
     results = add(warehouse, files, progress=Console(), **choices)
     datasets = list(dict.fromkeys(added.dataset for added in results))

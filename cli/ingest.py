@@ -68,7 +68,7 @@ def ingest_command(db: Path, **choices: Any) -> None:
 
 def ingest_and_tell(warehouse: "Warehouse", choices: dict[str, Any]) -> str:
     """Ingest, say what was added, and return the run's name."""
-    from agreebase.ingest.jobs.ingesting import ingest
+    from agreebase.ingest.jobs.ingest import ingest
 
     done = ingest(warehouse, progress=Console(), **choices)
     if not done.n_items:

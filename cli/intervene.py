@@ -35,8 +35,8 @@ def intervene_command(experiments: tuple[str, ...], db: Path, **choices: Any) ->
     """
     import polars as pl
 
-    from agreebase.analyses.interventions.intervening import intervene
-    from agreebase.sqltext import named_query
+    from agreebase.analyses.interventions.intervene import intervene
+    from agreebase.database.sqltext import named_query
     from agreebase.warehouse import Warehouse
 
     warehouse = Warehouse(db)

@@ -73,7 +73,7 @@ def probe_command(analyses: tuple[str, ...], db: Path, **choices: Any) -> None:
       agreebase probe regions sparse
       agreebase probe custom --where "upos = 'NOUN'" --label gender
     """
-    from agreebase.analyses.probes.probing import ANALYSES, probe
+    from agreebase.analyses.probes.probe import ANALYSES, probe
     from agreebase.analyses.probes.sparse import RULE
     from agreebase.analyses.studies import Study
     from agreebase.warehouse import Warehouse

@@ -28,7 +28,7 @@ def sql_command(query: str | None, table_format: str | None, output: Path | None
     """
     import polars as pl
 
-    from agreebase.sqltext import packaged
+    from agreebase.database.sqltext import packaged
     from agreebase.warehouse import Warehouse
 
     named = packaged("queries")

@@ -24,7 +24,7 @@ def _taken(choices: dict[str, Any], *names: str) -> dict[str, Any]:
 
 
 def _probe_and_tell(warehouse: "Warehouse", run: str, datasets: list[str], choices: dict[str, Any]) -> None:
-    from agreebase.analyses.probes.probing import probe
+    from agreebase.analyses.probes.probe import probe
 
     if warehouse.stored_layers(run):
         tell_problems(warehouse, probe(warehouse, runs=run, datasets=datasets, progress=Console(), **choices))
@@ -66,7 +66,7 @@ def demo_command(output: Path, db: Path, **for_report: Any) -> None:
     Example:
       agreebase demo -o demo.html
     """
-    from agreebase.analyses.interventions.intervening import intervene
+    from agreebase.analyses.interventions.intervene import intervene
     from agreebase.ingest.generator.writing import generate
     from agreebase.warehouse import Warehouse
 

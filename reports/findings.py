@@ -1,38 +1,36 @@
 """A study's findings, as sentences computed from its numbers."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from agreebase.analyses.stats import Estimate, independent_difference
 from agreebase.reports.charts.accuracy import FACETS
-from agreebase.reports.evidence import Evidence
-from agreebase.reports.formats import accuracy_with_interval, percent, points
-
-Row = dict[str, Any]
+from agreebase.reports.formats import Row, accuracy_with_interval, difference, percent, points
+from agreebase.reports.study_results import StudyResults
 
 FEW_ITEMS = 100
 _CLEAR_LEAD = 0.05
 _CLEAR_BALANCED = 0.6
 
 
-def findings(evidence: Evidence) -> list[str]:
+def findings(results: StudyResults) -> list[str]:
     parts = (_accuracy, _heuristics, _attraction, _masks, _staleness, _regions, _dimensions, _words, _erasure)
-    return [sentence for part in parts for sentence in part(evidence)]
+    return [sentence for part in parts for sentence in part(results)]
 
 
-def _is_noise(row: Row) -> bool:
-    return bool(row["difference_low"] <= 0 <= row["difference_high"])
+def _is_noise(change: Estimate) -> bool:
+    return change.low <= 0 <= change.high
 
 
-def _change(row: Row) -> str:
-    return points(row) + (", within noise" if _is_noise(row) else "")
+def _change(change: Estimate) -> str:
+    return points(change) + (", within noise" if _is_noise(change) else "")
 
 
 def _few(n: int, what: str = "items") -> str:
     return f" This rests on few {what} ({n:,})." if n < FEW_ITEMS else ""
 
 
-def _accuracy(evidence: Evidence) -> Iterator[str]:
-    for row in evidence.slice().rows.to_dicts():
+def _accuracy(results: StudyResults) -> Iterator[str]:
+    for row in results.slice().rows.to_dicts():
         what = "items" if row["score"] == "target" else "pairs, scored as whole sentences"
         text = f"The model is right on {accuracy_with_interval(row)} of {row['n']:,} {what}"
         if row["balanced_accuracy"] is not None:
@@ -57,36 +55,34 @@ def _verdict(row: Row) -> str:
     return f"That is {relation} {name}{warning}."
 
 
-def _heuristics(evidence: Evidence) -> Iterator[str]:
-    for row in evidence.named("heuristics").rows.head(1).to_dicts():
-        verdict = "is within noise of" if _is_noise(row) else "beats" if row["difference"] > 0 else "falls short of"
+def _heuristics(results: StudyResults) -> Iterator[str]:
+    for row in results.named("heuristics").rows.head(1).to_dicts():
+        lead = difference(row)
+        verdict = "is within noise of" if _is_noise(lead) else "beats" if lead.value > 0 else "falls short of"
         yield (
             f"It {verdict} the best surface heuristic, the {row['heuristic']} ({percent(row['accuracy'])} on the "
-            f"{row['n']:,} items where it has a guess): {points(row)}.{_few(row['n'])}"
+            f"{row['n']:,} items where it has a guess): {points(lead)}.{_few(row['n'])}"
         )
 
 
-def _attraction(evidence: Evidence) -> Iterator[str]:
-    rows = evidence.slice(derived={"attractors": FACETS["attractors"]}).rows.drop_nulls(
+def _attraction(results: StudyResults) -> Iterator[str]:
+    rows = results.slice(derived={"attractors": FACETS["attractors"]}).rows.drop_nulls(
         ["balanced_accuracy", "attractors"]
     )
     by_count = {row["attractors"]: row for row in rows.to_dicts()}
     if (without := by_count.get("0")) and (one := by_count.get("1")):
-        # Zou and Donner's interval for the difference of two independent estimates.
-        a, b = one["balanced_accuracy"], without["balanced_accuracy"]
-        change = {
-            "difference": a - b,
-            "difference_low": a - b - ((a - one["balanced_low"]) ** 2 + (without["balanced_high"] - b) ** 2) ** 0.5,
-            "difference_high": a - b + ((one["balanced_high"] - a) ** 2 + (b - without["balanced_low"]) ** 2) ** 0.5,
-        }
+        before, after = (
+            Estimate(row["balanced_accuracy"], row["balanced_low"], row["balanced_high"]) for row in (without, one)
+        )
         yield (
-            f"With the values weighed equally, one attractor takes accuracy from {percent(b)} to {percent(a)}: "
-            f"{_change(change)}.{_few(one['n'], 'items with an attractor')}"
+            f"With the values weighed equally, one attractor takes accuracy from {percent(before.value)} "
+            f"to {percent(after.value)}: {_change(independent_difference(after, before))}."
+            f"{_few(one['n'], 'items with an attractor')}"
         )
 
 
-def _masks(evidence: Evidence) -> Iterator[str]:
-    effects = {row["condition"]: row for row in evidence.named("mask_effects").rows.to_dicts()}
+def _masks(results: StudyResults) -> Iterator[str]:
+    effects = {row["condition"]: row for row in results.named("mask_effects").rows.to_dicts()}
     names = {
         "mask_controller": "the controller",
         "mask_relativizer": "the relativizer",
@@ -96,20 +92,22 @@ def _masks(evidence: Evidence) -> Iterator[str]:
     }
     shown = {name: effects[key] for key, name in names.items() if key in effects}
     sizes = {row["n"] for row in shown.values()}
-    parts = [f"{name}, {_change(row)}" + f" (n = {row['n']:,})" * (len(sizes) > 1) for name, row in shown.items()]
+    parts = [
+        f"{name}, {_change(difference(row))}" + f" (n = {row['n']:,})" * (len(sizes) > 1) for name, row in shown.items()
+    ]
     if parts:
         apart = " Each is measured on the items where it hides a word; Table 2 compares them." * (len(sizes) > 1)
         few = _few(min(sizes), "items, in part" if len(sizes) > 1 else "items")
         yield f"Hiding words from the prediction changes accuracy: {'; '.join(parts)}.{apart}{few}"
 
 
-def _staleness(evidence: Evidence) -> Iterator[str]:
-    if stale := evidence.stale_analyses:
+def _staleness(results: StudyResults) -> Iterator[str]:
+    if stale := results.stale_analyses:
         yield f"Items or activations have changed since these probes were fitted: {', '.join(stale)}. Probe again."
 
 
-def _regions(evidence: Evidence) -> Iterator[str]:
-    rows = evidence.probed("regions", "table1").rows.filter(subset="all").sort("accuracy", descending=True).to_dicts()
+def _regions(results: StudyResults) -> Iterator[str]:
+    rows = results.probed("regions", "table1").rows.filter(subset="all").sort("accuracy", descending=True).to_dicts()
     if not rows:
         return
     best, second = rows[:2]
@@ -118,11 +116,11 @@ def _regions(evidence: Evidence) -> Iterator[str]:
         verdict = "no region's probes are clearly above their baseline"
     elif best["ci_low"] <= second["ci_high"]:
         verdict = (
-            f"probes read the {evidence.study.feature or 'value'} from the {best['region']}, "
+            f"probes read the {results.study.feature or 'value'} from the {best['region']}, "
             f"but not clearly better than from the {second['region']}"
         )
     else:
-        verdict = f"probes read the {evidence.study.feature or 'value'} best from the {best['region']}"
+        verdict = f"probes read the {results.study.feature or 'value'} best from the {best['region']}"
     yield (
         f"At layer {best['layer']}, {verdict}: {listed}. The {best['region']}'s majority baseline is "
         f"{percent(best['majority_baseline'])}, and shuffled labels give {percent(best['control_accuracy'])}."
@@ -130,8 +128,8 @@ def _regions(evidence: Evidence) -> Iterator[str]:
     )
 
 
-def _dimensions(evidence: Evidence) -> Iterator[str]:
-    sets = {row["dimension_set"]: row for row in evidence.probed("sparse", "sparse_summary").rows.to_dicts()}
+def _dimensions(results: StudyResults) -> Iterator[str]:
+    sets = {row["dimension_set"]: row for row in results.probed("sparse", "sparse_summary").rows.to_dicts()}
     if not {"all", "selected", "random"} <= set(sets):
         return
     every, small = sets["all"], sets["selected"]
@@ -155,8 +153,8 @@ def _dimensions(evidence: Evidence) -> Iterator[str]:
     )
 
 
-def _words(evidence: Evidence) -> Iterator[str]:
-    rows = evidence.named("word_effects", "grouped_by = 'role'").rows.drop_nulls("effect_high").to_dicts()
+def _words(results: StudyResults) -> Iterator[str]:
+    rows = results.named("word_effects", "grouped_by = 'role'").rows.drop_nulls("effect_high").to_dicts()
     if harmful := [row for row in rows if row["effect_high"] < 0][:2]:
         listed = " and ".join(
             f"the {row['level']} ({row['mean_effect']:+.2f} [{row['effect_low']:+.2f}, {row['effect_high']:+.2f}])"
@@ -167,12 +165,13 @@ def _words(evidence: Evidence) -> Iterator[str]:
         yield "No single word, when hidden, lowers the margin by more than noise."
 
 
-def _erasure(evidence: Evidence) -> Iterator[str]:
-    rows = evidence.named("intervention_effects", "experiment = 'erase'").rows
+def _erasure(results: StudyResults) -> Iterator[str]:
+    rows = results.named("intervention_effects", "experiment = 'erase'").rows
     for (layer, predicate), own in rows.group_by("first_layer", "predicate", maintain_order=True):
         methods = {row["method"]: row for row in own.to_dicts()}
         if (erased := methods.get("leace")) and (control := methods.get("random_direction")):
             yield (
-                f"Erasing the feature at layer {layer} where {predicate} changes accuracy by {_change(erased)}; "
-                f"erasing a random direction, by {_change(control)}.{_few(erased['n'])}"
+                f"Erasing the feature at layer {layer} where {predicate} changes accuracy by "
+                f"{_change(difference(erased))}; erasing a random direction, by {_change(difference(control))}."
+                f"{_few(erased['n'])}"
             )

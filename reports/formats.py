@@ -3,16 +3,24 @@
 from collections.abc import Mapping
 from typing import Any
 
+from agreebase.analyses.stats import Estimate
+
+Row = Mapping[str, Any]
+"""A row of a named query, whose file in `sql/queries` states its columns."""
+
 
 def percent(share: float | None) -> str:
     return "" if share is None else f"{100 * share:.1f}%"
 
 
-def accuracy_with_interval(row: Mapping[str, Any]) -> str:
+def accuracy_with_interval(row: Row) -> str:
     return f"{percent(row['accuracy'])} [{100 * row['ci_low']:.1f}, {100 * row['ci_high']:.1f}]"
 
 
-def points(row: Mapping[str, Any], unit: str = " points") -> str:
+def difference(row: Row) -> Estimate:
+    return Estimate(row["difference"], row["difference_low"], row["difference_high"])
+
+
+def points(change: Estimate, unit: str = " points") -> str:
     """A difference of accuracies, with its interval."""
-    value, low, high = (100 * row[name] for name in ("difference", "difference_low", "difference_high"))
-    return f"{value:+.1f}{unit} [{low:+.1f}, {high:+.1f}]"
+    return f"{100 * change.value:+.1f}{unit} [{100 * change.low:+.1f}, {100 * change.high:+.1f}]"

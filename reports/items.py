@@ -1,68 +1,40 @@
 """The sentences that the report lists, ready for its script."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TypedDict
 
+from agreebase.database.sqltext import internal_sql
 from agreebase.reports.charts.accuracy import FACETS
-from agreebase.reports.evidence import Evidence
+from agreebase.reports.formats import Row
+from agreebase.reports.study_results import StudyResults
 
-_ITEMS = """
-with ranked as (
-    select
-        item_id,
-        coalesce(margin, sentence_margin) as shown_margin,
-        count(*) over () as n_items,
-        row_number() over (order by shown_margin, item_id) <= $n_worst as is_worst,
-        item_id in (select item_id from interventions where run = $run and experiment = 'words') as has_effects
-    from predictions
-    where {study} and condition = 'none'
-),
-
-chosen as (
-    select * from ranked order by not is_worst, not has_effects, md5(item_id::varchar) limit $n
-),
-
-margins as (
-    select item_id, list({{'name': condition, 'margin': round(margin, 2)}} order by condition) as margins
-    from predictions
-    where run = $run and condition != 'none' and item_id in (select item_id from chosen)
-    group by item_id
-),
-
-effects as (
-    select item_id, position, round(effect, 2) as effect from interventions where run = $run and experiment = 'words'
-),
-
-words as (
-    select
-        item_id,
-        list({{'start': char_start, 'end': char_end,
-            'mark': coalesce(role, if(is_attractor, 'attractor', null)), 'effect': effect}}
-            order by position) as words
-    from item_tokens
-    left join effects using (item_id, position)
-    where item_id in (select item_id from chosen)
-    group by item_id
-)
-
-select
-    item_id, source_id, text, wrong_form, wrong_text, shown_margin, n_items, margins, words,
-    if(margin is null, 'sentence', 'target') as score,
-    {facets}
-from predictions
-inner join chosen using (item_id)
-inner join words using (item_id)
-left join margins using (item_id)
-where run = $run and condition = 'none'
-order by shown_margin, item_id
-"""
+Part = str | tuple[str, str | None, float | None]
+"""Plain text; or a word, its mark and the effect of hiding it."""
 
 
-def listed_items(evidence: Evidence, n: int) -> dict[str, Any]:
+class ListedItem(TypedDict):
+    id: str
+    parts: list[Part]
+    wrong: str
+    margin: float
+    isRight: bool
+    masks: dict[str, float]
+    facets: dict[str, str | int | None]
+
+
+class ItemList(TypedDict):
+    name: str
+    note: str
+    items: list[ListedItem]
+
+
+def listed_items(results: StudyResults, n: int) -> ItemList:
     """At most `n` items, worst first, and a note that says which."""
     facets = ", ".join(f"{sql} as {name}" for name, sql in FACETS.items())
-    parameters = {"run": evidence.study.run, "n": n, "n_worst": n // 10}
-    rows = evidence.warehouse.query(_ITEMS.format(study=evidence.study.sql(), facets=facets), parameters).to_dicts()
+    parameters = {"run": results.study.run, "n": n, "n_worst": n // 10}
+    rows = results.warehouse.query(
+        internal_sql("listed_items", study=results.study.sql(), facets=facets), parameters
+    ).to_dicts()
     n_items = rows[0]["n_items"] if rows else 0
     note = "The list holds every item."
     if len(rows) < n_items:
@@ -70,7 +42,7 @@ def listed_items(evidence: Evidence, n: int) -> dict[str, Any]:
             f"A sample of {len(rows):,} of the {n_items:,} items: the {n // 10:,} with the lowest margins, and others "
             "at random (those with single-word effects first). Errors are over-represented, so count with SQL instead."
         )
-    items = [
+    items: list[ListedItem] = [
         {
             "id": row["source_id"],
             "parts": list(_parts(row["text"], row["words"])),
@@ -82,16 +54,16 @@ def listed_items(evidence: Evidence, n: int) -> dict[str, Any]:
         }
         for row in rows
     ]
-    return {"name": str(evidence.study), "note": note, "items": items}
+    return {"name": str(results.study), "note": note, "items": items}
 
 
-def _parts(text: str, words: list[dict[str, Any]]) -> Iterator[str | list[Any]]:
-    """The text in parts: plain strings, and [word, mark, effect]. JavaScript would count characters otherwise."""
+def _parts(text: str, words: list[Row]) -> Iterator[Part]:
+    """The text is cut here, since JavaScript counts characters otherwise."""
     done = 0
     for word in words:
-        if word["start"] >= done and (word["mark"] or word["effect"] is not None):
-            if word["start"] > done:
-                yield text[done : word["start"]]
-            yield [text[word["start"] : word["end"]], word["mark"], word["effect"]]
-            done = word["end"]
+        if word["char_start"] >= done and (word["mark"] or word["effect"] is not None):
+            if word["char_start"] > done:
+                yield text[done : word["char_start"]]
+            yield text[word["char_start"] : word["char_end"]], word["mark"], word["effect"]
+            done = word["char_end"]
     yield text[done:]

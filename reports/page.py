@@ -14,10 +14,10 @@ from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.errors import AgreebaseError
 from agreebase.progress import SILENT, Progress
 from agreebase.reports import exports, sections, tables
-from agreebase.reports.evidence import Evidence
 from agreebase.reports.findings import findings
 from agreebase.reports.items import listed_items
 from agreebase.reports.provenance import provenance
+from agreebase.reports.study_results import StudyResults
 from agreebase.warehouse import Warehouse
 
 MAX_LISTED_ITEMS = 3000
@@ -46,12 +46,12 @@ def write_report(
     if path.resolve() == warehouse.path or path.suffix == ".duckdb":
         raise AgreebaseError(f"{path} would overwrite a database.")
     studies = find_studies(warehouse, runs, datasets)
-    everything = [Evidence(warehouse, study) for study in studies]
+    results_by_study = [StudyResults(warehouse, study) for study in studies]
     built = {}
     # The tests validate every chart; doing so here again would take most of the time.
     with progress.task("drawing", len(_SECTIONS), "sections") as advance, debug_mode(False):
         for make in _SECTIONS:
-            built[make.__name__] = make(everything)
+            built[make.__name__] = make(results_by_study)
             advance(1)
         drawn = [figure for section in built.values() for figure in section.figures]
         specifications = {
@@ -61,7 +61,7 @@ def write_report(
         make.__name__: make(warehouse, studies)
         for make in (tables.overview, tables.comparisons, tables.datasets, tables.skipped)
     }
-    report = Report(path, {evidence.study: findings(evidence) for evidence in everything})
+    report = Report(path, {results.study: findings(results) for results in results_by_study})
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("agreebase.reports"),
@@ -79,7 +79,7 @@ def write_report(
         tables=shared,
         charts=specifications,
         stem=exports.file_stem,
-        lists=[listed_items(evidence, max(100, MAX_LISTED_ITEMS // len(studies))) for evidence in everything],
+        lists=[listed_items(results, max(100, MAX_LISTED_ITEMS // len(studies))) for results in results_by_study],
         provenance=provenance(warehouse, studies),
         sparse_rule=RULE,
         seeds=SEEDS,

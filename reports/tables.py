@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
-from scipy.stats import binomtest
 
 from agreebase.analyses.slices import slice_sql
+from agreebase.analyses.stats import mcnemar_p
 from agreebase.analyses.studies import Study
+from agreebase.database.sqltext import literal, named_query
 from agreebase.reports import paper
-from agreebase.reports.evidence import Evidence, Result
-from agreebase.reports.formats import accuracy_with_interval, percent, points
-from agreebase.sqltext import literal, named_query
+from agreebase.reports.formats import Row, accuracy_with_interval, difference, percent, points
+from agreebase.reports.study_results import QueryResult, StudyResults
 from agreebase.warehouse import Warehouse
 
-Columns = dict[str, str | Callable[[dict[str, Any]], object]]
+Columns = dict[str, str | Callable[[Row], object]]
 
 _BASELINES: Columns = {
     "balanced": lambda row: percent(row["balanced_accuracy"]),
@@ -29,12 +28,12 @@ _ACCURACY: Columns = {"accuracy [95% interval]": accuracy_with_interval}
 class Table:
     name: str
     title: str
-    result: Result
+    result: QueryResult
     header: list[str]
     cells: list[list[str]]
 
 
-def _table(name: str, title: str, result: Result, columns: Columns) -> Table:
+def _table(name: str, title: str, result: QueryResult, columns: Columns) -> Table:
     def text(value: object) -> str:
         return "" if value is None else f"{value:,}" if type(value) is int else str(value)
 
@@ -53,7 +52,7 @@ def _one_of(column: str, names: Sequence[str]) -> str:
 def overview(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
     sql = slice_sql(warehouse, runs=[study.run for study in studies], datasets=[study.dataset for study in studies])
     columns: Columns = {name: name for name in (*Study._fields, "score", "n")}
-    return _table("accuracy", "Accuracy", Result.of(warehouse, sql), columns | _ACCURACY | _BASELINES)
+    return _table("accuracy", "Accuracy", QueryResult.of(warehouse, sql), columns | _ACCURACY | _BASELINES)
 
 
 def comparisons(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
@@ -63,25 +62,25 @@ def comparisons(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
         for side in ("", "other_")
         for column, names in (("run", runs), ("dataset", datasets))
     ]
-    sql, rows = Result.of(warehouse, named_query("comparisons", *filters))
+    sql, rows = QueryResult.of(warehouse, named_query("comparisons", *filters))
     pairs = rows.select("n_only_first", "n_only_other").rows()
-    rows = rows.with_columns(
-        p=pl.Series([binomtest(a, a + b).pvalue if a + b else 1.0 for a, b in pairs], dtype=pl.Float64)
-    )
+    rows = rows.with_columns(p=pl.Series([mcnemar_p(*counts) for counts in pairs], dtype=pl.Float64))
     columns: Columns = {
         "first": lambda row: f"{row['run']} on {row['dataset']}",
         "second": lambda row: f"{row['other_run']} on {row['other_dataset']}",
         "feature": "feature",
         "shared items": "n",
         "accuracies": lambda row: f"{percent(row['accuracy'])}, {percent(row['other_accuracy'])}",
-        "difference [95% interval]": points,
+        "difference [95% interval]": lambda row: points(difference(row)),
         "p (exact McNemar)": lambda row: "< 0.001" if row["p"] < 0.001 else f"{row['p']:.3f}",
     }
-    return _table("comparisons", "Paired comparisons, on shared items", Result(sql, rows), columns)
+    return _table("comparisons", "Paired comparisons, on shared items", QueryResult(sql, rows), columns)
 
 
 def datasets(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
-    result = Result.of(warehouse, named_query("datasets", _one_of("dataset", [study.dataset for study in studies])))
+    result = QueryResult.of(
+        warehouse, named_query("datasets", _one_of("dataset", [study.dataset for study in studies]))
+    )
     columns: Columns = {name: name for name in ("dataset", "format", "language", "phenomenon", "feature")}
     columns |= {
         "sentences": "n_sentences",
@@ -94,7 +93,7 @@ def datasets(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
 def skipped(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
     in_runs = f"(run is null or {_one_of('run', [study.run for study in studies])})"
     in_datasets = _one_of("dataset", [study.dataset for study in studies])
-    result = Result.of(warehouse, named_query("skip_reasons", in_datasets, in_runs))
+    result = QueryResult.of(warehouse, named_query("skip_reasons", in_datasets, in_runs))
     columns: Columns = {
         "dataset": "dataset",
         "feature": "feature",
@@ -105,9 +104,9 @@ def skipped(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
     return _table("skipped", "What was skipped", result, columns)
 
 
-def table2(evidence: Evidence) -> Table:
+def table2(results: StudyResults) -> Table:
     """As in the paper: a row for each number of attractors, and a column for each condition."""
-    result = evidence.named("table2")
+    result = results.named("table2")
     conditions = result.rows["condition"].unique(maintain_order=True).to_list()
     cells = []
     for (attractors,), own in result.rows.group_by("attractors", maintain_order=True):
@@ -115,13 +114,13 @@ def table2(evidence: Evidence) -> Table:
         figures = [
             accuracy_with_interval(row)
             if row["difference"] is None
-            else f"{percent(row['accuracy'])} ({points(row, '')})"
+            else f"{percent(row['accuracy'])} ({points(difference(row), '')})"
             for row in rows
         ]
         cells.append([attractors, f"{rows[0]['n']:,}", percent(rows[0]["majority_baseline"]), *figures])
         if rows[0]["balanced_accuracy"] is not None:
             cells.append(["· balanced", "", "", *(percent(row["balanced_accuracy"]) for row in rows)])
-        if paper.applies(evidence.study):
+        if paper.applies(results.study):
             n, published = paper.TABLE2[attractors]
             cells.append(
                 [
@@ -137,8 +136,8 @@ def table2(evidence: Evidence) -> Table:
     )
 
 
-def table1(evidence: Evidence) -> Table:
-    result = evidence.probed("regions", "table1")
+def table1(results: StudyResults) -> Table:
+    result = results.probed("regions", "table1")
     columns: Columns = {
         "region": "region",
         "items": lambda row: row["subset"].replace("_", " "),
@@ -150,13 +149,13 @@ def table1(evidence: Evidence) -> Table:
         **_BASELINES,
         **_CONTROL,
     }
-    if paper.applies(evidence.study):
+    if paper.applies(results.study):
         columns["the paper*"] = lambda row: percent(paper.TABLE1[row["region"]][row["subset"]])
     averaged = ", ".join(" ".join(result.rows["averaged_upos"].head(1)).split())
     return _table("table1", f"Table 1: probes by region, the mean over {averaged}", result, columns)
 
 
-def dimensions(evidence: Evidence) -> Table:
+def dimensions(results: StudyResults) -> Table:
     names = {
         "selected": "the small set",
         "random": "a random set of its size",
@@ -172,18 +171,18 @@ def dimensions(evidence: Evidence) -> Table:
         **_CONTROL,
         "overlap of the seeds' sets": lambda row: percent(row["seed_agreement"]),
     }
-    if paper.applies(evidence.study):
+    if paper.applies(results.study):
         columns["the paper*"] = lambda row: (
             (own := paper.SPARSE.get(row["dimension_set"])) and f"{percent(own[1])} with {own[0]}"
         )
-    return _table("dimensions", "How few dimensions suffice", evidence.probed("sparse", "sparse_summary"), columns)
+    return _table("dimensions", "How few dimensions suffice", results.probed("sparse", "sparse_summary"), columns)
 
 
-def probe_problems(evidence: Evidence) -> Table:
-    result = evidence.query(
+def probe_problems(results: StudyResults) -> Table:
+    result = results.query(
         "select analysis, pattern, problem, string_agg(distinct cell, ', ' order by cell) as cells, "
         "max(n_words) as most_words\n"
-        f"from (\n{named_query('probe_problems')})\nwhere {evidence.study.sql()}\ngroup by all\norder by all"
+        f"from (\n{named_query('probe_problems')})\nwhere {results.study.sql()}\ngroup by all\norder by all"
     )
     columns: Columns = {
         "analysis": "analysis",

@@ -7,8 +7,8 @@ import click
 
 from agreebase import Warehouse
 from agreebase.cli.main import main
+from agreebase.database.sqltext import packaged
 from agreebase.exporting import PUBLIC_RELATIONS
-from agreebase.sqltext import packaged
 
 SCHEMA = """# Schema
 

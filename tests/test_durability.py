@@ -26,8 +26,8 @@ processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
     [
         "agreebase.ingest.scoring.scorer",
-        "agreebase.ingest.adding",
-        "agreebase.analyses.probes.probing",
+        "agreebase.ingest.corpus.add",
+        "agreebase.analyses.probes.probe",
         "agreebase.cli.main",
         "transformers.models.llama.modeling_llama",
         "transformers.models.auto.tokenization_auto",

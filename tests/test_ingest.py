@@ -10,7 +10,7 @@ import trees
 
 from agreebase import AgreebaseError
 from agreebase.ingest import add, generate, ingest
-from agreebase.ingest.jobs.ingesting import choose_layers
+from agreebase.ingest.jobs.ingest import choose_layers
 from agreebase.ingest.scoring.scorer import Scorer
 
 

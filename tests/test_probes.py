@@ -7,12 +7,13 @@ from sklearn.linear_model import LogisticRegression
 
 from agreebase import Warehouse
 from agreebase.analyses import probe
-from agreebase.analyses.probes import fitting, probing
+from agreebase.analyses.probes import classifier
+from agreebase.analyses.probes import probe as probe_module
+from agreebase.analyses.probes.accuracy import TestSet
 from agreebase.analyses.probes.lasso import l1_path, smallest_c
-from agreebase.analyses.probes.measuring import TestSet
 from agreebase.ingest import add, generate, ingest
-from agreebase.reports.evidence import Evidence
-from agreebase.store import checksum
+from agreebase.reports.study_results import StudyResults
+from agreebase.store.folder import checksum
 
 PLANTED = [3, 17, 20]
 
@@ -152,7 +153,7 @@ def test_probing_again_fits_nothing_until_the_words_change(filled, model_folder,
     probe(filled, "regions")
     before = filled.query("select sum(n_words) from probes").item()
     with monkeypatch.context() as patch:
-        patch.setattr(probing, "_probe_cell", None)
+        patch.setattr(probe_module, "_probe_cell", None)
         probe(filled, "regions")
     add(filled, generate(tmp_path / "more.conllu", 24, seed=1), dataset="small")
     ingest(filled, run="llama", conditions="none", layers="last")
@@ -166,7 +167,7 @@ def test_probing_again_fits_nothing_until_the_words_change(filled, model_folder,
 
 def test_small_cells_and_unconverged_probes_are_named(filled, model_folder, cli, monkeypatch):
     ingest(filled, model_folder(), conditions="none", layers="last")
-    monkeypatch.setattr(fitting, "MAX_ITERATIONS", 1)
+    monkeypatch.setattr(classifier, "MAX_ITERATIONS", 1)
     told = cli("probe", "regions").stderr
     assert re.search("too few words: .*prefix ADP", told)
     assert "not converged: " in told
@@ -193,8 +194,8 @@ def test_the_bootstrap_resamples_sentences_and_covers_the_truth():
         sentences = np.repeat(generator.integers(2**60, size=150), 8)
         labels = np.zeros(len(sentences), np.int64)
         predicted = np.repeat(generator.random(150) > 0.8, 8).astype(np.int64)  # A sentence's words err together.
-        found = TestSet(sentences, labels, labels, is_balanced=False).measure(predicted, predicted).columns()
-        n_covered += found["ci_low"] <= 0.8 <= found["ci_high"]
+        found = TestSet(sentences, labels, labels, is_balanced=False).measure(predicted, predicted).figures
+        n_covered += found.ci_low <= 0.8 <= found.ci_high
     assert 180 <= n_covered <= 198
 
 
@@ -241,7 +242,7 @@ def test_stale_results_say_so_wherever_they_are_read(studied, cli):
 def test_a_report_maps_only_the_layers_that_have_the_same_sentences(studied):
     add(studied, generate("more.conllu", 3, seed=1), dataset="generated")
     ingest(studied, layers="last")
-    assert set(Evidence.of(studied).probed("layers", "probes_by_layer").rows["layer"]) == {5}
+    assert set(StudyResults.of(studied).probed("layers", "probes_by_layer").rows["layer"]) == {5}
 
 
 def test_a_custom_probe_of_no_words_says_why(studied, cli):
@@ -251,5 +252,5 @@ def test_a_custom_probe_of_no_words_says_why(studied, cli):
 def test_a_handful_of_sentences_gets_at_least_wilsons_interval():
     sentences, labels = np.repeat([1, 2], 4), np.zeros(8, np.int64)
     predicted = np.tile([0, 0, 0, 1], 2)  # Every resample gives 75%.
-    found = TestSet(sentences, labels, labels, is_balanced=False).measure(predicted, predicted).columns()
-    assert [found["ci_low"], found["ci_high"]] == pytest.approx([0.198, 0.973], abs=1e-3)
+    found = TestSet(sentences, labels, labels, is_balanced=False).measure(predicted, predicted).figures
+    assert [found.ci_low, found.ci_high] == pytest.approx([0.198, 0.973], abs=1e-3)

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from agreebase import AgreebaseError, Warehouse, schema
-from agreebase.activations import write_layer
+from agreebase import AgreebaseError, Warehouse
 from agreebase.analyses import intervene, probe
+from agreebase.database import schema
+from agreebase.database.sqltext import packaged
 from agreebase.exporting import PUBLIC_RELATIONS
 from agreebase.ingest import add, generate, ingest
-from agreebase.sqltext import packaged
+from agreebase.store.activations import write_layer
 
 
 def test_plain_duckdb_reads_every_relation_of_a_moved_warehouse(studied):
@@ -86,7 +87,7 @@ def test_a_warehouse_of_format_4_opens_whole_and_its_probes_need_no_new_fit(stud
     opened = Warehouse(studied.path)
     assert opened.query("select bool_and(is_stale) from probe_scores").item()
     assert opened.query("select location = path from files").item()
-    monkeypatch.setattr("agreebase.analyses.probes.probing.store_analysis", lambda *_: pytest.fail("fitted again"))
+    monkeypatch.setattr("agreebase.analyses.probes.probe.store_analysis", lambda *_: pytest.fail("fitted again"))
     probe(opened, max_words=1200)
     intervene(opened, "erase", limit=30)
     assert contents(opened) | {"files": None} == before | {"files": None}
@@ -255,7 +256,7 @@ def test_a_new_database_does_not_take_over_the_store_of_a_renamed_one(studied, c
 def test_a_shard_left_just_after_its_commit_is_not_committed_again(filled, model_folder, monkeypatch, cli):
     add(filled, generate("other.conllu", 4, seed=1))
     with monkeypatch.context() as patch:
-        patch.setattr("agreebase.shards._keep_arrays", lambda _: None)
+        patch.setattr("agreebase.store.shards._keep_arrays", lambda _: None)
         ingest(filled, model_folder(), datasets="small", layers="none", conditions="none")
     cli("remove", "--dataset", "other", "-y")
     assert filled.query("select count(*) from scores").item() == 24

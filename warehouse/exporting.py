@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from agreebase.sqltext import literal
+from agreebase.database.sqltext import literal
 from agreebase.warehouse import Warehouse
 
 PUBLIC_RELATIONS = (

@@ -4,7 +4,7 @@ import polars as pl
 
 from agreebase.errors import AgreebaseError
 from agreebase.progress import SILENT, Progress
-from agreebase.store import checksum
+from agreebase.store.folder import checksum
 from agreebase.warehouse import Warehouse
 
 

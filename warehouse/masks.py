@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from agreebase.database.sqltext import children, expression, literal, packaged, syntax_tree
 from agreebase.errors import AgreebaseError
 from agreebase.records import NO_TARGET
-from agreebase.sqltext import children, expression, literal, packaged, syntax_tree
 from agreebase.warehouse import Warehouse
 
 _ROLES = ("controller", "relativizer", "auxiliary")

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.errors import AgreebaseError
 from agreebase.progress import SILENT, Progress
-from agreebase.shards import RunShards
+from agreebase.store.shards import RunShards
 from agreebase.warehouse import Warehouse
 
 DATASETS_LOCK = "the datasets"

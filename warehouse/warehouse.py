@@ -13,13 +13,13 @@ import numpy.typing as npt
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from agreebase import schema
-from agreebase.activations import read_vectors, verify_file
-from agreebase.connections import Parameters, Reader, connect, fetch
+from agreebase.database import schema
+from agreebase.database.connections import Parameters, Reader, connect, fetch
+from agreebase.database.sqltext import named_query, packaged
 from agreebase.errors import AgreebaseError, BusyError
 from agreebase.progress import SILENT, Progress
-from agreebase.sqltext import named_query, packaged
-from agreebase.store import MANIFEST, Store
+from agreebase.store.activations import read_vectors, verify_file
+from agreebase.store.folder import MANIFEST, Store
 
 _PIVOT_STEPS = {duckdb.StatementType.CREATE, duckdb.StatementType.MULTI, duckdb.StatementType.TRANSACTION}
 _READING = {duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN}

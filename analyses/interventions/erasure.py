@@ -9,12 +9,12 @@ from concept_erasure import LeaceFitter
 
 from agreebase.analyses.interventions.experiment import Experiment, Intervention
 from agreebase.analyses.probes.cells import study_words
-from agreebase.analyses.probes.fitting import MIN_WORDS, Matrix
+from agreebase.analyses.probes.classifier import MIN_WORDS, Matrix
 from agreebase.analyses.probes.sampling import SEEDS, Integers, is_held_out, sample_sentences, shuffled
+from agreebase.database.sqltext import expression
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.scoring.paths import Edit
 from agreebase.masks import Condition
-from agreebase.sqltext import expression
 
 CONTEXT = "region = 'context'"
 _MAX_WORDS = 50_000

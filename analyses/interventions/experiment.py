@@ -11,7 +11,7 @@ from agreebase.analyses.probes.sampling import Purpose, uniform
 from agreebase.analyses.studies import SENTENCE_KEY, Study
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Job, Rows
-from agreebase.ingest.jobs.planning import Plan, skipped_rows
+from agreebase.ingest.jobs.plan import Plan, skipped_rows
 from agreebase.ingest.jobs.workers import Order
 from agreebase.ingest.scoring.paths import Edit, Scope
 from agreebase.ingest.scoring.tasks import PLAIN, Answer, Omission, Variant

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
+from agreebase.analyses.probes.records import CellName
 from agreebase.analyses.studies import SENTENCE_KEY, Study
+from agreebase.database.sqltext import expression, internal_sql
 from agreebase.errors import AgreebaseError
-from agreebase.sqltext import expression
 from agreebase.warehouse import Warehouse
 
 REGIONS = ("prefix", "context", "target", "suffix")
@@ -20,39 +20,10 @@ PAPER_PATTERNS = {
 _AROUND = 5
 _UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"
 
-_WORDS = """
-with chosen as (
-    select
-        item_id,
-        any_value({sentence}) as sentence,
-        bool_or(is_correct) filter (where condition = 'none') as is_right
-    from predictions
-    where {study}
-    group by item_id
-),
-
-words as (
-    select *
-    from item_tokens
-    inner join (select * exclude (dataset, sentence_id) from items) using (item_id)
-    inner join chosen using (item_id)
-)
-
-select
-    item_id, sentence_id, position, sentence, is_right, region, upos, pattern, from_controller,
-    relativizer_position - controller_position as relativizer_slot,
-    n_attractors > 0 as has_attractor,
-    {label}::varchar as word_label
-from words
-where {predicate} and word_label is not null
-order by item_id, position
-"""
-
 
 @dataclass(frozen=True)
 class Cell:
-    columns: dict[str, Any]
-    """What names it in `probes`."""
+    name: CellName
     words: pl.DataFrame
     is_balanced: bool = False
 
@@ -61,8 +32,12 @@ def study_words(
     warehouse: Warehouse, study: Study, predicate: str = "region is not null", label: str = "value"
 ) -> pl.DataFrame:
     """The words of a study's scored items. `predicate` and `label` may use `item_tokens` and `items`."""
-    sql = _WORDS.format(
-        sentence=SENTENCE_KEY, study=study.sql(), predicate=expression(predicate), label=expression(label)
+    sql = internal_sql(
+        "study_words",
+        sentence=SENTENCE_KEY,
+        study=study.sql(),
+        predicate=expression(predicate),
+        label=expression(label),
     )
     words = warehouse.query(sql).rename({"word_label": "label"})
     labels = pl.col("label").rank("dense").cast(pl.Int32)
@@ -72,11 +47,11 @@ def study_words(
 def by_region_and_upos(words: pl.DataFrame) -> list[Cell]:
     groups = words.partition_by("region", "upos", as_dict=True)
     keys = sorted(groups, key=lambda key: (REGIONS.index(key[0]), key[1] or ""))
-    return [Cell({"region": region, "upos": upos}, groups[region, upos]) for region, upos in keys]
+    return [Cell(CellName(region, upos), groups[region, upos]) for region, upos in keys]
 
 
 def by_region(words: pl.DataFrame, regions: Sequence[str] = REGIONS) -> list[Cell]:
-    return [Cell({"region": region}, words.filter(region=region)) for region in regions]
+    return [Cell(CellName(region), words.filter(region=region)) for region in regions]
 
 
 def normal_pattern(pattern: str) -> str:
@@ -101,7 +76,7 @@ def by_slot(study: Study, words: pl.DataFrame, pattern: str) -> list[Cell]:
     before, after = (f"b{n}" for n in range(_AROUND, 0, -1)), (f"a{n + 1}" for n in range(_AROUND))
     slots = [*before, *(names or _slot_names(pattern.split())), *after]
     return [
-        Cell({"slot": slot, "slot_index": index}, words.filter(from_controller=index), is_balanced=True)
+        Cell(CellName(slot=slot, slot_index=index), words.filter(from_controller=index), is_balanced=True)
         for index, slot in enumerate(slots, -_AROUND)
     ]
 

@@ -4,92 +4,93 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import polars as pl
 
-from agreebase.analyses.probes.fitting import Probe
-from agreebase.analyses.probes.measuring import Measure, mean_columns
+from agreebase.analyses.probes.accuracy import Figures, Measure, mean_over_seeds
+from agreebase.analyses.probes.records import Analysis, CellName, Probe, SparseStep
 from agreebase.analyses.probes.sampling import SEEDS
+from agreebase.database.staging import Staging, load_staged, table_schemas
 from agreebase.progress import Progress
 from agreebase.removal import delete_analyses
-from agreebase.staging import Staging, load_staged, table_schemas
 from agreebase.warehouse import Warehouse
 
 TABLE1_REGIONS = ("prefix", "context", "suffix")
 TABLE1_MIN_WORDS = 100
-_CELL = ("region", "upos", "slot", "slot_index", "dimension_set")
 
 
-def stable_id(*parts: Any) -> int:
+class _Mean(NamedTuple):
+    cell: CellName
+    subset: str
+    n_seeds: int
+    figures: Figures
+    sd: float | None
+    is_converged: bool
+    averaged_upos: str | None
+
+
+def stable_id(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256(json.dumps(parts).encode()).digest()[:8]) >> 1
 
 
 def store_analysis(
-    warehouse: Warehouse,
-    analysis: dict[str, Any],
-    probes: Sequence[Probe],
-    steps: Sequence[dict[str, Any]],
-    progress: Progress,
+    warehouse: Warehouse, analysis: Analysis, probes: Sequence[Probe], steps: Sequence[SparseStep], progress: Progress
 ) -> None:
-    own = {"analysis_id": analysis["analysis_id"]}
+    own = {"analysis_id": analysis.analysis_id}
+    means = [*_cell_means(probes), *(_table1(probes) if analysis.analysis == "regions" else ())]
     with warehouse.store.scratch() as scratch:
         with warehouse.read() as connection:
             staging = Staging(scratch, table_schemas(connection))
-        staging.add("probe_analyses", analysis)
-        staging.add("sparse_steps", *(own | step for step in steps))
-        staging.add("probe_means", *(own | mean for mean in _cell_means(probes)))
-        if analysis["analysis"] == "regions":
-            staging.add("probe_means", *(own | mean for mean in _table1(probes)))
+        staging.add("probe_analyses", analysis._asdict() | {"is_stale": False})
+        for step in steps:
+            size = {"n_dimensions": len(step.dimensions)}
+            staging.add("sparse_steps", own | step._asdict() | step.figures._asdict() | size)
+        for mean in means:
+            staging.add("probe_means", own | mean._asdict() | mean.cell._asdict() | mean.figures._asdict())
         outcomes = []
         for probe in probes:
-            probe_id = {"probe_id": stable_id(own, _cell(probe), probe.columns["seed"])}
-            staging.add("probes", own | probe_id | probe.columns)
-            staging.add("probe_results", *(probe_id | {"subset": k} | v.columns() for k, v in probe.measures.items()))
+            probe_id = {"probe_id": stable_id(own, probe.cell, probe.seed)}
+            staging.add("probes", own | probe_id | vars(probe) | probe.cell._asdict())
+            for subset, measure in probe.measures.items():
+                staging.add("probe_results", probe_id | {"subset": subset} | measure.figures._asdict())
             if probe.outcomes is not None:
                 outcomes.append(probe.outcomes.with_columns(probe_id=pl.lit(probe_id["probe_id"], pl.Int64)))
         if outcomes:
-            staging.add_columns("probe_outcomes", {column.name: column.to_numpy() for column in pl.concat(outcomes)})
+            staging.add_frame("probe_outcomes", pl.concat(outcomes))
         staging.close()
         with warehouse.write(progress) as connection:
-            delete_analyses(connection, "analysis_id", analysis["analysis_id"])
+            delete_analyses(connection, "analysis_id", analysis.analysis_id)
             load_staged(connection, scratch)
 
 
-def _cell(probe: Probe) -> tuple[Any, ...]:
-    return tuple(probe.columns.get(name) for name in _CELL)
-
-
-def _means(probes: Sequence[Probe]) -> Iterator[dict[str, Any]]:
+def _means(cell: CellName, probes: Sequence[Probe], averaged_upos: str | None = None) -> Iterator[_Mean]:
     subsets: dict[str, dict[int, list[Measure]]] = defaultdict(lambda: defaultdict(list))
     for probe in probes:
         for subset, measure in probe.measures.items():
-            if measure.accuracy is not None:
-                subsets[subset][probe.columns["seed"]].append(measure)
-    is_converged = all(probe.columns["status"] != "not converged" for probe in probes)
+            if measure.figures.accuracy is not None:
+                subsets[subset][probe.seed].append(measure)
+    is_converged = all(probe.status != "not converged" for probe in probes)
     for subset, by_seed in subsets.items():
-        yield {"subset": subset, "is_converged": is_converged} | mean_columns(list(by_seed.values()))
+        figures, sd = mean_over_seeds(list(by_seed.values()))
+        yield _Mean(cell, subset, len(by_seed), figures, sd, is_converged, averaged_upos)
 
 
-def _cell_means(probes: Sequence[Probe]) -> Iterator[dict[str, Any]]:
+def _cell_means(probes: Sequence[Probe]) -> Iterator[_Mean]:
     cells = defaultdict(list)
     for probe in probes:
-        cells[_cell(probe)].append(probe)
+        cells[probe.cell].append(probe)
     for cell, own in cells.items():
-        yield from (dict(zip(_CELL, cell, strict=True)) | mean for mean in _means(own))
+        yield from _means(cell, own)
 
 
-def _table1(probes: Sequence[Probe]) -> Iterator[dict[str, Any]]:
+def _table1(probes: Sequence[Probe]) -> Iterator[_Mean]:
     """The mean over the parts of speech that have enough words, and a probe for each seed, in all three regions."""
     by_upos = defaultdict(list)
     for probe in probes:
-        if (
-            probe.measures
-            and probe.columns["region"] in TABLE1_REGIONS
-            and probe.columns["n_words"] >= TABLE1_MIN_WORDS
-        ):
-            by_upos[probe.columns["upos"] or "untagged"].append(probe)
+        if probe.measures and probe.cell.region in TABLE1_REGIONS and probe.n_words >= TABLE1_MIN_WORDS:
+            by_upos[probe.cell.upos or "untagged"].append(probe)
     kept = sorted(upos for upos, own in by_upos.items() if len(own) == len(TABLE1_REGIONS) * len(SEEDS))
     for region in TABLE1_REGIONS:
-        own = [probe for upos in kept for probe in by_upos[upos] if probe.columns["region"] == region]
-        yield from ({"region": region, "averaged_upos": " ".join(kept)} | mean for mean in _means(own))
+        own = [probe for upos in kept for probe in by_upos[upos] if probe.cell.region == region]
+        yield from _means(CellName(region), own, " ".join(kept))

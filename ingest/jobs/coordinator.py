@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from agreebase.errors import AgreebaseError, BusyError
-from agreebase.ingest.jobs.planning import Plan, Work, orders_of
+from agreebase.ingest.jobs.plan import Plan, Work, orders_of
 from agreebase.ingest.jobs.workers import LocalWorker, Order, Workers
 from agreebase.ingest.models.files import ModelFiles, find_model
 from agreebase.ingest.scoring.tasks import Answer
 from agreebase.masks import Condition
 from agreebase.progress import Progress
-from agreebase.shards import RunShards
+from agreebase.store.shards import RunShards
 from agreebase.warehouse import Warehouse
 
 Rows = Mapping[str, Sequence[Mapping[str, Any]]]

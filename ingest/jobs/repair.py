@@ -4,13 +4,13 @@ import re
 
 import polars as pl
 
-from agreebase.activations import write_layer
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Job
-from agreebase.ingest.jobs.planning import Plan, task_of
+from agreebase.ingest.jobs.plan import Plan, task_of
 from agreebase.ingest.jobs.workers import Order
 from agreebase.integrity import check
-from agreebase.store import checksum
+from agreebase.store.activations import write_layer
+from agreebase.store.folder import checksum
 
 
 def repair(job: Job) -> int:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from agreebase.ingest.corpus.measures import with_measures
 from agreebase.ingest.languages.paradigms import Paradigms
-from agreebase.ingest.measures import with_measures
 from agreebase.records import Item, Sentence, Skip, Token
 
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from agreebase.reports import paper
 from agreebase.reports.charts.marks import GREY, PALETTE, Chart, ChartFunction, estimates, finished, labelled, need_rows
-from agreebase.reports.evidence import Evidence, Result
+from agreebase.reports.study_results import QueryResult, StudyResults
 
 FACETS = {
     "attractors": "case when n_attractors < 2 then n_attractors::varchar when n_attractors >= 2 then '2+' end",
@@ -24,9 +24,9 @@ FACETS = {
 _MARKS = "Line: 95% interval. Tick: majority baseline. Dot: accuracy balanced over values."
 
 
-def _by(evidence: Evidence, title: str, y_title: str, *facets: str) -> Chart:
-    sql, rows = evidence.slice(derived={name: FACETS[name] for name in facets})
-    result = Result(sql, rows.filter(pl.col(facets[0]).is_not_null().any()))
+def _by(results: StudyResults, title: str, y_title: str, *facets: str) -> Chart:
+    sql, rows = results.slice(derived={name: FACETS[name] for name in facets})
+    result = QueryResult(sql, rows.filter(pl.col(facets[0]).is_not_null().any()))
     rows = need_rows(result)
     if facets == ("span",):
         rows = rows.sort(pl.col("span").str.extract(r"\d+", 0).cast(pl.Int32), nulls_last=True)
@@ -43,44 +43,44 @@ def _by(evidence: Evidence, title: str, y_title: str, *facets: str) -> Chart:
 
 
 @ChartFunction
-def accuracy_by_attractors(evidence: Evidence) -> Chart:
-    return _by(evidence, "Accuracy by attractors", "attractors", "attractors")
+def accuracy_by_attractors(results: StudyResults) -> Chart:
+    return _by(results, "Accuracy by attractors", "attractors", "attractors")
 
 
 @ChartFunction
-def accuracy_by_attractors_and_value(evidence: Evidence) -> Chart:
+def accuracy_by_attractors_and_value(results: StudyResults) -> Chart:
     """The two are confounded in natural text, where attractors go with plural controllers."""
-    return _by(evidence, "Accuracy by attractors, for each value", "attractors, value", "attractors", "value")
+    return _by(results, "Accuracy by attractors, for each value", "attractors, value", "attractors", "value")
 
 
 @ChartFunction
-def accuracy_by_distance(evidence: Evidence) -> Chart:
-    return _by(evidence, "Accuracy by distance", "distance", "span")
+def accuracy_by_distance(results: StudyResults) -> Chart:
+    return _by(results, "Accuracy by distance", "distance", "span")
 
 
 @ChartFunction
-def accuracy_by_value(evidence: Evidence) -> Chart:
-    return _by(evidence, "Accuracy by value", "value", "value")
+def accuracy_by_value(results: StudyResults) -> Chart:
+    return _by(results, "Accuracy by value", "value", "value")
 
 
 @ChartFunction
-def accuracy_by_heuristics(evidence: Evidence) -> Chart:
-    return _by(evidence, "Accuracy by how many heuristics are right", "heuristics right, of 5", "n_heuristics")
+def accuracy_by_heuristics(results: StudyResults) -> Chart:
+    return _by(results, "Accuracy by how many heuristics are right", "heuristics right, of 5", "n_heuristics")
 
 
 @ChartFunction
-def accuracy_by_pos_before(evidence: Evidence) -> Chart:
-    return _by(evidence, "Accuracy by the word before the target", "part of speech", "upos_before")
+def accuracy_by_pos_before(results: StudyResults) -> Chart:
+    return _by(results, "Accuracy by the word before the target", "part of speech", "upos_before")
 
 
 @ChartFunction
-def accuracy_by_pos_after(evidence: Evidence) -> Chart:
-    return _by(evidence, "Accuracy by the word after the target", "part of speech", "upos_after")
+def accuracy_by_pos_after(results: StudyResults) -> Chart:
+    return _by(results, "Accuracy by the word after the target", "part of speech", "upos_after")
 
 
 @ChartFunction
-def model_against_heuristics(evidence: Evidence) -> Chart:
-    result = evidence.named("heuristics")
+def model_against_heuristics(results: StudyResults) -> Chart:
+    result = results.named("heuristics")
     rows = labelled(need_rows(result), "heuristic")
     layers, height = estimates(rows, value="difference", x_title="model minus heuristic", y_title="heuristic")
     return finished(
@@ -89,12 +89,12 @@ def model_against_heuristics(evidence: Evidence) -> Chart:
 
 
 @ChartFunction
-def table2(evidence: Evidence) -> Chart:
+def table2(results: StudyResults) -> Chart:
     """Accuracy under the paper's five conditions, by attractors."""
-    result = evidence.named("table2")
-    rows = need_rows(Result(result.sql, result.rows.filter(pl.col("condition").n_unique() > 1)))
+    result = results.named("table2")
+    rows = need_rows(QueryResult(result.sql, result.rows.filter(pl.col("condition").n_unique() > 1)))
     note = "Line: 95% interval. Tick: majority baseline."
-    if paper.applies(evidence.study):
+    if paper.applies(results.study):
         figures = [
             paper.TABLE2[key][1][paper.CONDITIONS.index(name)]
             for key, name in rows.select("attractors", "condition").rows()
@@ -114,8 +114,8 @@ def table2(evidence: Evidence) -> Chart:
 
 
 @ChartFunction
-def mask_effects(evidence: Evidence) -> Chart:
-    result = evidence.named("mask_effects")
+def mask_effects(results: StudyResults) -> Chart:
+    result = results.named("mask_effects")
     layers, height = estimates(
         labelled(need_rows(result), "condition"),
         value="difference",

@@ -3,33 +3,19 @@
 import altair as alt
 import polars as pl
 
+from agreebase.database.sqltext import internal_sql
 from agreebase.reports.charts import marks
 from agreebase.reports.charts.marks import Chart, ChartFunction, finished, need_rows
-from agreebase.reports.evidence import Evidence
+from agreebase.reports.study_results import StudyResults
 
 _CHARACTER, _GAP = 8, 12
 _LINKS = [("controller", "target", "agreement"), ("relativizer", "target", None), ("auxiliary", "target", None)]
 
-_WORDS = """with chosen as (
-    select item_id from predictions
-    where {study} and condition = 'none' and controller_position is not null
-    order by
-        length(text) > 110, n_attractors is distinct from 1, controller_position = 1,
-        not is_correct, length(text), item_id
-    limit 1
-)
-
-select position, form, upos, deprel, region, role, is_attractor, wrong_form
-from item_tokens
-inner join chosen using (item_id)
-inner join (select item_id, wrong_form from items) using (item_id)
-order by position"""
-
 
 @ChartFunction
-def example_item(evidence: Evidence) -> Chart:
+def example_item(results: StudyResults) -> Chart:
     """A short item of the study, with an attractor if there is one."""
-    result = evidence.query(_WORDS.format(study=evidence.study.sql()))
+    result = results.query(internal_sql("example_item", study=results.study.sql()))
     part = pl.coalesce("role", pl.when("is_attractor").then(pl.lit("attractor")), pl.lit(""))
     size = pl.max_horizontal(pl.col("form").str.len_chars() * _CHARACTER, part.str.len_chars() * 5) + _GAP
     rows = need_rows(result).with_columns(

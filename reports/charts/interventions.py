@@ -5,10 +5,10 @@ from typing import Literal
 import altair as alt
 import polars as pl
 
+from agreebase.database.sqltext import literal
 from agreebase.reports.charts import marks
 from agreebase.reports.charts.marks import Chart, ChartFunction, estimates, finished, heat, labelled, need_rows
-from agreebase.reports.evidence import Evidence, Result
-from agreebase.sqltext import literal
+from agreebase.reports.study_results import QueryResult, StudyResults
 
 _MARGIN = "change in the margin (nats)"
 _PAIRED = "Mean paired change, with its 95% interval."
@@ -23,8 +23,8 @@ METHODS = {
 
 
 @ChartFunction
-def word_effects(evidence: Evidence, by: Literal["role", "upos", "from_target"] = "role") -> Chart:
-    result = evidence.named("word_effects", f"grouped_by = {literal(by)}")
+def word_effects(results: StudyResults, by: Literal["role", "upos", "from_target"] = "role") -> Chart:
+    result = results.named("word_effects", f"grouped_by = {literal(by)}")
     rows = need_rows(result)
     if by == "from_target":
         rows = rows.sort(pl.col("level").cast(pl.Int32, strict=False))
@@ -34,8 +34,8 @@ def word_effects(evidence: Evidence, by: Literal["role", "upos", "from_target"] 
 
 
 @ChartFunction
-def layer_effects(evidence: Evidence) -> Chart:
-    result = evidence.named("intervention_effects", "experiment = 'layers'")
+def layer_effects(results: StudyResults) -> Chart:
+    result = results.named("intervention_effects", "experiment = 'layers'")
     first, last = pl.col("first_layer"), pl.col("last_layer")
     blocks = pl.when(first == last).then(first.cast(pl.String)).otherwise(pl.format("{} to {}", first, last))
     rows = need_rows(result).with_columns(label=blocks).sort(first, last, "condition")
@@ -47,14 +47,14 @@ def layer_effects(evidence: Evidence) -> Chart:
     )
 
 
-def head_conditions(evidence: Evidence) -> list[str]:
-    return evidence.named("intervention_effects", "method = 'head'").rows["condition"].unique().sort().to_list()
+def head_conditions(results: StudyResults) -> list[str]:
+    return results.named("intervention_effects", "method = 'head'").rows["condition"].unique().sort().to_list()
 
 
 @ChartFunction
-def head_effects(evidence: Evidence, condition: str | None = None) -> Chart:
-    condition = condition or next(iter(head_conditions(evidence)), None)
-    result = evidence.named("intervention_effects", "method = 'head'", f"condition = {literal(condition)}")
+def head_effects(results: StudyResults, condition: str | None = None) -> Chart:
+    condition = condition or next(iter(head_conditions(results)), None)
+    result = results.named("intervention_effects", "method = 'head'", f"condition = {literal(condition)}")
     rows = need_rows(result)
     reach = max(abs(effect) for effect in rows["mean_effect"]) or 1
     scale = alt.Scale(domain=[-reach, 0, reach], range=[marks.RED, "#f7f7f7", marks.BLUE], interpolate="rgb")
@@ -68,7 +68,7 @@ def head_effects(evidence: Evidence, condition: str | None = None) -> Chart:
     return finished(layers, result, f"{condition} in one head", note, n_blocks * (24 if n_blocks < 10 else 12))
 
 
-def _against_controls(result: Result, title: str, note: str, setting: pl.Expr) -> Chart:
+def _against_controls(result: QueryResult, title: str, note: str, setting: pl.Expr) -> Chart:
     rows = need_rows(result).with_columns(setting=setting, done=pl.col("method").replace(METHODS))
     rows = rows.sort("setting", pl.col("method").replace_strict({name: at for at, name in enumerate(METHODS)}))
     counted = pl.when(pl.col("method").str.ends_with("dimensions")).then(pl.format("{}: {}", "done", "n_dimensions"))
@@ -86,14 +86,14 @@ def _against_controls(result: Result, title: str, note: str, setting: pl.Expr) -
 
 
 @ChartFunction
-def joint_head_effects(evidence: Evidence) -> Chart:
-    result = evidence.named("intervention_effects", "heads is not null")
+def joint_head_effects(results: StudyResults) -> Chart:
+    result = results.named("intervention_effects", "heads is not null")
     note = "Chosen on one half of the items, measured on the other."
     return _against_controls(result, "The top heads, masked together", note, pl.col("condition"))
 
 
 @ChartFunction
-def erasure_effects(evidence: Evidence) -> Chart:
-    result = evidence.named("intervention_effects", "experiment = 'erase'")
+def erasure_effects(results: StudyResults) -> Chart:
+    result = results.named("intervention_effects", "experiment = 'erase'")
     note = "Fitted on training sentences, measured on held-out ones."
     return _against_controls(result, "Erasing the feature", note, pl.format("layer {}, {}", "first_layer", "predicate"))

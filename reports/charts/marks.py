@@ -9,7 +9,7 @@ import altair as alt
 import polars as pl
 
 from agreebase.errors import AgreebaseError
-from agreebase.reports.evidence import Evidence, Result
+from agreebase.reports.study_results import QueryResult, StudyResults
 from agreebase.warehouse import Warehouse
 
 Chart = alt.Chart | alt.LayerChart
@@ -54,10 +54,10 @@ class ChartFunction:
         feature: str | None = None,
         **options: Any,
     ) -> Chart:
-        return self.draw(Evidence.of(warehouse, run, dataset, phenomenon, feature), **options)
+        return self.draw(StudyResults.of(warehouse, run, dataset, phenomenon, feature), **options)
 
 
-def need_rows(result: Result) -> pl.DataFrame:
+def need_rows(result: QueryResult) -> pl.DataFrame:
     if result.rows.is_empty():
         raise NothingToDrawError(
             "The warehouse has nothing for this chart yet. The report names the command that fills it."
@@ -84,7 +84,7 @@ def base(rows: pl.DataFrame) -> alt.Chart:
 
 
 def finished(
-    layers: Sequence[Any], result: Result, title: str, note: str, height: float, width: float = _WIDTH, **meta: Any
+    layers: Sequence[Any], result: QueryResult, title: str, note: str, height: float, width: float = _WIDTH, **meta: Any
 ) -> Chart:
     heading = alt.Title(textwrap.wrap(title, 44), subtitle=textwrap.wrap(note, 58), anchor="start", frame="bounds")
     chart: Chart = (

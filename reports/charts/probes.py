@@ -3,11 +3,11 @@
 import altair as alt
 import polars as pl
 
+from agreebase.database.sqltext import literal
 from agreebase.reports import paper
 from agreebase.reports.charts import marks
 from agreebase.reports.charts.marks import Chart, ChartFunction, curves, estimates, finished, heat, labelled, need_rows
-from agreebase.reports.evidence import Evidence
-from agreebase.sqltext import literal
+from agreebase.reports.study_results import StudyResults
 
 _MARKS = "Line: 95% interval. Tick: majority baseline. Cross: shuffled labels."
 _SUBSETS = {"all": "all", "model_right": "model right", "model_wrong": "model wrong"}
@@ -19,11 +19,11 @@ def _setting(rows: pl.DataFrame) -> str:
 
 
 @ChartFunction
-def table1(evidence: Evidence) -> Chart:
+def table1(results: StudyResults) -> Chart:
     """Probe accuracy by region, averaged over parts of speech."""
-    result = evidence.probed("regions", "table1")
+    result = results.probed("regions", "table1")
     rows, note = need_rows(result), _MARKS
-    if paper.applies(evidence.study):
+    if paper.applies(results.study):
         figures = [paper.TABLE1[region][subset] for region, subset in rows.select("region", "subset").rows()]
         rows, note = rows.with_columns(paper=pl.Series(figures)), f"{note} Diamond: {paper.CREDIT}."
     rows = labelled(rows, "region", pl.col("subset").replace(_SUBSETS), n="n_test")
@@ -39,9 +39,9 @@ def table1(evidence: Evidence) -> Chart:
 
 
 @ChartFunction
-def probes_by_pos(evidence: Evidence) -> Chart:
+def probes_by_pos(results: StudyResults) -> Chart:
     """The paper's Figure 4."""
-    result = evidence.probed("regions", "probes_by_pos")
+    result = results.probed("regions", "probes_by_pos")
     rows = need_rows(result).with_columns(label=pl.col("upos").fill_null("untagged")).sort("label", maintain_order=True)
     layers, height = estimates(
         rows,
@@ -61,19 +61,19 @@ def _test_sizes(rows: pl.DataFrame) -> str:
     return f"n = {sizes[0]:,}{f' to {sizes[-1]:,}' if sizes[-1] > sizes[0] else ''} test words."
 
 
-def probed_patterns(evidence: Evidence, analysis: str) -> list[str]:
+def probed_patterns(results: StudyResults, analysis: str) -> list[str]:
     query = "probes_by_slot" if analysis == "patterns" else "probes_by_layer"
-    return evidence.probed(analysis, query).rows["pattern"].drop_nulls().unique().sort(descending=True).to_list()
+    return results.probed(analysis, query).rows["pattern"].drop_nulls().unique().sort(descending=True).to_list()
 
 
-def _pattern_filter(evidence: Evidence, analysis: str, pattern: str | None) -> str:
-    return f"pattern = {literal(pattern or next(iter(probed_patterns(evidence, analysis)), None))}"
+def _pattern_filter(results: StudyResults, analysis: str, pattern: str | None) -> str:
+    return f"pattern = {literal(pattern or next(iter(probed_patterns(results, analysis)), None))}"
 
 
 @ChartFunction
-def probes_by_slot(evidence: Evidence, pattern: str | None = None) -> Chart:
+def probes_by_slot(results: StudyResults, pattern: str | None = None) -> Chart:
     """The paper's Figures 2 and 5."""
-    result = evidence.probed("patterns", "probes_by_slot", _pattern_filter(evidence, "patterns", pattern))
+    result = results.probed("patterns", "probes_by_slot", _pattern_filter(results, "patterns", pattern))
     rows = need_rows(result)
     if (rows["subset"] != "all").any():
         rows = rows.filter(pl.col("subset") != "all")
@@ -89,7 +89,7 @@ def probes_by_slot(evidence: Evidence, pattern: str | None = None) -> Chart:
     )
     figure = (
         paper.PATTERN_FIGURES.get(rows["pattern"][0], "Slots")
-        if evidence.study.phenomenon == "object-participle"
+        if results.study.phenomenon == "object-participle"
         else "Slots"
     )
     note = f"{_setting(rows)} Values weigh equally; dashes: chance. Bands: 95% intervals. {_test_sizes(rows)}"
@@ -97,10 +97,10 @@ def probes_by_slot(evidence: Evidence, pattern: str | None = None) -> Chart:
 
 
 @ChartFunction
-def sparse_path(evidence: Evidence) -> Chart:
+def sparse_path(results: StudyResults) -> Chart:
     """The paper's Figure 3."""
-    summary = need_rows(evidence.probed("sparse", "sparse_summary"))
-    result = evidence.probed("sparse", "sparse_curve")
+    summary = need_rows(results.probed("sparse", "sparse_summary"))
+    result = results.probed("sparse", "sparse_curve")
     rows = need_rows(result).filter(pl.col("n_dimensions") >= 1)
     rest = {"ci_low": pl.lit(None, pl.Float64), "ci_high": pl.lit(None, pl.Float64)}
     series = {
@@ -133,8 +133,8 @@ def sparse_path(evidence: Evidence) -> Chart:
     return finished([*layers, baseline], result, "Figure 3: the L1 path", note, 220)
 
 
-def _layer_map(evidence: Evidence, column: str, title: str, condition: str) -> Chart:
-    result = evidence.probed("layers", "probes_by_layer", condition)
+def _layer_map(results: StudyResults, column: str, title: str, condition: str) -> Chart:
+    result = results.probed("layers", "probes_by_layer", condition)
     rows = need_rows(result)
     order = (
         list(marks.REGION_COLOURS)
@@ -160,18 +160,18 @@ def _layer_map(evidence: Evidence, column: str, title: str, condition: str) -> C
 
 
 @ChartFunction
-def probes_by_layer(evidence: Evidence) -> Chart:
-    return _layer_map(evidence, "region", "Probes by layer and region", "pattern is null")
+def probes_by_layer(results: StudyResults) -> Chart:
+    return _layer_map(results, "region", "Probes by layer and region", "pattern is null")
 
 
 @ChartFunction
-def probes_by_layer_and_slot(evidence: Evidence, pattern: str | None = None) -> Chart:
-    return _layer_map(evidence, "slot", "By layer: {pattern}", _pattern_filter(evidence, "layers", pattern))
+def probes_by_layer_and_slot(results: StudyResults, pattern: str | None = None) -> Chart:
+    return _layer_map(results, "slot", "By layer: {pattern}", _pattern_filter(results, "layers", pattern))
 
 
 @ChartFunction
-def custom_probes(evidence: Evidence) -> Chart:
-    result = evidence.probed("custom", "probes_custom")
+def custom_probes(results: StudyResults) -> Chart:
+    result = results.probed("custom", "probes_custom")
     rows = need_rows(result).rename({"label": "predicts"})
     rows = labelled(rows, pl.format("{} where {}, layer {}", "predicts", "predicate", "layer"), n="n_test")
     layers, height = estimates(rows, value="accuracy", x_title="probe accuracy", y_title="probe")

@@ -4,8 +4,11 @@ with pairs as (
         masked.run, masked.dataset, masked.phenomenon, masked.feature, masked.condition, masked.n_hidden,
         masked.is_correct,
         plain.is_correct as was_correct,
-        masked.margin - plain.margin as effect
+        -- In a bfloat16 run, the two rows may be of different precisions.
+        masked.margin - coalesce(scores.baseline_margin, plain.margin) as effect
     from predictions as masked
+    inner join scores
+        on masked.run = scores.run and masked.item_id = scores.item_id and masked.condition = scores.condition
     inner join predictions as plain on masked.run = plain.run and masked.item_id = plain.item_id
     where plain.condition = 'none' and masked.n_hidden > 0
 )

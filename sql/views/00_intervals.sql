@@ -19,3 +19,10 @@ create or replace macro mean_half_width(sd, n) as
         when n = 3 then 4.303
         when n > 3 then 1.959964 + 2.37227 / (n - 1) + 2.8225 / (n - 1) ** 2 + 2.5558 / (n - 1) ** 3
     end;
+
+-- Zou and Donner's MOVER: how far the interval of a mean, or of a difference, of independent estimates reaches on one
+-- side, given the end of each estimate's own interval that pulls that way. The first is an aggregate.
+create or replace macro mean_reach(estimate, own_end) as
+    sqrt(sum((estimate - own_end) ** 2)) / count(estimate);
+create or replace macro difference_reach(a, a_end, b, b_end) as
+    sqrt((a - a_end) ** 2 + (b - b_end) ** 2);

@@ -1,10 +1,4 @@
-"""Items that two files of a dataset both give, and that would be counted twice."""
-
-from typing import NamedTuple
-
-from duckdb import DuckDBPyConnection
-
-_REPEATS = """
+-- One row is a new file that repeats items of its dataset, with the earlier file that has most of them.
 with keyed as (
     select
         items.dataset, file_id, item_id,
@@ -28,16 +22,3 @@ repeats as (
 )
 
 select repeats.file_id, n, path from repeats inner join files on files.file_id = other_id
-"""
-
-
-class Repeats(NamedTuple):
-    n_items: int
-    path: str
-    """The earlier file that has most of them."""
-
-
-def find_repeats(connection: DuckDBPyConnection, first_item_id: int) -> dict[int, Repeats]:
-    """By file, the items from this id on that an earlier file of the same dataset has."""
-    rows = connection.execute(_REPEATS, {"first": first_item_id}).fetchall()
-    return {file_id: Repeats(n_items, path) for file_id, n_items, path in rows}

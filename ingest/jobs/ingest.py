@@ -11,7 +11,7 @@ import polars as pl
 
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Hardware, Job, Rows, model_of, open_job, stored_runs
-from agreebase.ingest.jobs.planning import Plan, skipped_rows
+from agreebase.ingest.jobs.plan import Plan, skipped_rows
 from agreebase.ingest.jobs.repair import repair
 from agreebase.ingest.jobs.workers import Order
 from agreebase.ingest.models.files import FRENCH_SMALL, ModelFiles, find_model

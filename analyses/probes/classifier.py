@@ -1,9 +1,7 @@
 """One cell of words and one seed: the split, the probe and its control."""
 
 import warnings
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -12,7 +10,8 @@ import sklearn
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from agreebase.analyses.probes.measuring import Measure, TestSet
+from agreebase.analyses.probes.accuracy import TestSet
+from agreebase.analyses.probes.records import Probe
 from agreebase.analyses.probes.sampling import Flags, Integers, Split, equalised, is_held_out, shuffled
 
 Matrix = npt.NDArray[np.float32]
@@ -22,15 +21,6 @@ MIN_TRAINING_WORDS = 5
 """Of each of two labels at least."""
 MIN_TEST_WORDS = 5
 MAX_ITERATIONS = 1000
-
-
-@dataclass
-class Probe:
-    """A probe's row of `probes`, and what it scored."""
-
-    columns: dict[str, Any]
-    measures: dict[str, Measure] = field(default_factory=dict)
-    outcomes: pl.DataFrame | None = None
 
 
 def fit_and_predict(train: Matrix, labels: Integers, test: Matrix) -> tuple[Integers, bool]:
@@ -44,7 +34,7 @@ def fit_and_predict(train: Matrix, labels: Integers, test: Matrix) -> tuple[Inte
         return model.predict(test), bool(model.n_iter_.max() < MAX_ITERATIONS)
 
 
-class Trial:
+class SplitCell:
     """A cell's words, split by one seed. `words` has `item_id`, `position`, `sentence`, `label` and subsets."""
 
     def __init__(self, words: pl.DataFrame, seed: int, split: Split, *, is_balanced: bool = False) -> None:
@@ -79,7 +69,7 @@ class Trial:
         columns = (self.sentences, self.labels, self.control_labels)
         return TestSet(*(column[self.is_test] for column in columns), is_balanced=self._is_balanced)
 
-    def probe(self, train: Matrix, test: Matrix, **columns: Any) -> Probe:
+    def probe(self, train: Matrix, test: Matrix) -> Probe:
         predicted, is_converged = fit_and_predict(train, self.labels[self.is_train], test)
         control, _ = fit_and_predict(train, self.control_labels[self.is_train], test)
         tested = self.words.filter(self.is_test)
@@ -91,11 +81,13 @@ class Trial:
             if column == "has_attractor" or not self._is_balanced:
                 subsets |= {name: tested[column].eq_missing(bool(flag)).to_numpy() for flag, name in enumerate(names)}
         return Probe(
-            {"seed": self.seed, "status": "ok" if is_converged else "not converged", "n_train": len(train), **columns},
-            {
+            self.seed,
+            "ok" if is_converged else "not converged",
+            n_train=len(train),
+            measures={
                 name: self.test_set.measure(predicted, control, chosen)
                 for name, chosen in subsets.items()
                 if chosen.any()
             },
-            tested.select("item_id", "position", is_correct=pl.Series(predicted == self.labels[self.is_test])),
+            outcomes=tested.select("item_id", "position", is_correct=pl.Series(predicted == self.labels[self.is_test])),
         )

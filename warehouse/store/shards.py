@@ -12,14 +12,14 @@ import numpy as np
 import numpy.typing as npt
 from duckdb import DuckDBPyConnection
 
-from agreebase.activations import write_layer
+from agreebase.database.schema import take_ids
+from agreebase.database.sqltext import identifier
+from agreebase.database.staging import Staging, load_staged, table_schemas
 from agreebase.errors import AgreebaseError
 from agreebase.progress import SILENT, Progress
-from agreebase.schema import take_ids
-from agreebase.sqltext import identifier
-from agreebase.staging import Staging, load_staged, table_schemas
-from agreebase.staleness import marking_stale
-from agreebase.store import MANIFEST, checksum
+from agreebase.store.activations import write_layer
+from agreebase.store.folder import MANIFEST, checksum
+from agreebase.store.staleness import marking_stale
 from agreebase.warehouse import Warehouse
 
 ItemKey = tuple[int, int, str, str | None, str | None]

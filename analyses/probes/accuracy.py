@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 from scipy import sparse
 
 from agreebase.analyses.probes.sampling import Flags, Integers, Purpose, uniform
+from agreebase.analyses.stats import bootstrapped_accuracy
 
 N_RESAMPLES = 1000
 _POISSON_STEPS = np.cumsum(np.exp(-1) / np.cumprod([1, *range(1, 9)]))
-_FEW_SENTENCES = 30
-_Z_SQUARED = 1.959964**2
 
 
 def resampling_weights(sentences: Integers) -> npt.NDArray[np.uint8]:
@@ -25,21 +24,25 @@ def resampling_weights(sentences: Integers) -> npt.NDArray[np.uint8]:
     return sum(((draws > step).view(np.uint8) for step in _POISSON_STEPS), np.zeros(draws.shape, np.uint8))
 
 
+class Figures(NamedTuple):
+    """What is stored of an accuracy. Where labels weigh equally and the test words have only one, all is None."""
+
+    n_test: int
+    accuracy: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    balanced_accuracy: float | None = None
+    majority_baseline: float | None = None
+    control_accuracy: float | None = None
+
+
 @dataclass(frozen=True)
 class Measure:
-    n_test: int
-    n_sentences: int
-    accuracy: float | None
-    balanced_accuracy: float | None
-    majority_baseline: float | None
-    control_accuracy: float | None
-    resampled: npt.NDArray[np.float64]
+    """An accuracy, with what it takes to average it with others."""
 
-    def columns(self) -> dict[str, Any]:
-        names = ("n_test", "accuracy", "balanced_accuracy", "majority_baseline", "control_accuracy")
-        return {name: getattr(self, name) for name in names} | _interval(
-            self.accuracy, self.resampled, self.n_sentences
-        )
+    figures: Figures
+    n_sentences: int
+    resampled: npt.NDArray[np.float64]
 
 
 class TestSet:
@@ -70,60 +73,40 @@ class TestSet:
         )
         with np.errstate(invalid="ignore"):
             resampled = (rights / totals).mean(axis=0, dtype=np.float64)
-        figures: tuple[float | None, ...]
-        if not self._is_balanced:
-            figures = (
-                float(is_right.mean()),
-                balanced,
-                float(sizes.max() / len(labels)),
-                float(is_control_right.mean()),
-            )
-        elif balanced is None:
-            figures = None, None, None, None
-        else:
-            figures = balanced, balanced, 1 / len(sizes), _balanced(is_control_right, controls)
         # Where labels weigh equally, the rarest sets the precision.
-        n_sentences = shape[0] * min(len(np.unique(sentence_of[group == at])) for at in range(shape[0]))
-        return Measure(len(labels), int(n_sentences), figures[0], figures[1], figures[2], figures[3], resampled)
+        n_sentences = int(shape[0] * min(len(np.unique(sentence_of[group == at])) for at in range(shape[0])))
+        if not self._is_balanced:
+            accuracy, control_accuracy = float(is_right.mean()), float(is_control_right.mean())
+            baseline = float(sizes.max() / len(labels))
+        elif balanced is None:
+            return Measure(Figures(len(labels)), n_sentences, resampled)
+        else:
+            accuracy, control_accuracy, baseline = balanced, _balanced(is_control_right, controls), 1 / len(sizes)
+        estimate = bootstrapped_accuracy(accuracy, resampled, n_sentences)
+        return Measure(Figures(len(labels), *estimate, balanced, baseline, control_accuracy), n_sentences, resampled)
 
 
 def _balanced(is_right: Flags, labels: Integers) -> float:
     return float(np.mean([is_right[labels == label].mean() for label in np.unique(labels)]))
 
 
-def _interval(accuracy: float | None, resampled: npt.NDArray[np.float64], n_sentences: float) -> dict[str, Any]:
-    if accuracy is None:
-        return {"ci_low": None, "ci_high": None}
-    low, high = np.nanquantile(resampled, [0.025, 0.975]) if np.isfinite(resampled).any() else (0, 1)
-    # A bootstrap of a perfect score has no width, and that of a few sentences too little. So the interval
-    # reaches as far as Wilson's does from a perfect score; and, with few sentences, from this score.
-    reach = _Z_SQUARED / (n_sentences + _Z_SQUARED)
-    low, high = min(low, accuracy, 1 - reach), max(high, accuracy, reach)
-    if n_sentences < _FEW_SENTENCES:
-        centre = accuracy + reach * (0.5 - accuracy)
-        half = reach * np.sqrt(n_sentences * accuracy * (1 - accuracy) / _Z_SQUARED + 0.25)
-        low, high = min(low, max(0, centre - half)), max(high, min(1, centre + half))
-    return {"ci_low": float(low), "ci_high": float(high)}
-
-
-def mean_columns(by_seed: Sequence[Sequence[Measure]]) -> dict[str, Any]:
-    """The mean over seeds of the mean of each seed's measures."""
+def mean_over_seeds(by_seed: Sequence[Sequence[Measure]]) -> tuple[Figures, float | None]:
+    """The mean over seeds of the mean of each seed's measures, and the accuracy's standard deviation over seeds."""
 
     def means(name: str) -> list[float]:
-        return [float(np.mean([getattr(measure, name) for measure in own])) for own in by_seed]
+        return [float(np.mean([getattr(measure.figures, name) for measure in own])) for own in by_seed]
 
     accuracies = means("accuracy")
     # A resample may hold no word of a small subset; that measure then counts at its own value.
-    filled = [[np.nan_to_num(m.resampled, nan=m.accuracy or 0) for m in own] for own in by_seed]
+    filled = [[np.nan_to_num(m.resampled, nan=m.figures.accuracy or 0) for m in own] for own in by_seed]
     resampled = np.mean([np.mean(own, axis=0) for own in filled], axis=0)
-    is_balanced = all(measure.balanced_accuracy is not None for own in by_seed for measure in own)
+    is_balanced = all(measure.figures.balanced_accuracy is not None for own in by_seed for measure in own)
     n_sentences = float(np.mean([max(measure.n_sentences for measure in own) for own in by_seed]))
-    return {
-        "n_seeds": len(by_seed),
-        "n_test": round(np.mean([sum(measure.n_test for measure in own) for own in by_seed])),
-        "accuracy": float(np.mean(accuracies)),
-        "sd": float(np.std(accuracies, ddof=1)) if len(by_seed) > 1 else None,
-        "balanced_accuracy": float(np.mean(means("balanced_accuracy"))) if is_balanced else None,
-        "majority_baseline": float(np.mean(means("majority_baseline"))),
-        "control_accuracy": float(np.mean(means("control_accuracy"))),
-    } | _interval(float(np.mean(accuracies)), resampled, n_sentences)
+    figures = Figures(
+        round(np.mean([sum(measure.figures.n_test for measure in own) for own in by_seed])),
+        *bootstrapped_accuracy(float(np.mean(accuracies)), resampled, n_sentences),
+        balanced_accuracy=float(np.mean(means("balanced_accuracy"))) if is_balanced else None,
+        majority_baseline=float(np.mean(means("majority_baseline"))),
+        control_accuracy=float(np.mean(means("control_accuracy"))),
+    )
+    return figures, float(np.std(accuracies, ddof=1)) if len(by_seed) > 1 else None

@@ -8,24 +8,24 @@ import polars as pl
 
 from agreebase.analyses.slices import slice_sql
 from agreebase.analyses.studies import Study, find_studies
+from agreebase.database.sqltext import literal, named_query
 from agreebase.errors import AgreebaseError
-from agreebase.sqltext import literal, named_query
 from agreebase.warehouse import Warehouse
 
 
-class Result(NamedTuple):
+class QueryResult(NamedTuple):
     sql: str
     rows: pl.DataFrame
 
     @classmethod
-    def of(cls, warehouse: Warehouse, sql: str) -> "Result":
+    def of(cls, warehouse: Warehouse, sql: str) -> "QueryResult":
         return cls(sql, warehouse.query(sql))
 
 
-class Evidence:
+class StudyResults:
     def __init__(self, warehouse: Warehouse, study: Study) -> None:
         self.warehouse, self.study = warehouse, study
-        self._results: dict[str, Result] = {}
+        self._results: dict[str, QueryResult] = {}
 
     @classmethod
     def of(
@@ -35,7 +35,7 @@ class Evidence:
         dataset: str | None = None,
         phenomenon: str | None = None,
         feature: str | None = None,
-    ) -> "Evidence":
+    ) -> "StudyResults":
         """The one study that fits. What is left out must not be needed to tell it from the others."""
         found = [
             study
@@ -47,15 +47,15 @@ class Evidence:
             raise AgreebaseError(f"Choose one study with run, dataset, phenomenon or feature. These fit: {listed}.")
         return cls(warehouse, found[0])
 
-    def query(self, sql: str) -> Result:
+    def query(self, sql: str) -> QueryResult:
         if sql not in self._results:
-            self._results[sql] = Result.of(self.warehouse, sql)
+            self._results[sql] = QueryResult.of(self.warehouse, sql)
         return self._results[sql]
 
-    def named(self, name: str, *filters: str) -> Result:
+    def named(self, name: str, *filters: str) -> QueryResult:
         return self.query(named_query(name, self.study.sql(), *filters))
 
-    def slice(self, *by: str, derived: Mapping[str, str] | None = None) -> Result:
+    def slice(self, *by: str, derived: Mapping[str, str] | None = None) -> QueryResult:
         return self.query(slice_sql(self.warehouse, by, where=self.study.sql(), derived=derived))
 
     @cached_property
@@ -78,7 +78,7 @@ class Evidence:
     def stale_analyses(self) -> list[str]:
         return sorted(set(self.analyses.filter("is_stale")["analysis"]))
 
-    def probed(self, analysis: str, name: str, *filters: str) -> Result:
+    def probed(self, analysis: str, name: str, *filters: str) -> QueryResult:
         """A named query about the analyses of one kind that are shown."""
         done = self.analyses.filter(analysis=analysis)
         if not done.is_empty():

@@ -6,20 +6,20 @@ import shlex
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from agreebase.database.staging import Staging, load_staged, table_schemas
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.extraction import Extraction, Options
+from agreebase.ingest.corpus.extraction import Extraction, Options
+from agreebase.ingest.corpus.measures import item_columns
+from agreebase.ingest.corpus.repeats import Repeats, find_repeats
 from agreebase.ingest.languages.paradigms import Paradigms
-from agreebase.ingest.measures import item_columns
-from agreebase.ingest.repeats import Repeats, find_repeats
 from agreebase.progress import SILENT, Progress
 from agreebase.records import Entry, Item, Sentence, parse_feats
 from agreebase.removal import DATASETS_LOCK
-from agreebase.staging import Staging, load_staged, table_schemas
-from agreebase.store import checksum
+from agreebase.store.folder import checksum
 from agreebase.warehouse import Warehouse
 
 PathLike = str | os.PathLike[str]
@@ -72,10 +72,10 @@ def add(
         raise AgreebaseError("A dataset's name cannot be empty.")
     named = [(name, Extraction(path, Options(**options))) for name, path in _named_files(files)]
     with warehouse.store.lock(DATASETS_LOCK, progress), warehouse.store.scratch() as scratch:
-        batch = _Batch(warehouse, scratch, [extraction for _, extraction in named], progress)
-        results = [batch.stage(extraction, dataset or name, is_named=bool(dataset)) for name, extraction in named]
+        addition = _Addition(warehouse, scratch, [extraction for _, extraction in named], progress)
+        results = [addition.stage(extraction, dataset or name, is_named=bool(dataset)) for name, extraction in named]
         if not all(result.is_repeat for result in results):
-            batch.commit()
+            addition.commit()
         shutil.rmtree(warehouse.store.inside("cache"), ignore_errors=True)
     return results
 
@@ -91,18 +91,50 @@ def _named_files(files: PathLike | Iterable[PathLike]) -> Iterator[tuple[str, Pa
         yield from ((path.resolve().name, file) for file in inside)
 
 
-class _Batch:
+class _File(NamedTuple):
+    """A row of `files`."""
+
+    file_id: int
+    dataset: str
+    path: str
+    location: str
+    sha256: str
+    format: str
+    language: str | None
+    parser: str | None
+    is_generated: bool
+
+
+class _Search(NamedTuple):
+    """One search of a file for one kind of item."""
+
+    file_id: int
+    phenomenon: str | None
+    feature: str | None
+
+
+class _SentenceKey(NamedTuple):
+    dataset: str
+    source_id: str
+    sentence_id: int | None
+    """None for a sentence that is not stored."""
+
+
+class _Addition:
     """The rows of one `add`. It holds the datasets' lock, so it can give ids before it commits."""
 
     def __init__(self, warehouse: Warehouse, scratch: Path, treebank: list[Extraction], progress: Progress) -> None:
         self._warehouse, self._treebank, self._progress = warehouse, treebank, progress
         with warehouse.read() as connection:
             self._staging = Staging(scratch, table_schemas(connection))
-        self._next_ids = dict(warehouse.query("select name, next_id from counters where name != 'shard_id'").rows())
+        counters = dict(warehouse.query("select name, next_id from counters").rows())
+        self._next_ids = {name: counters[name] for name in ("file_id", "sentence_id", "item_id")}
         self._first_item_id = self._next_ids["item_id"]
         self._added: dict[int, Added] = {}
-        self._files = warehouse.query("select * from files").to_dicts()
-        self._extractions = warehouse.query("select * from extractions").to_dicts()
+        self._files = [_File(*row) for row in warehouse.query("from files").select(_File._fields).rows()]
+        searches = warehouse.query("from extractions").select(*_Search._fields, "lexicon").rows()
+        self._lexicons: dict[_Search, str | None] = {_Search(*search): lexicon for *search, lexicon in searches}
+        """The checksum of the lexicon that each search so far has used."""
         self._paradigms: dict[tuple[str | None, str | None], Paradigms] = {}
         self._seen: dict[str, set[str]] = {}
 
@@ -125,109 +157,113 @@ class _Batch:
     def stage(self, extraction: Extraction, dataset: str, *, is_named: bool) -> Added:
         source, options = extraction.source, extraction.options
         parser = extraction.parser(self._warehouse.store.folder("cache"))
-        file = self._file_row(extraction, dataset, parser.name if parser else None, is_named=is_named)
-        search = {"file_id": file["file_id"], "phenomenon": extraction.phenomenon_name, "feature": extraction.feature}
+        file = self._file(extraction, dataset, parser.name if parser else None, is_named=is_named)
+        search = _Search(file.file_id, extraction.phenomenon_name, extraction.feature)
         lexicon = checksum(Path(options.lexicon)) if options.lexicon else None
         added = Added(source.path, dataset, extraction.format.name, extraction.language, source.encoding)
-        for earlier in self._extractions:
-            if search.items() <= earlier.items():
-                if lexicon not in (None, earlier["lexicon"]):
-                    raise _conflict(source.path, dataset, "holds this file's items from another lexicon")
-                added.is_repeat = True
-                return added
-        self._added[file["file_id"]] = added
-        self._extractions.append(search | {"lexicon": lexicon, "command": extraction.command(dataset)})
-        self._staging.add("extractions", self._extractions[-1])
+        if search in self._lexicons:
+            if lexicon not in (None, self._lexicons[search]):
+                raise _conflict(source.path, dataset, "holds this file's items from another lexicon")
+            added.is_repeat = True
+            return added
+        self._added[file.file_id], self._lexicons[search] = added, lexicon
+        self._staging.add(
+            "extractions", search._asdict() | {"lexicon": lexicon, "command": extraction.command(dataset)}
+        )
 
         key = (extraction.language, extraction.phenomenon_name)
         if key not in self._paradigms:
             self._paradigms[key] = extraction.paradigms(self._treebank)
         seen = self._seen_texts(dataset, search) if extraction.format.kind == "prose" else set()
         entries = extraction.entries(parser, self._paradigms[key], seen, self._progress)
-        self._stage_entries(entries, search | {"dataset": dataset}, added)
+        self._stage_entries(entries, search, added)
         added.n_read = extraction.n_read
         if not added.n_items and not added.is_repeat:
             added.why_no_items = extraction.why_no_items(added.skipped.total())
         return added
 
-    def _file_row(self, extraction: Extraction, dataset: str, parser: str | None, *, is_named: bool) -> dict[str, Any]:
+    def _file(self, extraction: Extraction, dataset: str, parser: str | None, *, is_named: bool) -> _File:
         path, home = extraction.source.path, self._warehouse.path.parent
         place = path.resolve()
-        row = {
-            "dataset": dataset,
-            "path": str(path),
-            "location": os.path.relpath(place, home) if place.drive == home.drive else str(place),
-            "sha256": checksum(path),
-            "format": extraction.format.name,
-            "language": extraction.language,
-            "parser": parser,
-            "is_generated": extraction.is_generated,
-        }
-        siblings = [file for file in self._files if file["dataset"] == dataset]
-        if same := next((file for file in siblings if file["sha256"] == row["sha256"]), None):
-            if changed := [name for name in ("format", "language", "parser") if same[name] != row[name]]:
+        new = _File(
+            file_id=self._next_ids["file_id"],
+            dataset=dataset,
+            path=str(path),
+            location=os.path.relpath(place, home) if place.drive == home.drive else str(place),
+            sha256=checksum(path),
+            format=extraction.format.name,
+            language=extraction.language,
+            parser=parser,
+            is_generated=extraction.is_generated,
+        )
+        siblings = [file for file in self._files if file.dataset == dataset]
+        if same := next((file for file in siblings if file.sha256 == new.sha256), None):
+            settings = ("format", "language", "parser")
+            if changed := [name for name in settings if getattr(same, name) != getattr(new, name)]:
                 raise _conflict(path, dataset, f"holds this file with another {' and '.join(changed)}")
             return same
-        places = [(home / file["location"]).resolve() for file in siblings]
+        places = [(home / file.location).resolve() for file in siblings]
         if place in places:
             raise _conflict(path, dataset, "holds an earlier version of this file")
         is_folder = dataset == place.parent.name and all(other.parent == place.parent for other in places)
         if siblings and not is_named and not is_folder:
             raise _conflict(path, dataset, "holds another file")
-        self._files.append(row | {"file_id": self._take_id("file_id")})
-        self._staging.add("files", self._files[-1])
-        return self._files[-1]
+        self._take_id("file_id")
+        self._files.append(new)
+        self._staging.add("files", new._asdict())
+        return new
 
-    def _seen_texts(self, dataset: str, search: dict[str, Any]) -> set[str]:
+    def _seen_texts(self, dataset: str, search: _Search) -> set[str]:
         """The dataset's sentences that have been searched for the same kind of item."""
         if dataset not in self._seen:
             self._seen[dataset] = set(
                 self._warehouse.query(
                     "select text from sentences inner join extractions using (file_id) "
                     "where dataset = ? and phenomenon = ? and feature = ?",
-                    [dataset, search["phenomenon"], search["feature"]],
+                    [dataset, search.phenomenon, search.feature],
                 )["text"]
             )
         return self._seen[dataset]
 
-    def _stage_entries(self, entries: Iterator[Entry], origin: dict[str, Any], added: Added) -> None:
+    def _stage_entries(self, entries: Iterator[Entry], search: _Search, added: Added) -> None:
         """Stage what the warehouse lacks. A file that was searched before has its sentences there already."""
-        earlier = _Earlier(self._warehouse, origin["file_id"])
+        earlier = _Earlier(self._warehouse, search.file_id)
         with self._progress.task(f"reading {added.path.name}", None, "sentences") as advance:
             for entry in entries:
-                sentence, sentence_id = entry.sentence, earlier.sentence_ids.get(entry.ordinal)
-                keys = {"dataset": origin["dataset"], "source_id": sentence.source_id, "sentence_id": sentence_id}
-                if sentence.tokens and sentence_id is None:
-                    keys["sentence_id"] = self._take_id("sentence_id")
-                    self._stage_sentence(sentence, keys | {"file_id": origin["file_id"], "ordinal": entry.ordinal})
+                sentence = entry.sentence
+                key = _SentenceKey(added.dataset, sentence.source_id, earlier.sentence_ids.get(entry.ordinal))
+                if sentence.tokens and key.sentence_id is None:
+                    key = key._replace(sentence_id=self._take_id("sentence_id"))
+                    self._stage_sentence(entry, key, search.file_id)
                     added.n_sentences += 1
                 for found in entry.findings:
                     if isinstance(found, Item):
-                        self._stage_item(found, sentence, keys, earlier, added)
-                    elif (sentence.source_id, found.reason, origin["feature"] or "number") not in earlier.skips:
-                        self._staging.add("skipped", origin | keys | {"reason": found.reason, "detail": found.detail})
+                        self._stage_item(found, sentence, key, earlier, added)
+                    elif (sentence.source_id, found.reason, search.feature or "number") not in earlier.skips:
+                        self._staging.add("skipped", search._asdict() | key._asdict() | asdict(found))
                         added.skipped[found.reason] += 1
                 advance(1)
 
-    def _stage_item(
-        self, item: Item, sentence: Sentence, keys: dict[str, Any], earlier: "_Earlier", added: Added
-    ) -> None:
-        labels = earlier.labels.get((keys["sentence_id"], item.target_position, item.wrong_form or item.wrong_text))
+    def _stage_item(self, item: Item, sentence: Sentence, key: _SentenceKey, earlier: "_Earlier", added: Added) -> None:
+        labels = earlier.labels.get((key.sentence_id, item.target_position, item.wrong_form or item.wrong_text))
         if labels not in (None, (item.phenomenon, item.feature)):
             raise _conflict(added.path, added.dataset, "holds these items under another phenomenon or feature")
         if labels is None:
-            self._staging.add("items", item_columns(item, sentence) | keys | {"item_id": self._take_id("item_id")})
+            self._staging.add(
+                "items", item_columns(item, sentence) | key._asdict() | {"item_id": self._take_id("item_id")}
+            )
             added.items[item.phenomenon, item.feature] += 1
             added.n_without_target += item.target_position is None
             if item.correct_form and item.wrong_text and not item.controller_position and added.format == "stimuli":
                 added.example = added.example or f"{item.correct_form} / {item.wrong_form} in “{sentence.text}”"
         added.is_repeat = not added.n_items
 
-    def _stage_sentence(self, sentence: Sentence, keys: dict[str, Any]) -> None:
-        self._staging.add("sentences", keys | {"text": sentence.text})
-        dataset, sentence_id = keys["dataset"], keys["sentence_id"]
+    def _stage_sentence(self, entry: Entry, key: _SentenceKey, file_id: int) -> None:
+        place = {"file_id": file_id, "ordinal": entry.ordinal}
+        self._staging.add("sentences", key._asdict() | place | {"text": entry.sentence.text})
+        dataset, _, sentence_id = key
         rows = []
-        for word in sentence.tokens:
+        for word in entry.sentence.tokens:
             feats = parse_feats(word.feats)
             row = word._asdict()
             row.update(dataset=dataset, sentence_id=sentence_id, number=feats.get("number"), gender=feats.get("gender"))

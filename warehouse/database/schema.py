@@ -4,7 +4,7 @@ import re
 
 from duckdb import DuckDBPyConnection
 
-from agreebase.sqltext import identifier, literal, packaged
+from agreebase.database.sqltext import identifier, literal, packaged
 
 _RELATION = re.compile(r"((?:^-- .*\n)+)create (?:or replace )?(table|view) (\w+)((?:.*\n)*?.*;$)", re.MULTILINE)
 _TABLE_COLUMN = re.compile(r"^ +(\w+) .*? -- (.+)$", re.MULTILINE)

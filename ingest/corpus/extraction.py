@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.enrichment import Enricher
+from agreebase.ingest.corpus.enrichment import Enricher
+from agreebase.ingest.corpus.parsing import DEFAULT_PARSERS, Parser
 from agreebase.ingest.languages.detection import detect_language, language_code
 from agreebase.ingest.languages.paradigms import Paradigms
-from agreebase.ingest.parsing import DEFAULT_PARSERS, Parser
 from agreebase.ingest.phenomena import Phenomenon, phenomena
 from agreebase.ingest.readers import choose_format
 from agreebase.ingest.readers.base import Request

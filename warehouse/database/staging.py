@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from agreebase.sqltext import identifier
+from agreebase.database.sqltext import identifier
 
 _ROWS_IN_MEMORY = 100_000
 
@@ -43,6 +44,10 @@ class Staging:
 
     def add_columns(self, table: str, columns: Mapping[str, Any]) -> None:
         self._write(table, pa.table(dict(columns)))
+
+    def add_frame(self, table: str, rows: pl.DataFrame) -> None:
+        if len(rows):
+            self._write(table, rows.to_arrow())
 
     def close(self) -> None:
         for table in list(self._rows):

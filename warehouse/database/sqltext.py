@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
@@ -14,10 +14,16 @@ from agreebase.errors import AgreebaseError
 _INCLUDE = re.compile(r"\bquery_named\('(\w+)'\)")
 
 
-def packaged(folder: Literal["migrations", "views", "conditions", "queries"]) -> dict[str, str]:
+@cache
+def packaged(folder: Literal["migrations", "views", "conditions", "queries", "internal"]) -> Mapping[str, str]:
     """The `.sql` files of a folder, in the order of their names."""
     paths = [path for path in files(f"agreebase.{folder}").iterdir() if path.name.endswith(".sql")]
     return dict(sorted((path.name.removesuffix(".sql"), path.read_text("utf-8")) for path in paths))
+
+
+def internal_sql(name: str, **parts: str) -> str:
+    """A statement of `sql/internal` without its opening comment, and with this SQL in place of each `{part}`."""
+    return re.sub(r"\A(--.*\n)+", "", packaged("internal")[name]).rstrip().format(**parts)
 
 
 def named_query(name: str, *filters: str) -> str:
@@ -44,13 +50,14 @@ def expression(text: str) -> str:
 
 
 @cache
-def _empty_database() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"threads": 1})
+def empty_database() -> duckdb.DuckDBPyConnection:
+    """One with no rows, in memory, that parses SQL and has the macros for intervals."""
+    return duckdb.connect(config={"threads": 1}).execute(packaged("views")["00_intervals"])
 
 
 def syntax_tree(text: str) -> dict[str, Any]:
     """DuckDB's parse of one expression. Text that is anything more or less is refused."""
-    with _empty_database().cursor() as parser:
+    with empty_database().cursor() as parser:
         # Text that closes our bracket to open a clause of its own parses in only one of the two forms.
         for query in (f"select {text}\n", f"select ({text}\n)"):
             parsed = json.loads(parser.execute("select json_serialize_sql(?)", [query]).fetchall()[0][0])

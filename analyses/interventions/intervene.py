@@ -93,7 +93,7 @@ def intervene(
 
 def _prepare_erasure(warehouse: Warehouse, study: Study, layer: int | None, progress: Progress) -> int:
     """The layer to erase at, with the sparse probe fitted there."""
-    from agreebase.analyses.probes.probing import DEFAULT_MAX_WORDS, probe
+    from agreebase.analyses.probes.probe import DEFAULT_MAX_WORDS, probe
 
     if layer is None and (stored := study.fullest_layers(warehouse)):
         layer = stored[(len(stored) - 1) // 2]

@@ -14,8 +14,8 @@ import duckdb
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from agreebase.database.sqltext import identifier
 from agreebase.errors import AgreebaseError, BusyError
-from agreebase.sqltext import identifier
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 

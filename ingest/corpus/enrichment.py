@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from agreebase.ingest.measures import with_measures
+from agreebase.ingest.corpus.measures import with_measures
 from agreebase.ingest.phenomena import phenomena
 from agreebase.ingest.readers.pairs import with_shown_value
 from agreebase.ingest.readers.words import positions_of

@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from agreebase.connections import fetch
+from agreebase.database.connections import fetch
 from agreebase.ingest.jobs.workers import Order
 from agreebase.ingest.scoring.tasks import Answer, Omission, Task, Variant
 from agreebase.masks import Condition

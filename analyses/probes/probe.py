@@ -2,16 +2,15 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from agreebase.activations import read_vectors
 from agreebase.analyses.probes import cells
 from agreebase.analyses.probes.cells import Cell
-from agreebase.analyses.probes.fitting import Probe, Trial
+from agreebase.analyses.probes.classifier import SplitCell
+from agreebase.analyses.probes.records import Analysis, CellName, Probe, SparseStep
 from agreebase.analyses.probes.results import stable_id, store_analysis
 from agreebase.analyses.probes.sampling import SEEDS, Split, sample_sentences
 from agreebase.analyses.probes.sparse import sparse_probes
@@ -19,8 +18,9 @@ from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.errors import AgreebaseError
 from agreebase.parallel import in_processes
 from agreebase.progress import SILENT, Progress
-from agreebase.shards import RunShards
-from agreebase.store import Store
+from agreebase.store.activations import read_vectors
+from agreebase.store.folder import Store
+from agreebase.store.shards import RunShards
 from agreebase.warehouse import Warehouse
 
 ANALYSES = ("regions", "patterns", "layers", "sparse")
@@ -116,7 +116,7 @@ class _Prober:
             words = self._located(cells.study_words(self._warehouse, study, request.where, request.label), main)
             if words.is_empty():
                 self._progress.note(f"{study}: no word meets `{request.where}` and has a `{request.label}`.")
-            yield self._fit("custom", main, [Cell({}, words)], predicate=request.where, label=request.label)
+            yield self._fit("custom", main, [Cell(CellName(), words)], predicate=request.where, label=request.label)
         if not (asked := set(request.analyses) - {"custom"}):
             return
         everywhere = cells.study_words(self._warehouse, study)
@@ -162,18 +162,12 @@ class _Prober:
 
     def _fit(self, analysis: str, layer: int, own: list[Cell], **names: str) -> int:
         max_words = min(self._max_words, _MAX_MAP_WORDS) if analysis == "layers" else self._max_words
-        row = self._study._asdict() | {"analysis": analysis, "split": self._request.split, "layer": layer, **names}
-        analysis_id, inputs = stable_id(row), hashlib.sha256(f"{max_words} {self._n_items}".encode())
+        split = self._request.split
+        analysis_id = stable_id(self._study._asdict() | {"analysis": analysis, "split": split, "layer": layer, **names})
+        inputs = hashlib.sha256(f"{max_words} {self._n_items}".encode())
         for cell in own:
             known = cell.words.select("item_id", "position", "label", pl.col("is_right").cast(pl.Int8).fill_null(-1))
             inputs.update(known.to_numpy().tobytes())
-        row |= {
-            "analysis_id": analysis_id,
-            "n_items": self._n_items,
-            "max_words": max_words,
-            "inputs": inputs.hexdigest(),
-            "is_stale": False,
-        }
         if self._is_stored(analysis_id, inputs.hexdigest()):
             return analysis_id
 
@@ -187,12 +181,12 @@ class _Prober:
         )
         seeds = [SEEDS] if len(samples) > 4 else [(seed,) for seed in SEEDS]
         calls = [
-            (self._warehouse.store, self._width, cell, some, self._request.split, analysis == "sparse")
-            for cell in samples
+            (self._warehouse.store, self._width, cell, len(whole.words), some, split, analysis == "sparse")
+            for whole, cell in zip(own, samples, strict=True)
             for some in seeds
         ]
         probes: list[Probe] = []
-        steps: list[dict[str, Any]] = []
+        steps: list[SparseStep] = []
         # Threads only slow down fits as small as those that stay in this process.
         with (
             threadpool_limits(1),
@@ -202,30 +196,37 @@ class _Prober:
                 probes += new_probes
                 steps += new_steps
                 advance(1)
-        store_analysis(self._warehouse, row, probes, steps, self._progress)
+        record = Analysis(
+            analysis_id, *self._study, analysis, split, layer, self._n_items, max_words, inputs.hexdigest(), **names
+        )
+        store_analysis(self._warehouse, record, probes, steps, self._progress)
         return analysis_id
 
 
 def _sampled(cell: Cell, max_words: int) -> Cell:
     words = cell.words.filter(sample_sentences(cell.words["sentence"].to_numpy(), max_words))
-    words = words.drop("region", "upos", "pattern").cast({"path": pl.String})
-    return Cell(cell.columns | {"n_words": len(cell.words), "n_sampled": len(words)}, words, cell.is_balanced)
+    return replace(cell, words=words.drop("region", "upos", "pattern").cast({"path": pl.String}))
 
 
 def _probe_cell(
-    store: Store, width: int, cell: Cell, seeds: Sequence[int], split: Split, is_sparse: bool
-) -> tuple[list[Probe], list[dict[str, Any]]]:
+    store: Store, width: int, cell: Cell, n_words: int, seeds: Sequence[int], split: Split, is_sparse: bool
+) -> tuple[list[Probe], list[SparseStep]]:
+    """`cell` has been sampled from `n_words` words."""
     probes, steps, vectors = [], [], None
     for seed in seeds:
-        trial = Trial(cell.words, seed, split, is_balanced=cell.is_balanced)
-        if obstacle := trial.obstacle():
-            probes.append(Probe({"seed": seed, "status": obstacle}))
+        split_cell = SplitCell(cell.words, seed, split, is_balanced=cell.is_balanced)
+        if obstacle := split_cell.obstacle():
+            probes.append(Probe(seed, obstacle))
             continue
         if vectors is None:
             references = cell.words.with_row_index("wanted").group_by("path").agg("wanted", "row_index")
             vectors = read_vectors(store, references, len(cell.words), width)
-        parts = trial.standardised(vectors)
-        new_probes, new_steps = sparse_probes(trial, *parts) if is_sparse else ([trial.probe(*parts)], [])
+        parts = split_cell.standardised(vectors)
+        new_probes, new_steps = sparse_probes(split_cell, *parts) if is_sparse else ([split_cell.probe(*parts)], [])
         probes += new_probes
         steps += new_steps
-    return [Probe(cell.columns | own.columns, own.measures, own.outcomes) for own in probes], steps
+    names = [cell.name._replace(dimension_set=own.cell.dimension_set) for own in probes]
+    return [
+        replace(own, cell=name, n_words=n_words, n_sampled=len(cell.words))
+        for own, name in zip(probes, names, strict=True)
+    ], steps

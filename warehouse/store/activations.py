@@ -8,7 +8,7 @@ import numpy.typing as npt
 import polars as pl
 
 from agreebase.errors import AgreebaseError
-from agreebase.store import Store, checksum
+from agreebase.store.folder import Store, checksum
 
 
 def write_layer(folder: Path, layer: int, vectors: npt.NDArray[np.float32]) -> Path:

@@ -1,0 +1,66 @@
+"""Intervals and tests. Those with a closed form are SQL macros, which this module calls rather than repeats."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+from scipy.stats import binomtest
+
+from agreebase.database.sqltext import empty_database
+
+_FEW_SENTENCES = 30
+
+
+class Estimate(NamedTuple):
+    """A figure with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+def _evaluate(expressions: str, **values: float) -> Estimate:
+    with empty_database().cursor() as connection:
+        parameters = {name: float(value) for name, value in values.items()}
+        return Estimate(*connection.execute(f"select {expressions}", parameters).fetchall()[0])
+
+
+@lru_cache(maxsize=4096)
+def wilson(share: float, n: float) -> Estimate:
+    return _evaluate("$share, wilson_low($share * $n, $n), wilson_high($share * $n, $n)", share=share, n=n)
+
+
+def independent_difference(a: Estimate, b: Estimate) -> Estimate:
+    """a - b, for two estimates that rest on different items."""
+    return _evaluate(
+        "$a - $b, $a - $b - difference_reach($a, $a_low, $b, $b_high), "
+        "$a - $b + difference_reach($a, $a_high, $b, $b_low)",
+        a=a.value,
+        a_low=a.low,
+        a_high=a.high,
+        b=b.value,
+        b_low=b.low,
+        b_high=b.high,
+    )
+
+
+def bootstrapped_accuracy(accuracy: float, resampled: npt.NDArray[np.float64], n_sentences: float) -> Estimate:
+    """The percentile interval of an accuracy's resamples.
+
+    A bootstrap of a perfect score has no width, and that of a few sentences too little. So the interval reaches
+    as far as Wilson's does from a perfect score; and, with few sentences, from this score.
+    """
+    low, high = np.nanquantile(resampled, [0.025, 0.975]) if np.isfinite(resampled).any() else (0, 1)
+    perfect = wilson(1, n_sentences)
+    low, high = min(low, accuracy, perfect.low), max(high, accuracy, 1 - perfect.low)
+    if n_sentences < _FEW_SENTENCES:
+        own = wilson(accuracy, n_sentences)
+        low, high = min(low, own.low), max(high, own.high)
+    return Estimate(accuracy, float(low), float(high))
+
+
+def mcnemar_p(n_only_first: int, n_only_other: int) -> float:
+    """The exact test that two models are right equally often, from the items on which they differ."""
+    n = n_only_first + n_only_other
+    return float(binomtest(n_only_first, n).pvalue) if n else 1.0

@@ -1,0 +1,1 @@
+"""What `add` does: files to sentences, and sentences to items."""

@@ -1,0 +1,148 @@
+alter table runs add column kind varchar;
+alter table runs add column revision varchar;
+alter table runs add column adapter varchar;
+alter table runs add column band double;
+alter table runs add column largest_error double;
+alter table runs add column share_rescored double;
+comment on column runs.kind is 'The kind of model: causal.';
+comment on column runs.revision is 'The commit of a model from the Hub; null for a folder, or if it is not known yet.';
+comment on column runs.adapter is 'The LoRA adapter applied: its folder, or NAME@COMMIT on the Hub.';
+comment on column runs.band is 'In bfloat16: a margin nearer to zero than this is scored again in float32.';
+comment on column runs.largest_error is 'In bfloat16: the most that scoring again has changed a margin.';
+comment on column runs.share_rescored is 'In bfloat16: the share of its predictions that were scored again.';
+update runs set kind = 'causal';
+
+alter table scores add column is_rescored boolean;
+alter table scores add column baseline_margin double;
+alter table intervention_scores add column is_rescored boolean;
+comment on column scores.is_rescored is 'In a bfloat16 run: whether this row was scored again in float32.';
+comment on column scores.baseline_margin is 'In a bfloat16 run: the margin under none, in the precision of this row.';
+comment on column intervention_scores.is_rescored is 'In a bfloat16 run: whether both margins were scored again in float32.';
+-- Format 5 scored again within a fixed band of 0.25.
+update scores
+set is_rescored = least(abs(logp_correct + logp_end_correct - logp_wrong - logp_end_wrong), abs(sentence_margin)) < 0.25
+where run in (select run from runs where dtype = 'bfloat16');
+update intervention_scores
+set is_rescored = least(abs(margin), abs(baseline_margin)) < 0.25
+where run in (select run from runs where dtype = 'bfloat16');
+
+alter table activation_rows add column item_id bigint;
+comment on column activation_rows.item_id is 'The item that the vector belongs to; null if all of a sentence''s items share it.';
+
+alter table extractions add column job_id bigint;
+comment on column extractions.job_id is 'Its place in the order of agreebase_jobs.';
+update extractions set job_id = 0;
+
+-- One row is a command that stored results of one run on one dataset.
+create table agreebase_jobs (
+    job_id bigint not null, -- Later jobs have larger ids.
+    run varchar not null, -- The run's name.
+    dataset varchar not null, -- The dataset's name.
+    arguments varchar[] not null, -- The command's words, without those that name the run, its model and the dataset.
+    is_finished boolean not null -- False if it was stopped, and has stored only a part.
+);
+
+-- Format 5 recorded no commands, so its jobs are worked out from their results.
+insert into agreebase_jobs
+with placed as (
+    select dataset, item_id, sentence_id, row_number() over (partition by dataset order by item_id) as place from items
+),
+
+scored as (
+    select run, placed.* from placed inner join (select distinct run, item_id from scores) using (item_id)
+),
+
+done as (
+    select run, dataset, place, condition, null::integer as layer from scores inner join scored using (run, item_id)
+    union all
+    select run, dataset, place, condition, null
+    from skipped
+    inner join scored using (run, dataset, item_id)
+    where experiment is null and condition is not null
+    union all
+    -- A sentence gets its vectors with its first item.
+    select run, dataset, min(place) over (partition by run, sentence_id), null, layer
+    from (select distinct shard_id, sentence_id from activation_rows)
+    inner join activation_files using (shard_id)
+    inner join scored using (run, sentence_id)
+),
+
+settled as (
+    select run, dataset, count(*) filter (where is_scored) as n_scored, count(*) as n_settled
+    from (
+        select run, dataset, true as is_scored from scored
+        union all
+        select run, dataset, false from skipped where run is not null and condition is null and experiment is null
+    )
+    group by run, dataset
+),
+
+reaches as (
+    select run, dataset, condition, layer, if(count(*) < n_scored, max(place), n_settled) as reach
+    from done
+    inner join settled using (run, dataset)
+    group by run, dataset, condition, layer, n_scored, n_settled
+),
+
+ingests as (
+    select
+        run, dataset, 1 as stage, -limits.reach as step,
+        [
+            'ingest',
+            '--layers', coalesce(string_agg(layer, ',' order by layer), 'none'),
+            '--conditions', coalesce(string_agg(condition, ',' order by condition), 'none')
+        ]
+        || coalesce(flatten(list(['--mask', condition || '=' || predicate] order by condition) filter (
+            where condition not in (
+                'none', 'mask_attractors', 'mask_both', 'mask_controller', 'mask_others', 'mask_random', 'mask_relativizer'
+            )
+        )), [])
+        || if(limits.reach < n_items, ['--limit', limits.reach::varchar], []) as arguments
+    from (select distinct run, dataset, reach from reaches) as limits
+    inner join reaches using (run, dataset)
+    inner join (select dataset, count(*) as n_items from items group by dataset) using (dataset)
+    left join conditions using (condition)
+    where reaches.reach >= limits.reach
+    group by run, dataset, limits.reach, n_items
+),
+
+probed as (
+    select
+        run, dataset, 2 as stage, 0 as step,
+        ['probe', analysis, '--split', split, '--max-words', max_words::varchar]
+        || if(own_layer is null, [], ['--layer', own_layer::varchar])
+        || if(predicate is null, [], ['--where', predicate, '--label', label])
+        || coalesce(flatten(list_sort(list(distinct ['--pattern', pattern]) filter (where pattern is not null))), [])
+            as arguments
+    from (select *, if(analysis = 'layers', null, layer) as own_layer from probe_analyses)
+    group by run, dataset, analysis, split, own_layer, predicate, label, max_words
+),
+
+experiments as (
+    select
+        run, dataset, experiment, condition, predicate,
+        if(experiment = 'erase', first_layer, null) as own_layer,
+        max(last_layer - first_layer + 1) filter (where method = 'window') as n_blocks,
+        max(len(string_split(heads, ' '))) as n_top,
+        count(distinct item_id) as n_items
+    from intervention_scores
+    inner join items using (item_id)
+    group by run, dataset, experiment, condition, predicate, own_layer, phenomenon, feature
+),
+
+intervened as (
+    select
+        run, dataset, 3 as stage, 0 as step,
+        ['intervene', experiment, '--limit', n_items::varchar]
+        || if(condition is null, [], ['--condition', condition])
+        || if(n_blocks is null, [], ['--window', n_blocks::varchar])
+        || if(n_top is null, [], ['--top', n_top::varchar])
+        || if(own_layer is null, [], ['--layer', own_layer::varchar, '--where', predicate]) as arguments
+    from experiments
+)
+
+select row_number() over (order by created_at, run, dataset, stage, step, arguments), run, dataset, arguments, true
+from (select * from ingests union select * from probed union select * from intervened)
+inner join runs using (run);
+
+insert into counters select 'job_id', count(*) + 1 from agreebase_jobs;

@@ -1,0 +1,1 @@
+"""The DuckDB file: connections, the schema, rows on their way in, and SQL as text."""

@@ -1,0 +1,1 @@
+"""The folder beside the database: shards, activation arrays and locks."""
