@@ -12,6 +12,11 @@ if TYPE_CHECKING:
 
 hardware_options = options(
     click.option("--device", default="auto", metavar="D", help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1..."),
+    click.option(
+        "--max-memory",
+        metavar="SIZE",
+        help="What the weights may take on each device, such as 20GB; the rest is offloaded.",
+    ),
     click.option("--workers", type=click.IntRange(1), metavar="N", help="Ray workers: one for each GPU."),
     click.option("--cluster", metavar="ADDRESS", help="Use this running Ray cluster."),
     click.option("--shard-size", type=click.IntRange(1), metavar="N", help="Items between two saves."),
@@ -21,6 +26,10 @@ ingest_options = options(
     click.option(
         "--model", metavar="M", help="A Hugging Face name, a folder, or french-small (the default for French)."
     ),
+    click.option(
+        "--revision", metavar="R", help="A branch, tag or commit of a model on the Hub. The run records the commit."
+    ),
+    click.option("--adapter", metavar="A", help="A LoRA adapter to apply: a folder, or NAME[@REVISION] on the Hub."),
     click.option("--run", metavar="NAME", help="The run to start or add to. By default named after the model."),
     click.option("--limit", type=click.IntRange(0), metavar="N", help="Only the first N items; 0 only mends the run."),
     click.option("--layers", metavar="LAYERS", help="all, last, none or 0,4,8. By default five, evenly spaced."),

@@ -21,6 +21,11 @@ def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("AGREEBASE_DB", raising=False)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["AGREEBASE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 _DATA = os.environ.get("AGREEBASE_TEST_DATA") and Path(os.environ["AGREEBASE_TEST_DATA"]).resolve()
 
 

@@ -1,24 +1,11 @@
 """The design's score, the obvious way: one plain pass for each form. It shares no code with the product."""
 
-import re
 from contextlib import ExitStack
 
 import torch
 import transformers
 
-from agreebase.ingest.scoring.tasks import Task
-
 _LOWEST = torch.finfo(torch.float32).min
-
-
-def task(marked, item_id=1, variants=None, **fields):
-    """A task from `Les amis que j'ai {vus|vu}`."""
-    before, correct, wrong, after = re.fullmatch(r"(.*)\{(.*)\|(.*)\}(.*)", marked).groups()
-    text = before + correct + after
-    spans = [match.span() for match in re.finditer(r"\w+['’]?|\S", text)]
-    inside = [at for at, (start, _) in enumerate(spans, 1) if len(before) <= start < len(before + correct)]
-    made = Task(item_id, item_id, text, spans, (inside[0], inside[-1]), wrong, **fields)
-    return made._replace(variants=variants) if variants else made
 
 
 def edited(edit, states):
@@ -136,15 +123,3 @@ def _replacing(extra):
         tuple(map(added, args)),
         {name: added(value) for name, value in kwargs.items()},
     )
-
-
-def stored_task(warehouse, item_id):
-    text, first, last, wrong = warehouse.query(
-        "select text, target_position, target_end_position, wrong_form from items join "
-        "sentences using (sentence_id) where item_id = ?",
-        [item_id],
-    ).row(0)
-    spans = warehouse.query(
-        "select char_start, char_end from item_tokens where item_id = ? order by position", [item_id]
-    ).rows()
-    return Task(item_id, item_id, text, spans, (first, last), wrong)

@@ -11,7 +11,7 @@ from test_durability import assert_same
 
 from agreebase import Warehouse
 from agreebase.ingest import add, generate, ingest
-from agreebase.ingest.models.files import find_model
+from agreebase.ingest.models.spec import ModelSpec, Resources
 from agreebase.progress import Progress
 
 ray = pytest.importorskip("ray", reason="the extra `cluster` is not installed")
@@ -76,7 +76,7 @@ def test_two_nodes_give_the_results_of_one_process_though_a_worker_is_killed(mod
 def test_workers_go_to_each_machine_in_turn(model_folder, two_nodes):
     from agreebase.ingest.jobs.cluster import RayWorkers
 
-    with closing(RayWorkers(find_model(model_folder()), "cpu", "auto", 8, two_nodes)) as workers:
+    with closing(RayWorkers(ModelSpec(str(model_folder())).find(), "auto", Resources("cpu"), 8, two_nodes)) as workers:
         asked = [
             actor.__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id()) for actor in workers._actors
         ]

@@ -25,7 +25,7 @@ from agreebase.integrity import check
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
     [
-        "agreebase.ingest.scoring.scorer",
+        "agreebase.ingest.models.backends.registry",
         "agreebase.ingest.corpus.add",
         "agreebase.analyses.probes.probe",
         "agreebase.cli.main",

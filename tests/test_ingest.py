@@ -7,11 +7,12 @@ import pytest
 import slow
 import tiny
 import trees
+from tasks import stored_task
 
 from agreebase import AgreebaseError
 from agreebase.ingest import add, generate, ingest
 from agreebase.ingest.jobs.ingest import choose_layers
-from agreebase.ingest.scoring.scorer import Scorer
+from agreebase.ingest.models.backends.causal import CausalBackend
 
 
 def test_each_condition_hides_the_designs_words(warehouse, model_folder, tmp_path):
@@ -31,7 +32,7 @@ def test_each_condition_hides_the_designs_words(warehouse, model_folder, tmp_pat
     }
     assert len(drawn) == 2
     assert set(drawn) < set(hidden["mask_others"])
-    reference, task = slow.Slow.load(model_folder()), slow.stored_task(warehouse, 1)
+    reference, task = slow.Slow.load(model_folder()), stored_task(warehouse, 1)
     found = {
         name: (n, margin)
         for name, n, margin in warehouse.query("select condition, n_hidden, margin from predictions").rows()
@@ -73,7 +74,7 @@ def test_stored_vectors_follow_the_rows_of_any_query(filled, model_folder):
     ingest(filled, model_folder(), layers="all", shard_size=5)
     words = filled.query("select * from item_tokens where upos in ('NOUN', 'DET') order by form, item_id desc")
     reference = slow.Slow.load(model_folder())
-    tasks = {item_id: slow.stored_task(filled, item_id) for item_id in set(words["item_id"])}
+    tasks = {item_id: stored_task(filled, item_id) for item_id in set(words["item_id"])}
     plain = {item_id: reference.vectors(task.text, task.spans) for item_id, task in tasks.items()}
     for layer in range(4):
         expected = [
@@ -85,20 +86,22 @@ def test_stored_vectors_follow_the_rows_of_any_query(filled, model_folder):
 
 
 def test_a_later_ingest_computes_only_what_is_missing(filled, model_folder, monkeypatch):
-    asked, score = [], Scorer.score
+    asked, prepare = [], CausalBackend.prepare
 
-    def spy(scorer, tasks, layers=()):
-        asked.extend((task.item_id, tuple(variant.name for variant in task.variants), tuple(layers)) for task in tasks)
-        return score(scorer, tasks, layers)
+    def spy(backend, batch):
+        for row, item_id in enumerate(batch.items.item_id):
+            names = (batch.treatments[at].name for at in batch.variants.treatment[batch.variants.item == row])
+            asked.append((item_id, tuple(names), tuple(batch.layers)))
+        return prepare(backend, batch)
 
-    monkeypatch.setattr(Scorer, "score", spy)
+    monkeypatch.setattr(CausalBackend, "prepare", spy)
     ingest(filled, model_folder(), limit=10, conditions="none", layers="0")
     asked.clear()
     ingest(filled, run="llama", conditions="none,mask_both", layers="0,2")
     assert sorted(asked) == [
         (n, ("mask_both",), (2,)) if n <= 10 else (n, ("none", "mask_both"), (0, 2)) for n in range(1, 25)
     ]
-    monkeypatch.setattr(Scorer, "load", None)
+    monkeypatch.setattr(CausalBackend, "load", None)
     assert ingest(filled, model_folder(), conditions="mask_both", layers="2").n_items == 0
     assert (
         filled.query("select count(*) from activation_refs").item()

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import slow
 from sklearn.linear_model import LogisticRegression
-from test_scoring import TASKS, scorer_and_reference
+from tasks import PLAIN, Outcome, Variant, stored_task, task_of
+from test_scoring import TASKS, backend_and_reference
 
 from agreebase.analyses import intervene
 from agreebase.analyses.interventions import erasure
 from agreebase.ingest import add, generate, ingest
-from agreebase.ingest.scoring.tasks import PLAIN, Variant
 
 ARCHITECTURES = ["gpt2", "llama", "gpt_neox"]
 
@@ -26,7 +26,7 @@ def test_stored_masks_equal_the_slow_scorer(filled, model_folder, architecture):
     rows = filled.query("select * from interventions")
     assert set(rows["method"]) == {"word", "window", "head", "top_heads", "random_heads"}
     for (item_id,), own in rows.group_by("item_id"):
-        task = slow.stored_task(filled, item_id)
+        task = stored_task(filled, item_id)
         both = filled.query(
             "select position from item_tokens where item_id = ? and (in_controller_group or role = 'relativizer')",
             [item_id],
@@ -43,7 +43,7 @@ def test_stored_masks_equal_the_slow_scorer(filled, model_folder, architecture):
 @pytest.mark.parametrize("architecture", [*ARCHITECTURES, "opt", "qwen2"])
 @pytest.mark.parametrize("attention", ["eager", "sdpa"])
 def test_everywhere_is_the_ordinary_mask_and_nowhere_is_none(architecture, attention):
-    scorer, _ = scorer_and_reference(architecture, attention)
+    backend, _ = backend_and_reference(architecture, attention)
     scopes = {
         "ordinary": None,
         "layers": frozenset((block, None) for block in (1, 2, 3)),
@@ -51,7 +51,7 @@ def test_everywhere_is_the_ordinary_mask_and_nowhere_is_none(architecture, atten
         "nowhere": frozenset(),
     }
     variants = [PLAIN, *(Variant(name, [2, 5], scope) for name, scope in scopes.items())]
-    margins = {score.condition: score.margin for score in scorer.score([TASKS[0]._replace(variants=variants)]).scores}
+    margins = {name: own for (_, name), own in Outcome(backend, [TASKS[0]._replace(variants=variants)]).margins.items()}
     assert [margins["layers"], margins["heads"]] == pytest.approx([margins["ordinary"]] * 2, abs=1e-4)
     assert margins["nowhere"] == pytest.approx(margins["none"], abs=1e-4)
     assert abs(margins["ordinary"] - margins["none"]) > 1e-3
@@ -106,23 +106,21 @@ def test_erasure_equals_the_slow_scorer(warehouse, model_folder, tmp_path, monke
             "select position from item_tokens where item_id = ? and region = 'context'", [row["item_id"]]
         )
         expected = reference.margin(
-            slow.stored_task(warehouse, row["item_id"]), words["position"], edit=edits[row["method"]]
+            stored_task(warehouse, row["item_id"]), words["position"], edit=edits[row["method"]]
         )
         assert row["margin"] == pytest.approx(expected, abs=1e-3)
 
 
 def test_an_edit_after_the_last_block_counts_only_where_the_forms_start_apart():
-    scorer, reference = scorer_and_reference("llama")
+    backend, reference = backend_and_reference("llama")
     edit = erasure.mean_ablation(planted(50, 0)[0], [1, 7, 9], 3)
     variants = [Variant("last", [4], edit=edit)]
     apart, alike = (
-        slow.task(f"Les amis de Noé {forms} là", n, variants) for n, forms in enumerate(["{sont|est}", "{vus|vu}"])
+        task_of(f"Les amis de Noé {forms} là", n, variants) for n, forms in enumerate(["{sont|est}", "{vus|vu}"])
     )
-    answer = scorer.score([apart, alike])
-    assert [score.margin for score in answer.scores] == pytest.approx(
-        [reference.margin(apart, [4], edit=edit)], abs=1e-3
-    )
-    assert [omission.item_id for omission in answer.omissions] == [1]
+    outcome = Outcome(backend, [apart, alike])
+    assert list(outcome.margins.values()) == pytest.approx([reference.margin(apart, [4], edit=edit)], abs=1e-3)
+    assert [item_id for item_id, *_ in outcome.omissions] == [1]
 
 
 def test_erasure_is_measured_on_sentences_that_no_fit_saw(studied):

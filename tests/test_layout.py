@@ -4,7 +4,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-from agreebase.ingest.models.files import find_model
+from agreebase.ingest.models.spec import ModelSpec
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["warehouse", "ingest", "analyses", "reports", "cli"]
@@ -48,4 +48,4 @@ def test_the_scorer_and_its_benchmark_run_without_the_database_packages():
 
 
 def test_the_bundled_model_is_small():
-    assert sum(path.stat().st_size for path in find_model("french-small").folder.iterdir()) <= 25_000_000
+    assert sum(path.stat().st_size for path in ModelSpec("french-small").find().model.folder.iterdir()) <= 25_000_000

@@ -83,7 +83,7 @@ def test_a_warehouse_of_format_4_opens_whole_and_its_probes_need_no_new_fit(stud
         connection.execute("attach 'new.duckdb' as new")
         for table, columns in tables:
             connection.execute(f"insert into {table} by name select {', '.join(columns)} from new.{table}")
-        connection.execute("delete from migrations where version > 4")
+        connection.execute("delete from migrations where version > 4; delete from counters where name = 'job_id'")
     opened = Warehouse(studied.path)
     assert opened.query("select bool_and(is_stale) from probe_scores").item()
     assert opened.query("select location = path from files").item()

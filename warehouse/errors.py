@@ -20,3 +20,7 @@ class InputError(AgreebaseError):
 
 class BusyError(AgreebaseError):
     """Another process holds the database."""
+
+
+class OutOfMemoryError(AgreebaseError):
+    """A model, or the smallest batch, does not fit on its device."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from agreebase.database.sqltext import children, expression, literal, packaged, syntax_tree
+from agreebase.database.sqltext import children, expression, packaged, syntax_tree
 from agreebase.errors import AgreebaseError
 from agreebase.records import NO_TARGET
 from agreebase.warehouse import Warehouse
@@ -24,27 +24,24 @@ class Condition:
 
     @cached_property
     def needs(self) -> dict[str, str]:
-        """What an item must have for the predicate to mean anything: a reason, and SQL that is true if it lacks it.
+        """What an item must have for the predicate to mean anything: a reason, and SQL that must be true of a word.
 
         A predicate needs each role that it asks for, and each annotation that it reads. A role that it only
         rules out is not needed.
         """
-        needs = {}
+        needs = {NO_TARGET: "from_target is not null"}
         for name in sorted(set(_mentions(syntax_tree(self.predicate), is_negated=False))):
             if name in _ANNOTATIONS:
                 what = "attractors are" if name == "is_attractor" else f"words' {name} is"
-                needs[f"the {what} not known"] = f"count({name}) = 0"
+                needs[f"the {what} not known"] = f"{name} is not null"
             else:
-                needs[f"the item has no {name}"] = f"not bool_or(role is not distinct from '{name}')"
+                needs[f"the item has no {name}"] = f"role = '{name}'"
         return needs
 
+    @cached_property
     def words_sql(self) -> str:
-        """An aggregate over an item's `item_tokens`: the chosen words before the target, and what it lacks."""
-        lacks = "".join(f" when {test} then {literal(reason)}" for reason, test in self.needs.items())
-        return (
-            f"{{'words': list_sort(list(position) filter (where from_target < 0 and {expression(self.predicate)})), "
-            f"'lacks': case when count(from_target) = 0 then {literal(NO_TARGET)}{lacks} end}}"
-        )
+        """True of the rows of `item_tokens` that are chosen: only words before the target can be."""
+        return f"from_target < 0 and {expression(self.predicate)}"
 
 
 def _mentions(node: dict[str, Any], *, is_negated: bool) -> Iterator[str]:

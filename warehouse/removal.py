@@ -7,10 +7,9 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.errors import AgreebaseError
 from agreebase.progress import SILENT, Progress
+from agreebase.store.locks import DATASETS_LOCK, run_lock
 from agreebase.store.shards import RunShards
 from agreebase.warehouse import Warehouse
-
-DATASETS_LOCK = "the datasets"
 
 
 def delete_analyses(connection: DuckDBPyConnection, column: str, value: str | int) -> None:
@@ -26,13 +25,21 @@ def delete_analyses(connection: DuckDBPyConnection, column: str, value: str | in
 def remove_run(warehouse: Warehouse, run: str, progress: Progress = SILENT) -> None:
     """Delete a run's predictions, activations, probes and interventions."""
     warehouse.names("run", run)
-    with warehouse.store.lock(RunShards.lock_name(run), wait=False):
+    with warehouse.store.lock(run_lock(run), wait=False):
         with warehouse.write(progress) as connection:
             delete_analyses(connection, "run", run)
             connection.execute(
                 "delete from activation_rows where shard_id in (select shard_id from shards where run = ?)", [run]
             )
-            for table in ("intervention_scores", "activation_files", "shards", "scores", "skipped", "runs"):
+            for table in (
+                "intervention_scores",
+                "activation_files",
+                "shards",
+                "scores",
+                "skipped",
+                "agreebase_jobs",
+                "runs",
+            ):
                 connection.execute(f"delete from {table} where run = ?", [run])
             _forget_conditions(connection)
         # The folder's name comes from the run's, not from any path that the database holds.
@@ -46,7 +53,7 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = SILE
     warehouse.names("dataset", dataset)
     runs = warehouse.names("run")
     with ExitStack() as locks:
-        for name in (DATASETS_LOCK, *map(RunShards.lock_name, runs)):
+        for name in (DATASETS_LOCK, *map(run_lock, runs)):
             locks.enter_context(warehouse.store.lock(name, wait=False))
         # A shard that still had its rows on disk would, once forgotten, be committed a second time.
         _tidy(warehouse, runs, progress)
@@ -61,7 +68,7 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = SILE
                 connection.execute(
                     f"delete from {table} where {key} in (select {key} from {owner} where dataset = ?)", [dataset]
                 )
-            for table in ("skipped", "items", "tokens", "sentences", "files"):
+            for table in ("agreebase_jobs", "skipped", "items", "tokens", "sentences", "files"):
                 connection.execute(f"delete from {table} where dataset = ?", [dataset])
             # A shard holds one dataset's words, so it empties whole. Without its row, its folder is a leftover.
             for table in ("activation_files", "shards"):

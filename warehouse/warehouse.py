@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.database import schema
 from agreebase.database.connections import Parameters, Reader, connect, fetch
-from agreebase.database.sqltext import named_query, packaged
+from agreebase.database.sqltext import internal_sql, named_query, packaged
 from agreebase.errors import AgreebaseError, BusyError
 from agreebase.progress import SILENT, Progress
 from agreebase.store.activations import read_vectors, verify_file
@@ -163,8 +163,9 @@ class Warehouse:
     ) -> npt.NDArray[np.float32]:
         """A matrix with one row for each row of `words`, in the same order.
 
-        `words` is a frame or a query with the columns `sentence_id` and `position`. SQL promises no order
-        without `order by`, so to pair vectors with labels pass the frame that holds the labels.
+        `words` is a frame or a query with the columns `sentence_id` and `position`; and `item_id`, if a word has
+        a vector for each item of its sentence. SQL promises no order without `order by`, so to pair vectors
+        with labels pass the frame that holds the labels.
         `run` may be left out if there is only one. `layer` is by default the last stored.
         """
         runs = self.names("run", run)
@@ -178,14 +179,17 @@ class Warehouse:
         frame = self.query(words) if isinstance(words, str) else words
         if not {"sentence_id", "position"} <= set(frame.columns):
             raise AgreebaseError("The words need the columns sentence_id and position.")
+        key = [runs[0], layers[-1] if layer is None else layer]
+        places = frame.select("sentence_id", "position", item_id=frame.get_column("item_id", default=None))
         with self.read() as connection:
-            connection.register("words", frame.select("sentence_id", "position").with_row_index("wanted").to_arrow())
+            connection.register(
+                "words", places.cast({"item_id": pl.Int64}, strict=False).with_row_index("wanted").to_arrow()
+            )
             width = connection.execute("select width from runs where run = ?", runs).fetchall()[0][0]
-            references = fetch(
-                connection,
-                "select path, list(wanted) as wanted, list(row_index) as row_index from words "
-                "inner join activation_refs using (sentence_id, position) where run = ? and layer = ? group by path",
-                [runs[0], layers[-1] if layer is None else layer],
+            references = fetch(connection, internal_sql("vector_references"), key)
+        if references["wanted"].explode().is_duplicated().any():
+            raise AgreebaseError(
+                f"In the run {runs[0]!r}, each item has vectors of its own. Give the words an item_id."
             )
         self.verify(references["path"])
         return read_vectors(self.store, references, len(frame), width)

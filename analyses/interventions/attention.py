@@ -3,13 +3,13 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import polars as pl
 
-from agreebase.analyses.interventions.experiment import Experiment, Intervention
+from agreebase.analyses.interventions.experiment import Description, Experiment, Intervention
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.scoring.batches import Treatment
 from agreebase.masks import Condition, choose_conditions
 
 HEADS_SAMPLE = 100
@@ -20,58 +20,57 @@ _N_WINDOWS = 6
 def words(experiment: Experiment, limit: int | None) -> None:
     """Hide each word in turn, up to the one before the target, which cannot be hidden from itself."""
     experiment.need("takes_masks")
-
-    @cache
-    def interventions(target: int) -> list[Intervention]:
-        return [Intervention(f"word {at}", {"method": "word", "position": at}, [at]) for at in range(1, target - 1)]
-
-    experiment.carry_out(experiment.items()[:limit], interventions)
+    items = experiment.items()[:limit]
+    positions = range(1, max(items["target_position"], default=0) - 1)
+    experiment.carry_out(
+        items, [Intervention(Treatment(f"word {at}"), at, Description("word", position=at)) for at in positions]
+    )
 
 
 def layers(experiment: Experiment, limit: int | None, names: Sequence[str], window: int | None) -> None:
     """Apply each mask in one window of blocks at a time."""
     experiment.need("takes_scopes")
-    items, n_layers = experiment.items()[:limit], experiment.job.run["n_layers"]
+    items, n_layers = experiment.items()[:limit], experiment.run.n_layers
     conditions = _conditions(experiment, items, names, ["mask_controller", "mask_relativizer"])
     size = window or math.ceil(n_layers / _N_WINDOWS)
     interventions = []
     for condition in conditions:
         for first in range(1, n_layers + 1, size):
             last = min(first + size - 1, n_layers)
-            columns = {"method": "window", "condition": condition.name, "first_layer": first, "last_layer": last}
             scope = frozenset((block, None) for block in range(first, last + 1))
-            interventions.append(Intervention(f"{condition.name} in layers {first}-{last}", columns, condition, scope))
-    experiment.carry_out(items, lambda _: interventions, conditions)
+            treatment = Treatment(f"{condition.name} in layers {first}-{last}", scope)
+            description = Description("window", condition.name, first_layer=first, last_layer=last)
+            interventions.append(Intervention(treatment, condition, description))
+    experiment.carry_out(items, interventions)
 
 
 def heads(experiment: Experiment, limit: int | None, names: Sequence[str], n_top: int) -> None:
     """Apply each mask in one head at a time; then in the heads that did most harm to one half, on the other half."""
     experiment.need("takes_scopes")
-    items, run = experiment.items()[: limit or HEADS_SAMPLE], experiment.job.run
+    items, run = experiment.items()[: limit or HEADS_SAMPLE], experiment.run
     conditions = _conditions(experiment, items, names, ["mask_both"])
-    every = [(block, head) for block in range(1, run["n_layers"] + 1) for head in range(1, run["n_heads"] + 1)]
+    every = [(block, head) for block in range(1, run.n_layers + 1) for head in range(1, (run.n_heads or 0) + 1)]
     n_scores = len(items) * len(every) * len(conditions)
-    experiment.job.progress.note(
+    experiment.progress.note(
         f"{experiment.study}: {len(every):,} heads on {len(items):,} items make {n_scores:,} scores, "
         f"which cost about as much as ingesting {n_scores // 12:,} items. --limit sets the sample."
     )
     singles = [
         Intervention(
-            f"{condition.name} in head {block}.{head}",
-            {"method": "head", "condition": condition.name, "first_layer": block, "last_layer": block, "head": head},
+            Treatment(f"{condition.name} in head {block}.{head}", frozenset([(block, head)])),
             condition,
-            frozenset([(block, head)]),
+            Description("head", condition.name, first_layer=block, last_layer=block, head=head),
         )
         for condition in conditions
         for block, head in every
     ]
-    experiment.carry_out(items, lambda _: singles, conditions)
+    experiment.carry_out(items, singles)
     for condition in conditions:
         _joint_heads(experiment, condition, every, min(n_top, len(every)))
 
 
 def _joint_heads(experiment: Experiment, condition: Condition, every: list[tuple[int, int]], n_top: int) -> None:
-    effects = experiment.job.warehouse.query(
+    effects = experiment.warehouse.query(
         "select item_id, first_layer, head, effect from interventions "
         f"where {experiment.study.sql()} and method = 'head' and condition = ? order by all",
         [condition.name],
@@ -80,9 +79,7 @@ def _joint_heads(experiment: Experiment, condition: Condition, every: list[tuple
     # The items come in a random order, so every other sentence is a random half.
     chooses = items["sentence"].rle_id().to_numpy() % 2 == 0
     if chooses.all() or not chooses.any():
-        experiment.job.progress.note(
-            f"{experiment.study}: too few items to choose heads on some and test them on others."
-        )
+        experiment.progress.note(f"{experiment.study}: too few items to choose heads on some and test them on others.")
         return
     means = effects.join(items.filter(chooses), on="item_id").group_by("first_layer", "head").agg(pl.mean("effect"))
     sets = {
@@ -92,12 +89,10 @@ def _joint_heads(experiment: Experiment, condition: Condition, every: list[tuple
     joint, half = [], hashlib.sha256(items.filter(chooses)["sentence"].to_numpy().tobytes()).hexdigest()[:6]
     for method, chosen in sets.items():
         listed = " ".join(f"{block}.{head}" for block, head in sorted(chosen))
-        columns = {"method": method, "condition": condition.name, "heads": listed}
-        joint.append(
-            Intervention(f"{condition.name} in {method} {listed} (fit {half})", columns, condition, frozenset(chosen))
-        )
+        treatment = Treatment(f"{condition.name} in {method} {listed} (fit {half})", frozenset(chosen))
+        joint.append(Intervention(treatment, condition, Description(method, condition.name, heads=listed)))
     experiment.forget_others(joint, "condition")
-    experiment.carry_out(items.filter(~chooses), lambda _: joint, [condition])
+    experiment.carry_out(items.filter(~chooses), joint)
 
 
 def _conditions(
@@ -106,4 +101,4 @@ def _conditions(
     if "none" in names:
         raise AgreebaseError("The condition none hides nothing, so it can have no effect in any layer or head.")
     has_relativizer = items["relativizer_position"].is_not_null().any()
-    return choose_conditions(experiment.job.warehouse, names or (default if has_relativizer else ["mask_controller"]))
+    return choose_conditions(experiment.warehouse, names or (default if has_relativizer else ["mask_controller"]))

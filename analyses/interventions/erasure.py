@@ -7,13 +7,13 @@ import polars as pl
 import torch
 from concept_erasure import LeaceFitter
 
-from agreebase.analyses.interventions.experiment import Experiment, Intervention
+from agreebase.analyses.interventions.experiment import Description, Experiment, Intervention
 from agreebase.analyses.probes.cells import study_words
 from agreebase.analyses.probes.classifier import MIN_WORDS, Matrix
 from agreebase.analyses.probes.sampling import SEEDS, Integers, is_held_out, sample_sentences, shuffled
 from agreebase.database.sqltext import expression
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.scoring.paths import Edit
+from agreebase.ingest.scoring.batches import Edit, Treatment
 from agreebase.masks import Condition
 
 CONTEXT = "region = 'context'"
@@ -55,12 +55,12 @@ def mean_ablation(vectors: Matrix, dimensions: list[int], layer: int) -> Edit:
 
 def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str) -> str | None:
     """Returns why this study was refused, if it was."""
-    warehouse, study, run = experiment.job.warehouse, experiment.study, experiment.job.run
+    warehouse, study, run = experiment.warehouse, experiment.study, experiment.run
     words = study_words(warehouse, study, f"from_target < 0 and {expression(predicate)}")
     if words.is_empty():
         return f"{study}: `{predicate}` can have no effect: it chooses no word before a target whose value is known."
     if (
-        layer == run["n_layers"]
+        layer == run.n_layers
         and study_words(warehouse, study, f"from_target = -1 and {expression(predicate)}").is_empty()
     ):
         return (
@@ -76,7 +76,7 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
     items = experiment.items()
     items = items.filter(is_held_out(items["sentence"].to_numpy(), _SEED))[:limit]
     if len(words) < MIN_WORDS or words["label"].n_unique() < 2 or items.is_empty():
-        experiment.job.progress.note(f"{study}: too few items to fit an eraser on some and test it on others.")
+        experiment.progress.note(f"{study}: too few items to fit an eraser on some and test it on others.")
         return None
 
     condition = Condition(predicate, predicate)
@@ -85,16 +85,18 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
     for method, edit in _edits(experiment, words, layer).items():
         identity = fitted_on.copy()
         identity.update(edit.write.tobytes() if method.endswith("dimensions") else b"")
-        columns = {"method": method, "first_layer": layer, "last_layer": layer, "predicate": predicate}
+        description = Description(
+            method, first_layer=layer, last_layer=layer, predicate=predicate, n_dimensions=len(edit.write)
+        )
         name = f"{method} at layer {layer} where {predicate} (fit {identity.hexdigest()[:6]})"
-        interventions.append(Intervention(name, columns | {"n_dimensions": len(edit.write)}, condition, edit=edit))
+        interventions.append(Intervention(Treatment(name, edit=edit), condition, description))
     experiment.forget_others(interventions, "first_layer", "predicate")
-    experiment.carry_out(items, lambda _: interventions, [condition])
+    experiment.carry_out(items, interventions)
     return None
 
 
 def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str, Edit]:
-    warehouse, study = experiment.job.warehouse, experiment.study
+    warehouse, study = experiment.warehouse, experiment.study
     vectors = warehouse.activations(words, run=study.run, layer=layer)
     labels = words["label"].to_numpy().astype(np.int64)
     if not vectors.std(axis=0).any():
@@ -111,6 +113,6 @@ def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str,
         [layer, _SEED],
     )
     if sets.is_empty():
-        experiment.job.progress.note(f"{study}: the sparse probe selected no dimensions, so none are replaced.")
+        experiment.progress.note(f"{study}: the sparse probe selected no dimensions, so none are replaced.")
     names = {"selected": "sparse_dimensions", "random": "random_dimensions"}
     return edits | {names[name]: mean_ablation(vectors, dimensions, layer) for name, dimensions in sets.rows()}

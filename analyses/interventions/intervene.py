@@ -4,13 +4,17 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from agreebase import history
 from agreebase.analyses.interventions import attention
 from agreebase.analyses.interventions.experiment import Experiment, Outcome
 from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.jobs.coordinator import Hardware, model_of, open_job, stored_runs
+from agreebase.ingest.jobs.coordinator import open_run
+from agreebase.ingest.jobs.run_choice import files_of
+from agreebase.ingest.jobs.workers import Hardware
 from agreebase.masks import check_predicate
 from agreebase.progress import SILENT, Progress
+from agreebase.runs import stored_runs
 from agreebase.warehouse import Warehouse
 
 EXPERIMENTS = ("words", "layers", "heads", "erase")
@@ -49,25 +53,30 @@ def intervene(
     conditions = [conditions] if isinstance(conditions, str) else conditions
     if unknown := set(experiments) - set(EXPERIMENTS):
         raise AgreebaseError(f"There is no experiment {min(unknown)!r}. There is: {', '.join(EXPERIMENTS)}.")
-    for (option, users), value in zip(_OPTIONS.items(), (conditions or None, window, top, layer, where), strict=True):
-        if value is not None and not set(users) & set(experiments):
+    given = dict(zip(_OPTIONS, (list(conditions) or None, window, top, layer, where), strict=True))
+    for option, users in _OPTIONS.items():
+        if given[option] is not None and not set(users) & set(experiments):
             raise AgreebaseError(f"{option} is an option of {' and '.join(users)} only.")
     if where:
         check_predicate(warehouse, where)
     outcomes: dict[str, list[Outcome]] = {name: [] for name in experiments}
     refusals = []
     for run, together in itertools.groupby(find_studies(warehouse, runs, datasets), key=lambda study: study.run):
-        studies, row = list(together), stored_runs(warehouse)[run]
-        files = model_of(row, trust_remote_code=trust_remote_code)
-        if files.fingerprint != row["fingerprint"]:
+        studies, stored = list(together), stored_runs(warehouse)[run]
+        files = files_of(warehouse, stored, trust_remote_code=trust_remote_code)
+        if files.fingerprint != stored.fingerprint:
             raise AgreebaseError(
-                f"The weights of {row['model']} have changed since the run {run!r}. Choose a later --run."
+                f"The weights of {stored.model} have changed since the run {run!r}. Choose a later --run."
             )
         erasing = studies if "erase" in experiments else []
         erased_layers = {study: _prepare_erasure(warehouse, study, layer, progress) for study in erasing}
-        with open_job(warehouse, run, files, row["dtype"], Hardware(**hardware), progress) as job:
+        with open_run(warehouse, run, files, stored.dtype, Hardware(**hardware), progress) as coordinator:
+            commands = []
             for name, study in itertools.product(experiments, studies):
-                experiment = Experiment(name, job, study)
+                options = {option: value for option, value in given.items() if name in _OPTIONS[option]}
+                arguments = ["intervene", name, *history.flags({"--limit": limit} | options)]
+                commands.append(history.Command(run, study.dataset, arguments))
+                experiment = Experiment(name, coordinator, study, arguments)
                 if experiment.items().is_empty():
                     progress.note(f"{study}: left out, since its pairs have no single target.")
                     continue
@@ -84,6 +93,7 @@ def intervene(
                         refusals.append(refusal)
                         continue
                 outcomes[name].append(experiment.outcome)
+            history.finish(warehouse, commands, progress)
     if refusals and not outcomes["erase"]:
         raise AgreebaseError(refusals[0])
     for refusal in refusals:

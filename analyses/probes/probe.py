@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from agreebase import history
 from agreebase.analyses.probes import cells
 from agreebase.analyses.probes.cells import Cell
 from agreebase.analyses.probes.classifier import SplitCell
@@ -20,7 +21,7 @@ from agreebase.parallel import in_processes
 from agreebase.progress import SILENT, Progress
 from agreebase.store.activations import read_vectors
 from agreebase.store.folder import Store
-from agreebase.store.shards import RunShards
+from agreebase.store.locks import run_lock
 from agreebase.warehouse import Warehouse
 
 ANALYSES = ("regions", "patterns", "layers", "sparse")
@@ -45,6 +46,16 @@ class _Request:
     where: str
     label: str
     max_words: int
+
+    def command(self, study: Study) -> history.Command:
+        options = {
+            "--split": self.split,
+            "--layer": self.layer,
+            "--pattern": self.patterns,
+            "--max-words": self.max_words,
+        }
+        custom = {"--where": self.where, "--label": self.label} if "custom" in self.analyses else {}
+        return history.Command(study.run, study.dataset, ["probe", *self.analyses, *history.flags(options | custom)])
 
 
 def probe(
@@ -80,13 +91,14 @@ def probe(
     done: list[int] = []
     studies, unprobed = find_studies(warehouse, runs, datasets), []
     for study in studies:
-        with warehouse.store.lock(RunShards.lock_name(study.run), progress):
+        with warehouse.store.lock(run_lock(study.run), progress):
             coverage = study.layer_coverage(warehouse)
             if coverage and layer in (None, *coverage):
                 done += _Prober(warehouse, study, request, progress).run(coverage)
             else:
                 lack = "no activations" if layer is None else f"no layer {layer}"
                 unprobed.append(f"{study} has {lack} stored: `agreebase ingest --layers` adds them.")
+    history.finish(warehouse, map(request.command, studies), progress)
     if len(unprobed) == len(studies):
         raise AgreebaseError(unprobed[0])
     for message in unprobed:
@@ -141,14 +153,17 @@ class _Prober:
 
     def _located(self, words: pl.DataFrame, layer: int) -> pl.DataFrame:
         """The words that have a vector at this layer, and where it is."""
-        key = [self._study.run, layer]
-        files = self._warehouse.query("select shard_id, path from activation_files where run = ? and layer = ?", key)
+        run = self._study.run
+        files = self._warehouse.query(
+            "select shard_id, path from activation_files where run = ? and layer = ?", [run, layer]
+        )
         rows = self._warehouse.query(
             "select activation_rows.* from activation_rows inner join activation_files using (shard_id) "
             "inner join sentences using (sentence_id) where run = ? and layer = ? and dataset = ?",
-            [*key, self._study.dataset],
+            [run, layer, self._study.dataset],
         ).join(files.cast({"path": pl.Categorical}), on="shard_id")
-        return words.join(rows.drop("shard_id"), on=["sentence_id", "position"], maintain_order="left")
+        key = ["sentence_id", "position", *["item_id"] * rows["item_id"].is_not_null().any()]
+        return words.join(rows.select(*key, "path", "row_index"), on=key, maintain_order="left")
 
     def _is_stored(self, analysis_id: int, inputs: str) -> bool:
         """Whether it was fitted on these very words. If so it is not stale, whatever else the study has gained."""
@@ -199,7 +214,7 @@ class _Prober:
         record = Analysis(
             analysis_id, *self._study, analysis, split, layer, self._n_items, max_words, inputs.hexdigest(), **names
         )
-        store_analysis(self._warehouse, record, probes, steps, self._progress)
+        store_analysis(self._warehouse, record, probes, steps, self._request.command(self._study), self._progress)
         return analysis_id
 
 

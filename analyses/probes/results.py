@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import polars as pl
 
+from agreebase import history
 from agreebase.analyses.probes.accuracy import Figures, Measure, mean_over_seeds
 from agreebase.analyses.probes.records import Analysis, CellName, Probe, SparseStep
 from agreebase.analyses.probes.sampling import SEEDS
-from agreebase.database.staging import Staging, load_staged, table_schemas
+from agreebase.database.staging import Staging, load_staged, stage_frame, table_schemas
 from agreebase.progress import Progress
 from agreebase.removal import delete_analyses
 from agreebase.warehouse import Warehouse
@@ -35,7 +36,12 @@ def stable_id(*parts: object) -> int:
 
 
 def store_analysis(
-    warehouse: Warehouse, analysis: Analysis, probes: Sequence[Probe], steps: Sequence[SparseStep], progress: Progress
+    warehouse: Warehouse,
+    analysis: Analysis,
+    probes: Sequence[Probe],
+    steps: Sequence[SparseStep],
+    command: history.Command,
+    progress: Progress,
 ) -> None:
     own = {"analysis_id": analysis.analysis_id}
     means = [*_cell_means(probes), *(_table1(probes) if analysis.analysis == "regions" else ())]
@@ -57,11 +63,12 @@ def store_analysis(
             if probe.outcomes is not None:
                 outcomes.append(probe.outcomes.with_columns(probe_id=pl.lit(probe_id["probe_id"], pl.Int64)))
         if outcomes:
-            staging.add_frame("probe_outcomes", pl.concat(outcomes))
+            stage_frame(scratch, "probe_outcomes", pl.concat(outcomes))
         staging.close()
         with warehouse.write(progress) as connection:
             delete_analyses(connection, "analysis_id", analysis.analysis_id)
             load_staged(connection, scratch)
+            history.record(connection, command)
 
 
 def _means(cell: CellName, probes: Sequence[Probe], averaged_upos: str | None = None) -> Iterator[_Mean]:

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agreebase.database.schema import take_ids
 from agreebase.database.staging import Staging, load_staged, table_schemas
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.corpus.extraction import Extraction, Options
@@ -18,8 +19,8 @@ from agreebase.ingest.corpus.repeats import Repeats, find_repeats
 from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.progress import SILENT, Progress
 from agreebase.records import Entry, Item, Sentence, parse_feats
-from agreebase.removal import DATASETS_LOCK
 from agreebase.store.folder import checksum
+from agreebase.store.locks import DATASETS_LOCK
 from agreebase.warehouse import Warehouse
 
 PathLike = str | os.PathLike[str]
@@ -141,7 +142,9 @@ class _Addition:
     def commit(self) -> None:
         self._staging.close()
         with self._warehouse.write(self._progress) as connection:
-            load_staged(connection, self._staging.folder)
+            load_staged(
+                connection, self._staging.folder, {"extractions": {"job_id": take_ids(connection, "job_id", 1)}}
+            )
             for file_id, repeats in find_repeats(connection, self._first_item_id).items():
                 (added := self._added[file_id]).repeats = repeats
                 if repeats.n_items > added.n_items / 2:

@@ -5,16 +5,24 @@ import logging
 import math
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.jobs.workers import Order
+from agreebase.ingest.jobs.plan import PlannedShard
+from agreebase.ingest.jobs.workers import Done
+from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
-from agreebase.ingest.scoring.tasks import Answer, ModelFacts, Task
+from agreebase.ingest.models.spec import Resources
+from agreebase.ingest.scoring.batches import Batch
+from agreebase.ingest.scoring.rescoring import Band
+from agreebase.ingest.scoring.results import Result
+from agreebase.ingest.scoring.scorer import Scorer
 
 try:
     import ray
@@ -26,6 +34,7 @@ except ImportError:
 
 _BLOCK = 64 * 2**20
 _RESTARTS = 3
+_BATCHES_IN_HAND = 2
 
 Blocks = dict[str, list["ray.ObjectRef[bytes]"]]
 """Ray's references to the parts of each of a model's files."""
@@ -37,37 +46,51 @@ class RemoteScorer:
     The model's `blocks` come with each call, since Ray does not keep a constructor's arguments for a restart.
     """
 
-    def __init__(self, files: ModelFiles, device: str, dtype: str, n_threads: int) -> None:
-        self._arguments = files, device, dtype, n_threads
-        self._scorer: Any = None
+    def __init__(self, files: ModelFiles, dtype: str, resources: Resources, n_threads: int) -> None:
+        self._files, self._dtype, self._resources, self._n_threads = files, dtype, resources, n_threads
+        self._loading, self._folder = threading.Lock(), tempfile.TemporaryDirectory(prefix="agreebase-model-")
+        self._scorer: Scorer[Any] | None = None
 
-    def _load(self, blocks: Blocks) -> Any:
+    def _loaded(self, blocks: Blocks) -> Scorer[Any]:
         import torch
 
-        from agreebase.ingest.scoring.scorer import Scorer
+        from agreebase.ingest.models.backends.registry import load_backend
 
-        files, device, dtype, n_threads = self._arguments
-        torch.set_num_threads(n_threads)
-        with tempfile.TemporaryDirectory(prefix="agreebase-model-") as folder:
-            for name, parts in blocks.items():
-                with Path(folder, name).open("wb") as file:
-                    file.writelines(ray.get(part) for part in parts)
-            return Scorer.load(ModelFiles(files.name, Path(folder), files.trust_remote_code), device, dtype)
+        torch.set_num_threads(self._n_threads)
+        with self._loading:
+            if self._scorer is None:
+                self._scorer = Scorer(load_backend(self._received(blocks), self._dtype, self._resources))
+                if not self._scorer.backend.needs_files:
+                    self.close()
+            return self._scorer
+
+    def _received(self, blocks: Blocks) -> ModelFiles:
+        root, files = Path(self._folder.name), self._files
+        for name, parts in blocks.items():
+            (root / name).parent.mkdir(exist_ok=True)
+            with (root / name).open("wb") as file:
+                file.writelines(ray.get(part) for part in parts)
+        adapter = files.adapter and replace(files.adapter, folder=root / "adapter")
+        return replace(files, model=replace(files.model, folder=root / "model"), adapter=adapter)
 
     def facts(self, blocks: Blocks) -> ModelFacts:
-        self._scorer = self._scorer or self._load(blocks)
-        facts: ModelFacts = self._scorer.facts
-        return facts
+        return self._loaded(blocks).backend.facts
 
-    def score(self, blocks: Blocks, tasks: Sequence[Task], layers: Sequence[int]) -> tuple[str, Answer]:
-        return self.facts(blocks).dtype, self._scorer.score(tasks, layers)
+    def score(self, blocks: Blocks, batch: Batch, band: Band) -> tuple[str, Result, Band]:
+        scorer = self._loaded(blocks)
+        return scorer.backend.facts.dtype, *scorer.score(batch, band)
+
+    def close(self) -> None:
+        self._folder.cleanup()
 
 
 class RayWorkers:
     """`n_workers` actors: by default one for each GPU of the cluster, or else for each machine."""
 
-    def __init__(self, files: ModelFiles, device: str, dtype: str, n_workers: int | None, address: str | None) -> None:
-        self._files, self._device, self._dtype = files, device, dtype
+    def __init__(
+        self, files: ModelFiles, dtype: str, resources: Resources, n_workers: int | None, address: str | None
+    ) -> None:
+        self._files, self._dtype, self._resources = files, dtype, resources
         self._n_workers, self._address = n_workers, address
         self._owns_connection = False
 
@@ -86,23 +109,24 @@ class RayWorkers:
     def _actors(self) -> list[Any]:
         self._connect()
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-        n_gpus = 0 if self._device == "cpu" else int(sum(node["Resources"].get("GPU", 0) for node in nodes))
+        n_gpus = 0 if self._resources.device == "cpu" else int(sum(node["Resources"].get("GPU", 0) for node in nodes))
         n_workers = self._n_workers or n_gpus or len(nodes)
         if not nodes or (n_gpus and n_workers > n_gpus):
             raise AgreebaseError(f"Ray has {len(nodes)} machines and {n_gpus} GPUs: too few for {n_workers} workers.")
         # Ray keeps the model's files for as long as we hold these references, and a restarted actor needs them.
-        self._blocks = {path.name: list(_shipped(path)) for path in self._files.paths}
+        folders = {"model": self._files.model_paths, "adapter": self._files.adapter_paths}
+        self._blocks = {f"{name}/{path.name}": list(_shipped(path)) for name, own in folders.items() for path in own}
         # No CPU is reserved, so that an actor whose machine dies can start again on one that is busy.
         # A little memory is: Ray places an actor that reserves nothing at random, whatever its strategy.
         kind = ray.remote(RemoteScorer)
         options = {"num_cpus": 0, "num_gpus": int(n_gpus > 0), "memory": 2**20}
-        options |= {"max_restarts": _RESTARTS, "max_task_retries": _RESTARTS}
+        options |= {"max_restarts": _RESTARTS, "max_task_retries": _RESTARTS, "max_concurrency": _BATCHES_IN_HAND}
         actors = []
         for node in itertools.islice(itertools.cycle(nodes), n_workers):
             n_threads = max(1, int(node["Resources"]["CPU"] / math.ceil(n_workers / len(nodes))))
             place = "SPREAD" if n_gpus else NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
             actor = kind.options(scheduling_strategy=place, **options)
-            actors.append(actor.remote(self._files, self._device, self._dtype, n_threads))
+            actors.append(actor.remote(self._files, self._dtype, self._resources, n_threads))
         return actors
 
     @cached_property
@@ -111,29 +135,33 @@ class RayWorkers:
             facts: ModelFacts = ray.get([actor.facts.remote(self._blocks) for actor in self._actors])[0]
         return facts
 
-    def work(self, orders: Iterable[Order]) -> Iterator[tuple[Order, Answer]]:
-        """Each actor has two orders in hand, so that it never waits for the coordinator."""
-        orders = iter(orders)
-        running: dict[Any, tuple[Any, Order]] = {}
+    def work(self, shards: Iterable[PlannedShard], band: Band) -> Iterator[Done]:
+        """Each actor has two batches in hand, and prepares one while its device runs the other."""
+        shards = iter(shards)
+        running: dict[Any, tuple[Any, PlannedShard]] = {}
 
         def give(actor: Any) -> None:
-            for order in itertools.islice(orders, 1):
-                running[actor.score.remote(self._blocks, order.tasks, order.layers)] = actor, order
+            for shard in itertools.islice(shards, 1):
+                running[actor.score.remote(self._blocks, shard.batch, band)] = actor, shard
 
-        for actor in self._actors * 2:
+        for actor in self._actors * _BATCHES_IN_HAND:
             give(actor)
         while running:
             (done,), _ = ray.wait(list(running), num_returns=1)
-            actor, order = running.pop(done)
+            actor, shard = running.pop(done)
             with _plain_errors():
-                dtype, answer = ray.get(done)
+                dtype, result, own_band = ray.get(done)
             if dtype != self.facts.dtype:
                 raise AgreebaseError("The workers' hardware differs in precision. Choose one with --dtype.")
+            band = band.merged(own_band)
             give(actor)
-            yield order, answer
+            yield shard, result, band
 
     def close(self) -> None:
-        for actor in self.__dict__.pop("_actors", []):
+        actors = self.__dict__.pop("_actors", [])
+        if actors:
+            ray.wait([actor.close.remote() for actor in actors], num_returns=len(actors), timeout=2)
+        for actor in actors:
             ray.kill(actor)
         if self._owns_connection:
             ray.shutdown()

@@ -1,150 +1,187 @@
-"""One job on one run: the lock, the workers, and the shards' way into the database."""
+"""Jobs on one run: the lock, the workers, and the shards' way into the database."""
 
-import shlex
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+
+import polars as pl
+import psutil
 
 from agreebase.errors import AgreebaseError, BusyError
-from agreebase.ingest.jobs.plan import Plan, Work, orders_of
-from agreebase.ingest.jobs.workers import LocalWorker, Order, Workers
-from agreebase.ingest.models.files import ModelFiles, find_model
-from agreebase.ingest.scoring.tasks import Answer
-from agreebase.masks import Condition
+from agreebase.history import Command
+from agreebase.ingest.jobs import rows
+from agreebase.ingest.jobs.job import Job, Tally
+from agreebase.ingest.jobs.plan import Plan, PlannedShard
+from agreebase.ingest.jobs.workers import Hardware, Workers
+from agreebase.ingest.models.facts import ModelFacts
+from agreebase.ingest.models.files import ModelFiles
+from agreebase.ingest.scoring.rescoring import Band
+from agreebase.ingest.scoring.results import Result
 from agreebase.progress import Progress
-from agreebase.store.shards import RunShards
+from agreebase.runs import Run, stored_runs
+from agreebase.store.locks import run_lock
+from agreebase.store.shards import RunShards, Shard
 from agreebase.warehouse import Warehouse
 
-Rows = Mapping[str, Sequence[Mapping[str, Any]]]
-
 _COMMIT_SECONDS = 2.0
-_SHARD_BYTES = 256 * 2**20
 _TYPICAL_WORDS = 50
+_TYPICAL_PIECES = 80
 
 
-@dataclass(frozen=True, kw_only=True)
-class Hardware:
-    """Where and how a job runs. None of it changes what a run is."""
-
-    device: str = "auto"
-    workers: int | None = None
-    cluster: str | None = None
-    shard_size: int | None = None
-    """Items in a shard, which is the most work that a kill can lose. By default, some seconds' worth."""
-
-    def start(self, files: ModelFiles, dtype: str) -> Workers:
-        if self.cluster is None and self.workers in (None, 1):
-            return LocalWorker(files, self.device, dtype)
-        from agreebase.ingest.jobs.cluster import RayWorkers
-
-        return RayWorkers(files, self.device, dtype, self.workers, self.cluster)
+def shard_size(facts: ModelFacts, n_layers: int) -> int:
+    """Some seconds of the device's time, within what the host can hold of its vectors; and at least two passes."""
+    is_cpu = facts.device == "cpu"
+    by_time = min(1024 if is_cpu else 4096, int((4e10 if is_cpu else 2e13) / facts.n_parameters))
+    n_bytes = 2**28 if is_cpu else min(2**31, psutil.virtual_memory().total // 24)
+    by_memory = n_bytes // (4 * facts.width * _TYPICAL_WORDS * n_layers + 1)
+    two_passes = 2 * facts.pieces_in_a_pass // _TYPICAL_PIECES
+    return max(1, min(max(by_time, 16, two_passes), max(by_memory, min(two_passes, 4 * by_memory))))
 
 
-@dataclass
-class Job:
-    warehouse: Warehouse
-    run: dict[str, Any]
-    """Its row of `runs`, which the first shard's commit stores if it is new."""
-    workers: Workers
-    shards: RunShards
-    scratch: Path
-    hardware: Hardware
-    progress: Progress
+class Coordinator:
+    """Holds a run's lock, and is the only one to write its results."""
 
-    def can(self, ability: str) -> bool:
-        return bool(self.run["settings"][ability] == "true")
-
-    def _shard_size(self, layers: Sequence[int]) -> int:
-        """Sized by the model and not by the clock, so that a resumed job cuts the same shards."""
-        speed = 1 if self.run["device"] == "cpu" else 32
-        by_time = min(1024 * speed, max(16, int(4e10 * speed / int(self.run["settings"]["n_parameters"]))))
-        by_memory = _SHARD_BYTES // (4 * self.run["width"] * _TYPICAL_WORDS * len(layers) + 1)
-        return self.hardware.shard_size or max(1, min(by_time, by_memory))
-
-    def carry_out(
-        self,
-        label: str,
-        plan: Plan,
-        work: Work,
-        to_rows: Callable[[Order, Answer], Rows],
-        conditions: Sequence[Condition],
+    def __init__(
+        self, warehouse: Warehouse, run: Run, workers: Workers, hardware: Hardware, scratch: Path, progress: Progress
     ) -> None:
-        """Have the workers do a plan. Shards are written and committed on a thread, while the model runs."""
-        if not plan.n_items:
-            return
-        committed_at, is_told = 0.0, False
+        self.warehouse, self.workers, self.scratch, self.progress = warehouse, workers, scratch, progress
+        self.run = run
+        """The first shard's commit stores it, if it is new."""
+        self.band = Band(run.largest_error or 0)
+        self._hardware, self._shards = hardware, RunShards(warehouse, run.run)
+        self._committed_at, self._told = 0.0, set[str]()
 
-        def store(order: Order, answer: Answer) -> None:
-            nonlocal committed_at, is_told
-            self.shards.write(
-                self.scratch,
-                run_row=self.run,
-                conditions={condition.name: condition.predicate for condition in conditions},
-                items=[(t.item_id, t.sentence_id, t.text, t.wrong_form, t.wrong_text) for t in order.tasks],
-                rows=to_rows(order, answer),
-                words=answer.words,
-                vectors=answer.vectors,
-            )
-            if time.monotonic() - committed_at > _COMMIT_SECONDS:
-                try:
-                    self.shards.commit(patience=0.3)
-                except BusyError as error:
-                    if not is_told:
-                        self.progress.note(f"{error} Scoring goes on; the results wait until it lets go.")
-                    is_told = True
-                committed_at = time.monotonic()
+    def _tell_once(self, message: str) -> None:
+        if message not in self._told:
+            self._told.add(message)
+            self.progress.note(message)
 
-        _ = self.workers.facts  # Loading the model is no part of the rate that the user is shown.
+    def complete(self, job: Job, find_missing: Callable[[], Job]) -> Tally:
+        """Do a job. If that widens the band, some stored margins become close: find those, and score them again."""
+        width, tally = self.band.width, self._carry_out(job)
+        while self.band.width > width:
+            width = self.band.width
+            self._carry_out(replace(find_missing(), label="scoring close margins again"))
+        return tally
+
+    def _carry_out(self, job: Job) -> Tally:
+        """Have the workers do a job. Shards are written and committed on a thread, while the model runs."""
+        tally = Tally()
+        if job.missing.is_empty():
+            return tally
+        facts = self.workers.facts  # Loading the model is no part of the rate that the user is shown.
+        for note in facts.notes:
+            self._tell_once(note)
+        plan = Plan(self.warehouse, job, lambda n: self._hardware.shard_size or shard_size(facts, n), self.scratch)
+        noted = self.warehouse.query(
+            "select item_id from skipped where run = ? and reason = ?", [self.run.run, rows.CUT]
+        )
         stored: Future[None] | None = None
-        with ThreadPoolExecutor(1) as writer, self.progress.task(label, plan.n_items, "items") as advance:
-            for order, answer in self.workers.work(orders_of(plan.rows(), work, self._shard_size)):
+        self._committed_at = time.monotonic()
+        with ThreadPoolExecutor(1) as writer, self.progress.task(job.label, len(job.missing), "items") as advance:
+            for planned, result, band in self.workers.work(plan.shards(), self.band):
+                self.band = band
+                if self.run.dtype != "float32":
+                    self.run = replace(self.run, band=band.width, largest_error=band.largest_error)
                 if stored:
                     stored.result()
-                stored = writer.submit(store, order, answer)
-                advance(len(order.tasks))
+                stored = writer.submit(self._store, job, self.run, planned, result, noted, tally)
+                advance(len(planned.origins))
             if stored:
                 stored.result()
-        self.shards.commit(self.progress)
+        self._shards.commit(self.progress)
+        return tally
+
+    def _store(
+        self, job: Job, run: Run, planned: PlannedShard, result: Result, noted: pl.DataFrame, tally: Tally
+    ) -> None:
+        """`noted` has the items that are known already to be cut by the context window."""
+        table, scores = rows.score_rows(job, planned, result, run.dtype)
+        skipped, cut = rows.skipped_rows(job, planned, result), rows.cut_rows(planned, result)
+        items, dataset = planned.batch.items, planned.origins["dataset"][0]
+        wrong_sides = ([text or None for text in texts] for texts in (items.wrong_form, items.wrong_text))
+        shard = Shard(
+            run=run,
+            command=Command(run.run, dataset, job.arguments[dataset]),
+            conditions={own.name: own.predicate for own in job.conditions if own.name != own.predicate},
+            items=list(zip(items.item_id.tolist(), items.sentence_id.tolist(), items.text, *wrong_sides, strict=True)),
+            rows={table: scores, "skipped": pl.concat([skipped, cut.join(noted, "item_id", "anti")], how="diagonal")},
+            words=rows.word_rows(result.words),
+            vectors=result.vectors,
+        )
+        self._shards.write(self.scratch, shard)
+        tally.n_scores += len(scores)
+        tally.n_words += len(result.words)
+        tally.skipped.update(skipped.select("condition", "reason").iter_rows())
+        if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
+            try:
+                self._shards.commit(patience=0.3)
+            except BusyError as error:
+                self._tell_once(f"{error} Scoring goes on; the results wait until it lets go.")
+            self._committed_at = time.monotonic()
 
 
 @contextmanager
-def open_job(
-    warehouse: Warehouse, run: str, files: ModelFiles, dtype: str, hardware: Hardware, progress: Progress
-) -> Iterator[Job]:
-    """Take the run's lock, and finish what an earlier job on it left. A run follows its model to a new folder."""
-    store, workers = warehouse.store, hardware.start(files, dtype)
-    with closing(workers), store.lock(RunShards.lock_name(run), progress), store.scratch() as scratch:
-        shards = RunShards(warehouse, run)
-        shards.recover(progress)
-        row = stored_runs(warehouse).get(run)
-        if row is None:
-            row = {"run": run, "model": files.name, "fingerprint": files.fingerprint, **asdict(workers.facts)}
-        if row["fingerprint"] != files.fingerprint or dtype not in ("auto", row["dtype"]):
+def open_run(
+    warehouse: Warehouse,
+    name: str,
+    files: ModelFiles,
+    dtype: str,
+    hardware: Hardware,
+    progress: Progress,
+    asked_as: str = "",
+) -> Iterator[Coordinator]:
+    """Take the run's lock, and finish what an earlier job on it left."""
+    store = warehouse.store
+    with store.lock(run_lock(name), progress), store.scratch() as scratch:
+        RunShards(warehouse, name).recover(progress)
+        run = stored_runs(warehouse).get(name)
+        if run and (run.fingerprint != files.fingerprint or dtype not in ("auto", run.dtype)):
             raise AgreebaseError(
-                f"The run {run!r} is of other weights or another dtype ({row['model']}, {row['dtype']}, fingerprint "
-                f"{row['fingerprint'][:8]}). Choose another --run, or leave it out to have one named."
+                f"The run {name!r} is of other weights or another dtype ({run.model}, {run.dtype}, fingerprint "
+                f"{run.fingerprint[:8]}). Choose another --run, or leave it out to have one named."
+                + " If its model has changed on the Hub, name the earlier commit with --revision."
+                * bool(files.model.revision and run.revision is None)
             )
-        yield Job(warehouse, row, workers, shards, scratch, hardware, progress)
-        if row["model"] != files.name and Path(row["model"]).is_absolute():
-            with warehouse.write(progress) as connection:
-                connection.execute("update runs set model = ? where run = ?", [files.name, run])
+        with closing(hardware.start(files, run.dtype if run else dtype)) as workers:
+            run = run or _new_run(name, files, workers.facts, asked_as)
+            yield Coordinator(warehouse, run, workers, hardware, scratch, progress)
+        _follow(warehouse, run, files, progress)
 
 
-def model_of(run: Mapping[str, Any], *, trust_remote_code: bool) -> ModelFiles:
-    """A stored run's model, from where its last job found it."""
-    if Path(run["model"]).is_absolute() and not Path(run["model"]).is_dir():
-        raise AgreebaseError(
-            f"There is no model folder {run['model']}. If it has moved, say where: "
-            f"agreebase ingest --run {shlex.quote(run['run'])} --model FOLDER --limit 0"
-        )
-    return find_model(run["model"], trust_remote_code=trust_remote_code)
+def _new_run(name: str, files: ModelFiles, facts: ModelFacts, asked_as: str) -> Run:
+    abilities = {ability: str(has).lower() for ability, has in asdict(facts.abilities).items()}
+    return Run(
+        run=name,
+        model=files.name,
+        revision=files.model.revision,
+        adapter=files.adapter and str(files.adapter),
+        fingerprint=files.fingerprint,
+        kind=facts.kind,
+        dtype=facts.dtype,
+        device=facts.device,
+        architecture=facts.architecture,
+        n_layers=facts.n_layers,
+        n_heads=facts.n_heads,
+        width=facts.width,
+        settings=abilities | facts.settings | {"n_parameters": str(facts.n_parameters), "asked_as": asked_as},
+        versions=facts.versions,
+    )
 
 
-def stored_runs(warehouse: Warehouse) -> dict[str, dict[str, Any]]:
-    with warehouse.read() as connection:
-        found = connection.sql("select * exclude (created_at) from runs order by created_at")
-        return {row[0]: dict(zip(found.columns, row, strict=True)) for row in found.fetchall()}
+def _follow(warehouse: Warehouse, run: Run, files: ModelFiles, progress: Progress) -> None:
+    """A run follows its model and its adapter to a new folder, and learns its commit if it has none."""
+    model, revision, adapter = run.model, run.revision, run.adapter
+    if Path(model).is_absolute() or (model == files.name and revision is None):
+        model, revision = files.name, files.model.revision
+    if adapter and Path(adapter).is_absolute():
+        adapter = str(files.adapter)
+    if (model, revision, adapter) != (run.model, run.revision, run.adapter):
+        with warehouse.write(progress) as connection:
+            connection.execute(
+                "update runs set model = ?, revision = ?, adapter = ? where run = ?",
+                [model, revision, adapter, run.run],
+            )

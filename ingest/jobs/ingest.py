@@ -9,51 +9,23 @@ from typing import Any
 
 import polars as pl
 
+from agreebase import history
+from agreebase.database.sqltext import internal_sql
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.jobs.coordinator import Hardware, Job, Rows, model_of, open_job, stored_runs
-from agreebase.ingest.jobs.plan import Plan, skipped_rows
+from agreebase.ingest.jobs import run_choice
+from agreebase.ingest.jobs.coordinator import Coordinator, open_run
+from agreebase.ingest.jobs.job import MISSING_SCHEMA, Job
 from agreebase.ingest.jobs.repair import repair
-from agreebase.ingest.jobs.workers import Order
-from agreebase.ingest.models.files import FRENCH_SMALL, ModelFiles, find_model
-from agreebase.ingest.scoring.tasks import Answer, Omission, Variant
-from agreebase.masks import Condition, choose_conditions
+from agreebase.ingest.jobs.workers import Hardware
+from agreebase.ingest.models.spec import FRENCH_SMALL, ModelSpec
+from agreebase.ingest.scoring.batches import Treatment
+from agreebase.masks import Condition, built_in, choose_conditions
 from agreebase.progress import SILENT, Progress
+from agreebase.runs import stored_runs
 from agreebase.warehouse import Warehouse
 
 _DEFAULT_N_LAYERS = 5
 _SPARE_BYTES = 64 * 2**20
-_CUT = "its last words are past the context window, and have no vector"
-
-_MISSING = """
-with chosen as (
-    select item_id, sentence_id from items where list_contains($datasets, dataset) order by item_id limit $limit
-),
-
-settled as (
-    select item_id, list(condition) as conditions, bool_or(condition is null) as is_skipped
-    from (
-        select item_id, condition from scores where run = $run
-        union all
-        select item_id, condition from skipped where run = $run and experiment is null
-    )
-    group by item_id
-),
-
-stored as (
-    select sentence_id, list(layer) as layers
-    from (select distinct shard_id, sentence_id from activation_rows)
-    inner join activation_files using (shard_id)
-    where run = $run
-    group by sentence_id
-)
-
-select item_id, sentence_id, coalesce(conditions, []) as done_conditions, coalesce(layers, []) as done_layers
-from chosen
-left join settled using (item_id)
-left join stored using (sentence_id)
-where is_skipped is not true
-    and not (list_has_all(done_conditions, $conditions) and list_has_all(done_layers, $layers::integer[]))
-"""
 
 
 @dataclass
@@ -69,6 +41,14 @@ class Ingested:
     """By condition (None for whole items) and reason."""
 
 
+@dataclass(frozen=True)
+class _Request:
+    datasets: list[str]
+    limit: int | None
+    conditions: list[Condition]
+    layers: tuple[int, ...]
+
+
 def ingest(
     warehouse: Warehouse,
     model: str | Path | None = None,
@@ -80,14 +60,17 @@ def ingest(
     conditions: str | Sequence[str] | None = None,
     masks: Mapping[str, str] | None = None,
     dtype: str = "auto",
+    revision: str | None = None,
+    adapter: str | Path | None = None,
     trust_remote_code: bool = False,
     progress: Progress = SILENT,
     **hardware: Any,
 ) -> Ingested:
     """Score the items of `datasets` (the first `limit` of them) under `conditions` and `masks`, and keep `layers`.
 
-    `layers` is "all", "last", "none" or numbers; by default five, evenly spaced. `hardware` is `device`,
-    `workers`, `cluster` and `shard_size`. Only what the run lacks is computed.
+    `layers` is "all", "last", "none" or numbers; by default five, evenly spaced. `revision` is a branch, tag or
+    commit on the Hub, and `adapter` a LoRA adapter. `hardware` is `device`, `max_memory`, `workers`, `cluster`
+    and `shard_size`. Only what the run lacks is computed.
     """
     datasets = warehouse.names("dataset", datasets)
     if not warehouse.query("select 1 from items where list_contains(?::varchar[], dataset) limit 1", [datasets]).height:
@@ -100,24 +83,26 @@ def ingest(
     runs, where = stored_runs(warehouse), Hardware(**hardware)
     if run is not None and not run.strip():
         raise AgreebaseError("A run's name cannot be empty.")
-    if not model and run in runs:
-        files = model_of(runs[run], trust_remote_code=trust_remote_code)
+    stored = runs.get(run or "")
+    name = str(model or (stored.model if stored else _default_model(warehouse, datasets)))
+    spec = ModelSpec(name, revision, str(adapter) if adapter else stored and stored.adapter, dtype, trust_remote_code)
+    if stored and not (model or revision or adapter):
+        files = run_choice.files_of(warehouse, stored, trust_remote_code=trust_remote_code)
     else:
-        files = find_model(model or _default_model(warehouse, datasets), trust_remote_code=trust_remote_code)
-    run, dtype = _name_run(runs, files, run, dtype)
-    with open_job(warehouse, run, files, dtype, where, progress) as job:
-        if not job.can("takes_masks") and (refused := [c.name for c in chosen if c.name != "none"]):
-            refusal = (
-                f"{files.name} ({job.run['architecture']}) cannot take attention masks, so not {', '.join(refused)}."
-            )
+        files = run_choice.find_files(warehouse, runs, spec, run)
+    run = run or run_choice.name_run(runs, spec, files)
+    with open_run(warehouse, run, files, dtype, where, progress, run_choice.asked_as(spec)) as coordinator:
+        if not coordinator.run.can("takes_masks") and (refused := [c.name for c in chosen if c.name != "none"]):
+            what = f"{files.name} ({coordinator.run.architecture})"
+            refusal = f"{what} cannot take attention masks, so not {', '.join(refused)}."
             if names is not None or masks:
                 raise AgreebaseError(f"{refusal} Use --conditions none.")
             progress.note(f"{refusal} Only the condition none is scored.")
             chosen = chosen[:1]
-        wanted = choose_layers(layers, job.run["n_layers"])
-        if n_mended := repair(job):
+        wanted = choose_layers(layers, coordinator.run.n_layers)
+        if n_mended := repair(coordinator):
             progress.note(f"{n_mended:,} activation files of {run} were missing or damaged, and have been made again.")
-        return _fill(job, datasets, limit, chosen, wanted)
+        return _fill(coordinator, _Request(datasets, limit, chosen, wanted))
 
 
 def _default_model(warehouse: Warehouse, datasets: list[str]) -> str:
@@ -132,17 +117,6 @@ def _default_model(warehouse: Warehouse, datasets: list[str]) -> str:
             "Name a model, such as --model openai-community/gpt2, or choose a --dataset."
         )
     return FRENCH_SMALL
-
-
-def _name_run(runs: dict[str, dict[str, Any]], files: ModelFiles, run: str | None, dtype: str) -> tuple[str, str]:
-    """The run to add to, and its dtype. The same weights go on in the same run; changed ones start another."""
-    if run is None:
-        same = [r for r in runs.values() if r["fingerprint"] == files.fingerprint and dtype in ("auto", r["dtype"])]
-        base = Path(files.name).name + ("" if dtype in ("auto", "float32") else f"-{dtype}")
-        names = [base, f"{base}-{files.fingerprint[:8]}", f"{base}-{files.fingerprint[:8]}-{dtype}"]
-        taken = sorted(same, key=lambda row: row["run"] not in names)
-        run = taken[0]["run"] if taken else next((name for name in names if name not in runs), names[-1])
-    return run, runs[run]["dtype"] if run in runs and dtype == "auto" else dtype
 
 
 def choose_layers(layers: str | Sequence[int] | None, n_layers: int | None) -> tuple[int, ...]:
@@ -162,47 +136,53 @@ def choose_layers(layers: str | Sequence[int] | None, n_layers: int | None) -> t
     return tuple(chosen)
 
 
-def _fill(
-    job: Job, datasets: list[str], limit: int | None, conditions: list[Condition], layers: tuple[int, ...]
-) -> Ingested:
-    warehouse, run = job.warehouse, job.run["run"]
-    names = [condition.name for condition in conditions]
-    parameters = {"datasets": datasets, "limit": 2**62 if limit is None else limit, "run": run}
-    missing = warehouse.query(_MISSING, parameters | {"conditions": names, "layers": list(layers)})
-    _check_space(job, missing, layers)
-    noted = set(warehouse.query("select item_id from skipped where run = ? and reason = ?", [run, _CUT])["item_id"])
-    plan = Plan(warehouse, missing, conditions, job.scratch)
-    result = Ingested(run, n_items=len(missing), layers=layers)
-
-    def work(row: dict[str, Any]) -> tuple[list[Variant | Omission], Sequence[int]]:
-        chosen = ((name, plan.words(row, name)) for name in names if name not in row["done_conditions"])
-        steps = [Omission(row["item_id"], name, w) if isinstance(w, str) else Variant(name, w) for name, w in chosen]
-        return steps, tuple(layer for layer in layers if layer not in row["done_layers"])
-
-    def to_rows(order: Order, answer: Answer) -> Rows:
-        skipped = skipped_rows(order, answer)
-        result.skipped.update((row["condition"], row["reason"]) for row in skipped)
-        result.n_predictions += len(answer.scores)
-        result.n_words += len(answer.words)
-        for item_id in set(answer.cut_items) - noted:
-            skipped.append(order.origins[item_id] | {"reason": _CUT, "experiment": "activations"})
-        return {"scores": [score._asdict() for score in answer.scores], "skipped": skipped}
-
-    job.carry_out(f"scoring {run}", plan, work, to_rows, conditions)
-    return result
+def _fill(coordinator: Coordinator, request: _Request) -> Ingested:
+    run, job = coordinator.run.run, _missing(coordinator, request)
+    _check_space(coordinator, job.missing)
+    tally = coordinator.complete(job, lambda: _missing(coordinator, request))
+    commands = [history.Command(run, *own) for own in job.arguments.items()]
+    history.finish(coordinator.warehouse, commands, coordinator.progress)
+    return Ingested(run, len(job.missing), tally.n_scores, tally.n_words, request.layers, tally.skipped)
 
 
-def _check_space(job: Job, missing: pl.DataFrame, layers: tuple[int, ...]) -> None:
-    if not layers or missing.is_empty():
+def _missing(coordinator: Coordinator, request: _Request) -> Job:
+    run, names = coordinator.run.run, [condition.name for condition in request.conditions]
+    chosen = {"datasets": request.datasets, "limit": 2**62 if request.limit is None else request.limit}
+    wanted = {"run": run, "band": coordinator.band.width, "conditions": names, "layers": list(request.layers)}
+    return Job(
+        label=f"scoring {run}",
+        arguments=_arguments(coordinator.warehouse, request, chosen["limit"]),
+        missing=coordinator.warehouse.query(internal_sql("missing_scores"), chosen | wanted).cast(MISSING_SCHEMA),
+        treatments=[Treatment(name) for name in names],
+        words=request.conditions,
+    )
+
+
+def _arguments(warehouse: Warehouse, request: _Request, limit: object) -> dict[str, list[str]]:
+    """For each dataset, the command that scores just its share of the first `limit` items."""
+    names = [condition.name for condition in request.conditions]
+    options = {
+        "--layers": ",".join(map(str, request.layers)) or "none",
+        "--conditions": None if set(names) == set(built_in()) else ",".join(names),
+        "--mask": [f"{own.name}={own.predicate}" for own in request.conditions if own.name not in built_in()],
+    }
+    shares = warehouse.query(internal_sql("dataset_limits"), {"datasets": request.datasets, "limit": limit})
+    return {dataset: ["ingest", *history.flags(options | {"--limit": n})] for dataset, n in shares.rows()}
+
+
+def _check_space(coordinator: Coordinator, missing: pl.DataFrame) -> None:
+    layers = sorted(missing["layers"].explode(empty_as_null=False).unique())
+    if not layers:
         return
-    lengths = job.warehouse.query("select sentence_id, count(*) as n_words from tokens group by sentence_id")
-    n_missing = len(layers) - pl.col("done_layers").list.set_intersection(list(layers)).list.len().cast(pl.Int64)
-    n_vectors = missing.unique("sentence_id").join(lengths, on="sentence_id").select(n_missing.dot("n_words")).item()
-    needed, free = n_vectors * job.run["width"] * 2, shutil.disk_usage(job.scratch).free
+    lengths = coordinator.warehouse.query(
+        "select item_id, sentence_id, count(*) as n_words from items inner join tokens using (sentence_id) group by all"
+    )
+    sentences = missing.join(lengths, on="item_id").unique("sentence_id")
+    n_vectors = sentences.select(pl.col("layers").list.len().cast(pl.Int64).dot("n_words")).item()
+    needed, free = n_vectors * coordinator.run.width * 2, shutil.disk_usage(coordinator.scratch).free
     if needed + _SPARE_BYTES > free:
         raise AgreebaseError(
             f"The activations need {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free. "
             "Keep fewer with --layers last or --layers none, or score fewer items with --limit."
         )
-    if needed:
-        job.progress.note(f"Layers {', '.join(map(str, layers))} will take about {needed / 1e6:,.1f} MB.")
+    coordinator.progress.note(f"Layers {', '.join(map(str, layers))} will take about {needed / 1e6:,.1f} MB.")

@@ -1,113 +1,143 @@
-"""From items in the warehouse to orders for workers.
+"""From a job's items in the warehouse to batches for workers.
 
 The whole plan is copied to scratch files first, so that the job goes on whoever then holds the database.
 """
 
-import itertools
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import polars as pl
 
 from agreebase.database.connections import fetch
-from agreebase.ingest.jobs.workers import Order
-from agreebase.ingest.scoring.tasks import Answer, Omission, Task, Variant
+from agreebase.database.sqltext import internal_sql
+from agreebase.ingest.jobs.job import Job
+from agreebase.ingest.scoring.arrays import Integers, Lists, Strings, strings
+from agreebase.ingest.scoring.batches import Batch, Items, Variants
 from agreebase.masks import Condition
 from agreebase.warehouse import Warehouse
+
+ORIGIN = ("item_id", "dataset", "source_id", "phenomenon", "feature")
+"""The columns that name an item in `skipped`."""
+NO_SUCH_WORD = "the item has no such word before its target"
 
 _ITEMS_AT_ONCE = 50_000
 _VARIANTS_PER_TRUNK = 10
 """About as many branches cost as much as an item's trunk."""
-_ORIGIN = ("item_id", "dataset", "source_id", "phenomenon", "feature")
 
-_DESCRIBE = """
-with words as (
-    select item_id, list_sort(list([position, char_start, char_end])) as spans{choices}
-    from item_tokens
-    where item_id between $first and $last and item_id in (select item_id from chosen)
-    group by item_id
-)
 
-select
-    words.*, dataset, source_id, phenomenon, feature, text,
-    target_position, target_end_position, wrong_form, wrong_text
-from words
-inner join items using (item_id)
-inner join (select sentence_id, text from sentences) using (sentence_id)
-"""
+@dataclass(frozen=True)
+class PlannedShard:
+    batch: Batch
+    origins: pl.DataFrame
+    """Of `ORIGIN`: a row for each of the batch's items, which are all of one dataset."""
+    ruled_out: pl.DataFrame
+    """The variants that no model need see: `item` and `treatment` as in a batch, and the `reason`."""
 
 
 class Plan:
-    """Items with all that a worker needs, and the words that each condition chooses in them."""
-
-    def __init__(
-        self, warehouse: Warehouse, chosen: pl.DataFrame, conditions: Sequence[Condition], scratch: Path
-    ) -> None:
-        """`chosen` has `item_id`, `sentence_id`, and any columns that the caller wants to see again."""
-        self.n_items = len(chosen)
-        self._columns = {c.name: f"choice_{n}" for n, c in enumerate(conditions) if c.predicate != "false"}
-        choices = "".join(
-            f", {c.words_sql()} as {self._columns[c.name]}" for c in conditions if c.name in self._columns
-        )
-        self._files = []
-        for part in chosen.sort("sentence_id", "item_id").iter_slices(_ITEMS_AT_ONCE):
-            with warehouse.read() as connection:
-                connection.register("chosen", part.select("item_id").to_arrow())
-                bounds = {"first": part["item_id"].min(), "last": part["item_id"].max()}
-                described = fetch(connection, _DESCRIBE.format(choices=choices), bounds)
+    def __init__(self, warehouse: Warehouse, job: Job, shard_size: Callable[[int], int], scratch: Path) -> None:
+        """`shard_size` gives the items in a shard that keeps this many layers."""
+        self._job, self._files = job, []
+        self._conditions = [condition for condition in job.conditions if condition.predicate != "false"]
+        origins = warehouse.query(f"select sentence_id, {', '.join(ORIGIN)} from items")
+        items = _into_shards(job.missing.join(origins, on="item_id"), shard_size)
+        first_of_shard = pl.int_range(pl.len()).first().over("shard")
+        for _, part in items.group_by((first_of_shard // _ITEMS_AT_ONCE).alias("part"), maintain_order=True):
             self._files.append(scratch / f"{uuid.uuid4().hex}.plan")
             with self._files[-1].open("wb") as file:
-                part.join(described, on="item_id", maintain_order="left").write_ipc(file, compression="lz4")
+                self._described(warehouse, part).write_ipc(file, compression="lz4")
 
-    def rows(self) -> Iterator[dict[str, Any]]:
+    def _described(self, warehouse: Warehouse, part: pl.DataFrame) -> pl.DataFrame:
+        """With each item's texts and words; and for each condition, the words that it chooses or what is lacking."""
+        needs = {test: f"need_{n}" for n, test in enumerate({t for c in self._conditions for t in c.needs.values()})}
+        flags = needs | {condition.words_sql: f"hides_{n}" for n, condition in enumerate(self._conditions)}
+        selected = "".join(f",\n    coalesce({sql}, false) as {name}" for sql, name in flags.items())
+        bounds = {"first": part["item_id"].min(), "last": part["item_id"].max()}
+        with warehouse.read() as connection:
+            connection.register("chosen", part.select("item_id").to_arrow())
+            texts = fetch(connection, internal_sql("plan_items"), bounds)
+            words = fetch(connection, internal_sql("plan_words", flags=selected), bounds)
+        columns = [pl.col("char_start", "char_end")]
+        for n, condition in enumerate(self._conditions):
+            lacks = [pl.when(~pl.any(needs[test])).then(pl.lit(reason)) for reason, test in condition.needs.items()]
+            chosen = pl.col("position").filter(flags[condition.words_sql])
+            columns += [chosen.alias(f"words_{n}"), pl.coalesce(*lacks, pl.lit("")).alias(f"lacks_{n}")]
+        by_item = words.sort(pl.col("item_id") * 2**20 + pl.col("position")).group_by("item_id").agg(columns)
+        return part.join(texts, on="item_id", maintain_order="left").join(by_item, on="item_id", maintain_order="left")
+
+    def shards(self) -> Iterator[PlannedShard]:
         for path in self._files:
             with path.open("rb") as file:
-                yield from pl.read_ipc(file).iter_rows(named=True)
+                part = pl.read_ipc(file)
+            for _, rows in part.group_by("shard", maintain_order=True):
+                yield self._planned(rows)
 
-    def words(self, row: dict[str, Any], condition: str) -> Sequence[int] | str:
-        """The positions that a condition chooses in an item, or what the item lacks."""
-        if condition not in self._columns:
-            return ()
-        choice = row[self._columns[condition]]
-        found: Sequence[int] | str = choice["lacks"] or choice["words"] or ()
-        return found
+    def _planned(self, rows: pl.DataFrame) -> PlannedShard:
+        items = Items(
+            item_id=_integers(rows["item_id"]),
+            sentence_id=_integers(rows["sentence_id"]),
+            text=_strings(rows["text"]),
+            wrong_form=_strings(rows["wrong_form"]),
+            wrong_text=_strings(rows["wrong_text"]),
+            target_position=_integers(rows["target_position"]),
+            target_end_position=_integers(rows["target_end_position"]),
+            word_starts=_lists(rows["char_start"]),
+            word_ends=_lists(rows["char_end"]),
+        )
+        job, wanted = self._job, _lists(rows["treatments"])
+        words, reason = self._words(rows, wanted.rows, wanted.values)
+        if job.experiment:
+            reason[(reason == "") & (words.lengths == 0)] = NO_SUCH_WORD
+        variants, is_out = Variants(wanted.rows, wanted.values, words), reason != ""
+        batch = Batch(items, variants[~is_out], job.treatments, rows["layers"][0].to_list(), bool(job.experiment))
+        ruled_out = {"item": wanted.rows[is_out], "treatment": wanted.values[is_out], "reason": reason[is_out].tolist()}
+        return PlannedShard(batch, rows.select(ORIGIN), pl.DataFrame(ruled_out, schema_overrides={"reason": pl.String}))
+
+    def _words(self, rows: pl.DataFrame, item: Integers, treatment: Integers) -> tuple[Lists, Strings]:
+        """For each variant: the words to treat, and what the item lacks for that.
+
+        Both are picked from one table, which has the choices of each condition for all items, then those of each
+        treatment that is the same for all.
+        """
+        numbers, n_chosen = range(len(self._conditions)), len(self._conditions) * len(rows)
+        sources: Sequence[Condition | int] = self._job.words
+        fixed = Lists.of([[source] if isinstance(source, int) else [] for source in sources])
+        words = Lists.concatenate([*(_lists(rows[f"words_{n}"]) for n in numbers), fixed])
+        lacks = np.concatenate([*(_strings(rows[f"lacks_{n}"]) for n in numbers), strings([""] * len(fixed))])
+        places = {condition: n for n, condition in enumerate(self._conditions)}
+        number = np.array([-1 if isinstance(own, int) else places.get(own, -1) for own in sources], np.int64)[treatment]
+        picks = np.where(number < 0, n_chosen + treatment, number * len(rows) + item)
+        return words[picks], lacks[picks]
 
 
-def task_of(row: dict[str, Any], variants: Sequence[Variant]) -> Task:
-    target = (row["target_position"], row["target_end_position"]) if row["target_position"] else None
-    spans = [(start, end) for _, start, end in row["spans"]]
-    return Task(
-        row["item_id"], row["sentence_id"], row["text"], spans, target, row["wrong_form"], row["wrong_text"], variants
-    )
+def _into_shards(items: pl.DataFrame, shard_size: Callable[[int], int]) -> pl.DataFrame:
+    """Sort the items and number their shards.
 
-
-Work = Callable[[dict[str, Any]], tuple[list[Variant | Omission], Sequence[int]]]
-"""Says what to do for a row of a plan: its variants, or why not, and the layers to keep."""
-
-
-def orders_of(rows: Iterable[dict[str, Any]], work: Work, size: Callable[[Sequence[int]], int]) -> Iterator[Order]:
-    """Group items that keep the same layers into orders of `size(layers)`.
-
-    A sentence's items stay together, and datasets apart, so that removing one frees whole files.
+    A shard's items keep the same layers. A sentence's stay together, and datasets apart, so that removing one
+    frees whole files.
     """
-    open_orders: dict[tuple[str, Sequence[int]], Order] = {}
-    for _, together in itertools.groupby(rows, key=lambda row: row["sentence_id"]):
-        for row in together:
-            steps, layers = work(row)
-            order = open_orders.setdefault((row["dataset"], layers), Order(layers))
-            order.tasks.append(task_of(row, [step for step in steps if isinstance(step, Variant)]))
-            order.omissions += [step for step in steps if isinstance(step, Omission)]
-            order.origins[row["item_id"]] = {name: row[name] for name in _ORIGIN}
-            order.weight += 1 + len(steps) // _VARIANTS_PER_TRUNK
-        if order.weight >= size(layers):
-            yield open_orders.pop((row["dataset"], layers))
-    yield from open_orders.values()
+    kind, n_layers = ["dataset", "layers"], pl.col("layers").list.len()
+    sizes = {n: shard_size(n) for n in items.select(n_layers.unique()).to_series()}
+    weight = 1 + pl.col("treatments").list.len() // _VARIANTS_PER_TRUNK
+    items = items.with_columns(kind=pl.col("item_id").min().over(kind), weight=weight)
+    items = items.sort("kind", "sentence_id", "item_id").with_columns(
+        before=pl.col("weight").cum_sum().over("kind") - pl.col("weight")
+    )
+    number = pl.col("before").first().over("kind", "sentence_id") // n_layers.replace_strict(sizes)
+    return items.with_columns(shard=pl.struct("kind", number).rle_id()).drop("kind", "weight", "before")
 
 
-def skipped_rows(order: Order, answer: Answer) -> list[dict[str, Any]]:
-    """What the plan and the model left out. An item that is left out whole gets one row."""
-    whole = {omission.item_id for omission in answer.omissions if omission.condition is None}
-    omissions = answer.omissions + [omission for omission in order.omissions if omission.item_id not in whole]
-    return [order.origins[omission.item_id] | omission._asdict() for omission in omissions]
+def _integers(column: pl.Series) -> Integers:
+    return column.to_numpy().astype(np.int64)
+
+
+def _strings(column: pl.Series) -> Strings:
+    return strings(column.to_list())
+
+
+def _lists(column: pl.Series) -> Lists:
+    values = column.explode(empty_as_null=False)
+    return Lists.of_lengths(_integers(values), _integers(column.list.len()))

@@ -1,28 +1,23 @@
 """Whatever runs the model for a job. Workers never open the database."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
+from agreebase.errors import AgreebaseError
+from agreebase.ingest.jobs.plan import PlannedShard
+from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
-from agreebase.ingest.scoring.tasks import Answer, ModelFacts, Omission, Task
+from agreebase.ingest.models.spec import Resources
+from agreebase.ingest.scoring.batches import Batch
+from agreebase.ingest.scoring.rescoring import Band
+from agreebase.ingest.scoring.results import Result
+from agreebase.ingest.scoring.scorer import Scorer
 
-if TYPE_CHECKING:
-    from agreebase.ingest.scoring.scorer import Scorer
-
-
-@dataclass
-class Order:
-    """One shard's worth of work."""
-
-    layers: Sequence[int]
-    tasks: list[Task] = field(default_factory=list)
-    omissions: list[Omission] = field(default_factory=list)
-    """What was ruled out before any model saw it."""
-    origins: dict[int, dict[str, Any]] = field(default_factory=dict)
-    """For each item, the columns that name it in `skipped`."""
-    weight: int = 0
+Done = tuple[PlannedShard, Result, Band]
 
 
 class Workers(Protocol):
@@ -30,29 +25,69 @@ class Workers(Protocol):
     def facts(self) -> ModelFacts:
         """Asking loads the model."""
 
-    def work(self, orders: Iterable[Order]) -> Iterator[tuple[Order, Answer]]: ...
+    def work(self, shards: Iterable[PlannedShard], band: Band) -> Iterator[Done]:
+        """Each shard with its result, and with the band as it then stands."""
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hardware:
+    """Where and how a job runs. None of it changes what a run is."""
+
+    device: str = "auto"
+    max_memory: int | str | None = None
+    """What the weights may take on each device: bytes, or a size such as "20GB"."""
+    workers: int | None = None
+    cluster: str | None = None
+    shard_size: int | None = None
+    """Items in a shard, which is the unit of work that a kill can lose. By default, some seconds' worth."""
+
+    def start(self, files: ModelFiles, dtype: str) -> Workers:
+        resources = Resources(self.device, None if self.max_memory is None else _n_bytes(self.max_memory))
+        if self.cluster is None and self.workers in (None, 1):
+            return LocalWorker(files, dtype, resources)
+        from agreebase.ingest.jobs.cluster import RayWorkers
+
+        return RayWorkers(files, dtype, resources, self.workers, self.cluster)
+
+
+def _n_bytes(size: int | str) -> int:
+    if isinstance(size, int) and size > 0:
+        return size
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt])(i?)b?", str(size).strip().lower()):
+        number, unit, is_binary = match.groups()
+        if n_bytes := int(float(number) * (1024 if is_binary else 1000) ** ("kmgt".index(unit) + 1)):
+            return n_bytes
+    raise AgreebaseError(f"--max-memory takes a size such as 20GB or 500MiB, not {size!r}.")
 
 
 class LocalWorker:
     """This process. The model is loaded only if there is something to ask it."""
 
-    def __init__(self, files: ModelFiles, device: str, dtype: str) -> None:
-        self._arguments = files, device, dtype
+    def __init__(self, files: ModelFiles, dtype: str, resources: Resources) -> None:
+        self._arguments = files, dtype, resources
 
     @cached_property
-    def scorer(self) -> "Scorer":
-        from agreebase.ingest.scoring.scorer import Scorer
+    def _scorer(self) -> Scorer[Any]:
+        from agreebase.ingest.models.backends import registry
 
-        return Scorer.load(*self._arguments)
+        return Scorer(registry.load_backend(*self._arguments))
 
     @property
     def facts(self) -> ModelFacts:
-        return self.scorer.facts
+        return self._scorer.backend.facts
 
-    def work(self, orders: Iterable[Order]) -> Iterator[tuple[Order, Answer]]:
-        return ((order, self.scorer.score(order.tasks, order.layers)) for order in orders)
+    def work(self, shards: Iterable[PlannedShard], band: Band) -> Iterator[Done]:
+        handed_over: deque[PlannedShard] = deque()
+
+        def batches() -> Iterator[Batch]:
+            for shard in shards:
+                handed_over.append(shard)
+                yield shard.batch
+
+        for scored in self._scorer.score_all(batches(), band):
+            yield handed_over.popleft(), scored.result, scored.band
 
     def close(self) -> None:
-        self.__dict__.pop("scorer", None)
+        self.__dict__.pop("_scorer", None)

@@ -1,7 +1,7 @@
 """All that agreebase knows about the insides of models: blocks, windows, and where hooks go."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -49,14 +49,15 @@ class Architecture:
         whole = head.forward
 
         def forward(states: Tensor) -> Any:
-            with torch.autocast(states.device.type, enabled=False):
-                return whole(states.flatten(0, 1)[None, rows].float())
+            kind = states.device.type
+            with torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext():
+                return whole(states.flatten(0, 1)[None, rows.to(states.device)].float())
 
         head.forward = forward
         try:
             yield
         finally:
-            del head.forward
+            head.forward = whole
 
     @contextmanager
     def finishing_only(self, rows: Tensor) -> Iterator[None]:
@@ -65,10 +66,10 @@ class Architecture:
 
         def gather(_module: nn.Module, args: tuple[Tensor]) -> Tensor:
             shape[:] = args[0].shape
-            return args[0].flatten(0, 1)[None, rows]
+            return args[0].flatten(0, 1)[None, rows.to(args[0].device)]
 
         def scatter(_module: nn.Module, _args: Any, output: Tensor) -> Tensor:
-            return output.new_zeros(shape).flatten(0, 1).index_copy_(0, rows, output[0]).view(shape)
+            return output.new_zeros(shape).flatten(0, 1).index_copy_(0, rows.to(output.device), output[0]).view(shape)
 
         feed_forward = self.blocks[-1].get_submodule("mlp")
         with feed_forward.register_forward_pre_hook(gather), feed_forward.register_forward_hook(scatter):
@@ -116,7 +117,7 @@ class Architecture:
 
 
 def _context(config: Any) -> int:
-    """The most pieces that a path may have.
+    """The most pieces that a sequence may have.
 
     Past an attention chunk the mask is not the one that we build, and past its original length a
     long-context rotary model changes its frequencies for the whole batch.

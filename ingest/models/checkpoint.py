@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.models.tokenization import VocabularySpeller
+from agreebase.ingest.models.devices import is_out_of_memory
+from agreebase.ingest.models.tokenization import WordListTokenizer
 
 _PREFIX = "context_model."
 
@@ -92,7 +93,7 @@ def _under(stem: str, weights: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(stem): value for name, value in weights.items() if name.startswith(stem)}
 
 
-def load_checkpoint(folder: Path) -> tuple[CheckpointModel, VocabularySpeller]:
+def load_checkpoint(folder: Path) -> tuple[CheckpointModel, WordListTokenizer]:
     try:
         listed = yaml.safe_load((folder / "model.yaml").read_text("utf-8"))
         sizes = {key: value[0] if isinstance(value, list) else value for key, value in listed.items()}
@@ -105,10 +106,12 @@ def load_checkpoint(folder: Path) -> tuple[CheckpointModel, VocabularySpeller]:
         if len(words) != model.embedding.num_embeddings:
             raise ValueError(f"tokcodes has {len(words):,} words, and the weights {model.embedding.num_embeddings:,}")
         ids = {word: index for index, word in enumerate(words)}
-        return model, VocabularySpeller(ids, ids["<bos>"], ids[unknown])
+        return model, WordListTokenizer(words, ids["<bos>"], ids[unknown])
     except pickle.UnpicklingError:
         raise AgreebaseError(f"{folder / 'lm_params.pt'} holds more than tensors, so it was not loaded.") from None
     except KeyError as error:
         raise AgreebaseError(f"The checkpoint in {folder} lacks {error}.") from error
     except (yaml.YAMLError, AttributeError, EOFError, RuntimeError, TypeError, ValueError) as error:
+        if is_out_of_memory(error):
+            raise
         raise AgreebaseError(f"Cannot read the checkpoint in {folder}: {error}") from error

@@ -1,17 +1,18 @@
-"""Finding a model's files, and fingerprinting them, without loading it."""
+"""A model's files, and their fingerprint, without loading it."""
 
 import hashlib
-from contextlib import nullcontext
+import os
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from agreebase.errors import AgreebaseError
 
-FRENCH_SMALL = "french-small"
 CHECKPOINT_FILES = ("model.yaml", "tokcodes", "lm_params.pt")
-
-_DESCRIPTIONS = [
+ADAPTER_CONFIG = "adapter_config.json"
+DESCRIPTIONS = [
     "config.json",
     "tokenizer*",
     "special_tokens_map.json",
@@ -20,72 +21,105 @@ _DESCRIPTIONS = [
     "merges.txt",
     "*.model",
 ]
-_WEIGHTS = [["model*.safetensors*"], ["pytorch_model*.bin*"]]
+WEIGHTS = ["model*.safetensors*", "pytorch_model*.bin*"]
+ADAPTER_WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
+"""Of these two lists, the first pattern that matches is used."""
+
+
+@dataclass(frozen=True)
+class Repository:
+    """A folder with a model, an adapter, or both."""
+
+    name: str
+    """What finds it again from any working folder."""
+    folder: Path
+    revision: str | None = None
+    """Its commit, if it is from the Hub."""
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.revision}" if self.revision else self.name
+
+    @property
+    def has_adapter(self) -> bool:
+        return (self.folder / ADAPTER_CONFIG).exists()
+
+    def matching(self, *patterns: str) -> list[Path]:
+        return sorted({path for pattern in patterns for path in self.folder.glob(pattern) if path.is_file()})
+
+    def first_matching(self, patterns: list[str]) -> list[Path]:
+        return next(filter(None, map(self.matching, patterns)), [])
 
 
 @dataclass(frozen=True)
 class ModelFiles:
-    name: str
-    """What finds the model again from any working folder."""
-    folder: Path
+    model: Repository
+    adapter: Repository | None = None
     trust_remote_code: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.model.name
 
     @property
     def is_checkpoint(self) -> bool:
         """Whether it is in the format of Li et al.'s code."""
-        return (self.folder / CHECKPOINT_FILES[0]).exists() and not (self.folder / "config.json").exists()
+        folder = self.model.folder
+        return (folder / CHECKPOINT_FILES[0]).exists() and not (folder / "config.json").exists()
 
     @cached_property
-    def paths(self) -> list[Path]:
-        """The files on which scores depend."""
+    def model_paths(self) -> list[Path]:
+        """The files on which scores depend. A stored fingerprint rests on their order."""
+        model = self.model
         if self.is_checkpoint:
-            paths = [self.folder / name for name in CHECKPOINT_FILES]
+            paths = [model.folder / name for name in CHECKPOINT_FILES]
             if missing := [path.name for path in paths if not path.is_file()]:
-                raise AgreebaseError(f"The checkpoint in {self.folder} lacks {' and '.join(missing)}.")
+                raise AgreebaseError(f"The checkpoint in {model.folder} lacks {' and '.join(missing)}.")
             return paths
-        weights = next(filter(None, (self._matching(patterns) for patterns in _WEIGHTS)), None)
-        if not weights or not (self.folder / "config.json").exists():
-            raise AgreebaseError(f"{self.name} is not a model: it needs config.json and model.safetensors.")
-        return self._matching([*_DESCRIPTIONS, "*.py"]) + weights
+        weights = model.first_matching(WEIGHTS)
+        if not weights or not (model.folder / "config.json").exists():
+            raise AgreebaseError(f"{model.name} is not a model: it needs config.json and model.safetensors.")
+        return model.matching(*DESCRIPTIONS, "*.py") + weights
 
-    def _matching(self, patterns: list[str]) -> list[Path]:
-        return sorted({path for pattern in patterns for path in self.folder.glob(pattern) if path.is_file()})
+    @cached_property
+    def adapter_paths(self) -> list[Path]:
+        if self.adapter is None:
+            return []
+        if not (weights := self.adapter.first_matching(ADAPTER_WEIGHTS)):
+            raise AgreebaseError(f"The adapter {self.adapter.name} lacks {ADAPTER_WEIGHTS[0]}.")
+        return [self.adapter.folder / ADAPTER_CONFIG, *weights]
 
     @cached_property
     def fingerprint(self) -> str:
         whole = hashlib.sha256()
-        for path in self.paths:
-            with path.open("rb") as file:
-                whole.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+        for path in self.model_paths + self.adapter_paths:
+            whole.update(path.name.encode() + file_hash(path))
         return whole.hexdigest()
 
 
-def find_model(model: str | Path, *, trust_remote_code: bool = False) -> ModelFiles:
-    """`french-small`, a folder, or a name on the Hugging Face Hub, which is downloaded once."""
-    folder = Path(model).expanduser()
-    if model == FRENCH_SMALL:
-        return ModelFiles(FRENCH_SMALL, Path(__file__).parent / FRENCH_SMALL)
-    if folder.is_dir():
-        return ModelFiles(str(folder.resolve()), folder.resolve(), trust_remote_code)
-    name = str(model)
-    if folder.exists() or folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
-        raise AgreebaseError(f"There is no model folder {name}.")
-    return ModelFiles(name, _download(name, trust_remote_code), trust_remote_code)
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "agreebase")
+    return Path(os.environ.get("AGREEBASE_CACHE") or default).expanduser()
 
 
-def _download(name: str, with_code: bool) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+def file_hash(path: Path) -> bytes:
+    """A file's SHA-256, which is remembered until its size or one of its times changes.
 
-    others = _DESCRIPTIONS + ["*.py"] * with_code
-    for weights in _WEIGHTS:
-        try:
-            is_here = try_to_load_from_cache(name, "config.json")
-            with disable_progress_bars() if is_here else nullcontext():
-                folder = Path(snapshot_download(name, allow_patterns=others + weights, ignore_patterns="*/*"))
-        except Exception as error:  # The client raises its own errors, its HTTP library's, and ValueError.
-            cause = str(error).strip().splitlines()[0]
-            raise AgreebaseError(f"{name} is not a folder, and could not be had from Hugging Face: {cause}") from error
-        if any(folder.glob(weights[0])):
-            break
-    return folder
+    Copying can set the time of modification, but not that of the last change of status.
+    """
+    path = path.resolve()
+    state = path.stat()
+    stamp = f"{state.st_size} {state.st_mtime_ns} {state.st_ctime_ns}\n".encode()
+    entry = cache_folder() / "hashes" / hashlib.sha256(os.fsencode(path)).hexdigest()
+    with suppress(OSError):
+        remembered = entry.read_bytes()
+        if remembered[:-32] == stamp:
+            return remembered[-32:]
+    # Where times are whole seconds, a file written just now could change again and keep them.
+    is_settled = state.st_ctime_ns % 10**9 or time.time() - state.st_ctime > 2
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").digest()
+    if is_settled:
+        with suppress(OSError):
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            entry.write_bytes(stamp + digest)
+    return digest

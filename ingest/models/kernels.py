@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from agreebase.ingest.models.architecture import Architecture
+from agreebase.ingest.models.precision import is_stand_in
 
 _WORTH_TIMING = 2_000_000
 _ROWS = 1024
@@ -17,28 +18,32 @@ _NO_SUCH_KERNEL = (AttributeError, RuntimeError, TypeError)
 """oneDNN's operators are private to torch, and not in every build."""
 
 
-class _PackedLinear(nn.Module):
-    """A linear layer whose weights are laid out once for oneDNN. With `fast`, it keeps a copy for autocast."""
+class _OneDnnLinear(nn.Module):
+    """A linear layer on oneDNN. Float32 weights are laid out for it once, with a copy for autocast if `fast`.
+
+    Those in 16 bits are left where they are, and cast for each product.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor | None, *, fast: bool) -> None:
         super().__init__()
-        self.n_inputs = weight.shape[1]
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _ROWS)
-        self.fast_weight = self.weight
-        if fast:
-            self.fast_weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous().bfloat16(), _ROWS)
+        self.n_inputs, self._stored = weight.shape[1], weight
+        self._packed: dict[torch.dtype, Tensor] = {}
+        if weight.dtype == torch.float32:
+            for dtype in (torch.float32, torch.bfloat16)[: 1 + fast]:
+                self._packed[dtype] = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous().to(dtype), _ROWS)
+            self.weight = self._stored = self._packed[torch.float32]
         self.bias = None if bias is None else bias.data
 
     def forward(self, states: Tensor, activation: str = "none") -> Any:
-        weight = self.fast_weight if torch.is_autocast_enabled("cpu") else self.weight
-        states = states.to(weight.dtype).contiguous()
-        return torch.ops.mkldnn._linear_pointwise(states, weight, self.bias, activation, [], "")
+        dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
+        weight = self._packed[dtype] if self._packed else self._stored.to(dtype).contiguous()
+        return torch.ops.mkldnn._linear_pointwise(states.to(dtype).contiguous(), weight, self.bias, activation, [], "")
 
 
 class _GatedFeedForward(nn.Module):
     """down(silu(gate(x)) * up(x)), with the activation applied as each tile is written, and no copy made."""
 
-    def __init__(self, gate: _PackedLinear, up: _PackedLinear, down: _PackedLinear) -> None:
+    def __init__(self, gate: _OneDnnLinear, up: _OneDnnLinear, down: _OneDnnLinear) -> None:
         super().__init__()
         self.gate, self.up, self.down = gate, up, down
         self.n_inputs = gate.n_inputs
@@ -65,18 +70,18 @@ def choose_kernels(architecture: Architecture, *, fast: bool = False) -> str:
     """Swap the model's layers for faster ones that compute the same. Returns the name of the matrix kernel."""
     model = architecture.model
     layers = _linear_weights(model)
+    _keep_freed_memory()
     if sum(weight.numel() for weight in layers.values()) < _WORTH_TIMING:
         return "torch"
-    _keep_freed_memory()
     swapper = _Swapper(architecture)
-    is_packed = _is_packing_worthwhile(sorted(layers.values(), key=Tensor.numel)[len(layers) * 3 // 4], fast=fast)
-    while is_packed and layers:
+    is_onednn = _is_onednn_faster(sorted(layers.values(), key=Tensor.numel)[len(layers) * 3 // 4].float())
+    while is_onednn and layers:
         name, weight = layers.popitem()
-        swapper.offer(name, _PackedLinear(weight, getattr(model.get_submodule(name), "bias", None), fast=fast))
+        swapper.offer(name, _OneDnnLinear(weight, getattr(model.get_submodule(name), "bias", None), fast=fast))
     for name, module in list(model.named_modules()):
         if (candidate := _fused(module)) and _computes_the_same(module, candidate):
             swapper.offer(name, candidate)
-    return "onednn" if is_packed else "torch"
+    return "onednn" if is_onednn else "torch"
 
 
 class _Swapper:
@@ -109,7 +114,8 @@ def _linear_weights(model: nn.Module) -> dict[str, Tensor]:
     return {
         name: module.weight.data if type(module) is nn.Linear else module.get_parameter("weight").data.T
         for name, module in model.named_modules()
-        if type(module) is nn.Linear or type(module).__name__ == "Conv1D"
+        if (type(module) is nn.Linear or type(module).__name__ == "Conv1D")
+        and not is_stand_in(module.get_parameter("weight"))
     }
 
 
@@ -121,10 +127,10 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
 
 
-def _is_packing_worthwhile(typical: Tensor, *, fast: bool) -> bool:
+def _is_onednn_faster(typical: Tensor) -> bool:
     states = torch.ones(_ROWS, typical.shape[1])
     try:
-        packed = _PackedLinear(typical, None, fast=fast)
+        packed = _OneDnnLinear(typical, None, fast=False)
         trials = [
             (timeit.timeit(lambda: packed(states), number=1), timeit.timeit(lambda: states @ typical.T, number=1))
             for _ in range(7)
@@ -138,7 +144,7 @@ def _is_packing_worthwhile(typical: Tensor, *, fast: bool) -> bool:
 def _fused(module: Any) -> _GatedFeedForward | _RootMeanSquareNorm | None:
     """What a module may be, going by the names of its parts."""
     parts: list[Any] = [getattr(module, f"{name}_proj", None) for name in ("gate", "up", "down")]
-    if all(isinstance(part, _PackedLinear) for part in parts):
+    if all(isinstance(part, _OneDnnLinear) for part in parts):
         return _GatedFeedForward(*parts)
     if type(module).__name__.endswith("RMSNorm") and hasattr(module, "variance_epsilon"):
         return _RootMeanSquareNorm(module.weight, module.variance_epsilon)

@@ -1,47 +1,192 @@
-"""From a model's files to a network and its speller."""
+"""From a Hugging Face model's files to a network on its devices, and a tokenizer."""
 
+import re
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from torch import nn
+from accelerate import init_empty_weights
+from torch import Tensor, nn
+from transformers.modeling_utils import load_state_dict
 
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.models.files import ModelFiles
-from agreebase.ingest.models.tokenization import Speller, TokenizerSpeller
+from agreebase.ingest.models.devices import is_out_of_memory
+from agreebase.ingest.models.files import ModelFiles, Repository, cache_folder
+from agreebase.ingest.models.placement import Placement, choose_placement, find_rooms, room_on
+from agreebase.ingest.models.precision import NARROW_DTYPES
+from agreebase.ingest.models.spec import Resources
+from agreebase.ingest.models.tokenization import HuggingFaceTokenizer, Tokenizer
 
 
-def load_model(files: ModelFiles) -> tuple[nn.Module, Speller]:
-    """The network in float32, on the CPU."""
-    if files.is_checkpoint:
-        from agreebase.ingest.models.checkpoint import load_checkpoint
+@dataclass(frozen=True)
+class LoadedModel:
+    network: Any
+    """A module that is called as a Hugging Face model is."""
+    tokenizer: Tokenizer
+    device: torch.device
+    """Where its inputs go."""
+    notes: tuple[str, ...] = ()
+    is_spread: bool = False
+    """Whether accelerate moves its weights or its states between devices."""
 
-        return load_checkpoint(files.folder)
+
+def load_pretrained(files: ModelFiles, auto_class: Any, dtype: str, resources: Resources) -> LoadedModel:
+    """Each weight goes from its file straight to its device, in the dtype that it is held in."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    trust: dict[str, Any] = {"trust_remote_code": files.trust_remote_code}
-    try:
-        config = transformers.AutoConfig.from_pretrained(files.folder, **trust)
-        # The fused kernel leaves out the cap that Gemma 2 puts on attention scores.
-        attention = "eager" if getattr(config, "attn_logit_softcapping", None) else None
-        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            files.folder, dtype=torch.float32, attn_implementation=attention, output_loading_info=True, **trust
+    folder, trusts = files.model.folder, files.trust_remote_code
+    with _plain_errors(files.name):
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusts)
+        library_tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trusts)
+        saved = _saved_tensors(files)
+        sizes = Counter[torch.dtype]()
+        for tensor in saved.values():
+            sizes[tensor.dtype] += tensor.numel()
+        is_quantised = getattr(config, "quantization_config", None)
+        saved_dtype = torch.float32 if is_quantised else sizes.most_common(1)[0][0]
+        placement = choose_placement(sizes.total(), saved_dtype, dtype, find_rooms(resources))
+        others = [name for name, own in saved.items() if own.is_floating_point() and own.dtype != saved_dtype]
+        network = _load_network(files, auto_class, config, placement, others)
+    if files.adapter:
+        network = _with_adapter(network, files.adapter)
+    notes = []
+    if placement.is_spread:
+        places = sorted({f"cuda:{own}" if isinstance(own, int) else str(own) for own in _device_map(network).values()})
+        slow = " Weights that wait elsewhere are fetched for each pass, which is slow." * placement.is_offloaded
+        notes.append(f"{files.name} does not fit on one device, and is spread over {', '.join(places)}.{slow}")
+    if placement.dtype in NARROW_DTYPES and saved_dtype not in NARROW_DTYPES:
+        notes.append(
+            f"There is no room for the float32 weights of {files.name}. They are rounded to bfloat16, and close "
+            "margins are scored again with the rounded ones."
         )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(files.folder, **trust)
+    tokenizer = tokenizer_for(library_tokenizer, config, files.name)
+    return LoadedModel(network, tokenizer, next(iter(placement.rooms)), tuple(notes), placement.is_spread)
+
+
+def _device_map(network: nn.Module) -> dict[str, int | str]:
+    return getattr(network, "hf_device_map", {})
+
+
+@contextmanager
+def _plain_errors(name: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # Each of the libraries that read these files has errors of its own.
+        if isinstance(error, AgreebaseError) or is_out_of_memory(error):
+            raise
         if "trust_remote_code" in str(error):
-            raise AgreebaseError(
-                f"{files.name} needs its own code to run. If you trust it: --trust-remote-code"
-            ) from None
+            raise AgreebaseError(f"{name} needs its own code to run. If you trust it: --trust-remote-code") from None
+        if "offload the whole model" in str(error):
+            raise AgreebaseError(f"Not one layer of {name} fits in memory. Free some, or raise --max-memory.") from None
         cause = str(error).strip().partition("\n")[0]
-        raise AgreebaseError(f"Cannot load {files.name} as a causal language model: {cause}") from error
-    model, report = loaded
+        raise AgreebaseError(f"Cannot load {name} as a language model: {cause}") from error
+
+
+def _saved_tensors(files: ModelFiles) -> dict[str, Tensor]:
+    """Their shapes and dtypes, without their values."""
+    paths = [path for path in files.model_paths if path.suffix in (".safetensors", ".bin")]
+    return {name: own for path in paths for name, own in load_state_dict(path, map_location="meta").items()}
+
+
+def _load_network(files: ModelFiles, auto_class: Any, config: Any, placement: Placement, exact: list[str]) -> nn.Module:
+    """`exact` names the few tensors that are saved in another dtype than the rest."""
+    # The fused kernel leaves out the cap that Gemma 2 puts on attention scores.
+    attention = "eager" if getattr(config, "attn_logit_softcapping", None) else None
+    options = {"trust_remote_code": files.trust_remote_code, "attn_implementation": attention}
+    skeleton = None
+    if placement.dtype in NARROW_DTYPES:
+        with init_empty_weights(include_buffers=False):
+            skeleton = auto_class.from_config(config, dtype=torch.float32, **options)
+    folder, scratch = files.model.folder, None
+    if placement.is_spread or files.model.has_adapter:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix="model-", dir=cache_folder())
+    if scratch and files.model.has_adapter:
+        # transformers would apply an adapter that it found beside the weights, or not, by what is installed.
+        folder = Path(scratch.name)
+        for path in files.model_paths:
+            (folder / path.name).symlink_to(path)
+    with _kept_in_float32(skeleton, exact):
+        network, report = auto_class.from_pretrained(
+            folder,
+            dtype=placement.dtype,
+            output_loading_info=True,
+            offload_folder=scratch and scratch.name,
+            **_device_options(placement),
+            **options,
+        )
+    if scratch:
+        weakref.finalize(network, scratch.cleanup)
     if missing := sorted(report["missing_keys"]):
         raise AgreebaseError(f"{files.name} lacks weights, which would be left random: {', '.join(missing[:3])}.")
-    return model, speller_for(tokenizer, config, files.name)
+    if skeleton is not None:
+        _copy_computed_buffers(skeleton, network)
+    loaded: nn.Module = network
+    return loaded
 
 
-def speller_for(tokenizer: Any, config: Any, name: str) -> Speller:
+def _device_options(placement: Placement) -> dict[str, object]:
+    device = next(iter(placement.rooms))
+    if not placement.is_spread:
+        return {} if device.type == "cpu" else {"device_map": {"": device}}
+    limits = {own.index if own.type == "cuda" else own.type: room for own, room in placement.rooms.items()}
+    if device.type == "cuda":
+        limits["cpu"] = room_on(torch.device("cpu"), None)
+    return {"device_map": "auto", "max_memory": limits}
+
+
+@contextmanager
+def _kept_in_float32(skeleton: Any, names: list[str]) -> Iterator[None]:
+    """transformers casts every tensor to one dtype, except those that the model's class lists."""
+    if skeleton is None or not names:
+        yield
+        return
+    kind = type(skeleton)
+    listed = kind._keep_in_fp32_modules_strict
+    kind._keep_in_fp32_modules_strict = [*(listed or ()), *(f"{re.escape(name)}$" for name in names)]
+    try:
+        yield
+    finally:
+        kind._keep_in_fp32_modules_strict = listed
+
+
+def _copy_computed_buffers(skeleton: nn.Module, network: nn.Module) -> None:
+    """A model made in 16 bits has rounded what it computes for itself, such as the scale of Gemma's embeddings."""
+    saved = network.state_dict().keys()
+    for name, exact in skeleton.named_buffers():
+        path, _, attribute = name.rpartition(".")
+        if name not in saved and not exact.is_meta and (rounded := network.get_buffer(name)).dtype in NARROW_DTYPES:
+            setattr(network.get_submodule(path), attribute, exact.to(rounded.device))
+
+
+def _with_adapter(network: nn.Module, adapter: Repository) -> nn.Module:
+    """The adapter stays beside the weights: merging it would round it into them."""
+    try:
+        import peft
+    except ImportError:
+        raise AgreebaseError(
+            f"{adapter.name} has an adapter, which needs peft. In agreebase's source folder, run: pip install '.[lora]'"
+        ) from None
+    with _plain_errors(adapter.name):
+        config = peft.PeftConfig.from_pretrained(str(adapter.folder))
+        if config.peft_type != "LORA" or getattr(config, "alora_invocation_tokens", None):
+            raise AgreebaseError(f"{adapter.name} is not a plain LoRA adapter. Merge it into its model, and save that.")
+        adapted = peft.get_peft_model(network, config)
+        report = adapted.load_adapter(str(adapter.folder), "default", torch_device="cpu")
+    if strays := [*report.missing_keys, *report.unexpected_keys]:
+        raise AgreebaseError(f"The adapter {adapter.name} does not fit this model: {', '.join(strays[:3])}.")
+    base: nn.Module = adapted.get_base_model()
+    return base
+
+
+def tokenizer_for(tokenizer: Any, config: Any, name: str) -> Tokenizer:
     backend = getattr(tokenizer, "backend_tokenizer", None)
     if backend is None or not backend.encode("a b", add_special_tokens=False).ids:
         raise AgreebaseError(f"{name} has no tokenizer.json, which is needed to align pieces with words.")
@@ -52,4 +197,4 @@ def speller_for(tokenizer: Any, config: Any, name: str) -> Speller:
     if start is None:
         raise AgreebaseError(f"{name} names neither a start token nor an end token to begin a sentence with.")
     unknown = getattr(backend.model, "unk_token", None) or tokenizer.unk_token
-    return TokenizerSpeller(backend, start, backend.token_to_id(str(unknown)) if unknown else None)
+    return HuggingFaceTokenizer(backend, start, backend.token_to_id(str(unknown)) if unknown else None)

@@ -1,1 +1,1 @@
-"""Scoring items in one tree-shaped pass. Needs torch, numpy and transformers alone."""
+"""Aligning, laying out and running: arrays in, arrays out, and no database."""

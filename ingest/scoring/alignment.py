@@ -1,11 +1,14 @@
-"""From an item's words to the paths of pieces that score it."""
+"""From a batch's words to the sequences of pieces that score them in a causal model, and back to its scores."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from dataclasses import replace
 
-from agreebase.ingest.models.tokenization import Pieces, Span, Speller, Text
-from agreebase.ingest.scoring.paths import Path, Treatment
-from agreebase.ingest.scoring.tasks import Task, Variant
+import numpy as np
+
+from agreebase.ingest.models.tokenization import Pieces, Texts, Tokenizer
+from agreebase.ingest.scoring.arrays import Flags, Floats, Integers, Lists, Strings, strings
+from agreebase.ingest.scoring.batches import UNMASKED, Batch, Items
+from agreebase.ingest.scoring.results import ItemOutcomes, Result, Scores, VectorRows
+from agreebase.ingest.scoring.sequences import Readings, Sequences
 from agreebase.records import NO_TARGET
 
 TOO_LONG = "it does not fit the model's context window"
@@ -16,124 +19,214 @@ NO_OWN_ROW = "the word before the target has no piece of its own to mask"
 NO_EFFECT = "at the last layer, this cannot change the choice between the forms"
 
 
-def texts_of(task: Task, *, with_sentence: bool) -> dict[str, Text]:
-    """The strings to tokenise. A form is tokenised with its prefix, and without what follows it."""
-    whole = Text(task.text, task.spans)
-    texts = {"whole": whole} if with_sentence or task.wrong_text else {}
-    if task.wrong_text:
-        texts["wrong whole"] = whole.edited(task.wrong_text)
-    if task.target and task.wrong_form:
-        first, last = task.target
-        correct = texts["correct"] = Text(task.text[: task.spans[last - 1][1]], task.spans[:last])
-        texts["wrong"] = correct.edited(task.text[: task.spans[first - 1][0]] + task.wrong_form)
-    return texts
-
-
-class _Places:
-    """Finds the pieces that overlap a word's characters."""
-
-    def __init__(self, pieces: Pieces) -> None:
-        self._starts, self._ends = zip(*pieces.spans, strict=True)
-
-    def of(self, *words: Span) -> list[int]:
-        ranges = (range(bisect_right(self._ends, start), bisect_left(self._starts, end)) for start, end in words)
-        return sorted({at for found in ranges for at in found if self._starts[at] < self._ends[at]})
-
-
 class Alignment:
-    """One item, as one model reads it."""
+    """A batch as one model reads it.
 
-    def __init__(self, task: Task, spelt: dict[str, Pieces], speller: Speller, context: int) -> None:
-        self.task, self._spelt, self._speller, self._context = task, spelt, speller, context
-        self._forms = [spelt[name].ids for name in ("correct", "wrong") if name in spelt]
-        known = spelt["correct" if self._forms else "whole"]
-        self._places = _Places(known)
-        self._fork = self._find_fork() if self._forms else len(known.ids)
-        unknown = {at for at, piece in enumerate(known.ids[1 : self._fork], 1) if piece == speller.unknown_id}
-        before = task.spans[: task.target[0] - 1] if task.target else task.spans
-        self.n_unknown = sum(not unknown.isdisjoint(self._places.of(word)) for word in set(before)) if unknown else 0
+    Its `sequences` are the good side of each pair, then the bad side of each, then the sentences to take vectors
+    from. The pairs are the items' two forms, the treated variants' two forms, and the whole sentences of pairs.
+    """
 
-    def _find_fork(self) -> int:
-        """Where the forms' pieces begin: after the last piece of the prefix that both spellings share.
+    def __init__(self, batch: Batch, tokenizer: Tokenizer, context: int, n_layers: int) -> None:
+        self._batch, self._tokenizer, self._context = batch, tokenizer, context
+        items, variants = batch.items, batch.variants
+        has_target, is_pair = items.target_position > 0, items.wrong_text != ""
+        sentences = Texts(items.text, items.text, items.word_starts, items.word_ends)
+        self._whole = tokenizer.encode(sentences[is_pair | bool(batch.layers)]).spread(is_pair | bool(batch.layers))
+        wrong_whole = tokenizer.encode(replace(sentences, text=items.wrong_text)[is_pair]).spread(is_pair)
+        correct, wrong, fork = _forms(items[has_target], tokenizer)
+        self._correct, self._wrong = correct.spread(has_target), wrong.spread(has_target)
+        self._fork = self._whole.ids.lengths.copy()
+        self._fork[has_target] = fork
 
-        A piece that is only the space before the target goes with the target.
-        """
-        correct, wrong = self._spelt["correct"], self._spelt["wrong"]
-        prefix = self.task.text[: self.task.spans[(self.task.target or (1,))[0] - 1][0]]
-        n_prefix, n_text = len(prefix), len(prefix.rstrip())
-        fork = 1
-        for own, other, (start, end), (_, other_end) in zip(
-            correct.ids[1:], wrong.ids[1:], correct.spans[1:], wrong.spans[1:], strict=False
-        ):
-            if own != other or start >= n_text or max(end, other_end) > n_prefix:
-                break
-            fork += 1
-        return fork
+        sentence_reason = self._sentence_reasons(wrong_whole)
+        self._item_reason = np.where(has_target, self._form_reasons(), sentence_reason)
+        self._n_unknown = np.where(
+            has_target,
+            self._count_unknown(self._correct, items.target_position - 1),
+            self._count_unknown(self._whole, items.word_starts.lengths),
+        )
+        is_usable = self._item_reason == ""
+        is_unmasked = np.array([own == UNMASKED for own in batch.treatments], np.bool_)[variants.treatment]
+        self._reason = _reasons((NO_TARGET, ~has_target[variants.item] & ~is_unmasked))
+        self._has_forms = (is_usable & has_target)[variants.item]
+        self._has_sentences = is_unmasked & (is_usable & is_pair & (sentence_reason == ""))[variants.item]
 
-    def obstacle(self) -> str | None:
-        """Why the item cannot be scored at all."""
-        if not self._forms:
-            return self._sentence_obstacle()
-        if any(self._speller.unknown_id in ids[self._fork :] or len(ids) == self._fork for ids in self._forms):
-            return UNKNOWN_FORM
-        if self._forms[0] == self._forms[1]:
-            return SAME_PIECES
-        return TOO_LONG if max(map(len, self._forms)) > self._context else None
-
-    def _sentence_obstacle(self) -> str | None:
-        good, bad = self._spelt["whole"].ids, self._spelt["wrong whole"].ids
-        if max(len(good), len(bad)) > self._context:
-            return TOO_LONG
-        unknown = self._speller.unknown_id
-        if unknown in good[1:] or unknown in bad[1:]:
-            # An unknown word is harmless only where both sentences have it, spelt the same.
-            texts = {"whole": self.task.text, "wrong whole": self.task.wrong_text or ""}
-            own, other = (
-                sorted(text[a:b] for piece, (a, b) in zip(*self._spelt[name], strict=True) if piece == unknown)
-                for name, text in texts.items()
+        self._formed_items = np.unique(variants.item[self._has_forms])
+        self._treated = np.flatnonzero(self._has_forms & (variants.words.lengths > 0))
+        self._reason[self._treated], *treated_forms = self._treated_forms(self._treated, n_layers)
+        self._has_forms &= self._reason == ""
+        self._treated = self._treated[self._has_forms[self._treated]]
+        sides = [
+            [
+                self._plain_forms(form, self._formed_items),
+                treated,
+                Sequences.plain(whole.ids[variants.item[self._has_sentences]], 1),
+            ]
+            for form, treated, whole in zip(
+                (self._correct, self._wrong), treated_forms, (self._whole, wrong_whole), strict=True
             )
-            if own != other:
-                return UNKNOWN_FORM
-        return SAME_PIECES if good == bad else None
+        ]
+        for_vectors, self._words, self._is_cut = self._vector_sequences(is_usable & bool(batch.layers))
+        self.sequences = Sequences.concatenate([*sides[0], *sides[1], for_vectors])
 
-    def sentence_paths(self) -> list[Path]:
-        """A pair's two whole sentences, if the model can read them."""
-        if not self.task.wrong_text or self._sentence_obstacle():
-            return []
-        return [Path(self._spelt[name].ids, 1) for name in ("whole", "wrong whole")]
+    def _is_unknown(self, pieces: Pieces) -> Flags:
+        unknown_id = self._tokenizer.unknown_id
+        is_unknown: Flags = (pieces.ids.values == (-1 if unknown_id is None else unknown_id)) & (pieces.ids.places > 0)
+        return is_unknown
 
-    def form_paths(self, variant: Variant, n_layers: int | None = None) -> list[Path] | str:
-        """The correct and the wrong form's paths, or why the variant does not apply."""
-        if not self.task.target:
-            return NO_TARGET
-        wants_end = not self._speller.is_word_level
-        if not variant.words:
-            return [Path(ids, self._fork, wants_end) for ids in self._forms]
-        places = self._places_of(variant.words)
-        if variant.edit:
-            treatment, treated = Treatment(edit=variant.edit), {at for at in places if at < self._fork}
-            # After the last block, an edit reaches only the prediction of the forms' first piece.
-            is_decisive = self._fork - 1 in treated and self._forms[0][self._fork] != self._forms[1][self._fork]
-            if variant.edit.layer == n_layers and not is_decisive:
-                return NO_EFFECT
-        else:
-            before = self._places_of([self.task.target[0] - 1])
-            if not before or before[0] >= self._fork:
-                return NO_OWN_ROW
-            if places and places[-1] >= before[0]:
-                return HIDES_OWN_ROW
-            treatment = Treatment(frozenset(places), variant.scope)
-            treated = {*before, *range(self._fork, max(map(len, self._forms)))}
-        return [Path(ids, self._fork, wants_end, treatment, treated) for ids in self._forms]
+    def _form_reasons(self) -> Strings:
+        correct, wrong, fork = self._correct.ids, self._wrong.ids, self._fork
+        is_unspelt = np.minimum(correct.lengths, wrong.lengths) == fork
+        for form in (self._correct, self._wrong):
+            is_unspelt |= form.ids.any(self._is_unknown(form) & (form.ids.places >= fork[form.ids.rows]))
+        return _reasons(
+            (UNKNOWN_FORM, is_unspelt),
+            (SAME_PIECES, correct.equals(wrong)),
+            (TOO_LONG, np.maximum(correct.lengths, wrong.lengths) > self._context),
+        )
 
-    def _places_of(self, positions: Iterable[int]) -> list[int]:
-        return self._places.of(*(self.task.spans[position - 1] for position in positions))
+    def _sentence_reasons(self, bad: Pieces) -> Strings:
+        """An unknown word is harmless only where both sentences have it, spelt the same."""
+        items, good = self._batch.items, self._whole
+        unknown = [pieces.filter(self._is_unknown(pieces)) for pieces in (good, bad)]
+        is_unspelt = (items.wrong_text != "") & (unknown[0].ids.lengths + unknown[1].ids.lengths > 0)
+        for row in np.flatnonzero(is_unspelt):
+            own, other = unknown[0].spellings(row, items.text[row]), unknown[1].spellings(row, items.wrong_text[row])
+            is_unspelt[row] = sorted(own) != sorted(other)
+        return _reasons(
+            (TOO_LONG, np.maximum(good.ids.lengths, bad.ids.lengths) > self._context),
+            (UNKNOWN_FORM, is_unspelt),
+            (SAME_PIECES, good.ids.equals(bad.ids)),
+        )
 
-    def vector_path(self) -> tuple[Path, list[int], bool]:
-        """The sentence with its words' last pieces; those words' positions; and whether it had to be cut."""
-        whole = self._spelt["whole"]
-        places = _Places(whole)
-        last = {position: found[-1] for position, word in enumerate(self.task.spans, 1) if (found := places.of(word))}
-        kept = {position: at for position, at in last.items() if at < self._context}
-        pieces = whole.ids[: max(kept.values(), default=1) + 1]
-        return Path(pieces, len(pieces), vector_places=list(kept.values())), list(kept), len(kept) < len(last)
+    def _count_unknown(self, pieces: Pieces, n_words: Integers) -> Integers:
+        """How many of each item's first `n_words` have an unknown piece. A contraction counts once."""
+        items, ids = self._batch.items, pieces.ids
+        unknown = pieces.filter(self._is_unknown(pieces) & (ids.places < self._fork[ids.rows]))
+        words = Lists.ranges(np.zeros_like(n_words), n_words * (unknown.ids.lengths > 0))
+        starts, ends = (edges.at(words.rows, words.values) for edges in (items.word_starts, items.word_ends))
+        is_repeat = (words.values > 0) & (starts == np.roll(starts, 1)) & (ends == np.roll(ends, 1))
+        return words.count((unknown.overlapping(words.rows, starts, ends).lengths > 0) & ~is_repeat)
+
+    def _places_of(self, pieces: Pieces, rows: Integers, positions: Integers) -> Lists:
+        """For each word, given by its item's row and its position, the places of its pieces."""
+        items = self._batch.items
+        starts, ends = (edges.at(rows, positions - 1) for edges in (items.word_starts, items.word_ends))
+        return pieces.overlapping(rows, starts, ends)
+
+    def _plain_forms(self, form: Pieces, rows: Integers) -> Sequences:
+        return Sequences.plain(form.ids[rows], self._fork[rows], wants_end=not self._tokenizer.is_word_level)
+
+    def _treated_forms(self, chosen: Integers, n_layers: int) -> tuple[Strings, Sequences, Sequences]:
+        """Why each of these variants does not apply; and both forms of those that do.
+
+        A mask treats the word before the target, and the forms. An edit treats the words that it changes.
+        """
+        variants, treatments = self._batch.variants[chosen], self._batch.treatments
+        rows, fork = variants.item, self._fork[variants.item]
+        edited_layer = np.array([own.edit.layer if own.edit else -1 for own in treatments])[variants.treatment]
+        is_mask = edited_layer < 0
+        by_word = self._places_of(self._correct, rows[variants.words.rows], variants.words.values)
+        places = Lists(by_word.values, by_word.offsets[variants.words.offsets])
+        before = self._places_of(self._correct, rows, np.maximum(self._batch.items.target_position[rows] - 1, 1))
+        own_row = np.where(before.lengths > 0, np.append(before.values, 0)[before.offsets[:-1]], fork)
+        # After the last block, an edit reaches only the prediction of the forms' first piece.
+        is_decisive = places.any(places.values == fork[places.rows] - 1)
+        is_decisive &= self._correct.ids.at(rows, fork) != self._wrong.ids.at(rows, fork)
+        reason = _reasons(
+            (NO_EFFECT, (edited_layer == n_layers) & ~is_decisive),
+            (NO_OWN_ROW, is_mask & (own_row >= fork)),
+            (HIDES_OWN_ROW, is_mask & places.any(places.values >= own_row[places.rows])),
+        )
+        kept = np.flatnonzero(reason == "")
+        treated = Lists.concatenate([places, before])[kept + len(rows) * is_mask[kept]]
+        treated = treated.filter(treated.values < fork[kept][treated.rows])
+        hidden = places.filter(is_mask[places.rows])[kept]
+
+        def treat(form: Pieces) -> Sequences:
+            plain = self._plain_forms(form, rows[kept])
+            first = np.where(is_mask[kept], fork[kept], plain.treated_from)
+            return replace(
+                plain, treatment=variants.treatment[kept], treated=treated, treated_from=first, hidden=hidden
+            )
+
+        return reason, treat(self._correct), treat(self._wrong)
+
+    def _vector_sequences(self, is_wanted: Flags) -> tuple[Sequences, VectorRows, Flags]:
+        """Each sentence once, to be read at each word's last piece; those words; and the items that are cut."""
+        items = self._batch.items
+        rows = np.flatnonzero(is_wanted)[np.unique(items.sentence_id[is_wanted], return_index=True)[1]]
+        positions = Lists.ranges(np.ones_like(rows), items.word_starts.lengths[rows] + 1)
+        pieces = self._places_of(self._whole, rows[positions.rows], positions.values)
+        positions = positions.filter(pieces.lengths > 0)
+        last = positions.with_values(pieces.values[pieces.offsets[1:][pieces.lengths > 0] - 1])
+        is_cut = np.zeros(len(items), np.bool_)
+        is_cut[rows] = last.any(last.values >= self._context)
+        positions, last = (own.filter(last.values < self._context) for own in (positions, last))
+        lengths = np.ones_like(rows)
+        np.maximum.at(lengths, last.rows, last.values + 1)
+        sequences = Sequences.for_vectors(self._whole.ids.heads(rows, lengths), last)[last.lengths > 0]
+        words = VectorRows(items.sentence_id[rows[positions.rows]], positions.values, np.zeros_like(positions.values))
+        return sequences, words, is_cut
+
+    def result(self, readings: Readings) -> Result:
+        n_plain, n_forms = len(self._formed_items), len(self._formed_items) + len(self._treated)
+        n_pairs = n_forms + int(self._has_sentences.sum())
+        logp, logp_end = (own[: 2 * n_pairs].reshape(2, n_pairs) for own in (readings.logp, readings.logp_end))
+        plain_pair = np.searchsorted(self._formed_items, self._batch.variants.item)
+        own_pair = plain_pair.copy()
+        own_pair[self._treated] = np.arange(n_plain, n_forms)
+
+        def of_forms(values: Floats, pair: Integers) -> Floats:
+            return _filled(values[pair[self._has_forms]], self._has_forms)
+
+        scores = Scores(
+            reason=self._reason,
+            logp_correct=of_forms(logp[0], own_pair),
+            logp_wrong=of_forms(logp[1], own_pair),
+            logp_end_correct=of_forms(logp_end[0], own_pair),
+            logp_end_wrong=of_forms(logp_end[1], own_pair),
+            sentence_margin=_filled(logp[0, n_forms:] - logp[1, n_forms:], self._has_sentences),
+            baseline_margin=of_forms((logp[0] + logp_end[0]) - (logp[1] + logp_end[1]), plain_pair),
+            is_rescored=np.zeros(len(self._reason), np.bool_),
+        )
+        outcomes = ItemOutcomes(self._item_reason, self._n_unknown, self._is_cut)
+        return Result(scores, outcomes, self._words[readings.vector_order], readings.vectors)
+
+
+def _forms(items: Items, tokenizer: Tokenizer) -> tuple[Pieces, Pieces, Integers]:
+    """Each form, tokenised with its prefix and without what follows it; and the fork, where its own pieces begin.
+
+    That is after the last piece of the prefix that both spellings share. A piece that is only the space before
+    the target goes with the target.
+    """
+    every = np.arange(len(items))
+    starts = items.word_starts.at(every, items.target_position - 1)
+    ends = items.word_ends.at(every, items.target_end_position - 1)
+    prefixes = strings(text[:start] for text, start in zip(items.text, starts.tolist(), strict=True))
+    rights = strings(text[:end] for text, end in zip(items.text, ends.tolist(), strict=True))
+    words = (edges.heads(every, items.target_end_position) for edges in (items.word_starts, items.word_ends))
+    texts = Texts(rights, rights, *words)
+    correct = tokenizer.encode(texts)
+    wrong = tokenizer.encode_new_ends(replace(texts, text=prefixes + items.wrong_form), correct)
+
+    n_written = np.array([len(prefix.rstrip()) for prefix in prefixes], np.int64)
+    is_past = correct.starts.values >= n_written[correct.ids.rows]
+    fork = np.minimum(correct.ids.n_shared(wrong.ids), correct.ids.first(is_past & (correct.ids.places > 0)))
+    for form in (correct, wrong):
+        fork = np.minimum(fork, form.ids.first(form.ends.values > starts[form.ids.rows]))
+    return correct, wrong, fork
+
+
+def _reasons(*cases: tuple[str, Flags]) -> Strings:
+    """For each row, the first of these reasons that holds."""
+    reasons = np.full(len(cases[0][1]), "", np.object_)
+    for reason, holds in reversed(cases):
+        reasons[holds] = reason
+    return reasons
+
+
+def _filled(values: Floats, has_value: Flags) -> Floats:
+    column = np.full(len(has_value), np.nan)
+    column[has_value] = values
+    return column

@@ -1,192 +1,178 @@
-"""Running batches of trees through a model."""
+"""Running a layout's passes through a model, without waiting for the device."""
 
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from agreebase.errors import AgreebaseError
+from agreebase.errors import AgreebaseError, OutOfMemoryError
 from agreebase.ingest.models.architecture import Architecture
-from agreebase.ingest.scoring.paths import Edit, Path, Readings
-from agreebase.ingest.scoring.trees import Indexes, Layout, Packer, grow_trees
+from agreebase.ingest.models.devices import is_out_of_memory, pass_budget
+from agreebase.ingest.models.facts import Abilities
+from agreebase.ingest.models.precision import Precision
+from agreebase.ingest.scoring.arrays import Flags, Integers
+from agreebase.ingest.scoring.attention import Masks, scope_table
+from agreebase.ingest.scoring.batches import UNMASKED, Edit, Treatment
+from agreebase.ingest.scoring.layout import Inputs, Layout
+from agreebase.ingest.scoring.packing import Shape
+from agreebase.ingest.scoring.sequences import Readings, Sequences
 
-_MAX_PIECES = {"cpu": 1536, "mps": 4096, "cuda": 32768}
-_MAX_LOGITS = {"cpu": 2**24, "mps": 2**26, "cuda": 2**28}
-
-
-@dataclass(frozen=True)
-class Abilities:
-    """What a model has been shown to do right. With none of these it gets one plain pass for each path."""
-
-    takes_masks: bool = False
-    takes_trees: bool = False
-    skips_unread_rows: bool = False
-    takes_scopes: bool = False
-    """Masks in some blocks and heads only."""
-
-
-@dataclass(frozen=True)
-class _Output:
-    """One batch's results, which may still be on their way from the device."""
-
-    scored_paths: Indexes
-    logp: Tensor
-    ended_paths: Indexes
-    logp_end: Tensor
-    vector_rows: Indexes
-    vectors: dict[int, Tensor]
+_READS_STEP = 256
+"""Where shapes are fixed, the output layer gets a multiple of this many rows."""
+_LOGITS_IN_CACHE = 2**18
 
 
 class Engine:
-    def __init__(self, architecture: Architecture, word_ends: npt.NDArray[np.bool_], device: torch.device) -> None:
+    def __init__(self, architecture: Architecture, word_ends: Flags, device: torch.device) -> None:
         self.architecture, self.device = architecture, device
+        self.precision = Precision(architecture, device)
         self.abilities = Abilities()
-        self.max_pieces = _MAX_PIECES[device.type]
-        self.n_pieces = self.n_reads = 0
-        """How many nodes have gone through the blocks, padding apart, and through the output layer."""
+        self.budget = pass_budget(device, architecture)
         self._end_bias = torch.where(torch.from_numpy(word_ends), 0.0, -torch.inf).to(device)
+        self._turn = threading.Lock()
+        """A pass hangs its hooks on the model, so threads take turns."""
+
+    def lay_out(self, sequences: Sequences, treatments: Sequence[Treatment] = (UNMASKED,)) -> Layout:
+        return Layout(sequences, treatments, self.budget, shares=self.abilities.takes_trees)
 
     @torch.inference_mode()
-    def read(self, groups: Sequence[Sequence[Path]], layers: Sequence[int] = (), *, fast: bool = False) -> Readings:
-        """Compute every path. The paths of a group start alike. `fast` multiplies in bfloat16."""
-        share = self.abilities.takes_trees
-        packer = Packer(grow_trees(groups, share=share), self.architecture.output_width, share_rows=share)
-        outputs = []
-        while packer:
-            shrunk = self.max_pieces / _MAX_PIECES[self.device.type]
-            max_reads = int(shrunk * _MAX_LOGITS[self.device.type] / self.architecture.n_outputs)
-            layout = packer.next_batch(self.max_pieces, max_reads)
-            try:
-                with torch.autocast(self.device.type, torch.bfloat16, enabled=fast):
-                    outputs.append(self._run(layout, layers))
-            except RuntimeError as error:
-                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
-                    raise
-                if len(layout.trees) == 1:
-                    raise AgreebaseError(f"One sentence does not fit in the memory of {self.device}.") from None
-                self.max_pieces = min(self.max_pieces, layout.pieces.size) // 2
-                packer.put_back(layout.trees)
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
-        return _gather(outputs, [path for group in groups for path in group], layers)
+    def start(self, layout: Layout, layers: Sequence[int] = (), dtype: str = "float32") -> Callable[[], Readings]:
+        """Queue all the passes on the device. The function returned waits for them: the one synchronisation."""
+        with self._turn:
+            queue = _Queue(self, layout, layers if layout.n_vectors else (), dtype)
+            start = 0
+            for shape in layout.shapes:
+                self._run_within_memory(queue, start, shape)
+                start += shape.n_rows * shape.length
+            return queue.close()
 
-    def _send(self, array: npt.NDArray[Any]) -> Tensor:
-        tensor = torch.from_numpy(np.ascontiguousarray(array))
+    def _run_within_memory(self, queue: "_Queue", start: int, shape: Shape) -> None:
+        """A pass that is over the budget, or that runs out of memory, is run as two halves."""
+        inputs, size = queue.layout.inputs(start, shape), shape.n_rows * shape.length
+        if shape.n_rows == 1 or (size <= self.budget.max_pieces and len(inputs.reads) <= 2 * self.budget.max_reads):
+            try:
+                queue.add(inputs, shape)
+                return
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            if shape.n_rows == 1:
+                raise OutOfMemoryError(
+                    f"One row of {shape.length} pieces does not fit in the memory of {self.device}. Free some, or "
+                    "leave more of it to the batches with --max-memory. Finished work is kept."
+                )
+            self.budget = replace(self.budget, max_pieces=size // 2, max_reads=max(1, self.budget.max_reads // 2))
+        n_first = shape.n_rows // 2
+        self._run_within_memory(queue, start, Shape(n_first, shape.length))
+        self._run_within_memory(queue, start + n_first * shape.length, Shape(shape.n_rows - n_first, shape.length))
+
+    def send(self, array: npt.NDArray[np.generic]) -> Tensor:
+        tensor = torch.from_numpy(np.require(array, requirements="CW"))
         if self.device.type == "cuda":
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)
 
-    def _fetch(self, tensor: Tensor) -> Tensor:
-        """From CUDA, this lands in pinned memory while the next batch is laid out."""
-        return tensor.to("cpu", torch.float32, non_blocking=self.device.type == "cuda")
+    def log_probabilities(self, logits: Tensor, inputs: Inputs[Tensor]) -> tuple[Tensor, Tensor]:
+        """Those of the scored pieces, and those of a word's end."""
+        totals = _log_sum_exp(logits)
+        logp = logits[inputs.scored_reads, inputs.scored_pieces] - totals[inputs.scored_reads]
+        ending = _log_sum_exp(logits.index_select(0, inputs.ended_reads).add_(self._end_bias))
+        return logp, ending - totals[inputs.ended_reads]
 
-    def _run(self, layout: Layout, layers: Sequence[int]) -> _Output:
-        model = self.architecture
-        reads, read_of = np.unique(np.concatenate([layout.scored[:, 0], layout.ends[:, 0]]), return_inverse=True)
-        vector_nodes = self._send(layout.vectors[:, 0])
-        vectors: dict[int, Tensor] = {}
 
-        def keep(layer: int, states: Tensor) -> None:
-            vectors[layer] = self._fetch(states.flatten(0, 1)[vector_nodes])
+def _log_sum_exp(logits: Tensor) -> Tensor:
+    """Through `log_softmax`, which is one fused kernel. On a CPU, a few rows at a time stay in the cache."""
+    parts = logits.split(max(1, _LOGITS_IN_CACHE // logits.shape[1])) if logits.is_cpu else [logits]
+    return torch.cat([part.amax(-1) - part.log_softmax(-1).amax(-1) for part in parts])
 
+
+class _Queue:
+    """The passes of one layout that have been given to the device, and where their results will land."""
+
+    def __init__(self, engine: Engine, layout: Layout, layers: Sequence[int], dtype: str) -> None:
+        self._engine, self.layout, self._layers, self._dtype = engine, layout, layers, dtype
+        self._is_cuda = engine.device.type == "cuda"
+        table = scope_table(layout.treatments, engine.architecture.n_layers, engine.architecture.n_heads)
+        self._scopes = None if table is None else engine.send(table)
+        self._edits: dict[int, list[Tensor]] = {}
+        self._logp: list[Tensor] = []
+        self._logp_end: list[Tensor] = []
+        self._vectors: dict[int, Tensor] = {}
+        self._n_vectors = 0
+
+    def add(self, on_host: Inputs[Integers], shape: Shape) -> None:
+        engine, model = self._engine, self._engine.architecture
+        # One small copy takes all of a pass to the device.
+        sent = engine.send(np.concatenate(on_host, dtype=np.int32)).long()
+        inputs: Inputs[Tensor] = Inputs(*sent.split(list(map(len, on_host))))
+        # Node 0 is the padding. It also stands in where only vectors are wanted: not every kernel takes no rows.
+        step = _READS_STEP if engine.budget.pads_rows else 1
+        reads = _padded(inputs.reads, step)
         with ExitStack() as hooks:
-            # Node 0 stands in where a batch wants only vectors, since not every kernel takes an empty input.
-            reads = reads if len(reads) else np.zeros(1, np.int64)
-            hooks.enter_context(model.reading_only(self._send(reads)))
-            if self.abilities.skips_unread_rows:
-                wanted = np.union1d(reads, layout.vectors[:, 0]) if model.n_layers in layers else reads
-                hooks.enter_context(model.finishing_only(self._send(wanted)))
-            for edit in {treatment.edit for treatment in layout.treatments if treatment.edit}:
-                hooks.enter_context(model.at_layer(edit.layer, self._editor(layout, edit)))
-            for layer in layers:
-                hooks.enter_context(model.at_layer(layer, partial(keep, layer)))
-            mask = self._mask(layout, hooks) if self.abilities.takes_masks else None
-            positions = self._send(layout.depths) if self.abilities.takes_masks else None
-            logits = model.logits(self._send(layout.pieces), positions, mask)[0]  # (reads, vocabulary)
+            hooks.enter_context(engine.precision.multiplying_in(self._dtype))
+            hooks.enter_context(model.reading_only(reads))
+            finished = torch.cat([inputs.reads, inputs.vector_nodes]) if model.n_layers in self._layers else reads
+            if engine.abilities.skips_unread_rows and len(finished) < len(inputs.pieces):
+                hooks.enter_context(model.finishing_only(_padded(finished, step)))
+            for index, (_, _, edit) in enumerate(self.layout.treatments):
+                if edit and index in on_host.treatments:
+                    nodes = engine.send(on_host.treated_nodes[on_host.treatments == index])
+                    hooks.enter_context(model.at_layer(edit.layer, partial(self._change, index, edit, nodes)))
+            for layer in self._layers:
+                hooks.enter_context(model.at_layer(layer, partial(self._keep, layer, inputs.vector_nodes)))
+            positions = mask = None
+            if engine.abilities.takes_masks:
+                deepest = on_host.depths.max()
+                windows = [window if window and window <= deepest else None for window in model.windows]
+                masks = Masks(inputs, shape, windows, self._scopes, getattr(torch, self._dtype))
+                positions, mask = inputs.depths.view(shape), masks.of_block(0)
+                if masks.differ_by_block:
+                    hooks.enter_context(model.masking_blocks(mask, masks.of_block))
+            logits = model.logits(inputs.pieces.view(shape), positions, mask)[0]  # (reads, vocabulary)
         if len(logits) != len(reads):
             raise AgreebaseError(f"The architecture {model.name} does not use its output layer as others do.")
+        logp, logp_end = engine.log_probabilities(logits.to(engine.device, torch.float32), inputs)
+        self._logp.append(logp)
+        self._logp_end.append(logp_end)
+        self._n_vectors += len(inputs.vector_nodes)
 
-        # A few rows at a time: on the CPU, they then stay in the cache.
-        parts = logits.split(max(1, _MAX_LOGITS[self.device.type] // 16 // logits.shape[1]))
-        totals = torch.cat([part.logsumexp(-1) for part in parts])
-        ending = torch.cat([(part + self._end_bias).logsumexp(-1) for part in parts]) if len(layout.ends) else totals
-        scored_reads, ended_reads = self._send(read_of).split([len(layout.scored), len(layout.ends)])
-        self.n_pieces += sum(map(len, layout.trees))
-        self.n_reads += len(reads)
-        return _Output(
-            scored_paths=layout.scored[:, 2],
-            logp=self._fetch(logits[scored_reads, self._send(layout.scored[:, 1])] - totals[scored_reads]),
-            ended_paths=layout.ends[:, 1],
-            logp_end=self._fetch((ending - totals)[ended_reads]),
-            vector_rows=layout.vectors[:, 1],
-            vectors=vectors,
-        )
+    def _change(self, index: int, edit: Edit, nodes: Tensor, states: Tensor) -> Tensor:
+        if index not in self._edits:
+            self._edits[index] = [
+                self._engine.send(own).to(states.device) for own in (edit.mean, edit.read, edit.write)
+            ]
+        (mean, read, write), nodes, flat = self._edits[index], nodes.to(states.device), states.flatten(0, 1)
+        with self._engine.precision.without_autocast():
+            removed = ((flat[nodes] - mean) @ read) @ write
+        return flat.index_add(0, nodes, removed.to(flat.dtype), alpha=-1).view_as(states)
 
-    def _mask(self, layout: Layout, hooks: ExitStack) -> Tensor:
-        """The additive attention mask, (rows, 1, length, length). Where blocks differ, hooks give each its own."""
-        model, treatments = self.architecture, layout.treatments
-        sees, depths = self._send(layout.sees)[:, None], self._send(layout.depths)[:, None]
-        hidden = self._send(layout.hidden())[:, None] if any(treatment.hidden for treatment in treatments) else None
-        windows = [window if window and window <= layout.depths.max() else None for window in model.windows]
+    def _keep(self, layer: int, nodes: Tensor, states: Tensor) -> None:
+        """From CUDA, the vectors land in pinned memory while the device goes on."""
+        vectors = states.flatten(0, 1)[nodes.to(states.device)].to(self._engine.device, torch.float32)
+        if layer not in self._vectors:
+            size = (self.layout.n_vectors, vectors.shape[1])
+            self._vectors[layer] = torch.empty(size, dtype=torch.float32, pin_memory=self._is_cuda)
+        self._vectors[layer][self._n_vectors :][: len(vectors)].copy_(vectors, non_blocking=self._is_cuda)
 
-        def additive(window: int | None, hides: Tensor | None) -> Tensor:
-            visible = sees if hides is None else sees & ~hides
-            if window:
-                visible = visible & (depths[..., :, None] - depths[..., None, :] < window)
-            return torch.where(visible, 0.0, torch.finfo(torch.float32).min)
+    def close(self) -> Callable[[], Readings]:
+        logp, logp_end = (torch.cat(own).to("cpu", non_blocking=self._is_cuda) for own in (self._logp, self._logp_end))
+        done = torch.cuda.current_stream(self._engine.device).record_event() if self._is_cuda else None
 
-        everywhere = cache(lambda window: additive(window, hidden))
-        mask: Tensor = everywhere(windows[0])
-        if hidden is not None and any(treatment.scope is not None for treatment in treatments):
-            applies = self._send(self._scopes(layout))[self._send(layout.treatment_ids)]
-            by_block = applies.permute(2, 0, 3, 1)[..., None]  # (blocks, rows, heads, length, 1)
-            hooks.enter_context(model.masking_blocks(mask, lambda at: additive(windows[at], hidden & by_block[at])))
-        elif len(set(windows)) > 1:
-            hooks.enter_context(model.masking_blocks(mask, lambda at: everywhere(windows[at])))
-        return mask
+        def wait() -> Readings:
+            if done is not None:
+                done.synchronize()
+            vectors = {layer: own.numpy() for layer, own in self._vectors.items()}
+            return self.layout.readings(logp.numpy(), logp_end.numpy(), vectors)
 
-    def _scopes(self, layout: Layout) -> npt.NDArray[np.bool_]:
-        """(treatments, blocks, heads), with one head standing for all unless some are singled out."""
-        scopes = [treatment.scope for treatment in layout.treatments]
-        has_heads = any(head for scope in scopes for _, head in scope or ())
-        n_heads = self.architecture.n_heads or 1 if has_heads else 1
-        table = np.zeros((len(scopes), self.architecture.n_layers, n_heads), np.bool_)
-        for index, scope in enumerate(scopes):
-            table[index] = scope is None
-            for block, head in scope or ():
-                table[index, block - 1, slice(None) if head is None else head - 1] = True
-        return table
-
-    def _editor(self, layout: Layout, edit: Edit) -> Callable[[Tensor], Tensor]:
-        is_edited = np.array([treatment.edit is edit for treatment in layout.treatments])
-        nodes = self._send(np.flatnonzero(is_edited[layout.treatment_ids]))
-        mean, read, write = (self._send(matrix.copy()) for matrix in (edit.mean, edit.read, edit.write))
-
-        def change(states: Tensor) -> Tensor:
-            flat = states.flatten(0, 1)
-            with torch.autocast(self.device.type, enabled=False):
-                removed = ((flat[nodes] - mean) @ read) @ write
-            return flat.index_add(0, nodes, removed.to(flat.dtype), alpha=-1).view_as(states)
-
-        return change
+        return wait
 
 
-def _gather(outputs: list[_Output], paths: list[Path], layers: Sequence[int]) -> Readings:
-    logp, logp_end = np.zeros((2, len(paths)))
-    n_vectors = sum(len(path.vector_places) for path in paths)
-    vectors = {
-        layer: np.empty((n_vectors, outputs[0].vectors[layer].shape[1] if outputs else 0), np.float32)
-        for layer in layers
-    }
-    for output in outputs:
-        np.add.at(logp, output.scored_paths, output.logp.numpy())
-        logp_end[output.ended_paths] = output.logp_end.numpy()
-        for layer in layers:
-            vectors[layer][output.vector_rows] = output.vectors.pop(layer).numpy()
-    return Readings(logp, logp_end, vectors)
+def _padded(nodes: Tensor, step: int) -> Tensor:
+    return functional.pad(nodes, (0, -len(nodes) % step if len(nodes) else step))

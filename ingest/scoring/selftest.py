@@ -7,11 +7,16 @@ import numpy as np
 import torch
 
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.scoring.engine import Abilities, Engine
-from agreebase.ingest.scoring.paths import Path, Scope, Treatment
+from agreebase.ingest.models.devices import is_out_of_memory
+from agreebase.ingest.models.facts import Abilities
+from agreebase.ingest.scoring.arrays import Floats, Lists, Matrix
+from agreebase.ingest.scoring.batches import UNMASKED, Scope, Treatment
+from agreebase.ingest.scoring.engine import Engine
+from agreebase.ingest.scoring.sequences import Sequences
 
 _TOLERANCE = 1e-3
 """On a sum of several log-probabilities. Rounding in float32 stays under a tenth of it."""
+_FAILURES = (AgreebaseError, AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError)
 
 
 class SelfTest:
@@ -25,13 +30,14 @@ class SelfTest:
         )
         self._trunk = [a, b, c, d, e, f]
         self._other = [a, g, c, d, e, f]
-        self._groups = [[Path([*self._trunk, g, h], 1), Path([a, b, c, h, g, f, e], 1)], [Path([h, g, b, a], 1)]]
-        self._expected = [self._plain(list(path.pieces)) for group in self._groups for path in group]
+        examples = [[*self._trunk, g, h], [a, b, c, h, g, f, e], [h, g, b, a]]
+        self._examples = Sequences.plain(Lists.of(examples), 1)
+        self._expected = [self._plain(pieces) for pieces in examples]
 
     @torch.inference_mode()
     def _plain(self, pieces: list[int]) -> float:
         ids = torch.tensor([pieces], device=self._engine.device)
-        logp = self._engine.architecture.logits(ids)[0, :-1].log_softmax(-1)
+        logp = self._engine.architecture.logits(ids)[0, :-1].to(ids.device).log_softmax(-1)
         return float(logp.gather(1, ids[0, 1:, None]).sum())
 
     def settle(self, name: str) -> None:
@@ -50,35 +56,52 @@ class SelfTest:
             self._try(replace(engine.abilities, takes_scopes=True), self._keeps_scopes)
         self._try(replace(engine.abilities, skips_unread_rows=True), self._equals_plain)
 
+    def runs_in(self, dtype: str) -> bool:
+        """Whether the model gives numbers at all in this precision. How near they are is measured on the items."""
+        return self._try(
+            self._engine.abilities, lambda: bool(np.isfinite(self._logp(self._examples, dtype=dtype)).all())
+        )
+
     def _try(self, abilities: Abilities, *checks: Callable[[], bool]) -> bool:
+        """A lack of memory says nothing about the model, so it is never taken for a failure."""
         earlier, self._engine.abilities = self._engine.abilities, abilities
         try:
             if all(check() for check in checks):
                 return True
-        except (AgreebaseError, AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError):
-            pass
+        except _FAILURES as error:
+            if is_out_of_memory(error):
+                raise
         self._engine.abilities = earlier
         return False
 
+    def _logp(self, sequences: Sequences, treatment: Treatment = UNMASKED, dtype: str = "float32") -> Floats:
+        return self._engine.start(self._engine.lay_out(sequences, [treatment]), dtype=dtype)().logp
+
+    def vector(self, pieces: list[int], place: int, layer: int) -> Matrix:
+        layout = self._engine.lay_out(Sequences.for_vectors(Lists.of([pieces]), Lists.of([[place]])))
+        vector: Matrix = self._engine.start(layout, [layer])().vectors[layer][0]
+        return vector
+
     def _equals_plain(self) -> bool:
-        return bool(np.allclose(self._engine.read(self._groups).logp, self._expected, rtol=1e-5, atol=_TOLERANCE))
+        return bool(np.allclose(self._logp(self._examples), self._expected, rtol=1e-5, atol=_TOLERANCE))
 
     def _is_causal(self) -> bool:
-        paths = [Path([*self._trunk[:3], last], 4, vector_places=(2, 3)) for last in self._other[:2]]
-        last = self._engine.architecture.n_layers
-        first, second = (self._engine.read([[path]], [last]).vectors[last][0] for path in paths)
+        layer = self._engine.architecture.n_layers
+        first, second = (self.vector([*self._trunk[:3], last], 2, layer) for last in self._other[:2])
         return bool(np.allclose(first, second, rtol=0, atol=1e-6 * np.abs(first).max()))
+
+    def _visible(self) -> float:
+        return float(self._logp(Sequences.plain(Lists.of([self._trunk]), 3))[0])
 
     def _masked(self, pieces: list[int], scope: Scope | None = None) -> float:
         """The last pieces' log-probability, with the second piece hidden from all that follow it."""
-        path = Path(pieces, 3, treatment=Treatment(frozenset([1]), scope), treated=range(2, len(pieces)))
-        return float(self._engine.read([[path]]).logp[0])
+        masked = replace(Sequences.plain(Lists.of([pieces]), 3), treated_from=np.array([2]), hidden=Lists.of([[1]]))
+        return float(self._logp(masked, Treatment("masked", scope))[0])
 
     def _hides(self) -> bool:
         """A hidden piece leaves no trace, as it would through a convolution or a recurrent state."""
-        visible = self._engine.read([[Path(self._trunk, 3)]]).logp[0]
         hidden = self._masked(self._trunk)
-        return abs(hidden - self._masked(self._other)) < min(_TOLERANCE, abs(hidden - visible) / 4)
+        return abs(hidden - self._masked(self._other)) < min(_TOLERANCE, abs(hidden - self._visible()) / 4)
 
     @torch.inference_mode()
     def _uses_positions(self) -> bool:
@@ -92,6 +115,5 @@ class SelfTest:
         model = self._engine.architecture
         heads = [(block, head) for block in range(1, model.n_layers + 1) for head in range(1, (model.n_heads or 0) + 1)]
         everywhere, nowhere = (self._masked(self._trunk, frozenset(scope)) for scope in (heads, []))
-        visible = self._engine.read([[Path(self._trunk, 3)]]).logp[0]
-        is_close = np.allclose([everywhere, nowhere], [self._masked(self._trunk), visible], rtol=0, atol=_TOLERANCE)
-        return bool(is_close) and everywhere != nowhere
+        expected = [self._masked(self._trunk), self._visible()]
+        return bool(np.allclose([everywhere, nowhere], expected, rtol=0, atol=_TOLERANCE)) and everywhere != nowhere

@@ -6,7 +6,6 @@ select
     activation_rows.position,
     activation_files.layer,
     activation_files.path,
-    activation_rows.row_index,
-    activation_rows.item_id
+    activation_rows.row_index
 from activation_files
 inner join activation_rows on activation_files.shard_id = activation_rows.shard_id;

@@ -1,9 +1,8 @@
 """Rows on their way into tables. They wait in Parquet files, so that the transaction is short."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -34,20 +33,12 @@ class Staging:
 
     def __init__(self, folder: Path, schemas: Mapping[str, pa.Schema]) -> None:
         self.folder, self._schemas = folder, schemas
-        self._rows: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
-        self._n_files = 0
+        self._rows: dict[str, list[Mapping[str, object]]] = defaultdict(list)
 
-    def add(self, table: str, *rows: Mapping[str, Any]) -> None:
+    def add(self, table: str, *rows: Mapping[str, object]) -> None:
         self._rows[table] += rows
         if len(self._rows[table]) >= _ROWS_IN_MEMORY:
             self._flush(table)
-
-    def add_columns(self, table: str, columns: Mapping[str, Any]) -> None:
-        self._write(table, pa.table(dict(columns)))
-
-    def add_frame(self, table: str, rows: pl.DataFrame) -> None:
-        if len(rows):
-            self._write(table, rows.to_arrow())
 
     def close(self) -> None:
         for table in list(self._rows):
@@ -55,23 +46,42 @@ class Staging:
 
     def _flush(self, table: str) -> None:
         if rows := self._rows.pop(table):
-            self._write(table, pa.Table.from_pylist(rows, self._schemas[table]))
+            _write(self.folder, table, pa.Table.from_pylist(rows, self._schemas[table]))
 
-    def _write(self, table: str, rows: pa.Table) -> None:
-        self._n_files += 1
-        with (self.folder / f"{table}.{self._n_files:06}.parquet").open("wb") as file:
-            pq.write_table(rows, file)
+
+def stage_frame(folder: Path, table: str, rows: pl.DataFrame) -> None:
+    """Stage rows that are columns already."""
+    if len(rows):
+        _write(folder, table, rows.to_arrow())
+
+
+def _write(folder: Path, table: str, rows: pa.Table) -> None:
+    number = sum(1 for _ in folder.glob(f"{table}.*.parquet"))
+    with (folder / f"{table}.{number:06}.parquet").open("wb") as file:
+        pq.write_table(rows, file)
 
 
 def load_staged(
-    connection: DuckDBPyConnection, folder: Path, constants: Mapping[str, Mapping[str, int]] | None = None
+    connection: DuckDBPyConnection,
+    folder: Path,
+    constants: Mapping[str, Mapping[str, int]] | None = None,
+    replacing: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
-    """Insert a folder's rows within the caller's transaction. `constants` adds columns, by table."""
+    """Insert a folder's rows within the caller's transaction.
+
+    By table, `constants` sets some columns, and `replacing` names the key by which a row replaces a stored one.
+    """
     for path in sorted(folder.glob("*.parquet")):
         table = path.name.partition(".")[0]
-        added = "".join(f", {int(value)} as {name}" for name, value in (constants or {}).get(table, {}).items())
         # DuckDB would read a path as a glob, and users' folders may hold [ or *.
         with path.open("rb") as file:
-            connection.register("staged", pq.read_table(file))
-        connection.execute(f"insert into {identifier(table)} by name select *{added} from staged")
+            rows = pq.ParquetFile(file).read()
+        for name, value in (constants or {}).get(table, {}).items():
+            rows = rows.select([own for own in rows.column_names if own != name])
+            rows = rows.append_column(name, pa.repeat(value, len(rows)))
+        connection.register("staged", rows)
+        if key := (replacing or {}).get(table):
+            is_same = " and ".join(f"stored.{name} = staged.{name}" for name in key)
+            connection.execute(f"delete from {identifier(table)} as stored using staged where {is_same}")
+        connection.execute(f"insert into {identifier(table)} by name select * from staged")
         connection.unregister("staged")

@@ -13,9 +13,10 @@ from agreebase.store.folder import Store, checksum
 
 def write_layer(folder: Path, layer: int, vectors: npt.NDArray[np.float32]) -> Path:
     """Store in float16, or in float32 if a value would overflow."""
-    if not np.isfinite(vectors).all():
+    largest = np.abs([vectors.min(initial=0), vectors.max(initial=0)]).max()
+    if not np.isfinite(largest):
         raise AgreebaseError("The model gave an activation that is infinite or not a number; it was not stored.")
-    fits = np.abs(vectors).max(initial=0) <= np.finfo(np.float16).max
+    fits = largest <= np.finfo(np.float16).max
     path = folder / f"layer-{layer}.npy"
     with path.open("wb") as file:
         # np.save writes through C's stdio, whose error does not say that the disk is full.

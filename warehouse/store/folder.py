@@ -1,16 +1,15 @@
-"""The folder beside the database: its layout, its locks, and the rule that nothing outside it is touched."""
+"""The folder beside the database: its layout, and the rule that nothing outside it is touched."""
 
 import hashlib
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock, Timeout
-
-from agreebase.errors import AgreebaseError, BusyError
+from agreebase.errors import AgreebaseError
 from agreebase.progress import SILENT, Progress
+from agreebase.store import locks
 
 MANIFEST = "shard.json"
 """A shard has this file until it is committed."""
@@ -59,42 +58,25 @@ class Store:
             raise AgreebaseError(f"{reference} leads outside {self.root}; it was left alone.")
         return self.inside(*path.parts[1:])
 
-    @contextmanager
-    def lock(self, name: str, progress: Progress = SILENT, *, wait: bool = True) -> Iterator[None]:
-        """Hold a named lock, which the system frees if this process dies."""
+    def lock(self, name: str, progress: Progress = SILENT, *, wait: bool = True) -> AbstractContextManager[None]:
         self.folder("locks")
-        lock = FileLock(self.inside("locks", _key(name)))
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            if not wait:
-                raise BusyError(f"Another job is working on {name}. Try again when it has finished.") from None
-            progress.note(f"Waiting for another job that is working on {name}.")
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
+        return locks.hold(self.inside("locks", _key(name)), name, progress, wait=wait)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A folder for one job's temporary files. Those that dead jobs left are cleared first."""
         parent = self.folder("scratch")
-        own = parent / uuid.uuid4().hex
-        alive = FileLock(own / "alive")
+        own, alive = parent / uuid.uuid4().hex, ExitStack()
         with self.lock("the scratch folder"):
             for other in parent.iterdir():
-                if other.is_dir() and not other.is_symlink() and not (other / "alive").is_symlink():
-                    try:
-                        FileLock(other / "alive").acquire(blocking=False).lock.release()
-                    except Timeout:
-                        continue
+                is_ours = other.is_dir() and not other.is_symlink() and not (other / "alive").is_symlink()
+                if is_ours and not locks.is_held(other / "alive"):
                     shutil.rmtree(other, ignore_errors=True)
             own.mkdir()
-            alive.acquire()
+            alive.enter_context(locks.hold(own / "alive", own.name))
         try:
             yield own
         finally:
             with self.lock("the scratch folder"):
-                alive.release()
+                alive.close()
                 shutil.rmtree(own, ignore_errors=True)

@@ -5,18 +5,22 @@ import json
 import shutil
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import polars as pl
 from duckdb import DuckDBPyConnection
 
+from agreebase import history
 from agreebase.database.schema import take_ids
-from agreebase.database.sqltext import identifier
-from agreebase.database.staging import Staging, load_staged, table_schemas
+from agreebase.database.staging import load_staged, stage_frame
 from agreebase.errors import AgreebaseError
+from agreebase.history import Command
 from agreebase.progress import SILENT, Progress
+from agreebase.runs import Run, store_run
 from agreebase.store.activations import write_layer
 from agreebase.store.folder import MANIFEST, checksum
 from agreebase.store.staleness import marking_stale
@@ -25,64 +29,81 @@ from agreebase.warehouse import Warehouse
 ItemKey = tuple[int, int, str, str | None, str | None]
 """An item's id, sentence id, text, wrong form and wrong text."""
 
+_RESCORED_KEYS = {
+    "scores": ("run", "item_id", "condition"),
+    "intervention_scores": ("run", "item_id", "experiment", "intervention"),
+}
+"""In a bfloat16 run, a row may come again once a wider band has made it close."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shard:
+    run: Run
+    command: Command
+    conditions: Mapping[str, str]
+    """The predicate of each condition that its rows name."""
+    items: Sequence[ItemKey]
+    rows: Mapping[str, pl.DataFrame]
+    """By table, without the column `run`."""
+    words: pl.DataFrame
+    """`sentence_id`, `position` and `item_id`, for each row of the vectors."""
+    vectors: Mapping[int, npt.NDArray[np.float32]]
+
+
+@dataclass(frozen=True)
+class _Manifest:
+    """What a waiting shard says of itself."""
+
+    run: Run
+    conditions: Mapping[str, str]
+    ids: list[int]
+    digest: str
+    command: Command | None
+    """None in a shard that format 5 left."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "_Manifest":
+        found = json.loads((folder / MANIFEST).read_text())
+        command = Command(*found["command"]) if "command" in found else None
+        return cls(Run(**found["run"]), found["conditions"], found["ids"], found["digest"], command)
+
+    def write(self, folder: Path) -> None:
+        (folder / MANIFEST).write_text(json.dumps(vars(self) | {"run": asdict(self.run)}))
+
 
 def _digest(items: Iterable[ItemKey]) -> str:
-    return hashlib.sha256(json.dumps(sorted(items, key=lambda item: item[0])).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(sorted(items)).encode()).hexdigest()
 
 
 class RunShards:
-    """The shards of one run. Use it only while holding the run's lock, `lock_name(run)`."""
+    """The shards of one run. Use it only while holding the run's lock."""
 
     def __init__(self, warehouse: Warehouse, run: str) -> None:
         self._warehouse, self._run = warehouse, run
         self._folder = warehouse.store.run_folder(run)
         self._waiting: list[Path] = []
-        with warehouse.read() as connection:
-            self._schemas = table_schemas(connection)
 
-    @staticmethod
-    def lock_name(run: str) -> str:
-        return f"the run {run}"
-
-    def write(
-        self,
-        scratch: Path,
-        *,
-        run_row: Mapping[str, Any],
-        conditions: Mapping[str, str],
-        items: Sequence[ItemKey],
-        rows: Mapping[str, Sequence[Mapping[str, Any]]],
-        words: Sequence[tuple[int, int]],
-        vectors: Mapping[int, npt.NDArray[np.float32]],
-    ) -> None:
+    def write(self, scratch: Path, shard: Shard) -> None:
         """Build a shard in `scratch`, and rename it into place when it is whole."""
         draft = scratch / uuid.uuid4().hex
         final = self._folder / draft.name
         draft.mkdir()
-        staging = Staging(draft, self._schemas)
-        for table, own in rows.items():
-            staging.add(table, *({**row, "run": self._run} for row in own))
-        if words:
-            sentence_ids, positions = np.array(words).T
-            places = {"sentence_id": sentence_ids, "position": positions, "row_index": np.arange(len(words))}
-            staging.add_columns("activation_rows", places)
-            files = [write_layer(draft, layer, matrix) for layer, matrix in vectors.items()]
-            columns = {
-                "run": [self._run] * len(files),
-                "layer": list(vectors),
-                "path": [self._warehouse.store.reference(final / file.name) for file in files],
-                "n_bytes": [file.stat().st_size for file in files],
-                "sha256": list(map(checksum, files)),
-            }
-            staging.add_columns("activation_files", columns)
-        staging.close()
-        manifest = {
-            "run": run_row,
-            "conditions": conditions,
-            "ids": [item[0] for item in items],
-            "digest": _digest(items),
-        }
-        (draft / MANIFEST).write_text(json.dumps(manifest))
+        for table, rows in shard.rows.items():
+            stage_frame(draft, table, rows.with_columns(run=pl.lit(self._run)))
+        if len(shard.words):
+
+            def write(layer: int) -> tuple[str, int, str, int, str]:
+                file = write_layer(draft, layer, shard.vectors[layer])
+                path = self._warehouse.store.reference(final / file.name)
+                return self._run, layer, path, file.stat().st_size, checksum(file)
+
+            with ThreadPoolExecutor() as threads:
+                files = list(threads.map(write, shard.vectors))
+            columns = ["run", "layer", "path", "n_bytes", "sha256"]
+            stage_frame(draft, "activation_files", pl.DataFrame(files, columns, orient="row"))
+            stage_frame(draft, "activation_rows", shard.words.with_row_index("row_index"))
+        ids = [item[0] for item in shard.items]
+        _Manifest(shard.run, shard.conditions, ids, _digest(shard.items), shard.command).write(draft)
         self._folder.mkdir(parents=True, exist_ok=True)
         self._waiting.append(draft.rename(final))
 
@@ -90,18 +111,21 @@ class RunShards:
         """Commit the waiting shards in one transaction."""
         if not self._waiting:
             return
-        manifests = {shard: json.loads((shard / MANIFEST).read_text()) for shard in self._waiting}
-        item_ids = [item_id for manifest in manifests.values() for item_id in manifest["ids"]]
+        manifests = {shard: _Manifest.read(shard) for shard in self._waiting}
+        item_ids = [item_id for manifest in manifests.values() for item_id in manifest.ids]
         with (
             self._warehouse.write(progress, patience=patience) as connection,
             marking_stale(connection, self._run, item_ids),
         ):
-            for shard, manifest in manifests.items():
-                if conflict := _register(connection, manifest):
-                    raise AgreebaseError(f"While this job ran, another gave {conflict} a different meaning.")
-                shard_id = {"shard_id": take_ids(connection, "shard_id", 1)}
-                connection.execute("insert into shards values (?, ?, ?)", [*shard_id.values(), self._run, shard.name])
-                load_staged(connection, shard, {"activation_rows": shard_id, "activation_files": shard_id})
+            first_id, earlier = take_ids(connection, "shard_id", len(manifests)), None
+            for shard_id, (shard, manifest) in enumerate(manifests.items(), first_id):
+                if (own := (manifest.run.fingerprint, manifest.conditions, manifest.command)) != earlier:
+                    _register(connection, manifest)
+                    earlier = own
+                connection.execute("insert into shards values (?, ?, ?)", [shard_id, self._run, shard.name])
+                constants = {table: {"shard_id": shard_id} for table in ("activation_rows", "activation_files")}
+                load_staged(connection, shard, constants, replacing=_RESCORED_KEYS if manifest.run.band else None)
+            store_run(connection, manifest.run)
         while self._waiting:
             _keep_arrays(self._waiting.pop())
 
@@ -124,42 +148,39 @@ class RunShards:
     def _still_applies(self, shard: Path) -> bool:
         """The database may have been replaced, or items removed, since the shard was written."""
         try:
-            manifest = json.loads((shard / MANIFEST).read_text())
-        except (OSError, ValueError):
+            manifest = _Manifest.read(shard)
+        except (KeyError, OSError, TypeError, ValueError):
             return False
         with self._warehouse.read() as connection:
             items = connection.execute(
                 "select item_id, sentence_id, text, wrong_form, wrong_text from items "
                 "inner join sentences using (sentence_id) where item_id in (select unnest(?))",
-                [manifest["ids"]],
+                [manifest.ids],
             ).fetchall()
-            return _digest(items) == manifest["digest"] and not _conflict(connection, manifest)
+            return _digest(items) == manifest.digest and not _conflict(connection, manifest)
 
 
-def _conflict(connection: DuckDBPyConnection, manifest: dict[str, Any]) -> str | None:
-    run = manifest["run"]
-    stored = connection.execute("select fingerprint, dtype from runs where run = ?", [run["run"]]).fetchall()
-    if stored and stored[0] != (run["fingerprint"], run["dtype"]):
-        return f"the run {run['run']}"
+def _conflict(connection: DuckDBPyConnection, manifest: _Manifest) -> str | None:
+    run = manifest.run
+    stored = connection.execute("select fingerprint, dtype from runs where run = ?", [run.run]).fetchall()
+    if stored and stored[0] != (run.fingerprint, run.dtype):
+        return f"the run {run.run}"
     for name, predicate in connection.execute("select condition, predicate from conditions").fetchall():
-        if manifest["conditions"].get(name, predicate) != predicate:
+        if manifest.conditions.get(name, predicate) != predicate:
             return f"the condition {name}"
     return None
 
 
-def _register(connection: DuckDBPyConnection, manifest: dict[str, Any]) -> str | None:
-    """Store the shard's run and conditions if they are new; or name the one that clashes."""
+def _register(connection: DuckDBPyConnection, manifest: _Manifest) -> None:
+    """Store the shard's command, and its conditions if they are new."""
     if conflict := _conflict(connection, manifest):
-        return conflict
-    values, parameters = [], []
-    for value in manifest["run"].values():
-        values.append("map(?, ?)" if isinstance(value, dict) else "?")
-        parameters += [list(value), list(value.values())] if isinstance(value, dict) else [value]
-    columns = ", ".join(map(identifier, manifest["run"]))
-    connection.execute(f"insert or ignore into runs ({columns}) values ({', '.join(values)})", parameters)
-    for condition in manifest["conditions"].items():
-        connection.execute("insert or ignore into conditions values (?, ?)", condition)
-    return None
+        raise AgreebaseError(f"While this job ran, another gave {conflict} a different meaning.")
+    connection.execute(
+        "insert or ignore into conditions select unnest(?::varchar[]), unnest(?::varchar[])",
+        [list(manifest.conditions), list(manifest.conditions.values())],
+    )
+    if manifest.command:
+        history.record(connection, manifest.command)
 
 
 def _keep_arrays(shard: Path) -> None:

@@ -1,0 +1,42 @@
+"""A job: a value that says what a run lacks."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from agreebase.ingest.scoring.batches import Treatment
+from agreebase.masks import Condition
+
+MISSING_SCHEMA = {"item_id": pl.Int64(), "treatments": pl.List(pl.Int64), "layers": pl.List(pl.Int64)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    label: str
+    arguments: Mapping[str, list[str]]
+    """By dataset: the words of the command that does this job again."""
+    missing: pl.DataFrame
+    """Of `MISSING_SCHEMA`: a row for each item, with the places in `treatments` and the layers that it lacks."""
+    treatments: Sequence[Treatment] = ()
+    words: Sequence[Condition | int] = ()
+    """For each treatment: the condition that chooses its words, or the position of its one word."""
+    experiment: str | None = None
+    """With one, the scores are interventions; without, predictions."""
+    descriptions: pl.DataFrame | None = None
+    """For an experiment: a row for each treatment, with the columns that describe it in `interventions`."""
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return list(dict.fromkeys(words for words in self.words if isinstance(words, Condition)))
+
+
+@dataclass
+class Tally:
+    """What a job stored."""
+
+    n_scores: int = 0
+    n_words: int = 0
+    skipped: Counter[tuple[str | None, str]] = field(default_factory=Counter)
+    """By treatment (None for whole items) and reason."""

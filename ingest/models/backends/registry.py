@@ -1,0 +1,27 @@
+"""Choosing a model's back end."""
+
+from typing import Any
+
+from agreebase.errors import OutOfMemoryError
+from agreebase.ingest.models.backends.base import Backend
+from agreebase.ingest.models.backends.causal import CausalBackend
+from agreebase.ingest.models.backends.li_et_al import LiEtAlBackend
+from agreebase.ingest.models.devices import choose_device, is_out_of_memory
+from agreebase.ingest.models.files import ModelFiles
+from agreebase.ingest.models.spec import Resources
+
+BACKENDS: list[type[Backend[Any]]] = [LiEtAlBackend, CausalBackend]
+"""In the order in which they are tried."""
+
+
+def load_backend(files: ModelFiles, dtype: str, resources: Resources) -> Backend[Any]:
+    device = choose_device(resources.device)
+    try:
+        return next(kind for kind in BACKENDS if kind.reads(files)).load(files, dtype, resources)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+    raise OutOfMemoryError(
+        f"The memory of {device} ran out while {files.name} was being loaded and tested. Free some, or offload a "
+        "part of the model with --max-memory."
+    )

@@ -1,0 +1,82 @@
+"""Which model, at which revision and with which adapter; and where it may run. Nothing here needs torch."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from agreebase.errors import AgreebaseError
+from agreebase.ingest.models import hub
+from agreebase.ingest.models.files import ADAPTER_CONFIG, ModelFiles, Repository
+
+FRENCH_SMALL = "french-small"
+DTYPES = ("auto", "float32", "bfloat16")
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one worker may use."""
+
+    device: str = "auto"
+    max_memory: int | None = None
+    """The bytes that the weights may take on each device."""
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    """`french-small`, a folder, or a name on the Hugging Face Hub. It may be an adapter's, which names its base."""
+    revision: str | None = None
+    """A branch, a tag or a commit on the Hub."""
+    adapter: str | None = None
+    """A LoRA adapter: a folder, or NAME[@REVISION] on the Hub."""
+    dtype: str = "auto"
+    """Of the matrix products. "auto" is bfloat16 on a GPU that has it, and float32 elsewhere."""
+    trust_remote_code: bool = False
+
+    def __post_init__(self) -> None:
+        if self.dtype not in DTYPES:
+            raise AgreebaseError(f"Unknown dtype {self.dtype!r}. Use float32 or bfloat16.")
+
+    def find(self) -> ModelFiles:
+        """The files on this machine. Those of the Hub are downloaded once."""
+        model, adapter = self._find(self.name, self.revision), None
+        if model.has_adapter:
+            adapter = model
+            model = self._find(_base_of(adapter), None) if not (model.folder / "config.json").exists() else model
+        if self.adapter:
+            name, _, revision = (self.adapter, "", "") if _is_folder(self.adapter) else self.adapter.partition("@")
+            named = self._find(name, revision or None)
+            if not named.has_adapter:
+                raise AgreebaseError(f"{name} is not an adapter: it has no {ADAPTER_CONFIG}.")
+            if adapter and adapter.folder != named.folder:
+                raise AgreebaseError(f"{self.name} has an adapter of its own, and only one can be applied.")
+            adapter = named
+        return ModelFiles(model, adapter, self.trust_remote_code)
+
+    def _find(self, name: str, revision: str | None) -> Repository:
+        folder = Path(name).expanduser()
+        if name == FRENCH_SMALL or folder.is_dir():
+            if revision:
+                raise AgreebaseError(
+                    f"--revision is for a model on the Hugging Face Hub, and {name} is on this machine."
+                )
+            if name == FRENCH_SMALL:
+                return Repository(name, Path(__file__).parent / name)
+            return Repository(str(folder.resolve()), folder.resolve())
+        if folder.exists() or folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
+            raise AgreebaseError(f"There is no model folder {name}.")
+        return hub.download(name, revision, with_code=self.trust_remote_code)
+
+
+def _is_folder(name: str) -> bool:
+    return Path(name).expanduser().is_dir() or Path(name).is_absolute()
+
+
+def _base_of(adapter: Repository) -> str:
+    try:
+        base = json.loads((adapter.folder / ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"]
+    except (KeyError, TypeError, ValueError):
+        base = None
+    if not isinstance(base, str) or not base:
+        raise AgreebaseError(f"{adapter.name} is an adapter that names no base. Give it as --adapter, with a --model.")
+    return base

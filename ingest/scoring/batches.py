@@ -1,0 +1,84 @@
+"""What a back end is asked: a batch of items, and the ways to score each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from agreebase.ingest.scoring.arrays import Columns, Flags, Integers, Lists, Matrix, Strings
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """A change to the states of a layer: x becomes x - ((x - mean) @ read) @ write."""
+
+    layer: int
+    mean: Matrix
+    read: Matrix
+    """(width, rank)"""
+    write: Matrix
+    """(rank, width)"""
+
+
+Scope = frozenset[tuple[int, int | None]]
+"""Where a mask applies: (block, head) pairs, numbered from 1. A head of None is all the block's heads."""
+
+
+class Treatment(NamedTuple):
+    """What is done to some words: they are hidden; or, given an `edit`, changed."""
+
+    name: str
+    scope: Scope | None = None
+    """None for every block and head."""
+    edit: Edit | None = None
+
+
+UNMASKED = Treatment("none")
+"""Under this treatment alone, a pair is also scored as two whole sentences."""
+
+
+@dataclass(frozen=True)
+class Items(Columns):
+    item_id: Integers
+    sentence_id: Integers
+    text: Strings
+    wrong_form: Strings
+    wrong_text: Strings
+    target_position: Integers
+    """From 1; 0 for a pair with no single target."""
+    target_end_position: Integers
+    word_starts: Lists
+    """The first character of each word. The words of a contraction share theirs."""
+    word_ends: Lists
+
+
+@dataclass(frozen=True)
+class Variants(Columns):
+    """A row is one item under one treatment: what gets a margin."""
+
+    item: Integers
+    """Its row of the batch's items."""
+    treatment: Integers
+    """Its place among the batch's treatments."""
+    words: Lists
+    """The positions of the words to treat. With none, the item is scored as it is."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One shard's worth of work. The items of a sentence are in one batch."""
+
+    items: Items
+    variants: Variants
+    treatments: Sequence[Treatment]
+    layers: Sequence[int] = ()
+    """Those at which to keep each word's vector."""
+    judges_baselines: bool = False
+    """Whether each variant's baseline is stored as a decision of its own, as in an intervention."""
+
+    def only(self, is_chosen: Flags) -> "Batch":
+        """These variants with their items, and no vectors."""
+        variants = self.variants[is_chosen]
+        rows, item = np.unique(variants.item, return_inverse=True)
+        return replace(self, items=self.items[rows], variants=replace(variants, item=item), layers=())

@@ -1,0 +1,6 @@
+-- One row is a dataset, with how many of the first items of some datasets are its own; null if all of its own are.
+with placed as (
+    select dataset, row_number() over (order by item_id) as place from items where list_contains($datasets, dataset)
+)
+
+select dataset, nullif(count(*) filter (where place <= $limit), count(*)) as n_chosen from placed group by dataset

@@ -1,0 +1,59 @@
+"""A run: one model at one dtype."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime
+
+from duckdb import DuckDBPyConnection
+
+from agreebase.database.sqltext import internal_sql
+from agreebase.warehouse import Warehouse
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """A row of `runs`. Those of format 5, in shards that it left waiting, lack the fields that have defaults."""
+
+    run: str
+    model: str
+    fingerprint: str
+    dtype: str
+    device: str
+    architecture: str
+    n_layers: int
+    n_heads: int | None
+    width: int
+    settings: dict[str, str]
+    versions: dict[str, str]
+    kind: str = "causal"
+    revision: str | None = None
+    adapter: str | None = None
+    band: float | None = None
+    largest_error: float | None = None
+
+    def can(self, ability: str) -> bool:
+        return self.settings[ability] == "true"
+
+
+def stored_runs(warehouse: Warehouse) -> dict[str, Run]:
+    """By name, the earliest first."""
+    names = [field.name for field in fields(Run)]
+    with warehouse.read() as connection:
+        rows = connection.execute(f"select {', '.join(names)} from runs order by created_at").fetchall()
+    return {row[0]: Run(**dict(zip(names, row, strict=True))) for row in rows}
+
+
+def start_of(warehouse: Warehouse, run: str) -> datetime:
+    started: datetime = warehouse.query("select created_at from runs where run = ?", [run]).item()
+    return started
+
+
+def store_run(connection: DuckDBPyConnection, run: Run) -> None:
+    """Insert a new run. Of a stored one, only the band and the largest error change, and they only grow."""
+    values, parameters = [], []
+    for value in vars(run).values():
+        values.append("map(?, ?)" if isinstance(value, dict) else "?")
+        parameters += [list(value), list(value.values())] if isinstance(value, dict) else [value]
+    connection.execute(f"insert or ignore into runs ({', '.join(vars(run))}) values ({', '.join(values)})", parameters)
+    if run.band is not None:
+        measured = {"run": run.run, "band": run.band, "largest_error": run.largest_error}
+        connection.execute(internal_sql("record_rescoring"), measured)
