@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from test_durability import assert_same
+from test_model_specs import save_adapter
 
 from agreebase import Warehouse
 from agreebase.ingest import add, generate, ingest
@@ -81,6 +82,15 @@ def test_workers_go_to_each_machine_in_turn(model_folder, two_nodes):
             actor.__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id()) for actor in workers._actors
         ]
         assert ray.get(asked) == [node["NodeID"] for node in ray.nodes()] * 4
+
+
+def test_workers_get_the_adapter_and_score_close_margins_again():
+    save_adapter()
+    folders = [ingested("alone", "merged"), ingested("together", "adapter", workers=2, dtype="bfloat16")]
+    query = "select margin from predictions order by item_id, condition"
+    exact, fast = (Warehouse(Path(own, "agreebase.duckdb")).query(query)["margin"] for own in folders)
+    assert ((exact > 0) == (fast > 0)).all()
+    assert 0 < ((exact - fast).abs() < 1e-4).mean() < 1
 
 
 def test_workers_on_one_machine_give_the_results_of_one_process(model_folder):

@@ -1,8 +1,11 @@
 import ast
+import re
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
+
+import pytest
 
 from agreebase.ingest.models.spec import ModelSpec
 
@@ -34,17 +37,19 @@ def test_every_package_is_shipped():
     assert listed == {".".join(["agreebase", *parts[parts[0] in ("warehouse", "sql") :]]) for parts in folders}
 
 
-def test_the_scorer_and_its_benchmark_run_without_the_database_packages():
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("absent", "expected"),
+    [(["duckdb", "polars", "pyarrow", "altair"], "the whole ingest: not measured"), ([], r"the whole ingest: \d")],
+)
+def test_the_gpu_benchmark_runs_with_or_without_the_database_packages(absent, expected):
     script = (
-        "import runpy, sys; sys.modules.update(dict.fromkeys(['duckdb', 'polars', 'pyarrow', 'altair', 'sklearn']));"
-        f"sys.path.insert(0, {str(ROOT / 'benchmarks')!r}); runpy.run_module('bare', run_name='__main__')"
+        f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}));"
+        f"sys.path.insert(0, {str(ROOT / 'benchmarks')!r}); runpy.run_module('gpu', run_name='__main__')"
     )
-    done = subprocess.run(
-        [sys.executable, "-c", script, "--preset", "small", "--items", "2", "--device", "cpu"],
-        capture_output=True,
-        text=True,
-    )
-    assert "Scores agree" in done.stdout, done.stderr
+    done = subprocess.run([sys.executable, "-c", script, "--tiny"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(expected, done.stdout)
 
 
 def test_the_bundled_model_is_small():

@@ -4,16 +4,18 @@ import re
 import shlex
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import altair as alt
 import polars as pl
 import pytest
 
-from agreebase import AgreebaseError, Warehouse
-from agreebase.analyses import probe
+from agreebase import AgreebaseError, Warehouse, history
+from agreebase.analyses import find_studies, probe
 from agreebase.ingest import add, ingest
 from agreebase.reports import charts, page, write_report
 from agreebase.reports.charts.marks import base
+from agreebase.reports.provenance import provenance
 
 
 def test_every_chart_is_valid_and_its_sql_gives_its_rows(studied):
@@ -80,6 +82,19 @@ def test_the_provenance_commands_make_the_same_results(filled, model_folder, cli
         "select sentence_id, position, layer from activation_refs",
     ):
         assert Warehouse("again.duckdb").query(f"{query} order by all").equals(filled.query(f"{query} order by all"))
+
+
+def test_a_stopped_job_is_said_to_be_so_until_it_is_resumed(filled, model_folder, monkeypatch):
+    def commands():
+        return provenance(filled, find_studies(filled)).commands
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(history, "finish", mock.Mock(side_effect=KeyboardInterrupt))
+        ingest(filled, model_folder(), layers="none")
+    assert [" # stopped" in command for command in commands()] == [False, True, False]
+    stopped = commands()[1].partition("  #")[0]
+    ingest(filled, model_folder(), layers="none")
+    assert commands()[1:-1] == [stopped]
 
 
 def test_a_model_at_baseline_and_missing_analyses_are_said_to_be_so(studied, model_folder, cli):

@@ -28,6 +28,11 @@ CONFIGS = {
     "bloom": {"hidden_size": 32, "n_layer": 3, "n_head": 4},
     "mpt": {"d_model": 32, "n_layers": 3, "n_heads": 4, "max_seq_len": 256},
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
+    "mixtral": _LLAMA | {"num_local_experts": 4},
+    "qwen3_next": _LLAMA
+    | {"num_hidden_layers": 4, "head_dim": 8, "num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    | {"shared_expert_intermediate_size": 16, "linear_key_head_dim": 8, "linear_value_head_dim": 8}
+    | {"linear_num_key_heads": 2, "linear_num_value_heads": 4},
     "bert": _COMMON | {"intermediate_size": 48},
 }
 
@@ -84,7 +89,8 @@ def model(architecture, n_pieces, attention="eager", seed=0):
     return transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention).eval()
 
 
-def save(folder, architecture="llama", kind="bytes", seed=0):
+def save(folder, architecture="llama", kind="bytes", seed=0, dtype=torch.float32):
     own = tokenizer(kind)
     own.save_pretrained(folder)
-    model(architecture, len(own), seed=seed).save_pretrained(folder)
+    model(architecture, len(own), seed=seed).to(dtype).save_pretrained(folder)
+    return folder

@@ -158,7 +158,7 @@ def _new_run(name: str, files: ModelFiles, facts: ModelFacts, asked_as: str) -> 
         run=name,
         model=files.name,
         revision=files.model.revision,
-        adapter=files.adapter and str(files.adapter),
+        adapter=str(files.adapter) if files.adapter else None,
         fingerprint=files.fingerprint,
         kind=facts.kind,
         dtype=facts.dtype,

@@ -85,7 +85,8 @@ def ingest(
         raise AgreebaseError("A run's name cannot be empty.")
     stored = runs.get(run or "")
     name = str(model or (stored.model if stored else _default_model(warehouse, datasets)))
-    spec = ModelSpec(name, revision, str(adapter) if adapter else stored and stored.adapter, dtype, trust_remote_code)
+    own_adapter = stored.adapter if stored else None
+    spec = ModelSpec(name, revision, str(adapter) if adapter else own_adapter, dtype, trust_remote_code)
     if stored and not (model or revision or adapter):
         files = run_choice.files_of(warehouse, stored, trust_remote_code=trust_remote_code)
     else:

@@ -9,7 +9,7 @@ import polars as pl
 from agreebase.ingest.scoring.batches import Treatment
 from agreebase.masks import Condition
 
-MISSING_SCHEMA = {"item_id": pl.Int64(), "treatments": pl.List(pl.Int64), "layers": pl.List(pl.Int64)}
+MISSING_SCHEMA = pl.Schema({"item_id": pl.Int64(), "treatments": pl.List(pl.Int64), "layers": pl.List(pl.Int64)})
 
 
 @dataclass(frozen=True, kw_only=True)

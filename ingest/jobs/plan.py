@@ -62,7 +62,9 @@ class Plan:
             words = fetch(connection, internal_sql("plan_words", flags=selected), bounds)
         columns = [pl.col("char_start", "char_end")]
         for n, condition in enumerate(self._conditions):
-            lacks = [pl.when(~pl.any(needs[test])).then(pl.lit(reason)) for reason, test in condition.needs.items()]
+            lacks = [
+                pl.when(~pl.col(needs[test]).any()).then(pl.lit(reason)) for reason, test in condition.needs.items()
+            ]
             chosen = pl.col("position").filter(flags[condition.words_sql])
             columns += [chosen.alias(f"words_{n}"), pl.coalesce(*lacks, pl.lit("")).alias(f"lacks_{n}")]
         by_item = words.sort(pl.col("item_id") * 2**20 + pl.col("position")).group_by("item_id").agg(columns)

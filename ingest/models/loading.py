@@ -1,5 +1,6 @@
 """From a Hugging Face model's files to a network on its devices, and a tokenizer."""
 
+import logging
 import re
 import tempfile
 import weakref
@@ -40,6 +41,7 @@ class LoadedModel:
 def load_pretrained(files: ModelFiles, auto_class: Any, dtype: str, resources: Resources) -> LoadedModel:
     """Each weight goes from its file straight to its device, in the dtype that it is held in."""
     transformers.logging.set_verbosity_error()
+    logging.getLogger("accelerate.big_modeling").setLevel(logging.ERROR)  # We say what is offloaded ourselves.
     transformers.logging.disable_progress_bar()
     folder, trusts = files.model.folder, files.trust_remote_code
     with _plain_errors(files.name):
@@ -52,6 +54,11 @@ def load_pretrained(files: ModelFiles, auto_class: Any, dtype: str, resources: R
         is_quantised = getattr(config, "quantization_config", None)
         saved_dtype = torch.float32 if is_quantised else sizes.most_common(1)[0][0]
         placement = choose_placement(sizes.total(), saved_dtype, dtype, find_rooms(resources))
+        if files.adapter and placement.is_offloaded:
+            raise AgreebaseError(
+                f"{files.name} has to be offloaded, and then takes no adapter. Give it more memory, or merge the "
+                "adapter into it and save that."
+            )
         others = [name for name, own in saved.items() if own.is_floating_point() and own.dtype != saved_dtype]
         network = _load_network(files, auto_class, config, placement, others)
     if files.adapter:
@@ -75,7 +82,7 @@ def _device_map(network: nn.Module) -> dict[str, int | str]:
 
 
 @contextmanager
-def _plain_errors(name: str) -> Iterator[None]:
+def _plain_errors(name: str, purpose: str = "a language model") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each of the libraries that read these files has errors of its own.
@@ -83,10 +90,8 @@ def _plain_errors(name: str) -> Iterator[None]:
             raise
         if "trust_remote_code" in str(error):
             raise AgreebaseError(f"{name} needs its own code to run. If you trust it: --trust-remote-code") from None
-        if "offload the whole model" in str(error):
-            raise AgreebaseError(f"Not one layer of {name} fits in memory. Free some, or raise --max-memory.") from None
         cause = str(error).strip().partition("\n")[0]
-        raise AgreebaseError(f"Cannot load {name} as a language model: {cause}") from error
+        raise AgreebaseError(f"Cannot load {name} as {purpose}: {cause}") from error
 
 
 def _saved_tensors(files: ModelFiles) -> dict[str, Tensor]:
@@ -174,10 +179,11 @@ def _with_adapter(network: nn.Module, adapter: Repository) -> nn.Module:
         raise AgreebaseError(
             f"{adapter.name} has an adapter, which needs peft. In agreebase's source folder, run: pip install '.[lora]'"
         ) from None
-    with _plain_errors(adapter.name):
+    with _plain_errors(adapter.name, "an adapter of this model"):
         config = peft.PeftConfig.from_pretrained(str(adapter.folder))
         if config.peft_type != "LORA" or getattr(config, "alora_invocation_tokens", None):
             raise AgreebaseError(f"{adapter.name} is not a plain LoRA adapter. Merge it into its model, and save that.")
+        config.base_model_name_or_path = None  # peft warns if the base was loaded from another folder.
         adapted = peft.get_peft_model(network, config)
         report = adapted.load_adapter(str(adapter.folder), "default", torch_device="cpu")
     if strays := [*report.missing_keys, *report.unexpected_keys]:

@@ -192,8 +192,8 @@ def _words_of(texts: Texts) -> tuple[Lists, Lists]:
     """A text keeps its original's words where the two start and end alike. Between those, it is cut at spaces."""
     starts, ends, rows = texts.word_starts, texts.word_ends, texts.word_starts.rows
     changes = np.array([_change(*pair) for pair in zip(texts.original, texts.text, strict=True)], np.int64)
-    same_until, same_after, shift = changes.reshape(-1, 3).T
-    is_first, is_last = ends.values <= same_until[rows], starts.values > same_after[rows]
+    same_until, same_from, shift = changes.reshape(-1, 3).T
+    is_first, is_last = ends.values <= same_until[rows], starts.values >= same_from[rows]
     opens, closes = np.zeros(len(texts), np.int64), np.array(list(map(len, texts.text)), np.int64)
     np.maximum.at(opens, rows[is_first], ends.values[is_first])
     np.minimum.at(closes, rows[is_last], (starts.values + shift[rows])[is_last])
@@ -210,10 +210,15 @@ def _words_of(texts: Texts) -> tuple[Lists, Lists]:
 
 
 def _change(original: str, text: str) -> tuple[int, int, int]:
-    """Where the last unchanged word may end, where the unchanged end starts, and how much longer the text is."""
+    """Where the last unchanged word may end, where the next may start, and how much longer the text is.
+
+    A word that the change runs into, letter to letter, is not unchanged.
+    """
     n_start = len(os.path.commonprefix([original, text]))  # noqa: RUF071 (characters, not paths)
     n_end = len(os.path.commonprefix([original[n_start:][::-1], text[n_start:][::-1]]))  # noqa: RUF071
-    return n_start - text[n_start:][:1].isalnum(), len(original) - n_end, len(text) - len(original)
+    seam = len(text) - n_end
+    runs_into_end = text[:seam][-1:].isalnum() and text[seam:][:1].isalnum()
+    return n_start - text[n_start:][:1].isalnum(), len(original) - n_end + runs_into_end, len(text) - len(original)
 
 
 def __getattr__(name: str) -> type:

@@ -90,7 +90,7 @@ class Alignment:
         items, good = self._batch.items, self._whole
         unknown = [pieces.filter(self._is_unknown(pieces)) for pieces in (good, bad)]
         is_unspelt = (items.wrong_text != "") & (unknown[0].ids.lengths + unknown[1].ids.lengths > 0)
-        for row in np.flatnonzero(is_unspelt):
+        for row in np.flatnonzero(is_unspelt).tolist():
             own, other = unknown[0].spellings(row, items.text[row]), unknown[1].spellings(row, items.wrong_text[row])
             is_unspelt[row] = sorted(own) != sorted(other)
         return _reasons(

@@ -81,7 +81,8 @@ class Lists:
         return np.arange(len(self.values)) - self.offsets[self.rows]
 
     def at(self, rows: Integers, places: Integers) -> Integers:
-        return self.values[self.offsets[rows] + places]
+        values: Integers = self.values[self.offsets[rows] + places]
+        return values
 
     def with_values(self, values: Integers) -> "Lists":
         return Lists(values, self.offsets)

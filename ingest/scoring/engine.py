@@ -74,7 +74,7 @@ class Engine:
         self._run_within_memory(queue, start + n_first * shape.length, Shape(shape.n_rows - n_first, shape.length))
 
     def send(self, array: npt.NDArray[np.generic]) -> Tensor:
-        tensor = torch.from_numpy(np.require(array, requirements="CW"))
+        tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         if self.device.type == "cuda":
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)

@@ -1,0 +1,210 @@
+"""Scoring on a GPU, with random weights and random sentences: no data and no network. On a CPU it is scaled down.
+
+It needs torch, transformers, accelerate and psutil. A part that needs another package says so if that is missing.
+"""
+
+import argparse
+import random
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import tokenizers
+import torch
+import transformers
+from measures import FIVE, best_batch_size, largest_gap, random_llama, run_minicons, timed
+
+from agreebase.ingest.models.backends.causal import CausalBackend
+from agreebase.ingest.models.devices import choose_device, describe
+from agreebase.ingest.models.loading import LoadedModel, tokenizer_for
+from agreebase.ingest.scoring.arrays import Lists, strings
+from agreebase.ingest.scoring.batches import Batch, Items, Treatment, Variants
+from agreebase.ingest.scoring.rescoring import Band
+from agreebase.ingest.scoring.scorer import Scorer
+
+# Pieces, width, feed-forward width, blocks and heads.
+SIZES = {"paper": (50_000, 768, 2048, 16, 16), "7B": (32_000, 4096, 11_008, 32, 32), "tiny": (2000, 64, 128, 2, 4)}
+N_PAPER_ITEMS = 68_497
+SHARD = 4096
+FORMS = ["portés", "porté"]
+WORDS = ["<s>", "<unk>", "les", "que", "ont", *FORMS]
+
+
+class Sentence(NamedTuple):
+    """… les NOUN … que SUBJECT ont portés"""
+
+    words: list[str]
+    noun: int
+    """Its position, from 1."""
+
+    def hidden_by(self, condition):
+        group, que = [self.noun - 1, self.noun], [len(self.words) - 3]
+        others = [at for at in range(self.noun + 1, len(self.words) - 1) if at not in que]
+        return dict(zip(FIVE, ([], others, group, que, group + que), strict=True))[condition]
+
+    def conllu(self):
+        target = len(self.words)
+        known = {
+            self.noun - 1: ("DET", "Number=Plur", self.noun, "det"),
+            self.noun: ("NOUN", "Gender=Masc|Number=Plur", 0, "root"),
+            target - 3: ("PRON", "PronType=Rel", target, "obj"),
+            target - 2: ("PRON", "_", target, "nsubj"),
+            target - 1: ("AUX", "_", target, "aux"),
+            target: ("VERB", "VerbForm=Part", self.noun, "acl:relcl"),
+        }
+        for at, word in enumerate(self.words, 1):
+            upos, feats, head, deprel = known.get(at, ("ADV", "_", self.noun, "advmod"))
+            yield f"{at}\t{word}\t{word}\t{upos}\t_\t{feats}\t{head}\t{deprel}\t_\t_\n"
+        yield "\n"
+
+
+def vocabulary(size):
+    return WORDS + [f"m{number}" for number in range(SIZES[size][0] - len(WORDS))]
+
+
+def random_sentences(n, size):
+    """8 to 55 words stand before the target. Few sentences start alike, so they share less than real ones do."""
+    draw, fillers = random.Random(0), vocabulary(size)[len(WORDS) :]
+    sentences = []
+    for _ in range(n):
+        *words, subject = draw.choices(fillers, k=draw.randint(5, 52))
+        at = len(words) - draw.randint(1, 4)
+        sentences.append(Sentence([*words[:at], "les", *words[at:], "que", subject, "ont", FORMS[0]], at + 2))
+    return sentences
+
+
+def batch_of(sentences, conditions):
+    n, lengths = len(sentences), Lists.of([list(map(len, own.words)) for own in sentences])
+    ends = Lists.of([np.cumsum([len(word) + 1 for word in own.words]) - 1 for own in sentences])
+    items = Items(
+        item_id=np.arange(n),
+        sentence_id=np.arange(n),
+        text=strings(" ".join(own.words) for own in sentences),
+        wrong_form=strings([FORMS[1]] * n),
+        wrong_text=strings([""] * n),
+        target_position=lengths.lengths,
+        target_end_position=lengths.lengths,
+        word_starts=ends.with_values(ends.values - lengths.values),
+        word_ends=ends,
+    )
+    hidden = Lists.of([own.hidden_by(name) for own in sentences for name in conditions])
+    variants = Variants(*np.divmod(np.arange(len(hidden)), len(conditions)), hidden)
+    return Batch(items, variants, list(map(Treatment, conditions)))
+
+
+def random_model(size, device):
+    pieces = {word: at for at, word in enumerate(vocabulary(size))}
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel(pieces, "<unk>"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    special = {"bos_token": "<s>", "eos_token": "<s>", "pad_token": "<s>", "unk_token": "<unk>"}
+    with device:
+        model = random_llama(*SIZES[size], torch.bfloat16)
+    return model, transformers.PreTrainedTokenizerFast(tokenizer_object=words, **special)
+
+
+def scoring(model, tokenizer, sentences, conditions):
+    """A function that scores the sentences as an ingest does, with no database. The kernels are warm by then."""
+    loaded = LoadedModel(model, tokenizer_for(tokenizer, model.config, "random"), model.device)
+    scorer = Scorer(CausalBackend(loaded, "random", "bfloat16"))
+    batches = [batch_of(sentences[at : at + SHARD], conditions) for at in range(0, len(sentences), SHARD)]
+    scorer.score(batches[0], Band())
+    return lambda: [scored.result.scores for scored in scorer.score_all(batches, Band())]
+
+
+def share_rescored(scores):
+    return f"{np.concatenate([own.is_rescored for own in scores]).mean():.1%} scored again in float32"
+
+
+def busy_seconds(run, device):
+    """The time in kernels, from a run of its own, since profiling slows the host."""
+    kind = device.type.upper()
+    with torch.profiler.profile(activities=[getattr(torch.profiler.ProfilerActivity, kind)]) as profile:
+        run()
+    events = [event for event in profile.key_averages() if event.device_type.name == kind]
+    return sum(own.self_cpu_time_total if kind == "CPU" else own.self_device_time_total for own in events) / 1e6
+
+
+def whole_study(size, n_items, device):
+    print(f"The size {size}, {n_items:,} items, five conditions, loading apart:")
+    sentences = random_sentences(n_items, size)
+    run = scoring(*random_model(size, device), sentences, FIVE)
+    (seconds, scores), busy = timed(run), busy_seconds(run, device)
+    print(f"  the scorer alone: {seconds:.1f} s, device busy {busy / seconds:.0%}, {share_rescored(scores)}")
+    if missing := [name for name in ("duckdb", "polars", "pyarrow") if not find_spec(name)]:
+        print(f"  the whole ingest: not measured, for lack of {', '.join(missing)}")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = whole_ingest(Path(folder), size, sentences, device)
+    print(f"  the whole ingest: {seconds:.1f} s, device busy {busy / seconds:.0%}")
+
+
+def whole_ingest(folder, size, sentences, device):
+    """With planning, shards and commits."""
+    from unittest import mock
+
+    from agreebase import Warehouse
+    from agreebase.ingest import add, ingest
+    from agreebase.ingest.models.backends import registry
+    from agreebase.ingest.models.spec import ModelSpec, Resources
+
+    for part in random_model(size, device):
+        part.save_pretrained(folder / "model")
+    (folder / "items.conllu").write_text("".join(line for own in sentences for line in own.conllu()), "utf-8")
+    warehouse = Warehouse(folder / "bench.duckdb", create=True)
+    add(warehouse, folder / "items.conllu", language="fr")
+    files = ModelSpec(str(folder / "model")).find()
+    assert files.fingerprint, "hashing the weights is a part of loading"
+    loaded = registry.load_backend(files, "bfloat16", Resources(str(device)))
+    with mock.patch.object(registry, "load_backend", return_value=loaded):
+        seconds, done = timed(ingest, warehouse, folder / "model", layers="none", conditions=FIVE, dtype="bfloat16")
+    if done.n_predictions != len(FIVE) * len(sentences):
+        raise SystemExit(f"Only {done.n_predictions:,} predictions were stored, so the timing means nothing.")
+    return seconds
+
+
+def against_minicons(size, n_items, device):
+    print(f"The size {size}, {n_items:,} items, none, against minicons, both in bfloat16:")
+    if not find_spec("minicons"):
+        print("  not measured, for lack of minicons")
+        return
+    from minicons.scorer import IncrementalLMScorer
+
+    sentences, (model, tokenizer) = random_sentences(n_items, size), random_model(size, device)
+    # minicons goes first, since loading a back end hangs hooks on the model.
+    peer = IncrementalLMScorer(model, str(device), tokenizer=tokenizer)
+    pairs = [(" ".join(own.words[:-1]), *FORMS) for own in sentences]
+    batch_size = best_batch_size(peer, pairs, (32, 64, 128, 256, 512))
+    peer_seconds, theirs = timed(run_minicons, peer, pairs, batch_size)
+    seconds, scores = timed(scoring(model, tokenizer, sentences, ["none"]))
+    ours = [pair for own in scores for pair in zip(own.logp_correct, own.logp_wrong, strict=True)]
+    # The two forms of an item differ by about 1 on average; minicons rounds even its logits to bfloat16.
+    gap = largest_gap(ours, theirs, tolerance=1)
+    print(
+        f"  {seconds:.2f} s against {peer_seconds:.2f} s in batches of {batch_size}: {peer_seconds / seconds:.1f}x, "
+        f"with {share_rescored(scores)}. Scores agree to {gap:.2f}."
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--tiny", action="store_true", help="Only show that the benchmark runs.")
+    arguments = parser.parse_args()
+    transformers.logging.disable_progress_bar()
+    device = choose_device(arguments.device)
+    print(f"{describe(device)}, torch {torch.__version__}, transformers {transformers.__version__}")
+    if arguments.tiny:
+        study, races = ("tiny", 50), [("tiny", 50)]
+    elif device.type == "cuda":
+        study, races = ("paper", N_PAPER_ITEMS), [("paper", 20_000), ("7B", 4096)]
+    else:
+        study, races = ("paper", 500), [("paper", 500)]
+    whole_study(*study, device)
+    for race in races:
+        against_minicons(*race, device)
+
+
+if __name__ == "__main__":
+    main()

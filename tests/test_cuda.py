@@ -1,0 +1,51 @@
+"""These need a GPU, and no database."""
+
+import pytest
+import slow
+import tiny
+import torch
+from tasks import batch_of
+from test_scoring import MASKABLE, TASKS, assert_equals_slow, backend_and_reference
+
+from agreebase.ingest.models.backends.registry import load_backend
+from agreebase.ingest.models.spec import ModelSpec, Resources
+from agreebase.ingest.scoring.rescoring import Band
+from agreebase.ingest.scoring.scorer import Scorer
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.mark.parametrize("architecture", MASKABLE)
+def test_a_gpu_gives_the_scores_of_the_cpu(architecture):
+    backend, reference = backend_and_reference(architecture, "sdpa", device="cuda")
+    assert backend.engine.abilities.takes_trees
+    assert_equals_slow(backend, reference, TASKS)
+
+
+@pytest.mark.parametrize("saved", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("share_on_gpu", [None, 0.4])
+def test_bfloat16_on_a_gpu_decides_as_float32_does(saved, share_on_gpu, tmp_path):
+    folder = tiny.save(tmp_path / "model", dtype=saved)
+    limit = share_on_gpu and int(share_on_gpu * (folder / "model.safetensors").stat().st_size)
+    backend, reference = (
+        load_backend(ModelSpec(str(folder)).find(), "bfloat16", Resources("cuda", limit)),
+        slow.Slow.load(folder),
+    )
+    done = Scorer(backend).score_all((batch_of([task], [0, 3]) for task in TASKS), Band())
+    for task, (result, _) in zip(TASKS, done, strict=True):
+        scores = result.scores
+        for variant, margin, is_rescored in zip(task.variants, scores.margin, scores.is_rescored, strict=True):
+            exact = reference.margin(task, variant.words)
+            assert margin == pytest.approx(exact, abs=1e-3) if is_rescored else (margin > 0) == (exact > 0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_batch_is_queued_without_waiting_for_the_gpu(dtype):
+    backend, _ = backend_and_reference("llama", "sdpa", device="cuda", dtype=dtype)
+    prepared = backend.prepare(batch_of(TASKS, [0, 3]))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        wait = backend.start(prepared, dtype)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len(wait().scores) == sum(len(task.variants) for task in TASKS)
