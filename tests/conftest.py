@@ -85,21 +85,29 @@ def cli():
     return Commands()
 
 
-@pytest.fixture(scope="session")
-def _studied(tmp_path_factory):
-    """Made once for all of pytest's processes, whose own folders share a parent."""
+def made_once(tmp_path_factory, name, make):
+    """A folder that is filled once for all of pytest's processes, whose own folders share a parent."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "studied"
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
     with FileLock(folder.with_suffix(".lock")):
         if not folder.with_suffix(".done").exists():
-            folder.mkdir(exist_ok=True)
-            warehouse = Warehouse(folder / "agreebase.duckdb", create=True)
-            add(warehouse, generate(folder / "generated.conllu", 500))
-            ingest(warehouse, layers="2,last")
-            probe(warehouse, max_words=1200)
-            intervene(warehouse, ["words", "layers", "heads", "erase"], limit=30)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
             folder.with_suffix(".done").touch()
     return folder
+
+
+@pytest.fixture(scope="session")
+def _studied(tmp_path_factory):
+    def make(folder):
+        warehouse = Warehouse(folder / "agreebase.duckdb", create=True)
+        add(warehouse, generate(folder / "generated.conllu", 500))
+        ingest(warehouse, layers="2,last")
+        probe(warehouse, max_words=1200)
+        intervene(warehouse, ["words", "layers", "heads", "erase"], limit=30)
+
+    return made_once(tmp_path_factory, "studied", make)
 
 
 @pytest.fixture

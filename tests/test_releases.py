@@ -1,0 +1,143 @@
+"""The two promises: a release's programs keep working, and what it stored opens whole."""
+
+import html
+import json
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import released
+from conftest import made_once
+from polars.testing import assert_frame_equal
+from test_durability import assert_same
+
+from agreebase import Warehouse
+from agreebase.analyses import intervene, probe
+from agreebase.exporting import PUBLIC_RELATIONS
+from agreebase.ingest import add, ingest
+from agreebase.integrity import check
+
+ROOT = Path(__file__).parents[1]
+SOURCES = runpy.run_path(ROOT / "scripts/sources.py")
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="session", params=SOURCES["RELEASES"].values())
+def release(request, tmp_path_factory):
+    """A folder with the release's files in `code`, and with all that `released.py` made with them."""
+    if not SOURCES["has_commit"](request.param):
+        assert not os.environ.get("CI"), "CI must check the promises: fetch the whole history"
+        pytest.skip(f"this checkout lacks the commit {request.param}")
+
+    def make(folder):
+        environment = os.environ | {"PYTHONPATH": str(SOURCES["check_out"](request.param, folder / "code"))}
+        subprocess.run([sys.executable, released.__file__], cwd=folder, env=environment, check=True)
+
+    return made_once(tmp_path_factory, request.param, make)
+
+
+@pytest.fixture
+def study(release, tmp_path):
+    shutil.copytree(release / "study", tmp_path, dirs_exist_ok=True)
+    return Warehouse("agreebase.duckdb")
+
+
+def test_released_migrations_are_unchanged(release):
+    for path in (release / "code/sql/migrations").glob("*.sql"):
+        assert (ROOT / "sql/migrations" / path.name).read_bytes() == path.read_bytes()
+
+
+def test_released_functions_take_their_arguments(release):
+    for name, old in json.loads((release / "surface.json").read_text())[0].items():
+        new = released.parameters(name)
+        positional = [own for own in old if own[1].startswith("POSITIONAL")]
+        assert new[: len(positional)] == positional, name
+        assert [own for own in old if own not in new] == [], name
+        assert [own for own in new if own not in old and own[2] == "required"] == [], name
+
+
+def test_a_renamed_class_keeps_its_old_name():
+    with pytest.deprecated_call():
+        from agreebase.ingest.models.tokenization import Speller, Tokenizer
+    assert Speller is Tokenizer
+
+
+def test_released_commands_take_their_flags(release):
+    new = released.options()
+    for flag, choices in json.loads((release / "surface.json").read_text())[1].items():
+        assert set(choices) <= set(new[flag] or choices), flag
+
+
+def test_the_released_manuals_examples_run(release, study):
+    for page in sorted((release / "code/docs").glob("*.md")):
+        names = {}
+        for language, example in re.findall(r"^```(python|sql)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+            if language == "sql":
+                assert study.query(example).width
+            else:
+                exec(example, names)
+
+
+def in_order(frame):
+    exact = [name for name, kind in frame.schema.items() if not kind.is_float() and not kind.is_nested()]
+    return frame.sort(*exact, pl.selectors.float().round(6))
+
+
+def test_a_released_warehouse_gives_the_answers_that_it_gave(release, study):
+    for path in sorted((release / "answers").iterdir()):
+        old = pl.read_parquet(path)
+        new = study.query(f"from {path.stem}" if path.stem in PUBLIC_RELATIONS else path.stem)
+        assert [name for name in new.columns if name in old.columns] == old.columns, path.stem
+        assert_frame_equal(in_order(new.select(old.columns)), in_order(old))
+    assert np.array_equal(
+        study.activations(released.WORDS, run="french-small", layer=2), np.load(release / "vectors.npy")
+    )
+    assert check(study).is_empty()
+
+
+def test_what_a_release_computed_is_not_computed_again(study):
+    def counts():
+        return [study.query(f"select count(*) from {name}").item() for name in PUBLIC_RELATIONS]
+
+    before = counts()
+    add(study, "generated.conllu")
+    assert ingest(study, layers="2,last", masks={"mine": "upos = 'NOUN'"}).n_items == 0
+    assert ingest(study, run="trained-bfloat16", layers="none", limit=50).n_items == 0
+    probe(study, runs="french-small", max_words=600)
+    intervene(study, ["words", "layers", "heads", "erase"], runs="french-small", limit=8)
+    assert counts() == before
+
+
+def test_a_released_bfloat16_run_goes_on_and_learns_its_band(study):
+    assert ingest(study, run="trained-bfloat16", layers="none", limit=100).n_items == 50
+    assert study.query("select band from runs where dtype = 'bfloat16'").item() > 0
+
+
+def test_a_half_scored_run_of_a_released_model_resumes_with_its_waiting_shards(release):
+    for name in ("half", "whole", "trained"):
+        shutil.copytree(release / name, name)
+    done = ingest(Warehouse("half/agreebase.duckdb"), "trained", layers="last")
+    assert (done.run, done.n_items) == ("trained", 20)
+    assert_same("whole", "half")
+
+
+def test_the_report_of_a_released_warehouse_has_commands_that_make_it_again(study, cli):
+    cli("report", "--run", "french-small")
+    (commands,) = re.findall(r'<pre id="commands">(.*?)</pre>', Path("report.html").read_text(), re.DOTALL)
+    Path("study").symlink_to(".")
+    for command in html.unescape(commands).splitlines()[:-1]:
+        cli(*shlex.split(command)[1:], "--db", "again.duckdb")
+    for columns in ("item_id, condition from predictions", "item_id, intervention from interventions"):
+        query = f"select {columns} where run = 'french-small' order by all"
+        assert_frame_equal(Warehouse("again.duckdb").query(query), study.query(query))
+    query = "select analysis, layer, count(*) from probe_summaries group by all order by all"
+    assert_frame_equal(Warehouse("again.duckdb").query(query), study.query(query))
