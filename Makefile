@@ -4,37 +4,55 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TABLE ?= $(wildcard $(or $(AGREEBASE_TEST_DATA),../shared/data)/li-et-al/fix5_ante-adp-noun.tab)
 
-.PHONY: demo test lint bench wheel docs install
+DEV := [dev,parse,lora,cluster]
+# The checkout's folders, laid out as the package, for what should not wait for an install.
+SITE := $(CURDIR)/build/site
+# One thread for each of pytest's processes: torch's threads spin while they wait for a core.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+.PHONY: demo check test lint bench bench-gpu wheel docs install
 
 demo: install
 	$(BIN)/agreebase demo
 
-# One thread for each of pytest's processes: torch's threads spin while they wait for a core.
-test: EXTRAS := [dev,parse,cluster]
-test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+check: lint
+	PYTHONPATH="$(SITE)" $(PYTEST) --quiet -m 'not slow'
 
-lint: EXTRAS ?= [dev,parse,cluster]
-lint: install
+test: EXTRAS := $(DEV)
+test: install lint
+	$(PYTEST)
+
+lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy -p agreebase
+	$(BIN)/python scripts/sources.py "$(SITE)"
+	MYPYPATH="$(SITE)" $(BIN)/mypy -p agreebase
 
 bench: EXTRAS := [bench]
 bench: install
 	$(BIN)/python benchmarks/scoring.py $(TABLE)
 
+# Installs nothing, so that it runs with no network: with the environment's Python if there is one, else with PYTHON.
+bench-gpu: RUN := $(or $(wildcard $(BIN)/python),$(PYTHON))
+bench-gpu:
+	$(RUN) scripts/sources.py "$(SITE)"
+	PYTHONPATH="$(SITE):$$PYTHONPATH" $(RUN) benchmarks/gpu.py
+
 docs: install
 	$(BIN)/python scripts/reference_pages.py
 
 wheel: $(BIN)/python
-	rm -rf build dist
+	rm -rf build/lib dist
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 
 # A normal install, as users have it. setuptools would ship deleted files from a stale build folder.
 install: $(BIN)/python
-	rm -rf build
+	rm -rf build/lib
 	$(PIP) '.$(EXTRAS)'
+	$(if $(filter $(DEV),$(EXTRAS)),touch $(VENV)/dev-installed)
+
+$(VENV)/dev-installed: pyproject.toml constraints.txt
+	$(MAKE) install EXTRAS='$(DEV)'
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

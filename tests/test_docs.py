@@ -9,7 +9,7 @@ import pytest
 from agreebase.cli.main import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {page.name: page.read_text() for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 
 
 def blocks(page, language):
@@ -63,4 +63,4 @@ def test_the_generated_pages_are_current_and_each_command_has_an_example():
 def test_links_lead_somewhere():
     for page, text in PAGES.items():
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
-            assert ((ROOT if page == "README.md" else ROOT / "docs") / target).exists(), (page, target)
+            assert ((ROOT if (ROOT / page).exists() else ROOT / "docs") / target).exists(), (page, target)
