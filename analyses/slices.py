@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Literal
 
 import polars as pl
@@ -15,6 +16,8 @@ Score = Literal["auto", "target", "sentence"]
 
 _WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
 _FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score", "share")
+_NEWER_COLUMNS = {"family", "step"}
+"""The columns that `predictions` has gained since format 5. A source's own column of such a name goes first."""
 _OUTCOMES = {
     "auto": ("coalesce(is_correct, is_sentence_correct)", "if(is_correct is null, 'sentence', 'target')"),
     "target": ("is_correct", "'target'"),
@@ -72,13 +75,17 @@ def slice_sql(
     resolver.expose(mentioned)
     joins, covered = "".join(f"\n    {join}" for join in resolver.joins), ""
     if "condition" in columns:
-        covered = internal_sql("slice_covered", joins=joins, filters="\n        and ".join(filters)) + "\n\n"
+        covered = (
+            internal_sql("slice_covered", source=resolver.source, joins=joins, filters="\n        and ".join(filters))
+            + "\n\n"
+        )
         filters.append(
             "exists (from covered where covered.run = predictions.run and covered.item_id = predictions.item_id)"
         )
     return internal_sql(
         "slice",
         covered=covered,
+        source=resolver.source,
         columns=",\n        ".join(f"{sql} as {identifier(name)}" for name, sql in columns.items()),
         names=", ".join(map(identifier, columns)),
         joins=joins,
@@ -100,9 +107,15 @@ class _Columns:
 
     def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse = warehouse
-        self._own = warehouse.query("select * from predictions limit 0").columns
+        columns = warehouse.query("select * from predictions limit 0").columns
+        hidden = sorted(_NEWER_COLUMNS & set(self._extras))
+        self._own = [name for name in columns if name not in hidden]
+        self.source = (
+            f"(select * exclude ({', '.join(hidden)}) from predictions) as predictions" if hidden else "predictions"
+        )
         self.joins: list[str] = []
 
+    @cached_property
     def _extras(self) -> dict[str, tuple[str, str]]:
         """By a column's name in lower case: one of its spellings, and SQL that finds any of them."""
         keys = self._warehouse.query("select distinct unnest(map_keys(extra)) from items order by 1").to_series()
@@ -125,7 +138,7 @@ class _Columns:
                 f"and {alias}_position = {anchor or 'target'}_position + {int(offset or 0)}"
             )
             return name, f"{alias}_value"
-        extras = self._extras()
+        extras = self._extras
         if found := extras.get(name.lower().removeprefix("extra.")):
             key, sql = found
             is_taken = key.lower() in (*self._own, *_FIGURES)
@@ -138,7 +151,5 @@ class _Columns:
 
     def expose(self, names: set[str]) -> None:
         """Let a predicate name the source's own columns."""
-        if wanted := sorted(names - set(self._own)):
-            extras = self._extras()
-            for name in filter(extras.__contains__, wanted):
-                self.joins.append(f"cross join lateral (select {extras[name][1]} as {identifier(name)})")
+        for name in sorted((names - set(self._own)) & set(self._extras)):
+            self.joins.append(f"cross join lateral (select {self._extras[name][1]} as {identifier(name)})")

@@ -18,7 +18,8 @@ from measures import FIVE, best_batch_size, largest_gap, random_llama, run_minic
 
 from agreebase.ingest.models.backends.causal import CausalBackend
 from agreebase.ingest.models.devices import choose_device, describe
-from agreebase.ingest.models.loading import LoadedModel, tokenizer_for
+from agreebase.ingest.models.loading import LoadedModel
+from agreebase.ingest.models.tokenizer_setup import tokenizer_for
 from agreebase.ingest.scoring.arrays import Lists, strings
 from agreebase.ingest.scoring.batches import Batch, Items, Treatment, Variants
 from agreebase.ingest.scoring.rescoring import Band

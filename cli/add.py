@@ -1,13 +1,16 @@
 """`add`."""
 
+import codecs
 import operator
+import re
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.common import Console, db_option, options
+from agreebase.cli.common import Console, db_option, open_warehouse, options, tell_caveats
+from agreebase.errors import readable
 
 if TYPE_CHECKING:
     from agreebase.ingest.corpus.add import Added
@@ -39,7 +42,7 @@ add_options = options(
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="A UniMorph file, for the wrong forms of verbs.",
     ),
-    click.option("--encoding", metavar="NAME", help="Needed only if not UTF-8, UTF-16, Latin-1 or Windows-1252."),
+    click.option("--encoding", metavar="NAME", help="Such as latin-2 or shift-jis. By default told from the content."),
 )
 
 
@@ -49,14 +52,15 @@ add_options = options(
 def add_command(files: tuple[Path, ...], db: Path, **choices: Any) -> None:
     """Add treebanks, benchmarks, stimuli or raw text, and extract their items.
 
+    Folders, archives and workbooks are read whole.
+
     \b
     Example:
       agreebase add fr_gsd-ud-dev.conllu fr_gsd-ud-test.conllu --dataset gsd
       agreebase add novel.txt --feature gender
     """
-    from agreebase.warehouse import Warehouse
-
-    add_and_tell(Warehouse(db, create=True), files, choices)
+    warehouse = open_warehouse(db, create=True)
+    tell_caveats(warehouse, [], add_and_tell(warehouse, files, choices), "files")
 
 
 def add_and_tell(warehouse: "Warehouse", files: tuple[Path, ...], choices: dict[str, Any]) -> list[str]:
@@ -78,24 +82,37 @@ def add_and_tell(warehouse: "Warehouse", files: tuple[Path, ...], choices: dict[
 
 def _tell(added: "Added", *, with_counts: bool) -> None:
     read_as = f"{added.format}, language {added.language or 'not known'}"
-    read_as += ", read as Windows-1252" if added.encoding == "cp1252" else ""
-    click.echo(f"{added.path} ({read_as}) -> dataset {added.dataset}")
+    path, encoding = readable(added.path), _encoding_name(added.encoding)
+    read_as += "" if encoding.startswith("UTF-8") else f", read as {encoding}"
+    click.echo(f"{path} ({read_as}) -> dataset {added.dataset}")
     if added.is_repeat:
         click.echo("  already added: nothing to do")
         return
+    if not encoding.startswith("UTF-8"):
+        sample = f"“{added.word_as_read}” is not what the file says" if added.word_as_read else "that is wrong"
+        click.echo(f"  if {sample}, remove the dataset and add it again with --encoding")
     if with_counts:
         _tell_counts([added])
+    for note in added.notes:
+        click.echo(f"  {note}")
+    for warning in added.warnings:
+        click.echo(f"{path}: warning: {warning}", err=True)
     if added.example:
         click.echo(f"  the word that differs is taken as the target, such as {added.example}")
         click.echo("  if that is the controller, name the target in a column `target`, or slice with --score sentence")
     if repeats := added.repeats:
         click.echo(
-            f"{added.path}: {repeats.n_items:,} items are in the dataset already, as in {repeats.path}. "
+            f"{path}: {repeats.n_items:,} items are in the dataset already, as in {repeats.path}. "
             "Each copy is counted.",
             err=True,
         )
     if added.why_no_items:
-        click.echo(f"{added.path}: no items, because {added.why_no_items}.", err=True)
+        click.echo(f"{path}: no items, because {added.why_no_items}.", err=True)
+
+
+def _encoding_name(encoding: str) -> str:
+    """As an editor's menu has it. `--encoding` takes these names too."""
+    return re.sub("^CP(?=125)", "Windows-", codecs.lookup(encoding).name.upper()).replace("ISO8859", "ISO-8859")
 
 
 def _tell_counts(files: "list[Added]") -> None:

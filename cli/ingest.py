@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.common import Console, assignments, datasets_option, db_option, options
+from agreebase.cli.common import Console, assignments, datasets_option, db_option, open_warehouse, options, tell_caveats
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
@@ -31,7 +31,13 @@ ingest_options = options(
     ),
     click.option("--adapter", metavar="A", help="A LoRA adapter to apply: a folder, or NAME[@REVISION] on the Hub."),
     click.option("--run", metavar="NAME", help="The run to start or add to. By default named after the model."),
-    click.option("--limit", type=click.IntRange(0), metavar="N", help="Only the first N items; 0 only mends the run."),
+    click.option("--family", metavar="NAME", help="Runs of one family are seeds of one model, and may be averaged."),
+    click.option(
+        "--step", type=click.IntRange(0), metavar="N", help="The training step, if the model is a checkpoint."
+    ),
+    click.option(
+        "--limit", type=click.IntRange(0), metavar="N", help="Only the first N items; 0 only mends or labels the run."
+    ),
     click.option("--layers", metavar="LAYERS", help="all, last, none or 0,4,8. By default five, evenly spaced."),
     click.option("--conditions", metavar="NAME,...", help="By default all the built-in ones."),
     click.option(
@@ -66,13 +72,10 @@ def ingest_command(db: Path, **choices: Any) -> None:
       agreebase ingest --model HuggingFaceTB/SmolLM2-135M --layers last
       agreebase ingest --mask "no_nouns=upos = 'NOUN'"
     """
-    from agreebase.warehouse import Warehouse
 
-    warehouse = Warehouse(db)
+    warehouse = open_warehouse(db)
     run = ingest_and_tell(warehouse, choices)
-    stale = warehouse.query("select distinct dataset from probe_analyses where run = ? and is_stale order by 1", [run])
-    for dataset in stale["dataset"]:
-        click.echo(f"Some probes of {run} on {dataset} predate these results, and are marked is_stale.", err=True)
+    tell_caveats(warehouse, [run], choices["datasets"], "masks", "probes", "interventions")
 
 
 def ingest_and_tell(warehouse: "Warehouse", choices: dict[str, Any]) -> str:

@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from agreebase.cli.common import Console, datasets_option, db_option, runs_option, show
+from agreebase.cli.common import Console, datasets_option, db_option, open_warehouse, runs_option, tell_caveats
 from agreebase.cli.ingest import hardware_options
+from agreebase.cli.output import show
 
 _EFFECT = ["n", "mean_effect", "effect_low", "effect_high"]
 _ACCURACY = ["baseline_accuracy", "accuracy", "difference_low", "difference_high"]
@@ -37,9 +38,8 @@ def intervene_command(experiments: tuple[str, ...], db: Path, **choices: Any) ->
 
     from agreebase.analyses.interventions.intervene import intervene
     from agreebase.database.sqltext import named_query
-    from agreebase.warehouse import Warehouse
 
-    warehouse = Warehouse(db)
+    warehouse = open_warehouse(db)
     for experiment, outcomes in intervene(warehouse, experiments, progress=Console(), **choices).items():
         for done in outcomes:
             click.echo(f"\n{experiment}: {done.study}: {done.n_scores:,} new scores on {done.n_items:,} items")
@@ -57,3 +57,4 @@ def intervene_command(experiments: tuple[str, ...], db: Path, **choices: Any) ->
                     "intervention", *_EFFECT, *_ACCURACY
                 )
             )
+    tell_caveats(warehouse, choices["runs"], choices["datasets"], "interventions")

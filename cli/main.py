@@ -2,35 +2,17 @@
 
 import errno
 import os
-from importlib import import_module
 from typing import Any
 
 import click
 
-from agreebase.errors import AgreebaseError
-
-_MODULES = {
-    "demo": "study",
-    "run": "study",
-    "add": "add",
-    "generate": "generate",
-    "ingest": "ingest",
-    "probe": "probe",
-    "intervene": "intervene",
-    "slice": "questions",
-    "sql": "questions",
-    "report": "report",
-    "status": "upkeep",
-    "check": "upkeep",
-    "remove": "upkeep",
-    "export": "upkeep",
-    "train": "train",
-}
-"""Each command is `NAME_command` in its module, which imports what is heavy only when the command runs."""
+from agreebase.cli import add, generate, ingest, intervene, probe, questions, report, study, train, upkeep
+from agreebase.errors import AgreebaseError, NotUtf8Error, readable
 
 
 def _failure(message: str) -> click.ClickException:
     """DuckDB and polars give no error number, only the system's words for it."""
+    message = readable(message)
     if any(os.strerror(number) in message for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
         message = f"{message.rstrip('.')}. Finished work is kept: free some space and run the same command again."
     return click.ClickException(message)
@@ -38,19 +20,17 @@ def _failure(message: str) -> click.ClickException:
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            return None
-        command: click.Command = getattr(import_module(f"agreebase.cli.{_MODULES[cmd_name]}"), f"{cmd_name}_command")
-        return command
+        return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except AgreebaseError as error:
             raise _failure(str(error)) from error
+        except UnicodeEncodeError as error:
+            if error.encoding != "utf-8":
+                raise
+            raise _failure(str(NotUtf8Error(error.object))) from error
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise
@@ -61,7 +41,31 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+# In the order of the help page. Each imports what is heavy only when it runs.
+_COMMANDS = [
+    study.demo_command,
+    study.run_command,
+    add.add_command,
+    generate.generate_command,
+    ingest.ingest_command,
+    probe.probe_command,
+    intervene.intervene_command,
+    questions.slice_command,
+    questions.sql_command,
+    report.report_command,
+    upkeep.status_command,
+    upkeep.check_command,
+    upkeep.remove_command,
+    upkeep.export_command,
+    train.train_command,
+]
+
+
+@click.group(
+    cls=_Commands,
+    commands=_COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(package_name="agreebase")
 def main() -> None:
     """Study grammatical agreement in language models.

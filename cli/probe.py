@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.common import Console, datasets_option, db_option, options, runs_option, show
+from agreebase.cli.common import Console, datasets_option, db_option, open_warehouse, options, runs_option, tell_caveats
+from agreebase.cli.output import show
 
 if TYPE_CHECKING:
     import polars as pl
@@ -76,9 +77,8 @@ def probe_command(analyses: tuple[str, ...], db: Path, **choices: Any) -> None:
     from agreebase.analyses.probes.probe import ANALYSES, probe
     from agreebase.analyses.probes.sparse import RULE
     from agreebase.analyses.studies import Study
-    from agreebase.warehouse import Warehouse
 
-    warehouse = Warehouse(db)
+    warehouse = open_warehouse(db)
     done = probe(warehouse, analyses or ANALYSES, progress=Console(), **choices)
     keys = [*Study._fields, "split", "layer"]
     for (*study, analysis), own in done.group_by([*Study._fields, "analysis"], maintain_order=True):
@@ -92,6 +92,7 @@ def probe_command(analyses: tuple[str, ...], db: Path, **choices: Any) -> None:
         else:
             show(rows.select("layer", *columns, *_FIGURES))
     tell_problems(warehouse, done)
+    tell_caveats(warehouse, choices["runs"], choices["datasets"], "scores")
 
 
 def tell_problems(warehouse: "Warehouse", done: "pl.DataFrame") -> None:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agreebase.cli.common import datasets_option, db_option, output_options, runs_option, show
+from agreebase.cli.common import datasets_option, db_option, open_warehouse, runs_option, tell_caveats
+from agreebase.cli.output import output_options, show
 from agreebase.errors import AgreebaseError
 
 if TYPE_CHECKING:
@@ -28,13 +29,13 @@ def sql_command(query: str | None, table_format: str | None, output: Path | None
     """
     import polars as pl
 
+    from agreebase.analyses.caveats import caveats_of_query
     from agreebase.database.sqltext import packaged
-    from agreebase.warehouse import Warehouse
 
     named = packaged("queries")
     if query is None:
         answers = [sql.splitlines()[0].removeprefix("-- ") for sql in named.values()]
-        show(pl.DataFrame({"query": list(named), "answers": answers}), table_format, output, raw=raw, db=db)
+        show(pl.DataFrame({"query": list(named), "answers": answers}), table_format, output, raw=raw)
         return
     if query == "-" or (query.lower().endswith(".sql") and "\n" not in query):
         with click.open_file(query, encoding="utf-8-sig") as file:
@@ -44,10 +45,11 @@ def sql_command(query: str | None, table_format: str | None, output: Path | None
                 raise AgreebaseError(f"{query} is not UTF-8 text.") from None
     elif query.isidentifier() and query not in named:
         raise AgreebaseError(f"There is no named query {query!r}. There is: {', '.join(named)}.")
-    frame = Warehouse(db).query(query)
-    if frame.schema.get("is_stale") == pl.Boolean and frame["is_stale"].any():
-        click.echo("The rows with is_stale predate some of their items or activations. Probe again.", err=True)
-    show(frame, table_format, output, raw=raw, db=db)
+    warehouse = open_warehouse(db)
+    frame = warehouse.query(query)
+    show(frame, table_format, output, raw=raw)
+    for caveat in caveats_of_query(warehouse, query, frame):
+        click.echo(caveat, err=True)
 
 
 @click.command("slice")
@@ -90,11 +92,17 @@ def slice_command(
       agreebase slice --by upos@target-1 --where "distance > 5"
     """
     from agreebase.analyses.slices import slice_accuracy
-    from agreebase.warehouse import Warehouse
 
-    frame = slice_accuracy(Warehouse(db), ",".join(by), where=where, runs=runs, datasets=datasets, score=score)
+    warehouse = open_warehouse(db)
+    frame = slice_accuracy(warehouse, ",".join(by), where=where, runs=runs, datasets=datasets, score=score)
     if "condition" in frame.columns and frame["condition"].n_unique() > 1:
         click.echo("On the items that all these conditions cover. --where can choose fewer conditions.", err=True)
     if frame.is_empty():
         click.echo("No prediction matches. `agreebase status` shows what has been scored.", err=True)
-    show(frame, table_format, output, raw=raw, db=db)
+    show(frame, table_format, output, raw=raw)
+    tell_caveats(
+        warehouse,
+        sorted({*runs, *frame["run"]}),
+        sorted({*datasets, *frame["dataset"]}),
+        "masks" if "condition" in frame else "scores",
+    )

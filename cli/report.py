@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.common import Console, datasets_option, db_option, options, raw_option, runs_option
+from agreebase.cli.common import Console, datasets_option, db_option, open_warehouse, options, raw_option, runs_option
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
@@ -42,9 +42,8 @@ def report_command(output: Path, db: Path, **choices: Any) -> None:
     Example:
       agreebase report -o study.html --figures figures/
     """
-    from agreebase.warehouse import Warehouse
 
-    report_and_tell(Warehouse(db), output, choices)
+    report_and_tell(open_warehouse(db), output, choices)
 
 
 def report_and_tell(warehouse: "Warehouse", output: Path, choices: dict[str, Any]) -> None:

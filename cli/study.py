@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agreebase.cli.add import ADD_OPTIONS, add_and_tell, add_options
-from agreebase.cli.common import Console, db_flag, db_option
+from agreebase.cli.common import Console, db_option, open_warehouse
 from agreebase.cli.ingest import ingest_and_tell, ingest_options
 from agreebase.cli.probe import probe_options, tell_problems
 from agreebase.cli.report import report_and_tell, report_options
+from agreebase.endings import require_ending
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _DEMO_ITEMS = 800
 _DEMO_MAX_WORDS = 2000
 _DEMO_SAMPLES = {"words": 150, "layers": 150, "heads": 60, "erase": None}
+_WORST_ERRORS = "select text, margin from predictions where n_hidden = 0 order by margin limit 5"
 
 
 def _taken(choices: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -46,9 +48,9 @@ def run_command(files: tuple[Path, ...], output: Path, db: Path, **choices: Any)
       agreebase run novel.txt
       agreebase run stimuli.csv --model openai-community/gpt2 -o gpt2.html
     """
-    from agreebase.warehouse import Warehouse
 
-    warehouse = Warehouse(db, create=True)
+    require_ending(output, "html")
+    warehouse = open_warehouse(db, create=True)
     for_probes, for_report = (_taken(choices, "split", "patterns", "max_words"), _taken(choices, "figures", "raw"))
     datasets = add_and_tell(warehouse, files, _taken(choices, *ADD_OPTIONS))
     run = ingest_and_tell(warehouse, choices | {"datasets": datasets})
@@ -67,10 +69,11 @@ def demo_command(output: Path, db: Path, **for_report: Any) -> None:
       agreebase demo -o demo.html
     """
     from agreebase.analyses.interventions.intervene import intervene
+    from agreebase.history import command_line
     from agreebase.ingest.generator.writing import generate
-    from agreebase.warehouse import Warehouse
 
-    warehouse = Warehouse(db, create=True)
+    require_ending(output, "html")
+    warehouse = open_warehouse(db, create=True)
     click.echo(
         f"The demo's {_DEMO_ITEMS} sentences are generated from a small grammar. Natural text gives other figures."
     )
@@ -81,10 +84,6 @@ def demo_command(output: Path, db: Path, **for_report: Any) -> None:
     for experiment, limit in _DEMO_SAMPLES.items():
         intervene(warehouse, experiment, runs=run, datasets=datasets, limit=limit, progress=Console())
     report_and_tell(warehouse, output, for_report | {"runs": run, "datasets": datasets})
-    where = db_flag(db)
-    click.echo(
-        "\nThese findings are about generated sentences. Two queries to try:\n"
-        f"  agreebase slice --by n_attractors,value{where}\n"
-        '  agreebase sql "select text, margin from predictions where condition = '
-        f"'none' order by margin limit 5\"{where}"
-    )
+    click.echo("\nThese findings are about generated sentences. Two queries to try:")
+    for words in (["slice", "--by", "n_attractors,value"], ["sql", _WORST_ERRORS]):
+        click.echo(f"  {command_line(warehouse, *words)}")

@@ -1,11 +1,11 @@
 """`status`, `check`, `remove` and `export`."""
 
-import shlex
 from pathlib import Path
 
 import click
 
-from agreebase.cli.common import Console, db_flag, db_option, show
+from agreebase.cli.common import Console, db_option, open_warehouse, tell_caveats
+from agreebase.cli.output import show
 from agreebase.errors import AgreebaseError
 
 
@@ -18,9 +18,9 @@ def status_command(db: Path) -> None:
     Example:
       agreebase status --db study.duckdb
     """
-    from agreebase.warehouse import Warehouse
+    from agreebase.ingest.review import unchecked
 
-    warehouse = Warehouse(db)
+    warehouse = open_warehouse(db)
     stored = warehouse.query("select coalesce(sum(n_bytes), 0) from activation_files").item()
     click.echo(
         f"{warehouse.path}: format {warehouse.format_version}, {warehouse.path.stat().st_size / 1e6:,.1f} MB, "
@@ -35,6 +35,9 @@ def status_command(db: Path) -> None:
         click.echo(f"\n{title}" + (f": {advice}" if frame.is_empty() else ""))
         if not frame.is_empty():
             show(frame.select(column.name for column in frame if column.null_count() < len(frame)))
+    tell_caveats(warehouse, [], [], "masks", "probes", "interventions")
+    for note in unchecked(warehouse):
+        click.echo(note, err=True)
 
 
 @click.command("check")
@@ -46,10 +49,10 @@ def check_command(db: Path) -> None:
     Example:
       agreebase check
     """
+    from agreebase.history import command_line
     from agreebase.integrity import check
-    from agreebase.warehouse import Warehouse
 
-    warehouse = Warehouse(db)
+    warehouse = open_warehouse(db)
     damaged = check(warehouse, progress=Console())
     if damaged.is_empty():
         click.echo(
@@ -58,7 +61,7 @@ def check_command(db: Path) -> None:
         return
     show(damaged)
     commands = "; ".join(
-        f"agreebase ingest --run {shlex.quote(run)} --limit 0{db_flag(db)}" for run in sorted(set(damaged["run"]))
+        command_line(warehouse, "ingest", "--run", run, "--limit", "0") for run in sorted(set(damaged["run"]))
     )
     raise AgreebaseError(
         f"{len(damaged):,} activation files are damaged. Any ingest of the run first "
@@ -79,11 +82,10 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
       agreebase remove --run distilgpt2
     """
     from agreebase.removal import remove_dataset, remove_run
-    from agreebase.warehouse import Warehouse
 
     if (run is None) == (dataset is None):
         raise click.UsageError("Give either --run or --dataset.")
-    warehouse = Warehouse(db)
+    warehouse = open_warehouse(db)
     (name,) = warehouse.names("run", run) if dataset is None else warehouse.names("dataset", dataset)
     kind = "run" if dataset is None else "dataset"
     n = warehouse.query(f"select count(*) from predictions where {kind} = ?", [name]).item()
@@ -107,7 +109,6 @@ def export_command(folder: Path | None, output: Path | None, db: Path) -> None:
       agreebase export tables/
     """
     from agreebase.exporting import export
-    from agreebase.warehouse import Warehouse
 
-    for path in export(Warehouse(db), output or folder or db.with_suffix(".export")):
+    for path in export(open_warehouse(db), output or folder or db.with_suffix(".export")):
         click.echo(path)

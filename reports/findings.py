@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from agreebase.analyses.caveats import find_caveats
 from agreebase.analyses.stats import Estimate, independent_difference
 from agreebase.reports.charts.accuracy import FACETS
 from agreebase.reports.formats import Row, accuracy_with_interval, difference, percent, points
@@ -13,7 +14,7 @@ _CLEAR_BALANCED = 0.6
 
 
 def findings(results: StudyResults) -> list[str]:
-    parts = (_accuracy, _heuristics, _attraction, _masks, _staleness, _regions, _dimensions, _words, _erasure)
+    parts = (_accuracy, _caveats, _heuristics, _attraction, _masks, _staleness, _regions, _dimensions, _words, _erasure)
     return [sentence for part in parts for sentence in part(results)]
 
 
@@ -55,13 +56,20 @@ def _verdict(row: Row) -> str:
     return f"That is {relation} {name}{warning}."
 
 
+def _caveats(results: StudyResults) -> Iterator[str]:
+    run, dataset = results.study.run, results.study.dataset
+    for caveat in find_caveats(results.warehouse, run, dataset, ["masks", "table2", "interventions"]):
+        yield f"Note: {caveat.removeprefix(f'{run} on {dataset}: ')}"
+
+
 def _heuristics(results: StudyResults) -> Iterator[str]:
     for row in results.named("heuristics").rows.head(1).to_dicts():
         lead = difference(row)
         verdict = "is within noise of" if _is_noise(lead) else "beats" if lead.value > 0 else "falls short of"
+        of_all = f" of {row['n_items']:,}" * (row["n"] < row["n_items"])
         yield (
             f"It {verdict} the best surface heuristic, the {row['heuristic']} ({percent(row['accuracy'])} on the "
-            f"{row['n']:,} items where it has a guess): {points(lead)}.{_few(row['n'])}"
+            f"{row['n']:,}{of_all} items where it has a guess): {points(lead)}.{_few(row['n'])}"
         )
 
 
@@ -96,14 +104,14 @@ def _masks(results: StudyResults) -> Iterator[str]:
         f"{name}, {_change(difference(row))}" + f" (n = {row['n']:,})" * (len(sizes) > 1) for name, row in shown.items()
     ]
     if parts:
-        apart = " Each is measured on the items where it hides a word; Table 2 compares them." * (len(sizes) > 1)
+        apart = " Each is measured on the items where it hides a word." * (len(sizes) > 1)
         few = _few(min(sizes), "items, in part" if len(sizes) > 1 else "items")
         yield f"Hiding words from the prediction changes accuracy: {'; '.join(parts)}.{apart}{few}"
 
 
 def _staleness(results: StudyResults) -> Iterator[str]:
     if stale := results.stale_analyses:
-        yield f"Items or activations have changed since these probes were fitted: {', '.join(stale)}. Probe again."
+        yield f"These probes are out of date: {', '.join(stale)}. Probe again."
 
 
 def _regions(results: StudyResults) -> Iterator[str]:

@@ -11,7 +11,8 @@ from altair.utils.schemapi import debug_mode
 from agreebase.analyses.probes.sampling import SEEDS
 from agreebase.analyses.probes.sparse import RULE
 from agreebase.analyses.studies import Names, Study, find_studies
-from agreebase.errors import AgreebaseError
+from agreebase.endings import require_ending
+from agreebase.ingest.review import review
 from agreebase.progress import SILENT, Progress
 from agreebase.reports import exports, sections, tables
 from agreebase.reports.findings import findings
@@ -43,8 +44,8 @@ def write_report(
 ) -> Report:
     """Write the page. With `figures`, also write each chart and table into that folder."""
     path = Path(path)
-    if path.resolve() == warehouse.path or path.suffix == ".duckdb":
-        raise AgreebaseError(f"{path} would overwrite a database.")
+    require_ending(path, "html")
+    review(warehouse, progress)
     studies = find_studies(warehouse, runs, datasets)
     results_by_study = [StudyResults(warehouse, study) for study in studies]
     built = {}

@@ -43,7 +43,13 @@ def _recorded_commands(warehouse: Warehouse, runs: list[str], datasets: list[str
             yield text
             continue
         run = stored[name]
-        model = {"--model": run.model, "--revision": run.revision, "--adapter": run.adapter, "--dtype": run.dtype}
+        model: dict[str, object] = {
+            "--model": run.model,
+            "--revision": run.revision,
+            "--adapter": run.adapter,
+            "--dtype": run.dtype,
+        }
+        model |= {"--family": None if run.family == name else run.family, "--step": run.step}
         options = (model if arguments[0] == "ingest" else {}) | {"--run": name, "--dataset": dataset}
         remark = "" if is_finished else "  # stopped before its end: this report has only a part of its results"
         yield shlex.join(["agreebase", *arguments, *flags(options)]) + remark

@@ -132,7 +132,7 @@ def _probe_gaps(section: Section, results: StudyResults) -> Iterator[tuple[Study
         first = "" if results.warehouse.stored_layers(study.run) else f"{_command(study, 'ingest')} && "
         yield study, f"Not probed: {', '.join(missing)}.", first + _command(study, "probe", *missing)
     if stale := [analysis for analysis in results.stale_analyses if analysis in drawn_by]:
-        yield study, "These probes predate some of the items or activations.", _command(study, "probe", *stale)
+        yield study, "These probes are out of date.", _command(study, "probe", *stale)
     if small := [analysis for analysis, chart in drawn_by.items() if analysis in done and section.lacks(study, chart)]:
         yield study, f"Too few items for: {', '.join(small)}.", None
 
@@ -152,4 +152,8 @@ def interventions(studies: Sequence[StudyResults]) -> Section:
             section.gaps.append(
                 (results.study, f"Not run: {', '.join(missing)}.", _command(results.study, "intervene", *missing))
             )
+        done = results.query(f"select distinct experiment from interventions where is_stale and {results.study.sql()}")
+        if stale := sorted(done.rows["experiment"]):
+            command = _command(results.study, "intervene", *stale)
+            section.gaps.append((results.study, f"Older than some of the items: {', '.join(stale)}.", command))
     return section

@@ -110,16 +110,12 @@ def table2(results: StudyResults) -> Table:
     conditions = result.rows["condition"].unique(maintain_order=True).to_list()
     cells = []
     for (attractors,), own in result.rows.group_by("attractors", maintain_order=True):
-        rows = own.to_dicts()
-        figures = [
-            accuracy_with_interval(row)
-            if row["difference"] is None
-            else f"{percent(row['accuracy'])} ({points(difference(row), '')})"
-            for row in rows
-        ]
-        cells.append([attractors, f"{rows[0]['n']:,}", percent(rows[0]["majority_baseline"]), *figures])
-        if rows[0]["balanced_accuracy"] is not None:
-            cells.append(["· balanced", "", "", *(percent(row["balanced_accuracy"]) for row in rows)])
+        by_condition = {row["condition"]: row for row in own.to_dicts()}
+        rows, most = [by_condition.get(name) for name in conditions], own.row(own["n"].arg_max() or 0, named=True)
+        figures = [_masked_accuracy(row, most["n"]) if row else "" for row in rows]
+        cells.append([attractors, f"{most['n']:,}", percent(most["majority_baseline"]), *figures])
+        if most["balanced_accuracy"] is not None:
+            cells.append(["· balanced", "", "", *(percent(row["balanced_accuracy"]) if row else "" for row in rows)])
         if paper.applies(results.study):
             n, published = paper.TABLE2[attractors]
             cells.append(
@@ -134,6 +130,13 @@ def table2(results: StudyResults) -> Table:
     return Table(
         "table2", title, result, ["attractors", "n", "baseline", *conditions], cells if len(conditions) > 1 else []
     )
+
+
+def _masked_accuracy(row: Row, n_in_all: int) -> str:
+    own_n = f", n = {row['n']:,}" if row["n"] < n_in_all else ""
+    if row["difference"] is None:
+        return accuracy_with_interval(row) + own_n
+    return f"{percent(row['accuracy'])} ({points(difference(row), '')}){own_n}"
 
 
 def table1(results: StudyResults) -> Table:
@@ -151,8 +154,9 @@ def table1(results: StudyResults) -> Table:
     }
     if paper.applies(results.study):
         columns["the paper*"] = lambda row: percent(paper.TABLE1[row["region"]][row["subset"]])
-    averaged = ", ".join(" ".join(result.rows["averaged_upos"].head(1)).split())
-    return _table("table1", f"Table 1: probes by region, the mean over {averaged}", result, columns)
+    most = " ".join(result.rows["averaged_upos"].head(1))
+    columns["over these alone"] = lambda row: None if row["averaged_upos"] == most else row["averaged_upos"]
+    return _table("table1", f"Table 1: probes by region, the mean over {', '.join(most.split())}", result, columns)
 
 
 def dimensions(results: StudyResults) -> Table:

@@ -22,6 +22,7 @@ if __name__ == "__main__":
     for words in commands:
         n_free = 0
         while True:
+            assert n_free < 2**30, failures
             leave_free(n_free)
             done = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
             if Path("agreebase.duckdb").exists():

@@ -8,8 +8,8 @@ import tiny
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agreebase.ingest.models.loading import tokenizer_for
 from agreebase.ingest.models.tokenization import Texts, WordListTokenizer
+from agreebase.ingest.models.tokenizer_setup import tokenizer_for
 from agreebase.ingest.scoring.arrays import Lists, strings
 from agreebase.ingest.scoring.batches import UNMASKED
 from agreebase.ingest.scoring.layout import Layout

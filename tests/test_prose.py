@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from test_readers import added, has, read
 
-from agreebase.ingest import add, parsing
+from agreebase.ingest import add
+from agreebase.ingest.corpus import parsing
 
 BOOK = """The Project Gutenberg EBook of a book that you may copy
 

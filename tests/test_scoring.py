@@ -11,7 +11,8 @@ from agreebase import AgreebaseError
 from agreebase.ingest.models import kernels
 from agreebase.ingest.models.architecture import Architecture
 from agreebase.ingest.models.backends.causal import CausalBackend
-from agreebase.ingest.models.loading import LoadedModel, tokenizer_for
+from agreebase.ingest.models.loading import LoadedModel
+from agreebase.ingest.models.tokenizer_setup import tokenizer_for
 
 VARIANTS = [PLAIN, Variant("group", [1, 2]), Variant("que", [5]), Variant("both", [1, 2, 5]), Variant("empty", [])]
 SENTENCES = [

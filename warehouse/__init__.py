@@ -1,12 +1,6 @@
 """A DuckDB warehouse for studying grammatical agreement in language models."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from agreebase._lazy import lazy_names
-from agreebase.errors import AgreebaseError
-
-if TYPE_CHECKING:
-    from agreebase.warehouse import Warehouse
-
-__all__ = ["AgreebaseError", "Warehouse"]
-__getattr__ = lazy_names(__name__, {"Warehouse": "warehouse"})
+# The names of __init__.pyi are imported on first use: `--help` needs no torch, and the scorer no DuckDB.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,21 @@
 """The errors that a user can cause, and mend."""
 
+import errno
 from pathlib import Path
+
+NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+"""How a file system says that it has no locks."""
+
+
+def readable(name: object) -> str:
+    r"""A path or an argument as text that can be stored and printed: a byte that is not UTF-8 becomes \xe9."""
+    return str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def require_utf8(*names: object) -> None:
+    for name in names:
+        if readable(name) != str(name):
+            raise NotUtf8Error(str(name))
 
 
 class AgreebaseError(Exception):
@@ -15,11 +30,28 @@ class InputError(AgreebaseError):
         self.path, self.line, self.cause = path, line, cause
 
     def __str__(self) -> str:
-        return f"{self.path}{'' if self.line is None else f', line {self.line}'}: {self.cause}"
+        return f"{readable(self.path)}{'' if self.line is None else f', line {self.line}'}: {self.cause}"
+
+
+class NotUtf8Error(AgreebaseError):
+    """A name or a path in another encoding, where the database needs it as text."""
+
+    def __str__(self) -> str:
+        return f"{readable(self.args[0])[:300]} is not UTF-8 text. Rename it, or type it again."
 
 
 class BusyError(AgreebaseError):
     """Another process holds the database."""
+
+
+class NoLocksError(AgreebaseError):
+    """A file system, as on some clusters, on which two jobs could not be kept from harming each other."""
+
+    def __str__(self) -> str:
+        return (
+            f"The file system of {self.args[0]} has no file locks (flock), which keep jobs apart. Put the warehouse "
+            "on one that has, such as the node's own disk, with --db; or have it mounted with the option flock."
+        )
 
 
 class OutOfMemoryError(AgreebaseError):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from agreebase.database.sqltext import literal
+from agreebase.errors import require_utf8
 from agreebase.warehouse import Warehouse
 
 PUBLIC_RELATIONS = (
@@ -27,6 +28,7 @@ PUBLIC_RELATIONS = (
 def export(warehouse: Warehouse, folder: str | Path) -> list[Path]:
     """Write `FOLDER/RELATION.parquet` for each public relation, all as of one moment."""
     folder = Path(folder).resolve()
+    require_utf8(folder)
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{relation}.parquet" for relation in PUBLIC_RELATIONS]
     with warehouse.read() as connection:

@@ -1,5 +1,7 @@
 """The commands that made a warehouse's results, which each job records with what it stores."""
 
+import os
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -7,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.database.schema import take_ids
 from agreebase.progress import Progress
-from agreebase.warehouse import Warehouse
+from agreebase.warehouse import Warehouse, default_path
 
 _IS_UNFINISHED = "run = ? and dataset = ? and arguments = ? and not is_finished"
 
@@ -25,6 +27,12 @@ def flags(options: Mapping[str, object]) -> list[str]:
     """The words of these options. A list repeats its flag, and None leaves it out."""
     values = {flag: own if isinstance(own, list | tuple) else [own] for flag, own in options.items()}
     return [word for flag, own in values.items() for value in own if value is not None for word in (flag, str(value))]
+
+
+def command_line(warehouse: Warehouse, *words: str) -> str:
+    """A command to suggest, which reaches this warehouse from the working folder."""
+    where = [] if warehouse.path == default_path() else ["--db", os.path.relpath(warehouse.path)]
+    return shlex.join(["agreebase", *words, *where])
 
 
 def record(connection: DuckDBPyConnection, command: Command) -> None:

@@ -1,15 +1,24 @@
 """Conditions: named SQL predicates that choose the words to hide."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import duckdb
+
 from agreebase.database.sqltext import children, expression, packaged, syntax_tree
 from agreebase.errors import AgreebaseError
 from agreebase.records import NO_TARGET
 from agreebase.warehouse import Warehouse
+
+SAME_AS_OTHERS = "the control would hide all that mask_others hides"
+ONE_WORD_HIDDEN = (
+    "the controller is one word with no tags, so mask_controller hides that word alone and any determiner stays "
+    "visible. To hide it too, mark the group, as in [Le frère], or add the file with --parser."
+)
 
 _ROLES = ("controller", "relativizer", "auxiliary")
 _NEGATIONS = {"OPERATOR_NOT", "COMPARE_NOTEQUAL", "COMPARE_NOT_IN", "COMPARE_DISTINCT_FROM"}
@@ -21,6 +30,8 @@ _ANNOTATIONS = {"lemma", "upos", "number", "gender", "feats", "head", "deprel", 
 class Condition:
     name: str
     predicate: str
+    is_stored: bool = False
+    """Whether it comes from the warehouse, and not from the user or from agreebase. It then reads no file."""
 
     @cached_property
     def needs(self) -> dict[str, str]:
@@ -36,6 +47,8 @@ class Condition:
                 needs[f"the {what} not known"] = f"{name} is not null"
             else:
                 needs[f"the item has no {name}"] = f"role = '{name}'"
+        if self.name == "mask_random":
+            needs[SAME_AS_OTHERS] = "random_rank > 2"
         return needs
 
     @cached_property
@@ -71,7 +84,10 @@ def choose_conditions(
     warehouse: Warehouse, names: Sequence[str] | None, masks: Mapping[str, str] | None = None
 ) -> list[Condition]:
     """The named conditions (by default the built-in ones), and the new ones of `masks`."""
-    known = built_in() | dict(warehouse.query("select condition, predicate from conditions").rows())
+    ours, stored = built_in(), dict(warehouse.query("select condition, predicate from conditions").rows())
+    for name in sorted(name for name in ours if stored.get(name, ours[name]) != ours[name]):
+        raise AgreebaseError(f"In this warehouse, the condition {name} has been changed to mean `{stored[name]}`.")
+    known = ours | stored
     for name, predicate in (masks or {}).items():
         if not re.fullmatch(r"\w[\w.-]*", name):
             raise AgreebaseError(f"A condition's name is letters, digits, _, . and -; {name!r} is not.")
@@ -81,4 +97,19 @@ def choose_conditions(
     chosen = dict.fromkeys([*(built_in() if names is None else names), *(masks or {})])
     if unknown := [name for name in chosen if name not in known]:
         raise AgreebaseError(f"There is no condition {unknown[0]!r}. There is: {', '.join(known)}.")
-    return [Condition(name, known[name]) for name in sorted(chosen, key=lambda name: name != "none")]
+    conditions = [Condition(name, known[name], is_stored=name not in {*ours, *(masks or {})}) for name in chosen]
+    for condition in conditions:
+        if condition.is_stored:
+            _check_stored(warehouse, condition)
+    return sorted(conditions, key=lambda condition: condition.name != "none")
+
+
+def _check_stored(warehouse: Warehouse, condition: Condition) -> None:
+    with warehouse.read(is_sealed=True) as connection:
+        try:
+            connection.execute(f"select {expression(condition.predicate)} from item_tokens limit 0")
+        except duckdb.PermissionException:
+            raise AgreebaseError(
+                f"The condition {condition.name} reads a file, which SQL from a warehouse may not do. If you trust "
+                f"it, give it again: --mask {shlex.quote(f'{condition.name}={condition.predicate}')}"
+            ) from None

@@ -84,6 +84,8 @@ class Item:
     feature: str | None = None
     value: str | None = None
     controller_position: int | None = None
+    controller_group: tuple[int, ...] | None = None
+    """Where the source marks several words as the controller. Otherwise it follows from the tags."""
     relativizer_position: int | None = None
     auxiliary_position: int | None = None
     target_position: int | None = None
@@ -111,3 +113,5 @@ class Entry:
     ordinal: int
     sentence: Sentence
     findings: tuple[Item | Skip, ...] = ()
+    line: int | None = field(default=None, compare=False)
+    """Where a file of rows has it."""

@@ -1,12 +1,15 @@
 """A run: one model at one dtype."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 
 from duckdb import DuckDBPyConnection
 
 from agreebase.database.sqltext import internal_sql
 from agreebase.warehouse import Warehouse
+
+SCORING_VERSION = 2
+"""It grows when a correction changes the scores of some models under the same fingerprint."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,11 @@ class Run:
     adapter: str | None = None
     band: float | None = None
     largest_error: float | None = None
+    family: str | None = None
+    """None, until it is stored, for the run's own name."""
+    step: int | None = None
+    scoring_version: int = 1
+    outdated: str | None = None
 
     def can(self, ability: str) -> bool:
         return self.settings[ability] == "true"
@@ -50,7 +58,7 @@ def start_of(warehouse: Warehouse, run: str) -> datetime:
 def store_run(connection: DuckDBPyConnection, run: Run) -> None:
     """Insert a new run. Of a stored one, only the band and the largest error change, and they only grow."""
     values, parameters = [], []
-    for value in vars(run).values():
+    for value in vars(replace(run, family=run.family or run.run)).values():
         values.append("map(?, ?)" if isinstance(value, dict) else "?")
         parameters += [list(value), list(value.values())] if isinstance(value, dict) else [value]
     connection.execute(f"insert or ignore into runs ({', '.join(vars(run))}) values ({', '.join(values)})", parameters)

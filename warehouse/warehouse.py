@@ -14,15 +14,20 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from agreebase.database import schema
-from agreebase.database.connections import Parameters, Reader, connect, fetch
+from agreebase.database.catalog import Catalog, inspect
+from agreebase.database.connections import Reader, connect
+from agreebase.database.reading import require_reading
+from agreebase.database.results import Parameters, fetch
 from agreebase.database.sqltext import internal_sql, named_query, packaged
-from agreebase.errors import AgreebaseError, BusyError
+from agreebase.errors import AgreebaseError, BusyError, require_utf8
+from agreebase.families import join_seeds
 from agreebase.progress import SILENT, Progress
 from agreebase.store.activations import read_vectors, verify_file
 from agreebase.store.folder import MANIFEST, Store
 
-_PIVOT_STEPS = {duckdb.StatementType.CREATE, duckdb.StatementType.MULTI, duckdb.StatementType.TRANSACTION}
-_READING = {duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN}
+
+def default_path() -> Path:
+    return Path(os.environ.get("AGREEBASE_DB") or "agreebase.duckdb").expanduser().resolve()
 
 
 class Warehouse:
@@ -33,18 +38,30 @@ class Warehouse:
 
     def __init__(self, path: str | os.PathLike[str] | None = None, *, create: bool = False) -> None:
         """Open `path` (by default `$AGREEBASE_DB`, else `agreebase.duckdb`), migrating it if it is old."""
-        self.path = Path(path or os.environ.get("AGREEBASE_DB") or "agreebase.duckdb").expanduser().resolve()
+        self.path = Path(path).expanduser().resolve() if path else default_path()
         self.store = Store(self.path)
+        self.notes: list[str] = []
+        """What the user should know of how it was opened."""
         self._reader = Reader(self.path)
+        self._inspected: tuple[object, Catalog] = (None, Catalog())
+        require_utf8(self.path)
         if self.path.is_dir() or self.path.suffix == ".store":
             raise AgreebaseError(f"{self.path} cannot be a database. Name a file, such as study.duckdb.")
         if not self.path.exists():
             if not create:
                 raise AgreebaseError(f"There is no warehouse at {self.path}. `agreebase add FILE` starts one.")
             self._create()
-        if self.format_version < schema.current_version():
-            with self.write() as connection:
-                schema.migrate(connection)
+        version = self.format_version
+        self.store.claim()
+        if version < schema.current_version():
+            with self.write(is_sealed=True) as connection:
+                if schema.stored_version(connection) == version:  # Another process may have come first.
+                    self.notes += schema.migrate(connection) + join_seeds(connection)
+        if altered := self._catalog().altered:
+            self.notes.append(
+                f"In {self.path.name}, {', '.join(altered)} is not as agreebase defines it. agreebase uses its own "
+                "definition; another DuckDB client gets the file's."
+            )
 
     def __enter__(self) -> Self:
         return self
@@ -68,13 +85,8 @@ class Warehouse:
                 (scratch / "new.duckdb").rename(self.path)
 
     def _require_own_store(self) -> None:
-        """A job clears the shards that its database does not list, which would be all of another database's."""
         root = self.store.root
-        twin = root.with_suffix("" if self.path.suffix == ".duckdb" else ".duckdb")
-        if root.is_dir() and twin.is_file():
-            raise AgreebaseError(
-                f"{self.path.name} would share the folder {root} with {twin.name}. Choose another name."
-            )
+        self.store.claim()
         if any(not file.with_name(MANIFEST).exists() for file in root.glob("runs/*/*/*.npy")):
             raise AgreebaseError(
                 f"There is no {self.path.name}, but {root} holds a database's activations. If you renamed the "
@@ -94,14 +106,28 @@ class Warehouse:
             )
         return version
 
+    def _catalog(self) -> Catalog:
+        """The file's views and macros, which are inspected again whenever it has changed."""
+        if self._inspected[0] != (state := self._reader.state()):
+            with self._reader.open(is_sealed=True) as connection:
+                self._inspected = (state, inspect(connection, self.path))
+        return self._inspected[1]
+
     @contextmanager
-    def read(self) -> Iterator[DuckDBPyConnection]:
-        """A read-only connection. Jobs cannot commit while it is open, so keep it short."""
-        with self._reader.open() as connection:
+    def read(self, *, is_sealed: bool = False) -> Iterator[DuckDBPyConnection]:
+        """A read-only connection. Jobs cannot commit while it is open, so keep it short.
+
+        A sealed one reaches no other file: it is for SQL that comes from the warehouse.
+        """
+        catalog = self._catalog()
+        with self._reader.open(is_sealed=is_sealed) as connection:
+            catalog.mend(connection)
             yield connection
 
     @contextmanager
-    def write(self, progress: Progress = SILENT, *, patience: float | None = None) -> Iterator[DuckDBPyConnection]:
+    def write(
+        self, progress: Progress = SILENT, *, patience: float | None = None, is_sealed: bool = False
+    ) -> Iterator[DuckDBPyConnection]:
         """One transaction, committed if the block succeeds.
 
         While another process holds the file, wait for `patience` seconds and raise BusyError. By default,
@@ -113,7 +139,7 @@ class Warehouse:
         with ExitStack() as stack:
             while True:
                 try:
-                    opened = connect(self.path, read_only=False, patience=min(patience, 2))
+                    opened = connect(self.path, read_only=False, patience=min(patience, 2), is_sealed=is_sealed)
                     connection = stack.enter_context(opened)
                     break
                 except BusyError as error:
@@ -122,6 +148,7 @@ class Warehouse:
                     if not is_told:
                         progress.note(f"{error} Waiting for it to let go.")
                     is_told = True
+            self._inspected[1].mend(connection)
             connection.begin()
             try:
                 yield connection
@@ -132,16 +159,25 @@ class Warehouse:
             connection.commit()
 
     def query(self, sql: str, parameters: Parameters = None) -> pl.DataFrame:
-        """The result of one read-only statement, or of a named query such as `table2`."""
+        """The result of one read-only statement, or of a named query such as `table2`.
+
+        It may read files, unless it uses a view or a macro of the warehouse that is not one of ours.
+        """
         if sql in packaged("queries"):
             sql = named_query(sql)
+        require_utf8(sql)
+        require_reading(sql)
+        if (catalog := self._catalog()).foreign:
+            with self.read(is_sealed=True) as connection:
+                try:
+                    return fetch(connection, sql, parameters)
+                except duckdb.PermissionException as error:
+                    if names := catalog.foreign_in(sql):
+                        raise AgreebaseError(
+                            f"A query that uses {names[0]}, whose SQL is stored in the warehouse, cannot read files. "
+                            f"Write that SQL into the query itself. ({error})"
+                        ) from error
         with self.read() as connection:
-            kinds = [statement.type for statement in connection.extract_statements(sql)]
-            # DuckDB turns a PIVOT into a temporary type for its columns, and then a query.
-            if "pivot" in sql.lower() and ";" not in sql.strip().rstrip(";"):
-                kinds = [kind for kind in kinds if kind not in _PIVOT_STEPS] or [duckdb.StatementType.SELECT]
-            if len(kinds) != 1 or kinds[0] not in _READING:
-                raise AgreebaseError("Give one statement that only reads, such as SELECT, DESCRIBE or SUMMARIZE.")
             return fetch(connection, sql, parameters)
 
     def names(self, kind: Literal["run", "dataset"], chosen: str | Sequence[str] | None = None) -> list[str]:

@@ -80,6 +80,18 @@ class Experiment:
         outcome.n_scores += tally.n_scores
         for (_, reason), n in tally.skipped.items():
             outcome.skipped[reason] += n
+        self._refresh([own.treatment.name for own in interventions])
+
+    def _refresh(self, names: list[str]) -> None:
+        """These interventions have now drawn on all of the study's items. Those on single words count as one."""
+        where = (
+            "where is_stale and run = ? and experiment = ? and (method = 'word' or list_contains(?, intervention)) "
+            f"and item_id in (select item_id from predictions where {self.study.sql()})"
+        )
+        key = [self.study.run, self.name, names]
+        if len(self.warehouse.query(f"select 1 from intervention_scores {where} limit 1", key)):
+            with self.warehouse.write(self.progress) as connection:
+                connection.execute(f"update intervention_scores set is_stale = false {where}", key)
 
     def _missing(self, items: pl.DataFrame, interventions: Sequence[Intervention]) -> Job:
         treatments, words, descriptions = zip(*interventions, strict=True)

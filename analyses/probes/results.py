@@ -19,6 +19,7 @@ from agreebase.warehouse import Warehouse
 
 TABLE1_REGIONS = ("prefix", "context", "suffix")
 TABLE1_MIN_WORDS = 100
+_COMPARED = ("model_right", "model_wrong")
 
 
 class _Mean(NamedTuple):
@@ -71,7 +72,7 @@ def store_analysis(
             history.record(connection, command)
 
 
-def _means(cell: CellName, probes: Sequence[Probe], averaged_upos: str | None = None) -> Iterator[_Mean]:
+def _means(cell: CellName, probes: Sequence[Probe]) -> Iterator[_Mean]:
     subsets: dict[str, dict[int, list[Measure]]] = defaultdict(lambda: defaultdict(list))
     for probe in probes:
         for subset, measure in probe.measures.items():
@@ -80,7 +81,7 @@ def _means(cell: CellName, probes: Sequence[Probe], averaged_upos: str | None = 
     is_converged = all(probe.status != "not converged" for probe in probes)
     for subset, by_seed in subsets.items():
         figures, sd = mean_over_seeds(list(by_seed.values()))
-        yield _Mean(cell, subset, len(by_seed), figures, sd, is_converged, averaged_upos)
+        yield _Mean(cell, subset, len(by_seed), figures, sd, is_converged, None)
 
 
 def _cell_means(probes: Sequence[Probe]) -> Iterator[_Mean]:
@@ -98,6 +99,29 @@ def _table1(probes: Sequence[Probe]) -> Iterator[_Mean]:
         if probe.measures and probe.cell.region in TABLE1_REGIONS and probe.n_words >= TABLE1_MIN_WORDS:
             by_upos[probe.cell.upos or "untagged"].append(probe)
     kept = sorted(upos for upos, own in by_upos.items() if len(own) == len(TABLE1_REGIONS) * len(SEEDS))
-    for region in TABLE1_REGIONS:
-        own = [probe for upos in kept for probe in by_upos[upos] if probe.cell.region == region]
-        yield from _means(CellName(region), own, " ".join(kept))
+    compared = [subset for subset in _COMPARED if any(_is_tested(by_upos[upos], subset) for upos in kept)]
+    for subset in dict.fromkeys(subset for upos in kept for probe in by_upos[upos] for subset in probe.measures):
+        # Few items may be wrong. A subset and its opposite keep the parts of speech that both have in every region.
+        together = [subset, *(compared if subset in _COMPARED else ())]
+        shared = [upos for upos in kept if all(_is_tested(by_upos[upos], own) for own in together)]
+        for region in TABLE1_REGIONS if shared else ():
+            cells = [[probe for probe in by_upos[upos] if probe.cell.region == region] for upos in shared]
+            yield _mean_of_cells(region, subset, cells, " ".join(shared))
+
+
+def _is_tested(probes: Sequence[Probe], subset: str) -> bool:
+    """Whether each region has test words of the subset, under some seed."""
+    return {probe.cell.region for probe in probes if subset in probe.measures} == set(TABLE1_REGIONS)
+
+
+def _mean_of_cells(region: str, subset: str, cells: Sequence[Sequence[Probe]], averaged_upos: str) -> _Mean:
+    """Each cell weighs the same. Where a seed lacks a cell, the seeds' means are unlike, and have no spread."""
+    by_cell = [[probe.measures[subset] for probe in cell if subset in probe.measures] for cell in cells]
+    if all(len(own) == len(SEEDS) for own in by_cell):
+        figures, sd = mean_over_seeds(list(zip(*by_cell, strict=True)))
+    else:
+        n_test = round(sum(measure.figures.n_test for own in by_cell for measure in own) / len(SEEDS))
+        figures, sd = mean_over_seeds(by_cell)[0]._replace(n_test=max(1, n_test)), None
+    probes = [probe for cell in cells for probe in cell if subset in probe.measures]
+    is_converged = all(probe.status != "not converged" for probe in probes)
+    return _Mean(CellName(region), subset, len({own.seed for own in probes}), figures, sd, is_converged, averaged_upos)

@@ -1,7 +1,7 @@
 """`add`: files into the warehouse, all of them or none."""
 
+import codecs
 import os
-import re
 import shlex
 import shutil
 from collections import Counter
@@ -12,11 +12,16 @@ from typing import Any, NamedTuple
 
 from agreebase.database.schema import take_ids
 from agreebase.database.staging import Staging, load_staged, table_schemas
-from agreebase.errors import AgreebaseError
+from agreebase.errors import AgreebaseError, readable, require_utf8
+from agreebase.ingest.corpus.doubts import Doubts
 from agreebase.ingest.corpus.extraction import Extraction, Options
 from agreebase.ingest.corpus.measures import item_columns
 from agreebase.ingest.corpus.repeats import Repeats, find_repeats
+from agreebase.ingest.corpus.review import EXTRACTION_VERSION, review_file
 from agreebase.ingest.languages.paradigms import Paradigms
+from agreebase.ingest.readers.containers import sources_in
+from agreebase.ingest.readers.source import plain_name
+from agreebase.outdated import outdated_dataset
 from agreebase.progress import SILENT, Progress
 from agreebase.records import Entry, Item, Sentence, parse_feats
 from agreebase.store.folder import checksum
@@ -24,8 +29,6 @@ from agreebase.store.locks import DATASETS_LOCK
 from agreebase.warehouse import Warehouse
 
 PathLike = str | os.PathLike[str]
-
-_NOT_DATA = re.compile(r"\..*|(readme|licen[cs]e|index)(\..*)?", re.IGNORECASE)
 
 
 @dataclass
@@ -50,6 +53,12 @@ class Added:
     """For stimuli that mark no controller: what was taken as the target of the first."""
     repeats: Repeats | None = None
     """New items that another file of the dataset has too."""
+    word_as_read: str | None = None
+    """If the encoding is not UTF-8: a word that shows whether it is the right one."""
+    notes: list[str] = field(default_factory=list)
+    """How its marks were taken."""
+    warnings: list[str] = field(default_factory=list)
+    """What may be a mistake in the file."""
 
     @property
     def n_items(self) -> int:
@@ -64,32 +73,55 @@ def add(
     progress: Progress = SILENT,
     **options: Any,
 ) -> list[Added]:
-    """Add files, or the files of folders. Each goes to a dataset of its own name, unless `dataset` is given.
+    """Add files, folders or archives. Each goes to a dataset of its own name, unless `dataset` is given.
 
     `options` are `phenomenon`, `feature`, `language`, `format`, `parser`, `lexicon` and `encoding`.
     If one file is malformed, the warehouse stays as it was.
     """
     if dataset is not None and not dataset.strip():
         raise AgreebaseError("A dataset's name cannot be empty.")
-    named = [(name, Extraction(path, Options(**options))) for name, path in _named_files(files)]
+    require_utf8(dataset, options.get("phenomenon"), options.get("feature"))
+    paths = map(Path, [files] if isinstance(files, str | os.PathLike) else files)
     with warehouse.store.lock(DATASETS_LOCK, progress), warehouse.store.scratch() as scratch:
-        addition = _Addition(warehouse, scratch, [extraction for _, extraction in named], progress)
-        results = [addition.stage(extraction, dataset or name, is_named=bool(dataset)) for name, extraction in named]
+        given = list(_open_all(warehouse, paths, dataset, Options(**options), scratch, progress))
+        addition = _Addition(warehouse, scratch, [own.extraction for own in given], progress)
+        results = [addition.stage(own) for own in given]
         if not all(result.is_repeat for result in results):
             addition.commit()
         shutil.rmtree(warehouse.store.inside("cache"), ignore_errors=True)
     return results
 
 
-def _named_files(files: PathLike | Iterable[PathLike]) -> Iterator[tuple[str, Path]]:
-    for path in map(Path, [files] if isinstance(files, str | os.PathLike) else files):
-        if not path.is_dir():
-            yield Path(path.name.removesuffix(".gz")).stem, path
-            continue
-        inside = [file for file in sorted(path.iterdir()) if file.is_file() and not _NOT_DATA.fullmatch(file.name)]
-        if not inside:
-            raise AgreebaseError(f"The folder {path} holds no file to add.")
-        yield from ((path.resolve().name, file) for file in inside)
+class _Given(NamedTuple):
+    """A file to add."""
+
+    extraction: Extraction
+    sha256: str
+    path: Path
+    """What the user named: the file itself, or a folder or an archive that holds it."""
+    dataset: str
+    is_named: bool
+    """Whether the user chose the dataset's name."""
+
+
+def _open_all(
+    warehouse: Warehouse,
+    paths: Iterable[Path],
+    dataset: str | None,
+    options: Options,
+    scratch: Path,
+    progress: Progress,
+) -> Iterator[_Given]:
+    languages = {row[:2]: row[2] for row in warehouse.query("select dataset, sha256, language from files").rows()}
+    for path in paths:
+        name = dataset or _dataset_name(path)
+        for source in sources_in(path, scratch, progress, options.encoding):
+            sha256 = checksum(source.file)
+            yield _Given(Extraction(source, options, languages.get((name, sha256))), sha256, path, name, bool(dataset))
+
+
+def _dataset_name(path: Path) -> str:
+    return readable(path.resolve().name if path.is_dir() else Path(plain_name(path)).stem)
 
 
 class _File(NamedTuple):
@@ -104,6 +136,7 @@ class _File(NamedTuple):
     language: str | None
     parser: str | None
     is_generated: bool
+    extraction_version: int = EXTRACTION_VERSION
 
 
 class _Search(NamedTuple):
@@ -138,6 +171,8 @@ class _Addition:
         """The checksum of the lexicon that each search so far has used."""
         self._paradigms: dict[tuple[str | None, str | None], Paradigms] = {}
         self._seen: dict[str, set[str]] = {}
+        self._started: set[Path] = set()
+        """The folders and archives that have given a file already."""
 
     def commit(self) -> None:
         self._staging.close()
@@ -157,21 +192,26 @@ class _Addition:
         self._next_ids[name] += 1
         return int(self._next_ids[name] - 1)
 
-    def stage(self, extraction: Extraction, dataset: str, *, is_named: bool) -> Added:
+    def stage(self, given: _Given) -> Added:
+        extraction, dataset = given.extraction, given.dataset
         source, options = extraction.source, extraction.options
         parser = extraction.parser(self._warehouse.store.folder("cache"))
-        file = self._file(extraction, dataset, parser.name if parser else None, is_named=is_named)
+        file = self._file(given, parser.name if parser else None)
         search = _Search(file.file_id, extraction.phenomenon_name, extraction.feature)
         lexicon = checksum(Path(options.lexicon)) if options.lexicon else None
         added = Added(source.path, dataset, extraction.format.name, extraction.language, source.encoding)
+        if not codecs.lookup(source.encoding).name.startswith("utf-8"):
+            added.word_as_read = source.telling_word()
         if search in self._lexicons:
             if lexicon not in (None, self._lexicons[search]):
                 raise _conflict(source.path, dataset, "holds this file's items from another lexicon")
             added.is_repeat = True
             return added
+        if file.extraction_version < EXTRACTION_VERSION and review_file(self._warehouse, file.file_id, source):
+            raise AgreebaseError(outdated_dataset(self._warehouse, dataset))
         self._added[file.file_id], self._lexicons[search] = added, lexicon
         self._staging.add(
-            "extractions", search._asdict() | {"lexicon": lexicon, "command": extraction.command(dataset)}
+            "extractions", search._asdict() | {"lexicon": lexicon, "command": extraction.command(dataset, given.path)}
         )
 
         key = (extraction.language, extraction.phenomenon_name)
@@ -179,21 +219,24 @@ class _Addition:
             self._paradigms[key] = extraction.paradigms(self._treebank)
         seen = self._seen_texts(dataset, search) if extraction.format.kind == "prose" else set()
         entries = extraction.entries(parser, self._paradigms[key], seen, self._progress)
-        self._stage_entries(entries, search, added)
+        doubts = Doubts(extraction)
+        self._stage_entries(entries, search, added, doubts)
+        added.notes, added.warnings = list(doubts.notes()), list(doubts.warnings())
         added.n_read = extraction.n_read
         if not added.n_items and not added.is_repeat:
             added.why_no_items = extraction.why_no_items(added.skipped.total())
         return added
 
-    def _file(self, extraction: Extraction, dataset: str, parser: str | None, *, is_named: bool) -> _File:
-        path, home = extraction.source.path, self._warehouse.path.parent
-        place = path.resolve()
+    def _file(self, given: _Given, parser: str | None) -> _File:
+        extraction, dataset, home = given.extraction, given.dataset, self._warehouse.path.parent
+        path = extraction.source.path
+        place = Path(readable(path.resolve()))
         new = _File(
             file_id=self._next_ids["file_id"],
             dataset=dataset,
-            path=str(path),
+            path=readable(path),
             location=os.path.relpath(place, home) if place.drive == home.drive else str(place),
-            sha256=checksum(path),
+            sha256=given.sha256,
             format=extraction.format.name,
             language=extraction.language,
             parser=parser,
@@ -208,9 +251,11 @@ class _Addition:
         places = [(home / file.location).resolve() for file in siblings]
         if place in places:
             raise _conflict(path, dataset, "holds an earlier version of this file")
-        is_folder = dataset == place.parent.name and all(other.parent == place.parent for other in places)
-        if siblings and not is_named and not is_folder:
+        folder = place.parent if path == given.path else Path(readable(given.path.resolve()))
+        is_folder = dataset == _dataset_name(folder) and all(other.is_relative_to(folder) for other in places)
+        if siblings and not given.is_named and not is_folder and given.path not in self._started:
             raise _conflict(path, dataset, "holds another file")
+        self._started.add(given.path)
         self._take_id("file_id")
         self._files.append(new)
         self._staging.add("files", new._asdict())
@@ -228,13 +273,15 @@ class _Addition:
             )
         return self._seen[dataset]
 
-    def _stage_entries(self, entries: Iterator[Entry], search: _Search, added: Added) -> None:
+    def _stage_entries(self, entries: Iterator[Entry], search: _Search, added: Added, doubts: Doubts) -> None:
         """Stage what the warehouse lacks. A file that was searched before has its sentences there already."""
         earlier = _Earlier(self._warehouse, search.file_id)
-        with self._progress.task(f"reading {added.path.name}", None, "sentences") as advance:
+        with self._progress.task(f"reading {readable(added.path.name)}", None, "sentences") as advance:
             for entry in entries:
+                doubts.see(entry)
                 sentence = entry.sentence
-                key = _SentenceKey(added.dataset, sentence.source_id, earlier.sentence_ids.get(entry.ordinal))
+                place = sentence.text if added.format == "text" else entry.ordinal
+                key = _SentenceKey(added.dataset, sentence.source_id, earlier.sentence_ids.get(place))
                 if sentence.tokens and key.sentence_id is None:
                     key = key._replace(sentence_id=self._take_id("sentence_id"))
                     self._stage_sentence(entry, key, search.file_id)
@@ -281,7 +328,9 @@ class _Earlier:
         def rows(sql: str) -> list[tuple[Any, ...]]:
             return warehouse.query(f"{sql} and file_id = ?", [file_id]).rows()
 
-        self.sentence_ids = dict(rows("select ordinal, sentence_id from sentences where true"))
+        sentences = rows("select ordinal, text, sentence_id from sentences where true")
+        self.sentence_ids = {place: sentence_id for *places, sentence_id in sentences for place in places}
+        """By ordinal; and by text, for prose, whose ordinals depend on how it was cut."""
         items = rows(
             "select sentence_id, target_position, coalesce(wrong_form, wrong_text), phenomenon, feature "
             "from items inner join sentences using (sentence_id) where true"
@@ -294,6 +343,6 @@ class _Earlier:
 
 def _conflict(path: Path, dataset: str, cause: str) -> AgreebaseError:
     return AgreebaseError(
-        f"{path}: the dataset {dataset!r} {cause}. Choose a name with --dataset, "
+        f"{readable(path)}: the dataset {dataset!r} {cause}. Choose a name with --dataset, "
         f"or first run: agreebase remove --dataset {shlex.quote(dataset)}"
     )

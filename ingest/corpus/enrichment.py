@@ -1,10 +1,12 @@
 """Giving a pair the tags, controller and attractors of a parse."""
 
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from agreebase.ingest.corpus.measures import with_measures
 from agreebase.ingest.phenomena import phenomena
-from agreebase.ingest.readers.pairs import with_shown_value
+from agreebase.ingest.readers.pairs import with_shared_feature, with_shown_value
 from agreebase.ingest.readers.words import positions_of
 from agreebase.records import Entry, Item, Sentence, Token
 
@@ -13,6 +15,25 @@ class Enricher:
     def __init__(self, language: str | None) -> None:
         self._language = language
         self._phenomena = [kind for kind in phenomena().values() if language in (kind.languages or [language])]
+
+    def enrich_file(self, entries: Sequence[Entry], parses: Iterable[tuple[Token, ...]]) -> list[Entry]:
+        """A file stays one study: what it does not state of its items' kind is kept only if all are alike."""
+        enriched = list(itertools.starmap(self.enrich, zip(entries, parses, strict=True)))
+        pairs = [
+            (index, stated, found)
+            for index, (before, after) in enumerate(zip(entries, enriched, strict=True))
+            for stated, found in zip(before.findings, after.findings, strict=True)
+            if isinstance(stated, Item) and isinstance(found, Item)
+        ]
+        n_phenomena = len({found.phenomenon for _, stated, found in pairs if not stated.phenomenon})
+        n_features = len({found.feature for _, stated, found in pairs if not stated.feature} - {None})
+        for index, stated, found in pairs:
+            phenomenon = stated.phenomenon if n_phenomena > 1 else found.phenomenon
+            feature = stated.feature if n_features > 1 else found.feature
+            enriched[index] = replace(
+                enriched[index], findings=(replace(found, phenomenon=phenomenon, feature=feature),)
+            )
+        return with_shared_feature(enriched)
 
     def enrich(self, entry: Entry, tokens: tuple[Token, ...]) -> Entry:
         """The entry over the parser's words. It stays as it was if they do not line up with its target."""
@@ -32,7 +53,7 @@ class Enricher:
                     moved = Item(feature=moved.feature, wrong_text=moved.wrong_text, extra=moved.extra)
                 finding = with_measures(self._linked(moved, parsed), parsed)
             findings.append(finding)
-        return Entry(entry.ordinal, parsed, tuple(findings))
+        return replace(entry, sentence=parsed, findings=tuple(findings))
 
     def _linked(self, item: Item, sentence: Sentence) -> Item:
         """Fill in the roles that the source left out, where the parse fits what the source does say."""
@@ -59,12 +80,16 @@ def _moved(item: Item, old: Sentence, new: Sentence) -> Item | None:
     def moved(position: int | None) -> int | None:
         return position and positions_of(new, *old.span(position, position))[0]
 
+    def all_moved(positions: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        return positions and tuple(sorted({to for own in positions for to in positions_of(new, *old.span(own, own))}))
+
     attractors = item.attractor_positions
     return replace(
         item,
         target_position=target[0],
         target_end_position=target[-1],
         controller_position=moved(item.controller_position),
+        controller_group=all_moved(item.controller_group),
         relativizer_position=moved(item.relativizer_position),
         auxiliary_position=moved(item.auxiliary_position),
         attractor_positions=attractors and tuple(moved(position) or 0 for position in attractors),

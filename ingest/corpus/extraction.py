@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agreebase.errors import AgreebaseError
+from agreebase.errors import AgreebaseError, readable
 from agreebase.ingest.corpus.enrichment import Enricher
 from agreebase.ingest.corpus.parsing import DEFAULT_PARSERS, Parser
 from agreebase.ingest.languages.detection import detect_language, language_code
@@ -39,11 +39,12 @@ class Options:
 class Extraction:
     """One file, and everything that has been decided about how to read it."""
 
-    def __init__(self, path: Path, options: Options) -> None:
-        self.options = options
-        self.source = Source(path, options.encoding)
+    def __init__(self, source: Source, options: Options, stored_language: str | None = None) -> None:
+        """A file that has been added before keeps its `stored_language`, unless another is asked for."""
+        self.source, self.options = source, options
         self.format = choose_format(self.source, options.format)
-        self.language = language_code(options.language) if options.language else self._detect_language()
+        asked = options.language and language_code(options.language)
+        self.language = asked or stored_language or self._detect_language()
         self.is_generated = any(line.startswith(GENERATED_MARK) for _, line in self.source.head)
         self.feature = options.feature and options.feature.lower()
         self.phenomenon_name, self.phenomenon = options.phenomenon, None
@@ -54,8 +55,8 @@ class Extraction:
         self.has_trees = False
 
     def _detect_language(self) -> str | None:
-        sample = itertools.islice(self.format.read(self.source, Request()), 500)
-        return detect_language(" ".join(entry.sentence.text for entry in sample))
+        sample = itertools.islice(self._read(Request()), 500)
+        return detect_language(" ".join(entry.sentence.text[:1000] for entry in sample))
 
     def _choose_phenomenon(self) -> Phenomenon:
         known = phenomena()
@@ -85,13 +86,24 @@ class Extraction:
             raise self.source.error(None, f"raw text in {self.language} needs a spaCy pipeline. Name one with --parser")
         return Parser(name, self.language, cache)
 
-    def command(self, dataset: str) -> str:
+    def command(self, dataset: str, given_as: Path) -> str:
+        """What adds it again: by its own path, or by that of the archive or folder that it was unpacked from."""
+        path = self.source.path if self.source.path.exists() else given_as
         given = {"dataset": dataset, **vars(self.options)}
         flags = [part for name, value in given.items() if value for part in (f"--{name}", str(value))]
-        return shlex.join(["agreebase", "add", str(self.source.path), *flags])
+        return readable(shlex.join(["agreebase", "add", str(path), *flags]))
+
+    def _read(self, request: Request) -> Iterator[Entry]:
+        for entry in self.format.read(self.source, request):
+            self.source.check_length(entry.line, len(entry.sentence.tokens))
+            yield entry
+
+    def stated_entries(self) -> Iterator[Entry]:
+        """What the file itself says, before any parsing or extraction."""
+        return self._read(Request(self.language, self.options.phenomenon, self.feature))
 
     def sentences(self) -> Iterator[Sentence]:
-        return (entry.sentence for entry in self.format.read(self.source, Request(self.language)))
+        return (entry.sentence for entry in self._read(Request(self.language)))
 
     def paradigms(self, treebank: Sequence["Extraction"]) -> Paradigms:
         """The verb forms of `--lexicon`, and of those files of `treebank` that share this one's language."""
@@ -105,24 +117,24 @@ class Extraction:
         self, parser: Parser | None, paradigms: Paradigms, seen: set[str], progress: Progress
     ) -> Iterator[Entry]:
         """The file's sentences with their findings. Raw text that is in `seen` is a duplicate; the rest joins it."""
-        entries = self._counted(
-            self.format.read(self.source, Request(self.language, self.options.phenomenon, self.feature))
-        )
+        entries = self._counted(self.stated_entries())
         if self.format.kind == "prose":
             kept, dropped = self._worth_parsing(entries, seen)
             yield from dropped
             entries = iter(kept)
         if parser:
             waiting = list(entries)
-            parses = parser.parse([entry.sentence.text for entry in waiting], self.source.path.name, progress)
-            entries = itertools.starmap(Enricher(self.language).enrich, zip(waiting, parses, strict=True))
+            parses = parser.parse([entry.sentence.text for entry in waiting], readable(self.source.path.name), progress)
+            enricher = Enricher(self.language)
+            if self.format.kind == "items":
+                entries = iter(enricher.enrich_file(waiting, parses))
+            else:
+                entries = itertools.starmap(enricher.enrich, zip(waiting, parses, strict=True))
         for entry in entries:
             if self.phenomenon and self.feature:
                 self.has_trees = self.has_trees or any(word.deprel for word in entry.sentence.tokens)
                 found = self.phenomenon.extract(entry.sentence, self.feature, paradigms, is_parsed=bool(parser))
                 entry = replace(entry, findings=tuple(found))
-            if entry.findings:
-                self._need_language()
             if entry.findings or self.format.kind != "prose":
                 yield entry
 

@@ -55,7 +55,7 @@ def item_columns(item: Item, sentence: Sentence) -> dict[str, Any]:
     controller, target = item.controller_position, item.target_position
     if controller and target:
         tags = [word.upos or "" for word in sentence.tokens[controller - 1 : target]]
-        group = controller_group(sentence, controller, target)
+        group = item.controller_group or controller_group(sentence, controller, target)
         others = [p for p in range(controller, target - 1) if p not in group and p != item.relativizer_position]
         seed = zlib.crc32(sentence.text.encode()) + target
         columns |= {

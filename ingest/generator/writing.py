@@ -8,6 +8,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from agreebase.endings import require_ending
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.generator.grammar import GENDERS, NUMBERS, Design, SentenceMaker
 from agreebase.ingest.generator.words import as_conllu
@@ -35,6 +36,7 @@ def generate(path: str | Path, n_items: int = 1000, *, seed: int = 0, progress: 
     path = Path(path)
     if not 0 < n_items <= MAX_ITEMS:
         raise AgreebaseError(f"The generator makes from 1 to {MAX_ITEMS:,} items.")
+    require_ending(path.with_suffix("") if path.suffix == ".gz" else path, "conllu")
     # With no time stamp, the same sentences compress to the same bytes.
     opener: Any = functools.partial(gzip.GzipFile, mtime=0) if path.suffix == ".gz" else open
     if path.exists() and path.stat().st_size:

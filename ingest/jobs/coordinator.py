@@ -15,13 +15,14 @@ from agreebase.history import Command
 from agreebase.ingest.jobs import rows
 from agreebase.ingest.jobs.job import Job, Tally
 from agreebase.ingest.jobs.plan import Plan, PlannedShard
+from agreebase.ingest.jobs.review import require_current
 from agreebase.ingest.jobs.workers import Hardware, Workers
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.scoring.rescoring import Band
 from agreebase.ingest.scoring.results import Result
 from agreebase.progress import Progress
-from agreebase.runs import Run, stored_runs
+from agreebase.runs import SCORING_VERSION, Run, stored_runs
 from agreebase.store.locks import run_lock
 from agreebase.store.shards import RunShards, Shard
 from agreebase.warehouse import Warehouse
@@ -138,7 +139,8 @@ def open_run(
     store = warehouse.store
     with store.lock(run_lock(name), progress), store.scratch() as scratch:
         RunShards(warehouse, name).recover(progress)
-        run = stored_runs(warehouse).get(name)
+        if run := stored_runs(warehouse).get(name):
+            run = require_current(warehouse, run, files)
         if run and (run.fingerprint != files.fingerprint or dtype not in ("auto", run.dtype)):
             raise AgreebaseError(
                 f"The run {name!r} is of other weights or another dtype ({run.model}, {run.dtype}, fingerprint "
@@ -169,6 +171,7 @@ def _new_run(name: str, files: ModelFiles, facts: ModelFacts, asked_as: str) -> 
         width=facts.width,
         settings=abilities | facts.settings | {"n_parameters": str(facts.n_parameters), "asked_as": asked_as},
         versions=facts.versions,
+        scoring_version=SCORING_VERSION,
     )
 
 

@@ -3,7 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ import polars as pl
 
 from agreebase import history
 from agreebase.database.sqltext import internal_sql
-from agreebase.errors import AgreebaseError
+from agreebase.errors import AgreebaseError, require_utf8
+from agreebase.families import check_family, set_family
 from agreebase.ingest.jobs import run_choice
 from agreebase.ingest.jobs.coordinator import Coordinator, open_run
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, Job
@@ -62,6 +63,8 @@ def ingest(
     dtype: str = "auto",
     revision: str | None = None,
     adapter: str | Path | None = None,
+    family: str | None = None,
+    step: int | None = None,
     trust_remote_code: bool = False,
     progress: Progress = SILENT,
     **hardware: Any,
@@ -69,9 +72,11 @@ def ingest(
     """Score the items of `datasets` (the first `limit` of them) under `conditions` and `masks`, and keep `layers`.
 
     `layers` is "all", "last", "none" or numbers; by default five, evenly spaced. `revision` is a branch, tag or
-    commit on the Hub, and `adapter` a LoRA adapter. `hardware` is `device`, `max_memory`, `workers`, `cluster`
-    and `shard_size`. Only what the run lacks is computed.
+    commit on the Hub, and `adapter` a LoRA adapter. Runs of one `family` and `step` are seeds of one model.
+    `hardware` is `device`, `max_memory`, `workers`, `cluster` and `shard_size`. Only what the run lacks is computed.
     """
+    require_utf8(run, family, model, adapter)
+    check_family(family, step)
     datasets = warehouse.names("dataset", datasets)
     if not warehouse.query("select 1 from items where list_contains(?::varchar[], dataset) limit 1", [datasets]).height:
         raise AgreebaseError(
@@ -83,7 +88,12 @@ def ingest(
     runs, where = stored_runs(warehouse), Hardware(**hardware)
     if run is not None and not run.strip():
         raise AgreebaseError("A run's name cannot be empty.")
-    stored = runs.get(run or "")
+    stored, is_labelled = runs.get(run or ""), (family, step) != (None, None)
+    if stored and is_labelled and limit == 0 and not (model or revision or adapter):
+        # Its model may be gone, or the run outdated: neither stands in the way of a label.
+        with warehouse.write(progress) as connection:
+            set_family(connection, stored.run, family, step)
+        return Ingested(stored.run)
     name = str(model or (stored.model if stored else _default_model(warehouse, datasets)))
     own_adapter = stored.adapter if stored else None
     spec = ModelSpec(name, revision, str(adapter) if adapter else own_adapter, dtype, trust_remote_code)
@@ -91,6 +101,7 @@ def ingest(
         files = run_choice.files_of(warehouse, stored, trust_remote_code=trust_remote_code)
     else:
         files = run_choice.find_files(warehouse, runs, spec, run)
+    require_utf8(files.name, files.adapter)
     run = run or run_choice.name_run(runs, spec, files)
     with open_run(warehouse, run, files, dtype, where, progress, run_choice.asked_as(spec)) as coordinator:
         if not coordinator.run.can("takes_masks") and (refused := [c.name for c in chosen if c.name != "none"]):
@@ -101,6 +112,10 @@ def ingest(
             progress.note(f"{refusal} Only the condition none is scored.")
             chosen = chosen[:1]
         wanted = choose_layers(layers, coordinator.run.n_layers)
+        if is_labelled:
+            coordinator.run = replace(coordinator.run, family=family, step=step)
+            with warehouse.write(progress) as connection:
+                set_family(connection, run, family, step)
         if n_mended := repair(coordinator):
             progress.note(f"{n_mended:,} activation files of {run} were missing or damaged, and have been made again.")
         return _fill(coordinator, _Request(datasets, limit, chosen, wanted))

@@ -4,14 +4,14 @@ The whole plan is copied to scratch files first, so that the job goes on whoever
 """
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from agreebase.database.connections import fetch
+from agreebase.database.results import fetch
 from agreebase.database.sqltext import internal_sql
 from agreebase.ingest.jobs.job import Job
 from agreebase.ingest.scoring.arrays import Integers, Lists, Strings, strings
@@ -54,12 +54,22 @@ class Plan:
         """With each item's texts and words; and for each condition, the words that it chooses or what is lacking."""
         needs = {test: f"need_{n}" for n, test in enumerate({t for c in self._conditions for t in c.needs.values()})}
         flags = needs | {condition.words_sql: f"hides_{n}" for n, condition in enumerate(self._conditions)}
-        selected = "".join(f",\n    coalesce({sql}, false) as {name}" for sql, name in flags.items())
         bounds = {"first": part["item_id"].min(), "last": part["item_id"].max()}
-        with warehouse.read() as connection:
-            connection.register("chosen", part.select("item_id").to_arrow())
-            texts = fetch(connection, internal_sql("plan_items"), bounds)
-            words = fetch(connection, internal_sql("plan_words", flags=selected), bounds)
+
+        def read(sql: str, *, is_sealed: bool) -> pl.DataFrame:
+            with warehouse.read(is_sealed=is_sealed) as connection:
+                connection.register("chosen", part.select("item_id").to_arrow())
+                return fetch(connection, sql, bounds)
+
+        def flagged(tests: Iterable[str], *, is_sealed: bool) -> pl.DataFrame:
+            selected = "".join(f",\n    coalesce({sql}, false) as {flags[sql]}" for sql in tests)
+            return read(internal_sql("plan_words", flags=selected), is_sealed=is_sealed)
+
+        stored = {condition.words_sql for condition in self._conditions if condition.is_stored}
+        texts = read(internal_sql("plan_items"), is_sealed=False)
+        words = flagged([sql for sql in flags if sql not in stored], is_sealed=False)
+        if stored:
+            words = words.join(flagged(stored, is_sealed=True), on=["item_id", "position", "char_start", "char_end"])
         columns = [pl.col("char_start", "char_end")]
         for n, condition in enumerate(self._conditions):
             lacks = [

@@ -19,6 +19,7 @@ def other_verb_number(language: str | None, verb: Token, number: str) -> str | N
 def contrast_value(language: str | None, phenomenon: str | None, correct: str, wrong: str) -> tuple[str, str] | None:
     """The feature and the correct value, where the rules turn one form into the other in exactly one way."""
     readings = []
+    correct, wrong = (form.replace("’", "'") for form in (correct, wrong))
     if phenomenon == "subject-verb":
         forms = [form.split()[0] for form in (correct, wrong)]
         own, other = map(english_verbs.irregular_number, forms)

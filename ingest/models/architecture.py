@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,6 +29,7 @@ class Architecture:
         self.n_outputs, self.output_width = map(int, model.get_output_embeddings().weight.shape)
         self.n_parameters: int = sum(weight.numel() for weight in model.parameters())
         self.context = _context(config)
+        self._stream_axis = 0 if hasattr(config, "altup_num_inputs") else 2
 
         window = getattr(config, "sliding_window", None)
         kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * self.n_layers
@@ -78,6 +80,7 @@ class Architecture:
     @contextmanager
     def at_layer(self, layer: int, visit: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
         """Show `visit` a layer's states, (rows, length, width). What it returns takes their place."""
+        visit = partial(self._visit_streams, visit)
 
         def before(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if (states := visit(args[0] if args else kwargs["hidden_states"])) is None:
@@ -95,6 +98,14 @@ class Architecture:
             hook = self.blocks[layer - 1].register_forward_hook(after)
         with hook:
             yield
+
+    def _visit_streams(self, visit: Callable[[Tensor], Tensor | None], states: Tensor) -> Tensor | None:
+        """Where a model has several residual streams, a piece's vector is all of them, end to end."""
+        if states.ndim == 3:
+            return visit(states)
+        streams = states.movedim(self._stream_axis, 2)
+        changed = visit(streams.flatten(2))
+        return None if changed is None else changed.view(streams.shape).movedim(2, self._stream_axis)
 
     @contextmanager
     def masking_blocks(self, given: Tensor, mask_for: Callable[[int], Tensor]) -> Iterator[None]:

@@ -12,6 +12,7 @@ from agreebase.ingest.models.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, DESCR
 def download(name: str, revision: str | None, *, with_code: bool) -> Repository:
     """The files of one commit. Weights in a pickle's format are fetched only if there are no others."""
     from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.errors import GatedRepoError
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     others = [*DESCRIPTIONS, ADAPTER_CONFIG, *ADAPTER_WEIGHTS, *["*.py"] * with_code]
@@ -23,6 +24,10 @@ def download(name: str, revision: str | None, *, with_code: bool) -> Repository:
                 folder = Path(
                     snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*")
                 )
+        except GatedRepoError as error:
+            raise AgreebaseError(
+                f"{name} is gated. Accept its terms on Hugging Face, then run `hf auth login` or set HF_TOKEN."
+            ) from error
         except Exception as error:  # The client raises its own errors, its HTTP library's, and ValueError.
             what, cause = f"{name} at {revision}" if revision else name, str(error).strip().splitlines()[0]
             raise AgreebaseError(f"{what} is not a folder, and could not be had from Hugging Face: {cause}") from error

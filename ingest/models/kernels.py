@@ -146,8 +146,9 @@ def _fused(module: Any) -> _GatedFeedForward | _RootMeanSquareNorm | None:
     parts: list[Any] = [getattr(module, f"{name}_proj", None) for name in ("gate", "up", "down")]
     if all(isinstance(part, _OneDnnLinear) for part in parts):
         return _GatedFeedForward(*parts)
-    if type(module).__name__.endswith("RMSNorm") and hasattr(module, "variance_epsilon"):
-        return _RootMeanSquareNorm(module.weight, module.variance_epsilon)
+    weight, epsilon = getattr(module, "weight", None), getattr(module, "variance_epsilon", None)
+    if type(module).__name__.endswith("RMSNorm") and isinstance(weight, Tensor) and weight.ndim == 1 and epsilon:
+        return _RootMeanSquareNorm(weight, epsilon)
     return None
 
 

@@ -5,7 +5,7 @@ import re
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,12 +18,13 @@ from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.models.devices import is_out_of_memory
 from agreebase.ingest.models.files import ModelFiles, Repository, cache_folder
+from agreebase.ingest.models.load_errors import plain_errors
 from agreebase.ingest.models.placement import Placement, choose_placement, find_rooms, room_on
 from agreebase.ingest.models.precision import NARROW_DTYPES
 from agreebase.ingest.models.spec import Resources
-from agreebase.ingest.models.tokenization import HuggingFaceTokenizer, Tokenizer
+from agreebase.ingest.models.tokenization import Tokenizer
+from agreebase.ingest.models.tokenizer_setup import load_tokenizer, tokenizer_for
 
 
 @dataclass(frozen=True)
@@ -36,17 +37,20 @@ class LoadedModel:
     notes: tuple[str, ...] = ()
     is_spread: bool = False
     """Whether accelerate moves its weights or its states between devices."""
+    tokenizer_warning: str | None = None
 
 
-def load_pretrained(files: ModelFiles, auto_class: Any, dtype: str, resources: Resources) -> LoadedModel:
-    """Each weight goes from its file straight to its device, in the dtype that it is held in."""
-    transformers.logging.set_verbosity_error()
+def load_pretrained(
+    files: ModelFiles, choose_class: Callable[[Any], Any], dtype: str, resources: Resources
+) -> LoadedModel:
+    """Each weight goes from its file straight to its device, in the dtype that it is held in.
+
+    `choose_class` gives the library's class that loads a configuration.
+    """
     logging.getLogger("accelerate.big_modeling").setLevel(logging.ERROR)  # We say what is offloaded ourselves.
     transformers.logging.disable_progress_bar()
-    folder, trusts = files.model.folder, files.trust_remote_code
-    with _plain_errors(files.name):
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusts)
-        library_tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trusts)
+    library_tokenizer, config, warning = load_tokenizer(files)
+    with plain_errors(files.name):
         saved = _saved_tensors(files)
         sizes = Counter[torch.dtype]()
         for tensor in saved.values():
@@ -60,10 +64,10 @@ def load_pretrained(files: ModelFiles, auto_class: Any, dtype: str, resources: R
                 "adapter into it and save that."
             )
         others = [name for name, own in saved.items() if own.is_floating_point() and own.dtype != saved_dtype]
-        network = _load_network(files, auto_class, config, placement, others)
+        network = _load_network(files, choose_class(config), config, placement, others)
     if files.adapter:
         network = _with_adapter(network, files.adapter)
-    notes = []
+    notes = [f"{files.name} may be tokenized wrongly. {warning}"] if warning else []
     if placement.is_spread:
         places = sorted({f"cuda:{own}" if isinstance(own, int) else str(own) for own in _device_map(network).values()})
         slow = " Weights that wait elsewhere are fetched for each pass, which is slow." * placement.is_offloaded
@@ -74,24 +78,11 @@ def load_pretrained(files: ModelFiles, auto_class: Any, dtype: str, resources: R
             "margins are scored again with the rounded ones."
         )
     tokenizer = tokenizer_for(library_tokenizer, config, files.name)
-    return LoadedModel(network, tokenizer, next(iter(placement.rooms)), tuple(notes), placement.is_spread)
+    return LoadedModel(network, tokenizer, next(iter(placement.rooms)), tuple(notes), placement.is_spread, warning)
 
 
 def _device_map(network: nn.Module) -> dict[str, int | str]:
     return getattr(network, "hf_device_map", {})
-
-
-@contextmanager
-def _plain_errors(name: str, purpose: str = "a language model") -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Each of the libraries that read these files has errors of its own.
-        if isinstance(error, AgreebaseError) or is_out_of_memory(error):
-            raise
-        if "trust_remote_code" in str(error):
-            raise AgreebaseError(f"{name} needs its own code to run. If you trust it: --trust-remote-code") from None
-        cause = str(error).strip().partition("\n")[0]
-        raise AgreebaseError(f"Cannot load {name} as {purpose}: {cause}") from error
 
 
 def _saved_tensors(files: ModelFiles) -> dict[str, Tensor]:
@@ -179,7 +170,7 @@ def _with_adapter(network: nn.Module, adapter: Repository) -> nn.Module:
         raise AgreebaseError(
             f"{adapter.name} has an adapter, which needs peft. In agreebase's source folder, run: pip install '.[lora]'"
         ) from None
-    with _plain_errors(adapter.name, "an adapter of this model"):
+    with plain_errors(adapter.name, "an adapter of this model"):
         config = peft.PeftConfig.from_pretrained(str(adapter.folder))
         if config.peft_type != "LORA" or getattr(config, "alora_invocation_tokens", None):
             raise AgreebaseError(f"{adapter.name} is not a plain LoRA adapter. Merge it into its model, and save that.")
@@ -190,17 +181,3 @@ def _with_adapter(network: nn.Module, adapter: Repository) -> nn.Module:
         raise AgreebaseError(f"The adapter {adapter.name} does not fit this model: {', '.join(strays[:3])}.")
     base: nn.Module = adapted.get_base_model()
     return base
-
-
-def tokenizer_for(tokenizer: Any, config: Any, name: str) -> Tokenizer:
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    if backend is None or not backend.encode("a b", add_special_tokens=False).ids:
-        raise AgreebaseError(f"{name} has no tokenizer.json, which is needed to align pieces with words.")
-    with_marks = backend.encode("a")
-    automatic = with_marks.ids[0] if with_marks.special_tokens_mask[0] else None
-    starts = [automatic, tokenizer.bos_token_id, getattr(config, "bos_token_id", None), tokenizer.eos_token_id]
-    start = next((piece for piece in starts if piece is not None and backend.id_to_token(piece) is not None), None)
-    if start is None:
-        raise AgreebaseError(f"{name} names neither a start token nor an end token to begin a sentence with.")
-    unknown = getattr(backend.model, "unk_token", None) or tokenizer.unk_token
-    return HuggingFaceTokenizer(backend, start, backend.token_to_id(str(unknown)) if unknown else None)

@@ -10,10 +10,17 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+import regex
 import tokenizers
 from tokenizers import decoders, models
 
 from agreebase.ingest.scoring.arrays import Columns, Flags, Integers, Lists, Strings
+
+SAMPLING_SETTINGS = ("dropout", "alpha")
+"""Those with which BPE and Unigram cut the same text in another way each time."""
+_UNSPACED_END = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]\P{L}*$"
+)
 
 
 @dataclass(frozen=True)
@@ -27,17 +34,18 @@ class Texts(Columns):
 
 @dataclass(frozen=True)
 class Pieces(Columns):
-    """Each text's pieces and their characters. The start token comes first, and covers none."""
+    """Each text's pieces and their characters. The start tokens come first, and cover none."""
 
     ids: Lists
     starts: Lists
     ends: Lists
 
     @classmethod
-    def after_start(cls, start_id: int, ids: Lists, starts: Integers, ends: Integers) -> "Pieces":
-        offsets = ids.offsets + np.arange(len(ids) + 1)
-        columns = ((ids.values, start_id), (starts, 0), (ends, 0))
-        return cls(*(Lists(np.insert(values, ids.offsets[:-1], first), offsets) for values, first in columns))
+    def after_start(cls, start_ids: Sequence[int], ids: Lists, starts: Integers, ends: Integers) -> "Pieces":
+        offsets = ids.offsets + len(start_ids) * np.arange(len(ids) + 1)
+        places = ids.offsets[:-1].repeat(len(start_ids))
+        columns = ((ids.values, np.tile(start_ids, len(ids))), (starts, 0), (ends, 0))
+        return cls(*(Lists(np.insert(values, places, first), offsets) for values, first in columns))
 
     def spread(self, is_filled: Flags) -> "Pieces":
         return Pieces(self.ids.spread(is_filled), self.starts.spread(is_filled), self.ends.spread(is_filled))
@@ -46,7 +54,7 @@ class Pieces(Columns):
         return Pieces(self.ids.filter(is_kept), self.starts.filter(is_kept), self.ends.filter(is_kept))
 
     def shifted(self, n_characters: Integers) -> "Pieces":
-        shift = n_characters[self.ids.rows] * (self.ids.places > 0)
+        shift = n_characters[self.ids.rows] * (self.ends.values > 0)
         return Pieces(self.ids, *(edges.with_values(edges.values + shift) for edges in (self.starts, self.ends)))
 
     def first_past(self, characters: Integers) -> tuple[Integers, Integers]:
@@ -83,6 +91,8 @@ class Pieces(Columns):
 
 
 class Tokenizer(Protocol):
+    start_ids: Sequence[int]
+    """What comes before every sentence: usually one token."""
     unknown_id: int | None
     is_word_level: bool
 
@@ -98,13 +108,16 @@ class Tokenizer(Protocol):
 class HuggingFaceTokenizer:
     """Any tokenizer of the Hugging Face library."""
 
-    def __init__(self, tokenizer: tokenizers.Tokenizer, start_id: int, unknown_id: int | None) -> None:
+    def __init__(self, tokenizer: tokenizers.Tokenizer, start_ids: Sequence[int], unknown_id: int | None) -> None:
         tokenizer = tokenizers.Tokenizer.from_str(tokenizer.to_str())  # A copy, whose settings are ours to change.
-        self._tokenizer, self._start_id = tokenizer, start_id
+        self._tokenizer, self.start_ids = tokenizer, start_ids
         self.is_word_level = isinstance(tokenizer.model, models.WordLevel)
         self.unknown_id = unknown_id
         tokenizer.no_truncation()
         tokenizer.no_padding()
+        for setting in SAMPLING_SETTINGS:
+            if getattr(tokenizer.model, setting, None):
+                setattr(tokenizer.model, setting, None)
         # A sentence that happens to hold "<|endoftext|>" is text like any other.
         tokenizer.encode_special_tokens = True
 
@@ -121,7 +134,9 @@ class HuggingFaceTokenizer:
         cuts = np.array([cut if cut > 0 and text[: cut + 1] == own[: cut + 1] else 0 for cut, text, own in pairs], int)
         ends = self._encode([text[cut:] for text, cut in zip(texts.text, cuts.tolist(), strict=True)]).shifted(cuts)
         (own_seam, own_piece), (seam, piece) = (pieces.first_past(cuts + 1) for pieces in (originals, ends))
-        fits = (own_piece == piece).all(axis=0) & (seam < ends.ids.lengths)
+        shares = zip(texts.text, texts.original, (cuts + 2).tolist(), strict=True)
+        is_seam_shared = np.array([text[:end] == own[:end] for text, own, end in shares], np.bool_)
+        fits = (own_piece == piece).all(axis=0) & (seam < ends.ids.lengths) & (cuts > 0) & is_seam_shared
         joined = originals.joined(own_seam, ends, seam)
         rows = np.where(fits, np.arange(len(texts)), len(texts) + np.cumsum(~fits) - 1)
         return Pieces.concatenate([joined, self.encode(texts[~fits])])[rows]
@@ -131,7 +146,7 @@ class HuggingFaceTokenizer:
         ids = Lists.of([encoding.ids for encoding in encodings])
         spans = itertools.chain.from_iterable(encoding.offsets for encoding in encodings)
         edges = np.fromiter(itertools.chain.from_iterable(spans), np.int64, 2 * len(ids.values))
-        return Pieces.after_start(self._start_id, ids, edges[::2], edges[1::2])
+        return Pieces.after_start(self.start_ids, ids, edges[::2], edges[1::2])
 
     def word_ends(self, n_outputs: int) -> Flags:
         tokenizer = self._tokenizer
@@ -154,6 +169,11 @@ class HuggingFaceTokenizer:
         return decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
 
 
+def is_unspaced(form: str) -> bool:
+    """Whether its last letter is of a script that puts no space between words, so that any letter may follow it."""
+    return not form.isascii() and bool(_UNSPACED_END.search(form))
+
+
 def _continues_word(character: str) -> bool:
     """A letter, a digit, a combining mark, or the replacement for part of a character."""
     return character == "\ufffd" or (bool(character) and unicodedata.category(character)[0] in "LNM")
@@ -165,7 +185,8 @@ class WordListTokenizer:
     is_word_level = True
 
     def __init__(self, words: Sequence[str], start_id: int, unknown_id: int) -> None:
-        self._start_id, self._unknown_id = start_id, unknown_id
+        self.start_ids: Sequence[int] = [start_id]
+        self._unknown_id = unknown_id
         self.unknown_id: int | None = unknown_id
         self._ids = {word: index for index, word in enumerate(words)}
 
@@ -179,7 +200,7 @@ class WordListTokenizer:
         spans = map(slice, (origins + starts.values).tolist(), (origins + ends.values).tolist())
         words = map("".join(texts.text).replace("’", "'").__getitem__, spans)
         ids = np.fromiter(map(self._ids.get, words, itertools.repeat(self._unknown_id)), np.int64)
-        return Pieces.after_start(self._start_id, starts.with_values(ids), starts.values, ends.values)
+        return Pieces.after_start(self.start_ids, starts.with_values(ids), starts.values, ends.values)
 
     def encode_new_ends(self, texts: Texts, originals: Pieces) -> Pieces:
         return self.encode(texts)

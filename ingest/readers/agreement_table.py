@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from agreebase.ingest.languages import french_participles, other_verb_number
 from agreebase.ingest.readers.base import Format, Request
+from agreebase.ingest.readers.pairs import same
 from agreebase.ingest.readers.rows import Row, has_rows, read_rows
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.words import detokenise
@@ -22,7 +23,7 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
         words = _words(row)
         target = _target_position(row, wrong_row)
         # Gulordava et al.'s generated sentences hold another verb where the tested form goes.
-        if words[target - 1] != row.text("form") and row.get("type") != "generated":
+        if not same(words[target - 1], row.text("form")) and row.get("type") != "generated":
             raise row.error(f"word {target} is {words[target - 1]!r}, not the form {row.text('form')!r}")
         words[target - 1] = row.text("form")
         tags = (row.get("pos") or "").split()
@@ -31,7 +32,7 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
         source_id = "-".join(filter(None, [row.get("constr_id", "id"), row.get("sent_id")])) or str(ordinal)
         sentence = detokenise(source_id, words, request.language, tags)
         item = _located(row, sentence, target, request)
-        yield Entry(ordinal, sentence, (_contrasted(item, row, wrong_row, sentence, target, request),))
+        yield Entry(ordinal, sentence, (_contrasted(item, row, wrong_row, sentence, target, request),), row.line)
 
 
 def _words(row: Row) -> list[str]:
@@ -66,7 +67,7 @@ def _target_position(row: Row, wrong_row: Row | None) -> int:
             raise row.error(f"len_prefix is {index}, past the sentence's {len(words)} words")
         return index + 1
     others = _words(wrong_row) if wrong_row else words
-    changed = [position for position, (a, b) in enumerate(zip(words, others, strict=False), 1) if a != b]
+    changed = [position for position, (a, b) in enumerate(zip(words, others, strict=False), 1) if not same(a, b)]
     if len(changed) != 1:
         raise row.error("no len_prefix, and no wrong row that differs in one word: where is the target?")
     return changed[0]
@@ -127,7 +128,7 @@ def _contrasted(
         contrast = (number, wrong) if wrong else Skip(NO_WRONG_FORM, form)
     if isinstance(contrast, Skip):
         return contrast
-    if contrast[1] == form:
+    if same(contrast[1], form):
         return Skip(SPELT_ALIKE, form)
     item = replace(item, feature=feature, value=contrast[0], wrong_form=contrast[1])
     if wrong_row or not is_participle:

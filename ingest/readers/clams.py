@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
+from agreebase.errors import readable
 from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.pairs import compared_pair
 from agreebase.ingest.readers.source import Source
@@ -22,7 +24,7 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
     for number, line in source.lines():
         if not line.strip(" \t;,"):
             continue
-        source.check_length(number, line.count(" ") + 1)
+        source.refuse_long(number, line)
         if not (match := _LINE.fullmatch(line)) or "\t" in match[2]:
             raise source.error(number, "expected True or False, a tab and a sentence")
         text = detokenise("", match[2].split(), request.language).text
@@ -35,8 +37,10 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
         else:
             ordinal, unpaired = ordinal + 1, None
             phenomenon = request.phenomenon or ("anaphor" if _ENGLISH_REFLEXIVE.search(good) else "subject-verb")
-            item = Item(phenomenon=phenomenon, feature="number", extra={"paradigm": source.path.name.split(".")[0]})
-            yield compared_pair(ordinal, str(ordinal), good, text, item, request)
+            item = Item(
+                phenomenon=phenomenon, feature="number", extra={"paradigm": readable(source.path.name).split(".")[0]}
+            )
+            yield replace(compared_pair(ordinal, str(ordinal), good, text, item, request), line=number)
     if unpaired:
         raise source.error(unpaired, "a True line with no False line after it")
 

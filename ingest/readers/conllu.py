@@ -1,68 +1,102 @@
-"""CoNLL-U. The text is rebuilt from the forms and SpaceAfter, since `# text` sometimes differs from them."""
+"""CoNLL-U, and CoNLL-U Plus. The text is rebuilt from the forms, since `# text` sometimes differs from them."""
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from agreebase.ingest.readers.base import Format, Request
-from agreebase.ingest.readers.source import MAX_SENTENCE_WORDS, Source
+from agreebase.ingest.readers.source import Source, plain_name
+from agreebase.ingest.readers.words import plain_apostrophes
 from agreebase.records import Entry, Sentence, Token
 
 GENERATED_MARK = "# generator = agreebase"
 
-_SENT_ID = re.compile(r"#\s*sent_id\s*=\s*(.*\S)")
+_COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
+_COMMENT = re.compile(r"#\s*(sent_id|text|global\.columns)\s*=\s*(.*\S)")
 _RANGE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
+_START = re.compile(r"(?:^|\|)(?:start_char|TokenRange)=([0-9]+)")
+_END = re.compile(r"(?:^|\|)(?:end_char=|TokenRange=[0-9]+:)([0-9]+)")
 _LEXICAL = re.compile(r"(?:^|\|)(Gender|Number)\[(?:lex|ctxt)\]=(\w+)")
 _SUD_RELATIONS = {"subj", "comp", "mod", "udep"}
 
 
+@dataclass
+class _Block:
+    """The lines of one sentence, and what its comments say."""
+
+    source_id: str
+    text: str = ""
+    lines: list[tuple[int, str]] = field(default_factory=list)
+
+
+class _Written(NamedTuple):
+    """A word as the text has it: a contraction is one."""
+
+    form: str
+    misc: str
+
+
 def _recognises(source: Source) -> bool:
     words = [line for _, line in source.head if not line.startswith("#")]
-    if not words or source.path.name.lower().endswith((".conllu", ".conllu.gz")):
+    comments = {match[1] for _, line in source.head if (match := _COMMENT.match(line))}
+    if not words or "global.columns" in comments or plain_name(source.path).lower().endswith((".conllu", ".conllup")):
         return True
-    has_comments = any(re.match(r"#\s*(sent_id|text)\s*=", line) for _, line in source.head)
-    return bool(re.match(r"1(-\d+)?\t" if has_comments else r"1(-\d+)?(\t[^\t]*){8}", words[0]))
+    return bool(re.match(r"1(-\d+)?\t" if comments else r"1(-\d+)?(\t[^\t]*){8}", words[0]))
 
 
 def _read(source: Source, _request: Request) -> Iterator[Entry]:
-    lines: list[tuple[int, str]] = []
-    source_id, ordinal = None, 1
-    for number, line in source.lines():
-        if line.startswith("#"):
-            if match := _SENT_ID.match(line):
-                source_id = match[1]
+    columns: Sequence[str] = _COLUMNS
+    block, ordinal = _Block("1"), 1
+    for number, line in itertools.chain(source.lines(), [(0, "")]):
+        if line.startswith("#") and (columns[0] != "FORM" or "\t" not in line):
+            name, value = match.groups() if (match := _COMMENT.match(line)) else ("", "")
+            if name == "sent_id":
+                block.source_id = value
+            elif name == "text":
+                block.text = value
+            elif name == "global.columns" and "FORM" not in (columns := value.upper().split()):
+                raise source.error(number, "global.columns names no FORM")
         elif line.strip():
-            lines.append((number, line))
-            if len(lines) > 2 * MAX_SENTENCE_WORDS:
-                source.check_length(lines[0][0], len(lines))
-        elif lines:
-            yield Entry(ordinal, _sentence(source, source_id or str(ordinal), lines))
-            lines, source_id, ordinal = [], None, ordinal + 1
-    if lines:
-        yield Entry(ordinal, _sentence(source, source_id or str(ordinal), lines))
+            block.lines.append((number, line))
+            source.check_length(block.lines[0][0], len(block.lines) // 2)
+        elif block.lines:
+            yield Entry(ordinal, _sentence(source, block, columns))
+            ordinal += 1
+            block = _Block(str(ordinal))
 
 
-def _sentence(source: Source, source_id: str, lines: list[tuple[int, str]]) -> Sentence:
-    tokens: list[Token] = []
-    numbers = []
-    text, start, end, covered = "", 0, 0, 0
-    for number, line in lines:
-        cells = line.rstrip().split("\t")
-        if len(cells) != 10:
-            raise source.error(number, f"{len(cells)} tab-separated columns, where CoNLL-U has 10")
-        word_id, form, lemma, upos, _, feats, head, deprel, _, misc = cells
-        position = len(tokens) + 1
-        is_word = word_id == str(position)
+def _cells(source: Source, number: int, line: str, columns: Sequence[str]) -> Sequence[str]:
+    """In CoNLL-U's own order, with _ for a column that the file lacks."""
+    cells = line.rstrip().split("\t")
+    if len(cells) != len(columns):
+        expected = "CoNLL-U has" if columns is _COLUMNS else "global.columns names"
+        raise source.error(number, f"{len(cells)} tab-separated columns, where {expected} {len(columns)}")
+    if columns is _COLUMNS:
+        return cells
+    named = dict(zip(columns, cells, strict=True))
+    return [named.get(name, "_") for name in _COLUMNS]
+
+
+def _sentence(source: Source, block: _Block, columns: Sequence[str]) -> Sentence:
+    written: list[_Written] = []
+    words: list[Token] = []
+    numbers, places, covered = [], [], 0
+    for number, line in block.lines:
+        word_id, form, lemma, upos, _, feats, head, deprel, _, misc = _cells(source, number, line, columns)
+        position = len(words) + 1
+        is_word = word_id == str(position) or "ID" not in columns
         if not is_word and _EMPTY_NODE.fullmatch(word_id):
             continue
         span = None if is_word else _RANGE.fullmatch(word_id)
         if not is_word and not (span and covered < int(span[1]) == position < int(span[2])):
             raise source.error(number, f"the id is {word_id!r} where word {position} is expected")
-        if not form.strip():
+        if not form:
             raise source.error(number, "the form is empty")
         if position > covered:
-            start, end = len(text), len(text) + len(form)
-            text += form if "SpaceAfter=No" in misc.split("|") else f"{form} "
+            written.append(_Written(form, misc))
         if span:
             covered = int(span[2])
             continue
@@ -73,12 +107,13 @@ def _sentence(source: Source, source_id: str, lines: list[tuple[int, str]]) -> S
         if "]=" in misc:
             feats = _with_lexical(feats, misc)
         numbers.append(number)
-        tokens.append(
+        places.append(len(written) - 1)
+        words.append(
             Token(
                 position,
                 form,
-                start,
-                end,
+                0,
+                0,
                 None if lemma == "_" else lemma,
                 None if upos == "_" else upos,
                 None if feats == "_" else feats,
@@ -86,11 +121,44 @@ def _sentence(source: Source, source_id: str, lines: list[tuple[int, str]]) -> S
                 None if deprel == "_" else deprel,
             )
         )
-    if covered > len(tokens) or not tokens:
-        raise source.error(lines[-1][0], "the sentence ends before its words do")
-    source.check_length(lines[0][0], len(tokens))
+    if covered > len(words) or not words:
+        raise source.error(block.lines[-1][0], "the sentence ends before its words do")
+    source.check_length(block.lines[0][0], len(words))
+    text, spans = "", []
+    for word, is_joined in zip(written, [*_joins(written, block.text), True], strict=True):
+        spans.append((len(text), len(text) + len(word.form)))
+        text += word.form if is_joined else f"{word.form} "
+    tokens = [
+        word._replace(char_start=spans[at][0], char_end=spans[at][1]) for word, at in zip(words, places, strict=True)
+    ]
     _check_tree(source, tokens, numbers)
-    return Sentence(source_id, text[:end], tuple(tokens))
+    return Sentence(block.source_id, text, tuple(tokens))
+
+
+def _joins(written: Sequence[_Written], text: str) -> list[bool]:
+    """Whether each word but the last runs into the next: by SpaceAfter or the offsets, or failing both by `# text`."""
+    joins = [
+        word.misc != "_" and _is_joined(word.misc, following.misc) for word, following in itertools.pairwise(written)
+    ]
+    return joins if any(joins) else _joins_in(text, written) or joins
+
+
+def _is_joined(misc: str, following: str) -> bool:
+    if "SpaceAfter=No" in misc.split("|"):
+        return True
+    return bool((end := _END.search(misc)) and (start := _START.search(following)) and end[1] == start[1])
+
+
+def _joins_in(text: str, written: Sequence[_Written]) -> list[bool] | None:
+    """None unless the text is these very words."""
+    rest, joins = plain_apostrophes(text), []
+    for word in written:
+        form = plain_apostrophes(word.form.strip())
+        if not rest.startswith(form):
+            return None
+        joins.append(not rest[len(form) :][:1].isspace())
+        rest = rest[len(form) :].lstrip()
+    return None if rest else joins[:-1]
 
 
 def _with_lexical(feats: str, misc: str) -> str:

@@ -1,11 +1,17 @@
 """Items from a good and a bad sentence, for every format that gives such pairs."""
 
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from agreebase.ingest.languages import contrast_value
 from agreebase.ingest.readers.base import Request
-from agreebase.ingest.readers.words import positions_of, tokenise
+from agreebase.ingest.readers.words import plain_apostrophes, positions_of, tokenise
 from agreebase.records import Entry, Item, Sentence, Skip
+
+
+def same(text: str, other: str) -> bool:
+    return plain_apostrophes(text) == plain_apostrophes(other)
 
 
 def differing_word(good: Sentence, bad: str, language: str | None) -> tuple[int, str] | None:
@@ -13,8 +19,8 @@ def differing_word(good: Sentence, bad: str, language: str | None) -> tuple[int,
     others = tokenise("", bad, language).tokens
     if len(others) != len(good.tokens):
         return None
-    changes = [(a.position, b.form) for a, b in zip(good.tokens, others, strict=True) if a.form != b.form]
-    if len(changes) == 1 and good.replaced(changes[0][0], *changes[0]) == bad:
+    changes = [(a.position, b.form) for a, b in zip(good.tokens, others, strict=True) if not same(a.form, b.form)]
+    if len(changes) == 1 and same(good.replaced(changes[0][0], *changes[0]), bad):
         return changes[0]
     return None
 
@@ -51,7 +57,7 @@ def with_shown_value(item: Item, language: str | None) -> Item:
 
 
 def pair_entry(ordinal: int, sentence: Sentence, item: Item) -> Entry:
-    if item.wrong_text == sentence.text:
+    if same(item.wrong_text or "", sentence.text):
         return Entry(ordinal, sentence, (Skip("the two sentences are the same"),))
     return Entry(ordinal, sentence, (item,))
 
@@ -67,6 +73,26 @@ def compared_pair(
     sentence = tokenise(source_id, good, request.language)
     item = replace(item, wrong_text=bad)
     change = differing_word(sentence, bad, request.language)
-    if change and change[0] > 1 and target in (None, sentence.word(change[0]).form):
+    if change and change[0] > 1 and (target is None or same(target, sentence.word(change[0]).form)):
         item = with_target(item, sentence, change[0], *change, request)
     return pair_entry(ordinal, sentence, item)
+
+
+def with_items(entry: Entry, change: Callable[[Item], Item]) -> Entry:
+    return replace(entry, findings=tuple(change(own) if isinstance(own, Item) else own for own in entry.findings))
+
+
+def with_shared_feature(entries: Sequence[Entry]) -> list[Entry]:
+    """Where all the items of a phenomenon that show a feature show the same, the others test it too.
+
+    Otherwise an empty cell, or a form that no rule knows, would make a second study of a few items.
+    """
+    shown = defaultdict(set)
+    for item in (own for entry in entries for own in entry.findings if isinstance(own, Item) and own.feature):
+        shown[item.phenomenon].add(item.feature)
+    shared = {phenomenon: features.pop() for phenomenon, features in shown.items() if len(features) == 1}
+
+    def filled(item: Item) -> Item:
+        return item if item.feature else replace(item, feature=shared.get(item.phenomenon))
+
+    return [with_items(entry, filled) for entry in entries]

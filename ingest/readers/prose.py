@@ -4,17 +4,17 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from agreebase.ingest.languages.sentences import split_sentences
 from agreebase.ingest.readers.base import Format, Request
-from agreebase.ingest.readers.source import Source
+from agreebase.ingest.readers.source import Source, plain_name
 from agreebase.records import Entry, Sentence
 
 _START = re.compile(r"\*+ ?START OF (THE|THIS) PROJECT GUTENBERG|\*END\*THE SMALL PRINT", re.IGNORECASE)
 _END = re.compile(r"\*+ ?END OF (THE|THIS) PROJECT GUTENBERG|End of (the )?Project Gutenberg", re.IGNORECASE)
 _ENDS_SENTENCE = re.compile(r"[.!?…:][\s»\"”’')]*$")
-_BOUNDARY = re.compile(r"[.!?…]+(?: ?[»”)]|\")*(?= (?:[«\"“—–] ?)*([^\W\d_]))")
-_ABBREVIATION = re.compile(r"(?:^|[\s«\"“(.-])(?:[A-Z]|MM|Mr|Mrs|Ms|Mme|Mlle|Mgr|Dr|St|Ste|Me|Prof|Sr|Sra|cf|vol)$")
 _INVISIBLE = str.maketrans(dict.fromkeys("\u00ad\u200b\u2060_"))
 _WRAP_WIDTH = 130
+_TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".xlsx", ".parquet")
 
 
 def _recognises(source: Source) -> bool:
@@ -22,7 +22,7 @@ def _recognises(source: Source) -> bool:
     lines = [line.strip() for _, line in source.head]
     if lines[0].startswith(("{", "[{", "<")) or lines[0] == "[" or sum("\t" in line for line in lines) > len(lines) / 2:
         return False
-    if source.path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".tab", ".json", ".jsonl")):
+    if plain_name(source.path).lower().endswith(_TABLE_ENDINGS):
         return False
     return not (re.search(r"[^\W\d][,;][^\W\d]", lines[0]) and all(re.search("[,;]", line) for line in lines))
 
@@ -58,23 +58,13 @@ def paragraphs(source: Source) -> Iterator[str]:
 
 
 def _plain(paragraph: str) -> str:
-    """With plain spaces, `—` for `--`, and no soft hyphens or underscores for italics."""
-    return " ".join(paragraph.translate(_INVISIBLE).replace("--", "—").split())
+    """With `—` for `--`, and no soft hyphens or underscores for italics."""
+    return paragraph.translate(_INVISIBLE).replace("--", "—")
 
 
-def sentences(paragraph: str) -> Iterator[str]:
-    """Cut where a capital follows final punctuation, except after an initial or a title."""
-    start = 0
-    for match in _BOUNDARY.finditer(paragraph):
-        before = paragraph[max(0, match.start() - 6) : match.start()]
-        if match[1].isupper() and not (match[0] == "." and _ABBREVIATION.search(before)):
-            yield paragraph[start : match.end()]
-            start = match.end() + 1
-    yield paragraph[start:]
-
-
-def _read(source: Source, _request: Request) -> Iterator[Entry]:
-    texts = (text.lstrip("—– ") for paragraph in paragraphs(source) for text in sentences(_plain(paragraph)))
+def _read(source: Source, request: Request) -> Iterator[Entry]:
+    found = (split_sentences(_plain(paragraph), request.language) for paragraph in paragraphs(source))
+    texts = (text.lstrip("—– ") for text in itertools.chain.from_iterable(found))
     for ordinal, text in enumerate(filter(None, texts), 1):
         yield Entry(ordinal, Sentence(str(ordinal), text, ()))
 

@@ -13,6 +13,7 @@ from agreebase.ingest.readers.source import MAX_LINE_CHARACTERS, Source
 
 HeaderTest = Callable[[Collection[str]], bool]
 
+_DELIMITERS = "\t;,|"
 _VALUES = {
     "Sing": ("sg", "sing", "singular", "singulier"),
     "Plur": ("pl", "plur", "plural", "pluriel"),
@@ -53,7 +54,7 @@ class Row:
     def text(self, *keys: str) -> str:
         if (text := self.get(*keys)) is None:
             raise self.error(f"{next((key for key in keys if key in self.names), keys[0])} is empty")
-        self.source.check_length(self.line, text.count(" ") + 1)
+        self.source.refuse_long(self.line, text)
         return text
 
     def integer(self, *keys: str) -> int | None:
@@ -127,11 +128,21 @@ def _json_row(source: Source, number: int, line: str) -> Row:
 
 def _find_header(source: Source, is_header: HeaderTest) -> tuple[int, str] | None:
     for number, line in source.head[:20]:
-        for delimiter in "\t;,|":
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            if is_header([column_key(cell) for cell in cells]):
-                return number, delimiter
+        delimiter = _delimiter_of(line[:1000])
+        cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+        if is_header([column_key(cell) for cell in cells]):
+            return number, delimiter
     return None
+
+
+def _delimiter_of(header: str) -> str:
+    """A header of one column has none, and a tab is what its sentences are least likely to hold."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    try:
+        return sniffer.sniff(header, _DELIMITERS).delimiter
+    except csv.Error:
+        return "\t"
 
 
 def _table_rows(source: Source, first: int, delimiter: str) -> Iterator[Row]:

@@ -1,83 +1,107 @@
 """A file as lines of text, however it was saved, within stated limits."""
 
-import codecs
+import bz2
 import gzip
 import io
 import itertools
+import lzma
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+import chardet
 
 from agreebase.errors import AgreebaseError, InputError
+from agreebase.ingest.readers.words import count_words
 
 MAX_LINE_CHARACTERS = 4_000_000
 MAX_SENTENCE_WORDS = 2_000
 MAX_BYTES = 4 * 2**30
 MAX_COMPRESSION = 200
-"""Past its first 256 MiB, a gzip file may not expand more than this; text expands 3 to 20 times."""
+"""Past its first 256 MiB, a packed file may not expand more than this; text expands 3 to 20 times."""
 
-_BLOCK = 2**20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_UTF8_LETTER = re.compile(rb"\xc3[\xa0-\xbf]|\xe2\x80[\x80-\xbf]|[\xd0\xd1][\x80-\xbf]")
+DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error)
+"""What reading damaged compressed data raises."""
+
+_COMPRESSIONS: dict[bytes, Callable[[Path], Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
+_ENCODINGS = (
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1252",
+    "cp1250",
+    "iso8859-2",
+    "cp1251",
+)
+"""Those that are told from the content. Among more, short files are told wrongly."""
+_SAMPLE_BYTES = 200_000
+
+
+def plain_name(path: Path) -> str:
+    """A file's name without the ending of its compression."""
+    return re.sub(r"(?i)\.(gz|bz2|xz)$", "", path.name)
+
+
+class Allowance:
+    """The bytes of text that one file, or one archive, may hold."""
+
+    def __init__(self, path: Path, file: Path) -> None:
+        self._path, self._n_spent = path, 0
+        self._limit = min(MAX_BYTES, max(256 * 2**20, MAX_COMPRESSION * file.stat().st_size))
+
+    def check(self, n_bytes: int) -> None:
+        if self._n_spent + n_bytes > self._limit:
+            raise InputError(self._path, None, f"it holds more than the limit of {self._limit // 2**20:,} MiB of text")
+
+    def spend(self, n_bytes: int) -> None:
+        self.check(n_bytes)
+        self._n_spent += n_bytes
 
 
 class Source:
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
-        if not path.is_file():
+    def __init__(self, path: Path, encoding: str | None = None, *, file: Path | None = None) -> None:
+        """`file` holds the bytes of what was unpacked, whose `path` is only a name: lists.zip/a.csv."""
+        self.path, self.file = path, file or path
+        if not self.file.is_file():
             raise InputError(path, None, "it is not a regular file" if path.exists() else "there is no such file")
-        self.path = path
         if encoding:
             try:
                 "".encode(encoding)
             except LookupError:
                 raise AgreebaseError(f"Unknown encoding {encoding!r}.") from None
-        self.encoding = encoding or self._encoding()
+        with self.file.open("rb") as start:
+            self._decompressed = _COMPRESSIONS.get(start.read(3))
+        sample = self._measure_and_sample()
+        told = encoding or chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+        self.encoding = told or "utf-8"
 
     def error(self, line: int | None, cause: str) -> InputError:
         return InputError(self.path, line, cause)
 
-    def _open(self) -> io.BufferedReader | gzip.GzipFile:
-        with self.path.open("rb") as file:
-            is_compressed = file.read(2) == b"\x1f\x8b"
-        return gzip.GzipFile(self.path) if is_compressed else self.path.open("rb")
+    def _open(self) -> Any:
+        return self._decompressed(self.file) if self._decompressed else self.file.open("rb")
 
-    def _blocks(self) -> Iterator[bytes]:
-        limit = min(MAX_BYTES, max(256 * 2**20, MAX_COMPRESSION * self.path.stat().st_size))
-        try:
-            with self._open() as file:
-                while block := file.read(_BLOCK):
-                    if max(file.tell(), self.path.stat().st_size) > limit:
-                        raise self.error(None, f"it holds more than the limit of {limit // 2**20:,} MiB of text")
-                    yield block
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise self.error(None, f"the gzip data is damaged ({error})") from None
-
-    def _encoding(self) -> str:
-        """By the byte-order mark; else UTF-8 if it decodes; else Windows-1252, which includes Latin-1."""
-        start = next(self._blocks(), b"")[:4096]
-        if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF", b"PAR1")):
-            raise self.error(None, "it is a workbook, archive or document, not text. Save it as CSV or plain text")
-        encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
-        if encoding is None and start.count(0) > len(start) / 8:
-            encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-        decoder, is_utf8, has_utf8 = codecs.getincrementaldecoder("utf-8")(), True, False
-        for block in itertools.chain(self._blocks(), [b""]):
-            has_utf8 = has_utf8 or bool(_UTF8_LETTER.search(block))
+    def _measure_and_sample(self) -> bytes:
+        """Refuse a file that is too large. The sample is its first lines that are not ASCII, wherever they are."""
+        allowance, sample = Allowance(self.path, self.file), bytearray()
+        allowance.check(self.file.stat().st_size)
+        with self._open() as file:
             try:
-                decoder.decode(block if is_utf8 else b"", final=not block)
-            except UnicodeDecodeError:
-                is_utf8 = False
-        # UTF-8 with a damaged byte would pass as Windows-1252, with every accent garbled.
-        return encoding or ("utf-8" if is_utf8 or has_utf8 else "cp1252")
+                while block := file.read(2**20):
+                    allowance.spend(len(block))
+                    if len(sample) < _SAMPLE_BYTES and not _is_ascii(block):
+                        sample += b"".join(line for line in block.splitlines(keepends=True) if not _is_ascii(line))
+            except DAMAGE as error:
+                kind = self._decompressed.__module__ if self._decompressed else "file's"
+                raise self.error(None, f"the {kind} data is damaged ({error})") from None
+        return bytes(sample)
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Numbered lines in NFC, without their ends."""
@@ -96,14 +120,28 @@ class Source:
             except UnicodeError as error:
                 line_number = number + isinstance(error, UnicodeDecodeError)
                 raise self.error(line_number, f"this is not {self.encoding} text. Name its --encoding") from None
-            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise self.error(number + 1, f"the gzip data is damaged ({error})") from None
 
     @cached_property
     def head(self) -> list[tuple[int, str]]:
         """The first lines that are not blank, for telling the format."""
         return list(itertools.islice(((n, line) for n, line in self.lines() if line.strip()), 100))
 
+    def telling_word(self) -> str | None:
+        """Of the first words that are not ASCII, the one in which a wrong encoding would show most."""
+        words = (word for _, line in self.lines() if not line.isascii() for word in re.split(r'[\s,;|"]', line))
+        first = itertools.islice((word[:40] for word in words if not word.isascii()), 50)
+        return max(first, key=lambda word: sum(not letter.isascii() for letter in word), default=None)
+
+    def refuse_long(self, line: int | None, text: str) -> None:
+        """Before a text is cut into words. It may still hold marks, so this lets twice the limit pass."""
+        if len(text) > 2 * MAX_SENTENCE_WORDS:
+            self.check_length(line, count_words(text, 4 * MAX_SENTENCE_WORDS) // 2)
+
     def check_length(self, line: int | None, n_words: int) -> None:
         if n_words > MAX_SENTENCE_WORDS:
             raise self.error(line, f"the sentence is over the limit of {MAX_SENTENCE_WORDS:,} words")
+
+
+def _is_ascii(data: bytes) -> bool:
+    """UTF-16 has a NUL beside each ASCII letter."""
+    return data.isascii() and b"\0" not in data

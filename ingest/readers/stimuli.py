@@ -1,7 +1,4 @@
-"""A user's own stimuli, as CSV, TSV or JSON Lines: good and bad sentences, or one sentence marked inline.
-
-Les [amis] de [Noé:attractor] [que:relativizer] mon père a {rencontrés|rencontré} sont partis.
-"""
+"""A user's own stimuli, as CSV, TSV or JSON Lines: good and bad sentences, or one sentence marked inline."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -9,10 +6,10 @@ from dataclasses import replace
 
 from agreebase.ingest.languages import contrast_value
 from agreebase.ingest.readers.base import Format, Request
-from agreebase.ingest.readers.pairs import compared_pair, pair_entry, with_target
+from agreebase.ingest.readers.marks import marked_item
+from agreebase.ingest.readers.pairs import compared_pair, pair_entry, with_items, with_shared_feature
 from agreebase.ingest.readers.rows import Row, has_rows, read_rows
 from agreebase.ingest.readers.source import Source
-from agreebase.ingest.readers.words import positions_of, tokenise
 from agreebase.records import Entry, Item
 
 _GOOD = ("good", "sentence_good", "good_sentence", "grammatical", "correct")
@@ -20,7 +17,6 @@ _BAD = ("bad", "sentence_bad", "bad_sentence", "ungrammatical", "wrong", "incorr
 _MARKED = ("sentence", "text", "stimulus")
 _ID = ("id", "source_id", "item_id", "item")
 _BLANK = re.compile("_{2,}")
-_MARK = re.compile(r"\{([^{}|]*)\|([^{}|]*)\}|\[([^\[\]:]+)(?::(controller|relativizer|attractor))?\]")
 
 
 def _first(keys: Collection[str], names: tuple[str, ...]) -> str | None:
@@ -32,7 +28,16 @@ def _is_header(keys: Collection[str]) -> bool:
 
 
 def _read(source: Source, request: Request) -> Iterator[Entry]:
-    for ordinal, row in enumerate(read_rows(source, _is_header, "good and bad, or sentence"), 1):
+    rows = read_rows(source, _is_header, "good and bad, or sentence")
+    entries = with_shared_feature(list(_entries(rows, request)))
+    if any(isinstance(own, Item) and own.attractor_positions for entry in entries for own in entry.findings):
+        # A file that marks attractors says, of a row with no mark, that it has none.
+        return (with_items(entry, lambda item: replace(item, n_attractors=item.n_attractors or 0)) for entry in entries)
+    return iter(entries)
+
+
+def _entries(rows: Iterator[Row], request: Request) -> Iterator[Entry]:
+    for ordinal, row in enumerate(rows, 1):
         source_id = row.get(*_ID) or str(ordinal)
         feature, value = _feature_and_value(row, request)
         good, bad, marked = _first(row.names, _GOOD), _first(row.names, _BAD), _first(row.names, _MARKED)
@@ -44,20 +49,18 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
         )
         frame = row.get(marked or "") or ""
         if not (good and bad) or "{" in frame:
-            entry = _marked_entry(
-                ordinal, source_id, row, row.text(*_MARKED), replace(item, extra=row.extra(marked or "")), request
-            )
+            item = replace(item, extra=row.extra(marked or ""))
+            entry = pair_entry(ordinal, *marked_item(source_id, row, row.text(*_MARKED), item, request))
         elif _BLANK.search(frame):
-            filled = _BLANK.sub(f"{{{row.text(good)}|{row.text(bad)}}}".replace("\\", r"\\"), frame)
-            entry = _marked_entry(
-                ordinal, source_id, row, filled, replace(item, extra=row.extra(marked or "")), request
-            )
+            filled = f"{{{row.text(good)}|{row.text(bad)}}}".join(_BLANK.split(row.text(*_MARKED), maxsplit=2))
+            item = replace(item, extra=row.extra(marked or ""))
+            entry = pair_entry(ordinal, *marked_item(source_id, row, filled, item, request))
         elif frame and len(frame.split()) > len(row.text(good).split()):
             raise row.error(f"are {good} and {bad} whole sentences, or forms for {marked}? Put ___ in it where they go")
         else:
             item = replace(item, extra=row.extra(good, bad))
             entry = compared_pair(ordinal, source_id, row.text(good), row.text(bad), item, request, row.get("target"))
-        yield _checked(entry, row, request)
+        yield replace(_checked(entry, row, request), line=row.line)
 
 
 def _feature_and_value(row: Row, request: Request) -> tuple[str | None, str | None]:
@@ -88,38 +91,6 @@ def _checked(entry: Entry, row: Row, request: Request) -> Entry:
                 f"the two forms differ in {shown[0]}, but the value is one of {item.feature}. Give --feature"
             )
     return entry
-
-
-def _marked_entry(ordinal: int, source_id: str, row: Row, marked: str, item: Item, request: Request) -> Entry:
-    spans: dict[str, list[tuple[int, int]]] = {"target": [], "controller": [], "relativizer": [], "attractor": []}
-    text, wrong, copied = "", "", 0
-    for mark in _MARK.finditer(marked):
-        text += marked[copied : mark.start()]
-        word = (mark[3] or mark[1]).strip()
-        spans[(mark[4] or "controller") if mark[3] else "target"].append((len(text), len(text) + len(word)))
-        text, wrong, copied = text + word, (mark[2] or wrong).strip(), mark.end()
-        if not word:
-            raise row.error(f"{mark[0]} marks no word")
-    text += marked[copied:]
-    if len(spans["target"]) != 1 or not wrong:
-        raise row.error("mark one target with both its forms, as in: Les [amis] que j'ai {vus|vu}")
-    sentence = tokenise(source_id, text, request.language, [cut for role in spans.values() for s in role for cut in s])
-    found = {role: [p for span in marks for p in positions_of(sentence, *span)] for role, marks in spans.items()}
-    target, controllers, attractors = found["target"], found["controller"], found["attractor"]
-    if len(controllers) > 1 or len(found["relativizer"]) > 1:
-        raise row.error("mark one word only as the [controller], and one as the relativizer")
-    if any(position > target[0] for position in controllers + found["relativizer"] + attractors):
-        raise row.error("a marked word follows the target, where a left-to-right model cannot see it")
-    if attractors and item.n_attractors not in (None, len(attractors)):
-        raise row.error(f"n_attractors is {item.n_attractors}, but {len(attractors)} are marked")
-    item = replace(
-        item,
-        controller_position=next(iter(controllers), None),
-        relativizer_position=next(iter(found["relativizer"]), None),
-        n_attractors=len(attractors) or item.n_attractors,
-        attractor_positions=tuple(attractors) or None,
-    )
-    return pair_entry(ordinal, sentence, with_target(item, sentence, target[0], target[-1], wrong, request))
 
 
 FORMAT = Format("stimuli", "items", lambda source: has_rows(source, _is_header), _read)

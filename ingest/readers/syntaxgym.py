@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agreebase.ingest.readers.base import Format, Request
-from agreebase.ingest.readers.pairs import named_target, pair_entry, with_target
+from agreebase.ingest.readers.pairs import named_target, pair_entry, same, with_target
 from agreebase.ingest.readers.rows import parse_json, ud_value
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.words import detokenise
@@ -47,10 +47,10 @@ def _entry(
     def text(name: str, first: int = 0, last: int = 10**9) -> str:
         parts = [part for part in conditions[name] if first <= part["region_number"] <= last]
         words = [word for part in parts for word in part["content"].split()]
-        source.check_length(None, len(words))
+        source.refuse_long(None, " ".join(words))
         return detokenise("", words, request.language).text
 
-    if text(good, last=region - 1) != text(bad, last=region - 1):
+    if not same(text(good, last=region - 1), text(bad, last=region - 1)):
         raise source.error(None, f"item {item['item_number']}: {good} and {bad} differ before region {region}")
     end = len(text(good, last=region))
     start = end - len(text(good, region, region))

@@ -17,6 +17,16 @@ _NO_SPACE_BEFORE_OUTSIDE_FRENCH = re.compile(r"[;:?!%»]+")
 _NO_SPACE_AFTER = re.compile(r"[(\[“¿¡]|.*[^\W\d_]['’]")
 
 
+def plain_apostrophes(text: str) -> str:
+    """For comparing: either apostrophe matches the other."""
+    return text.replace("’", "'")
+
+
+def count_words(text: str, limit: int) -> int:
+    """Words and punctuation, of which no more than `limit` are looked at."""
+    return sum(1 for _ in itertools.islice(_PATTERNS[False].finditer(text), limit))
+
+
 def tokenise(source_id: str, text: str, language: str | None, cuts: Iterable[int] = ()) -> Sentence:
     """Split into words and punctuation. No word runs across one of the character offsets in `cuts`."""
     pattern = _PATTERNS[language in _ELIDING]

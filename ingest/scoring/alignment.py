@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agreebase.ingest.models.tokenization import Pieces, Texts, Tokenizer
+from agreebase.ingest.models.tokenization import Pieces, Texts, Tokenizer, is_unspaced
 from agreebase.ingest.scoring.arrays import Flags, Floats, Integers, Lists, Strings, strings
 from agreebase.ingest.scoring.batches import UNMASKED, Batch, Items
 from agreebase.ingest.scoring.results import ItemOutcomes, Result, Scores, VectorRows
@@ -33,7 +33,9 @@ class Alignment:
         sentences = Texts(items.text, items.text, items.word_starts, items.word_ends)
         self._whole = tokenizer.encode(sentences[is_pair | bool(batch.layers)]).spread(is_pair | bool(batch.layers))
         wrong_whole = tokenizer.encode(replace(sentences, text=items.wrong_text)[is_pair]).spread(is_pair)
-        correct, wrong, fork = _forms(items[has_target], tokenizer)
+        correct, wrong, fork, wants_end = _forms(items[has_target], tokenizer)
+        self._wants_end = has_target.copy()
+        self._wants_end[has_target] = wants_end
         self._correct, self._wrong = correct.spread(has_target), wrong.spread(has_target)
         self._fork = self._whole.ids.lengths.copy()
         self._fork[has_target] = fork
@@ -60,7 +62,7 @@ class Alignment:
             [
                 self._plain_forms(form, self._formed_items),
                 treated,
-                Sequences.plain(whole.ids[variants.item[self._has_sentences]], 1),
+                Sequences.plain(whole.ids[variants.item[self._has_sentences]], len(tokenizer.start_ids)),
             ]
             for form, treated, whole in zip(
                 (self._correct, self._wrong), treated_forms, (self._whole, wrong_whole), strict=True
@@ -71,7 +73,8 @@ class Alignment:
 
     def _is_unknown(self, pieces: Pieces) -> Flags:
         unknown_id = self._tokenizer.unknown_id
-        is_unknown: Flags = (pieces.ids.values == (-1 if unknown_id is None else unknown_id)) & (pieces.ids.places > 0)
+        is_text = pieces.ids.places >= len(self._tokenizer.start_ids)
+        is_unknown: Flags = is_text & (pieces.ids.values == (-1 if unknown_id is None else unknown_id))
         return is_unknown
 
     def _form_reasons(self) -> Strings:
@@ -115,7 +118,7 @@ class Alignment:
         return pieces.overlapping(rows, starts, ends)
 
     def _plain_forms(self, form: Pieces, rows: Integers) -> Sequences:
-        return Sequences.plain(form.ids[rows], self._fork[rows], wants_end=not self._tokenizer.is_word_level)
+        return Sequences.plain(form.ids[rows], self._fork[rows], wants_end=self._wants_end[rows])
 
     def _treated_forms(self, chosen: Integers, n_layers: int) -> tuple[Strings, Sequences, Sequences]:
         """Why each of these variants does not apply; and both forms of those that do.
@@ -194,10 +197,11 @@ class Alignment:
         return Result(scores, outcomes, self._words[readings.vector_order], readings.vectors)
 
 
-def _forms(items: Items, tokenizer: Tokenizer) -> tuple[Pieces, Pieces, Integers]:
-    """Each form, tokenised with its prefix and without what follows it; and the fork, where its own pieces begin.
+def _forms(items: Items, tokenizer: Tokenizer) -> tuple[Pieces, Pieces, Integers, Flags]:
+    """Each form, tokenised with its prefix and without what follows it; the fork, where its own pieces begin; and
+    whether the end of the word is scored too.
 
-    That is after the last piece of the prefix that both spellings share. A piece that is only the space before
+    The fork is after the last piece of the prefix that both spellings share. A piece that is only the space before
     the target goes with the target.
     """
     every = np.arange(len(items))
@@ -211,11 +215,13 @@ def _forms(items: Items, tokenizer: Tokenizer) -> tuple[Pieces, Pieces, Integers
     wrong = tokenizer.encode_new_ends(replace(texts, text=prefixes + items.wrong_form), correct)
 
     n_written = np.array([len(prefix.rstrip()) for prefix in prefixes], np.int64)
-    is_past = correct.starts.values >= n_written[correct.ids.rows]
-    fork = np.minimum(correct.ids.n_shared(wrong.ids), correct.ids.first(is_past & (correct.ids.places > 0)))
+    is_past = (correct.starts.values >= n_written[correct.ids.rows]) & (correct.ids.places >= len(tokenizer.start_ids))
+    fork = np.minimum(correct.ids.n_shared(wrong.ids), correct.ids.first(is_past))
     for form in (correct, wrong):
         fork = np.minimum(fork, form.ids.first(form.ends.values > starts[form.ids.rows]))
-    return correct, wrong, fork
+    forms = zip(rights, starts.tolist(), items.wrong_form, strict=True)
+    has_spaces = np.array([not (is_unspaced(text[at:]) or is_unspaced(other)) for text, at, other in forms], np.bool_)
+    return correct, wrong, fork, has_spaces & (not tokenizer.is_word_level)
 
 
 def _reasons(*cases: tuple[str, Flags]) -> Strings:

@@ -10,7 +10,7 @@ from agreebase.ingest.scoring.arrays import Columns, Flags, Floats, Integers, Li
 
 @dataclass(frozen=True)
 class Sequences(Columns):
-    """A piece's place in its sequence counts from 0, which is the start token."""
+    """A piece's place in its sequence counts from 0, which is the first start token."""
 
     pieces: Lists
     first_scored: Integers
@@ -27,7 +27,7 @@ class Sequences(Columns):
     """The places of the pieces that a treated piece cannot attend to. They come before it."""
 
     @classmethod
-    def plain(cls, pieces: Lists, first_scored: Integers | int, *, wants_end: bool = False) -> Self:
+    def plain(cls, pieces: Lists, first_scored: Integers | int, *, wants_end: Flags | bool = False) -> Self:
         n, nothing = len(pieces), Lists.empty(len(pieces))
         return cls(
             pieces=pieces,

@@ -1,6 +1,7 @@
 """From paragraphs of plain text to batches of whole sentences."""
 
 import hashlib
+import itertools
 import re
 import unicodedata
 import zlib
@@ -12,13 +13,14 @@ import numpy.typing as npt
 from tokenizers import Tokenizer
 
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.languages.detection import detect_language
+from agreebase.ingest.languages.sentences import split_sentences
 from agreebase.ingest.training.vocabulary import END
 
 Ids = npt.NDArray[np.int64]
 
 OVERLAP_WORDS = 8
 _LETTERS = re.compile(r"[^\W\d_]+")
-_SENTENCE_END = re.compile(r"(?<=[.!?…])(?<!\b[A-Z]\.)(?<!\bMM\.)\s+(?=(?:[«\"—]\s?)?[A-ZÀ-Ý])")
 _VALIDATION_TOKENS = 60_000
 
 
@@ -57,12 +59,14 @@ class Split:
 def split_text(paragraphs: Iterable[str], exclusions: Exclusions) -> Split:
     """Cut paragraphs into sentences, and set some aside by their hash, so that no copy is on both sides."""
     sentences: list[str] = []
-    n_excluded = 0
-    for paragraph in paragraphs:
+    n_excluded, rest = 0, iter(paragraphs)
+    first = list(itertools.islice(rest, 500))
+    language = detect_language(" ".join(paragraph[:1000] for paragraph in first))
+    for paragraph in itertools.chain(first, rest):
         if exclusions.overlap(paragraph):
             n_excluded += 1
         else:
-            sentences += filter(None, _SENTENCE_END.split(paragraph.strip()))
+            sentences += split_sentences(paragraph, language)
     one_in = max(20, sum(sentence.count(" ") + 1 for sentence in sentences) // _VALIDATION_TOKENS)
     training: list[str] = []
     validation: list[str] = []

@@ -27,6 +27,7 @@ RECORD = "training.json"
 CHECKPOINT = "checkpoint.safetensors"
 _CHECKPOINT_SECONDS = 120
 _N_VALIDATIONS = 8
+_CUTTER = "sentence-splitter"
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def train_on_paragraphs(
         f"{tokenizer.get_vocab_size():,} words known; {split.n_excluded_paragraphs:,} paragraphs excluded."
     )
     recipe = {"preset": asdict(preset), "seed": seed, "text": corpus.fingerprint()}
-    record = _open_record(folder, recipe)
+    record = _open_record(folder, recipe, corpus.n_tokens)
     if "perplexity" not in record:
         torch.manual_seed(seed)
         network = Network(preset, tokenizer).to(where)
@@ -90,12 +91,22 @@ def _compile(upsample: Mapping[str, int]) -> list[tuple[re.Pattern[str], int]]:
         raise AgreebaseError(f"{error.pattern!r} is not a regular expression: {error}.") from None
 
 
-def _open_record(folder: Path, recipe: dict[str, Any]) -> dict[str, Any]:
+def _open_record(folder: Path, recipe: dict[str, Any], n_tokens: int) -> dict[str, Any]:
     if not (folder / RECORD).exists():
         folder.mkdir(parents=True, exist_ok=True)
-        _write_record(folder, recipe)
+        _write_record(folder, recipe | {"sentences": _CUTTER})
     record: dict[str, Any] = json.loads((folder / RECORD).read_text())
-    if changed := [key for key in recipe if record.get(key) != recipe[key]]:
+    changed = [key for key in recipe if record.get(key) != recipe[key]]
+    if changed == ["text"] and "sentences" not in record:
+        # Format 5 cut a few sentences elsewhere, so its fingerprint of the same text may differ. The size does not.
+        if math.isclose(record.get("n_text_tokens", 0), n_tokens, rel_tol=0.02):
+            return record
+        if "perplexity" not in record:
+            raise AgreebaseError(
+                f"{folder} was started on another text, or by an earlier agreebase, which cut this one into other "
+                "sentences. Finish it with that version, or choose a new folder."
+            )
+    if changed:
         raise AgreebaseError(f"{folder} was trained with another {' and '.join(changed)}. Choose a new folder.")
     return record
 

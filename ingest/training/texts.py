@@ -1,5 +1,6 @@
 """`train`: from files of prose, and datasets to keep out of them, to a model's folder."""
 
+import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.readers import choose_format, prose
 from agreebase.ingest.readers.base import Request
-from agreebase.ingest.readers.source import Source
+from agreebase.ingest.readers.containers import sources_in
 from agreebase.ingest.training.loop import Trained, train_on_paragraphs
 from agreebase.ingest.training.presets import PRESETS, Preset
 from agreebase.progress import SILENT, Progress
@@ -34,18 +35,21 @@ def train(
         if preset not in PRESETS:
             raise AgreebaseError(f"There is no preset {preset!r}. There is: {', '.join(PRESETS)}.")
         preset = PRESETS[preset]
-    sources = [Source(Path(file)) for file in files]
-    for source in sources:
-        if source.head and (found := choose_format(source)).kind != "prose":
-            raise source.error(None, f"it is in the format {found.name}, and `train` reads plain text")
-    datasets = [Source(Path(file)) for file in exclude]
-    return train_on_paragraphs(
-        (paragraph for source in sources for paragraph in prose.paragraphs(source)),
-        Path(folder),
-        replace(preset, n_tokens=n_tokens or preset.n_tokens),
-        seed=seed,
-        exclude=(entry.sentence.text for source in datasets for entry in choose_format(source).read(source, Request())),
-        upsample=upsample,
-        device=device,
-        progress=progress,
-    )
+    with tempfile.TemporaryDirectory() as scratch:
+        sources, datasets = (
+            [source for path in paths for source in sources_in(Path(path), Path(scratch), progress)]
+            for paths in (files, exclude)
+        )
+        for source in sources:
+            if source.head and (found := choose_format(source)).kind != "prose":
+                raise source.error(None, f"it is in the format {found.name}, and `train` reads plain text")
+        return train_on_paragraphs(
+            (paragraph for source in sources for paragraph in prose.paragraphs(source)),
+            Path(folder),
+            replace(preset, n_tokens=n_tokens or preset.n_tokens),
+            seed=seed,
+            exclude=(entry.sentence.text for own in datasets for entry in choose_format(own).read(own, Request())),
+            upsample=upsample,
+            device=device,
+            progress=progress,
+        )

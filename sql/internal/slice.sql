@@ -7,7 +7,7 @@ with {covered}by_value as (
         count(*) as n_value,
         count_if({outcome}) as n_right,
         avg({outcome}::integer) filter (where predictions.value is not null) as share
-    from predictions{joins}
+    from {source}{joins}
     where {filters}
     group by all
 )

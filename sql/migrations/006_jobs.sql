@@ -12,6 +12,81 @@ comment on column runs.largest_error is 'In bfloat16: the most that scoring agai
 comment on column runs.share_rescored is 'In bfloat16: the share of its predictions that were scored again.';
 update runs set kind = 'causal';
 
+alter table runs add column family varchar;
+alter table runs add column step bigint;
+alter table runs add column scoring_version integer;
+alter table runs add column outdated varchar;
+comment on column runs.family is 'Runs of one family and step are seeds of one model, and may be averaged. By default the run''s name.';
+comment on column runs.step is 'The training step of a checkpoint, if it was given.';
+comment on column runs.scoring_version is 'The scoring rules that it follows: 2; or 1 if it is outdated, or not yet checked against 2.';
+comment on column runs.outdated is 'Why today''s rules would give other scores. Such a run is not extended.';
+update runs set scoring_version = 1;
+update runs
+set outdated = 'its margins have a word-end term in a script without spaces'
+where run in (
+    select run
+    from scores
+    inner join items using (item_id)
+    where (logp_end_correct != 0 or logp_end_wrong != 0) and regexp_matches(
+        correct_form || chr(10) || wrong_form,
+        '(?m)[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]\P{L}*$'
+    )
+);
+update runs set scoring_version = 2 where model = 'french-small' and outdated is null;
+
+alter table files add column extraction_version integer;
+alter table files add column outdated varchar;
+comment on column files.extraction_version is 'The reading rules that it follows: 2; or 1 if it is outdated, or not yet checked against 2.';
+comment on column files.outdated is 'Why today''s rules would give other sentences or items. Such a file is not searched again.';
+update files set extraction_version = if(is_generated, 2, 1);
+
+-- In format 5's Table 1, a subset left out the parts of speech that it had no test word of, and did not say so.
+update probe_analyses
+set is_stale = true, inputs = ''
+where analysis_id in (
+    select probe_means.analysis_id
+    from probe_means
+    inner join probes
+        on probe_means.analysis_id = probes.analysis_id and probe_means.region = probes.region
+            and list_contains(string_split(averaged_upos, ' '), coalesce(probes.upos, 'untagged'))
+    anti join probe_results on probes.probe_id = probe_results.probe_id and probe_means.subset = probe_results.subset
+    where probe_means.subset in ('model_right', 'model_wrong')
+);
+
+alter table intervention_scores add column is_stale boolean;
+comment on column intervention_scores.is_stale is 'Whether the study has gained scored items since: `intervene` then takes them in.';
+-- Format 5 kept no times of results. An experiment that has no item of the files added last is taken to predate them.
+update intervention_scores
+set is_stale = behind.is_stale
+from (
+    with dated as (
+        select item_id, items.dataset, phenomenon, feature, added_at
+        from items
+        inner join sentences using (sentence_id)
+        inner join files using (file_id)
+    ),
+
+    studies as (
+        select run, dataset, phenomenon, feature, max(added_at) as latest
+        from scores
+        inner join dated using (item_id)
+        where logp_correct is not null
+        group by all
+    )
+
+    select
+        own.run, experiment, item_id,
+        latest > max(added_at) over (partition by own.run, experiment, dated.dataset, dated.phenomenon, dated.feature)
+            as is_stale
+    from (select distinct run, experiment, item_id from intervention_scores) as own
+    inner join dated using (item_id)
+    inner join studies
+        on own.run = studies.run and dated.dataset = studies.dataset
+            and (dated.phenomenon, dated.feature) is not distinct from (studies.phenomenon, studies.feature)
+) as behind
+where intervention_scores.run = behind.run and intervention_scores.experiment = behind.experiment
+    and intervention_scores.item_id = behind.item_id;
+
 alter table scores add column is_rescored boolean;
 alter table scores add column baseline_margin double;
 alter table intervention_scores add column is_rescored boolean;
@@ -86,7 +161,7 @@ reaches as (
 
 ingests as (
     select
-        run, dataset, 1 as stage, -limits.reach as step,
+        run, dataset, 1 as stage, -limits.reach as turn,
         [
             'ingest',
             '--layers', coalesce(string_agg(layer, ',' order by layer), 'none'),
@@ -108,7 +183,7 @@ ingests as (
 
 probed as (
     select
-        run, dataset, 2 as stage, 0 as step,
+        run, dataset, 2 as stage, 0 as turn,
         ['probe', analysis, '--split', split, '--max-words', max_words::varchar]
         || if(own_layer is null, [], ['--layer', own_layer::varchar])
         || if(predicate is null, [], ['--where', predicate, '--label', label])
@@ -132,7 +207,7 @@ experiments as (
 
 intervened as (
     select
-        run, dataset, 3 as stage, 0 as step,
+        run, dataset, 3 as stage, 0 as turn,
         ['intervene', experiment, '--limit', n_items::varchar]
         || if(condition is null, [], ['--condition', condition])
         || if(n_blocks is null, [], ['--window', n_blocks::varchar])
@@ -141,7 +216,7 @@ intervened as (
     from experiments
 )
 
-select row_number() over (order by created_at, run, dataset, stage, step, arguments), run, dataset, arguments, true
+select row_number() over (order by created_at, run, dataset, stage, turn, arguments), run, dataset, arguments, true
 from (select * from ingests union select * from probed union select * from intervened)
 inner join runs using (run);
 

@@ -33,7 +33,10 @@ probed as (
 ),
 
 intervened as (
-    select run, dataset, string_agg(distinct experiment, ',' order by experiment) as interventions
+    select
+        run, dataset,
+        string_agg(distinct experiment, ',' order by experiment) as interventions,
+        string_agg(distinct experiment, ',' order by experiment) filter (where is_stale) as stale_interventions
     from interventions
     group by all
 )
@@ -43,7 +46,8 @@ select
     (select count(*) from items where items.dataset = done.dataset) as n_items,
     coalesce(n_scored, 0) as n_scored,
     coalesce(n_skipped, 0) as n_skipped,
-    layers, probes, interventions, conditions, stale_probes
+    layers, probes, interventions, conditions, stale_probes, stale_interventions,
+    nullif(family, run) as family, step
 from (select * from scored full join left_out using (run, dataset)) as done
 inner join runs using (run)
 left join stored using (run, dataset)

@@ -1,9 +1,10 @@
--- The model beside each surface heuristic, on the items where that heuristic has a guess.
+-- The model beside each surface heuristic, on the items where it has a guess. The first is right on most items in all.
 with guesses as (
-    select run, dataset, phenomenon, feature, is_correct, heuristic, guess = value as is_guessed
+    select run, dataset, phenomenon, feature, n_items, is_correct, heuristic, guess = value as is_guessed
     from (
         select
             run, dataset, phenomenon, feature, is_correct, value,
+            count(*) over (partition by run, dataset, phenomenon, feature) as n_items,
             guess_first_noun as "first noun",
             guess_closest_noun as "closest noun",
             guess_closest_word as "closest marked word",
@@ -27,7 +28,9 @@ select
     avg(is_correct::integer) as model_accuracy,
     model_accuracy - accuracy as difference,
     paired_low(count_if(is_correct > is_guessed), count_if(is_correct < is_guessed), n) as difference_low,
-    paired_high(count_if(is_correct > is_guessed), count_if(is_correct < is_guessed), n) as difference_high
+    paired_high(count_if(is_correct > is_guessed), count_if(is_correct < is_guessed), n) as difference_high,
+    n_items,
+    count_if(is_guessed) / n_items as overall_accuracy
 from guesses
-group by run, dataset, phenomenon, feature, heuristic
-order by run, dataset, phenomenon, feature, accuracy desc
+group by run, dataset, phenomenon, feature, heuristic, n_items
+order by run, dataset, phenomenon, feature, overall_accuracy desc, accuracy desc, heuristic

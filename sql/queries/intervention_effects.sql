@@ -12,7 +12,8 @@ select
         as difference_high,
     avg(effect) as mean_effect,
     mean_effect - mean_half_width(stddev_samp(effect), n) as effect_low,
-    mean_effect + mean_half_width(stddev_samp(effect), n) as effect_high
+    mean_effect + mean_half_width(stddev_samp(effect), n) as effect_high,
+    bool_or(is_stale) as is_stale
 from interventions
 where experiment != 'words'
 group by

@@ -11,6 +11,8 @@ with pairs as (
         on masked.run = scores.run and masked.item_id = scores.item_id and masked.condition = scores.condition
     inner join predictions as plain on masked.run = plain.run and masked.item_id = plain.item_id
     where plain.condition = 'none' and masked.n_hidden > 0
+        -- Format 5 scored the control even where it hides all that mask_others hides.
+        and (masked.condition != 'mask_random' or len(masked.random_order) > 2)
 )
 
 select

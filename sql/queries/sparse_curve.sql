@@ -5,8 +5,9 @@ select
     avg(n_dimensions) as n_dimensions,
     round(avg(n_test))::integer as n_test,
     avg(accuracy) as accuracy,
-    avg(ci_low) as ci_low,
-    avg(ci_high) as ci_high,
+    -- Two seeds share a fifth of their test sentences, so their errors correlate by 0.2.
+    greatest(0, avg(accuracy) - mean_reach(accuracy, ci_low) * sqrt(1 + 0.2 * (count(*) - 1))) as ci_low,
+    least(1, avg(accuracy) + mean_reach(accuracy, ci_high) * sqrt(1 + 0.2 * (count(*) - 1))) as ci_high,
     avg(accuracy_without) as accuracy_without,
     avg(majority_baseline) as majority_baseline,
     avg(control_accuracy) as control_accuracy,

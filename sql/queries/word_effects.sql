@@ -4,6 +4,7 @@ with words as (
         interventions.run, interventions.dataset, interventions.phenomenon, interventions.feature,
         interventions.item_id,
         interventions.effect,
+        interventions.is_stale,
         case
             when item_tokens.role is not null then item_tokens.role
             when item_tokens.in_controller_group then 'determiner or modifier'
@@ -20,7 +21,7 @@ with words as (
 ),
 
 by_item as (
-    select run, dataset, phenomenon, feature, grouped_by, level, item_id, avg(effect) as effect
+    select run, dataset, phenomenon, feature, grouped_by, level, item_id, avg(effect) as effect, bool_or(is_stale) as is_stale
     from words unpivot (level for grouped_by in (role, upos, from_target))
     group by all
 )
@@ -30,7 +31,8 @@ select
     count(*) as n,
     avg(effect) as mean_effect,
     mean_effect - mean_half_width(stddev_samp(effect), n) as effect_low,
-    mean_effect + mean_half_width(stddev_samp(effect), n) as effect_high
+    mean_effect + mean_half_width(stddev_samp(effect), n) as effect_high,
+    bool_or(is_stale) as is_stale
 from by_item
 group by run, dataset, phenomenon, feature, grouped_by, level
 order by run, dataset, phenomenon, feature, grouped_by, mean_effect

@@ -25,6 +25,7 @@ select
     intervention_scores.baseline_margin,
     intervention_scores.baseline_margin > 0 as is_baseline_correct, -- Whether baseline_margin > 0.
     intervention_scores.margin - intervention_scores.baseline_margin
-        as effect -- The change in the margin; negative where the intervention does harm.
+        as effect, -- The change in the margin; negative where the intervention does harm.
+    intervention_scores.is_stale
 from intervention_scores
 inner join items on intervention_scores.item_id = items.item_id;

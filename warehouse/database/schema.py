@@ -1,6 +1,9 @@
 """The format version, the migrations, and the comments that document every relation."""
 
 import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
@@ -10,6 +13,12 @@ _RELATION = re.compile(r"((?:^-- .*\n)+)create (?:or replace )?(table|view) (\w+
 _TABLE_COLUMN = re.compile(r"^ +(\w+) .*? -- (.+)$", re.MULTILINE)
 _VIEW_COLUMN = re.compile(r"(\w+),? -- (.+)$", re.MULTILINE)
 _PASSED_ON = re.compile(r"^ +(\w+)\.(\w+),?$", re.MULTILINE)
+_DEFINITION = re.compile(r"(?:^-- .*\n)*^create or replace \w+ (\w+)(?:.*\n)*?.*;$", re.MULTILINE)
+_NEW_TABLE = re.compile(r"^create table (\w+)", re.MULTILINE)
+_NEW_COLUMN = re.compile(r"^alter table (\w+) add column (\w+)", re.MULTILINE)
+
+_DEFINED_SINCE = {"mean_reach": 6, "difference_reach": 6}
+"""The format that brought each view or macro that format 5 lacks. In an older file, that name is the user's."""
 
 
 def migrations() -> dict[int, tuple[str, str]]:
@@ -21,26 +30,71 @@ def current_version() -> int:
     return max(migrations())
 
 
+class Definition(NamedTuple):
+    """One of our views or macros."""
+
+    sql: str
+
+    @property
+    def temporary(self) -> str:
+        return self.sql.replace("create or replace ", "create or replace temp ", 1)
+
+
+@cache
+def definitions() -> dict[str, Definition]:
+    """By name, each after those that it uses."""
+    found = (match for sql in packaged("views").values() for match in _DEFINITION.finditer(sql))
+    return {match[1]: Definition(match[0]) for match in found}
+
+
+def table_names() -> set[str]:
+    return {name for sql in packaged("migrations").values() for name in _NEW_TABLE.findall(sql)}
+
+
+def _names(connection: DuckDBPyConnection, kind: str) -> set[str]:
+    """Of the tables, views or functions in the file's main schema."""
+    is_own = "schema_name = 'main' and database_name = current_database()"
+    sql = f"select {kind}_name from system.duckdb_{kind}s() where {is_own}"
+    return {name.lower() for (name,) in connection.execute(sql).fetchall()}
+
+
 def stored_version(connection: DuckDBPyConnection) -> int | None:
     """The format version of an open database, or None if it is not a warehouse."""
-    tables = {name for (name,) in connection.execute("select table_name from duckdb_tables()").fetchall()}
-    if not {"migrations", "sentences", "items"} <= tables:
+    if not {"migrations", "sentences", "items"} <= _names(connection, "table"):
         return None
     return int(connection.execute("select max(version) from migrations").fetchall()[0][0])
 
 
-def migrate(connection: DuckDBPyConnection) -> None:
-    """Apply the missing migrations and make the views again, within the caller's transaction.
+def migrate(connection: DuckDBPyConnection) -> list[str]:
+    """Apply the missing migrations and make the views again, within the caller's transaction. Returns notes.
 
     Views are replaced only here, so a release that changes one must also add a migration.
     """
     version = stored_version(connection) or 0
+    notes: list[str] = []
     for number, (name, sql) in migrations().items():
         if number > version:
+            notes += _make_room(connection, sql) if version else []
             _run_documented(connection, sql)
             connection.execute("insert into migrations (version, name) values (?, ?)", [number, name])
-    for sql in packaged("views").values():
-        _run_documented(connection, sql)
+    newer = {name for name, since in _DEFINED_SINCE.items() if since > version}
+    tables, others = _names(connection, "table"), _names(connection, "view") | _names(connection, "function")
+    for name, definition in definitions().items():
+        if name not in tables | (others & newer):
+            _run_documented(connection, definition.sql)
+    return notes
+
+
+def _make_room(connection: DuckDBPyConnection, sql: str) -> Iterator[str]:
+    """Rename what a user has made under a name that this migration needs for a table or a column."""
+    for kind in ("table", "view"):
+        for name in sorted(_names(connection, kind) & set(_NEW_TABLE.findall(sql))):
+            connection.execute(f"alter {kind} {name} rename to {name}_yours")
+            yield f"agreebase now needs the name {name}. Your {kind} is whole, as {name}_yours."
+    for table, name in _NEW_COLUMN.findall(sql):
+        if name in map(str.lower, connection.table(table).columns):
+            connection.execute(f"alter table {table} rename column {name} to {name}_yours")
+            yield f"agreebase now needs the name {table}.{name}. Your column is whole, as {name}_yours."
 
 
 def _run_documented(connection: DuckDBPyConnection, sql: str) -> None:
@@ -53,7 +107,9 @@ def _run_documented(connection: DuckDBPyConnection, sql: str) -> None:
     for heading, kind, name, body in _RELATION.findall(sql):
         comments = dict((_TABLE_COLUMN if kind == "table" else _VIEW_COLUMN).findall(body))
         if kind == "view":
-            rows = connection.execute("select table_name, column_name, comment from duckdb_columns()").fetchall()
+            rows = connection.execute(
+                "select table_name, column_name, comment from system.duckdb_columns() where schema_name = 'main'"
+            ).fetchall()
             known = {(table, column): comment for table, column, comment in rows if comment}
             comments = {key[1]: known[key] for key in _PASSED_ON.findall(body) if key in known} | comments
         described = " ".join(line.removeprefix("-- ") for line in heading.splitlines())

@@ -9,23 +9,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
+from agreebase.database.schema import table_names
 from agreebase.database.sqltext import identifier
 
 _ROWS_IN_MEMORY = 100_000
 
 
 def table_schemas(connection: DuckDBPyConnection) -> dict[str, pa.Schema]:
-    """The columns of each table, without those that fill themselves."""
-    columns = connection.execute(
-        "select table_name, list(column_name order by column_index) from duckdb_columns() "
-        "where column_default is null and table_name in (select table_name from duckdb_tables()) group by all"
-    ).fetchall()
-    return {
-        table: connection.sql(f"select {', '.join(map(identifier, names))} from {identifier(table)} limit 0")
-        .to_arrow_table()
-        .schema
-        for table, names in columns
-    }
+    """The columns of each of our tables, without those that fill themselves."""
+    schemas = {}
+    for table in table_names():
+        columns = connection.execute(f"describe {table}").fetchall()
+        names = [identifier(name) for name, _, _, _, default, _ in columns if default is None]
+        schemas[table] = connection.sql(f"select {', '.join(names)} from {table} limit 0").to_arrow_table().schema
+    return schemas
 
 
 class Staging:

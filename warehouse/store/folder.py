@@ -1,10 +1,11 @@
 """The folder beside the database: its layout, and the rule that nothing outside it is touched."""
 
 import hashlib
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from agreebase.errors import AgreebaseError
@@ -30,6 +31,27 @@ class Store:
 
     def __init__(self, database: Path) -> None:
         self.root = database.with_name(f"{database.name.removesuffix('.duckdb')}.store")
+        self._database = database
+
+    def claim(self) -> None:
+        """Refuse a folder that is another database's, as `a.store` may be for both `a` and `a.duckdb`.
+
+        A job clears the shards that its database does not list. The file `owner` names the database, and follows it
+        when both are renamed. A store without one is taken to be of the database that ends in .duckdb.
+        """
+        if not self.root.is_dir():
+            return
+        root, note = self.root.resolve(), self.inside("owner")
+        named = os.fsdecode(note.read_bytes()) if note.is_file() else None
+        owner = (root / (named or f"../{root.stem}.duckdb")).resolve()
+        if owner != self._database and owner.is_file() and Store(owner).root.resolve() == root:
+            raise AgreebaseError(
+                f"{self._database.name} would share the folder {root} with {owner.name}. Choose another name; a "
+                "copy of a warehouse needs a copy of that folder too, under its own name."
+            )
+        if self._database.exists() and named != (own := os.path.relpath(self._database, root)):
+            with suppress(OSError):  # A warehouse that cannot be written to can still be read.
+                note.write_bytes(os.fsencode(own))
 
     def inside(self, *parts: str) -> Path:
         """A path in the store. One that leads out of it, by `..` or by a link, is refused."""

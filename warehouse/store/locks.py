@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from agreebase.errors import BusyError
+from agreebase.errors import NO_LOCKS, BusyError, NoLocksError
 from agreebase.progress import SILENT, Progress
 
 DATASETS_LOCK = "the datasets"
@@ -18,7 +18,7 @@ def run_lock(run: str) -> str:
 
 @contextmanager
 def hold(file: Path, name: str, progress: Progress = SILENT, *, wait: bool = True) -> Iterator[None]:
-    lock = FileLock(file)
+    lock = FileLock(file, fallback_to_soft=False)  # A soft lock would outlive a job killed on another node.
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -26,6 +26,10 @@ def hold(file: Path, name: str, progress: Progress = SILENT, *, wait: bool = Tru
             raise BusyError(f"Another job is working on {name}. Try again when it has finished.") from None
         progress.note(f"Waiting for another job that is working on {name}.")
         lock.acquire()
+    except OSError as error:
+        if error.errno not in NO_LOCKS:
+            raise
+        raise NoLocksError(file.parent) from error
     try:
         yield
     finally:

@@ -124,6 +124,7 @@ class RunShards:
                     earlier = own
                 connection.execute("insert into shards values (?, ?, ?)", [shard_id, self._run, shard.name])
                 constants = {table: {"shard_id": shard_id} for table in ("activation_rows", "activation_files")}
+                constants["intervention_scores"] = {"is_stale": False}
                 load_staged(connection, shard, constants, replacing=_RESCORED_KEYS if manifest.run.band else None)
             store_run(connection, manifest.run)
         while self._waiting:

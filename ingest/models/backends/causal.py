@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import transformers
@@ -63,7 +63,8 @@ class CausalBackend(Backend[CausalBatch]):
                 "weights": weights,
                 "context": str(model.context),
                 "is_word_level": str(self.tokenizer.is_word_level).lower(),
-            },
+            }
+            | ({"tokenizer_warning": loaded.tokenizer_warning} if loaded.tokenizer_warning else {}),
             versions=package_versions(),
             notes=loaded.notes,
         )
@@ -75,7 +76,7 @@ class CausalBackend(Backend[CausalBatch]):
     @classmethod
     def load(cls, files: ModelFiles, dtype: str, resources: Resources) -> Self:
         dtype = choose_dtype(dtype, choose_device(resources.device))
-        return cls(load_pretrained(files, transformers.AutoModelForCausalLM, dtype, resources), files.name, dtype)
+        return cls(load_pretrained(files, auto_class, dtype, resources), files.name, dtype)
 
     def prepare(self, batch: Batch) -> CausalBatch:
         self._check_abilities(batch)
@@ -101,6 +102,17 @@ class CausalBackend(Backend[CausalBatch]):
             return prepared.alignment.result(readings)
 
         return result
+
+
+def auto_class(config: Any) -> Any:
+    """Some causal models, such as Mistral 3, are listed only with an image encoder, which text does not use."""
+    is_causal, takes_images = (
+        type(config) in listed
+        for listed in (transformers.MODEL_FOR_CAUSAL_LM_MAPPING, transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING)
+    )
+    if takes_images and not is_causal and not config.is_encoder_decoder:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
 
 
 def _no_readings() -> Readings:

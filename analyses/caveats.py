@@ -1,0 +1,153 @@
+"""What a reader must know of some figures, and could not see in them. Each command that shows figures says it."""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+import polars as pl
+
+from agreebase.analyses.studies import Names
+from agreebase.database.sqltext import internal_sql, named_query, packaged
+from agreebase.families import HOW_TO_JOIN
+from agreebase.history import command_line
+from agreebase.masks import ONE_WORD_HIDDEN
+from agreebase.outdated import outdated_dataset, outdated_run
+from agreebase.runs import stored_runs
+from agreebase.warehouse import Warehouse
+
+TOPICS = ("files", "scores", "masks", "table2", "probes", "interventions", "families")
+
+_TABLE2 = ("mask_others", "mask_controller", "mask_relativizer", "mask_both")
+_SIGNS = {
+    "files": r"\b(sentences|tokens|items|item_tokens)\b",
+    "scores": r"\b(predictions|scores|activation_refs)\b",
+    "masks": r"\bcondition\b(?!\s*=\s*'none')",
+    "probes": r"\b(probes|probe_\w+|sparse_path|sparse_steps)\b",
+    "interventions": r"\b(interventions|intervention_scores)\b",
+}
+
+
+def find_caveats(
+    warehouse: Warehouse, runs: Names = None, datasets: Names = None, topics: Collection[str] = TOPICS
+) -> list[str]:
+    """Sentences on these runs and datasets, by default on all. `topics` are some of `TOPICS`."""
+    wanted = {*topics, "files"} if topics else set()
+    if wanted - {"files"}:
+        wanted.add("scores")
+    finder = _Finder(warehouse, warehouse.names("run", runs), warehouse.names("dataset", datasets))
+    return [caveat for topic in TOPICS if topic in wanted for caveat in getattr(finder, topic)()]
+
+
+def caveats_of_query(warehouse: Warehouse, query: str, result: pl.DataFrame) -> list[str]:
+    """Those of the relations that a query, or a named query, mentions; for the runs and datasets in its result."""
+    is_named = query in packaged("queries")
+    text = re.sub("--.*", "", named_query(query) if is_named else query).lower()
+    topics = {topic for topic, sign in _SIGNS.items() if re.search(sign, text)}
+    if "scores" not in topics:
+        topics.discard("masks")
+    elif "condition" in result.columns and result["condition"].dtype == pl.String:
+        topics |= {"masks"} if (result["condition"] != "none").any() else set()
+    if is_named:
+        topics |= {topic for topic, sign in (("table2", "table2"), ("families", "across_runs")) if sign in query}
+
+    def shown(kind: str, known: list[str]) -> list[str]:
+        names = set(result[kind]) if result.schema.get(kind) == pl.String else set()
+        return [name for name in known if name in names]
+
+    runs, datasets = shown("run", warehouse.names("run")), shown("dataset", warehouse.names("dataset"))
+    return find_caveats(warehouse, runs, datasets, topics)
+
+
+class _Finder:
+    """A method for each topic."""
+
+    def __init__(self, warehouse: Warehouse, runs: list[str], datasets: list[str]) -> None:
+        self._warehouse, self._runs, self._datasets = warehouse, runs, datasets
+
+    def _query(self, sql: str) -> pl.DataFrame:
+        typed = re.sub(r"\$(runs|datasets)", r"\g<0>::varchar[]", sql)
+        return self._warehouse.query(typed, {"runs": self._runs, "datasets": self._datasets})
+
+    def _command(self, run: str, dataset: str, *words: str) -> str:
+        return command_line(self._warehouse, *words, "--run", run, "--dataset", dataset)
+
+    @cached_property
+    def _items(self) -> pl.DataFrame:
+        return self._query(internal_sql("item_coverage"))
+
+    @cached_property
+    def _conditions(self) -> pl.DataFrame:
+        in_all = self._items.select("run", "dataset", n_in_all="n_scored")
+        return self._query(internal_sql("condition_coverage")).join(in_all, ["run", "dataset"], maintain_order="left")
+
+    def files(self) -> Iterator[str]:
+        outdated = set(self._warehouse.query("select dataset from files where outdated is not null")["dataset"])
+        return (outdated_dataset(self._warehouse, dataset) for dataset in self._datasets if dataset in outdated)
+
+    def scores(self) -> Iterator[str]:
+        runs = stored_runs(self._warehouse)
+        for run in (runs[name] for name in self._items["run"].unique(maintain_order=True)):
+            if run.outdated:
+                yield outdated_run(self._warehouse, run)
+            if warning := run.settings.get("tokenizer_warning"):
+                yield f"The run {run.run} may be tokenized wrongly. {warning}"
+        for run, dataset, n_items, n_scored, n_skipped, reasons in self._items.rows():
+            if n_waiting := n_items - n_scored - n_skipped:
+                yield (
+                    f"{run} on {dataset}: {n_waiting:,} of {n_items:,} items are not scored, and are in no figure. "
+                    f"To score them: {self._command(run, dataset, 'ingest')}"
+                )
+            if n_skipped:
+                count = f"{n_skipped:,} of {n_items:,} items"
+                yield f"{run} on {dataset}: {count} were skipped, and are in no figure: {reasons}."
+
+    def masks(self) -> Iterator[str]:
+        for (run, dataset), own in self._conditions.group_by("run", "dataset", maintain_order=True):
+            where, masks = f"{run} on {dataset}", own.filter(pl.col("condition") != "none")
+            for name in masks.filter(n_hiding=0)["condition"]:
+                yield f"{where}: the mask {name} hid no word in any item, so its figures are those of none."
+            behind = own.filter(pl.col("n_scored") + pl.col("n_left_out") < pl.col("n_in_all"))
+            for (n, n_in_all), names in behind.group_by("n_scored", "n_in_all", maintain_order=True):
+                listed = ",".join(names["condition"])
+                command = self._command(run, dataset, "ingest", "--conditions", listed)
+                yield f"{where}: only {n:,} of {n_in_all:,} items are scored under {listed}. To go on: {command}"
+            for n_bare in masks.filter(pl.col("n_bare") > 0, condition="mask_controller")["n_bare"]:
+                yield f"{where}: in {n_bare:,} items, {ONE_WORD_HIDDEN}"
+            for n_short in masks.filter(pl.col("n_short") > 0, condition="mask_random")["n_short"]:
+                yield (
+                    f"{where}: in {n_short:,} items, mask_random hides the very words of mask_others, and is no "
+                    "control. mask_effects leaves those out."
+                )
+
+    def table2(self) -> Iterator[str]:
+        partial = self._conditions.filter(pl.col("condition").is_in(_TABLE2), pl.col("n_left_out") > 0)
+        keys = ["run", "dataset", "n_scored", "n_in_all", "reason"]
+        for (run, dataset, n, n_in_all, reason), own in partial.group_by(keys, maintain_order=True):
+            yield (
+                f"{run} on {dataset}: Table 2 shows {' and '.join(own['condition'])} on the {n:,} of {n_in_all:,} "
+                f"items that can have it (most often, {reason}). Compare conditions by their paired differences."
+            )
+
+    def _stale(self, relation: str, kind: str, command: str) -> Iterator[tuple[str, str, str]]:
+        rows = self._query(
+            f"select run, dataset, list(distinct {kind} order by {kind}) from {relation} where is_stale "
+            "and list_contains($runs, run) and list_contains($datasets, dataset) group by all order by all"
+        )
+        for run, dataset, names in rows.rows():
+            yield f"{run} on {dataset}", ", ".join(names), self._command(run, dataset, command, *names)
+
+    def probes(self) -> Iterator[str]:
+        for where, names, command in self._stale("probe_analyses", "analysis", "probe"):
+            yield f"{where}: some probes ({names}) are out of date, and are marked is_stale. Probe again: {command}"
+
+    def interventions(self) -> Iterator[str]:
+        for where, names, command in self._stale("interventions", "experiment", "intervene"):
+            yield (
+                f"{where}: some interventions ({names}) predate some of the scored items, and are marked is_stale. "
+                f"Run them again, with the options that they had: {command}"
+            )
+
+    def families(self) -> Iterator[str]:
+        families = {run.family for run in stored_runs(self._warehouse).values() if run.run in self._runs}
+        if len(families) > 1:
+            yield f"Runs are averaged only within a family, and these are of {len(families)}. {HOW_TO_JOIN}"

@@ -1,0 +1,4 @@
+from .corpus.add import add as add
+from .generator.writing import generate as generate
+from .jobs.ingest import ingest as ingest
+from .training.texts import train as train

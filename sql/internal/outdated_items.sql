@@ -1,0 +1,14 @@
+-- Why a file of extraction version 1 is outdated, where its stored items show it.
+select
+    case
+        when any_value(format) = 'stimuli' and bool_or(len(attractor_positions) > 0) and bool_or(n_attractors is null)
+            and any_value(parser) is null
+            then 'it marks attractors, and its unmarked rows have no count where they should have 0'
+        when any_value(parser) is not null and any_value(format) != 'text'
+            and bool_or(phenomenon is null) and bool_or(phenomenon is not null and extra['phenomenon'] is null)
+            then 'the parser split it into several studies'
+    end
+from files
+inner join sentences using (file_id)
+inner join items using (sentence_id)
+where file_id = $file_id

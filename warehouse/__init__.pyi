@@ -1,0 +1,2 @@
+from .errors import AgreebaseError as AgreebaseError
+from .warehouse import Warehouse as Warehouse
