@@ -10,6 +10,8 @@ from unittest import mock
 
 import click
 import numpy as np
+import tiny
+import trees
 
 import agreebase
 from agreebase import Warehouse
@@ -31,6 +33,7 @@ NAMES = [
     "ingest.languages.paradigms:Paradigms",
     "ingest.readers.source:Source",
 ]
+PAGE = trees.relative("page", "fs", "lue")
 WORDS = "select distinct sentence_id, position from activation_refs where run = 'french-small' order by all"
 
 
@@ -99,9 +102,39 @@ def make_half_and_whole():
         ingest(warehouse, "trained", layers="last", limit=40, shard_size=10)
 
 
+FILES = {
+    "sound.csv": b"sentence\nThe [dogs] next door {bark|barks} a lot\n",
+    "braces.csv": b"sentence\nThe [dogs] next door{ bark| barks} a lot\n",
+    "attractors.csv": b"sentence\nThe [dog] by the [cats:attractor] {is|are} old\nThe [dog] {is|are} old\n",
+    "latin2.csv": "good,bad\nŚliwki i gąski na półce są świeże,Śliwki i gąski na półce jest świeże\n".encode(
+        "iso8859-2"
+    ),
+    "spaces.conllu": ("# text = Voici la page qu'il a lue\n" + trees.conllu(PAGE.replace("+", ""))).encode(),
+    "chinese.csv": "sentence\n她养了两{只|本}狗。\n".encode(),
+}
+
+
+def make_faults():
+    """Files and runs that later corrections affect, beside some that they do not; and two seeds of one model."""
+    warehouse = Warehouse("faults/agreebase.duckdb", create=True)
+    languages = {"latin2.csv": "pl", "spaces.conllu": "fr", "chinese.csv": "zh"}
+    for name, content in FILES.items():
+        Path("faults", name).write_bytes(content)
+        add(warehouse, Path("faults", name).resolve(), language=languages.get(name, "en"))
+    tiny.with_dropout(tiny.save(Path("dropout")))
+    tiny.save(Path("sound"))
+    for seed in (1, 2):
+        record = json.loads(Path("trained/training.json").read_text()) | {"seed": seed}
+        (tiny.save(Path(f"seed{seed}"), seed=seed) / "training.json").write_text(json.dumps(record))
+    for model in ("dropout", "seed1", "seed2"):
+        ingest(warehouse, model, datasets="sound", layers="none", conditions="none")
+    ingest(warehouse, "sound", datasets=["sound", "chinese", "braces"], layers="none", conditions="none")
+
+
 if __name__ == "__main__":
     Path("surface.json").write_text(json.dumps([{name: parameters(name) for name in offered()}, options()]))
-    for folder in ("study", "half"):
+    for folder in ("study", "half", "faults"):
         Path(folder).mkdir(exist_ok=True)
     make_study()
     make_half_and_whole()
+    make_faults()

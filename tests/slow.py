@@ -13,8 +13,8 @@ def edited(edit, states):
 
 
 class Slow:
-    def __init__(self, model, tokenizer):
-        self.model, self.tokenizer = model, tokenizer
+    def __init__(self, model, tokenizer, start=None):
+        self.model, self.tokenizer, self.start = model, tokenizer, start or [tokenizer.bos_token_id]
         blocks = (module for module in model.modules() if isinstance(module, torch.nn.ModuleList))
         self.blocks = next(blocks)
         pieces = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
@@ -41,7 +41,7 @@ class Slow:
 
     def _encode(self, text):
         encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
-        return [self.tokenizer.bos_token_id, *encoded.input_ids], [(0, 0), *encoded.offset_mapping]
+        return [*self.start, *encoded.input_ids], [(0, 0)] * len(self.start) + encoded.offset_mapping
 
     @staticmethod
     def _overlapping(offsets, spans):

@@ -94,7 +94,7 @@ def test_mask_effects_pair_each_mask_with_none_where_it_hides_a_word(warehouse, 
                 n_hidden = draw.randrange(4)
                 masked = plain + draw.gauss(-harm, 1) if n_hidden else plain
                 rows.append(score(run, item["item_id"], condition, masked, n_hidden))
-                if n_hidden:
+                if n_hidden and (condition != "mask_random" or len(item["random_order"]) > 2):
                     pairs[run, item["dataset"], condition].append((plain, masked))
                     hidden[run, item["dataset"], condition].append(n_hidden)
     insert(warehouse, "scores", rows)
@@ -189,3 +189,15 @@ def test_heuristics_meet_the_model_on_the_items_where_they_have_a_guess(warehous
         expected[key] = {name: pytest.approx(value, abs=1e-6) for name, value in figures.items()}
         expected[key] |= {"n": len(own)} | agresti_min(guessed, right)
     assert_rows(warehouse, "heuristics", ("run", "dataset", "heuristic"), expected)
+
+
+def test_the_best_heuristic_is_the_one_that_is_right_on_most_of_all_the_items(warehouse, items):
+    with warehouse.write() as connection:
+        connection.execute(
+            "update items set guess_majority = if(item_id % 8 = 0, value, null), guess_closest_noun = null, "
+            "guess_first_noun = if(item_id % 4 = 0, 'Dual', value), guess_closest_word = null, "
+            "guess_noun_before_que = null"
+        )
+    insert(warehouse, "scores", [score("a", item["item_id"], "none", 1) for item in items])
+    rows = warehouse.query("heuristics").filter(dataset="0").select("heuristic", "accuracy", "overall_accuracy")
+    assert rows.rows() == [("first noun", 0.75, 0.75), ("majority of marked words", 1, 0.125)]

@@ -187,3 +187,18 @@ def test_wrong_forms_come_from_the_treebank_or_a_lexicon_and_are_never_invented(
 def test_a_file_with_no_items_says_why(warehouse, cli, sentence, cause):
     Path("a.conllu").write_text(trees.conllu(sentence))
     assert cause in cli("add", "a.conllu").stderr
+
+
+def test_a_subclass_of_a_built_in_phenomenon_is_found_by_its_name(warehouse):
+    class Base(ObjectParticiple):
+        def contrast(self, *_):
+            return "Plur", "mine"
+
+    class Mine(Base):
+        name = "my-participle"
+
+    Path("a.conllu").write_text(trees.conllu(trees.FRIENDS))
+    for name in (Mine.name, ObjectParticiple.name):
+        add(warehouse, "a.conllu", phenomenon=name, dataset=name)
+    found = warehouse.query("select phenomenon, wrong_form from items order by item_id").rows()
+    assert found == [("my-participle", "mine"), ("object-participle", "rencontré")]

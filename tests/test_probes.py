@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import numpy as np
 import polars as pl
@@ -83,6 +84,33 @@ def test_table1_is_the_mean_over_parts_of_speech_with_enough_words_everywhere(pr
     assert len(both) == 9
     assert both["accuracy"].to_list() == pytest.approx(both["mean"].to_list())
     assert both["sd"].to_list() == pytest.approx(both["sd_right"].to_list())
+
+
+def test_table1_compares_right_and_wrong_items_on_the_same_parts_of_speech(probed, tmp_path):
+    shutil.copytree(probed.path.parent, tmp_path / "copy")
+    warehouse = Warehouse(tmp_path / "copy/a.duckdb")
+    everywhere = probed.query("table1")["averaged_upos"][0].split()
+    with warehouse.write() as connection:
+        connection.execute(
+            "update scores set logp_wrong = if(item_id in (select item_id from item_tokens "
+            "where region = 'context' and upos = 'ADP'), -999, 999)"
+        )
+    probe(warehouse, "regions", layer=1, max_words=49_999)
+    averaged = dict(warehouse.query("table1").select("subset", "averaged_upos").unique().rows())
+    assert "ADP" in everywhere
+    assert averaged["all"].split() == everywhere
+    assert averaged["model_right"].split() == averaged["model_wrong"].split() == [u for u in everywhere if u != "ADP"]
+
+
+def test_the_sparse_curves_interval_is_that_of_the_seeds_mean(probed):
+    """Each simulated study has new sentences, and three splits of them. The ends' average covers 99%, not 95%."""
+    draw = np.random.default_rng(0)
+    is_right, is_tested = draw.random((4000, 1, 1000)) < 0.7, draw.random((4000, 3, 1000)) < 0.2
+    means = ((is_right & is_tested).sum(2) / is_tested.sum(2)).mean(1)
+    narrowing = means.std() / np.sqrt(0.7 * 0.3 / 200)
+    seeds = probed.query("select avg(ci_high - ci_low) from sparse_path where step = 2").item()
+    curve = probed.query("sparse_curve").filter(step=2)
+    assert (curve["ci_high"] - curve["ci_low"]).item() / seeds == pytest.approx(narrowing, abs=0.04)
 
 
 def test_scores_can_be_recomputed_from_each_words_outcome(probed):
@@ -205,10 +233,10 @@ def test_probes_use_the_layers_that_have_all_the_sentences_and_a_report_says_whe
     ingest(filled, model_folder(), conditions="none", layers="1,3", limit=12)
     cli("probe", "regions")
     ingest(filled, model_folder(), conditions="none", layers="1")
-    assert "have changed since these probes were fitted: regions" in cli("report").stdout
+    assert "some probes (regions) are out of date" in cli("report").output
     assert "layer 3 is stored for 12 of 24 sentences; it is left out" in cli("probe", "regions", "layers").stderr
     assert filled.query("select distinct layer from probe_analyses where n_items = 24").item() == 1
-    assert "have changed" not in cli("report").stdout
+    assert "out of date" not in cli("report").output
 
 
 def stale(warehouse):
@@ -226,7 +254,7 @@ def test_only_the_probes_whose_items_or_vectors_grew_are_stale(filled, model_fol
     assert "marked is_stale" in cli("ingest", "--run", "llama", "--layers", "3").stderr
     assert stale(filled) == [("number", 3)]
     assert cli.rows("sql", "coverage")[0]["stale_probes"] == "regions"
-    assert "have changed since these probes were fitted: regions" in cli("report").stdout
+    assert "some probes (regions) are out of date" in cli("report").output
     probe(filled, "regions")
     assert stale(filled) == []
 

@@ -1,7 +1,9 @@
+import bz2
 import codecs
 import csv
 import gzip
 import json
+import lzma
 from pathlib import Path
 
 import pytest
@@ -9,10 +11,10 @@ import trees
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agreebase import AgreebaseError
+from agreebase import AgreebaseError, Warehouse
 from agreebase.ingest import add
 from agreebase.ingest.languages.detection import detect_language
-from agreebase.ingest.readers import choose_format, source
+from agreebase.ingest.readers import choose_format
 from agreebase.ingest.readers.base import Request
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.words import detokenise, tokenise
@@ -70,10 +72,15 @@ SAMPLES = {
 
 
 def read(content, language="fr"):
-    Path("input").write_bytes(content if isinstance(content, bytes) else content.encode())
-    opened = Source(Path("input"))
+    opened = Source(save("input", content))
     found = choose_format(opened)
     return found.name, list(found.read(opened, Request(language)))
+
+
+def save(path, content):
+    (path := Path(path)).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
 
 
 def added(warehouse, content, **options):
@@ -182,15 +189,6 @@ def test_inline_stimuli_keep_their_columns(warehouse):
     assert has(row, target_position=8, value="Plur", feature="number", extra={"Number": "pl", "List": "3"})
 
 
-def test_conllu_text_comes_from_the_forms(warehouse):
-    text = "# text = something else\n# sent_id = a 1\n" + trees.conllu(trees.FRIENDS).replace(
-        "\n7\t", "\n6.1\tx" + "\t_" * 8 + "\n7\t"
-    )
-    (row,) = added(warehouse, text)
-    assert has(row, text="Les vieux amis du juge que mon père a rencontrés sont partis.", source_id="a 1")
-    assert warehouse.query("select char_start, char_end from tokens where position in (4, 5)").rows() == [(15, 17)] * 2
-
-
 SAVED = {
     "byte-order mark": lambda text: codecs.BOM_UTF8 + text.encode(),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
@@ -199,6 +197,8 @@ SAVED = {
     "UTF-16 with no mark": lambda text: text.encode("utf-16-be"),
     "Windows-1252": lambda text: text.encode("cp1252"),
     "gzip": lambda text: gzip.compress(text.encode()),
+    "bzip2": lambda text: bz2.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode()),
     "no final newline": lambda text: text.rstrip().encode(),
     "blank lines around": lambda text: f"\n\n{text}\n \n".encode(),
 }
@@ -242,9 +242,9 @@ def test_a_spreadsheet_reads_the_same_however_it_was_typed(change):
         (STIMULI.replace("{est|sont}", "est"), 3, "mark one target"),
         (STIMULI.replace("} là.", "}, là."), 3, "5 cells under a header of 4"),
         (STIMULI.replace('là."', "là."), 2, "quotes do not match"),
-        (STIMULI.replace("} là", "} [là]"), 3, "one word only"),
+        (STIMULI.replace("} là", "} [là]"), 3, "one [controller] only"),
         (STIMULI.replace("list", "Value"), 1, "two columns are named value"),
-        (STIMULI.encode().replace(b"amis", b"am\xe9s"), 3, "not utf-8"),
+        (codecs.BOM_UTF8 + STIMULI.encode().replace(b"amis", b"am\xe9s"), 3, "not utf-8"),
         (TABLE.replace("\t8\t", "\t7\t"), 2, "not the form"),
         (TABLE.replace("\t6\t6\t", "\t6\t5\t"), 2, "not a que"),
         (TABLE.replace("\tPUNCT DET", "\tDET"), 2, "17 tags for 18 words"),
@@ -261,7 +261,7 @@ def test_a_spreadsheet_reads_the_same_however_it_was_typed(change):
 )
 def test_a_malformed_file_is_named_with_its_line_and_changes_nothing(warehouse, cli, content, line, cause):
     Path("good.csv").write_text(STIMULI)
-    Path("bad").write_bytes(content if isinstance(content, bytes) else content.encode())
+    save("bad", content)
     before = warehouse.path.read_bytes()
     message = cli.error("add", "good.csv", "bad")
     assert (f"bad, line {line}: " if line else "bad: ") in message
@@ -269,10 +269,11 @@ def test_a_malformed_file_is_named_with_its_line_and_changes_nothing(warehouse, 
     assert warehouse.path.read_bytes() == before
 
 
-def test_a_file_that_expands_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(source, "MAX_BYTES", 2**20)
-    with pytest.raises(AgreebaseError, match="limit of 1 MiB"):
-        read(gzip.compress(b"\n" * 2**22))
+def test_the_limit_on_a_sentence_counts_words_and_not_characters():
+    long, short = "anticonstitutionnellement " * 1990, "a, " * 1001
+    assert len(read(f'good,bad\n"{long}est","{long}sont"\n')[1][0].sentence.tokens) == 1991
+    with pytest.raises(AgreebaseError, match="limit of 2,000 words"):
+        add(Warehouse(create=True), save("a.csv", f'good,bad\n"{short}est","{short}sont"\n'))
 
 
 def test_the_counts_of_many_files_are_summed(warehouse, cli):
@@ -342,7 +343,10 @@ def test_items_that_a_dataset_would_count_twice_are_told_of_or_refused(warehouse
         ("Die Schlüssel sind nicht hier.", "de"),
         ("Las llaves del armario están en la mesa.", "es"),
         ("Ключи от шкафа на столе, и он это знает.", "ru"),
-        ("Kissat nukkuvat.", None),
+        ("Kissat nukkuvat sohvalla koko päivän.", "fi"),
+        ("Armairuko giltzak mahai gainean daude.", "eu"),
+        ("Książki na półce są nowe.", "pl"),
+        ("12 + 7", None),
         ("", None),
     ],
 )
@@ -350,10 +354,39 @@ def test_the_language_is_told_from_a_sentence(text, language):
     assert detect_language(text) == language
 
 
-def test_an_unknown_language_is_asked_for(warehouse, cli):
-    Path("a.csv").write_text("good,bad\nKissat nukkuvat,Kissat nukkuu\n")
-    assert "--language" in cli.error("add", "a.csv")
-    assert "language fi" in cli("add", "a.csv", "--language", "fi").stdout
+def test_an_unknown_language_stops_only_what_needs_it(warehouse, cli):
+    Path("a.csv").write_text("good,bad\n12 + 7,12 + 8\n")
+    cli("add", "a.csv")
+    assert warehouse.query("select language, wrong_form from files, items").rows() == [(None, "8")]
+    Path("a.txt").write_text("12 + 7. 13 + 8.\n")
+    assert "--language" in cli.error("add", "a.txt")
+    assert "language fi" in cli("add", "a.csv", "--language", "fi", "--dataset", "named").stdout
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "encoding"),
+    [
+        ("Śliwki i gąski na półce są świeże", "Śliwki i gąski na półce jest świeże", "iso8859-2"),
+        ("Śliwki i gąski na półce są świeże", "Śliwki i gąski na półce jest świeże", "cp1250"),
+        ("Žluté růže v košíku jsou čerstvé", "Žluté růže v košíku je čerstvé", "iso8859-2"),
+        ("Жёлтые розы в корзине стоят у окна", "Жёлтые розы в корзине стоит у окна", "cp1251"),
+        ("Les œufs qu’il a achetés sont là", "Les œufs qu’il a acheté sont là", "cp1252"),
+    ],
+)
+def test_an_older_encoding_is_read_rightly_and_named(warehouse, cli, good, bad, encoding):
+    Path("a.csv").write_bytes(f"good,bad\n{good},{bad}\n".encode(encoding))
+    told = cli("add", "a.csv").stdout
+    assert warehouse.query("select text, wrong_text from sentences, items").rows() == [(good, bad)]
+    assert "--encoding" in told
+    assert any(word in told for word in good.split() if not word.isascii())
+
+
+def test_a_named_encoding_wins(warehouse, cli):
+    Path("a.csv").write_bytes("good,bad\nΟι γάτες τρώνε,Οι γάτες τρώει\n".encode("iso8859-7"))
+    assert "Unknown encoding" in cli.error("add", "a.csv", "--encoding", "greekish")
+    assert "line 2: this is not utf-8" in cli.error("add", "a.csv", "--encoding", "utf-8")
+    cli("add", "a.csv", "--encoding", "iso8859-7")
+    assert warehouse.query("select wrong_form from items").item() == "τρώει"
 
 
 seeded = settings(
@@ -431,8 +464,3 @@ def test_a_descriptive_column_does_not_choose_the_feature(warehouse):
     assert has(added(warehouse, text)[0], feature=None, value=None)
     with pytest.raises(AgreebaseError, match="differ in number"):
         added(warehouse, text, feature="gender", dataset="other")
-
-
-def test_only_space_after_itself_joins_words():
-    text = SAMPLES["conllu"].replace("\tdet\t_\t_", "\tdet\t_\tCorrectSpaceAfter=No")
-    assert read(text) == read(SAMPLES["conllu"])

@@ -17,6 +17,7 @@ import pytest
 import released
 from conftest import made_once
 from polars.testing import assert_frame_equal
+from test_caveats import follow
 from test_durability import assert_same
 
 from agreebase import Warehouse
@@ -141,3 +142,35 @@ def test_the_report_of_a_released_warehouse_has_commands_that_make_it_again(stud
         assert_frame_equal(Warehouse("again.duckdb").query(query), study.query(query))
     query = "select analysis, layer, count(*) from probe_summaries group by all order by all"
     assert_frame_equal(Warehouse("again.duckdb").query(query), study.query(query))
+
+
+@pytest.fixture
+def faults(release, tmp_path):
+    shutil.copytree(release / "faults", tmp_path, dirs_exist_ok=True)
+
+
+@pytest.mark.usefixtures("faults")
+def test_just_what_a_correction_affects_is_flagged(cli):
+    told = cli("status").output
+    flagged = re.findall(r"in the dataset (\w+) is outdated|The run (\w+) is outdated", told)
+    assert {"".join(names) for names in flagged} == {"attractors", "braces", "latin2", "spaces", "dropout", "sound"}
+    assert "doorbark" in cli("sql", "select text from sentences where dataset = 'braces'").stdout, "it is still whole"
+    assert "dropout is outdated" in cli("slice", "--run", "dropout").stderr
+    assert "outdated" not in cli("slice", "--run", "seed1", "--dataset", "sound").stderr
+    assert "seed1, seed2 differ only in their seed" in told
+    assert "stand alone: dropout, sound. If some are seeds" in told
+
+
+@pytest.mark.usefixtures("faults")
+def test_what_is_outdated_is_not_extended_and_its_message_makes_it_again(cli):
+    follow(cli, cli.error("ingest", "--run", "seed1", "--dataset", "braces"), "To add it again")
+    cli("ingest", "--run", "seed1", "--dataset", "braces")
+    for name in ("attractors", "latin2", "spaces"):
+        follow(cli, cli("sql", f"from items where dataset = '{name}'").stderr, "To add it again")
+    for run in ("dropout", "sound"):
+        follow(cli, cli.error("ingest", "--run", run), "To score it again")
+    assert "outdated" not in cli("status").output
+    margins = "select distinct margin from predictions where condition = 'none' and text like 'The dogs next door b%'"
+    assert (
+        len(cli.rows("sql", f"select distinct round(margin, 3) from ({margins} and run in ('dropout', 'sound'))")) == 1
+    )

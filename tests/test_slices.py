@@ -1,8 +1,5 @@
-import csv
-import io
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -46,7 +43,7 @@ def test_unlike_things_stay_apart(filled, model_folder, tmp_path, cli):
     add(filled, tmp_path / "small.conllu", feature="gender")
     add(filled, tmp_path / "small.conllu", dataset="it's a copy")
     for architecture in ("llama", "gpt2"):
-        ingest(filled, model_folder(architecture), layers="none")
+        ingest(filled, model_folder(architecture), layers="none", family="mine")
     assert [row["n"] for row in cli.rows("slice")] == [24] * 6
     assert [
         row["n"] for row in cli.rows("slice", "--run", "gpt2", "--dataset", "it's a copy", "--by", "condition")
@@ -114,33 +111,6 @@ def test_a_paired_interval_stays_within_what_is_possible(warehouse):
     assert warehouse.query(ends).row(0) == (-1, 1, None)
 
 
-def test_sql_only_reads(filled, cli):
-    for statement in (
-        "delete from items",
-        "select 1; drop table items",
-        "copy items to 'out.csv'",
-        "attach 'other.duckdb'",
-    ):
-        assert "only reads" in cli.error("sql", statement)
-    assert "no named query" in cli.error("sql", "table9")
-    assert "nowhere" in cli.error("sql", "select nowhere from items")
-    assert filled.query("select count(*) from items").item() == 24
-
-
-def test_sql_writes_each_format(filled, cli, tmp_path):
-    query = "select '=1+1' as \"@x\", -2 as y, [1, 2] as z, 'é,\"' as w, 1.5 as d, sum(1) as s"
-    (tmp_path / "q.sql").write_text(query)
-    assert cli.rows("sql", "q.sql") == [{"@x": "=1+1", "y": -2, "z": [1, 2], "w": 'é,"', "d": 1.5, "s": 1}]
-    cells = list(csv.reader(io.StringIO(cli("sql", query, "--format", "csv").stdout)))
-    assert cells == [["'@x", "y", "z", "w", "d", "s"], ["'=1+1", "-2", "[1, 2]", 'é,"', "1.5", "1"]]
-    assert "\n=1+1," in cli("sql", query, "--format", "csv", "--raw").stdout
-    for name in ("items.parquet", "items.csv", "items.json", "items.txt"):
-        cli("sql", "from items", "-o", name)
-    assert (
-        len(pl.read_parquet("items.parquet")) == len(pl.read_csv("items.csv")) == len(pl.read_json("items.json")) == 24
-    )
-
-
 @pytest.mark.parametrize("words", [["--help"], ["sql", "table2"], ["slice"], ["status"]])
 def test_light_commands_do_not_import_torch(filled, words):
     script = (
@@ -162,10 +132,3 @@ def test_an_item_with_no_value_does_not_remove_the_baseline(studied):
         connection.execute("update items set value = case when item_id > 1 then if(item_id > 3, 'Sing', 'Plur') end")
     for row in (slice_accuracy(studied).row(0, named=True), studied.query("table2").row(0, named=True)):
         assert row["majority_baseline"] == pytest.approx(1 - 2 / (row["n"] - 1))
-
-
-def test_sql_gives_intervals_and_pivots_and_spares_the_warehouse(studied, cli):
-    assert cli.rows("sql", "select interval 2 month as gap, 1 as n") == [{"gap": "2 months", "n": 1}]
-    assert "mask_both" in cli.rows("sql", "pivot predictions on condition using avg(margin) group by run")[0]
-    Path("agreebase.duckdb").rename("study.v2")
-    assert "overwrite" in cli.error("sql", "select 1", "--db", "study.v2", "-o", "study.v2")

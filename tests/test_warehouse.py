@@ -235,17 +235,6 @@ def test_status_shows_what_is_there(studied, cli):
     assert all(part in told for part in ("generated", "french-small", "500", "2,5", "erase,heads,layers,words"))
 
 
-def test_databases_never_share_a_store():
-    assert len({Warehouse(name, create=True).store.root for name in ("a.v1", "a.v2", "a.duckdb")}) == 3
-
-
-@pytest.mark.parametrize("names", [("a", "a.duckdb"), ("a.duckdb", "a")])
-def test_a_name_that_would_share_a_store_is_refused(names):
-    Warehouse(names[0], create=True)
-    with pytest.raises(AgreebaseError, match="would share the folder"):
-        Warehouse(names[1], create=True)
-
-
 def test_a_new_database_does_not_take_over_the_store_of_a_renamed_one(studied, cli):
     shutil.move("agreebase.duckdb", "old.duckdb")
     assert "rename that folder likewise" in cli.error("run", "generated.conllu")

@@ -94,3 +94,10 @@ def save(folder, architecture="llama", kind="bytes", seed=0, dtype=torch.float32
     own.save_pretrained(folder)
     model(architecture, len(own), seed=seed).to(dtype).save_pretrained(folder)
     return folder
+
+
+def with_dropout(folder):
+    described = json.loads((path := folder / "tokenizer.json").read_text())
+    described["model"]["dropout"] = 0.4
+    path.write_text(json.dumps(described))
+    return folder
