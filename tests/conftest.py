@@ -43,10 +43,16 @@ def parser():
     return "fr_core_news_md"
 
 
+@pytest.fixture(scope="session")
+def _empty(tmp_path_factory):
+    return Warehouse(tmp_path_factory.mktemp("empty") / "agreebase.duckdb", create=True)
+
+
 @pytest.fixture
-def warehouse(tmp_path):
+def warehouse(_empty, tmp_path):
     """Empty, and the one that the command line uses by default."""
-    return Warehouse(tmp_path / "agreebase.duckdb", create=True)
+    shutil.copytree(_empty.path.parent, tmp_path, dirs_exist_ok=True)
+    return Warehouse(tmp_path / "agreebase.duckdb")
 
 
 @pytest.fixture

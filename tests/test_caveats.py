@@ -77,11 +77,13 @@ def test_unscored_items_and_older_interventions_are_named_until_their_advice_is_
     assert find_caveats(filled, topics=["scores", "interventions"]) == []
     add(filled, generate("more.conllu", 3, seed=1), dataset="small")
     for words in (["report"], ["slice"], ["sql", "intervention_effects"], ["status"], ["sql", "from predictions"]):
-        assert "3 of 27 items are not scored" in (message := told(cli, *words)), words
+        message = told(cli, *words)
+        assert "3 of 27 items are not scored" in message, words
     follow(cli, message, "To score them")
     assert filled.query("intervention_effects")["is_stale"].all()
     for words in (["report"], ["status"], ["sql", "intervention_effects"]):
-        assert "some interventions (layers) predate" in (message := told(cli, *words)), words
+        message = told(cli, *words)
+        assert "some interventions (layers) predate" in message, words
     follow(cli, message, "that they had")
     assert find_caveats(filled, topics=["scores", "interventions"]) == []
     assert set(filled.query("intervention_effects")["n"]) == {27}
@@ -90,7 +92,8 @@ def test_unscored_items_and_older_interventions_are_named_until_their_advice_is_
 def test_a_condition_that_was_scored_on_fewer_items_is_named(filled, model_folder, cli):
     ingest(filled, model_folder(), layers="none", conditions="none")
     ingest(filled, model_folder(), layers="none", conditions="mask_both", limit=10)
-    assert "only 10 of 24 items are scored under mask_both" in (message := told(cli, "sql", "table2"))
+    message = told(cli, "sql", "table2")
+    assert "only 10 of 24 items are scored under mask_both" in message
     follow(cli, message, "To go on")
     assert "scored under" not in told(cli, "sql", "table2")
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from functools import partial
 from pathlib import Path
 
 import openpyxl
@@ -72,7 +73,7 @@ def test_what_python_cannot_hold_is_shown_as_duckdb_shows_it(warehouse, cli):
 @pytest.mark.parametrize("ending", ["txt", "csv", "json", "parquet", "xlsx"])
 def test_every_type_of_duckdb_can_be_written(warehouse, cli, ending):
     cli("sql", "from test_all_types()", "-o", f"all.{ending}")
-    read = {"csv": pl.read_csv, "parquet": pl.read_parquet}.get(ending)
+    read = {"csv": partial(pl.read_csv, infer_schema=False), "parquet": pl.read_parquet}.get(ending)
     assert len(read(f"all.{ending}")) == 3 if read else Path(f"all.{ending}").stat().st_size > 1000
 
 

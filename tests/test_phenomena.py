@@ -4,7 +4,9 @@ import pytest
 import trees
 from test_readers import added, has
 
+from agreebase.ingest import add
 from agreebase.ingest.languages import french_participles, other_verb_number
+from agreebase.ingest.phenomena.object_participle import ObjectParticiple
 from agreebase.records import DISAGREES, SPELT_ALIKE, Skip, Token
 
 

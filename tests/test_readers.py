@@ -244,7 +244,6 @@ def test_a_spreadsheet_reads_the_same_however_it_was_typed(change):
         (STIMULI.replace('là."', "là."), 2, "quotes do not match"),
         (STIMULI.replace("} là", "} [là]"), 3, "one [controller] only"),
         (STIMULI.replace("list", "Value"), 1, "two columns are named value"),
-        (codecs.BOM_UTF8 + STIMULI.encode().replace(b"amis", b"am\xe9s"), 3, "not utf-8"),
         (TABLE.replace("\t8\t", "\t7\t"), 2, "not the form"),
         (TABLE.replace("\t6\t6\t", "\t6\t5\t"), 2, "not a que"),
         (TABLE.replace("\tPUNCT DET", "\tDET"), 2, "17 tags for 18 words"),

@@ -39,7 +39,7 @@ def test_dropout_is_turned_off(filled, model_folder):
     assert margins["dropout"] == margins["plain"]
 
 
-@pytest.mark.parametrize(("configured", "start"), [("<s>", "<s>"), ("Ġle", "</s>"), (None, "</s>"), (99_999, "</s>")])
+@pytest.mark.parametrize(("configured", "start"), [("<s>", "<s>"), ("a", "</s>"), (None, "</s>"), (99_999, "</s>")])
 def test_a_configured_start_is_used_only_if_it_is_no_ordinary_piece(configured, start):
     tokenizer = tiny.tokenizer("bytes")
     tokenizer.bos_token = None

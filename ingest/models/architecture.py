@@ -1,5 +1,6 @@
 """All that agreebase knows about the insides of models: blocks, windows, and where hooks go."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 from agreebase.errors import AgreebaseError
 
 _NO_LIMIT = 10**9
+_NOT_FOR_TEXT = re.compile("audio|image|vision|visual")
+"""Such an encoder may have as many blocks as the decoder."""
 
 
 class Architecture:
@@ -20,20 +23,31 @@ class Architecture:
         config = model.config.get_text_config() if hasattr(model.config, "get_text_config") else model.config
         self.model = model.eval().requires_grad_(False)
         self.name: str = config.model_type
-        self.n_layers: int = config.num_hidden_layers
-        self.n_heads: int | None = getattr(config, "num_attention_heads", None)
-        lists = [m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == self.n_layers]
-        if not lists or model.get_output_embeddings() is None:
-            raise AgreebaseError(f"Cannot find the blocks and the output layer of the architecture {self.name}.")
+        self.n_layers: int = getattr(config, "num_hidden_layers", 0)
+        by_block = config.per_layer_config if getattr(config, "is_heterogeneous", False) else [config] * self.n_layers
+        heads = {getattr(own, "num_attention_heads", None) for own in by_block}
+        self.n_heads: int | None = heads.pop() if len(heads) == 1 else None
+        """None if there are none, or if blocks differ in it."""
+        lists = [
+            module
+            for name, module in model.named_modules()
+            if isinstance(module, nn.ModuleList) and len(module) == self.n_layers and not _NOT_FOR_TEXT.search(name)
+        ]
+        if not (self.n_layers and lists) or model.get_output_embeddings() is None:
+            raise AgreebaseError(f"The architecture {self.name} is not supported: it is not one stack of blocks.")
         self.blocks = max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()))
+        self._skipped = set(getattr(config, "cross_attention_layers", None) or ())
+        """The blocks that read an image, which text goes round."""
         self.n_outputs, self.output_width = map(int, model.get_output_embeddings().weight.shape)
         self.n_parameters: int = sum(weight.numel() for weight in model.parameters())
         self.context = _context(config)
         self._stream_axis = 0 if hasattr(config, "altup_num_inputs") else 2
 
-        window = getattr(config, "sliding_window", None)
         kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * self.n_layers
-        self.windows: list[int | None] = [(window or None) if kind == "sliding_attention" else None for kind in kinds]
+        self.windows: list[int | None] = [
+            (getattr(own, "sliding_window", None) or None) if kind == "sliding_attention" else None
+            for own, kind in zip(by_block, kinds, strict=False)
+        ]
         """For each block, how many pieces it sees, the current one included. A 4D mask must impose this."""
         self.can_branch = "local" not in getattr(config, "attention_layers", ())
         """GPT-Neo counts its window in places of the row, which a short self-test would not show."""
@@ -92,6 +106,8 @@ class Architecture:
                 return visit(output)
             return None if (states := visit(output[0])) is None else (states, *output[1:])
 
+        while layer - 1 in self._skipped:
+            layer -= 1
         if layer == 0:
             hook = self.blocks[0].register_forward_pre_hook(before, with_kwargs=True)
         else:

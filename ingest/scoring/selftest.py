@@ -16,7 +16,7 @@ from agreebase.ingest.scoring.sequences import Sequences
 
 _TOLERANCE = 1e-3
 """On a sum of several log-probabilities. Rounding in float32 stays under a tenth of it."""
-_FAILURES = (AgreebaseError, AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError)
+_FAILURES = (AgreebaseError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 class SelfTest:
@@ -24,6 +24,7 @@ class SelfTest:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._error: Exception | None = None
         model = engine.architecture
         a, b, c, d, e, f, g, h = (
             np.random.default_rng(0).permutation(min(model.n_outputs, 1000))[np.arange(8) % model.n_outputs].tolist()
@@ -32,13 +33,15 @@ class SelfTest:
         self._other = [a, g, c, d, e, f]
         examples = [[*self._trunk, g, h], [a, b, c, h, g, f, e], [h, g, b, a]]
         self._examples = Sequences.plain(Lists.of(examples), 1)
-        self._expected = [self._plain(pieces) for pieces in examples]
+        by_piece = [self._plain(pieces) for pieces in examples]
+        self._expected, self._expected_end = [sum(own) for own in by_piece], by_piece[0][-1]
+        self._end = Sequences.plain(Lists.of(examples[:1]), len(examples[0]) - 1)
 
     @torch.inference_mode()
-    def _plain(self, pieces: list[int]) -> float:
+    def _plain(self, pieces: list[int]) -> list[float]:
         ids = torch.tensor([pieces], device=self._engine.device)
         logp = self._engine.architecture.logits(ids)[0, :-1].to(ids.device).log_softmax(-1)
-        return float(logp.gather(1, ids[0, 1:, None]).sum())
+        return logp.gather(1, ids[0, 1:, None])[:, 0].tolist()
 
     def settle(self, name: str) -> None:
         """Give the engine the most abilities that pass, or refuse the model."""
@@ -46,6 +49,10 @@ class SelfTest:
         if not np.isfinite(self._expected).all():
             raise AgreebaseError(f"{name} gives probabilities that are not numbers.")
         if not self._try(Abilities(), self._equals_plain, self._is_causal):
+            if self._error:
+                raise AgreebaseError(
+                    f"The architecture of {name}, {engine.architecture.name}, is not supported: {self._error}"
+                ) from self._error
             raise AgreebaseError(
                 f"{name} ({engine.architecture.name}) does not read strictly from left to right, or gives other "
                 "results in a batch than alone. agreebase scores causal language models only."
@@ -54,7 +61,7 @@ class SelfTest:
             if engine.architecture.can_branch:
                 self._try(replace(engine.abilities, takes_trees=True), self._uses_positions, self._equals_plain)
             self._try(replace(engine.abilities, takes_scopes=True), self._keeps_scopes)
-        self._try(replace(engine.abilities, skips_unread_rows=True), self._equals_plain)
+        self._try(replace(engine.abilities, skips_unread_rows=True), self._equals_plain, self._needs_no_other_row)
 
     def runs_in(self, dtype: str) -> bool:
         """Whether the model gives numbers at all in this precision. How near they are is measured on the items."""
@@ -71,6 +78,7 @@ class SelfTest:
         except _FAILURES as error:
             if is_out_of_memory(error):
                 raise
+            self._error = error
         self._engine.abilities = earlier
         return False
 
@@ -85,10 +93,16 @@ class SelfTest:
     def _equals_plain(self) -> bool:
         return bool(np.allclose(self._logp(self._examples), self._expected, rtol=1e-5, atol=_TOLERANCE))
 
+    def _needs_no_other_row(self) -> bool:
+        """A convolution after the last feed-forward layer would bring in the rows that are not read."""
+        return bool(np.allclose(self._logp(self._end), self._expected_end, rtol=1e-5, atol=_TOLERANCE / 10))
+
     def _is_causal(self) -> bool:
-        layer = self._engine.architecture.n_layers
-        first, second = (self.vector([*self._trunk[:3], last], 2, layer) for last in self._other[:2])
-        return bool(np.allclose(first, second, rtol=0, atol=1e-6 * np.abs(first).max()))
+        """A later piece counts for nothing beside an earlier one. In a mixture of experts it does change rounding."""
+        start, last = self._trunk[:3], self._trunk[3]
+        examples = ([*start, last], [*start, self._other[1]], [*self._other[:3], last])
+        first, later, earlier = (self.vector(own, 2, self._engine.architecture.n_layers) for own in examples)
+        return bool(np.abs(later - first).max() <= 1e-3 * np.abs(earlier - first).max())
 
     def _visible(self) -> float:
         return float(self._logp(Sequences.plain(Lists.of([self._trunk]), 3))[0])

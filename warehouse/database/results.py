@@ -59,6 +59,7 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 def _fits_python(column: Any) -> bool:
     try:
+        column.validate(full=True)
         column.to_pylist()
     except (OverflowError, ValueError):
         return False

@@ -1,0 +1,60 @@
+"""Every causal architecture that transformers lists does what the manual says of it, and never gives a wrong score."""
+
+import copy
+import re
+from pathlib import Path
+
+import architectures
+import pytest
+import slow
+import tiny
+import torch
+from tasks import PLAIN, Outcome
+from test_scoring import TASKS, always_swap_kernels
+
+from agreebase import AgreebaseError
+from agreebase.ingest.models.backends.causal import CausalBackend
+from agreebase.ingest.models.loading import LoadedModel
+from agreebase.ingest.models.tokenizer_setup import tokenizer_for
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+
+_MANUAL = (Path(__file__).parents[1] / "docs/models.md").read_text().partition("### Architectures")[2]
+_ROWS = re.findall(r"^\| ([\w ,]+) \| (\d+) \|(.*)$", _MANUAL.partition("\n#")[0], re.MULTILINE)
+DOCUMENTED = {name: outcome for outcome, _, names in _ROWS for name in re.findall(r"`([\w-]+)`", names)}
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return tiny.tokenizer("bytes")
+
+
+def outcome_of(name, tokenizer):
+    model = architectures.shrunk(name, len(tokenizer))
+    reference = slow.Slow(copy.deepcopy(model), tokenizer)
+    loaded = LoadedModel(model, tokenizer_for(tokenizer, model.config, name), torch.device("cpu"))
+    try:
+        backend = CausalBackend(loaded, name, "float32")
+    except AgreebaseError:
+        return "refused"
+    abilities = backend.engine.abilities
+    # These sentences are longer than the models' windows, which the self-test's are not.
+    tasks = [task if abilities.takes_masks else task._replace(variants=[PLAIN]) for task in TASKS[:2]]
+    found = Outcome(backend, tasks, range(backend.facts.n_layers + 1))
+    assert found.logps[1, "none"] == pytest.approx(reference.score(tasks[1]), rel=1e-4, abs=2e-3)
+    assert {len(vectors) for vectors in found.vectors.values()} == {sum(len(task.spans) for task in tasks)}
+    if not abilities.takes_masks:
+        return "no masks"
+    assert found.logps[1, "both"] != found.logps[1, "none"]
+    return "no tree" if not abilities.takes_trees else "no masks by head" if not abilities.takes_scopes else "all"
+
+
+@pytest.mark.parametrize("name", [name for name in architectures.NAMES if DOCUMENTED.get(name) != "not tested"])
+def test_an_architecture_does_what_the_manual_says(name, tokenizer, monkeypatch):
+    always_swap_kernels(monkeypatch)
+    assert outcome_of(name, tokenizer) == DOCUMENTED.get(name, "all")
+
+
+def test_the_manual_counts_them_rightly():
+    outcomes = [DOCUMENTED.get(name, "all") for name in architectures.NAMES]
+    assert {outcome: int(n) for outcome, n, _ in _ROWS} == {own: outcomes.count(own) for own in outcomes}
