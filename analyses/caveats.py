@@ -34,8 +34,9 @@ def find_caveats(
     wanted = {*topics, "files"} if topics else set()
     if wanted - {"files"}:
         wanted.add("scores")
-    finder = _Finder(warehouse, warehouse.names("run", runs), warehouse.names("dataset", datasets))
-    return [caveat for topic in TOPICS if topic in wanted for caveat in getattr(finder, topic)()]
+    with warehouse.unchanging():
+        finder = _Finder(warehouse, warehouse.names("run", runs), warehouse.names("dataset", datasets))
+        return [caveat for topic in TOPICS if topic in wanted for caveat in getattr(finder, topic)()]
 
 
 def caveats_of_query(warehouse: Warehouse, query: str, result: pl.DataFrame) -> list[str]:
@@ -54,8 +55,9 @@ def caveats_of_query(warehouse: Warehouse, query: str, result: pl.DataFrame) -> 
         names = set(result[kind]) if result.schema.get(kind) == pl.String else set()
         return [name for name in known if name in names]
 
-    runs, datasets = shown("run", warehouse.names("run")), shown("dataset", warehouse.names("dataset"))
-    return find_caveats(warehouse, runs, datasets, topics)
+    with warehouse.unchanging():
+        runs, datasets = shown("run", warehouse.names("run")), shown("dataset", warehouse.names("dataset"))
+        return find_caveats(warehouse, runs, datasets, topics)
 
 
 class _Finder:

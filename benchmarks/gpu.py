@@ -1,6 +1,6 @@
 """Scoring on a GPU, with random weights and random sentences: no data and no network. On a CPU it is scaled down.
 
-It needs torch, transformers, accelerate and psutil. A part that needs another package says so if that is missing.
+It needs torch, transformers, accelerate, psutil and lazy-loader. A part that needs another package says so.
 """
 
 import argparse

@@ -94,9 +94,11 @@ def slice_command(
     from agreebase.analyses.slices import slice_accuracy
 
     warehouse = open_warehouse(db)
-    frame = slice_accuracy(warehouse, ",".join(by), where=where, runs=runs, datasets=datasets, score=score)
+    with warehouse.unchanging():
+        frame = slice_accuracy(warehouse, ",".join(by), where=where, runs=runs, datasets=datasets, score=score)
     if "condition" in frame.columns and frame["condition"].n_unique() > 1:
-        click.echo("On the items that all these conditions cover. --where can choose fewer conditions.", err=True)
+        control = " mask_random covers only the longer contexts." * ("mask_random" in frame["condition"])
+        click.echo(f"On the items that all these conditions cover.{control} --where can choose fewer.", err=True)
     if frame.is_empty():
         click.echo("No prediction matches. `agreebase status` shows what has been scored.", err=True)
     show(frame, table_format, output, raw=raw)

@@ -1,6 +1,7 @@
 """`report`: one HTML file, from the warehouse alone."""
 
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -46,7 +47,13 @@ def write_report(
     path = Path(path)
     require_ending(path, "html")
     review(warehouse, progress)
-    studies = find_studies(warehouse, runs, datasets)
+    with warehouse.unchanging():
+        return _write(warehouse, find_studies(warehouse, runs, datasets), path, figures, raw, progress)
+
+
+def _write(
+    warehouse: Warehouse, studies: list[Study], path: Path, figures: str | Path | None, raw: bool, progress: Progress
+) -> Report:
     results_by_study = [StudyResults(warehouse, study) for study in studies]
     built = {}
     # The tests validate every chart; doing so here again would take most of the time.
@@ -103,6 +110,7 @@ def write_report(
     return report
 
 
+@cache
 def _vega_bundle() -> str:
     """Vega, Vega-Lite and Vega-Embed, with nothing in them that would end the script element."""
     bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]

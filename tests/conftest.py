@@ -15,6 +15,12 @@ from agreebase.cli.main import main
 from agreebase.ingest import add, generate, ingest
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"studied", "probed", "data", "parser"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

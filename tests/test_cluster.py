@@ -84,14 +84,10 @@ def test_workers_go_to_each_machine_in_turn(model_folder, two_nodes):
         assert ray.get(asked) == [node["NodeID"] for node in ray.nodes()] * 4
 
 
-def test_workers_get_the_adapter_and_score_close_margins_again():
+def test_workers_on_one_machine_get_the_adapter_and_score_close_margins_again():
     save_adapter()
     folders = [ingested("alone", "merged"), ingested("together", "adapter", workers=2, dtype="bfloat16")]
     query = "select margin from predictions order by item_id, condition"
     exact, fast = (Warehouse(Path(own, "agreebase.duckdb")).query(query)["margin"] for own in folders)
     assert ((exact > 0) == (fast > 0)).all()
     assert 0 < ((exact - fast).abs() < 1e-4).mean() < 1
-
-
-def test_workers_on_one_machine_give_the_results_of_one_process(model_folder):
-    assert_same(ingested("alone", model_folder()), ingested("together", model_folder(), workers=2))

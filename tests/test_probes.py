@@ -233,7 +233,7 @@ def test_probes_use_the_layers_that_have_all_the_sentences_and_a_report_says_whe
     ingest(filled, model_folder(), conditions="none", layers="1,3", limit=12)
     cli("probe", "regions")
     ingest(filled, model_folder(), conditions="none", layers="1")
-    assert "some probes (regions) are out of date" in cli("report").output
+    assert "These probes are out of date: regions" in cli("report").output
     assert "layer 3 is stored for 12 of 24 sentences; it is left out" in cli("probe", "regions", "layers").stderr
     assert filled.query("select distinct layer from probe_analyses where n_items = 24").item() == 1
     assert "out of date" not in cli("report").output
@@ -254,7 +254,7 @@ def test_only_the_probes_whose_items_or_vectors_grew_are_stale(filled, model_fol
     assert "marked is_stale" in cli("ingest", "--run", "llama", "--layers", "3").stderr
     assert stale(filled) == [("number", 3)]
     assert cli.rows("sql", "coverage")[0]["stale_probes"] == "regions"
-    assert "some probes (regions) are out of date" in cli("report").output
+    assert "These probes are out of date: regions" in cli("report").output
     probe(filled, "regions")
     assert stale(filled) == []
 

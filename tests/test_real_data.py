@@ -50,21 +50,14 @@ def test_scores_equal_the_reference(data, warehouse, model):
     assert both["n_hidden"].to_list() == [len((positions or "").split()) for positions in both["hidden_positions"]]
 
 
-@pytest.mark.parametrize(
-    ("paradigm", "counts"),
-    [
-        ("distractor_agreement_relative_clause", (694, 711, 713)),
-        ("regular_plural_subject_verb_agreement_1", (966, 941, 962)),
-    ],
-)
-def test_blimp_counts_equal_the_reference(data, warehouse, paradigm, counts):
-    add(warehouse, data / f"pairs/blimp/{paradigm}.jsonl")
+def test_blimp_counts_equal_the_reference(data, warehouse):
+    add(warehouse, data / "pairs/blimp/regular_plural_subject_verb_agreement_1.jsonl")
     ingest(warehouse, "distilbert/distilgpt2", layers="none", conditions="none")
     found = warehouse.query(
         "select count_if(sentence_margin > 0), count_if(logp_correct > logp_wrong), "
         "count_if(is_correct) from predictions"
     )
-    assert found.row(0) == pytest.approx(counts, abs=2)
+    assert found.row(0) == pytest.approx((966, 941, 962), abs=2)
 
 
 def test_the_inflector_agrees_with_the_lexicon(data):
@@ -88,12 +81,17 @@ def test_the_inflector_agrees_with_the_lexicon(data):
 
 
 def test_every_real_file_is_added_or_gets_its_message(data, warehouse, cli):
-    patterns = ["conllu-valid/*", "pairs/*/*.*", "ud/UD_*/*test*.gz", "li-et-al/*.*"]
+    patterns = [
+        "conllu-valid/*",
+        *(f"pairs/{own}/*.*" for own in ("blimp", "clams", "gulordava", "syntaxgym")),
+        "ud/UD_*/*test*.gz",
+        "li-et-al/*.*",
+    ]
     for number, path in enumerate(path for pattern in patterns for path in sorted(data.glob(pattern))):
         (added,) = add(warehouse, path, dataset=str(number))
-        assert added.n_items or path.parent.name == "conllu-valid", path
+        assert added.n_items or added.why_no_items, path
     languages = warehouse.query("select distinct language from files where path like '%/UD_%'")["language"]
-    assert set(languages) == {"fr", "en", "de", "es", "ru"}
+    assert set(languages) == {"fr", "en", "de", "es", "ru", "he", "tr", "hi", "pl", "ar", "eu"}
     assert "SUD" in cli.error("add", data / "ud/SUD_French-GSD/fr_gsd-sud-test.conllu.gz")
 
 

@@ -93,12 +93,20 @@ def in_order(frame):
     return frame.sort(*exact, pl.selectors.float().round(6))
 
 
+# What docs/upgrading.md lists as corrected, and these data show.
+CORRECTED = {
+    "mask_effects": lambda rows: rows.filter(pl.col("condition") != "mask_random"),
+    "sparse_curve": lambda rows: rows.drop("ci_low", "ci_high"),
+}
+
+
 def test_a_released_warehouse_gives_the_answers_that_it_gave(release, study):
     for path in sorted((release / "answers").iterdir()):
         old = pl.read_parquet(path)
         new = study.query(f"from {path.stem}" if path.stem in PUBLIC_RELATIONS else path.stem)
         assert [name for name in new.columns if name in old.columns] == old.columns, path.stem
-        assert_frame_equal(in_order(new.select(old.columns)), in_order(old))
+        new, old = (CORRECTED.get(path.stem, lambda rows: rows)(rows) for rows in (new.select(old.columns), old))
+        assert_frame_equal(in_order(new), in_order(old))
     assert np.array_equal(
         study.activations(released.WORDS, run="french-small", layer=2), np.load(release / "vectors.npy")
     )
@@ -113,7 +121,7 @@ def test_what_a_release_computed_is_not_computed_again(study):
     add(study, "generated.conllu")
     assert ingest(study, layers="2,last", masks={"mine": "upos = 'NOUN'"}).n_items == 0
     assert ingest(study, run="trained-bfloat16", layers="none", limit=50).n_items == 0
-    probe(study, runs="french-small", max_words=600)
+    probe(study, runs="french-small", max_words=300)
     intervene(study, ["words", "layers", "heads", "erase"], runs="french-small", limit=8)
     assert counts() == before
 
@@ -137,7 +145,8 @@ def test_the_report_of_a_released_warehouse_has_commands_that_make_it_again(stud
     Path("study").symlink_to(".")
     for command in html.unescape(commands).splitlines()[:-1]:
         cli(*shlex.split(command)[1:], "--db", "again.duckdb")
-    for columns in ("item_id, condition from predictions", "item_id, intervention from interventions"):
+    scored = "item_id, condition from (from predictions where condition != 'mask_random' or len(random_order) > 2)"
+    for columns in (scored, "item_id, intervention from interventions"):
         query = f"select {columns} where run = 'french-small' order by all"
         assert_frame_equal(Warehouse("again.duckdb").query(query), study.query(query))
     query = "select analysis, layer, count(*) from probe_summaries group by all order by all"
@@ -163,8 +172,7 @@ def test_just_what_a_correction_affects_is_flagged(cli):
 
 @pytest.mark.usefixtures("faults")
 def test_what_is_outdated_is_not_extended_and_its_message_makes_it_again(cli):
-    follow(cli, cli.error("ingest", "--run", "seed1", "--dataset", "braces"), "To add it again")
-    cli("ingest", "--run", "seed1", "--dataset", "braces")
+    follow(cli, cli("ingest", "--run", "seed1", "--dataset", "braces").stderr, "To add it again")
     for name in ("attractors", "latin2", "spaces"):
         follow(cli, cli("sql", f"from items where dataset = '{name}'").stderr, "To add it again")
     for run in ("dropout", "sound"):

@@ -45,11 +45,12 @@ def test_unlike_things_stay_apart(filled, model_folder, tmp_path, cli):
     for architecture in ("llama", "gpt2"):
         ingest(filled, model_folder(architecture), layers="none", family="mine")
     assert [row["n"] for row in cli.rows("slice")] == [24] * 6
+    n_long = filled.query("select count_if(len(random_order) > 2) from items where feature = 'gender'").item()
     assert [
         row["n"] for row in cli.rows("slice", "--run", "gpt2", "--dataset", "it's a copy", "--by", "condition")
-    ] == [24] * 7
+    ] == [n_long] * 7
     masked = cli.rows("slice", "--where", "condition like 'mask_r%' and run = 'gpt2' and feature = 'gender'")
-    assert [(row["condition"], row["n"]) for row in masked] == [("mask_random", 24), ("mask_relativizer", 24)]
+    assert [(row["condition"], row["n"]) for row in masked] == [("mask_random", n_long), ("mask_relativizer", n_long)]
     assert len(cli.rows("slice", "--where", "text != 'condition'")) == 6
     across = filled.query("table2_across_runs").filter(
         attractors="all", condition="none", dataset="small", feature="gender"
@@ -123,7 +124,7 @@ def test_light_commands_do_not_import_torch(filled, words):
 def test_conditions_are_compared_on_the_items_that_all_cover(studied):
     with studied.write() as connection:
         connection.execute("delete from scores where condition = 'mask_both' and item_id > 10")
-    assert set(slice_accuracy(studied, "condition")["n"]) == {10}
+    assert set(slice_accuracy(studied, where="condition != 'mask_random'")["n"]) == {10}
     assert slice_accuracy(studied, where="condition in ('none', 'mask_others')")["n"].min() > 400
 
 

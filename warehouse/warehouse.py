@@ -125,6 +125,17 @@ class Warehouse:
             yield connection
 
     @contextmanager
+    def unchanging(self) -> Iterator[None]:
+        """Keep the file open over many reads, which then see one state, and are quicker. Jobs wait to commit."""
+        with ExitStack() as stack:
+            # A sealed connection cannot be opened beside this one, and other SQL than ours needs those.
+            if not self._catalog().foreign:
+                stack.enter_context(self._reader.open(is_sealed=False))
+                if self._inspected[0] != self._reader.state():
+                    stack.close()
+            yield
+
+    @contextmanager
     def write(
         self, progress: Progress = SILENT, *, patience: float | None = None, is_sealed: bool = False
     ) -> Iterator[DuckDBPyConnection]:
