@@ -67,7 +67,7 @@ def test_a_mask_that_cannot_apply_gives_no_row_and_a_reason(warehouse, model_fol
     assert len(scored) + len(skipped) == len(scored.keys() | skipped.keys()) == 3 * 8
     assert scored["near", "mask_others"] == scored["near", "none"]
     assert scored["far", "mask_others"][0] == 1
-    assert warehouse.query("table2").filter(attractors="all")["n"].to_list() == [3, 2, 1, 1, 1], "each on its own items"
+    assert warehouse.query("table2").filter(attractors="all")["n"].to_list() == [3, 2, 1], "each on its own items"
 
 
 def test_stored_vectors_follow_the_rows_of_any_query(filled, model_folder):

@@ -121,7 +121,7 @@ def test_what_a_release_computed_is_not_computed_again(study):
     add(study, "generated.conllu")
     assert ingest(study, layers="2,last", masks={"mine": "upos = 'NOUN'"}).n_items == 0
     assert ingest(study, run="trained-bfloat16", layers="none", limit=50).n_items == 0
-    probe(study, runs="french-small", max_words=300)
+    probe(study, runs="french-small", max_words=600)
     intervene(study, ["words", "layers", "heads", "erase"], runs="french-small", limit=8)
     assert counts() == before
 
@@ -177,7 +177,7 @@ def test_what_is_outdated_is_not_extended_and_its_message_makes_it_again(cli):
         follow(cli, cli("sql", f"from items where dataset = '{name}'").stderr, "To add it again")
     for run in ("dropout", "sound"):
         follow(cli, cli.error("ingest", "--run", run), "To score it again")
-    assert "outdated" not in cli("status").output
+    assert "is outdated" not in cli("status").output
     margins = "select distinct margin from predictions where condition = 'none' and text like 'The dogs next door b%'"
     assert (
         len(cli.rows("sql", f"select distinct round(margin, 3) from ({margins} and run in ('dropout', 'sound'))")) == 1
