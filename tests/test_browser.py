@@ -9,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from agreebase.ingest import add, ingest
 from agreebase.reports import write_report
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "</script><img src=x onerror=alert(1)><!-- <b>gras</b> &amp; 🙂"
 
 

@@ -15,6 +15,8 @@ from agreebase.ingest import add, generate, ingest
 from agreebase.ingest.models.spec import ModelSpec, Resources
 from agreebase.progress import Progress
 
+pytestmark = pytest.mark.slow
+
 ray = pytest.importorskip("ray", reason="the extra `cluster` is not installed")
 
 

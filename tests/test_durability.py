@@ -22,6 +22,8 @@ from agreebase.ingest import add, generate, ingest
 from agreebase.integrity import check
 from agreebase.masks import SAME_AS_OTHERS
 
+pytestmark = pytest.mark.slow
+
 # Jobs fork from a server that has done the slow imports, so that a random moment falls in the work itself.
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(

@@ -81,12 +81,8 @@ def test_the_inflector_agrees_with_the_lexicon(data):
 
 
 def test_every_real_file_is_added_or_gets_its_message(data, warehouse, cli):
-    patterns = [
-        "conllu-valid/*",
-        *(f"pairs/{own}/*.*" for own in ("blimp", "clams", "gulordava", "syntaxgym")),
-        "ud/UD_*/*test*.gz",
-        "li-et-al/*.*",
-    ]
+    pairs = [f"pairs/{name}/*.*" for name in ("blimp", "clams", "gulordava", "syntaxgym")]
+    patterns = ["conllu-valid/*", *pairs, "ud/UD_*/*test*.gz", "li-et-al/*.*"]
     for number, path in enumerate(path for pattern in patterns for path in sorted(data.glob(pattern))):
         (added,) = add(warehouse, path, dataset=str(number))
         assert added.n_items or added.why_no_items, path

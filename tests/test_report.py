@@ -17,6 +17,8 @@ from agreebase.reports import charts, page, write_report
 from agreebase.reports.charts.marks import base
 from agreebase.reports.provenance import provenance
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_chart_is_valid_and_its_sql_gives_its_rows(studied):
     probe(studied, "custom", where="upos = 'NOUN'", label="gender", max_words=300)

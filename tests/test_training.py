@@ -17,6 +17,8 @@ from agreebase.ingest.training.presets import PRESETS
 from agreebase.ingest.training.vocabulary import learn_vocabulary
 from agreebase.progress import Progress
 
+pytestmark = pytest.mark.slow
+
 SIZES = {
     "n_words": 900,
     "n_layers": 2,
