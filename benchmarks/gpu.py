@@ -26,7 +26,8 @@ from agreebase.ingest.scoring.rescoring import Band
 from agreebase.ingest.scoring.scorer import Scorer
 
 # Pieces, width, feed-forward width, blocks and heads.
-SIZES = {"paper": (50_000, 768, 2048, 16, 16), "7B": (32_000, 4096, 11_008, 32, 32), "tiny": (2000, 64, 128, 2, 4)}
+SIZES = {"paper": (50_000, 768, 2048, 16, 16), "7B": (32_000, 4096, 11_008, 32, 32)}
+SIZES |= {"small": (4000, 192, 512, 4, 4), "tiny": (2000, 64, 128, 2, 4)}
 N_PAPER_ITEMS = 68_497
 SHARD = 4096
 FORMS = ["portés", "porté"]
@@ -201,7 +202,7 @@ def main():
     elif device.type == "cuda":
         study, races = ("paper", N_PAPER_ITEMS), [("paper", 20_000), ("7B", 4096)]
     else:
-        study, races = ("paper", 500), [("paper", 500)]
+        study, races = ("small", 300), [("small", 300)]
     whole_study(*study, device)
     for race in races:
         against_minicons(*race, device)

@@ -136,7 +136,7 @@ class _Unread(torch.overrides.TorchFunctionMode):
 def test_nothing_is_read_from_the_device_until_a_batchs_last_pass(architecture):
     shown = backend_and_reference(architecture, "sdpa")[0]
     model = Architecture(shown.engine.architecture.model.to("meta"))
-    shown.engine.device, shown.engine._end_bias = torch.device("meta"), shown.engine._end_bias.to("meta")
+    shown.engine.device, shown.engine._word_ends = torch.device("meta"), shown.engine._word_ends.to("meta")
     shown.engine.budget = replace(shown.engine.budget, max_pieces=128, pads_rows=True)
     scoped = Variant("scoped", [1], frozenset({(model.n_layers, 1)}))
     prepared = shown.prepare(batch_of([task._replace(variants=[*VARIANTS, scoped]) for task in TASKS]))

@@ -28,6 +28,8 @@ from agreebase.store.shards import RunShards, Shard
 from agreebase.warehouse import Warehouse
 
 _COMMIT_SECONDS = 2.0
+_COMMIT_SHARE = 0.05
+"""Commits are further apart if they would take more of the time. Shards wait on disk, so a kill loses none."""
 _TYPICAL_WORDS = 50
 _TYPICAL_PIECES = 80
 
@@ -53,7 +55,7 @@ class Coordinator:
         """The first shard's commit stores it, if it is new."""
         self.band = Band(run.largest_error or 0)
         self._hardware, self._shards = hardware, RunShards(warehouse, run.run)
-        self._committed_at, self._told = 0.0, set[str]()
+        self._commit_at, self._told = 0.0, set[str]()
 
     def _tell_once(self, message: str) -> None:
         if message not in self._told:
@@ -81,7 +83,7 @@ class Coordinator:
             "select item_id from skipped where run = ? and reason = ?", [self.run.run, rows.CUT]
         )
         stored: Future[None] | None = None
-        self._committed_at = time.monotonic()
+        self._commit_at = time.monotonic() + _COMMIT_SECONDS
         with ThreadPoolExecutor(1) as writer, self.progress.task(job.label, len(job.missing), "items") as advance:
             for planned, result, band in self.workers.work(plan.shards(), self.band):
                 self.band = band
@@ -117,12 +119,12 @@ class Coordinator:
         tally.n_scores += len(scores)
         tally.n_words += len(result.words)
         tally.skipped.update(skipped.select("condition", "reason").iter_rows())
-        if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
+        if (start := time.monotonic()) > self._commit_at:
             try:
                 self._shards.commit(patience=0.3)
             except BusyError as error:
                 self._tell_once(f"{error} Scoring goes on; the results wait until it lets go.")
-            self._committed_at = time.monotonic()
+            self._commit_at = start + max(_COMMIT_SECONDS, min(30, (time.monotonic() - start) / _COMMIT_SHARE))
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from agreebase.ingest.scoring.sequences import Readings, Sequences
 
 _READS_STEP = 256
 """Where shapes are fixed, the output layer gets a multiple of this many rows."""
-_LOGITS_IN_CACHE = 2**18
+_LOGITS_IN_CACHE = 2**17
 
 
 class Engine:
@@ -35,7 +35,7 @@ class Engine:
         self.precision = Precision(architecture, device)
         self.abilities = Abilities()
         self.budget = pass_budget(device, architecture)
-        self._end_bias = torch.where(torch.from_numpy(word_ends), 0.0, -torch.inf).to(device)
+        self._word_ends = torch.from_numpy(word_ends).to(device, torch.float32)
         self._turn = threading.Lock()
         """A pass hangs its hooks on the model, so threads take turns."""
 
@@ -81,16 +81,18 @@ class Engine:
 
     def log_probabilities(self, logits: Tensor, inputs: Inputs[Tensor]) -> tuple[Tensor, Tensor]:
         """Those of the scored pieces, and those of a word's end."""
-        totals = _log_sum_exp(logits)
-        logp = logits[inputs.scored_reads, inputs.scored_pieces] - totals[inputs.scored_reads]
-        ending = _log_sum_exp(logits.index_select(0, inputs.ended_reads).add_(self._end_bias))
-        return logp, ending - totals[inputs.ended_reads]
+        # On a CPU, a few rows at a time stay in the cache.
+        parts = logits.split(max(1, _LOGITS_IN_CACHE // logits.shape[1])) if logits.is_cpu else [logits]
+        tops, totals, endings = map(torch.cat, zip(*map(self._sums, parts), strict=True))
+        reads = inputs.scored_reads
+        logp = logits[reads, inputs.scored_pieces] - tops[reads] - totals[reads].log()
+        return logp, (endings / totals)[inputs.ended_reads].log()
 
-
-def _log_sum_exp(logits: Tensor) -> Tensor:
-    """Through `log_softmax`, which is one fused kernel. On a CPU, a few rows at a time stay in the cache."""
-    parts = logits.split(max(1, _LOGITS_IN_CACHE // logits.shape[1])) if logits.is_cpu else [logits]
-    return torch.cat([part.amax(-1) - part.log_softmax(-1).amax(-1) for part in parts])
+    def _sums(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each row's largest logit; and the odds against it of all pieces, and of those that end a word."""
+        tops = logits.amax(-1, keepdim=True)
+        odds = (logits - tops).exp_()
+        return tops[:, 0], odds.sum(-1), odds @ self._word_ends
 
 
 class _Queue:
