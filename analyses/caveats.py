@@ -93,7 +93,13 @@ class _Finder:
                 yield outdated_run(self._warehouse, run)
             if warning := run.settings.get("tokenizer_warning"):
                 yield f"The run {run.run} may be tokenized wrongly. {warning}"
+        suites = set(self._warehouse.query("select dataset from files where format = 'syntaxgym'")["dataset"])
         for run, dataset, n_items, n_scored, n_skipped, reasons in self._items.rows():
+            if dataset in suites:
+                yield (
+                    f"{run} on {dataset}: each comparison of a suite is an item here. For the suite's own formula, "
+                    f"which needs all of them to hold: {command_line(self._warehouse, 'sql', 'suite_accuracy')}"
+                )
             if n_waiting := n_items - n_scored - n_skipped:
                 yield (
                     f"{run} on {dataset}: {n_waiting:,} of {n_items:,} items are not scored, and are in no figure. "

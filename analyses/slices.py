@@ -16,7 +16,7 @@ Score = Literal["auto", "target", "sentence"]
 
 _WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
 _FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score", "share")
-_NEWER_COLUMNS = {"family", "step"}
+_NEWER_COLUMNS = {"family", "step", "wrong_value", "needs_suffix"}
 """The columns that `predictions` has gained since format 5. A source's own column of such a name goes first."""
 _OUTCOMES = {
     "auto": ("coalesce(is_correct, is_sentence_correct)", "if(is_correct is null, 'sentence', 'target')"),
@@ -40,7 +40,7 @@ def slice_accuracy(
     speech of the word before the target. `where` is a predicate over the same columns, words aside.
     Only the condition `none` is used, unless `by` or `where` names `condition`; conditions are then compared
     on the items that all of them cover. The baseline and the balanced accuracy rest on the items with a value.
-    `score` "auto" judges the target, or the whole sentence for a pair that has none; the two stay apart.
+    `score` "auto" judges the target, or the whole sentence for a pair that has only that score; the two stay apart.
     """
     return warehouse.query(slice_sql(warehouse, by, where=where, runs=runs, datasets=datasets, score=score))
 

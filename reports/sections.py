@@ -51,12 +51,14 @@ def _command(study: Study, *words: str) -> str:
 
 
 def _has_controllers(results: StudyResults) -> bool:
-    return bool(
-        results.query(f"select count(controller_position) from predictions where {results.study.sql()}").rows.item()
-    )
+    sql = f"select count(controller_position) from predictions where {results.study.sql()} and not needs_suffix"
+    return bool(results.query(sql).rows.item())
 
 
-def _no_controllers(study: Study) -> tuple[Study, str, None]:
+def _no_controllers(results: StudyResults) -> tuple[Study, str, None]:
+    study = results.study
+    if results.query(f"select bool_and(needs_suffix) from predictions where {study.sql()}").rows.item():
+        return study, "What decides its targets' forms may follow them, so only whole sentences are compared.", None
     return study, "Its items have no controller. Mark one in the stimuli, or add them with --parser.", None
 
 
@@ -98,7 +100,7 @@ def masking(studies: Sequence[StudyResults]) -> Section:
             section.gaps.append(
                 (study, "No masks are scored.", _command(study, "ingest"))
                 if _has_controllers(results)
-                else _no_controllers(study)
+                else _no_controllers(results)
             )
     return section
 
@@ -125,7 +127,7 @@ def _draw_patterns(section: Section, studies: Sequence[StudyResults], analysis: 
 def _probe_gaps(section: Section, results: StudyResults) -> Iterator[tuple[Study, str, str | None]]:
     study, done = results.study, set(results.analyses["analysis"])
     if not _has_controllers(results):
-        yield _no_controllers(study)
+        yield _no_controllers(results)
         return
     drawn_by = {"regions": "table1", "patterns": "probes_by_slot", "layers": "probes_by_layer", "sparse": "sparse_path"}
     if missing := [analysis for analysis in drawn_by if analysis not in done]:

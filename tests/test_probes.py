@@ -12,6 +12,7 @@ from agreebase.analyses.probes import classifier
 from agreebase.analyses.probes import probe as probe_module
 from agreebase.analyses.probes.accuracy import TestSet
 from agreebase.analyses.probes.lasso import l1_path, smallest_c
+from agreebase.analyses.probes.sparse import sparse_probes
 from agreebase.ingest import add, generate, ingest
 from agreebase.reports.study_results import StudyResults
 from agreebase.store.folder import checksum
@@ -282,3 +283,18 @@ def test_a_handful_of_sentences_gets_at_least_wilsons_interval():
     predicted = np.tile([0, 0, 0, 1], 2)  # Every resample gives 75%.
     found = TestSet(sentences, labels, labels, is_balanced=False).measure(predicted, predicted).figures
     assert [found.ci_low, found.ci_high] == pytest.approx([0.198, 0.973], abs=1e-3)
+
+
+def test_the_path_finds_the_dimensions_of_three_values():
+    generator = np.random.default_rng(0)
+    labels = generator.choice(3, size=1500, p=[0.6, 0.25, 0.15])
+    vectors = generator.normal(size=(1500, 30)).astype(np.float32)
+    vectors[np.arange(1500), np.array(PLANTED)[labels]] += 3
+    flags = dict.fromkeys(("has_attractor", "is_right"), True)
+    words = pl.DataFrame({"item_id": range(1500), "sentence": range(1500), "position": 1, "label": labels} | flags)
+    cell = classifier.SplitCell(words, 0, "sentence")
+    (selected, _, _, without), steps = sparse_probes(cell, *cell.standardised(vectors))
+    assert set(selected.dimensions) <= set(PLANTED)
+    assert steps[-1].figures.balanced_accuracy > 0.9
+    assert selected.measures["all"].figures.balanced_accuracy > 0.85
+    assert len(selected.dimensions) < 3 or abs(without.measures["all"].figures.balanced_accuracy - 1 / 3) < 0.1

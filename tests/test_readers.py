@@ -281,8 +281,8 @@ def test_the_counts_of_many_files_are_summed(warehouse, cli):
         Path("lists", f"{n}.csv").write_text(f"sentence\nLes {n} [amis] {{sont|est}} là.\nUn [ami] {{est|est}} là.\n")
     cli("add", "lists/0.csv", "--dataset", "lists")
     lines = cli("add", "lists").stdout.splitlines()
-    assert lines[-4] == "In all, from 11 files -> dataset lists"
-    assert [line.split()[:2] for line in lines[-3:]] == [["22", "sentences"], ["11", "items"], ["11", "skipped:"]]
+    assert lines[-5] == "In all, from 11 files -> dataset lists"
+    assert [" ".join(line.split()[:2]) for line in lines[-4:]] == ["22 sentences", "11 items", "11 of", "11 skipped:"]
 
 
 def test_adding_again_adds_nothing_and_a_changed_file_is_refused(warehouse, cli):

@@ -81,11 +81,12 @@ def test_the_inflector_agrees_with_the_lexicon(data):
 
 
 def test_every_real_file_is_added_or_gets_its_message(data, warehouse, cli):
-    pairs = [f"pairs/{name}/*.*" for name in ("blimp", "clams", "gulordava", "syntaxgym")]
-    patterns = ["conllu-valid/*", *pairs, "ud/UD_*/*test*.gz", "li-et-al/*.*"]
+    patterns = ["conllu-valid/*", "pairs/*/*.*", "pairs/*/*/*.tsv", "ud/UD_*/*test*.gz", "li-et-al/*.*"]
     for number, path in enumerate(path for pattern in patterns for path in sorted(data.glob(pattern))):
-        (added,) = add(warehouse, path, dataset=str(number))
-        assert added.n_items or added.why_no_items, path
+        if path.name not in ("obj_rel_across_anim.txt", "nounpp.txt"):  # Larger copies of their neighbours' layouts.
+            named = "zorro" if path.parent.name == "zorro" else None
+            (added,) = add(warehouse, path, dataset=str(number), format=named)
+            assert added.n_items or path.parent.name == "conllu-valid", path
     languages = warehouse.query("select distinct language from files where path like '%/UD_%'")["language"]
     assert set(languages) == {"fr", "en", "de", "es", "ru", "he", "tr", "hi", "pl", "ar", "eu"}
     assert "SUD" in cli.error("add", data / "ud/SUD_French-GSD/fr_gsd-sud-test.conllu.gz")

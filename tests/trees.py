@@ -1,4 +1,7 @@
-"""CoNLL-U from a short notation: `form/lemma/UPOS/marks/head/deprel`, with `+` for no space after."""
+"""CoNLL-U from a short notation: `form/lemma/UPOS/marks/head/deprel`, with `+` for no space after.
+
+The marks are letters, then any features in full: `s3;Case=Erg`.
+"""
 
 _MARKS = {
     "m": "Gender=Masc",
@@ -24,7 +27,8 @@ def conllu(*sentences):
                 lines.append(f"{position}-{position + 1}\t{word}" + "\t_" * 8)
                 continue
             form, lemma, upos, marks, head, deprel = word.removesuffix("+").split("/")
-            feats = "|".join(_MARKS[mark] for mark in marks) or "_"
+            letters, *others = marks.split(";")
+            feats = "|".join([*(_MARKS[letter] for letter in letters), *others]) or "_"
             lines.append("\t".join([str(position), form, lemma or form, upos, "_", feats, head, deprel, "_", misc]))
             position += 1
         blocks.append("\n".join(lines) + "\n\n")

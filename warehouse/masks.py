@@ -20,6 +20,7 @@ ONE_WORD_HIDDEN = (
     "visible. To hide it too, mark the group, as in [Le frère], or add the file with --parser."
 )
 
+_WHOLE_SENTENCES = "words after the target may decide its form, so only whole sentences are compared"
 _ROLES = ("controller", "relativizer", "auxiliary")
 _NEGATIONS = {"OPERATOR_NOT", "COMPARE_NOTEQUAL", "COMPARE_NOT_IN", "COMPARE_DISTINCT_FROM"}
 _NEED_CONTROLLER = {"region", "in_controller_group", "from_controller", "random_rank"}
@@ -40,7 +41,7 @@ class Condition:
         A predicate needs each role that it asks for, and each annotation that it reads. A role that it only
         rules out is not needed.
         """
-        needs = {NO_TARGET: "from_target is not null"}
+        needs = {NO_TARGET: "role = 'target'", _WHOLE_SENTENCES: "from_target is not null"}
         for name in sorted(set(_mentions(syntax_tree(self.predicate), is_negated=False))):
             if name in _ANNOTATIONS:
                 what = "attractors are" if name == "is_attractor" else f"words' {name} is"

@@ -11,12 +11,22 @@ DISAGREES = "the target does not agree with its controller in the text"
 NO_WRONG_FORM = "no wrong form is known"
 NO_TARGET = "the pair has no single target"
 
+UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"
+NOUNS = ("NOUN", "PROPN")
+_AGREES_AS = {"Ptan": "Plur", "Count": "Plur", "Coll": "Sing"}
+
 
 @lru_cache(maxsize=65536)
 def parse_feats(feats: str | None) -> Mapping[str, str]:
     """CoNLL-U's `Gender=Fem|Number=Sing`, with the names in lower case."""
     pairs = (pair.partition("=") for pair in feats.split("|")) if feats else ()
     return {name.lower(): value for name, _, value in pairs}
+
+
+@lru_cache(maxsize=1024)
+def parse_values(text: str | None) -> frozenset[str]:
+    """A feature's values as agreement sees them: `Fem,Neut` is two, and a plurale tantum is plural."""
+    return frozenset(_AGREES_AS.get(value, value) for value in text.split(",")) if text else frozenset()
 
 
 class Token(NamedTuple):
@@ -34,6 +44,15 @@ class Token(NamedTuple):
         """The word's one value of a feature. A word marked `Fem,Masc` has none."""
         value = parse_feats(self.feats).get(feature)
         return None if value and "," in value else value
+
+    def values(self, feature: str) -> frozenset[str]:
+        """All the values that the word can have in an agreement. A noun is of the third person."""
+        implied = "3" if feature == "person" and self.upos in NOUNS else None
+        return parse_values(parse_feats(self.feats).get(feature, implied))
+
+    def agreeing_value(self, feature: str) -> str | None:
+        """The one of `values`, if there is just one."""
+        return min(values) if len(values := self.values(feature)) == 1 else None
 
     @property
     def relation(self) -> str:
@@ -83,6 +102,7 @@ class Item:
     phenomenon: str | None = None
     feature: str | None = None
     value: str | None = None
+    wrong_value: str | None = None
     controller_position: int | None = None
     controller_group: tuple[int, ...] | None = None
     """Where the source marks several words as the controller. Otherwise it follows from the tags."""
@@ -93,6 +113,8 @@ class Item:
     correct_form: str | None = None
     wrong_form: str | None = None
     wrong_text: str | None = None
+    needs_suffix: bool = False
+    """Whether words after the target may decide its form, so that only whole sentences can be compared."""
     n_attractors: int | None = None
     attractor_positions: tuple[int, ...] | None = None
     guesses: Guesses = field(default_factory=Guesses)
@@ -104,6 +126,9 @@ class Skip:
     reason: str
     """The same words for all like cases, so that they can be counted."""
     detail: str | None = None
+    phenomenon: str | None = None
+    feature: str | None = None
+    """What was sought. `add` fills these in."""
 
 
 @dataclass(frozen=True, slots=True)

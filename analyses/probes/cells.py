@@ -10,6 +10,7 @@ from agreebase.analyses.probes.records import CellName
 from agreebase.analyses.studies import SENTENCE_KEY, Study
 from agreebase.database.sqltext import expression, internal_sql
 from agreebase.errors import AgreebaseError
+from agreebase.records import UPOS
 from agreebase.warehouse import Warehouse
 
 REGIONS = ("prefix", "context", "target", "suffix")
@@ -18,7 +19,6 @@ PAPER_PATTERNS = {
     "NOUN ADP NOUN PRON PRON AUX VERB": ("antecedent", "ADP", "NOUN", "que", "PRON", "auxiliary", "participle"),
 }
 _AROUND = 5
-_UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ def by_region(words: pl.DataFrame, regions: Sequence[str] = REGIONS) -> list[Cel
 
 def normal_pattern(pattern: str) -> str:
     tags = pattern.upper().replace(",", " ").split()
-    if len(tags) < 2 or not set(tags) <= set(_UPOS.split()):
-        raise AgreebaseError(f"A pattern is the tags from controller to target, each one of {_UPOS}; not {pattern!r}.")
+    if len(tags) < 2 or not set(tags) <= set(UPOS.split()):
+        raise AgreebaseError(f"A pattern is the tags from controller to target, each one of {UPOS}; not {pattern!r}.")
     return " ".join(tags)
 
 

@@ -4,7 +4,7 @@ It minimises what `LogisticRegression(l1_ratio=1, C=c, class_weight="balanced")`
 """
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,40 @@ class Fit(NamedTuple):
 
     def predict(self, vectors: Matrix) -> npt.NDArray[np.int64]:
         return (vectors @ self.weights.astype(np.float32) + self.intercept > 0).astype(np.int64)
+
+
+class Fits(NamedTuple):
+    """One step for any number of classes: one fit for two, and else each class against the rest."""
+
+    fits: tuple[Fit, ...]
+    classes: npt.NDArray[np.int64]
+
+    @property
+    def dimensions(self) -> list[int]:
+        """Those that any class uses."""
+        return np.flatnonzero(np.any([fit.weights for fit in self.fits], axis=0)).tolist()
+
+    @property
+    def is_converged(self) -> bool:
+        return all(fit.is_converged for fit in self.fits)
+
+    def predict(self, vectors: Matrix) -> npt.NDArray[np.int64]:
+        if len(self.fits) == 1:
+            return self.classes[self.fits[0].predict(vectors) % len(self.classes)]
+        scores = [vectors @ fit.weights.astype(np.float32) + fit.intercept for fit in self.fits]
+        predicted: npt.NDArray[np.int64] = self.classes[np.argmax(scores, axis=0)]
+        return predicted
+
+
+def against_the_rest(labels: npt.NDArray[np.int64]) -> list[npt.NDArray[np.int64]]:
+    """The problems of two classes that these labels make."""
+    classes = np.unique(labels)
+    return [(labels == own).astype(np.int64) for own in (classes if len(classes) > 2 else classes[-1:])]
+
+
+def class_paths(vectors: Matrix, labels: npt.NDArray[np.int64], cs: Sequence[float]) -> Iterator[Fits]:
+    paths = [l1_path(vectors, own, cs) for own in against_the_rest(labels)]
+    return (Fits(fits, np.unique(labels)) for fits in zip(*paths, strict=True))
 
 
 def _importance(labels: npt.NDArray[np.int64]) -> Vector:

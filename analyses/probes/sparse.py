@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import recall_score
 
 from agreebase.analyses.probes.classifier import Matrix, SplitCell, fit_and_predict
-from agreebase.analyses.probes.lasso import l1_path, smallest_c
+from agreebase.analyses.probes.lasso import against_the_rest, class_paths, smallest_c
 from agreebase.analyses.probes.records import CellName, Probe, SparseStep
 from agreebase.analyses.probes.sampling import Integers, Purpose, is_held_out
 
@@ -22,16 +22,16 @@ RULE = (
 
 def grid(vectors: Matrix, labels: Integers) -> list[float]:
     """From just over the smallest c that selects anything, on a log scale."""
-    return list(1.05 * smallest_c(vectors, labels) * np.logspace(0, DECADES, N_STEPS))
+    smallest = min(smallest_c(vectors, own) for own in against_the_rest(labels))
+    return list(1.05 * smallest * np.logspace(0, DECADES, N_STEPS))
 
 
 def sparse_probes(split_cell: SplitCell, train: Matrix, test: Matrix) -> tuple[list[Probe], list[SparseStep]]:
     """The four probes, and the path."""
     labels, truth = split_cell.labels[split_cell.is_train], split_cell.labels[split_cell.is_test]
     cs = grid(train, labels)
-    if split_cell.labels.max() > 1 or not np.isfinite(cs[0]):
-        status = "more than two classes" if split_cell.labels.max() > 1 else "no dimension varies"
-        return [Probe(split_cell.seed, status)], []
+    if not np.isfinite(cs[0]):
+        return [Probe(split_cell.seed, "no dimension varies")], []
     chosen = _choose_step(split_cell, train, labels, cs)
     everything = np.arange(train.shape[1])
 
@@ -43,15 +43,17 @@ def sparse_probes(split_cell: SplitCell, train: Matrix, test: Matrix) -> tuple[l
 
     steps = []
     control_labels = split_cell.control_labels[split_cell.is_train]
-    controls = l1_path(train, control_labels, cs)
-    for index, (fit, control) in enumerate(zip(l1_path(train, labels, cs), controls, strict=True)):
-        dimensions = np.flatnonzero(fit.weights).tolist()
+    controls = class_paths(train, control_labels, cs)
+    for index, (fit, control) in enumerate(zip(class_paths(train, labels, cs), controls, strict=True)):
+        dimensions = fit.dimensions
         # With no weight, the balanced classes tie; the commoner label breaks the tie.
-        guesses = control.predict(test) if control.weights.any() else np.full(len(test), round(control_labels.mean()))
+        guesses = (
+            control.predict(test) if control.dimensions else np.full(len(test), np.bincount(control_labels).argmax())
+        )
         step = SparseStep(
             seed=split_cell.seed,
             step=index + 1,
-            c=fit.c,
+            c=cs[index],
             dimensions=dimensions,
             figures=split_cell.test_set.measure(fit.predict(test), guesses).figures,
             accuracy_without=accuracy_on(tuple(np.setdiff1d(everything, dimensions))),
@@ -84,12 +86,13 @@ def _choose_step(split_cell: SplitCell, train: Matrix, labels: Integers, cs: lis
     inner, aside = train[~is_aside], train[is_aside]
 
     def gain(predicted: Integers) -> float:
-        return float(recall_score(labels[is_aside], predicted, average="macro")) - 0.5
+        classes = np.unique(labels[is_aside])
+        return float(recall_score(labels[is_aside], predicted, labels=classes, average="macro")) - 1 / len(classes)
 
     needed = KEPT_GAIN * gain(fit_and_predict(inner, labels[~is_aside], aside)[0])
     gains = []
     # The same penalty for each word is a larger c on fewer words.
-    for fit in l1_path(inner, labels[~is_aside], [c * len(train) / len(inner) for c in cs]):
+    for fit in class_paths(inner, labels[~is_aside], [c * len(train) / len(inner) for c in cs]):
         gains.append(gain(fit.predict(aside)))
         if gains[-1] >= needed:
             break

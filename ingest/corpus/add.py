@@ -4,23 +4,26 @@ import codecs
 import os
 import shlex
 import shutil
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agreebase.database.schema import take_ids
 from agreebase.database.staging import Staging, load_staged, table_schemas
 from agreebase.errors import AgreebaseError, readable, require_utf8
+from agreebase.ingest.corpus.added import Added
 from agreebase.ingest.corpus.doubts import Doubts
 from agreebase.ingest.corpus.extraction import Extraction, Options
 from agreebase.ingest.corpus.measures import item_columns
-from agreebase.ingest.corpus.repeats import Repeats, find_repeats
+from agreebase.ingest.corpus.repeats import find_repeats
 from agreebase.ingest.corpus.review import EXTRACTION_VERSION, review_file
+from agreebase.ingest.corpus.searches import Search
 from agreebase.ingest.languages.paradigms import Paradigms
+from agreebase.ingest.readers import FORMATS
 from agreebase.ingest.readers.containers import sources_in
-from agreebase.ingest.readers.source import plain_name
+from agreebase.ingest.readers.source import Source, plain_name
 from agreebase.outdated import outdated_dataset
 from agreebase.progress import SILENT, Progress
 from agreebase.records import Entry, Item, Sentence, parse_feats
@@ -29,40 +32,6 @@ from agreebase.store.locks import DATASETS_LOCK
 from agreebase.warehouse import Warehouse
 
 PathLike = str | os.PathLike[str]
-
-
-@dataclass
-class Added:
-    """What one file gave."""
-
-    path: Path
-    dataset: str
-    format: str
-    language: str | None
-    encoding: str
-    is_repeat: bool = False
-    """Whether this had been added before, so that nothing was done."""
-    n_read: int = 0
-    n_sentences: int = 0
-    items: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)
-    """New items, by phenomenon and feature."""
-    n_without_target: int = 0
-    skipped: Counter[str] = field(default_factory=Counter)
-    why_no_items: str | None = None
-    example: str | None = None
-    """For stimuli that mark no controller: what was taken as the target of the first."""
-    repeats: Repeats | None = None
-    """New items that another file of the dataset has too."""
-    word_as_read: str | None = None
-    """If the encoding is not UTF-8: a word that shows whether it is the right one."""
-    notes: list[str] = field(default_factory=list)
-    """How its marks were taken."""
-    warnings: list[str] = field(default_factory=list)
-    """What may be a mistake in the file."""
-
-    @property
-    def n_items(self) -> int:
-        return self.items.total()
 
 
 def add(
@@ -75,16 +44,18 @@ def add(
 ) -> list[Added]:
     """Add files, folders or archives. Each goes to a dataset of its own name, unless `dataset` is given.
 
-    `options` are `phenomenon`, `feature`, `language`, `format`, `parser`, `lexicon` and `encoding`.
-    If one file is malformed, the warehouse stays as it was.
+    `options` are `phenomenon`, `feature`, `language`, `format`, `parser`, `lexicon`, `encoding`, `controllers`,
+    `order` and `columns`. If one file is malformed, the warehouse stays as it was.
     """
     if dataset is not None and not dataset.strip():
         raise AgreebaseError("A dataset's name cannot be empty.")
     require_utf8(dataset, options.get("phenomenon"), options.get("feature"))
     paths = map(Path, [files] if isinstance(files, str | os.PathLike) else files)
     with warehouse.store.lock(DATASETS_LOCK, progress), warehouse.store.scratch() as scratch:
-        given = list(_open_all(warehouse, paths, dataset, Options(**options), scratch, progress))
-        addition = _Addition(warehouse, scratch, [own.extraction for own in given], progress)
+        chosen = Options(**options)
+        given = list(_open_all(warehouse, paths, dataset, chosen, scratch, progress))
+        lexicons = [source for path in chosen.lexicons for source in sources_in(path, scratch, progress)]
+        addition = _Addition(warehouse, scratch, [own.extraction for own in given], lexicons, progress)
         results = [addition.stage(own) for own in given]
         if not all(result.is_repeat for result in results):
             addition.commit()
@@ -112,12 +83,13 @@ def _open_all(
     scratch: Path,
     progress: Progress,
 ) -> Iterator[_Given]:
-    languages = {row[:2]: row[2] for row in warehouse.query("select dataset, sha256, language from files").rows()}
+    stored = {row[:2]: row[2:] for row in warehouse.query("select dataset, sha256, language, format from files").rows()}
     for path in paths:
         name = dataset or _dataset_name(path)
         for source in sources_in(path, scratch, progress, options.encoding):
             sha256 = checksum(source.file)
-            yield _Given(Extraction(source, options, languages.get((name, sha256))), sha256, path, name, bool(dataset))
+            extraction = Extraction(source, options, *stored.get((name, sha256), ()))
+            yield _Given(extraction, sha256, path, name, bool(dataset))
 
 
 def _dataset_name(path: Path) -> str:
@@ -139,12 +111,17 @@ class _File(NamedTuple):
     extraction_version: int = EXTRACTION_VERSION
 
 
-class _Search(NamedTuple):
-    """One search of a file for one kind of item."""
+class _Searched(NamedTuple):
+    """A row of `extractions`: one search of a file for one kind of item."""
 
     file_id: int
     phenomenon: str | None
     feature: str | None
+    lexicon: str | None
+    definition: str | None
+    controllers: str | None
+    word_order: str | None
+    """None for a search of format 5."""
 
 
 class _SentenceKey(NamedTuple):
@@ -157,19 +134,28 @@ class _SentenceKey(NamedTuple):
 class _Addition:
     """The rows of one `add`. It holds the datasets' lock, so it can give ids before it commits."""
 
-    def __init__(self, warehouse: Warehouse, scratch: Path, treebank: list[Extraction], progress: Progress) -> None:
-        self._warehouse, self._treebank, self._progress = warehouse, treebank, progress
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        scratch: Path,
+        treebank: list[Extraction],
+        lexicons: list[Source],
+        progress: Progress,
+    ) -> None:
+        self._warehouse, self._treebank, self._lexicons, self._progress = warehouse, treebank, lexicons, progress
+        self._lexicon = " ".join(sorted({checksum(source.file) for source in lexicons})) or None
         with warehouse.read() as connection:
             self._staging = Staging(scratch, table_schemas(connection))
         counters = dict(warehouse.query("select name, next_id from counters").rows())
         self._next_ids = {name: counters[name] for name in ("file_id", "sentence_id", "item_id")}
-        self._first_item_id = self._next_ids["item_id"]
+        self._first_file_id, self._first_item_id = self._next_ids["file_id"], self._next_ids["item_id"]
         self._added: dict[int, Added] = {}
         self._files = [_File(*row) for row in warehouse.query("from files").select(_File._fields).rows()]
-        searches = warehouse.query("from extractions").select(*_Search._fields, "lexicon").rows()
-        self._lexicons: dict[_Search, str | None] = {_Search(*search): lexicon for *search, lexicon in searches}
-        """The checksum of the lexicon that each search so far has used."""
-        self._paradigms: dict[tuple[str | None, str | None], Paradigms] = {}
+        searched = warehouse.query("from extractions order by job_id").select(_Searched._fields).rows()
+        self._searched = {row[:3]: _Searched(*row) for row in searched}
+        """The latest search of each file for each kind of item."""
+        self._done_again: list[tuple[int, str | None, str | None]] = []
+        self._paradigms: dict[tuple[str | None, bool], Paradigms] = {}
         self._seen: dict[str, set[str]] = {}
         self._started: set[Path] = set()
         """The folders and archives that have given a file already."""
@@ -177,6 +163,10 @@ class _Addition:
     def commit(self) -> None:
         self._staging.close()
         with self._warehouse.write(self._progress) as connection:
+            for key in self._done_again:
+                connection.execute(
+                    "delete from skipped where file_id = ? and phenomenon = ? and feature = ? and run is null", key
+                )
             load_staged(
                 connection, self._staging.folder, {"extractions": {"job_id": take_ids(connection, "job_id", 1)}}
             )
@@ -194,38 +184,69 @@ class _Addition:
 
     def stage(self, given: _Given) -> Added:
         extraction, dataset = given.extraction, given.dataset
-        source, options = extraction.source, extraction.options
+        source = extraction.source
         parser = extraction.parser(self._warehouse.store.folder("cache"))
         file = self._file(given, parser.name if parser else None)
-        search = _Search(file.file_id, extraction.phenomenon_name, extraction.feature)
-        lexicon = checksum(Path(options.lexicon)) if options.lexicon else None
         added = Added(source.path, dataset, extraction.format.name, extraction.language, source.encoding)
         if not codecs.lookup(source.encoding).name.startswith("utf-8"):
             added.word_as_read = source.telling_word()
-        if search in self._lexicons:
-            if lexicon not in (None, self._lexicons[search]):
-                raise _conflict(source.path, dataset, "holds this file's items from another lexicon")
+        searches = [own for search in extraction.searches if (own := self._to_do(search, file, added))]
+        if not searches:
             added.is_repeat = True
             return added
         if file.extraction_version < EXTRACTION_VERSION and review_file(self._warehouse, file.file_id, source):
             raise AgreebaseError(outdated_dataset(self._warehouse, dataset))
-        self._added[file.file_id], self._lexicons[search] = added, lexicon
-        self._staging.add(
-            "extractions", search._asdict() | {"lexicon": lexicon, "command": extraction.command(dataset, given.path)}
-        )
+        self._added[file.file_id], command = added, extraction.command(dataset, given.path)
+        is_again = any((file.file_id, search.name, search.feature) in self._searched for search in searches)
+        for search in searches:
+            row = _Searched(file.file_id, search.name, search.feature, self._lexicon, search.definition, *search.reach)
+            self._done_again += [row[:3]] * (row[:3] in self._searched)
+            self._searched[row[:3]] = row
+            self._staging.add("extractions", row._asdict() | {"command": command})
 
-        key = (extraction.language, extraction.phenomenon_name)
+        key = extraction.language, extraction.format.kind == "items"
         if key not in self._paradigms:
-            self._paradigms[key] = extraction.paradigms(self._treebank)
-        seen = self._seen_texts(dataset, search) if extraction.format.kind == "prose" else set()
-        entries = extraction.entries(parser, self._paradigms[key], seen, self._progress)
+            self._paradigms[key] = extraction.paradigms(self._treebank, self._lexicons)
+        is_prose = extraction.format.kind == "prose"
+        seen = self._seen_texts(dataset, searches, file.file_id if is_again else 0) if is_prose else set()
+        entries = extraction.entries(searches, parser, self._paradigms[key], seen, self._progress)
         doubts = Doubts(extraction)
-        self._stage_entries(entries, search, added, doubts)
+        self._stage_entries(entries, file.file_id, added, doubts)
         added.notes, added.warnings = list(doubts.notes()), list(doubts.warnings())
+        if len(languages := {own.language or "?" for own in self._files if own.dataset == dataset} - {"?"}) > 1:
+            added.warnings.append(f"the dataset {dataset} now pools several languages: {', '.join(sorted(languages))}.")
         added.n_read = extraction.n_read
         if not added.n_items and not added.is_repeat:
             added.why_no_items = extraction.why_no_items(added.skipped.total())
         return added
+
+    def _to_do(self, search: Search, file: _File, added: Added) -> Search | None:
+        """None if it has been done. One that takes in more controllers or orders than before is done again."""
+        siblings = {own.file_id for own in self._files if own.dataset == file.dataset}
+        for (file_id, name, _), other in self._searched.items():
+            is_same = file_id in siblings if search.phenomenon else file_id == file.file_id
+            if is_same and name == search.name and other.definition != search.definition:
+                how = f"{name} items of another declaration" if search.phenomenon else "this file with other --columns"
+                raise _conflict(added.path, file.dataset, f"holds {how}")
+        if (done := self._searched.get((file.file_id, search.name, search.feature))) is None:
+            return search
+        if self._lexicon not in (None, done.lexicon) and (
+            search.phenomenon is None or search.phenomenon.needs_paradigms
+        ):
+            raise _conflict(added.path, file.dataset, "holds this file's items from another lexicon")
+        search = search.widened(done.controllers, done.word_order)
+        if search.reach != (done.controllers or "nouns", done.word_order or "controller-first"):
+            if done.lexicon != self._lexicon:
+                raise _conflict(
+                    added.path, file.dataset, "holds this file's items from a lexicon that is not given now"
+                )
+            return search
+        if done.word_order is None and search.name == "subject-verb" and search.phenomenon:
+            sql = "select count(*) from items join sentences using (sentence_id) where file_id = ? and phenomenon = ?"
+            if not self._warehouse.query(sql, [file.file_id, search.name]).item():
+                return search
+            added.notes.append("an earlier release searched it. Today's rules find more, in a new --dataset")
+        return None
 
     def _file(self, given: _Given, parser: str | None) -> _File:
         extraction, dataset, home = given.extraction, given.dataset, self._warehouse.path.parent
@@ -261,21 +282,22 @@ class _Addition:
         self._staging.add("files", new._asdict())
         return new
 
-    def _seen_texts(self, dataset: str, search: _Search) -> set[str]:
-        """The dataset's sentences that have been searched for the same kind of item."""
-        if dataset not in self._seen:
+    def _seen_texts(self, dataset: str, searches: list[Search], except_file: int) -> set[str]:
+        """The dataset's sentences that have been searched for the same kinds of item."""
+        if except_file or dataset not in self._seen:
             self._seen[dataset] = set(
                 self._warehouse.query(
-                    "select text from sentences inner join extractions using (file_id) "
-                    "where dataset = ? and phenomenon = ? and feature = ?",
-                    [dataset, search.phenomenon, search.feature],
+                    "select text from sentences inner join extractions using (file_id) where dataset = $1 "
+                    "and file_id != $2 and list_contains($3, phenomenon || ' ' || feature) "
+                    "group by text having count(distinct (phenomenon, feature)) = len($3)",
+                    [dataset, except_file, [f"{search.name} {search.feature}" for search in searches]],
                 )["text"]
             )
         return self._seen[dataset]
 
-    def _stage_entries(self, entries: Iterator[Entry], search: _Search, added: Added, doubts: Doubts) -> None:
+    def _stage_entries(self, entries: Iterator[Entry], file_id: int, added: Added, doubts: Doubts) -> None:
         """Stage what the warehouse lacks. A file that was searched before has its sentences there already."""
-        earlier = _Earlier(self._warehouse, search.file_id)
+        earlier = _Earlier(self._warehouse, file_id, is_new=file_id >= self._first_file_id)
         with self._progress.task(f"reading {readable(added.path.name)}", None, "sentences") as advance:
             for entry in entries:
                 doubts.see(entry)
@@ -284,28 +306,28 @@ class _Addition:
                 key = _SentenceKey(added.dataset, sentence.source_id, earlier.sentence_ids.get(place))
                 if sentence.tokens and key.sentence_id is None:
                     key = key._replace(sentence_id=self._take_id("sentence_id"))
-                    self._stage_sentence(entry, key, search.file_id)
+                    self._stage_sentence(entry, key, file_id)
                     added.n_sentences += 1
                 for found in entry.findings:
                     if isinstance(found, Item):
                         self._stage_item(found, sentence, key, earlier, added)
-                    elif (sentence.source_id, found.reason, search.feature or "number") not in earlier.skips:
-                        self._staging.add("skipped", search._asdict() | key._asdict() | asdict(found))
-                        added.skipped[found.reason] += 1
+                    elif (sentence.source_id, found.reason, found.feature or "number") not in earlier.skips:
+                        self._staging.add("skipped", {"file_id": file_id} | key._asdict() | asdict(found))
+                        added.count_skip(found)
                 advance(1)
 
     def _stage_item(self, item: Item, sentence: Sentence, key: _SentenceKey, earlier: "_Earlier", added: Added) -> None:
-        labels = earlier.labels.get((key.sentence_id, item.target_position, item.wrong_form or item.wrong_text))
-        if labels not in (None, (item.phenomenon, item.feature)):
-            raise _conflict(added.path, added.dataset, "holds these items under another phenomenon or feature")
-        if labels is None:
+        """A word of a tree may be the target of several agreements. An item that a file gives is of one."""
+        kind, stored = (item.phenomenon, item.feature), earlier.items.get((key.sentence_id, item.target_position), [])
+        if FORMATS[added.format].kind == "items":
+            stored = [own for own in stored if own[0] == (item.wrong_form or item.wrong_text)]
+            if any(own[1:] != kind for own in stored):
+                raise _conflict(added.path, added.dataset, "holds these items under another phenomenon or feature")
+        if not any(own[1:] == kind for own in stored):
             self._staging.add(
                 "items", item_columns(item, sentence) | key._asdict() | {"item_id": self._take_id("item_id")}
             )
-            added.items[item.phenomenon, item.feature] += 1
-            added.n_without_target += item.target_position is None
-            if item.correct_form and item.wrong_text and not item.controller_position and added.format == "stimuli":
-                added.example = added.example or f"{item.correct_form} / {item.wrong_form} in “{sentence.text}”"
+            added.count_item(item, sentence.text)
         added.is_repeat = not added.n_items
 
     def _stage_sentence(self, entry: Entry, key: _SentenceKey, file_id: int) -> None:
@@ -324,9 +346,9 @@ class _Addition:
 class _Earlier:
     """What earlier searches of a file stored."""
 
-    def __init__(self, warehouse: Warehouse, file_id: int) -> None:
+    def __init__(self, warehouse: Warehouse, file_id: int, *, is_new: bool) -> None:
         def rows(sql: str) -> list[tuple[Any, ...]]:
-            return warehouse.query(f"{sql} and file_id = ?", [file_id]).rows()
+            return [] if is_new else warehouse.query(f"{sql} and file_id = ?", [file_id]).rows()
 
         sentences = rows("select ordinal, text, sentence_id from sentences where true")
         self.sentence_ids = {place: sentence_id for *places, sentence_id in sentences for place in places}
@@ -335,7 +357,10 @@ class _Earlier:
             "select sentence_id, target_position, coalesce(wrong_form, wrong_text), phenomenon, feature "
             "from items inner join sentences using (sentence_id) where true"
         )
-        self.labels = {row[:3]: row[3:] for row in items}
+        self.items: dict[tuple[int | None, int | None], list[tuple[str, str | None, str | None]]] = defaultdict(list)
+        """By sentence and target: the wrong form, the phenomenon and the feature."""
+        for sentence_id, target, wrong, phenomenon, feature in items:
+            self.items[sentence_id, target].append((wrong, phenomenon, feature))
         self.skips = set(
             rows("select source_id, reason, coalesce(feature, 'number') from skipped where phenomenon is null")
         )

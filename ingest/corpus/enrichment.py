@@ -15,6 +15,8 @@ class Enricher:
     def __init__(self, language: str | None) -> None:
         self._language = language
         self._phenomena = [kind for kind in phenomena().values() if language in (kind.languages or [language])]
+        for kind in self._phenomena:
+            kind.language = language
 
     def enrich_file(self, entries: Sequence[Entry], parses: Iterable[tuple[Token, ...]]) -> list[Entry]:
         """A file stays one study: what it does not state of its items' kind is kept only if all are alike."""

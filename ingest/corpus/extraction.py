@@ -1,19 +1,22 @@
 """From one file to its sentences and items: the choices of format, language, phenomenon and parser."""
 
 import itertools
+import json
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agreebase.errors import AgreebaseError, readable
 from agreebase.ingest.corpus.enrichment import Enricher
 from agreebase.ingest.corpus.parsing import DEFAULT_PARSERS, Parser
+from agreebase.ingest.corpus.searches import Search, choose_searches
 from agreebase.ingest.languages.detection import detect_language, language_code
 from agreebase.ingest.languages.paradigms import Paradigms
-from agreebase.ingest.phenomena import Phenomenon, phenomena
-from agreebase.ingest.readers import choose_format
+from agreebase.ingest.phenomena import Phenomenon
+from agreebase.ingest.readers import FORMATS, choose_format
 from agreebase.ingest.readers.base import Request
+from agreebase.ingest.readers.columns import parse_columns
 from agreebase.ingest.readers.conllu import GENERATED_MARK
 from agreebase.ingest.readers.source import Source
 from agreebase.progress import Progress
@@ -27,50 +30,74 @@ MAX_PARSED_WORDS = 200
 class Options:
     """The options of `add`, by their names on the command line. None leaves the choice to the content."""
 
-    phenomenon: str | None = None
+    phenomenon: str | Path | None = None
     feature: str | None = None
     language: str | None = None
     format: str | None = None
     parser: str | None = None
-    lexicon: str | Path | None = None
+    lexicon: str | Path | Sequence[str | Path] | None = None
     encoding: str | None = None
+    controllers: str | None = None
+    order: str | None = None
+    columns: str | Mapping[str, str | int] | None = None
+
+    @property
+    def lexicons(self) -> list[Path]:
+        return [Path(own) for own in ([self.lexicon] if isinstance(self.lexicon, str | Path) else self.lexicon or ())]
+
+    def flags(self) -> list[str]:
+        columns = self.columns and ",".join(map("=".join, parse_columns(self.columns).items()))
+        given = [
+            *(vars(self) | {"lexicon": None, "columns": columns}).items(),
+            *(("lexicon", own) for own in self.lexicons),
+        ]
+        return [part for name, value in given if value for part in (f"--{name}", str(value))]
 
 
 class Extraction:
     """One file, and everything that has been decided about how to read it."""
 
-    def __init__(self, source: Source, options: Options, stored_language: str | None = None) -> None:
-        """A file that has been added before keeps its `stored_language`, unless another is asked for."""
+    def __init__(
+        self, source: Source, options: Options, stored_language: str | None = None, stored_format: str | None = None
+    ) -> None:
+        """A file that has been added before keeps its language and its format, unless others are asked for."""
         self.source, self.options = source, options
-        self.format = choose_format(self.source, options.format)
+        self.columns = parse_columns(options.columns) if options.columns else None
+        if self.columns and options.format not in (None, "columns", "csv", "tsv", "jsonl", "stimuli"):
+            raise AgreebaseError("--columns is for a table that has no format of its own. Leave out --format.")
+        self.format = choose_format(self.source, "columns" if self.columns else options.format or stored_format)
         asked = options.language and language_code(options.language)
         self.language = asked or stored_language or self._detect_language()
         self.is_generated = any(line.startswith(GENERATED_MARK) for _, line in self.source.head)
         self.feature = options.feature and options.feature.lower()
-        self.phenomenon_name, self.phenomenon = options.phenomenon, None
-        if self.format.kind != "items":
-            self.phenomenon = self._choose_phenomenon()
-            self.phenomenon_name = self.phenomenon.name
+        self.searches = self._choose_searches()
         self.n_read = 0
         self.has_trees = False
 
     def _detect_language(self) -> str | None:
-        sample = itertools.islice(self._read(Request()), 500)
+        sample = itertools.islice(self._read(Request(columns=self.columns)), 500)
         return detect_language(" ".join(entry.sentence.text[:1000] for entry in sample))
 
-    def _choose_phenomenon(self) -> Phenomenon:
-        known = phenomena()
-        name = self.options.phenomenon or ("object-participle" if self.language == "fr" else "subject-verb")
-        if name not in known:
-            raise AgreebaseError(f"Unknown phenomenon {name!r}. There is: {', '.join(known)}.")
-        kind = known[name]
-        self.feature = self.feature or kind.features[0]
-        if self.feature not in kind.features:
-            raise AgreebaseError(f"{name} items test {' or '.join(kind.features)}, not {self.feature}.")
-        if kind.languages and self.language not in kind.languages:
-            self._need_language()
-            raise self.source.error(None, f"it is in {self.language}, and {name} needs {' or '.join(kind.languages)}")
-        return kind
+    @property
+    def _is_for_all(self) -> bool:
+        return self.options.phenomenon == "all"
+
+    def _choose_searches(self) -> list[Search]:
+        options = self.options
+        asked = str(options.phenomenon) if options.phenomenon else None
+        if self.format.kind == "items":
+            if options.controllers or options.order or (asked or "").lower().endswith(".toml"):
+                cause = "it gives its own items. --controllers, --order and declarations are for treebanks and raw text"
+                raise self.source.error(None, cause)
+            roles = json.dumps(self.columns, sort_keys=True) if self.columns else None
+            return [Search(None if self._is_for_all else asked, self.feature, definition=roles)]
+        searches = choose_searches(asked, self.feature, self.language, options.controllers, options.order)
+        for kind in filter(None, (search.phenomenon for search in searches)):
+            if kind.languages and self.language not in kind.languages:
+                self._need_language()
+                needed = " or ".join(kind.languages)
+                raise self.source.error(None, f"it is in {self.language}, and {kind.name} needs {needed}")
+        return searches
 
     def _need_language(self) -> None:
         if self.language is None:
@@ -83,15 +110,17 @@ class Extraction:
         self._need_language()
         name = self.options.parser or DEFAULT_PARSERS.get(self.language or "")
         if name is None:
-            raise self.source.error(None, f"raw text in {self.language} needs a spaCy pipeline. Name one with --parser")
+            raise self.source.error(
+                None,
+                f"raw text in {self.language} needs a spaCy pipeline. Name one with --parser. If its lines are pairs, "
+                "give --format lines for the good sentence first, or --format zorro for the bad one first",
+            )
         return Parser(name, self.language, cache)
 
     def command(self, dataset: str, given_as: Path) -> str:
         """What adds it again: by its own path, or by that of the archive or folder that it was unpacked from."""
         path = self.source.path if self.source.path.exists() else given_as
-        given = {"dataset": dataset, **vars(self.options)}
-        flags = [part for name, value in given.items() if value for part in (f"--{name}", str(value))]
-        return readable(shlex.join(["agreebase", "add", str(path), *flags]))
+        return readable(shlex.join(["agreebase", "add", str(path), "--dataset", dataset, *self.options.flags()]))
 
     def _read(self, request: Request) -> Iterator[Entry]:
         for entry in self.format.read(self.source, request):
@@ -100,55 +129,81 @@ class Extraction:
 
     def stated_entries(self) -> Iterator[Entry]:
         """What the file itself says, before any parsing or extraction."""
-        return self._read(Request(self.language, self.options.phenomenon, self.feature))
+        return self._read(Request(self.language, self.searches[0].name, self.feature, self.columns))
 
     def sentences(self) -> Iterator[Sentence]:
-        return (entry.sentence for entry in self._read(Request(self.language)))
+        return (entry.sentence for entry in self._read(Request(self.language, columns=self.columns)))
 
-    def paradigms(self, treebank: Sequence["Extraction"]) -> Paradigms:
-        """The verb forms of `--lexicon`, and of those files of `treebank` that share this one's language."""
-        if not (self.phenomenon and self.phenomenon.needs_paradigms):
-            return Paradigms(self.language)
-        files = [file for file in treebank if file.format.kind == "trees" and file.language == self.language]
-        lexicon = Source(Path(self.options.lexicon)) if self.options.lexicon else None
-        return Paradigms(self.language, (sentence for file in files for sentence in file.sentences()), lexicon)
+    def paradigms(self, treebank: Sequence["Extraction"], lexicons: Sequence[Source]) -> Paradigms:
+        """What the lexicons show, and those files of `treebank` that share this one's language."""
+        paradigms, kinds = Paradigms(self.language), _phenomena(self.searches)
+        if not any(kind.needs_paradigms for kind in kinds):
+            return paradigms
+        sources = [file.source for file in treebank if file.format.kind == "trees" and file.language == self.language]
+        for source in lexicons:
+            if not FORMATS["conllu"].recognises(source):
+                paradigms.lexicon.read(source)
+            elif not any(source.file.samefile(own.file) for own in sources):
+                sources.append(source)
+        for entry in (entry for source in sources for entry in FORMATS["conllu"].read(source, Request(self.language))):
+            paradigms.attest(entry.sentence)
+            for kind in kinds:
+                kind.survey(entry.sentence, paradigms)
+        return paradigms
 
     def entries(
-        self, parser: Parser | None, paradigms: Paradigms, seen: set[str], progress: Progress
+        self,
+        searches: Sequence[Search],
+        parser: Parser | None,
+        paradigms: Paradigms,
+        seen: set[str],
+        progress: Progress,
     ) -> Iterator[Entry]:
         """The file's sentences with their findings. Raw text that is in `seen` is a duplicate; the rest joins it."""
         entries = self._counted(self.stated_entries())
         if self.format.kind == "prose":
-            kept, dropped = self._worth_parsing(entries, seen)
-            yield from dropped
+            kept, dropped = self._worth_parsing(entries, searches, seen)
+            yield from (replace(entry, findings=searches[0].labelled(entry.findings)) for entry in dropped)
             entries = iter(kept)
         if parser:
-            waiting = list(entries)
-            parses = parser.parse([entry.sentence.text for entry in waiting], readable(self.source.path.name), progress)
-            enricher = Enricher(self.language)
-            if self.format.kind == "items":
-                entries = iter(enricher.enrich_file(waiting, parses))
-            else:
-                entries = itertools.starmap(enricher.enrich, zip(waiting, parses, strict=True))
+            entries = self._parsed(list(entries), parser, paradigms, progress)
+        if self._is_for_all:
+            searches = [search for search in searches if search.is_shown(paradigms)]
         for entry in entries:
-            if self.phenomenon and self.feature:
-                self.has_trees = self.has_trees or any(word.deprel for word in entry.sentence.tokens)
-                found = self.phenomenon.extract(entry.sentence, self.feature, paradigms, is_parsed=bool(parser))
-                entry = replace(entry, findings=tuple(found))
-            if entry.findings or self.format.kind != "prose":
-                yield entry
+            self.has_trees = self.has_trees or any(word.deprel for word in entry.sentence.tokens)
+            found = tuple(own for search in searches for own in search.find(entry, paradigms, is_parsed=bool(parser)))
+            if found or self.format.kind != "prose":
+                yield replace(entry, findings=found)
+
+    def _parsed(
+        self, entries: list[Entry], parser: Parser, paradigms: Paradigms, progress: Progress
+    ) -> Iterator[Entry]:
+        parses = parser.parse([entry.sentence.text for entry in entries], readable(self.source.path.name), progress)
+        enricher = Enricher(self.language)
+        if self.format.kind == "items":
+            return iter(enricher.enrich_file(entries, parses))
+        parsed = itertools.starmap(enricher.enrich, zip(entries, parses, strict=True))
+        if not (kinds := [kind for kind in _phenomena(self.searches) if kind.needs_paradigms]):
+            return parsed
+        # A parser's tags show whether an agreement is obligatory, but are too unsure to give forms.
+        entries = list(parsed)
+        for entry, kind in itertools.product(entries, kinds):
+            kind.survey(entry.sentence, paradigms)
+        return iter(entries)
 
     def _counted(self, entries: Iterator[Entry]) -> Iterator[Entry]:
         for entry in entries:
             self.n_read += 1
             yield entry
 
-    def _worth_parsing(self, entries: Iterator[Entry], seen: set[str]) -> tuple[list[Entry], list[Entry]]:
-        cue = self.phenomenon and self.phenomenon.cue
+    def _worth_parsing(
+        self, entries: Iterator[Entry], searches: Sequence[Search], seen: set[str]
+    ) -> tuple[list[Entry], list[Entry]]:
+        cues = [kind.cue for kind in _phenomena(searches)]
         kept, dropped = [], []
         for entry in entries:
             text = entry.sentence.text
-            if cue and not cue.search(text):
+            if not any(cue is None or cue.search(text) for cue in cues):
                 continue
             if text.count(" ") >= MAX_PARSED_WORDS or len(text) > 20 * MAX_PARSED_WORDS:
                 dropped.append(
@@ -164,8 +219,12 @@ class Extraction:
     def why_no_items(self, n_skipped: int) -> str:
         if self.n_read == 0:
             return "the file holds no sentence"
-        if n_skipped or self.phenomenon is None:
+        if n_skipped or (sought := self.searches[0].phenomenon) is None:
             return "every candidate was skipped"
         if not self.has_trees and self.format.kind == "trees":
             return "its words have no dependency relations, so no agreement can be found"
-        return f"no sentence has {self.phenomenon.looks_for}"
+        return "its words show none of the agreements" if self._is_for_all else f"no sentence has {sought.looks_for}"
+
+
+def _phenomena(searches: Sequence[Search]) -> list[Phenomenon]:
+    return list({search.name: search.phenomenon for search in searches if search.phenomenon}.values())

@@ -8,9 +8,7 @@ from hashlib import blake2b
 from typing import Any
 
 from agreebase.ingest.languages import QUE
-from agreebase.records import Guesses, Item, Sentence, Token
-
-_NOUNS = ("NOUN", "PROPN")
+from agreebase.records import NOUNS, Guesses, Item, Sentence, Token
 
 
 def with_measures(item: Item, sentence: Sentence) -> Item:
@@ -19,8 +17,8 @@ def with_measures(item: Item, sentence: Sentence) -> Item:
     if feature is None or target is None or item.value is None:
         return item
     before = sentence.tokens[: target - 1]
-    marked = [(word, value) for word in before if (value := word.value(feature))]
-    nouns = [(word, value) for word, value in marked if word.upos in _NOUNS]
+    marked = [(word, value) for word in before if (value := word.agreeing_value(feature))]
+    nouns = [(word, value) for word, value in marked if word.upos in NOUNS]
     que = max((word.position for word in before if word.form.lower() in QUE), default=item.relativizer_position or 0)
     # Counter breaks ties by first appearance, so counting backwards gives them to the closest word.
     counts = Counter(value for _, value in reversed(marked))
@@ -31,10 +29,14 @@ def with_measures(item: Item, sentence: Sentence) -> Item:
         majority=counts.most_common(1)[0][0] if counts else None,
         noun_before_que=_last((word, value) for word, value in nouns if word.position < que),
     )
+    if item.needs_suffix:
+        guesses = Guesses()
     if item.controller_position is None or item.n_attractors is not None:
         return replace(item, guesses=guesses)
     attractors = tuple(
-        word.position for word, value in nouns if word.position > item.controller_position and value != item.value
+        word.position
+        for word in sentence.between(*sorted((item.controller_position, target)))
+        if word.upos in NOUNS and word.values(feature) and item.value not in word.values(feature)
     )
     return replace(item, guesses=guesses, n_attractors=len(attractors), attractor_positions=attractors)
 
@@ -53,7 +55,9 @@ def item_columns(item: Item, sentence: Sentence) -> dict[str, Any]:
     if item.n_attractors == 0:
         columns["attractor_positions"] = ()
     controller, target = item.controller_position, item.target_position
-    if controller and target:
+    if controller and target and controller > target:
+        columns |= {"distance": target - controller, "controller_group": None}
+    elif controller and target:
         tags = [word.upos or "" for word in sentence.tokens[controller - 1 : target]]
         group = item.controller_group or controller_group(sentence, controller, target)
         others = [p for p in range(controller, target - 1) if p not in group and p != item.relativizer_position]

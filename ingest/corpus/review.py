@@ -8,9 +8,11 @@ from pathlib import Path
 from agreebase.database.sqltext import internal_sql
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.corpus.extraction import Extraction, Options
+from agreebase.ingest.languages.paradigms import Paradigms
+from agreebase.ingest.phenomena.subject_verb import SubjectVerb
 from agreebase.ingest.readers import FORMATS
 from agreebase.ingest.readers.source import Source
-from agreebase.records import Item
+from agreebase.records import NO_WRONG_FORM, Item, Skip
 from agreebase.store.folder import checksum
 from agreebase.warehouse import Warehouse
 
@@ -18,7 +20,8 @@ EXTRACTION_VERSION = 2
 """It grows when a correction changes the sentences or the items of some files under the same checksum."""
 
 _FORMAT_5_ENCODINGS = ("utf", "cp1252")
-_ONLY_DECODING_CHANGED = ("text", "table", "syntaxgym")
+_ONLY_DECODING_CHANGED = ("text", "syntaxgym")
+_NOT_FOUND = (NO_WRONG_FORM, "the controller or the target is not marked for number")
 
 
 def review_file(warehouse: Warehouse, file_id: int, source: Source | None = None) -> str | None:
@@ -67,6 +70,8 @@ def _differences(warehouse: Warehouse, file_id: int, extraction: Extraction) -> 
         yield f"it was read as Windows-1252, and is in {source.encoding}"
     if extraction.format.name in _ONLY_DECODING_CHANGED:
         return
+    if extraction.format.kind == "trees":
+        yield from _wrong_items(warehouse, file_id, extraction)
     is_parsed = warehouse.query("select parser is not null from files where file_id = ?", [file_id]).item()
     rows = warehouse.query(internal_sql("stored_entries"), {"file_id": file_id}).iter_rows(named=True)
     for entry, stored in zip(extraction.stated_entries(), rows, strict=False):
@@ -78,12 +83,38 @@ def _differences(warehouse: Warehouse, file_id: int, extraction: Extraction) -> 
                 yield "its columns were read in another order than it names"
             continue
         (item,) = entry.findings
+        if isinstance(item, Item) and item.phenomenon and stored["phenomenon"] not in (None, item.phenomenon):
+            yield f"its {item.phenomenon} items are labelled {stored['phenomenon']}"
+        if extraction.format.name == "table":
+            continue
         if isinstance(item, Item) != (stored["wrong_text"] is not None):
             yield f"the pair of “{sentence.text[:80]}” differs only in its apostrophes"
         elif isinstance(item, Item):
-            if item.target_position and not stored["target_position"] and not is_parsed:
+            has_both = "’" in sentence.text + (item.wrong_text or "")
+            if item.target_position and not stored["target_position"] and not is_parsed and has_both:
                 yield f"“{sentence.text[:80]}” had no single target, because of its apostrophes"
             if item.feature and not stored["feature"]:
                 yield "some of its items have no feature, and make a study of their own"
             if item.n_attractors not in (None, stored["n_attractors"]):
                 yield "its attractors are now counted otherwise"
+
+
+def _wrong_items(warehouse: Warehouse, file_id: int, extraction: Extraction) -> Iterator[str]:
+    """Format 5 took subject-verb items in which the other form is not wrong, or not well written."""
+    stored = warehouse.query(
+        "select ordinal, target_position from items inner join sentences using (sentence_id) "
+        "where file_id = ? and phenomenon = 'subject-verb' order by all",
+        [file_id],
+    )
+    if stored.is_empty():
+        return
+    kind, sentences = SubjectVerb(), list(extraction.sentences())
+    kind.language, paradigms = extraction.language, Paradigms(extraction.language, sentences)
+    for sentence in sentences:
+        kind.survey(sentence, paradigms)
+    for ordinal, position in stored.rows():
+        sentence = sentences[ordinal - 1]
+        link = kind.link(sentence, sentence.word(position))
+        found = link and kind.contrast(sentence, link, "number", paradigms)
+        if isinstance(found, Skip) and found.reason not in _NOT_FOUND:
+            yield f"some of its items are now skipped, as in “{sentence.text[:80]}”, where {found.reason}"

@@ -5,6 +5,7 @@ from agreebase.ingest.languages.case import match_case
 from agreebase.records import Token
 
 QUE = ("que", "qu'", "qu’")
+OPPOSITES = {"Sing": "Plur", "Plur": "Sing", "Masc": "Fem", "Fem": "Masc"}
 
 _VERB_RULES = {"fr": french_verbs.other_number, "en": english_verbs.other_number}
 

@@ -1,85 +1,69 @@
-"""A finite verb's form in the other number: from a lexicon, from rules, or as the treebank attests it."""
+"""What is known of a language's words: from lexicons, from rules, and as treebanks attest them."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
-from agreebase.ingest.languages import other_verb_number
+from agreebase.ingest.languages import OPPOSITES, rules
+from agreebase.ingest.languages.attested import Attested
 from agreebase.ingest.languages.case import match_case
+from agreebase.ingest.languages.morphology import Inflection, analyse
+from agreebase.ingest.languages.neighbours import Neighbours
+from agreebase.ingest.languages.unimorph import Lexicon
+from agreebase.ingest.languages.usage import Usage
 from agreebase.ingest.readers.source import Source
-from agreebase.records import Sentence, Token, parse_feats
+from agreebase.records import Sentence, Token
 
-_OTHER = {"Sing": "Plur", "Plur": "Sing"}
-_UNIMORPH_NUMBER = {"Sing": "SG", "Plur": "PL"}
-_UNIMORPH_GENDER = {"Masc": "MASC", "Fem": "FEM", "Neut": "NEUT"}
-_UNIMORPH_TAGS = {
-    "mood": {"Ind": {"IND"}, "Sub": {"SBJV"}, "Cnd": {"COND"}},
-    "tense": {"Pres": {"PRS"}, "Past": {"PST"}, "Imp": {"PST", "IPFV"}, "Fut": {"FUT"}},
-}
-
-_Cell = tuple[str, frozenset[tuple[str, str]], str, str | None]
+_USUAL_VALUES = {"number": {"Sing", "Plur"}, "gender": {"Masc", "Fem"}, "person": {"1", "2", "3"}}
 
 
 class Paradigms:
     def __init__(self, language: str | None, sentences: Iterable[Sentence] = (), lexicon: Source | None = None) -> None:
-        self._language = language
-        self._attested: dict[_Cell, Counter[str]] = defaultdict(Counter)
-        self._lexicon: dict[str, list[tuple[str, frozenset[str]]]] = defaultdict(list)
+        self.language = language
+        self.lexicon, self.neighbours, self.usage = Lexicon(), Neighbours(language), Usage()
+        self._attested = Attested(language)
+        self._feats: set[str | None] = set()
+        self._values: dict[str, set[str]] = defaultdict(set)
         for sentence in sentences:
-            for word in sentence.tokens:
-                is_written = sentence.text[word.char_start : word.char_end] == word.form
-                if word.value("verbform") == "Fin" and is_written and word.form.isalpha() and not word.value("typo"):
-                    cell = _cell(word, word.value("number") or "", word.value("gender"))
-                    self._attested[cell][word.form.lower()] += 1
+            self.attest(sentence)
         if lexicon:
-            self._read_unimorph(lexicon)
+            self.lexicon.read(lexicon)
 
-    def _read_unimorph(self, source: Source) -> None:
-        for number, line in source.lines():
-            cells = [cell.strip() for cell in line.strip().split("\t")]
-            if line.strip() and len(cells) < 3:
-                raise source.error(number, "a UniMorph line has a lemma, a form and tags, separated by tabs")
-            if line.strip() and "V" in (tags := frozenset(cells[2].split(";"))) and " " not in cells[1]:
-                self._lexicon[cells[0].lower()].append((cells[1].lower(), tags))
-        if not self._lexicon:
-            raise source.error(None, "no verb forms: is this a UniMorph file (lemma, form, tags such as V;PRS;3;SG)?")
+    def attest(self, sentence: Sentence) -> None:
+        self._attested.add(sentence)
+        self.neighbours.add(sentence)
+        for feats in {word.feats for word in sentence.tokens} - self._feats:
+            self._feats.add(feats)
+            for name, values in analyse(feats).marks.items():
+                self._values[name.partition("[")[0]] |= values
+
+    def values(self, feature: str) -> set[str]:
+        """Those that a wrong form may have."""
+        return self._values[feature] | _USUAL_VALUES.get(feature, set()) | self.lexicon.values[feature]
+
+    def form(self, asked: Inflection, is_usable: Callable[[str], bool] = lambda _: True) -> str | None:
+        """In lower case, from the first source that has it. It may be the word's own, and is never made up."""
+        if listed := self.lexicon.form(asked, is_usable):
+            return listed
+        if made := rules.inflected(self.language, asked):
+            return made if is_usable(made) else None
+        return self._attested.form(asked, is_usable)
+
+    def is_right(self, asked: Inflection, form: str) -> bool:
+        """Whether the form with the wrong value is also a form with the right one."""
+        if rules.is_also_right(self.language, asked, form) or self.lexicon.is_right(asked, form):
+            return True
+        # A rule is surer than a treebank's tags.
+        return rules.inflected(self.language, asked) != form and self._attested.is_right(asked, form)
+
+    def may_have(self, controller: Token, feature: str, value: str) -> bool:
+        """Whether the controller is spelt the same with this other value."""
+        return any(own.may_have(controller, feature, value) for own in (self.lexicon, self._attested))
 
     def other_number(self, verb: Token, gender: str | None) -> str | None:
         """`gender` is the subject's: a Russian past has one in the singular, though not in the plural."""
-        number = verb.value("number") or ""
-        if number not in _OTHER:
+        number = verb.value("number")
+        if number not in ("Sing", "Plur"):
             return None
-        form = self._listed(verb, number, gender) or other_verb_number(self._language, verb, number)
-        form = form or self._seen(verb, number, gender)
-        return form and match_case(form.lower(), verb.form)
-
-    def _listed(self, verb: Token, number: str, gender: str | None) -> str | None:
-        entries = self._lexicon.get((verb.lemma or "").lower(), [])
-        own, other, genders = (
-            _UNIMORPH_NUMBER[number],
-            _UNIMORPH_NUMBER[_OTHER[number]],
-            set(_UNIMORPH_GENDER.values()),
-        )
-        readings = [
-            tags for form, tags in entries if form == verb.form.lower() and own in tags and not tags & {"1", "2"}
-        ]
-        stated = set().union(*(tags.get(verb.value(name) or "", ()) for name, tags in _UNIMORPH_TAGS.items()))
-        best = max((len(tags & stated) for tags in readings), default=0)
-        wanted = {tags - {own} - genders | {other} for tags in readings if len(tags & stated) == best}
-        allowed = {_UNIMORPH_GENDER.get(gender or "")}
-        forms = {form for form, tags in entries if tags - genders in wanted and tags & genders <= allowed}
-        return forms.pop() if len(forms) == 1 else None
-
-    def _seen(self, verb: Token, number: str, gender: str | None) -> str | None:
-        own = self._attested.get(_cell(verb, number, verb.value("gender")), Counter())
-        for wanted in (verb.value("gender") or gender, None):
-            if forms := self._attested.get(_cell(verb, _OTHER[number], wanted)):
-                (form, n), *rest = forms.most_common(2)
-                # A tie, or a form that is as often tagged with the first number, is too likely a tagging slip.
-                is_doubtful = (rest and rest[0][1] == n) or (own[form] >= n and form != verb.form.lower())
-                return None if is_doubtful else form
-        return None
-
-
-def _cell(verb: Token, number: str, gender: str | None) -> _Cell:
-    others = frozenset(pair for pair in parse_feats(verb.feats).items() if pair[0] not in ("number", "gender"))
-    return (verb.lemma or verb.form).lower(), others, number, gender
+        subject = {"person": frozenset("3")} | ({"gender": frozenset([gender])} if gender else {})
+        form = self.form(Inflection(verb, {**subject, **analyse(verb.feats).marks}, "number", OPPOSITES[number]))
+        return form and match_case(form, verb.form)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-import regex
 import tokenizers
 from tokenizers import decoders, models
 
@@ -18,9 +17,6 @@ from agreebase.ingest.scoring.arrays import Columns, Flags, Integers, Lists, Str
 
 SAMPLING_SETTINGS = ("dropout", "alpha")
 """Those with which BPE and Unigram cut the same text in another way each time."""
-_UNSPACED_END = regex.compile(
-    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]\P{L}*$"
-)
 
 
 @dataclass(frozen=True)
@@ -167,11 +163,6 @@ class HuggingFaceTokenizer:
         if self._tokenizer.token_to_id("Ġ") is not None:
             return decoders.ByteLevel()
         return decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
-
-
-def is_unspaced(form: str) -> bool:
-    """Whether its last letter is of a script that puts no space between words, so that any letter may follow it."""
-    return not form.isascii() and bool(_UNSPACED_END.search(form))
 
 
 def _continues_word(character: str) -> bool:

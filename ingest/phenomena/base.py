@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from agreebase.ingest.corpus.measures import with_measures
 from agreebase.ingest.languages.paradigms import Paradigms
@@ -25,8 +25,19 @@ class Link:
         return {f"{role}_position": word and word.position for role, word in words.items()}
 
 
+class Contrast(tuple[str, str]):
+    """The correct value and the wrong form, as a pair that also knows the wrong form's value."""
+
+    wrong_value: str
+
+    def __new__(cls, value: str, wrong_form: str, wrong_value: str) -> Self:
+        contrast = super().__new__(cls, (value, wrong_form))
+        contrast.wrong_value = wrong_value
+        return contrast
+
+
 class Phenomenon(ABC):
-    """Subclass this in a module of this package, and `add --phenomenon NAME` finds it."""
+    """Subclass this, in your own script or in a module of this package, and `add` finds it by its name."""
 
     name: str
     features: tuple[str, ...] = ("number",)
@@ -37,6 +48,10 @@ class Phenomenon(ABC):
     needs_paradigms = False
     looks_for: str
     """The construction in a phrase, for the message about a file that has none."""
+    order = "controller-first"
+    """Or "any". `add` sets this, and the next two, on the instance that it uses."""
+    controllers = "nouns"
+    language: str | None = None
 
     @abstractmethod
     def link(self, sentence: Sentence, target: Token) -> Link | None:
@@ -50,31 +65,50 @@ class Phenomenon(ABC):
         """Why a link that a parser made should not be trusted. Trees from CoNLL-U are taken as they are."""
         return None
 
+    def survey(self, sentence: Sentence, paradigms: Paradigms) -> None:  # noqa: B027
+        """Count the sentence's agreements in `paradigms.usage`. All sentences come here before any is extracted."""
+
+    def is_shown(self, feature: str, paradigms: Paradigms) -> bool:
+        """Whether the survey met this agreement at all."""
+        return True
+
     def extract(
         self, sentence: Sentence, feature: str, paradigms: Paradigms, *, is_parsed: bool = False
     ) -> Iterator[Item | Skip]:
         for target in sentence.tokens:
             if (link := self.link(sentence, target)) is None:
                 continue
-            if link.controller.position > target.position:
+            follows = link.controller.position > target.position
+            if follows and self.order != "any":
                 contrast: tuple[str, str] | Skip = Skip("the controller follows the target")
-            elif sentence.text[target.char_start : target.char_end] != target.form:
+            elif self._is_contracted(sentence, link):
                 contrast = Skip("the target is part of a contraction")
             else:
                 contrast = self.contrast(sentence, link, feature, paradigms)
             if not isinstance(contrast, Skip) and is_parsed and (doubt := self.doubt(sentence, link)):
                 contrast = Skip(f"doubtful parse: {doubt}")
             if isinstance(contrast, Skip):
-                yield Skip(contrast.reason, f"{link.controller.form} … {target.form} (word {target.position})")
+                words = f"{link.controller.form} … {target.form} (word {target.position})"
+                yield Skip(contrast.reason, f"{words}: {contrast.detail}" if _says_more(contrast, target) else words)
                 continue
             item = Item(
                 phenomenon=self.name,
                 feature=feature,
                 value=contrast[0],
+                wrong_value=contrast.wrong_value if isinstance(contrast, Contrast) else None,
                 target_position=target.position,
                 target_end_position=target.position,
-                correct_form=target.form,
+                correct_form=sentence.text[target.char_start : target.char_end],
                 wrong_form=contrast[1],
+                wrong_text=sentence.replaced(target.position, target.position, contrast[1]) if follows else None,
+                needs_suffix=follows,
                 **link.positions(),
             )
             yield with_measures(item, sentence)
+
+    def _is_contracted(self, sentence: Sentence, link: Link) -> bool:
+        return sentence.text[link.target.char_start : link.target.char_end] != link.target.form
+
+
+def _says_more(skip: Skip, target: Token) -> bool:
+    return skip.detail not in (None, target.form)

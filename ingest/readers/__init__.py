@@ -1,12 +1,24 @@
 """Files to sentences: one module for each format."""
 
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.readers import agreement_table, blimp, clams, conllu, prose, stimuli, syntaxgym
+from agreebase.ingest.readers import (
+    agreement_table,
+    benchmarks,
+    blimp,
+    clams,
+    columns,
+    conllu,
+    prose,
+    stimuli,
+    syntaxgym,
+)
 from agreebase.ingest.readers.base import Format
+from agreebase.ingest.readers.rows import first_cells
 from agreebase.ingest.readers.source import Source
 
+_GENERAL = (blimp, syntaxgym, agreement_table, clams, stimuli, columns, prose)
 FORMATS: dict[str, Format] = {
-    module.FORMAT.name: module.FORMAT for module in (conllu, blimp, syntaxgym, agreement_table, clams, stimuli, prose)
+    own.name: own for own in (conllu.FORMAT, *benchmarks.FORMATS, *(module.FORMAT for module in _GENERAL))
 }
 """In the order in which they are tried."""
 
@@ -23,8 +35,8 @@ def choose_format(source: Source, name: str | None = None) -> Format:
         if candidate.recognises(source):
             return candidate
     number, line = source.head[0]
-    raise source.error(
-        number,
-        f"cannot tell the format of a file that starts {line[:60]!r}. A table of stimuli needs the columns "
-        "good and bad, or sentence. To read it as prose, use --format text",
-    )
+    cells = first_cells(source)
+    listed = ", ".join(f"{place} {cell[:30]!r}" for place, cell in enumerate(cells[:40], 1))
+    start = f"a table whose columns are {listed}. {columns.HOW_TO_NAME}" if len(cells) > 1 else None
+    start = start or f"a file that starts {line[:60]!r}"
+    raise source.error(number, f"cannot tell the format of {start}. To read it as prose, use --format text")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from agreebase.ingest.languages import french_participles, other_verb_number
+from agreebase.ingest.languages import OPPOSITES, french_participles, other_verb_number
 from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.pairs import same
 from agreebase.ingest.readers.rows import Row, has_rows, read_rows
@@ -12,6 +12,7 @@ from agreebase.ingest.readers.words import detokenise
 from agreebase.records import NO_WRONG_FORM, SPELT_ALIKE, Entry, Guesses, Item, Sentence, Skip
 
 _GUESSES = ("fst_noun_num", "cls_noun_num", "cls_token_num", "com_num", "que_n_num")
+_WORDS = {"PROPN": "noun", "PRON": "noun", "AUX": "verb", "ADJ": "adjective", "DET": "determiner", "NUM": "numeral"}
 
 
 def _is_header(keys: Collection[str]) -> bool:
@@ -86,9 +87,11 @@ def _located(row: Row, sentence: Sentence, target: int, request: Request) -> Ite
     ):
         raise row.error(f"word {relativizer} is not a que before the target")
     pattern = row.get("pattern") or ""
-    if "_CCONJ_" in pattern:
+    if pattern.startswith(("L__", "R__")):
+        phenomenon = _of_tags(pattern)
+    elif "_CCONJ_" in pattern:
         phenomenon = "verb-coordination"
-    elif pattern.startswith(("subj", "L__", "R__")):
+    elif pattern.startswith("subj"):
         phenomenon = "subject-verb"
     elif pattern.startswith("obj"):
         phenomenon = "object-participle"
@@ -109,6 +112,17 @@ def _located(row: Row, sentence: Sentence, target: int, request: Request) -> Ite
     )
 
 
+def _of_tags(pattern: str) -> str:
+    """Gulordava et al.'s pattern has the tags from the cue to the target, after L if the cue is the dependent."""
+    side, _, tags = pattern.partition("__")
+    cue, target = (_WORDS.get(tag, tag.lower()) for tag in (tags.split("_")[0], tags.split("_")[-1]))
+    if cue == target and "_CCONJ_" in tags:
+        return f"{cue}-coordination"
+    if side == "L" and cue == "noun" and target in ("verb", "adjective"):
+        return f"subject-{target}"
+    return "noun-adjective" if (cue, target) == ("adjective", "noun") else f"{cue}-{target}"
+
+
 def _contrasted(
     item: Item, row: Row, wrong_row: Row | None, sentence: Sentence, target: int, request: Request
 ) -> Item | Skip:
@@ -124,13 +138,14 @@ def _contrasted(
     elif is_participle:
         contrast = french_participles.contrast(form, feature, number=number)
     else:
-        wrong = other_verb_number(request.language, sentence.word(target), number)
+        is_verb = item.phenomenon in ("subject-verb", "verb-coordination")
+        wrong = other_verb_number(request.language, sentence.word(target), number) if is_verb else None
         contrast = (number, wrong) if wrong else Skip(NO_WRONG_FORM, form)
     if isinstance(contrast, Skip):
         return contrast
     if same(contrast[1], form):
         return Skip(SPELT_ALIKE, form)
-    item = replace(item, feature=feature, value=contrast[0], wrong_form=contrast[1])
+    item = replace(item, feature=feature, value=contrast[0], wrong_value=OPPOSITES[contrast[0]], wrong_form=contrast[1])
     if wrong_row or not is_participle:
         item = replace(item, wrong_text=sentence.replaced(target, target, contrast[1]))
     return _with_distractions(item, row, sentence, target) if feature == "number" else item

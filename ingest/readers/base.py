@@ -1,6 +1,6 @@
 """What every reader is given, and what it offers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +14,8 @@ class Request:
     """None while a sample is read to tell the language."""
     phenomenon: str | None = None
     feature: str | None = None
+    columns: Mapping[str, str] | None = None
+    """A table's columns, by role."""
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,17 @@ def _recognises(source: Source) -> bool:
     return sum(bool(_LINE.fullmatch(line[:2000])) for _, line in source.head) > len(source.head) / 2
 
 
+def _phenomenon(paradigm: str, good: str, bad: str) -> str:
+    """Some English files test what licenses *ever*, a negative polarity item, and not an agreement."""
+    words, others = (set(re.findall(r"\w+", text.lower())) for text in (good, bad))
+    if "npi" in paradigm.lower().split("_") or ("ever" in words and {"no", "few"} & (words ^ others)):
+        return "npi"
+    return "anaphor" if "reflexive" in paradigm or _ENGLISH_REFLEXIVE.search(good) else "subject-verb"
+
+
 def _read(source: Source, request: Request) -> Iterator[Entry]:
     good, unpaired, ordinal = None, None, 0
+    paradigm = readable(source.path.name).split(".")[0]
     for number, line in source.lines():
         if not line.strip(" \t;,"):
             continue
@@ -36,11 +45,10 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
             raise source.error(number, "a False line with no True line before it")
         else:
             ordinal, unpaired = ordinal + 1, None
-            phenomenon = request.phenomenon or ("anaphor" if _ENGLISH_REFLEXIVE.search(good) else "subject-verb")
-            item = Item(
-                phenomenon=phenomenon, feature="number", extra={"paradigm": readable(source.path.name).split(".")[0]}
-            )
-            yield replace(compared_pair(ordinal, str(ordinal), good, text, item, request), line=number)
+            kind = _phenomenon(paradigm, good, text)
+            feature, target = (None, "") if kind == "npi" else ("number", None)
+            item = Item(phenomenon=request.phenomenon or kind, feature=feature, extra={"paradigm": paradigm})
+            yield replace(compared_pair(ordinal, str(ordinal), good, text, item, request, target), line=number)
     if unpaired:
         raise source.error(unpaired, "a True line with no False line after it")
 

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +43,17 @@ class Row:
     """By `column_key`."""
     names: dict[str, str]
     """Each column as the file spells it."""
+    order: Sequence[str] = ()
+    """The keys of all its columns, those without a name included."""
+
+    def key_of(self, column: str) -> str:
+        """The key of a column that is given by its header, or else by its number from 1."""
+        key = column_key(column)
+        if key in self.names or not key.isdecimal():
+            return key
+        if not 0 < int(key) <= len(self.order):
+            raise self.error(f"there is no column {column}: it has {len(self.order)}")
+        return self.order[int(key) - 1]
 
     def error(self, cause: str) -> InputError:
         return self.source.error(self.line, cause)
@@ -74,7 +85,7 @@ class Row:
         return value
 
     def extra(self, *without: str) -> dict[str, str]:
-        return {self.names[key]: cell for key, cell in self.cells.items() if cell and key not in without}
+        return {name: self.cells[key] for key, name in self.names.items() if self.cells.get(key) and key not in without}
 
 
 def has_rows(source: Source, is_header: HeaderTest) -> bool:
@@ -90,6 +101,22 @@ def read_rows(source: Source, is_header: HeaderTest, expected: str) -> Iterator[
     if (header := _find_header(source, is_header)) is None:
         raise source.error(1, f"no header with the columns {expected}")
     return _table_rows(source, *header)
+
+
+def rows_without_header(source: Source, names: Sequence[str] | None = None) -> Iterator[Row]:
+    """By default the columns are named column_1, column_2..."""
+    if not source.head:
+        return iter(())
+    first, line = source.head[0]
+    names = names or [f"column_{number}" for number, _ in enumerate(first_cells(source), 1)]
+    return _table_rows(source, first, _delimiter_of(line[:1000]), names)
+
+
+def first_cells(source: Source) -> list[str]:
+    """Those of a table's first line, or the keys of the first JSON object."""
+    if _is_json_lines(source):
+        return list(json.loads(source.head[0][1]))
+    return [_clean(cell) for _, line in source.head[:1] for cell in _cells(line)]
 
 
 def parse_json(source: Source, line: int, text: str) -> Any:
@@ -123,16 +150,19 @@ def _json_row(source: Source, number: int, line: str) -> Row:
         for name, cell in record.items()
         if cell is not None
     }
-    return Row(source, number, cells, {column_key(name): name.strip() for name in record})
+    names = {column_key(name): name.strip() for name in record}
+    return Row(source, number, cells, names, list(names))
 
 
 def _find_header(source: Source, is_header: HeaderTest) -> tuple[int, str] | None:
     for number, line in source.head[:20]:
-        delimiter = _delimiter_of(line[:1000])
-        cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-        if is_header([column_key(cell) for cell in cells]):
-            return number, delimiter
+        if is_header([column_key(cell) for cell in _cells(line)]):
+            return number, _delimiter_of(line[:1000])
     return None
+
+
+def _cells(line: str) -> list[str]:
+    return next(csv.reader([line[:10_000]], delimiter=_delimiter_of(line[:1000]), skipinitialspace=True))
 
 
 def _delimiter_of(header: str) -> str:
@@ -145,7 +175,8 @@ def _delimiter_of(header: str) -> str:
         return "\t"
 
 
-def _table_rows(source: Source, first: int, delimiter: str) -> Iterator[Row]:
+def _table_rows(source: Source, first: int, delimiter: str, given: Sequence[str] | None = None) -> Iterator[Row]:
+    """`given` stands for a header that the file lacks."""
     try:
         records = _records(source, first, delimiter, is_quoted=True)
     except InputError:
@@ -153,21 +184,24 @@ def _table_rows(source: Source, first: int, delimiter: str) -> Iterator[Row]:
             raise
         # Tab-separated files are as often written with no quoting, where a sentence may open with a quote.
         records = _records(source, first, delimiter, is_quoted=False)
+    if given:
+        records.insert(0, (0, list(given)))
     header = [column_key(cell) for cell in records[0][1]]
+    order = [key or f"column {number}" for number, key in enumerate(header, 1)]
     names = {key: name for key, name in zip(header, records[0][1], strict=True) if key}
     if twice := [key for key in names if header.count(key) > 1]:
         raise source.error(first, f"two columns are named {twice[0]}")
-    n_named = max(index for index, key in enumerate(header, 1) if key)
+    n_named = max((index for index, key in enumerate(header, 1) if key), default=0)
     for number, cells in records[1:]:
         if not any(cells) or cells == records[0][1]:
             continue
         if any(cells[len(header) :]) or len(cells) < n_named:
             raise source.error(
                 number,
-                f"{len(cells)} cells under a header of {len(header)}. "
+                f"{len(cells)} cells {'where the first line has' if given else 'under a header of'} {len(header)}. "
                 f"Is a cell missing, or does one hold {delimiter!r} without quotes?",
             )
-        yield Row(source, number, {key: cell for key, cell in zip(header, cells, strict=False) if key}, names)
+        yield Row(source, number, dict(zip(order, cells, strict=False)), names, order)
 
 
 def _records(source: Source, first: int, delimiter: str, *, is_quoted: bool) -> list[tuple[int, list[str]]]:

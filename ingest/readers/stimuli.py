@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from agreebase.ingest.languages import contrast_value
 from agreebase.ingest.readers.base import Format, Request
+from agreebase.ingest.readers.columns import HOW_TO_NAME
 from agreebase.ingest.readers.marks import marked_item
-from agreebase.ingest.readers.pairs import compared_pair, pair_entry, with_items, with_shared_feature
+from agreebase.ingest.readers.pairs import compared_pair, pair_entry, stated_value, with_items, with_shared_feature
 from agreebase.ingest.readers.rows import Row, has_rows, read_rows
 from agreebase.ingest.readers.source import Source
 from agreebase.records import Entry, Item
@@ -48,6 +49,11 @@ def _entries(rows: Iterator[Row], request: Request) -> Iterator[Entry]:
             n_attractors=row.integer("n_attractors"),
         )
         frame = row.get(marked or "") or ""
+        if ordinal == 1 and not (good and bad) and "{" not in frame and len(row.names) > 1:
+            raise row.error(
+                "mark one target with both its forms, as in: Les [amis] que j'ai {vus|vu}. Or are these whole "
+                f"sentences? The columns are {', '.join(row.names.values())}. {HOW_TO_NAME}"
+            )
         if not (good and bad) or "{" in frame:
             item = replace(item, extra=row.extra(marked or ""))
             entry = pair_entry(ordinal, *marked_item(source_id, row, row.text(*_MARKED), item, request))
@@ -66,17 +72,11 @@ def _entries(rows: Iterator[Row], request: Request) -> Iterator[Entry]:
 def _feature_and_value(row: Row, request: Request) -> tuple[str | None, str | None]:
     """From the column `value`, or the one named after the feature, which is number unless it is given."""
     feature = (row.get("feature") or request.feature or "").lower() or None
-    if feature not in (None, "number", "gender"):
-        return feature, row.get("value")
     column = "value" if "value" in row.names else feature or "number"
     # A column called "number" may just count the rows.
-    value = None if column == "number" and (row.get(column) or "").isdigit() else row.value(column)
-    if value is None:
+    if column == "number" and (row.get(column) or "").isdigit():
         return feature, None
-    shown = "number" if value in ("Sing", "Plur", "Dual") else "gender"
-    if feature not in (None, shown):
-        raise row.error(f"{value} is not a value of {feature}")
-    return shown, value
+    return stated_value(row, feature, column)
 
 
 def _checked(entry: Entry, row: Row, request: Request) -> Entry:

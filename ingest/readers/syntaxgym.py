@@ -1,8 +1,9 @@
 """SyntaxGym suites (Hu et al., 2020) whose predictions compare one region under two conditions."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.pairs import named_target, pair_entry, same, with_target
@@ -22,26 +23,40 @@ def _recognises(source: Source) -> bool:
 def _read(source: Source, request: Request) -> Iterator[Entry]:
     suite = parse_json(source, 1, "\n".join(line for _, line in source.lines()))
     try:
-        comparisons = list(_comparisons(source, suite))
-        pairs = ((item, *comparison) for item in suite["items"] for comparison in comparisons)
-        for ordinal, (item, region, good, bad) in enumerate(pairs, 1):
-            yield _entry(source, ordinal, suite["meta"]["name"], item, region, good, bad, request)
+        comparisons = _comparisons(source, suite)
+        pairs = ((item, comparison) for item in suite["items"] for comparison in comparisons)
+        for ordinal, (item, comparison) in enumerate(pairs, 1):
+            extra = {"suite": suite["meta"]["name"], "predictions": " ".join(comparisons[comparison])}
+            yield _entry(source, ordinal, extra, item, comparison, request)
     except (KeyError, TypeError, IndexError, AttributeError) as error:
         raise source.error(None, f"not a whole SyntaxGym suite ({type(error).__name__}: {error})") from None
 
 
-def _comparisons(source: Source, suite: dict[str, Any]) -> Iterator[tuple[int, str, str]]:
-    """Each region, with its less and its more surprising condition."""
-    for prediction in suite["predictions"]:
-        if _COMPARISON.sub("", prediction["formula"]).strip("[]()& "):
-            raise source.error(None, f"the formula {prediction['formula']!r} is not a set of minimal pairs")
-        for region, left, sign, right in _COMPARISON.findall(prediction["formula"]):
-            yield (int(region), left, right) if sign == "<" else (int(region), right, left)
+class _Comparison(NamedTuple):
+    """A region, with its less and its more surprising condition."""
+
+    region: int
+    good: str
+    bad: str
+
+
+def _comparisons(source: Source, suite: dict[str, Any]) -> dict[_Comparison, list[str]]:
+    """Each, with the numbers of the predictions that it is part of."""
+    name, found = suite["meta"]["name"], defaultdict(list)
+    if (metric := suite["meta"].get("metric", "sum")) != "sum":
+        raise source.error(None, f"the suite {name} takes the {metric} of a region's surprisals, and not their sum")
+    for number, prediction in enumerate(suite["predictions"], 1):
+        if not _COMPARISON.search(formula := prediction["formula"]) or _COMPARISON.sub("", formula).strip("[]()& \n"):
+            raise source.error(None, f"in the suite {name}, the formula {formula!r} is not a set of minimal pairs")
+        for region, left, sign, right in dict.fromkeys(_COMPARISON.findall(formula)):
+            found[_Comparison(int(region), *((left, right) if sign == "<" else (right, left)))].append(str(number))
+    return found
 
 
 def _entry(
-    source: Source, ordinal: int, suite: str, item: dict[str, Any], region: int, good: str, bad: str, request: Request
+    source: Source, ordinal: int, extra: dict[str, str], item: dict[str, Any], comparison: _Comparison, request: Request
 ) -> Entry:
+    (region, good, bad), suite = comparison, extra["suite"]
     conditions = {condition["condition_name"]: condition["regions"] for condition in item["conditions"]}
 
     def text(name: str, first: int = 0, last: int = 10**9) -> str:
@@ -51,7 +66,8 @@ def _entry(
         return detokenise("", words, request.language).text
 
     if not same(text(good, last=region - 1), text(bad, last=region - 1)):
-        raise source.error(None, f"item {item['item_number']}: {good} and {bad} differ before region {region}")
+        place = f"in the suite {suite}, item {item['item_number']}"
+        raise source.error(None, f"{place}: {good} and {bad} differ before region {region}")
     end = len(text(good, last=region))
     start = end - len(text(good, region, region))
     sentence, first, last = named_target(str(item["item_number"]), text(good), start, end, request)
@@ -61,7 +77,7 @@ def _entry(
         feature="number" if is_number else request.feature,
         value=ud_value(good.rpartition("_")[2]),
         wrong_text=text(bad),
-        extra={"suite": suite, "condition_name": good, "wrong_condition_name": bad},
+        extra=extra | {"condition_name": good, "wrong_condition_name": bad},
     )
     return pair_entry(ordinal, sentence, with_target(found, sentence, first, last, text(bad, region, region), request))
 

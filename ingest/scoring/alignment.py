@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from agreebase.ingest.models.tokenization import Pieces, Texts, Tokenizer, is_unspaced
+from agreebase.ingest.languages.scripts import is_unspaced
+from agreebase.ingest.models.tokenization import Pieces, Texts, Tokenizer
 from agreebase.ingest.scoring.arrays import Flags, Floats, Integers, Lists, Strings, strings
 from agreebase.ingest.scoring.batches import UNMASKED, Batch, Items
 from agreebase.ingest.scoring.results import ItemOutcomes, Result, Scores, VectorRows

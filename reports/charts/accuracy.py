@@ -8,8 +8,8 @@ from agreebase.reports.study_results import QueryResult, StudyResults
 
 FACETS = {
     "attractors": "case when n_attractors < 2 then n_attractors::varchar when n_attractors >= 2 then '2+' end",
-    "span": "case when distance <= 2 then '1-2' when distance <= 4 then '3-4' when distance <= 6 then '5-6' "
-    "when distance <= 9 then '7-9' when distance >= 10 then '10+' end",
+    "span": "case when abs(distance) <= 2 then '1-2' when abs(distance) <= 4 then '3-4' when abs(distance) <= 6 "
+    "then '5-6' when abs(distance) <= 9 then '7-9' when abs(distance) >= 10 then '10+' end",
     "n_heuristics": "n_heuristics",
     "value": "predictions.value",
     "upos_before": (

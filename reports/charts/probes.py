@@ -141,9 +141,10 @@ def _layer_map(results: StudyResults, column: str, title: str, condition: str) -
         if column == "region"
         else rows.sort("slot_index")["slot"].unique(maintain_order=True).to_list()
     )
+    n_values = results.query(f"select count(distinct value) from predictions where {results.study.sql()}").rows.item()
     colour = alt.Color(
         "balanced_accuracy:Q",
-        scale=alt.Scale(scheme="blues", domain=[0.5, 1], clamp=True),
+        scale=alt.Scale(scheme="blues", domain=[1 / max(2, n_values), 1], clamp=True),
         legend=alt.Legend(title="balanced accuracy", format=".0%", gradientLength=150, titleFontWeight="normal"),
     )
     x = alt.X("layer:O", title="layer (0: the embeddings)", axis=alt.Axis(labelAngle=0, labelOverlap=True))

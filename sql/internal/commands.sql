@@ -1,6 +1,6 @@
 -- One row is a command that made some of the results of some runs on some datasets, in the order in which they ran.
 -- Those of `add` are recorded as text, and the others as words.
-select job_id, file_id, null as run, dataset, command, null as arguments, true as is_finished
+select distinct job_id, file_id, null as run, dataset, command, null as arguments, true as is_finished
 from extractions
 inner join files using (file_id)
 where list_contains($datasets, dataset)

@@ -1,7 +1,7 @@
 -- One row is a word of a short item of a study, with an attractor if there is one.
 with chosen as (
     select item_id from predictions
-    where {study} and condition = 'none' and controller_position is not null
+    where {study} and condition = 'none' and controller_position is not null and not needs_suffix
     order by
         length(text) > 110, n_attractors is distinct from 1, controller_position = 1,
         not is_correct, length(text), item_id

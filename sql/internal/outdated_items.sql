@@ -7,6 +7,11 @@ select
         when any_value(parser) is not null and any_value(format) != 'text'
             and bool_or(phenomenon is null) and bool_or(phenomenon is not null and extra['phenomenon'] is null)
             then 'the parser split it into several studies'
+        when bool_or(value = 'Plur' and exists (
+            from tokens
+            where tokens.sentence_id = items.sentence_id and number = 'Ptan' and list_contains(attractor_positions, position)
+        ))
+            then 'it counts a plurale tantum as an attractor of a plural'
     end
 from files
 inner join sentences using (file_id)

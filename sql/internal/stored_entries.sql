@@ -8,7 +8,7 @@ words as (
     group by sentence_id
 )
 
-select distinct on (ordinal) text, annotations, wrong_text, target_position, feature, n_attractors
+select distinct on (ordinal) text, annotations, wrong_text, target_position, phenomenon, feature, n_attractors
 from own
 inner join words using (sentence_id)
 left join items using (sentence_id)

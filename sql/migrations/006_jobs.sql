@@ -106,7 +106,28 @@ comment on column activation_rows.item_id is 'The item that the vector belongs t
 
 alter table extractions add column job_id bigint;
 comment on column extractions.job_id is 'Its place in the order of agreebase_jobs.';
+alter table extractions add column definition varchar;
+alter table extractions add column controllers varchar;
+alter table extractions add column word_order varchar;
+comment on column extractions.definition is 'The checksum of a user''s declaration, or the roles of --columns.';
+comment on column extractions.controllers is 'Which controllers were sought: nouns or all.';
+comment on column extractions.word_order is 'Which orders were sought: controller-first or any.';
 update extractions set job_id = 0;
+
+comment on column probes.status is 'ok, not converged, too few words, one class; for sparse, no dimension varies.';
+
+alter table items add column wrong_value varchar;
+alter table items add column needs_suffix boolean;
+comment on column items.wrong_value is 'The value that the wrong form has, where it is known.';
+comment on column items.needs_suffix is 'Whether words after the target may decide its form, as when the controller comes last. Such a pair has only a sentence score.';
+update items
+set
+    needs_suffix = false,
+    wrong_value = case
+        when phenomenon in ('object-participle', 'subject-verb') and sentence_id in (
+            select sentence_id from sentences inner join files using (file_id) where format != 'stimuli'
+        ) then map {'Sing': 'Plur', 'Plur': 'Sing', 'Masc': 'Fem', 'Fem': 'Masc'}[value]
+    end;
 
 -- One row is a command that stored results of one run on one dataset.
 create table agreebase_jobs (

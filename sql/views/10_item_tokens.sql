@@ -16,11 +16,12 @@ select
     tokens.char_start,
     tokens.char_end,
     case
+        when items.needs_suffix then null
         when tokens.position > items.target_end_position then 'suffix'
         when tokens.position >= items.target_position then 'target'
         when tokens.position < items.controller_position then 'prefix'
         when tokens.position >= items.controller_position then 'context'
-    end as region, -- prefix, context, target or suffix; null before the target if the controller is not known.
+    end as region, -- prefix, context, target or suffix; null before the target if the controller is not known, and in a pair that has only a sentence score.
     case
         when tokens.position between items.target_position and items.target_end_position then 'target'
         when tokens.position = items.controller_position then 'controller'
@@ -32,7 +33,8 @@ select
     list_contains(items.attractor_positions, tokens.position)
         as is_attractor, -- Whether it is an attractor; null where the attractors are not known.
     tokens.position - items.controller_position as from_controller, -- Its position minus the controller's.
-    tokens.position - items.target_position as from_target, -- Its position minus the target's.
+    if(items.needs_suffix, null, tokens.position - items.target_position)
+        as from_target, -- Its position minus the target's; null in a pair that has only a sentence score.
     list_position(items.random_order, tokens.position)
         as random_rank -- A stable random rank, from 1, among the words that mask_others hides; else null.
 from items

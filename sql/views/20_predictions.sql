@@ -42,11 +42,13 @@ select
     (scores.logp_correct + scores.logp_end_correct) - (scores.logp_wrong + scores.logp_end_wrong)
         as margin, -- The correct form's log-probability minus the wrong one's, word ends included.
     (scores.logp_correct + scores.logp_end_correct) > (scores.logp_wrong + scores.logp_end_wrong)
-        as is_correct, -- Whether margin > 0; null for a pair with no single target.
+        as is_correct, -- Whether margin > 0; null for a pair that has only a sentence score.
     scores.sentence_margin,
     scores.sentence_margin > 0 as is_sentence_correct, -- Whether sentence_margin > 0.
     runs.family,
-    runs.step
+    runs.step,
+    items.wrong_value,
+    items.needs_suffix
 from scores
 inner join items on scores.item_id = items.item_id
 inner join sentences on items.sentence_id = sentences.sentence_id
