@@ -134,6 +134,22 @@ def test_an_adjective_that_could_go_with_another_noun_is_skipped():
     ]
 
 
+@pytest.mark.parametrize(
+    ("adjective", "feature", "wrong"),
+    [
+        ("XVIIIe/XVIIIe/ADJ/fs", "number", "XVIIIes"),
+        ("Grandes/grand/ADJ/fp", "gender", "Grands"),
+        ("heureux//ADJ/ms", "gender", "heureuse"),
+        ("toutes/tout/ADJ/fp", "gender", None),
+        ("normal//ADJ/ms", "number", None),
+    ],
+)
+def test_french_adjectives_are_inflected_only_where_they_are_regular(adjective, feature, wrong):
+    sentence = f"{adjective}/2/amod mot//NOUN/{adjective[-2:]}/0/root"
+    (item,) = found("fr", sentence, phenomenon="noun-adjective", feature=feature)
+    assert item[1] == wrong if wrong else item == NO_WRONG_FORM
+
+
 POLISH = "".join(
     f"nowy\t{form}\t{tags}\n"
     for form, tags in [

@@ -130,7 +130,7 @@ def _french_adjective(asked: Inflection) -> str | None:
         singular = forms.get(gender or "")
         if singular is None or number == "Sing" or singular.endswith(("s", "x")):
             return singular
-        return None if singular.endswith(("al", "au", "eu")) else f"{singular}s"
+        return None if singular.endswith(("al", "au", "eu", "tout")) else f"{singular}s"
 
     is_regular = spelt(asked.right("gender"), asked.right("number")) == word.form
     return spelt(gender, number) if is_regular else None
