@@ -286,3 +286,12 @@ def test_a_users_declaration_works_as_a_built_in_one(warehouse, cli):
 def test_a_mistaken_declaration_is_named_with_its_cause(text, cause):
     with pytest.raises(AgreebaseError, match=f"mine.toml.*{cause}"):
         read_declaration(save("mine.toml", text))
+
+
+def test_a_wider_search_judges_pronouns_as_the_first_did(warehouse):
+    verbs = ["sing//VERB/p3NF", "sings/sing/VERB/s3NF"] * 10
+    save("a.conllu", trees.conllu(*(f"they//PRON/p3/2/nsubj {verb}/0/root" for verb in verbs)))
+    for options in ({"controllers": "all"}, {"order": "any"}):
+        (added,) = add(warehouse, "a.conllu", language="en", **options)
+        assert (added.n_items, added.is_repeat) == (0, False)
+    assert warehouse.query("select count(*) from skipped where reason like '%not obligatory%'").item() == 20

@@ -211,3 +211,23 @@ def test_a_suite_is_scored_by_its_own_formula(warehouse, model_folder, cli):
     assert "the suite number_mine" in cli.error(
         "add", save("b.json", suite("[(2;%a%) < (2;%b%)] | [(2;%a%) < (2;%c%)]"))
     )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'He said, "no", and we are.\tHe said, "no", and we is.\n',
+        'phrase correcte\tphrase fautive\nHe said, "no", and we are.\tHe said, "no", and we is.\n',
+        json.dumps({"a": "I am", "b": "I is"}) + "\n" + json.dumps({"b": "we is.", "a": "we are."}),
+    ],
+)
+def test_numbered_columns_mean_the_same_on_every_line(content):
+    found = named("columns", content, columns="good=1,bad=2")
+    assert [own["correct_form"] for own in found if own["text"] != "I am"] == ["are"]
+
+
+def test_a_value_may_be_a_case_and_add_says_where_the_items_start(warehouse, cli):
+    save("a.tsv", "Der Hund bellt.\tDen Hund bellt.\tNom\n")
+    assert "on line 1: “Der" in cli("add", "a.tsv", "--columns", "good=1,bad=2,value=3", "--feature", "case").stdout
+    assert warehouse.query("select feature, value from items").rows() == [("case", "Nom")]
+    assert "other --columns" in cli.error("add", "a.tsv", "--columns", "good=2,bad=1", "--phenomenon", "mine")

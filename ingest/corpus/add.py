@@ -212,20 +212,21 @@ class _Addition:
         entries = extraction.entries(searches, parser, self._paradigms[key], seen, self._progress)
         doubts = Doubts(extraction)
         self._stage_entries(entries, file.file_id, added, doubts)
-        added.notes, added.warnings = list(doubts.notes()), list(doubts.warnings())
+        added.notes += doubts.notes()
+        added.warnings += doubts.warnings()
         if len(languages := {own.language or "?" for own in self._files if own.dataset == dataset} - {"?"}) > 1:
             added.warnings.append(f"the dataset {dataset} now pools several languages: {', '.join(sorted(languages))}.")
         added.n_read = extraction.n_read
         if not added.n_items and not added.is_repeat:
-            added.why_no_items = extraction.why_no_items(added.skipped.total())
+            added.why_no_items = "it has no others" if is_again else extraction.why_no_items(added.skipped.total())
         return added
 
     def _to_do(self, search: Search, file: _File, added: Added) -> Search | None:
         """None if it has been done. One that takes in more controllers or orders than before is done again."""
         siblings = {own.file_id for own in self._files if own.dataset == file.dataset}
         for (file_id, name, _), other in self._searched.items():
-            is_same = file_id in siblings if search.phenomenon else file_id == file.file_id
-            if is_same and name == search.name and other.definition != search.definition:
+            is_same = file_id in siblings and name == search.name if search.phenomenon else file_id == file.file_id
+            if is_same and other.definition != search.definition:
                 how = f"{name} items of another declaration" if search.phenomenon else "this file with other --columns"
                 raise _conflict(added.path, file.dataset, f"holds {how}")
         if (done := self._searched.get((file.file_id, search.name, search.feature))) is None:
@@ -245,7 +246,7 @@ class _Addition:
             sql = "select count(*) from items join sentences using (sentence_id) where file_id = ? and phenomenon = ?"
             if not self._warehouse.query(sql, [file.file_id, search.name]).item():
                 return search
-            added.notes.append("an earlier release searched it. Today's rules find more, in a new --dataset")
+            added.notes.append("an earlier release found its subject-verb items. For today's, use a new --dataset")
         return None
 
     def _file(self, given: _Given, parser: str | None) -> _File:
@@ -328,7 +329,8 @@ class _Addition:
                 "items", item_columns(item, sentence) | key._asdict() | {"item_id": self._take_id("item_id")}
             )
             added.count_item(item, sentence.text)
-        added.is_repeat = not added.n_items
+        # A file's own items may be asked for in several ways. Another search of trees is always news.
+        added.is_repeat = not added.n_items and FORMATS[added.format].kind == "items"
 
     def _stage_sentence(self, entry: Entry, key: _SentenceKey, file_id: int) -> None:
         place = {"file_id": file_id, "ordinal": entry.ordinal}

@@ -21,9 +21,11 @@ class Doubts:
         self._group: str | None = None
         self._spaced: str | None = None
         self._has_joined_words = False
+        self._has_numbered_columns = all(map(str.isdecimal, (extraction.columns or {"": ""}).values()))
+        self._first: Entry | None = None
 
     def see(self, entry: Entry) -> None:
-        words = entry.sentence.tokens
+        words, self._first = entry.sentence.tokens, self._first or entry
         if self._format.kind == "trees" and not self._has_joined_words:
             for word, following in itertools.pairwise(words):
                 self._has_joined_words |= word.char_end == following.char_start
@@ -68,6 +70,8 @@ class Doubts:
             )
 
     def notes(self) -> Iterator[str]:
+        if self._has_numbered_columns and self._first:
+            yield f"the first good sentence is on line {self._first.line}: “{self._first.sentence.text[:80]}”"
         if self._n_bare:
             yield f"in {self._n_bare:,} items, {ONE_WORD_HIDDEN}"
         if self._group:

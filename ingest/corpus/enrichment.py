@@ -62,10 +62,9 @@ class Enricher:
         target = sentence.word(item.target_position or 0)
         for kind in self._phenomena:
             link = kind.link(sentence, target) if item.phenomenon in (None, kind.name) else None
-            if link is None or link.controller.position > target.position:
+            if link is None or item.controller_position not in (None, link.controller.position):
                 continue
-            if item.controller_position not in (None, link.controller.position):
-                continue
+            item = replace(item, needs_suffix=item.needs_suffix or link.controller.position > target.position)
             stated = {name: getattr(item, name) or position for name, position in link.positions().items()}
             linked = with_shown_value(replace(item, phenomenon=kind.name, **stated), self._language)
             if linked.value is None or link.controller.value(linked.feature or "") in (None, linked.value):

@@ -66,16 +66,16 @@ class Extraction:
         if self.columns and options.format not in (None, "columns", "csv", "tsv", "jsonl", "stimuli"):
             raise AgreebaseError("--columns is for a table that has no format of its own. Leave out --format.")
         self.format = choose_format(self.source, "columns" if self.columns else options.format or stored_format)
+        self.feature = options.feature and options.feature.lower()
         asked = options.language and language_code(options.language)
         self.language = asked or stored_language or self._detect_language()
         self.is_generated = any(line.startswith(GENERATED_MARK) for _, line in self.source.head)
-        self.feature = options.feature and options.feature.lower()
         self.searches = self._choose_searches()
         self.n_read = 0
         self.has_trees = False
 
     def _detect_language(self) -> str | None:
-        sample = itertools.islice(self._read(Request(columns=self.columns)), 500)
+        sample = itertools.islice(self._read(Request(feature=self.feature, columns=self.columns)), 500)
         return detect_language(" ".join(entry.sentence.text[:1000] for entry in sample))
 
     @property
@@ -227,4 +227,6 @@ class Extraction:
 
 
 def _phenomena(searches: Sequence[Search]) -> list[Phenomenon]:
-    return list({search.name: search.phenomenon for search in searches if search.phenomenon}.values())
+    """With pronouns, so that a survey counts the same whatever is sought."""
+    widest = (search.widened("all", None) for search in searches)
+    return list({search.name: search.phenomenon for search in widest if search.phenomenon}.values())

@@ -18,6 +18,7 @@ class Setting(NamedTuple):
     feature: str
     value: str
     is_controller_first: bool
+    is_pronoun: bool
     person: str | None
     number: str | None
     """The controller's: Arabic's masculine plurals take a feminine, and its singulars do not."""

@@ -50,7 +50,8 @@ class Agreement:
     def _setting(self) -> Setting:
         person, number = (self._controller.agreeing_value(name) for name in ("person", "number"))
         is_first = self._controller.position < self._target.position
-        return Setting(self._name, self._feature, ",".join(sorted(self._values)), is_first, person, number)
+        value, is_pronoun = ",".join(sorted(self._values)), self._controller.upos == "PRON"
+        return Setting(self._name, self._feature, value, is_first, is_pronoun, person, number)
 
     @property
     def _lemma(self) -> str:
@@ -74,9 +75,10 @@ class Agreement:
             return Skip(f"the controller or the target is not marked for {self._feature}")
         if usage.has_seen(self._name, self._feature) and not usage.shows(self._name, self._feature):
             return Skip(f"the treebank hardly ever marks {self._feature} on both words")
-        if usage.is_optional(setting):
+        # Pronouns may be too few to show what nouns do.
+        for optional in filter(usage.is_optional, (setting, setting._replace(is_pronoun=False))):
             side = "before" if setting.is_controller_first else "after"
-            return Skip(f"{OPTIONAL} for a {setting.value} controller {side} its target", usage.described(setting))
+            return Skip(f"{OPTIONAL} for a {setting.value} controller {side} its target", usage.described(optional))
         if not shared or self._target.value("typo") or self._is_of_another_person():
             return Skip(DISAGREES)
         if len(shared) > 1:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.languages.scripts import is_unspaced
 from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.pairs import compared_pair, stated_value, with_shared_feature
 from agreebase.ingest.readers.rows import Row, column_key, first_cells, has_rows, read_rows, rows_without_header
@@ -21,7 +22,7 @@ HOW_TO_NAME = (
 _GOOD_LABELS = ("1", "true", "yes", "correct", "good", "grammatical", "acceptable", "agree")
 _BAD_LABELS = ("0", "false", "no", "wrong", "incorrect", "bad", "ungrammatical", "unacceptable", "unagree")
 _TITLE = re.compile(
-    r"[A-Za-z_][\w.]*|(?i:(\w+ )?(good|bad|(un)?grammatical|(in)?correct|wrong|sentence)( \w+)?)", re.ASCII
+    r"[\w.]*\w|.{0,20}(good|bad|gramm|correct|wrong|sentence|phrase|stimul).{0,20}(?<![.!?])", re.IGNORECASE
 )
 
 
@@ -63,6 +64,8 @@ class Layout:
 
     def _entry(self, ordinal: int, good: Row, bad: Row, request: Request) -> Entry:
         keys = self._key(good, "good", "sentence"), self._key(bad, "bad", "sentence")
+        if good is bad and keys[0] == keys[1]:
+            raise good.error("--columns gives two roles to one column")
         item = self.describe(good)
         if "value" in self.roles:
             feature, value = stated_value(good, item.feature or request.feature, self._key(good, "value"))
@@ -135,8 +138,12 @@ def _is_header(cells: list[str], roles: Mapping[str, str]) -> bool:
     if not any(map(str.isalpha, "".join(cells))):
         return True
     if "label" in roles:
-        return _meaning(found["label"]) is None
-    return all(_TITLE.fullmatch(found[role]) for role in ("good", "bad"))
+        return _meaning(found["label"]) is None and _is_title(found["sentence"])
+    return _is_title(found["good"]) and _is_title(found["bad"])
+
+
+def _is_title(cell: str) -> bool:
+    return not cell or (bool(_TITLE.fullmatch(cell)) and not is_unspaced(cell))
 
 
 FORMAT = Format("columns", "items", lambda _: False, _read)

@@ -97,7 +97,8 @@ def has_rows(source: Source, is_header: HeaderTest) -> bool:
 def read_rows(source: Source, is_header: HeaderTest, expected: str) -> Iterator[Row]:
     """The rows under the first line that `is_header` accepts. Titles above it and empty rows are passed over."""
     if _is_json_lines(source):
-        return (_json_row(source, number, line) for number, line in source.lines() if line.strip())
+        order = [column_key(name) for name in first_cells(source)]
+        return (_json_row(source, number, line, order) for number, line in source.lines() if line.strip())
     if (header := _find_header(source, is_header)) is None:
         raise source.error(1, f"no header with the columns {expected}")
     return _table_rows(source, *header)
@@ -139,7 +140,7 @@ def _clean(cell: str) -> str:
     return unicodedata.normalize("NFC", re.sub(r"[ \t\r\n]+", " ", cell).strip())
 
 
-def _json_row(source: Source, number: int, line: str) -> Row:
+def _json_row(source: Source, number: int, line: str, order: Sequence[str]) -> Row:
     record = parse_json(source, number, line)
     if not isinstance(record, dict):
         raise source.error(number, "each line must be one JSON object")
@@ -151,7 +152,7 @@ def _json_row(source: Source, number: int, line: str) -> Row:
         if cell is not None
     }
     names = {column_key(name): name.strip() for name in record}
-    return Row(source, number, cells, names, list(names))
+    return Row(source, number, cells, names, order)
 
 
 def _find_header(source: Source, is_header: HeaderTest) -> tuple[int, str] | None:
@@ -170,7 +171,7 @@ def _delimiter_of(header: str) -> str:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_DELIMITERS)
     try:
-        return sniffer.sniff(header, _DELIMITERS).delimiter
+        return sniffer.sniff(header, "\t" if "\t" in header.strip() else _DELIMITERS).delimiter
     except csv.Error:
         return "\t"
 
