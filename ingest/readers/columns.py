@@ -21,9 +21,7 @@ HOW_TO_NAME = (
 
 _GOOD_LABELS = ("1", "true", "yes", "correct", "good", "grammatical", "acceptable", "agree")
 _BAD_LABELS = ("0", "false", "no", "wrong", "incorrect", "bad", "ungrammatical", "unacceptable", "unagree")
-_TITLE = re.compile(
-    r"[\w.]*\w|.{0,20}(good|bad|gramm|correct|wrong|sentence|phrase|stimul).{0,20}(?<![.!?])", re.IGNORECASE
-)
+_TITLE = re.compile(r"(?i)[\w.]*\w|.{0,20}(good|bad|gramm|correct|wrong|sentence|phrase|stimul).{0,20}(?<![.!?])")
 
 
 def parse_columns(columns: str | Mapping[str, str | int]) -> dict[str, str]:
