@@ -249,3 +249,11 @@ def test_a_shard_left_just_after_its_commit_is_not_committed_again(filled, model
         ingest(filled, model_folder(), datasets="small", layers="none", conditions="none")
     cli("remove", "--dataset", "other", "-y")
     assert filled.query("select count(*) from scores").item() == 24
+
+
+def test_no_stored_view_has_an_if_which_duckdb_1_2_could_not_read():
+    assert [
+        name
+        for name, own in schema.definitions().items()
+        if "if(" in own.sql.replace("_if(", "").replace("nullif(", "")
+    ] == []

@@ -33,7 +33,7 @@ select
     list_contains(items.attractor_positions, tokens.position)
         as is_attractor, -- Whether it is an attractor; null where the attractors are not known.
     tokens.position - items.controller_position as from_controller, -- Its position minus the controller's.
-    if(items.needs_suffix, null, tokens.position - items.target_position)
+    case when not items.needs_suffix then tokens.position - items.target_position end
         as from_target, -- Its position minus the target's; null in a pair that has only a sentence score.
     list_position(items.random_order, tokens.position)
         as random_rank -- A stable random rank, from 1, among the words that mask_others hides; else null.
