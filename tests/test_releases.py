@@ -97,6 +97,7 @@ def in_order(frame):
 CORRECTED = {
     "mask_effects": lambda rows: rows.filter(pl.col("condition") != "mask_random"),
     "sparse_curve": lambda rows: rows.drop("ci_low", "ci_high"),
+    "table2_across_runs": lambda rows: rows.select("dataset", "attractors", "condition").unique(),
 }
 
 
@@ -106,6 +107,7 @@ def test_a_released_warehouse_gives_the_answers_that_it_gave(release, study):
         new = study.query(f"from {path.stem}" if path.stem in PUBLIC_RELATIONS else path.stem)
         assert [name for name in new.columns if name in old.columns] == old.columns, path.stem
         new, old = (CORRECTED.get(path.stem, lambda rows: rows)(rows) for rows in (new.select(old.columns), old))
+        assert len(new) == len(old), path.stem
         assert_frame_equal(in_order(new), in_order(old))
     assert np.array_equal(
         study.activations(released.WORDS, run="french-small", layer=2), np.load(release / "vectors.npy")
