@@ -15,12 +15,13 @@ from agreebase.outdated import outdated_dataset, outdated_run
 from agreebase.runs import stored_runs
 from agreebase.warehouse import Warehouse
 
-TOPICS = ("files", "scores", "masks", "table2", "probes", "interventions", "families")
+TOPICS = ("files", "scores", "surprisal", "masks", "table2", "probes", "interventions", "families", "suffix")
 
 _TABLE2 = ("mask_others", "mask_controller", "mask_relativizer", "mask_both")
 _SIGNS = {
     "files": r"\b(sentences|tokens|items|item_tokens)\b",
-    "scores": r"\b(predictions|scores|activation_refs)\b",
+    "scores": r"\b(predictions|scores|activation_refs|word_scores)\b",
+    "surprisal": r"\bword_scores\b",
     "masks": r"\bcondition\b(?!\s*=\s*'none')",
     "probes": r"\b(probes|probe_\w+|sparse_path|sparse_steps)\b",
     "interventions": r"\b(interventions|intervention_scores)\b",
@@ -34,6 +35,8 @@ def find_caveats(
     wanted = {*topics, "files"} if topics else set()
     if wanted - {"files"}:
         wanted.add("scores")
+    if wanted & {"masks", "probes", "interventions"}:
+        wanted.add("suffix")
     with warehouse.unchanging():
         finder = _Finder(warehouse, warehouse.names("run", runs), warehouse.names("dataset", datasets))
         return [caveat for topic in TOPICS if topic in wanted for caveat in getattr(finder, topic)()]
@@ -108,6 +111,22 @@ class _Finder:
             if n_skipped:
                 count = f"{n_skipped:,} of {n_items:,} items"
                 yield f"{run} on {dataset}: {count} were skipped, and are in no figure: {reasons}."
+
+    def surprisal(self) -> Iterator[str]:
+        rows = self._query(
+            "select run, dataset, count(*), reason from skipped where experiment = 'surprisal' "
+            "and list_contains($runs, run) and list_contains($datasets, dataset) group by all order by all"
+        )
+        for run, dataset, n, reason in rows.rows():
+            yield f"{run} on {dataset}: in {n:,} sentences some words have no surprisal, and are in no sum: {reason}."
+
+    def suffix(self) -> Iterator[str]:
+        runs = stored_runs(self._warehouse)
+        for run in (name for name in self._items["run"].unique(maintain_order=True) if runs[name].sees_suffix):
+            yield (
+                f"{run} is a masked model, and reads the words after the target. Those that agree too reveal the "
+                "value to it, under any mask, and to probes of any word. --context prefix cuts them."
+            )
 
     def masks(self) -> Iterator[str]:
         for (run, dataset), own in self._conditions.group_by("run", "dataset", maintain_order=True):

@@ -16,7 +16,7 @@ Score = Literal["auto", "target", "sentence"]
 
 _WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
 _FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score", "share")
-_NEWER_COLUMNS = {"family", "step", "wrong_value", "needs_suffix"}
+_NEWER_COLUMNS = {"family", "step", "wrong_value", "needs_suffix", "n_pieces_correct", "n_pieces_wrong"}
 """The columns that `predictions` has gained since format 5. A source's own column of such a name goes first."""
 _OUTCOMES = {
     "auto": ("coalesce(is_correct, is_sentence_correct)", "if(is_correct is null, 'sentence', 'target')"),

@@ -23,9 +23,10 @@ class Study(NamedTuple):
         kind = ", ".join(filter(None, (self.phenomenon, self.feature)))
         return f"{self.run} on {self.dataset}" + (f" ({kind})" if kind else "")
 
-    def sql(self) -> str:
+    def sql(self, *, of_any_run: bool = False) -> str:
         """A predicate that is true of this study's rows."""
-        return " and ".join(f"{k} is null" if v is None else f"{k} = {literal(v)}" for k, v in self._asdict().items())
+        values = list(self._asdict().items())[of_any_run:]
+        return " and ".join(f"{name} is null" if own is None else f"{name} = {literal(own)}" for name, own in values)
 
     def n_scored(self, warehouse: Warehouse) -> int:
         return int(warehouse.query(f"select count(distinct item_id) from predictions where {self.sql()}").item())
@@ -34,7 +35,8 @@ class Study(NamedTuple):
         """For each stored layer, how many of the study's sentences it has."""
         return dict(
             warehouse.query(
-                "select layer, count(*) from (select distinct shard_id, sentence_id from activation_rows) "
+                "select layer, count(distinct sentence_id) "
+                "from (select distinct shard_id, sentence_id from activation_rows) "
                 "inner join activation_files using (shard_id) where run = ? "
                 f"and sentence_id in (select sentence_id from predictions where {self.sql()}) "
                 "group by layer order by layer",
@@ -59,7 +61,8 @@ def find_studies(warehouse: Warehouse, runs: Names = None, datasets: Names = Non
     ).rows()
     if not rows:
         reasons = warehouse.query(
-            "select distinct reason from skipped where run is not null and condition is null order by 1"
+            "select distinct reason from skipped where run is not null and condition is null and experiment is null "
+            "order by 1"
         )
         if len(reasons):
             raise AgreebaseError(

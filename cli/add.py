@@ -39,21 +39,22 @@ add_options = options(
     click.option(
         "--order",
         type=click.Choice(["controller-first", "any"]),
-        help="any admits a controller after its target, as a pair of whole sentences. It is the default only for "
-        "noun-adjective and determiner-noun.",
+        help="any admits a controller after its target, which a causal model scores as whole sentences. It is the "
+        "default only for noun-adjective and determiner-noun.",
     ),
     click.option("--language", metavar="L", help="A code such as fr or en. By default told from the content."),
     click.option(
         "--format",
         metavar="F",
         help="conllu, text, stimuli, table, blimp, clams, syntaxgym, rublimp, multiblimp, climp, zhoblimp, lakretz or "
-        "sap: by default told from the content. Bare lines need zorro (bad sentence first) or lines (good first).",
+        "sap: by default told from the content. Bare lines need zorro (bad sentence first) or lines (good first). "
+        "sentences reads single sentences, for their surprisal.",
     ),
     click.option(
         "--columns",
         metavar="ROLE=NAME,...",
         help="Reads any table of pairs: good and bad, or sentence, label and pair; and target, value and id. "
-        "A column is its header, or its number from 1.",
+        "Single sentences have sentence, region and id. A column is its header, or its number from 1.",
     ),
     click.option(
         "--parser",
@@ -155,8 +156,8 @@ def _tell_counts(files: "list[Added]") -> None:
         click.echo(", ".join([f"  {n:,} items", *filter(None, kind)]))
     for n, what in (
         (sum(added.n_without_target for added in files), "have no single target, and get a sentence score only"),
-        (sentence_only.total(), "may agree with a later word, and get a sentence score only"),
-        (adjacent.total(), "have the controller just before the target, where it cannot be masked"),
+        (sentence_only.total(), "may agree with a later word: a causal model gives them a sentence score only"),
+        (adjacent.total(), "have the controller just before the target, where it cannot be masked in a causal model"),
     ):
         if n:
             click.echo(f"  {n:,} of them {what}")
@@ -177,6 +178,6 @@ def _tell_table(files: "list[Added]") -> None:
     header = ["phenomenon", "feature", "items", "controller last", "adjacent", "skipped", "main loss"]
     click.echo(to_text(pl.DataFrame(rows, header, orient="row")), nl=False)
     click.echo(
-        "An item whose controller comes last gets a sentence score only, and an adjacent controller cannot be "
-        "masked. For all the losses: agreebase sql skip_reasons"
+        "In a causal model, an item whose controller comes last gets a sentence score only, and an adjacent "
+        "controller cannot be masked. For all the losses: agreebase sql skip_reasons"
     )

@@ -8,10 +8,15 @@ import click
 from agreebase.cli.common import Console, assignments, datasets_option, db_option, open_warehouse, options, tell_caveats
 
 if TYPE_CHECKING:
+    from agreebase.ingest.jobs.filling import Ingested
     from agreebase.warehouse import Warehouse
 
+device_option = click.option(
+    "--device", default="auto", metavar="D", help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1..."
+)
+trust_option = click.option("--trust-remote-code", is_flag=True, help="Let a model's repository run its own code.")
 hardware_options = options(
-    click.option("--device", default="auto", metavar="D", help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1..."),
+    device_option,
     click.option(
         "--max-memory",
         metavar="SIZE",
@@ -20,26 +25,10 @@ hardware_options = options(
     click.option("--workers", type=click.IntRange(1), metavar="N", help="Ray workers: one for each GPU."),
     click.option("--cluster", metavar="ADDRESS", help="Use this running Ray cluster."),
     click.option("--shard-size", type=click.IntRange(1), metavar="N", help="Items between two saves."),
-    click.option("--trust-remote-code", is_flag=True, help="Let a model's repository run its own code."),
+    trust_option,
 )
-ingest_options = options(
-    click.option(
-        "--model", metavar="M", help="A Hugging Face name, a folder, or french-small (the default for French)."
-    ),
-    click.option(
-        "--revision", metavar="R", help="A branch, tag or commit of a model on the Hub. The run records the commit."
-    ),
+scoring_options = options(
     click.option("--adapter", metavar="A", help="A LoRA adapter to apply: a folder, or NAME[@REVISION] on the Hub."),
-    click.option("--run", metavar="NAME", help="The run to start or add to. By default named after the model."),
-    click.option("--family", metavar="NAME", help="Runs of one family are seeds of one model, and may be averaged."),
-    click.option(
-        "--step", type=click.IntRange(0), metavar="N", help="The training step, if the model is a checkpoint."
-    ),
-    click.option(
-        "--limit", type=click.IntRange(0), metavar="N", help="Only the first N items; 0 only mends or labels the run."
-    ),
-    click.option("--layers", metavar="LAYERS", help="all, last, none or 0,4,8. By default five, evenly spaced."),
-    click.option("--conditions", metavar="NAME,...", help="By default all the built-in ones."),
     click.option(
         "--mask",
         "masks",
@@ -49,11 +38,48 @@ ingest_options = options(
         help="Also hide the words of item_tokens for which this SQL is true; repeatable.",
     ),
     click.option(
+        "--context",
+        type=click.Choice(["sentence", "prefix"]),
+        help="For a masked model: prefix cuts what follows the target. By default sentence.",
+    ),
+    click.option(
+        "--pll",
+        type=click.Choice(["word-l2r", "original"]),
+        help="For a masked model: how whole sentences and their words are scored. By default word-l2r.",
+    ),
+    click.option(
         "--dtype",
         type=click.Choice(["auto", "float32", "bfloat16"]),
         default="auto",
         help="auto is bfloat16 on a GPU that has it. Close decisions are scored again in float32.",
     ),
+)
+ingest_options = options(
+    click.option(
+        "--model",
+        multiple=True,
+        metavar="M",
+        help="A Hugging Face name, a folder, a folder of checkpoint-N folders, or french-small (the default for "
+        "French); repeatable.",
+    ),
+    click.option(
+        "--revision",
+        multiple=True,
+        metavar="R",
+        help="A branch, tag or commit of a model on the Hub; repeatable, for a run of each in one family.",
+    ),
+    click.option("--run", metavar="NAME", help="The run to start or add to. By default named after the model."),
+    click.option("--family", metavar="NAME", help="Runs of one family are seeds of one model, and may be averaged."),
+    click.option(
+        "--step", type=click.IntRange(0), metavar="N", help="A checkpoint's training step, if its name does not say."
+    ),
+    click.option(
+        "--limit", type=click.IntRange(0), metavar="N", help="Only the first N items; 0 only mends or labels the run."
+    ),
+    click.option("--layers", metavar="LAYERS", help="all, last, none or 0,4,8. By default five, evenly spaced."),
+    click.option("--conditions", metavar="NAME,...", help="By default all the built-in ones."),
+    click.option("--surprisal", is_flag=True, help="Also score each word of each sentence, into word_scores."),
+    scoring_options,
     hardware_options,
 )
 
@@ -70,25 +96,38 @@ def ingest_command(db: Path, **choices: Any) -> None:
     \b
     Example:
       agreebase ingest --model HuggingFaceTB/SmolLM2-135M --layers last
+      agreebase ingest --model google-bert/bert-base-cased --surprisal
+      agreebase ingest --model EleutherAI/pythia-70m --revision step1000 --revision step8000
       agreebase ingest --mask "no_nouns=upos = 'NOUN'"
     """
 
     warehouse = open_warehouse(db)
-    run = ingest_and_tell(warehouse, choices)
-    tell_caveats(warehouse, [run], choices["datasets"], "masks", "probes", "interventions")
+    runs = ingest_and_tell(warehouse, choices)
+    tell_caveats(warehouse, runs, choices["datasets"], "masks", "probes", "interventions")
 
 
-def ingest_and_tell(warehouse: "Warehouse", choices: dict[str, Any]) -> str:
-    """Ingest, say what was added, and return the run's name."""
+def ingest_and_tell(warehouse: "Warehouse", choices: dict[str, Any]) -> list[str]:
+    """Ingest, say what was added, and return the runs' names."""
+    from agreebase.history import command_line
     from agreebase.ingest.jobs.ingest import ingest
 
-    done = ingest(warehouse, progress=Console(), **choices)
-    if not done.n_items:
-        state = "no item was asked for" if choices.get("limit") == 0 else "up to date"
-        click.echo(f"Run {done.run}: {state}, nothing to compute.")
-        return done.run
-    vectors = f", and vectors of {done.n_words:,} words" if done.n_words else ""
-    click.echo(f"Run {done.run}: {done.n_predictions:,} new predictions on {done.n_items:,} items{vectors}.")
+    results = ingest(warehouse, progress=Console(), **choices).by_run
+    for done in results:
+        _tell(done, "no item was asked for" if choices.get("limit") == 0 else "up to date")
+    runs = list(dict.fromkeys(done.run for done in results))
+    if warehouse.query("select count(distinct step) > 1 from runs where list_contains(?, run)", [runs]).item():
+        click.echo(f"For accuracy by step: {command_line(warehouse, 'sql', 'learning_curve')}")
+    return runs
+
+
+def _tell(done: "Ingested", why_nothing: str) -> None:
+    news = [
+        f"{done.n_predictions:,} new predictions on {done.n_items:,} items" * bool(done.n_items),
+        f"vectors of {done.n_words:,} words" * bool(done.n_words),
+        f"the surprisal of {done.n_word_scores:,} words, in word_scores" * bool(done.n_word_scores),
+    ]
+    click.echo(f"Run {done.run}: {', and '.join(filter(None, news)) or f'{why_nothing}, nothing to compute'}.")
     for (condition, reason), n in sorted(done.skipped.items(), key=lambda pair: (pair[0][0] or "", pair[0][1])):
         click.echo(f"  {n:,} skipped{f' under {condition}' if condition else ''}: {reason}")
-    return done.run
+    for reason, n in done.lacking_surprisal.most_common():
+        click.echo(f"  in {n:,} sentences, some words have no surprisal: {reason}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from agreebase.cli import add, generate, ingest, intervene, probe, questions, report, study, train, upkeep
+from agreebase.cli import add, generate, ingest, intervene, probe, questions, report, score, study, train, upkeep
 from agreebase.errors import AgreebaseError, NotUtf8Error, readable
 
 
@@ -45,6 +45,7 @@ class _Commands(click.Group):
 _COMMANDS = [
     study.demo_command,
     study.run_command,
+    score.score_command,
     add.add_command,
     generate.generate_command,
     ingest.ingest_command,

@@ -25,11 +25,11 @@ def _taken(choices: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: choices.pop(name) for name in names}
 
 
-def _probe_and_tell(warehouse: "Warehouse", run: str, datasets: list[str], choices: dict[str, Any]) -> None:
+def _probe_and_tell(warehouse: "Warehouse", runs: list[str], datasets: list[str], choices: dict[str, Any]) -> None:
     from agreebase.analyses.probes.probe import probe
 
-    if warehouse.stored_layers(run):
-        tell_problems(warehouse, probe(warehouse, runs=run, datasets=datasets, progress=Console(), **choices))
+    if probed := [run for run in runs if warehouse.stored_layers(run)]:
+        tell_problems(warehouse, probe(warehouse, runs=probed, datasets=datasets, progress=Console(), **choices))
     else:
         click.echo("No probes, since the run has no activations.", err=True)
 
@@ -48,14 +48,18 @@ def run_command(files: tuple[Path, ...], output: Path, db: Path, **choices: Any)
       agreebase run novel.txt
       agreebase run stimuli.csv --model openai-community/gpt2 -o gpt2.html
     """
+    from agreebase.history import command_line
 
     require_ending(output, "html")
     warehouse = open_warehouse(db, create=True)
     for_probes, for_report = (_taken(choices, "split", "patterns", "max_words"), _taken(choices, "figures", "raw"))
     datasets = add_and_tell(warehouse, files, _taken(choices, *ADD_OPTIONS))
-    run = ingest_and_tell(warehouse, choices | {"datasets": datasets})
-    _probe_and_tell(warehouse, run, datasets, for_probes)
-    report_and_tell(warehouse, output, for_report | {"runs": run, "datasets": datasets})
+    runs = ingest_and_tell(warehouse, choices | {"datasets": datasets})
+    if not set(datasets) & set(warehouse.query("select distinct dataset from items")["dataset"]):
+        click.echo(f"No report, since there are no pairs. Try: {command_line(warehouse, 'sql', 'from word_scores')}")
+        return
+    _probe_and_tell(warehouse, runs, datasets, for_probes)
+    report_and_tell(warehouse, output, for_report | {"runs": runs, "datasets": datasets})
 
 
 @click.command("demo")
@@ -79,11 +83,11 @@ def demo_command(output: Path, db: Path, **for_report: Any) -> None:
     )
     sentences = generate(warehouse.store.folder("demo") / "demo.conllu", _DEMO_ITEMS)
     datasets = add_and_tell(warehouse, (sentences,), {})
-    run = ingest_and_tell(warehouse, {"datasets": datasets, "layers": "0,3,last"})
-    _probe_and_tell(warehouse, run, datasets, {"max_words": _DEMO_MAX_WORDS})
+    runs = ingest_and_tell(warehouse, {"datasets": datasets, "layers": "0,3,last"})
+    _probe_and_tell(warehouse, runs, datasets, {"max_words": _DEMO_MAX_WORDS})
     for experiment, limit in _DEMO_SAMPLES.items():
-        intervene(warehouse, experiment, runs=run, datasets=datasets, limit=limit, progress=Console())
-    report_and_tell(warehouse, output, for_report | {"runs": run, "datasets": datasets})
+        intervene(warehouse, experiment, runs=runs, datasets=datasets, limit=limit, progress=Console())
+    report_and_tell(warehouse, output, for_report | {"runs": runs, "datasets": datasets})
     click.echo("\nThese findings are about generated sentences. Two queries to try:")
     for words in (["slice", "--by", "n_attractors,value"], ["sql", _WORST_ERRORS]):
         click.echo(f"  {command_line(warehouse, *words)}")

@@ -37,6 +37,13 @@ from agreebase.cli.common import Console, db_option
     metavar="REGEX N",
     help="Read the sentences that match N times in each pass; repeatable.",
 )
+@click.option(
+    "--checkpoints",
+    "n_checkpoints",
+    type=click.IntRange(2),
+    metavar="N",
+    help="Keep N models in FOLDER/checkpoints, for a learning curve: from step 0 to the last, closer at the start.",
+)
 @click.option("--device", default="auto", metavar="D", help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1...")
 @db_option
 def train_command(
@@ -48,7 +55,10 @@ def train_command(
     Example:
       agreebase train novels/*.txt -o my-model --exclude test-items.conllu
     """
+    from agreebase.ingest.models.files import CHECKPOINTS
     from agreebase.ingest.training.texts import train
 
     trained = train(files, output, upsample=dict(upsample), progress=Console(), **choices)
     click.echo(f"Saved {trained.folder}, with a held-out perplexity of {trained.perplexity}. Use it as --model.")
+    if choices["n_checkpoints"] and (trained.folder / CHECKPOINTS).is_dir():
+        click.echo(f"For a learning curve, give --model {trained.folder / CHECKPOINTS}")

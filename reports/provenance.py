@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from agreebase.analyses.studies import Study
 from agreebase.database.sqltext import internal_sql
 from agreebase.history import flags
+from agreebase.ingest.models.spec import OWN_MODEL
 from agreebase.reports.formats import Row
 from agreebase.runs import stored_runs
 from agreebase.warehouse import Warehouse
@@ -48,8 +49,15 @@ def _recorded_commands(warehouse: Warehouse, runs: list[str], datasets: list[str
             "--revision": run.revision,
             "--adapter": run.adapter,
             "--dtype": run.dtype,
+            "--context": run.context,
+            "--pll": run.pll,
         }
         model |= {"--family": None if run.family == name else run.family, "--step": run.step}
         options = (model if arguments[0] == "ingest" else {}) | {"--run": name, "--dataset": dataset}
         remark = "" if is_finished else "  # stopped before its end: this report has only a part of its results"
-        yield shlex.join(["agreebase", *arguments, *flags(options)]) + remark
+        is_in_python = run.model.startswith(OWN_MODEL) and arguments[0] != "probe"
+        yield (
+            "# In Python, with the model: " * is_in_python
+            + shlex.join(["agreebase", *arguments, *flags(options)])
+            + remark
+        )

@@ -8,6 +8,7 @@ from typing import Any
 from agreebase.analyses.studies import Study
 from agreebase.reports import charts, tables
 from agreebase.reports.charts.interventions import head_conditions
+from agreebase.reports.charts.learning import family_of
 from agreebase.reports.charts.marks import Chart, ChartFunction, NothingToDrawError
 from agreebase.reports.charts.probes import probed_patterns
 from agreebase.reports.study_results import StudyResults
@@ -50,15 +51,17 @@ def _command(study: Study, *words: str) -> str:
     return shlex.join(["agreebase", *words, "--run", study.run, "--dataset", study.dataset])
 
 
-def _has_controllers(results: StudyResults) -> bool:
-    sql = f"select count(controller_position) from predictions where {results.study.sql()} and not needs_suffix"
+def _has_controllers(results: StudyResults, where: str = "margin is not null") -> bool:
+    sql = f"select count(controller_position) from predictions where {results.study.sql()} and {where}"
     return bool(results.query(sql).rows.item())
 
 
 def _no_controllers(results: StudyResults) -> tuple[Study, str, None]:
     study = results.study
     if results.query(f"select bool_and(needs_suffix) from predictions where {study.sql()}").rows.item():
-        return study, "What decides its targets' forms may follow them, so only whole sentences are compared.", None
+        has_margins = results.query(f"select count(margin) from predictions where {study.sql()}").rows.item()
+        result = "they have no regions" if has_margins else "only whole sentences are compared"
+        return study, f"What decides its targets' forms may follow them, so {result}.", None
     return study, "Its items have no controller. Mark one in the stimuli, or add them with --parser.", None
 
 
@@ -72,6 +75,8 @@ def task(studies: Sequence[StudyResults]) -> Section:
 
 def accuracy(studies: Sequence[StudyResults]) -> Section:
     section = Section()
+    first_of_family = {(family_of(results), *results.study[1:]): results for results in reversed(studies)}
+    section.draw([own for own in studies if own in first_of_family.values()], charts.learning_curve)
     section.draw(
         studies,
         charts.accuracy_by_attractors,
@@ -126,7 +131,7 @@ def _draw_patterns(section: Section, studies: Sequence[StudyResults], analysis: 
 
 def _probe_gaps(section: Section, results: StudyResults) -> Iterator[tuple[Study, str, str | None]]:
     study, done = results.study, set(results.analyses["analysis"])
-    if not _has_controllers(results):
+    if not _has_controllers(results, "not needs_suffix"):
         yield _no_controllers(results)
         return
     drawn_by = {"regions": "table1", "patterns": "probes_by_slot", "layers": "probes_by_layer", "sparse": "sparse_path"}

@@ -53,7 +53,7 @@ def stored_task(warehouse, item_id):
     return Task(item_id, text, spans, (first, last), wrong)
 
 
-def batch_of(tasks, layers=()):
+def batch_of(tasks, layers=(), **settings):
     ids = np.array([own.item_id for own in tasks])
     items = Items(
         ids,
@@ -66,14 +66,14 @@ def batch_of(tasks, layers=()):
     item, own_treatments, words = zip(*rows, strict=True)
     treatments = list(dict.fromkeys(own_treatments))
     variants = Variants(np.array(item), np.array(list(map(treatments.index, own_treatments))), Lists.of(words))
-    return Batch(items, variants, treatments, list(layers))
+    return Batch(items, variants, treatments, list(layers), **settings)
 
 
 class Outcome:
     """A back end's result, by item and treatment."""
 
-    def __init__(self, backend, tasks, layers=()):
-        batch = batch_of(tasks, layers)
+    def __init__(self, backend, tasks, layers=(), **settings):
+        batch = batch_of(tasks, layers, **settings)
         result, self.band = Scorer(backend).score(batch, Band())
         scores, ids = result.scores, batch.items.item_id.tolist()
         self.omissions = [(ids[row], None, reason) for row, reason in enumerate(result.items.reason) if reason]

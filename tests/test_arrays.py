@@ -8,13 +8,15 @@ import tiny
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agreebase.ingest.models.tokenization import Texts, WordListTokenizer
+from agreebase.ingest.models.tokenization import Texts
 from agreebase.ingest.models.tokenizer_setup import tokenizer_for
+from agreebase.ingest.models.word_lists import WordListTokenizer
 from agreebase.ingest.scoring.arrays import Lists, strings
 from agreebase.ingest.scoring.batches import UNMASKED
 from agreebase.ingest.scoring.layout import Layout
 from agreebase.ingest.scoring.packing import Budget
 from agreebase.ingest.scoring.sequences import Sequences
+from agreebase.ingest.scoring.tree_rows import place_trees
 
 ROWS = st.lists(st.integers(0, 2), max_size=6)
 
@@ -51,7 +53,11 @@ def test_each_node_of_a_layout_sees_just_its_own_prefix(sequences, max_pieces, p
 
     sequences = [[0, *own] for own in sequences]
     budget = Budget(max_pieces, max_reads=100, length_step=8, pads_rows=pads_rows, width=32)
-    layout, found, start = Layout(Sequences.plain(Lists.of(sequences), 1), [UNMASKED], budget, shares=shares), [], 0
+    layout, found, start = (
+        Layout(place_trees(Sequences.plain(Lists.of(sequences), 1), budget, shares=shares), [UNMASKED]),
+        [],
+        0,
+    )
     for shape in layout.shapes:
         inputs = layout.inputs(start, shape)
         for node, piece in zip(inputs.reads[inputs.scored_reads], inputs.scored_pieces.tolist(), strict=True):
@@ -61,7 +67,7 @@ def test_each_node_of_a_layout_sees_just_its_own_prefix(sequences, max_pieces, p
             found.append(logp(inputs.pieces[seen].tolist(), piece))
         start += shape.n_rows * shape.length
     expected = [sum(logp(own[:at], own[at]) for at in range(1, len(own))) for own in sequences]
-    assert layout.readings(np.array(found), np.zeros(0), {}).logp.tolist() == expected
+    assert layout.readings(np.array(found), np.zeros(0), {}).by_piece.sums.tolist() == expected
 
 
 def texts_of(texts, originals):

@@ -48,7 +48,7 @@ class Counting(Backend):
         zeros, unknown = np.zeros(n), np.full(n, np.nan)
         margins = batch.variants.words.lengths.astype(float)
         scores = Scores(strings([""] * n), margins, zeros, zeros, zeros, unknown, zeros, np.zeros(n, bool))
-        outcomes = ItemOutcomes(strings([""] * len(items)), np.zeros(len(items), int), np.zeros(len(items), bool))
+        outcomes = ItemOutcomes(strings([""] * len(items)), *np.zeros((3, len(items)), int), np.zeros(len(items), bool))
         rows = VectorRows(items.sentence_id[words.rows], words.places + 1, items.item_id[words.rows])
         vectors = np.stack([rows.item_id, rows.position], axis=1).astype(np.float32)
         rows = rows[np.full(len(rows), bool(batch.layers))]

@@ -33,12 +33,25 @@ CONFIGS = {
     | {"num_hidden_layers": 4, "head_dim": 8, "num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
     | {"shared_expert_intermediate_size": 16, "linear_key_head_dim": 8, "linear_value_head_dim": 8}
     | {"linear_num_key_heads": 2, "linear_num_value_heads": 4},
-    "bert": _COMMON | {"intermediate_size": 48},
+}
+_BERT = _COMMON | {"intermediate_size": 48}
+MASKED = {
+    "bert": _BERT,
+    "roberta": _BERT | {"max_position_embeddings": 258},
+    "distilbert": {"dim": 32, "n_layers": 3, "n_heads": 4, "hidden_dim": 48, "max_position_embeddings": 256},
+    "albert": _BERT | {"embedding_size": 16},
+    "electra": _BERT | {"embedding_size": 16},
+    "modernbert": _BERT | {"local_attention": 8, "cls_token_id": 1, "sep_token_id": 2},
+    "deberta-v2": _BERT,
+    "convbert": _BERT | {"embedding_size": 32},
 }
 
 
 def tokenizer(kind):
-    """`bytes`, `sentencepiece` or `lowercase`; with `+start` it puts the start token first by itself."""
+    """`bytes`, `sentencepiece` or `lowercase`; with `+start` it puts the start token first by itself.
+
+    With `+mask` it is a masked model's.
+    """
     family, _, start = kind.partition("+")
     special = ["<unk>", "<s>", "</s>"]
     if family == "bytes":
@@ -73,24 +86,27 @@ def tokenizer(kind):
         described["added_tokens"] = described["added_tokens"][:3]
         backend = Tokenizer.from_str(json.dumps(described))
     if start:
-        backend.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+        template = "<s> $A </s>" if start == "mask" else "<s> $A"
+        backend.post_processor = processors.TemplateProcessing(template, special_tokens=[("<s>", 1), ("</s>", 2)])
+    mask = {"mask_token": "<mask>"} if start == "mask" else {}
     return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=backend, unk_token="<unk>", bos_token="<s>", eos_token="</s>"
+        tokenizer_object=backend, unk_token="<unk>", bos_token="<s>", eos_token="</s>", **mask
     )
 
 
 def model(architecture, n_pieces, attention="eager", seed=0):
     """Weights are drawn wide, so that a wrong mask or position shows in the scores."""
     torch.manual_seed(seed)
-    special = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": None if architecture != "opt" else 0}
+    special = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0 if architecture in ("opt", *MASKED) else None}
     config = transformers.AutoConfig.for_model(
-        architecture, vocab_size=n_pieces, initializer_range=0.2, **special, **CONFIGS[architecture]
+        architecture, vocab_size=n_pieces, initializer_range=0.2, **special, **(CONFIGS | MASKED)[architecture]
     )
-    return transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention).eval()
+    kind = transformers.AutoModelForMaskedLM if architecture in MASKED else transformers.AutoModelForCausalLM
+    return kind.from_config(config, attn_implementation=attention).eval()
 
 
 def save(folder, architecture="llama", kind="bytes", seed=0, dtype=torch.float32):
-    own = tokenizer(kind)
+    own = tokenizer(f"{kind}+mask" if architecture in MASKED and "+" not in kind else kind)
     own.save_pretrained(folder)
     model(architecture, len(own), seed=seed).to(dtype).save_pretrained(folder)
     return folder

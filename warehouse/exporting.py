@@ -14,6 +14,7 @@ PUBLIC_RELATIONS = (
     "runs",
     "conditions",
     "predictions",
+    "word_scores",
     "activation_refs",
     "probe_scores",
     "probe_summaries",

@@ -1,5 +1,6 @@
 """Families: runs that are seeds of one model, and so may be averaged."""
 
+import hashlib
 import json
 from collections import defaultdict
 from importlib.resources import files
@@ -34,8 +35,8 @@ def join_seeds(connection: DuckDBPyConnection) -> list[str]:
     for run, model, dtype in runs:
         set_family(connection, run, run, None)
         # A folder that two runs name may have been trained again, so its recipe need not be theirs.
-        if models.count((model, dtype)) == 1 and (recipe := _recipe(model)):
-            groups[recipe[0], dtype].setdefault(recipe[1], run)
+        if models.count((model, dtype)) == 1 and (trained := recipe_of(model)):
+            groups[trained["recipe"], dtype].setdefault(trained["seed"], run)
     families = [list(seeds.values()) for seeds in groups.values() if len(seeds) > 1]
     notes = []
     for members in families:
@@ -50,12 +51,13 @@ def join_seeds(connection: DuckDBPyConnection) -> list[str]:
     return notes
 
 
-def _recipe(model: str) -> tuple[str, str] | None:
-    """What `train` recorded of a model: all that it was told but the seed, and the seed."""
+def recipe_of(model: str) -> dict[str, str]:
+    """What `train` recorded of a model, if anything: its `seed`, and as its `recipe` a checksum of all else."""
     bundled = str(files("agreebase.ingest.models") / model) if model == "french-small" else None
     path = Path(bundled or model, "training.json")
     try:
         record = json.loads(path.read_bytes()) if path.is_absolute() and path.is_file() else {}
-        return json.dumps([record["preset"], record["text"]], sort_keys=True), str(record["seed"])
+        recipe = json.dumps([record["preset"], record["text"]], sort_keys=True)
+        return {"recipe": hashlib.sha256(recipe.encode()).hexdigest()[:16], "seed": str(record["seed"])}
     except (KeyError, OSError, TypeError, ValueError):
-        return None
+        return {}

@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import duckdb
@@ -21,9 +20,11 @@ ONE_WORD_HIDDEN = (
 )
 
 _WHOLE_SENTENCES = "words after the target may decide its form, so only whole sentences are compared"
+_NO_REGIONS = "its controller may follow its target, so it has no regions"
 _ROLES = ("controller", "relativizer", "auxiliary")
 _NEGATIONS = {"OPERATOR_NOT", "COMPARE_NOTEQUAL", "COMPARE_NOT_IN", "COMPARE_DISTINCT_FROM"}
 _NEED_CONTROLLER = {"region", "in_controller_group", "from_controller", "random_rank"}
+_NEED_ORDER = {"region", "from_target", "random_rank"}
 _ANNOTATIONS = {"lemma", "upos", "number", "gender", "feats", "head", "deprel", "is_attractor"}
 
 
@@ -34,15 +35,17 @@ class Condition:
     is_stored: bool = False
     """Whether it comes from the warehouse, and not from the user or from agreebase. It then reads no file."""
 
-    @cached_property
-    def needs(self) -> dict[str, str]:
+    def needs(self, *, sees_suffix: bool) -> dict[str, str]:
         """What an item must have for the predicate to mean anything: a reason, and SQL that must be true of a word.
 
         A predicate needs each role that it asks for, and each annotation that it reads. A role that it only
         rules out is not needed.
         """
-        needs = {NO_TARGET: "role = 'target'", _WHOLE_SENTENCES: "from_target is not null"}
-        for name in sorted(set(_mentions(syntax_tree(self.predicate), is_negated=False))):
+        mentioned = set(_mentions(syntax_tree(self.predicate), is_negated=False))
+        needs = {NO_TARGET: "role = 'target'"}
+        if not sees_suffix or mentioned & _NEED_ORDER:
+            needs[_NO_REGIONS if sees_suffix else _WHOLE_SENTENCES] = "from_target is not null"
+        for name in sorted(mentioned - _NEED_ORDER):
             if name in _ANNOTATIONS:
                 what = "attractors are" if name == "is_attractor" else f"words' {name} is"
                 needs[f"the {what} not known"] = f"{name} is not null"
@@ -52,16 +55,17 @@ class Condition:
             needs[SAME_AS_OTHERS] = "random_rank > 2"
         return needs
 
-    @cached_property
-    def words_sql(self) -> str:
-        """True of the rows of `item_tokens` that are chosen: only words before the target can be."""
-        return f"from_target < 0 and {expression(self.predicate)}"
+    def words_sql(self, *, sees_suffix: bool) -> str:
+        """True of the rows of `item_tokens` that are chosen: only the other words that the model reads can be."""
+        is_read = "role is distinct from 'target'" if sees_suffix else "from_target < 0"
+        return f"{is_read} and {expression(self.predicate)}"
 
 
 def _mentions(node: dict[str, Any], *, is_negated: bool) -> Iterator[str]:
     if node["class"] == "COLUMN_REF":
         column = node["column_names"][-1].lower()
         yield from ["controller"] if column in _NEED_CONTROLLER else {column} & _ANNOTATIONS
+        yield from {column} & _NEED_ORDER
     elif node["class"] == "CONSTANT" and not is_negated:
         yield from (role for role in _ROLES if f"'{role}'" in str(node))
     for child in children(node):

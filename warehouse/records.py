@@ -65,6 +65,9 @@ class Sentence:
     source_id: str
     text: str
     tokens: tuple[Token, ...]
+    extra: Mapping[str, str] | None = None
+    """In a file of single sentences: its own columns."""
+    region_of_interest: tuple[int, ...] | None = None
 
     def word(self, position: int) -> Token:
         return self.tokens[position - 1]

@@ -36,6 +36,7 @@ def remove_run(warehouse: Warehouse, run: str, progress: Progress = SILENT) -> N
                 "activation_files",
                 "shards",
                 "scores",
+                "agreebase_word_scores",
                 "skipped",
                 "agreebase_jobs",
                 "runs",
@@ -62,6 +63,7 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = SILE
             for table, key, owner in (
                 ("scores", "item_id", "items"),
                 ("intervention_scores", "item_id", "items"),
+                ("agreebase_word_scores", "sentence_id", "sentences"),
                 ("activation_rows", "sentence_id", "sentences"),
                 ("extractions", "file_id", "files"),
             ):

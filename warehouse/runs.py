@@ -1,4 +1,4 @@
-"""A run: one model at one dtype."""
+"""A run: one model with one set of scoring settings."""
 
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
@@ -37,6 +37,19 @@ class Run:
     step: int | None = None
     scoring_version: int = 1
     outdated: str | None = None
+    context: str | None = None
+    """With `pll`: a masked model's settings."""
+    pll: str | None = None
+
+    @property
+    def sees_suffix(self) -> bool:
+        """Whether the words after a target take part in its score."""
+        return self.context == "sentence"
+
+    @property
+    def scoring(self) -> tuple[str, str | None, str | None]:
+        """What sets it apart from another run of the same weights."""
+        return self.dtype, self.context, self.pll
 
     def can(self, ability: str) -> bool:
         return self.settings[ability] == "true"

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
@@ -16,6 +17,7 @@ from duckdb import DuckDBPyConnection
 from agreebase.database import schema
 from agreebase.database.catalog import Catalog, inspect
 from agreebase.database.connections import Reader, connect
+from agreebase.database.newer_columns import as_first_meant
 from agreebase.database.reading import require_reading
 from agreebase.database.results import Parameters, fetch
 from agreebase.database.sqltext import internal_sql, named_query, packaged
@@ -181,7 +183,7 @@ class Warehouse:
         if (catalog := self._catalog()).foreign:
             with self.read(is_sealed=True) as connection:
                 try:
-                    return fetch(connection, sql, parameters)
+                    return as_first_meant(connection, partial(fetch, connection, sql, parameters))
                 except duckdb.PermissionException as error:
                     if names := catalog.foreign_in(sql):
                         raise AgreebaseError(
@@ -189,7 +191,7 @@ class Warehouse:
                             f"Write that SQL into the query itself. ({error})"
                         ) from error
         with self.read() as connection:
-            return fetch(connection, sql, parameters)
+            return as_first_meant(connection, partial(fetch, connection, sql, parameters))
 
     def names(self, kind: Literal["run", "dataset"], chosen: str | Sequence[str] | None = None) -> list[str]:
         """The chosen runs or datasets, checked to exist; all of them if none is chosen."""

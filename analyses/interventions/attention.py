@@ -18,10 +18,10 @@ _N_WINDOWS = 6
 
 
 def words(experiment: Experiment, limit: int | None) -> None:
-    """Hide each word in turn, up to the one before the target, which cannot be hidden from itself."""
+    """Hide each word in turn, of those that can be hidden."""
     experiment.need("takes_masks")
     items = experiment.items()[:limit]
-    positions = range(1, max(items["target_position"], default=0) - 1)
+    positions = range(1, max(items["last_hidden"], default=0) + 1)
     experiment.carry_out(
         items, [Intervention(Treatment(f"word {at}"), at, Description("word", position=at)) for at in positions]
     )

@@ -56,9 +56,13 @@ def mean_ablation(vectors: Matrix, dimensions: list[int], layer: int) -> Edit:
 def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str) -> str | None:
     """Returns why this study was refused, if it was."""
     warehouse, study, run = experiment.warehouse, experiment.study, experiment.run
-    words = study_words(warehouse, study, f"from_target < 0 and {expression(predicate)}")
+    condition = Condition(predicate, predicate)
+    words = study_words(warehouse, study, condition.words_sql(sees_suffix=run.sees_suffix))
     if words.is_empty():
-        return f"{study}: `{predicate}` can have no effect: it chooses no word before a target whose value is known."
+        place = "beside" if run.sees_suffix else "before"
+        return f"{study}: `{predicate}` can have no effect: it chooses no word {place} a target whose value is known."
+    if layer == run.n_layers and run.kind == "masked":
+        return f"Erasing at the last layer ({layer}) can have no effect: no block reads it. Choose an earlier --layer."
     if (
         layer == run.n_layers
         and study_words(warehouse, study, f"from_target = -1 and {expression(predicate)}").is_empty()
@@ -68,9 +72,10 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
             "Choose an earlier --layer, or include the word before the target."
         )
     stored = warehouse.query(
-        "select sentence_id, position from activation_refs where run = ? and layer = ?", [study.run, layer]
+        "select sentence_id, position, item_id from activation_refs where run = ? and layer = ?", [study.run, layer]
     )
-    words = words.join(stored, on=["sentence_id", "position"], how="semi", maintain_order="left")
+    key = ["sentence_id", "position", *["item_id"] * stored["item_id"].is_not_null().any()]
+    words = words.join(stored, on=key, how="semi", maintain_order="left")
     words = words.filter(~is_held_out(words["sentence"].to_numpy(), _SEED))
     words = words.filter(sample_sentences(words["sentence"].to_numpy(), _MAX_WORDS))
     items = experiment.items()
@@ -79,7 +84,6 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
         experiment.progress.note(f"{study}: too few items to fit an eraser on some and test it on others.")
         return None
 
-    condition = Condition(predicate, predicate)
     fitted_on = hashlib.sha256(words.select("sentence", "position", "label").to_numpy().tobytes())
     interventions = []
     for method, edit in _edits(experiment, words, layer).items():

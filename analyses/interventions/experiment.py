@@ -63,10 +63,16 @@ class Experiment:
             )
 
     def items(self) -> pl.DataFrame:
-        """The study's scored items that have a target, in a seeded random order: the first n are a sample."""
+        """The study's scored items that have a target, in a seeded random order: the first n are a sample.
+
+        `last_hidden` is the last word that a mask can hide. A causal model predicts the target at the word before it.
+        """
+        last = {None: "target_position - 2", "prefix": "target_position - 1", "sentence": "n_words"}[self.run.context]
         items = self.warehouse.query(
-            f"select distinct item_id, sentence_id, {SENTENCE_KEY} as sentence, relativizer_position, target_position "
-            f"from predictions where {self.study.sql()} and margin is not null order by item_id"
+            f"select distinct item_id, sentence_id, {SENTENCE_KEY} as sentence, relativizer_position, target_position, "
+            f"target_end_position, {last} as last_hidden from predictions "
+            "inner join (select sentence_id, count(*) as n_words from tokens group by all) using (sentence_id) "
+            f"where {self.study.sql()} and margin is not null order by item_id"
         )
         return items.sort(pl.Series(uniform(items["sentence"].to_numpy(), Purpose.SAMPLE, 1)), maintain_order=True)
 
@@ -99,11 +105,12 @@ class Experiment:
         names = pl.Series([treatment.name for treatment in treatments])
         wanted = described.select(pl.col("position").cast(pl.Int64), intervention=names).with_row_index("treatments")
         key = {"run": self.run.run, "experiment": self.name, "band": self._coordinator.band.width}
+        position = pl.col("position")
+        is_target = position.is_between("target_position", "target_end_position")
         missing = (
-            items.select("item_id", "target_position")
+            items.select("item_id", "target_position", "target_end_position", "last_hidden")
             .join(wanted, how="cross")
-            # The word before the target cannot be hidden from itself.
-            .filter(pl.col("position").is_null() | (pl.col("position") < pl.col("target_position") - 1))
+            .filter(position.is_null() | ((position <= pl.col("last_hidden")) & ~is_target))
             .join(self.warehouse.query(internal_sql("done_interventions"), key), ["item_id", "intervention"], "anti")
             .group_by("item_id")
             .agg(pl.col("treatments").sort())

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agreebase import history
 from agreebase.analyses.interventions import attention
@@ -10,12 +10,16 @@ from agreebase.analyses.interventions.experiment import Experiment, Outcome
 from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import open_run
-from agreebase.ingest.jobs.run_choice import files_of
+from agreebase.ingest.jobs.run_choice import files_of, own_runs
 from agreebase.ingest.jobs.workers import Hardware
+from agreebase.ingest.models.spec import ModelSpec
 from agreebase.masks import check_predicate
 from agreebase.progress import SILENT, Progress
 from agreebase.runs import stored_runs
 from agreebase.warehouse import Warehouse
+
+if TYPE_CHECKING:
+    from torch.nn import Module
 
 EXPERIMENTS = ("words", "layers", "heads", "erase")
 _OPTIONS = {
@@ -39,6 +43,9 @@ def intervene(
     top: int | None = None,
     layer: int | None = None,
     where: str | None = None,
+    model: "Module | None" = None,
+    tokenizer: Any = None,
+    vocabulary: Any = None,
     trust_remote_code: bool = False,
     progress: Progress = SILENT,
     **hardware: Any,
@@ -47,7 +54,8 @@ def intervene(
 
     `conditions` are the masks of "layers" and "heads", `window` the blocks masked at once, and `top` the heads
     masked together. "erase" changes the words for which `where` is true (the context) at `layer` (the middle
-    stored one). `hardware` is as for `ingest`.
+    stored one). `hardware` is as for `ingest`. `model` is the loaded model that `ingest` was given, and chooses
+    the runs of its weights; they keep its `tokenizer` or `vocabulary`.
     """
     experiments = [experiments] if isinstance(experiments, str) else list(dict.fromkeys(experiments))
     conditions = [conditions] if isinstance(conditions, str) else conditions
@@ -61,16 +69,18 @@ def intervene(
         check_predicate(warehouse, where)
     outcomes: dict[str, list[Outcome]] = {name: [] for name in experiments}
     refusals = []
-    for run, together in itertools.groupby(find_studies(warehouse, runs, datasets), key=lambda study: study.run):
+    own = {} if model is None else own_runs(warehouse, warehouse.names("run", runs), model, tokenizer, vocabulary)
+    found = find_studies(warehouse, runs or list(own), datasets)
+    for run, together in itertools.groupby(found, key=lambda study: study.run):
         studies, stored = list(together), stored_runs(warehouse)[run]
-        files = files_of(warehouse, stored, trust_remote_code=trust_remote_code)
+        files = own.get(run) or files_of(warehouse, stored, trust_remote_code=trust_remote_code)
         if files.fingerprint != stored.fingerprint:
             raise AgreebaseError(
                 f"The weights of {stored.model} have changed since the run {run!r}. Choose a later --run."
             )
         erasing = studies if "erase" in experiments else []
         erased_layers = {study: _prepare_erasure(warehouse, study, layer, progress) for study in erasing}
-        with open_run(warehouse, run, files, stored.dtype, Hardware(**hardware), progress) as coordinator:
+        with open_run(warehouse, run, files, ModelSpec(stored.model), Hardware(**hardware), progress) as coordinator:
             commands = []
             for name, study in itertools.product(experiments, studies):
                 options = {option: value for option, value in given.items() if name in _OPTIONS[option]}

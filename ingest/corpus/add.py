@@ -217,7 +217,7 @@ class _Addition:
         if len(languages := {own.language or "?" for own in self._files if own.dataset == dataset} - {"?"}) > 1:
             added.warnings.append(f"the dataset {dataset} now pools several languages: {', '.join(sorted(languages))}.")
         added.n_read = extraction.n_read
-        if not added.n_items and not added.is_repeat:
+        if not added.n_items and not added.is_repeat and not (added.format == "sentences" and added.n_read):
             added.why_no_items = "it has no others" if is_again else extraction.why_no_items(added.skipped.total())
         return added
 
@@ -334,7 +334,8 @@ class _Addition:
 
     def _stage_sentence(self, entry: Entry, key: _SentenceKey, file_id: int) -> None:
         place = {"file_id": file_id, "ordinal": entry.ordinal}
-        self._staging.add("sentences", key._asdict() | place | {"text": entry.sentence.text})
+        own = {name: getattr(entry.sentence, name) for name in ("text", "extra", "region_of_interest")}
+        self._staging.add("sentences", key._asdict() | place | own)
         dataset, _, sentence_id = key
         rows = []
         for word in entry.sentence.tokens:

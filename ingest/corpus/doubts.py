@@ -19,6 +19,7 @@ class Doubts:
         self._contradictions: list[tuple[str, str]] = []
         self._n_bare = 0
         self._group: str | None = None
+        self._region: str | None = None
         self._spaced: str | None = None
         self._has_joined_words = False
         self._has_numbered_columns = all(map(str.isdecimal, (extraction.columns or {"": ""}).values()))
@@ -31,6 +32,9 @@ class Doubts:
                 self._has_joined_words |= word.char_end == following.char_start
                 if following.form in (",", ".") and not self._spaced:
                     self._spaced = f"{word.form} {following.form}"
+        if (region := entry.sentence.region_of_interest) and not self._region:
+            marked = " ".join(entry.sentence.word(position).form for position in region)
+            self._region = f"“{marked}” in “{entry.sentence.text[:80]}”"
         if self._format.kind != "items":
             return
         for item in (found for found in entry.findings if isinstance(found, Item)):
@@ -71,7 +75,10 @@ class Doubts:
 
     def notes(self) -> Iterator[str]:
         if self._has_numbered_columns and self._first:
-            yield f"the first good sentence is on line {self._first.line}: “{self._first.sentence.text[:80]}”"
+            what = "sentence" if self._format.name == "sentences" else "good sentence"
+            yield f"the first {what} is on line {self._first.line}: “{self._first.sentence.text[:80]}”"
+        if self._region:
+            yield f"the first region of interest is {self._region}"
         if self._n_bare:
             yield f"in {self._n_bare:,} items, {ONE_WORD_HIDDEN}"
         if self._group:

@@ -40,6 +40,9 @@ class Enricher:
     def enrich(self, entry: Entry, tokens: tuple[Token, ...]) -> Entry:
         """The entry over the parser's words. It stays as it was if they do not line up with its target."""
         parsed = replace(entry.sentence, tokens=tokens)
+        if region := entry.sentence.region_of_interest:
+            span = entry.sentence.span(region[0], region[-1])
+            parsed = replace(parsed, region_of_interest=tuple(positions_of(parsed, *span)))
         findings = []
         for finding in entry.findings:
             if isinstance(finding, Item) and finding.target_position:

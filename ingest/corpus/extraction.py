@@ -16,7 +16,7 @@ from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.phenomena import Phenomenon
 from agreebase.ingest.readers import FORMATS, choose_format
 from agreebase.ingest.readers.base import Request
-from agreebase.ingest.readers.columns import parse_columns
+from agreebase.ingest.readers.columns import are_of_single_sentences, parse_columns
 from agreebase.ingest.readers.conllu import GENERATED_MARK
 from agreebase.ingest.readers.source import Source
 from agreebase.progress import Progress
@@ -63,9 +63,10 @@ class Extraction:
         """A file that has been added before keeps its language and its format, unless others are asked for."""
         self.source, self.options = source, options
         self.columns = parse_columns(options.columns) if options.columns else None
-        if self.columns and options.format not in (None, "columns", "csv", "tsv", "jsonl", "stimuli"):
-            raise AgreebaseError("--columns is for a table that has no format of its own. Leave out --format.")
-        self.format = choose_format(self.source, "columns" if self.columns else options.format or stored_format)
+        by_roles = self.columns and ("sentences" if are_of_single_sentences(self.columns) else "columns")
+        if by_roles and options.format not in (None, by_roles, "csv", "tsv", "jsonl", "stimuli"):
+            raise AgreebaseError(f"These --columns are not for the format {options.format}. Leave out --format.")
+        self.format = choose_format(self.source, by_roles or options.format or stored_format)
         self.feature = options.feature and options.feature.lower()
         asked = options.language and language_code(options.language)
         self.language = asked or stored_language or self._detect_language()
@@ -105,6 +106,8 @@ class Extraction:
 
     def parser(self, cache: Path) -> Parser | None:
         """The parser for raw text, and for pairs if one is asked for. Trees are kept as they are."""
+        if self.format.name == "sentences" and self.options.parser:
+            raise self.source.error(None, "single sentences keep the words between their spaces, and take no --parser")
         if self.format.kind == "trees" or (self.format.kind == "items" and not self.options.parser):
             return None
         self._need_language()

@@ -56,7 +56,8 @@ def item_columns(item: Item, sentence: Sentence) -> dict[str, Any]:
         columns["attractor_positions"] = ()
     controller, target = item.controller_position, item.target_position
     if controller and target and controller > target:
-        columns |= {"distance": target - controller, "controller_group": None}
+        group = item.controller_group or controller_group(sentence, controller, target)
+        columns |= {"distance": target - controller, "controller_group": group}
     elif controller and target:
         tags = [word.upos or "" for word in sentence.tokens[controller - 1 : target]]
         group = item.controller_group or controller_group(sentence, controller, target)
@@ -74,8 +75,9 @@ def item_columns(item: Item, sentence: Sentence) -> dict[str, Any]:
 def controller_group(sentence: Sentence, controller: int, target: int) -> list[int]:
     if sentence.word(controller).head is not None:
         modifiers = sentence.dependents(sentence.word(controller), "det", "amod", "nummod")
-        return sorted([controller, *(word.position for word in modifiers if word.position < target)])
+        positions = [word.position for word in modifiers if word.position != target]
+        return sorted([controller, *(own for own in positions if own < target or controller > target)])
     first = controller
-    while first > 1 and sentence.word(first - 1).upos in ("DET", "ADJ", "NUM"):
+    while first - 1 not in (0, target) and sentence.word(first - 1).upos in ("DET", "ADJ", "NUM"):
         first -= 1
     return list(range(first, controller + 1))

@@ -11,6 +11,7 @@ import polars as pl
 import psutil
 
 from agreebase.errors import AgreebaseError, BusyError
+from agreebase.families import recipe_of
 from agreebase.history import Command
 from agreebase.ingest.jobs import rows
 from agreebase.ingest.jobs.job import Job, Tally
@@ -19,6 +20,7 @@ from agreebase.ingest.jobs.review import require_current
 from agreebase.ingest.jobs.workers import Hardware, Workers
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
+from agreebase.ingest.models.spec import CONTEXTS, PLLS, ModelSpec
 from agreebase.ingest.scoring.rescoring import Band
 from agreebase.ingest.scoring.results import Result
 from agreebase.progress import Progress
@@ -32,12 +34,14 @@ _COMMIT_SHARE = 0.05
 """Commits are further apart if they would take more of the time. Shards wait on disk, so a kill loses none."""
 _TYPICAL_WORDS = 50
 _TYPICAL_PIECES = 80
+_PASSES_OF_A_MASKED_ITEM = 4
 
 
 def shard_size(facts: ModelFacts, n_layers: int) -> int:
     """Some seconds of the device's time, within what the host can hold of its vectors; and at least two passes."""
     is_cpu = facts.device == "cpu"
-    by_time = min(1024 if is_cpu else 4096, int((4e10 if is_cpu else 2e13) / facts.n_parameters))
+    by_time = min(1024 if is_cpu else 4096, int((4e10 if is_cpu else 2e13) / max(1, facts.n_parameters)))
+    by_time //= _PASSES_OF_A_MASKED_ITEM if facts.kind == "masked" else 1
     n_bytes = 2**28 if is_cpu else min(2**31, psutil.virtual_memory().total // 24)
     by_memory = n_bytes // (4 * facts.width * _TYPICAL_WORDS * n_layers + 1)
     two_passes = 2 * facts.pieces_in_a_pass // _TYPICAL_PIECES
@@ -73,18 +77,19 @@ class Coordinator:
     def _carry_out(self, job: Job) -> Tally:
         """Have the workers do a job. Shards are written and committed on a thread, while the model runs."""
         tally = Tally()
-        if job.missing.is_empty():
+        if job.missing.is_empty() and job.versions.is_empty():
             return tally
         facts = self.workers.facts  # Loading the model is no part of the rate that the user is shown.
         for note in facts.notes:
             self._tell_once(note)
-        plan = Plan(self.warehouse, job, lambda n: self._hardware.shard_size or shard_size(facts, n), self.scratch)
+        chosen_size = self._hardware.shard_size
+        plan = Plan(self.warehouse, self.run, job, lambda n: chosen_size or shard_size(facts, n), self.scratch)
         noted = self.warehouse.query(
             "select item_id from skipped where run = ? and reason = ?", [self.run.run, rows.CUT]
         )
         stored: Future[None] | None = None
         self._commit_at = time.monotonic() + _COMMIT_SECONDS
-        with ThreadPoolExecutor(1) as writer, self.progress.task(job.label, len(job.missing), "items") as advance:
+        with ThreadPoolExecutor(1) as writer, self.progress.task(job.label, plan.n_rows, "items") as advance:
             for planned, result, band in self.workers.work(plan.shards(), self.band):
                 self.band = band
                 if self.run.dtype != "float32":
@@ -104,6 +109,8 @@ class Coordinator:
         """`noted` has the items that are known already to be cut by the context window."""
         table, scores = rows.score_rows(job, planned, result, run.dtype)
         skipped, cut = rows.skipped_rows(job, planned, result), rows.cut_rows(planned, result)
+        word_scores, lacking = rows.surprisal_rows(planned, result)
+        left_out = pl.concat([skipped, cut.join(noted, "item_id", "anti"), lacking], how="diagonal")
         items, dataset = planned.batch.items, planned.origins["dataset"][0]
         wrong_sides = ([text or None for text in texts] for texts in (items.wrong_form, items.wrong_text))
         shard = Shard(
@@ -111,13 +118,15 @@ class Coordinator:
             command=Command(run.run, dataset, job.arguments[dataset]),
             conditions={own.name: own.predicate for own in job.conditions if own.name != own.predicate},
             items=list(zip(items.item_id.tolist(), items.sentence_id.tolist(), items.text, *wrong_sides, strict=True)),
-            rows={table: scores, "skipped": pl.concat([skipped, cut.join(noted, "item_id", "anti")], how="diagonal")},
+            rows={table: scores, "agreebase_word_scores": word_scores, "skipped": left_out},
             words=rows.word_rows(result.words),
             vectors=result.vectors,
         )
         self._shards.write(self.scratch, shard)
         tally.n_scores += len(scores)
         tally.n_words += len(result.words)
+        tally.n_word_scores += len(word_scores)
+        tally.lacking_surprisal.update(lacking.get_column("reason", default=[]))
         tally.skipped.update(skipped.select("condition", "reason").iter_rows())
         if (start := time.monotonic()) > self._commit_at:
             try:
@@ -129,13 +138,7 @@ class Coordinator:
 
 @contextmanager
 def open_run(
-    warehouse: Warehouse,
-    name: str,
-    files: ModelFiles,
-    dtype: str,
-    hardware: Hardware,
-    progress: Progress,
-    asked_as: str = "",
+    warehouse: Warehouse, name: str, files: ModelFiles, spec: ModelSpec, hardware: Hardware, progress: Progress
 ) -> Iterator[Coordinator]:
     """Take the run's lock, and finish what an earlier job on it left."""
     store = warehouse.store
@@ -143,21 +146,28 @@ def open_run(
         RunShards(warehouse, name).recover(progress)
         if run := stored_runs(warehouse).get(name):
             run = require_current(warehouse, run, files)
-        if run and (run.fingerprint != files.fingerprint or dtype not in ("auto", run.dtype)):
+        if run and (run.fingerprint != files.fingerprint or spec.dtype not in ("auto", run.dtype)):
             raise AgreebaseError(
                 f"The run {name!r} is of other weights or another dtype ({run.model}, {run.dtype}, fingerprint "
                 f"{run.fingerprint[:8]}). Choose another --run, or leave it out to have one named."
                 + " If its model has changed on the Hub, name the earlier commit with --revision."
                 * bool(files.model.revision and run.revision is None)
             )
-        with closing(hardware.start(files, run.dtype if run else dtype)) as workers:
-            run = run or _new_run(name, files, workers.facts, asked_as)
+        if run and (spec.context not in (None, run.context) or spec.pll not in (None, run.pll)):
+            raise AgreebaseError(
+                f"The run {name!r} has --context {run.context} and --pll {run.pll}. Choose another --run, or leave "
+                "it out to have one named."
+            )
+        with closing(hardware.start(files, run.dtype if run else spec.dtype)) as workers:
+            run = run or _new_run(name, files, workers.facts, spec)
             yield Coordinator(warehouse, run, workers, hardware, scratch, progress)
         _follow(warehouse, run, files, progress)
 
 
-def _new_run(name: str, files: ModelFiles, facts: ModelFacts, asked_as: str) -> Run:
+def _new_run(name: str, files: ModelFiles, facts: ModelFacts, spec: ModelSpec) -> Run:
+    is_masked = facts.kind == "masked"
     abilities = {ability: str(has).lower() for ability, has in asdict(facts.abilities).items()}
+    origin = {"asked_as": str(spec)} | ({} if files.adapter else recipe_of(files.name))
     return Run(
         run=name,
         model=files.name,
@@ -171,7 +181,9 @@ def _new_run(name: str, files: ModelFiles, facts: ModelFacts, asked_as: str) -> 
         n_layers=facts.n_layers,
         n_heads=facts.n_heads,
         width=facts.width,
-        settings=abilities | facts.settings | {"n_parameters": str(facts.n_parameters), "asked_as": asked_as},
+        settings=abilities | facts.settings | origin | {"n_parameters": str(facts.n_parameters)},
+        context=spec.context or CONTEXTS[0] if is_masked else None,
+        pll=spec.pll or PLLS[0] if is_masked else None,
         versions=facts.versions,
         scoring_version=SCORING_VERSION,
     )

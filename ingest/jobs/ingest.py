@@ -1,58 +1,34 @@
-"""`ingest`: run a model over the items, and store whatever the run still lacks."""
+"""`ingest`: run models over the items, and store whatever their runs still lack."""
 
-import shutil
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
-from agreebase import history
-from agreebase.database.sqltext import internal_sql
 from agreebase.errors import AgreebaseError, require_utf8
 from agreebase.families import check_family, set_family
 from agreebase.ingest.jobs import run_choice
 from agreebase.ingest.jobs.coordinator import Coordinator, open_run
-from agreebase.ingest.jobs.job import MISSING_SCHEMA, Job
+from agreebase.ingest.jobs.filling import Ingested, Request, choose_layers, fill
 from agreebase.ingest.jobs.repair import repair
+from agreebase.ingest.jobs.series import Member, choose_family, members_of
 from agreebase.ingest.jobs.workers import Hardware
+from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import FRENCH_SMALL, ModelSpec
-from agreebase.ingest.scoring.batches import Treatment
-from agreebase.masks import Condition, built_in, choose_conditions
+from agreebase.masks import choose_conditions
 from agreebase.progress import SILENT, Progress
-from agreebase.runs import stored_runs
+from agreebase.runs import Run, stored_runs
 from agreebase.warehouse import Warehouse
 
-_DEFAULT_N_LAYERS = 5
-_SPARE_BYTES = 64 * 2**20
+if TYPE_CHECKING:
+    from torch.nn import Module
 
-
-@dataclass
-class Ingested:
-    """What one call added."""
-
-    run: str
-    n_items: int = 0
-    n_predictions: int = 0
-    n_words: int = 0
-    layers: Sequence[int] = ()
-    skipped: Counter[tuple[str | None, str]] = field(default_factory=Counter)
-    """By condition (None for whole items) and reason."""
-
-
-@dataclass(frozen=True)
-class _Request:
-    datasets: list[str]
-    limit: int | None
-    conditions: list[Condition]
-    layers: tuple[int, ...]
+Vocabulary = str | Path | Sequence[str] | Mapping[str, int]
 
 
 def ingest(
     warehouse: Warehouse,
-    model: str | Path | None = None,
+    model: "str | Path | Sequence[str | Path] | Module | None" = None,
     *,
     run: str | None = None,
     datasets: str | Sequence[str] | None = None,
@@ -60,71 +36,99 @@ def ingest(
     layers: str | Sequence[int] | None = None,
     conditions: str | Sequence[str] | None = None,
     masks: Mapping[str, str] | None = None,
+    surprisal: bool = False,
     dtype: str = "auto",
-    revision: str | None = None,
+    context: str | None = None,
+    pll: str | None = None,
+    revision: str | Sequence[str] | None = None,
     adapter: str | Path | None = None,
     family: str | None = None,
     step: int | None = None,
+    tokenizer: Any = None,
+    vocabulary: Vocabulary | None = None,
     trust_remote_code: bool = False,
     progress: Progress = SILENT,
     **hardware: Any,
 ) -> Ingested:
     """Score the items of `datasets` (the first `limit` of them) under `conditions` and `masks`, and keep `layers`.
 
-    `layers` is "all", "last", "none" or numbers; by default five, evenly spaced. `revision` is a branch, tag or
-    commit on the Hub, and `adapter` a LoRA adapter. Runs of one `family` and `step` are seeds of one model.
-    `hardware` is `device`, `max_memory`, `workers`, `cluster` and `shard_size`. Only what the run lacks is computed.
+    `layers` is "all", "last", "none" or numbers; by default five, evenly spaced. `surprisal` fills `word_scores`.
+    `context` and `pll` are a masked model's settings. `revision` is a branch, tag or commit on the Hub, and
+    `adapter` a LoRA adapter. Runs of one `family` and `step` are seeds of one model.
+
+    Several models, several revisions, or a folder of checkpoints make a run each: see the result's `by_run`.
+    A model that is loaded already comes with its `tokenizer`, or with its `vocabulary` of whole words.
+    `hardware` is `device`, `max_memory`, `workers`, `cluster` and `shard_size`. Only what a run lacks is computed.
     """
-    require_utf8(run, family, model, adapter)
+    is_loaded = callable(model)
+    models, revisions = [] if is_loaded else _listed(model), _listed(revision)
+    require_utf8(run, family, adapter, *models)
     check_family(family, step)
-    datasets = warehouse.names("dataset", datasets)
-    if not warehouse.query("select 1 from items where list_contains(?::varchar[], dataset) limit 1", [datasets]).height:
-        raise AgreebaseError(
-            "There are no items to score. `agreebase add FILE` adds some; `status` shows what is there."
-        )
-    names = [name.strip() for name in conditions.split(",")] if isinstance(conditions, str) else conditions
-    chosen = choose_conditions(warehouse, names, masks)
-    choose_layers(layers, None)
-    runs, where = stored_runs(warehouse), Hardware(**hardware)
+    request = _request(warehouse, warehouse.names("dataset", datasets), limit, layers, conditions, masks, surprisal)
     if run is not None and not run.strip():
         raise AgreebaseError("A run's name cannot be empty.")
-    stored, is_labelled = runs.get(run or ""), (family, step) != (None, None)
-    if stored and is_labelled and limit == 0 and not (model or revision or adapter):
+    stored = stored_runs(warehouse).get(run or "")
+    is_named = bool(is_loaded or models or revisions or adapter)
+    if stored and not is_named and limit == 0 and (family, step) != (None, None):
         # Its model may be gone, or the run outdated: neither stands in the way of a label.
         with warehouse.write(progress) as connection:
             set_family(connection, stored.run, family, step)
         return Ingested(stored.run)
-    name = str(model or (stored.model if stored else _default_model(warehouse, datasets)))
-    own_adapter = stored.adapter if stored else None
-    spec = ModelSpec(name, revision, str(adapter) if adapter else own_adapter, dtype, trust_remote_code)
-    if stored and not (model or revision or adapter):
+
+    own_adapter = str(adapter) if adapter else stored.adapter if stored else None
+    spec = ModelSpec("", None, own_adapter, dtype, trust_remote_code, context, pll)
+    insists = conditions is not None or bool(masks)
+    task = _Task(warehouse, request, insists, family, step, Hardware(**hardware), progress)
+    if is_loaded:
+        from agreebase.ingest.models.own import own_model
+
+        if revisions or adapter:
+            raise AgreebaseError("A model that is loaded already takes no `revision` or `adapter`.")
+        own = own_model(model, tokenizer, vocabulary, warehouse.store.run_folder(run) if run else None)
+        done = task.score(Member(replace(spec, name=own.name)), own, run, own.keep_tokenizer)
+    elif tokenizer is not None or vocabulary is not None:
+        raise AgreebaseError("`tokenizer` and `vocabulary` go with a model that is loaded already: a torch module.")
+    elif stored and not is_named:
         files = run_choice.files_of(warehouse, stored, trust_remote_code=trust_remote_code)
+        done = task.score(Member(replace(spec, name=stored.model)), files, run)
     else:
-        files = run_choice.find_files(warehouse, runs, spec, run)
-    require_utf8(files.name, files.adapter)
-    run = run or run_choice.name_run(runs, spec, files)
-    with open_run(warehouse, run, files, dtype, where, progress, run_choice.asked_as(spec)) as coordinator:
-        if not coordinator.run.can("takes_masks") and (refused := [c.name for c in chosen if c.name != "none"]):
-            what = f"{files.name} ({coordinator.run.architecture})"
-            refusal = f"{what} cannot take attention masks, so not {', '.join(refused)}."
-            if names is not None or masks:
-                raise AgreebaseError(f"{refusal} Use --conditions none.")
-            progress.note(f"{refusal} Only the condition none is scored.")
-            chosen = chosen[:1]
-        wanted = choose_layers(layers, coordinator.run.n_layers)
-        if is_labelled:
-            coordinator.run = replace(coordinator.run, family=family, step=step)
-            with warehouse.write(progress) as connection:
-                set_family(connection, run, family, step)
-        if n_mended := repair(coordinator):
-            progress.note(f"{n_mended:,} activation files of {run} were missing or damaged, and have been made again.")
-        return _fill(coordinator, _Request(datasets, limit, chosen, wanted))
+        models = models or [stored.model if stored else _default_model(warehouse, request.datasets)]
+        done = task.score_all([replace(spec, name=name) for name in models], revisions, run)
+    return done
+
+
+def _listed(given: Any) -> list[str]:
+    return list(dict.fromkeys(map(str, [given] if isinstance(given, str | Path) and given else given or ())))
+
+
+def _request(
+    warehouse: Warehouse,
+    datasets: list[str],
+    limit: int | None,
+    layers: str | Sequence[int] | None,
+    conditions: str | Sequence[str] | None,
+    masks: Mapping[str, str] | None,
+    surprisal: bool,
+) -> Request:
+    """A file of single sentences is there for its surprisal, so it has that unasked."""
+
+    def having(rows: str) -> list[str]:
+        return sorted(set(warehouse.query(f"select distinct dataset from {rows}")["dataset"]) & set(datasets))
+
+    by_word = having("sentences" if surprisal else "files where format = 'sentences'")
+    if not by_word and not having("items"):
+        raise AgreebaseError(
+            "There are no items to score. `agreebase add FILE` adds some; `status` shows what is there."
+        )
+    names = [name.strip() for name in conditions.split(",")] if isinstance(conditions, str) else conditions
+    choose_layers(layers, None)
+    return Request(datasets, limit, choose_conditions(warehouse, names, masks), layers, by_word)
 
 
 def _default_model(warehouse: Warehouse, datasets: list[str]) -> str:
     others = warehouse.query(
         "select distinct dataset from files where list_contains(?, dataset) and language != 'fr' "
-        "and dataset in (select dataset from items)",
+        "and (format = 'sentences' or dataset in (select dataset from items))",
         [datasets],
     )["dataset"]
     if len(others):
@@ -135,70 +139,81 @@ def _default_model(warehouse: Warehouse, datasets: list[str]) -> str:
     return FRENCH_SMALL
 
 
-def choose_layers(layers: str | Sequence[int] | None, n_layers: int | None) -> tuple[int, ...]:
-    """With `n_layers` None, this only checks the form of `layers`."""
-    last = n_layers or 0
-    if layers is None:
-        return tuple(sorted({round(last * step / (_DEFAULT_N_LAYERS - 1)) for step in range(_DEFAULT_N_LAYERS)}))
-    if layers in ("all", "none"):
-        return tuple(range(last + 1)) if layers == "all" else ()
-    try:
-        parts = layers.split(",") if isinstance(layers, str) else layers
-        chosen = sorted({last if str(part).strip() == "last" else int(part) for part in parts})
-    except ValueError:
-        raise AgreebaseError(f"--layers takes all, last, none, or numbers such as 0,4,8; not {layers!r}.") from None
-    if n_layers is not None and (outside := [layer for layer in chosen if not 0 <= layer <= n_layers]):
-        raise AgreebaseError(f"There is no layer {outside[0]}: the model has 0 (the embeddings) to {n_layers}.")
-    return tuple(chosen)
+@dataclass(frozen=True)
+class _Task:
+    """What is asked of each model."""
+
+    warehouse: Warehouse
+    request: Request
+    insists_on_masks: bool
+    family: str | None
+    step: int | None
+    hardware: Hardware
+    progress: Progress
+
+    def score_all(self, specs: list[ModelSpec], revisions: list[str], run: str | None) -> Ingested:
+        """One after another, so that one model is in memory at a time."""
+        if len(specs) > 1 and run:
+            raise AgreebaseError("--run names one model's run. Leave it out, or give each --model a command.")
+        members = [member for spec in specs for member in members_of(spec, revisions, run, self.progress)]
+        if len(members) > len(specs) and self.step is not None:
+            raise AgreebaseError("--step is for one checkpoint. Several have their steps in their names.")
+        if len(specs) > 1 and (specs[0].context or specs[0].pll):
+            members = _with_settings_where_masked(members)
+        done = []
+        for member in members:
+            name = run if len(members) == 1 else None
+            files = run_choice.find_files(self.warehouse, stored_runs(self.warehouse), member.spec, name)
+            done.append(self.score(member, files, name))
+        return replace(done[-1], earlier=done[:-1])
+
+    def score(
+        self, member: Member, files: ModelFiles, name: str | None, keep: Callable[[Path], None] | None = None
+    ) -> Ingested:
+        """`keep` writes into the run's folder."""
+        require_utf8(files.name, files.adapter)
+        spec, runs, request = member.spec, stored_runs(self.warehouse), self.request
+        if (spec.context or spec.pll) and not files.is_masked:
+            raise AgreebaseError(f"--context and --pll are for masked models, and {files.name} is causal.")
+        name = name or run_choice.name_run(runs, spec, files, member.stem, member.step)
+        with open_run(self.warehouse, name, files, spec, self.hardware, self.progress) as coordinator:
+            if not coordinator.run.can("takes_masks"):
+                request = self._without_masks(coordinator.run)
+            choose_layers(request.layers, coordinator.run.n_layers)
+            self._label(coordinator, member)
+            if keep:
+                keep(self.warehouse.store.run_folder(name))
+            if n_mended := repair(coordinator):
+                self.progress.note(
+                    f"{n_mended:,} activation files of {name} were missing or damaged, and have been made again."
+                )
+            return fill(coordinator, request)
+
+    def _without_masks(self, run: Run) -> Request:
+        if refused := [own.name for own in self.request.conditions if own.name != "none"]:
+            refusal = f"{run.model} ({run.architecture}) cannot take attention masks, so not {', '.join(refused)}."
+            if self.insists_on_masks:
+                raise AgreebaseError(f"{refusal} Use --conditions none.")
+            self.progress.note(f"{refusal} Only the condition none is scored.")
+        return replace(self.request, conditions=self.request.conditions[:1])
+
+    def _label(self, coordinator: Coordinator, member: Member) -> None:
+        """A stored run keeps its family and step, unless the user gives others."""
+        run, others = coordinator.run, stored_runs(self.warehouse)
+        if run.run not in others:
+            run = replace(run, step=member.step if self.step is None else self.step)
+            if (family := self.family or choose_family(run, others.values(), member)) is None:
+                self.progress.note(f"{run.run} is a family of its own, since another run has the same seed and step.")
+            coordinator.run = replace(run, family=family)
+        elif (self.family, self.step) != (None, None):
+            with self.warehouse.write(self.progress) as connection:
+                set_family(connection, run.run, self.family, self.step)
 
 
-def _fill(coordinator: Coordinator, request: _Request) -> Ingested:
-    run, job = coordinator.run.run, _missing(coordinator, request)
-    _check_space(coordinator, job.missing)
-    tally = coordinator.complete(job, lambda: _missing(coordinator, request))
-    commands = [history.Command(run, *own) for own in job.arguments.items()]
-    history.finish(coordinator.warehouse, commands, coordinator.progress)
-    return Ingested(run, len(job.missing), tally.n_scores, tally.n_words, request.layers, tally.skipped)
-
-
-def _missing(coordinator: Coordinator, request: _Request) -> Job:
-    run, names = coordinator.run.run, [condition.name for condition in request.conditions]
-    chosen = {"datasets": request.datasets, "limit": 2**62 if request.limit is None else request.limit}
-    wanted = {"run": run, "band": coordinator.band.width, "conditions": names, "layers": list(request.layers)}
-    return Job(
-        label=f"scoring {run}",
-        arguments=_arguments(coordinator.warehouse, request, chosen["limit"]),
-        missing=coordinator.warehouse.query(internal_sql("missing_scores"), chosen | wanted).cast(MISSING_SCHEMA),
-        treatments=[Treatment(name) for name in names],
-        words=request.conditions,
-    )
-
-
-def _arguments(warehouse: Warehouse, request: _Request, limit: object) -> dict[str, list[str]]:
-    """For each dataset, the command that scores just its share of the first `limit` items."""
-    names = [condition.name for condition in request.conditions]
-    options = {
-        "--layers": ",".join(map(str, request.layers)) or "none",
-        "--conditions": None if set(names) == set(built_in()) else ",".join(names),
-        "--mask": [f"{own.name}={own.predicate}" for own in request.conditions if own.name not in built_in()],
-    }
-    shares = warehouse.query(internal_sql("dataset_limits"), {"datasets": request.datasets, "limit": limit})
-    return {dataset: ["ingest", *history.flags(options | {"--limit": n})] for dataset, n in shares.rows()}
-
-
-def _check_space(coordinator: Coordinator, missing: pl.DataFrame) -> None:
-    layers = sorted(missing["layers"].explode(empty_as_null=False).unique())
-    if not layers:
-        return
-    lengths = coordinator.warehouse.query(
-        "select item_id, sentence_id, count(*) as n_words from items inner join tokens using (sentence_id) group by all"
-    )
-    sentences = missing.join(lengths, on="item_id").unique("sentence_id")
-    n_vectors = sentences.select(pl.col("layers").list.len().cast(pl.Int64).dot("n_words")).item()
-    needed, free = n_vectors * coordinator.run.width * 2, shutil.disk_usage(coordinator.scratch).free
-    if needed + _SPARE_BYTES > free:
-        raise AgreebaseError(
-            f"The activations need {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free. "
-            "Keep fewer with --layers last or --layers none, or score fewer items with --limit."
-        )
-    coordinator.progress.note(f"Layers {', '.join(map(str, layers))} will take about {needed / 1e6:,.1f} MB.")
+def _with_settings_where_masked(members: list[Member]) -> list[Member]:
+    """Among several models, the causal ones pass over a masked model's settings."""
+    is_masked = [member.spec.find().is_masked for member in members]
+    return [
+        member if own or not any(is_masked) else replace(member, spec=replace(member.spec, context=None, pll=None))
+        for member, own in zip(members, is_masked, strict=True)
+    ]

@@ -10,6 +10,7 @@ from agreebase.ingest.scoring.batches import Treatment
 from agreebase.masks import Condition
 
 MISSING_SCHEMA = pl.Schema({"item_id": pl.Int64(), "treatments": pl.List(pl.Int64), "layers": pl.List(pl.Int64)})
+VERSIONS_SCHEMA = pl.Schema({"sentence_id": pl.Int64(), "item_id": pl.Int64()})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,8 @@ class Job:
     """With one, the scores are interventions; without, predictions."""
     descriptions: pl.DataFrame | None = None
     """For an experiment: a row for each treatment, with the columns that describe it in `interventions`."""
+    versions: pl.DataFrame = field(default_factory=VERSIONS_SCHEMA.to_frame)
+    """The sentences, with no `item_id`, and the items' wrong versions, whose words lack their surprisal."""
 
     @property
     def conditions(self) -> list[Condition]:
@@ -38,5 +41,8 @@ class Tally:
 
     n_scores: int = 0
     n_words: int = 0
+    n_word_scores: int = 0
+    lacking_surprisal: Counter[str] = field(default_factory=Counter)
+    """The versions in which some words could not be scored, by reason."""
     skipped: Counter[tuple[str | None, str]] = field(default_factory=Counter)
     """By treatment (None for whole items) and reason."""

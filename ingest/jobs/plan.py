@@ -14,15 +14,18 @@ import polars as pl
 from agreebase.database.results import fetch
 from agreebase.database.sqltext import internal_sql
 from agreebase.ingest.jobs.job import Job
-from agreebase.ingest.scoring.arrays import Integers, Lists, Strings, strings
+from agreebase.ingest.jobs.versions import carriers, versions_of
+from agreebase.ingest.scoring.arrays import Flags, Integers, Lists, Strings, strings
 from agreebase.ingest.scoring.batches import Batch, Items, Variants
 from agreebase.masks import Condition
+from agreebase.runs import Run
 from agreebase.warehouse import Warehouse
 
 ORIGIN = ("item_id", "dataset", "source_id", "phenomenon", "feature")
 """The columns that name an item in `skipped`."""
-NO_SUCH_WORD = "the item has no such word before its target"
+NO_SUCH_WORD = "the item has no such word where the model would read it"
 
+_NOTHING = pl.lit([], pl.List(pl.Int64))
 _ITEMS_AT_ONCE = 50_000
 _VARIANTS_PER_TRUNK = 10
 """About as many branches cost as much as an item's trunk."""
@@ -35,47 +38,63 @@ class PlannedShard:
     """Of `ORIGIN`: a row for each of the batch's items, which are all of one dataset."""
     ruled_out: pl.DataFrame
     """The variants that no model need see: `item` and `treatment` as in a batch, and the `reason`."""
+    is_asked: Flags
+    """False of the items that are here only for the surprisal of their words."""
 
 
 class Plan:
-    def __init__(self, warehouse: Warehouse, job: Job, shard_size: Callable[[int], int], scratch: Path) -> None:
+    def __init__(
+        self, warehouse: Warehouse, run: Run, job: Job, shard_size: Callable[[int], int], scratch: Path
+    ) -> None:
         """`shard_size` gives the items in a shard that keeps this many layers."""
-        self._job, self._files = job, []
+        self._run, self._job, self._files = run, job, []
         self._conditions = [condition for condition in job.conditions if condition.predicate != "false"]
-        origins = warehouse.query(f"select sentence_id, {', '.join(ORIGIN)} from items")
-        items = _into_shards(job.missing.join(origins, on="item_id"), shard_size)
-        first_of_shard = pl.int_range(pl.len()).first().over("shard")
-        for _, part in items.group_by((first_of_shard // _ITEMS_AT_ONCE).alias("part"), maintain_order=True):
-            self._files.append(scratch / f"{uuid.uuid4().hex}.plan")
-            with self._files[-1].open("wb") as file:
-                self._described(warehouse, part).write_ipc(file, compression="lz4")
+        items, alone = carriers(job, warehouse.query(f"select sentence_id, {', '.join(ORIGIN)} from items"))
+        self.n_rows = len(items) + len(alone)
+        for rows, describe in ((items, self._described), (_as_items(warehouse, alone), self._described_alone)):
+            for part in _parts(rows, shard_size):
+                self._files.append(scratch / f"{uuid.uuid4().hex}.plan")
+                with self._files[-1].open("wb") as file:
+                    describe(warehouse, part).write_ipc(file, compression="lz4")
+
+    def _described_alone(self, warehouse: Warehouse, part: pl.DataFrame) -> pl.DataFrame:
+        """With each sentence's text and words. No condition chooses any."""
+        with warehouse.read() as connection:
+            connection.register("chosen", part.select("sentence_id").to_arrow())
+            texts = fetch(connection, internal_sql("plan_sentences"))
+        for n in range(len(self._conditions)):
+            texts = texts.with_columns(_NOTHING.alias(f"words_{n}"), pl.lit("").alias(f"lacks_{n}"))
+        return part.join(texts, on="sentence_id", maintain_order="left")
 
     def _described(self, warehouse: Warehouse, part: pl.DataFrame) -> pl.DataFrame:
         """With each item's texts and words; and for each condition, the words that it chooses or what is lacking."""
-        needs = {test: f"need_{n}" for n, test in enumerate({t for c in self._conditions for t in c.needs.values()})}
-        flags = needs | {condition.words_sql: f"hides_{n}" for n, condition in enumerate(self._conditions)}
+        reach = {"sees_suffix": self._run.sees_suffix}
+        needs_of = {condition: condition.needs(**reach) for condition in self._conditions}
+        words_of = {condition: condition.words_sql(**reach) for condition in self._conditions}
+        needs = {test: f"need_{n}" for n, test in enumerate({t for own in needs_of.values() for t in own.values()})}
+        flags = needs | {sql: f"hides_{n}" for n, sql in enumerate(words_of.values())}
         bounds = {"first": part["item_id"].min(), "last": part["item_id"].max()}
 
-        def read(sql: str, *, is_sealed: bool) -> pl.DataFrame:
+        def read(sql: str, *, is_sealed: bool, **parameters: bool) -> pl.DataFrame:
             with warehouse.read(is_sealed=is_sealed) as connection:
                 connection.register("chosen", part.select("item_id").to_arrow())
-                return fetch(connection, sql, bounds)
+                return fetch(connection, sql, bounds | parameters)
 
         def flagged(tests: Iterable[str], *, is_sealed: bool) -> pl.DataFrame:
             selected = "".join(f",\n    coalesce({sql}, false) as {flags[sql]}" for sql in tests)
             return read(internal_sql("plan_words", flags=selected), is_sealed=is_sealed)
 
-        stored = {condition.words_sql for condition in self._conditions if condition.is_stored}
-        texts = read(internal_sql("plan_items"), is_sealed=False)
+        stored = {sql for condition, sql in words_of.items() if condition.is_stored}
+        texts = read(internal_sql("plan_items"), is_sealed=False, **reach)
         words = flagged([sql for sql in flags if sql not in stored], is_sealed=False)
         if stored:
             words = words.join(flagged(stored, is_sealed=True), on=["item_id", "position", "char_start", "char_end"])
         columns = [pl.col("char_start", "char_end")]
         for n, condition in enumerate(self._conditions):
             lacks = [
-                pl.when(~pl.col(needs[test]).any()).then(pl.lit(reason)) for reason, test in condition.needs.items()
+                pl.when(~pl.col(needs[test]).any()).then(pl.lit(reason)) for reason, test in needs_of[condition].items()
             ]
-            chosen = pl.col("position").filter(flags[condition.words_sql])
+            chosen = pl.col("position").filter(flags[words_of[condition]])
             columns += [chosen.alias(f"words_{n}"), pl.coalesce(*lacks, pl.lit("")).alias(f"lacks_{n}")]
         by_item = words.sort(pl.col("item_id") * 2**20 + pl.col("position")).group_by("item_id").agg(columns)
         return part.join(texts, on="item_id", maintain_order="left").join(by_item, on="item_id", maintain_order="left")
@@ -104,9 +123,20 @@ class Plan:
         if job.experiment:
             reason[(reason == "") & (words.lengths == 0)] = NO_SUCH_WORD
         variants, is_out = Variants(wanted.rows, wanted.values, words), reason != ""
-        batch = Batch(items, variants[~is_out], job.treatments, rows["layers"][0].to_list(), bool(job.experiment))
+        batch = Batch(
+            items=items,
+            variants=variants[~is_out],
+            treatments=job.treatments,
+            layers=rows["layers"][0].to_list(),
+            judges_baselines=bool(job.experiment),
+            versions=versions_of(items, rows["wants_sentence"].to_numpy(), rows["wants_wrong"].to_numpy()),
+            context=self._run.context,
+            pll=self._run.pll,
+        )
         ruled_out = {"item": wanted.rows[is_out], "treatment": wanted.values[is_out], "reason": reason[is_out].tolist()}
-        return PlannedShard(batch, rows.select(ORIGIN), pl.DataFrame(ruled_out, schema_overrides={"reason": pl.String}))
+        origins = rows.select(ORIGIN).with_columns(pl.col("item_id").replace(0, None))
+        left_out = pl.DataFrame(ruled_out, schema_overrides={"reason": pl.String})
+        return PlannedShard(batch, origins, left_out, rows["is_asked"].to_numpy())
 
     def _words(self, rows: pl.DataFrame, item: Integers, treatment: Integers) -> tuple[Lists, Strings]:
         """For each variant: the words to treat, and what the item lacks for that.
@@ -125,6 +155,31 @@ class Plan:
         return words[picks], lacks[picks]
 
 
+def _as_items(warehouse: Warehouse, sentence_ids: pl.Series) -> pl.DataFrame:
+    """Sentences that go with no item, in the columns of `carriers`."""
+    sql = "select sentence_id, dataset, source_id from sentences where sentence_id in (select unnest(?::bigint[]))"
+    unknown = pl.lit(None, pl.String)
+    return warehouse.query(sql, [sentence_ids.to_list()]).with_columns(
+        item_id=pl.lit(0, pl.Int64),
+        phenomenon=unknown,
+        feature=unknown,
+        treatments=_NOTHING,
+        layers=_NOTHING,
+        is_asked=False,
+        wants_sentence=True,
+        wants_wrong=False,
+    )
+
+
+def _parts(items: pl.DataFrame, shard_size: Callable[[int], int]) -> list[pl.DataFrame]:
+    """Whole shards, as many as are described at once."""
+    if items.is_empty():
+        return []
+    part = pl.col("index").first().over("shard") // _ITEMS_AT_ONCE
+    items = _into_shards(items, shard_size).with_row_index()
+    return items.with_columns(part=part).drop("index").partition_by("part", include_key=False)
+
+
 def _into_shards(items: pl.DataFrame, shard_size: Callable[[int], int]) -> pl.DataFrame:
     """Sort the items and number their shards.
 
@@ -134,12 +189,16 @@ def _into_shards(items: pl.DataFrame, shard_size: Callable[[int], int]) -> pl.Da
     kind, n_layers = ["dataset", "layers"], pl.col("layers").list.len()
     sizes = {n: shard_size(n) for n in items.select(n_layers.unique()).to_series()}
     weight = 1 + pl.col("treatments").list.len() // _VARIANTS_PER_TRUNK
-    items = items.with_columns(kind=pl.col("item_id").min().over(kind), weight=weight)
+    items = (
+        items.sort("item_id", "sentence_id")
+        .with_row_index()
+        .with_columns(kind=pl.col("index").min().over(kind), weight=weight)
+    )
     items = items.sort("kind", "sentence_id", "item_id").with_columns(
         before=pl.col("weight").cum_sum().over("kind") - pl.col("weight")
     )
     number = pl.col("before").first().over("kind", "sentence_id") // n_layers.replace_strict(sizes)
-    return items.with_columns(shard=pl.struct("kind", number).rle_id()).drop("kind", "weight", "before")
+    return items.with_columns(shard=pl.struct("kind", number).rle_id()).drop("index", "kind", "weight", "before")
 
 
 def _integers(column: pl.Series) -> Integers:

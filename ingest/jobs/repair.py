@@ -30,9 +30,11 @@ def _remake(coordinator: Coordinator, shard_id: int, layers: list[int]) -> None:
         "where shard_id = ? order by row_index",
         [shard_id],
     )
-    items = warehouse.query("select item_id, sentence_id from items").join(words, on="sentence_id", how="semi")
+    owner = "item_id" if words["item_id"].is_not_null().any() else "sentence_id"
+    items = warehouse.query("select item_id, sentence_id from items").join(words, on=owner, how="semi")
     missing = items.select("item_id", treatments=pl.lit([]), layers=pl.lit(layers)).cast(MISSING_SCHEMA)
-    plan = Plan(warehouse, Job(label="mending", arguments={}, missing=missing), lambda _: len(missing), scratch)
+    job = Job(label="mending", arguments={}, missing=missing)
+    plan = Plan(warehouse, coordinator.run, job, lambda _: len(missing), scratch)
     ((_, result, _),) = coordinator.workers.work(plan.shards(), coordinator.band)
     made = word_rows(result.words).with_row_index("row")
     rows = words.join(made, on=words.columns, nulls_equal=True, maintain_order="left")["row"].to_numpy()

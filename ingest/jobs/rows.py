@@ -33,6 +33,8 @@ def score_rows(job: Job, planned: PlannedShard, result: Result, dtype: str) -> t
         "condition": names,
         "n_hidden": n_words,
         "n_unknown": result.items.n_unknown[item],
+        "n_pieces_correct": pl.Series(result.items.n_pieces_correct[item]).replace(0, None),
+        "n_pieces_wrong": pl.Series(result.items.n_pieces_wrong[item]).replace(0, None),
         "logp_correct": scores.logp_correct,
         "logp_wrong": scores.logp_wrong,
         "logp_end_correct": scores.logp_end_correct,
@@ -44,7 +46,7 @@ def score_rows(job: Job, planned: PlannedShard, result: Result, dtype: str) -> t
 
 def skipped_rows(job: Job, planned: PlannedShard, result: Result) -> pl.DataFrame:
     """What the plan and the model left out. An item that is left out whole gets one row."""
-    variants, whole = planned.batch.variants, _with_reasons(result.items.reason)
+    variants, whole = planned.batch.variants, _with_reasons(np.where(planned.is_asked, result.items.reason, ""))
     by_model = _with_reasons(result.scores.reason)
     by_model = by_model.with_columns(
         item=variants.item[by_model["item"]], treatment=variants.treatment[by_model["item"]]
@@ -58,6 +60,32 @@ def skipped_rows(job: Job, planned: PlannedShard, result: Result) -> pl.DataFram
 def cut_rows(planned: PlannedShard, result: Result) -> pl.DataFrame:
     rows = planned.origins.filter(result.items.is_cut)
     return rows.with_columns(reason=pl.lit(CUT), experiment=pl.lit("activations"))
+
+
+def surprisal_rows(planned: PlannedShard, result: Result) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows of the words' scores; and a row of `skipped` for each version and each reason why a word has none."""
+    items, versions, scores = planned.batch.items, planned.batch.versions, result.word_scores
+    if scores is None or not len(versions):
+        return pl.DataFrame(), pl.DataFrame()
+    starts, ends, in_tokens = versions.word_starts, versions.word_ends, versions.token_positions.values
+    item, changed = versions.item[starts.rows], np.full(len(in_tokens), None)
+    for word in np.flatnonzero(in_tokens == 0):
+        changed[word] = versions.text[starts.rows[word]][starts.values[word] : ends.values[word]]
+    columns = {
+        "sentence_id": items.sentence_id[item],
+        "item_id": pl.Series(items.item_id[item] * versions.is_wrong[starts.rows]).replace(0, None),
+        "position": starts.places + 1,
+        "token_position": pl.Series(in_tokens).replace(0, None),
+        "changed_form": pl.Series(changed.tolist(), dtype=pl.String),
+        "n_pieces": scores.n_pieces,
+        "surprisal": -scores.logp / np.log(2),
+        "logp_end": scores.logp_end,
+    }
+    words, lacking = pl.DataFrame(columns, nan_to_null=True), _with_reasons(scores.reason)
+    at = lacking["item"].to_numpy()
+    lacking = lacking.with_columns(item=item[at], item_id=words["item_id"][at]).unique(maintain_order=True)
+    origins = planned.origins[lacking["item"]].select("dataset", "source_id")
+    return words, origins.with_columns(*lacking.drop("item"), experiment=pl.lit("surprisal"))
 
 
 def word_rows(words: VectorRows) -> pl.DataFrame:

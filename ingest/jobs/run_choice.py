@@ -1,32 +1,38 @@
 """Which run a command goes on with, and which files that run's model is in."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models import hub
-from agreebase.ingest.models.files import ModelFiles
-from agreebase.ingest.models.spec import FRENCH_SMALL, ModelSpec
-from agreebase.runs import Run, start_of
+from agreebase.ingest.models.files import STATE_DICTS, ModelFiles
+from agreebase.ingest.models.spec import CONTEXTS, FRENCH_SMALL, OWN_MODEL, PLLS, ModelSpec
+from agreebase.runs import Run, start_of, stored_runs
 from agreebase.warehouse import Warehouse
 
 
-def asked_as(spec: ModelSpec) -> str:
-    """The model as the user named it, which a run records."""
-    return spec.name + f"@{spec.revision}" * bool(spec.revision) + f" + {spec.adapter}" * bool(spec.adapter)
-
-
 def _is_from_hub(run: Run) -> bool:
-    return run.model != FRENCH_SMALL and not Path(run.model).is_absolute()
+    return run.model != FRENCH_SMALL and not Path(run.model).is_absolute() and not run.model.startswith(OWN_MODEL)
+
+
+def _is_scored_as(run: Run, spec: ModelSpec) -> bool:
+    settings = (spec.context or CONTEXTS[0], spec.pll or PLLS[0])
+    return spec.dtype in ("auto", run.dtype) and (run.context, run.pll) in (settings, (None, None))
 
 
 def files_of(warehouse: Warehouse, run: Run, *, trust_remote_code: bool) -> ModelFiles:
     """A stored run's model: where its last job found it, or at its own commit."""
+    if run.model.startswith(OWN_MODEL):
+        raise AgreebaseError(
+            f"The run {run.run!r} is of a model that was loaded in Python. Give it to `ingest` or `intervene` there "
+            "again, as `model=`; or choose another --run."
+        )
     for flag, folder in (("--model", run.model), ("--adapter", run.adapter)):
-        if folder and Path(folder).is_absolute() and not Path(folder).is_dir():
+        if folder and Path(folder).is_absolute() and not Path(folder).exists():
             raise AgreebaseError(
                 f"There is no model folder {folder}. If it has moved, say where: "
                 f"agreebase ingest --run {shlex.quote(run.run)} {flag} FOLDER --limit 0"
@@ -46,11 +52,28 @@ def files_of(warehouse: Warehouse, run: Run, *, trust_remote_code: bool) -> Mode
     return spec.find()
 
 
+def own_runs(
+    warehouse: Warehouse, names: Sequence[str], module: Any, tokenizer: Any, vocabulary: Any
+) -> dict[str, ModelFiles]:
+    """Those of these runs that are of a loaded model, as it is now."""
+    from agreebase.ingest.models.own import own_model
+
+    runs = [run for run in stored_runs(warehouse).values() if run.run in names and run.model.startswith(OWN_MODEL)]
+    models = ((run, own_model(module, tokenizer, vocabulary, warehouse.store.run_folder(run.run))) for run in runs)
+    found: dict[str, ModelFiles] = {run.run: model for run, model in models if model.fingerprint == run.fingerprint}
+    if not found:
+        raise AgreebaseError(
+            f"No run of {', '.join(names) or 'this warehouse'} was made with this model as it is now: its weights, "
+            "its hooks and its tokenizer. `ingest` it first."
+        )
+    return found
+
+
 def find_files(warehouse: Warehouse, runs: Mapping[str, Run], spec: ModelSpec, run: str | None) -> ModelFiles:
     """A name on the Hub, with no revision, means the commit of the run that it started, so that a command resumes."""
 
     def goes_on(own: Run) -> bool:
-        is_same = own.settings.get("asked_as", own.model) == asked_as(spec) and spec.dtype in ("auto", own.dtype)
+        is_same = own.settings.get("asked_as", own.model) == str(spec) and _is_scored_as(own, spec)
         return (
             is_same if run is None else own.run == run and (is_same or (own.model, None) == (spec.name, spec.adapter))
         )
@@ -61,15 +84,23 @@ def find_files(warehouse: Warehouse, runs: Mapping[str, Run], spec: ModelSpec, r
     return files_of(warehouse, earlier[-1], trust_remote_code=spec.trust_remote_code)
 
 
-def name_run(runs: Mapping[str, Run], spec: ModelSpec, files: ModelFiles) -> str:
-    """The same weights go on in the same run; changed ones start another."""
-    base = Path((files.adapter or files.model).name).name
+def name_run(
+    runs: Mapping[str, Run], spec: ModelSpec, files: ModelFiles, base: str | None = None, step: int | None = None
+) -> str:
+    """The same weights go on in the same run; changed ones start another. So does another step of their training."""
+    if base is None:
+        base = Path((files.adapter or files.model).name.removeprefix(OWN_MODEL)).name
+        base = Path(base).stem if Path(base).suffix in STATE_DICTS else base
     if spec.revision not in (None, "main"):
         base += f"@{spec.revision[:8] if spec.revision == files.model.revision else spec.revision}"
-    base += "" if spec.dtype in ("auto", "float32") else f"-{spec.dtype}"
+    base += spec.suffix
     names = [base, f"{base}-{files.fingerprint[:8]}", f"{base}-{files.fingerprint[:8]}-{spec.dtype}"]
     same = [
-        own.run for own in runs.values() if own.fingerprint == files.fingerprint and spec.dtype in ("auto", own.dtype)
+        own.run
+        for own in runs.values()
+        if own.fingerprint == files.fingerprint
+        and _is_scored_as(own, spec)
+        and (step in (None, own.step) or own.run in names)
     ]
     taken = sorted(same, key=lambda name: name not in names)
     return taken[0] if taken else next((name for name in names if name not in runs), names[-1])

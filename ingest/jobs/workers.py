@@ -1,5 +1,6 @@
 """Whatever runs the model for a job. Workers never open the database."""
 
+import gc
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -11,7 +12,7 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.plan import PlannedShard
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
-from agreebase.ingest.models.spec import Resources
+from agreebase.ingest.models.spec import OWN_MODEL, Resources
 from agreebase.ingest.scoring.batches import Batch
 from agreebase.ingest.scoring.rescoring import Band
 from agreebase.ingest.scoring.results import Result
@@ -47,6 +48,11 @@ class Hardware:
         resources = Resources(self.device, None if self.max_memory is None else _n_bytes(self.max_memory))
         if self.cluster is None and self.workers in (None, 1):
             return LocalWorker(files, dtype, resources)
+        if files.name.startswith(OWN_MODEL):
+            raise AgreebaseError(
+                "A model that is loaded already runs in this process, and not on Ray. Leave out `workers` and "
+                "`cluster`, or save the model and give its folder."
+            )
         from agreebase.ingest.jobs.cluster import RayWorkers
 
         return RayWorkers(files, dtype, resources, self.workers, self.cluster)
@@ -90,4 +96,6 @@ class LocalWorker:
             yield handed_over.popleft(), scored.result, scored.band
 
     def close(self) -> None:
-        self.__dict__.pop("_scorer", None)
+        """A model's hooks refer to each other, so only the collector frees it in time for the next one."""
+        if self.__dict__.pop("_scorer", None):
+            gc.collect()

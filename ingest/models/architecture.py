@@ -19,6 +19,10 @@ _NOT_FOR_TEXT = re.compile("audio|image|vision|visual")
 class Architecture:
     """A causal model, seen as embeddings, a list of blocks and an output layer."""
 
+    is_causal = True
+    takes_kernels = True
+    """Whether faster layers may take the place of its own."""
+
     def __init__(self, model: Any) -> None:
         config = model.config.get_text_config() if hasattr(model.config, "get_text_config") else model.config
         self.model = model.eval().requires_grad_(False)
@@ -40,7 +44,7 @@ class Architecture:
         """The blocks that read an image, which text goes round."""
         self.n_outputs, self.output_width = map(int, model.get_output_embeddings().weight.shape)
         self.n_parameters: int = sum(weight.numel() for weight in model.parameters())
-        self.context = _context(config)
+        self.context = context_of(config)
         self._stream_axis = 0 if hasattr(config, "altup_num_inputs") else 2
 
         kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * self.n_layers
@@ -87,8 +91,13 @@ class Architecture:
         def scatter(_module: nn.Module, _args: Any, output: Tensor) -> Tensor:
             return output.new_zeros(shape).flatten(0, 1).index_copy_(0, rows.to(output.device), output[0]).view(shape)
 
+        with self._around_last_feed_forward(gather, scatter):
+            yield
+
+    @contextmanager
+    def _around_last_feed_forward(self, before: Callable[..., Tensor], after: Callable[..., Tensor]) -> Iterator[None]:
         feed_forward = self.blocks[-1].get_submodule("mlp")
-        with feed_forward.register_forward_pre_hook(gather), feed_forward.register_forward_hook(scatter):
+        with feed_forward.register_forward_pre_hook(before), feed_forward.register_forward_hook(after):
             yield
 
     @contextmanager
@@ -143,7 +152,7 @@ class Architecture:
             yield
 
 
-def _context(config: Any) -> int:
+def context_of(config: Any) -> int:
     """The most pieces that a sequence may have.
 
     Past an attention chunk the mask is not the one that we build, and past its original length a

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models.devices import is_out_of_memory
-from agreebase.ingest.models.tokenization import WordListTokenizer
+from agreebase.ingest.models.word_lists import WordListTokenizer
 
 _PREFIX = "context_model."
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +12,12 @@ from pathlib import Path
 from agreebase.errors import AgreebaseError
 
 CHECKPOINT_FILES = ("model.yaml", "tokcodes", "lm_params.pt")
+VOCABULARY = "vocab.txt"
+STATE_DICTS = (".pt", ".pth")
+TRAINING_CHECKPOINT = re.compile(r"checkpoint[-_](\d{1,18})")
+"""The name of a folder with a model at one step of its training."""
+CHECKPOINTS = "checkpoints"
+"""The folder in which `train` keeps those."""
 ADAPTER_CONFIG = "adapter_config.json"
 DESCRIPTIONS = [
     "config.json",
@@ -66,6 +73,32 @@ class ModelFiles:
         folder = self.model.folder
         return (folder / CHECKPOINT_FILES[0]).exists() and not (folder / "config.json").exists()
 
+    @property
+    def is_masked(self) -> bool:
+        from agreebase.ingest.models.kinds import is_masked, load_config
+
+        return (self.model.folder / "config.json").exists() and is_masked(load_config(self))
+
+    @property
+    def state_dict(self) -> Path | None:
+        """The weights, if it is in the layout of Gulordava et al.'s code. The model's name may be that very file's."""
+        model = self.model
+        if (named := model.folder / Path(model.name).name).suffix in STATE_DICTS and named.is_file():
+            return named
+        if self.is_checkpoint or (model.folder / "config.json").exists():
+            return None
+        found = model.matching(*(f"*{ending}" for ending in STATE_DICTS))
+        if len(found) > 1:
+            raise AgreebaseError(f"{model.name} holds {' and '.join(own.name for own in found[:3])}. Name one of them.")
+        return next(iter(found), None)
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        """A trainer may save the tokenizer once, beside its checkpoints."""
+        folder = self.model.folder
+        is_bare = TRAINING_CHECKPOINT.fullmatch(folder.name) and not self.model.matching(*DESCRIPTIONS[1:])
+        return folder.parent if is_bare else folder
+
     @cached_property
     def model_paths(self) -> list[Path]:
         """The files on which scores depend. A stored fingerprint rests on their order."""
@@ -75,10 +108,15 @@ class ModelFiles:
             if missing := [path.name for path in paths if not path.is_file()]:
                 raise AgreebaseError(f"The checkpoint in {model.folder} lacks {' and '.join(missing)}.")
             return paths
+        if self.state_dict:
+            if not (model.folder / VOCABULARY).is_file():
+                raise AgreebaseError(f"{self.state_dict} needs its list of words beside it, as {VOCABULARY}.")
+            return [model.folder / VOCABULARY, self.state_dict]
         weights = model.first_matching(WEIGHTS)
         if not weights or not (model.folder / "config.json").exists():
             raise AgreebaseError(f"{model.name} is not a model: it needs config.json and model.safetensors.")
-        return model.matching(*DESCRIPTIONS, "*.py") + weights
+        beside = Repository(model.name, self.tokenizer_folder).matching(*DESCRIPTIONS[1:])
+        return sorted({*model.matching(*DESCRIPTIONS, "*.py"), *beside}) + weights
 
     @cached_property
     def adapter_paths(self) -> list[Path]:

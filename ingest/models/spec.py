@@ -6,10 +6,15 @@ from pathlib import Path
 
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models import hub
-from agreebase.ingest.models.files import ADAPTER_CONFIG, ModelFiles, Repository
+from agreebase.ingest.models.files import ADAPTER_CONFIG, STATE_DICTS, ModelFiles, Repository
 
 FRENCH_SMALL = "french-small"
+OWN_MODEL = "python:"
+"""What starts the name of a model that was given as a Python object."""
 DTYPES = ("auto", "float32", "bfloat16")
+CONTEXTS = ("sentence", "prefix")
+PLLS = ("word-l2r", "original")
+"""Of these two, the first is the default."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +37,26 @@ class ModelSpec:
     dtype: str = "auto"
     """Of the matrix products. "auto" is bfloat16 on a GPU that has it, and float32 elsewhere."""
     trust_remote_code: bool = False
+    context: str | None = None
+    """With `pll`: how a masked model is scored. None is the default, or what a named run has."""
+    pll: str | None = None
+
+    def __str__(self) -> str:
+        """The model as the user named it, which a run records."""
+        return self.name + f"@{self.revision}" * bool(self.revision) + f" + {self.adapter}" * bool(self.adapter)
+
+    @property
+    def suffix(self) -> str:
+        """For a name: the settings that are not the default ones."""
+        defaults = (None, "auto", "float32", CONTEXTS[0], PLLS[0])
+        return "".join(f"-{own}" for own in (self.context, self.pll, self.dtype) if own not in defaults)
 
     def __post_init__(self) -> None:
         if self.dtype not in DTYPES:
             raise AgreebaseError(f"Unknown dtype {self.dtype!r}. Use float32 or bfloat16.")
+        for option, value, known in (("context", self.context, CONTEXTS), ("pll", self.pll, PLLS)):
+            if value not in (None, *known):
+                raise AgreebaseError(f"--{option} is {' or '.join(known)}, not {value!r}.")
 
     def find(self) -> ModelFiles:
         """The files on this machine. Those of the Hub are downloaded once."""
@@ -55,13 +76,16 @@ class ModelSpec:
 
     def _find(self, name: str, revision: str | None) -> Repository:
         folder = Path(name).expanduser()
-        if name == FRENCH_SMALL or folder.is_dir():
+        is_state_dict = folder.suffix in STATE_DICTS and folder.is_file()
+        if name == FRENCH_SMALL or folder.is_dir() or is_state_dict:
             if revision:
                 raise AgreebaseError(
                     f"--revision is for a model on the Hugging Face Hub, and {name} is on this machine."
                 )
             if name == FRENCH_SMALL:
                 return Repository(name, Path(__file__).parent / name)
+            if is_state_dict:
+                return Repository(str(folder.parent.resolve() / folder.name), folder.parent.resolve())
             return Repository(str(folder.resolve()), folder.resolve())
         if folder.exists() or folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
             raise AgreebaseError(f"There is no model folder {name}.")

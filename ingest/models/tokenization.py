@@ -1,13 +1,11 @@
 """A model's pieces, with the characters that each covers."""
 
 import itertools
-import os
-import re
 import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import tokenizers
@@ -104,11 +102,19 @@ class Tokenizer(Protocol):
 class HuggingFaceTokenizer:
     """Any tokenizer of the Hugging Face library."""
 
-    def __init__(self, tokenizer: tokenizers.Tokenizer, start_ids: Sequence[int], unknown_id: int | None) -> None:
+    def __init__(
+        self,
+        tokenizer: tokenizers.Tokenizer,
+        start_ids: Sequence[int],
+        unknown_id: int | None,
+        end_ids: Sequence[int] = (),
+        mask_id: int | None = None,
+    ) -> None:
+        """`end_ids` and `mask_id` are for a masked model."""
         tokenizer = tokenizers.Tokenizer.from_str(tokenizer.to_str())  # A copy, whose settings are ours to change.
         self._tokenizer, self.start_ids = tokenizer, start_ids
         self.is_word_level = isinstance(tokenizer.model, models.WordLevel)
-        self.unknown_id = unknown_id
+        self.unknown_id, self.end_ids, self.mask_id = unknown_id, end_ids, mask_id
         tokenizer.no_truncation()
         tokenizer.no_padding()
         for setting in SAMPLING_SETTINGS:
@@ -116,6 +122,14 @@ class HuggingFaceTokenizer:
                 setattr(tokenizer.model, setting, None)
         # A sentence that happens to hold "<|endoftext|>" is text like any other.
         tokenizer.encode_special_tokens = True
+
+    def to_json(self) -> dict[str, Any]:
+        ids = {name: getattr(self, name) for name in ("start_ids", "unknown_id", "end_ids", "mask_id")}
+        return {"tokenizer": self._tokenizer.to_str(), **ids}
+
+    @classmethod
+    def from_json(cls, tokenizer: str, **ids: Any) -> "HuggingFaceTokenizer":
+        return cls(tokenizers.Tokenizer.from_str(tokenizer), **ids)
 
     def encode(self, texts: Texts) -> Pieces:
         return self._encode(texts.text.tolist())
@@ -137,8 +151,15 @@ class HuggingFaceTokenizer:
         rows = np.where(fits, np.arange(len(texts)), len(texts) + np.cumsum(~fits) - 1)
         return Pieces.concatenate([joined, self.encode(texts[~fits])])[rows]
 
+    def encode_with_words(self, texts: Strings) -> tuple[Pieces, Lists]:
+        """Also, for each piece after the start tokens, the number of its word as the tokenizer cuts words."""
+        encodings = self._tokenizer.encode_batch(texts.tolist(), add_special_tokens=False)
+        return self._pieces(encodings), Lists.of([cast(list[int], own.word_ids) for own in encodings])
+
     def _encode(self, texts: list[str]) -> Pieces:
-        encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
+        return self._pieces(self._tokenizer.encode_batch(texts, add_special_tokens=False))
+
+    def _pieces(self, encodings: list[tokenizers.Encoding]) -> Pieces:
         ids = Lists.of([encoding.ids for encoding in encodings])
         spans = itertools.chain.from_iterable(encoding.offsets for encoding in encodings)
         edges = np.fromiter(itertools.chain.from_iterable(spans), np.int64, 2 * len(ids.values))
@@ -168,69 +189,6 @@ class HuggingFaceTokenizer:
 def _continues_word(character: str) -> bool:
     """A letter, a digit, a combining mark, or the replacement for part of a character."""
     return character == "\ufffd" or (bool(character) and unicodedata.category(character)[0] in "LNM")
-
-
-class WordListTokenizer:
-    """A list of words, which reads the corpus's own surface words: du whole, and ’ as '."""
-
-    is_word_level = True
-
-    def __init__(self, words: Sequence[str], start_id: int, unknown_id: int) -> None:
-        self.start_ids: Sequence[int] = [start_id]
-        self._unknown_id = unknown_id
-        self.unknown_id: int | None = unknown_id
-        self._ids = {word: index for index, word in enumerate(words)}
-
-    def encode(self, texts: Texts) -> Pieces:
-        starts, ends = _words_of(texts)
-        is_new = (
-            (starts.places == 0) | (np.diff(starts.values, prepend=0) != 0) | (np.diff(ends.values, prepend=0) != 0)
-        )
-        starts, ends = starts.filter(is_new), ends.filter(is_new)
-        origins = np.cumsum([0, *map(len, texts.text)])[starts.rows]
-        spans = map(slice, (origins + starts.values).tolist(), (origins + ends.values).tolist())
-        words = map("".join(texts.text).replace("’", "'").__getitem__, spans)
-        ids = np.fromiter(map(self._ids.get, words, itertools.repeat(self._unknown_id)), np.int64)
-        return Pieces.after_start(self.start_ids, starts.with_values(ids), starts.values, ends.values)
-
-    def encode_new_ends(self, texts: Texts, originals: Pieces) -> Pieces:
-        return self.encode(texts)
-
-    def word_ends(self, n_outputs: int) -> Flags:
-        return np.ones(n_outputs, np.bool_)
-
-
-def _words_of(texts: Texts) -> tuple[Lists, Lists]:
-    """A text keeps its original's words where the two start and end alike. Between those, it is cut at spaces."""
-    starts, ends, rows = texts.word_starts, texts.word_ends, texts.word_starts.rows
-    changes = np.array([_change(*pair) for pair in zip(texts.original, texts.text, strict=True)], np.int64)
-    same_until, same_from, shift = changes.reshape(-1, 3).T
-    is_first, is_last = ends.values <= same_until[rows], starts.values >= same_from[rows]
-    opens, closes = np.zeros(len(texts), np.int64), np.array(list(map(len, texts.text)), np.int64)
-    np.maximum.at(opens, rows[is_first], ends.values[is_first])
-    np.minimum.at(closes, rows[is_last], (starts.values + shift[rows])[is_last])
-    middle = [
-        (row, *match.span())
-        for row in np.flatnonzero(texts.text != texts.original).tolist()
-        for match in re.compile(r"\S+").finditer(texts.text[row], opens[row], closes[row])
-    ]
-    kept = np.stack([rows, starts.values + is_last * shift[rows], ends.values + is_last * shift[rows]], axis=1)
-    words = np.concatenate([kept[is_first | is_last], np.array(middle, np.int64).reshape(-1, 3)])
-    words = words[np.lexsort((words[:, 1], words[:, 0]))]
-    offsets = np.searchsorted(words[:, 0], np.arange(len(texts) + 1))
-    return Lists(words[:, 1], offsets), Lists(words[:, 2], offsets)
-
-
-def _change(original: str, text: str) -> tuple[int, int, int]:
-    """Where the last unchanged word may end, where the next may start, and how much longer the text is.
-
-    A word that the change runs into, letter to letter, is not unchanged.
-    """
-    n_start = len(os.path.commonprefix([original, text]))  # noqa: RUF071 (characters, not paths)
-    n_end = len(os.path.commonprefix([original[n_start:][::-1], text[n_start:][::-1]]))  # noqa: RUF071
-    seam = len(text) - n_end
-    runs_into_end = text[:seam][-1:].isalnum() and text[seam:][:1].isalnum()
-    return n_start - text[n_start:][:1].isalnum(), len(original) - n_end + runs_into_end, len(text) - len(original)
 
 
 def __getattr__(name: str) -> type:

@@ -6,14 +6,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from logging.handlers import BufferingHandler
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import transformers
 
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models.files import ModelFiles
+from agreebase.ingest.models.kinds import is_masked, load_config
 from agreebase.ingest.models.load_errors import plain_errors
-from agreebase.ingest.models.tokenization import SAMPLING_SETTINGS, HuggingFaceTokenizer, Tokenizer
+from agreebase.ingest.models.tokenization import SAMPLING_SETTINGS, HuggingFaceTokenizer
 
 _LOOKS_SPECIAL = re.compile(r"<(?!0x)\S+>|\[\w+\]")
 """Some vocabularies have <s> without declaring it."""
@@ -28,12 +30,9 @@ class LibraryTokenizer(NamedTuple):
 
 
 def load_tokenizer(files: ModelFiles) -> LibraryTokenizer:
-    transformers.logging.set_verbosity_error()
-    folder, trusts = files.model.folder, files.trust_remote_code
-    with plain_errors(files.name):
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusts)
-        with _library_warnings() as records:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trusts)
+    config, trusts = load_config(files), files.trust_remote_code
+    with plain_errors(files.name), _library_warnings() as records:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(files.tokenizer_folder, trust_remote_code=trusts)
     said = [" ".join(record.getMessage().split()) for record in records]
     warning = " ".join(dict.fromkeys(own for own in said if re.search("incorrect|wrong|corrupt", own, re.IGNORECASE)))
     if "fix_mistral_regex" in warning:
@@ -54,11 +53,19 @@ def _library_warnings() -> Iterator[list[logging.LogRecord]]:
         logger.setLevel(level)
 
 
-def tokenizer_for(tokenizer: Any, config: Any, name: str) -> Tokenizer:
+def tokenizer_for(tokenizer: Any, config: Any, name: str) -> HuggingFaceTokenizer:
     backend = _backend(tokenizer, name)
     unknown = getattr(backend.model, "unk_token", None) or tokenizer.unk_token
     unknown_id = backend.token_to_id(str(unknown)) if unknown else None
-    return HuggingFaceTokenizer(backend, _start_ids(tokenizer, config, name), unknown_id)
+    if not is_masked(config):
+        return HuggingFaceTokenizer(backend, _start_ids(tokenizer, config, name), unknown_id)
+    if tokenizer.mask_token_id is None:
+        raise AgreebaseError(f"{name} reads in both directions, as a masked model does, but has no mask token.")
+    marked = backend.encode("a")
+    pieces = zip(marked.ids, marked.special_tokens_mask, marked.attention_mask, strict=True)
+    read = [(piece, is_special) for piece, is_special, is_read in pieces if is_read]
+    first, last = ([piece for piece, _ in itertools.takewhile(itemgetter(1), own)] for own in (read, read[::-1]))
+    return HuggingFaceTokenizer(backend, first, unknown_id, last[::-1], tokenizer.mask_token_id)
 
 
 def _backend(tokenizer: Any, name: str) -> Any:

@@ -9,6 +9,7 @@ from agreebase.ingest.readers import (
     columns,
     conllu,
     prose,
+    sentences,
     stimuli,
     syntaxgym,
 )
@@ -16,7 +17,7 @@ from agreebase.ingest.readers.base import Format
 from agreebase.ingest.readers.rows import first_cells
 from agreebase.ingest.readers.source import Source
 
-_GENERAL = (blimp, syntaxgym, agreement_table, clams, stimuli, columns, prose)
+_GENERAL = (blimp, syntaxgym, agreement_table, clams, stimuli, columns, sentences, prose)
 FORMATS: dict[str, Format] = {
     own.name: own for own in (conllu.FORMAT, *benchmarks.FORMATS, *(module.FORMAT for module in _GENERAL))
 }

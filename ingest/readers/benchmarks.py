@@ -11,8 +11,9 @@ from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.columns import Layout
 from agreebase.ingest.readers.pairs import same, with_items
 from agreebase.ingest.readers.rows import Row, first_cells, has_rows, read_rows, rows_without_header, ud_value
+from agreebase.ingest.readers.sentences import with_region
 from agreebase.ingest.readers.source import Source
-from agreebase.ingest.readers.words import detokenise
+from agreebase.ingest.readers.words import between_spaces, detokenise
 from agreebase.records import Entry, Item
 
 _FEATURE = re.compile("number|gender|person|case")
@@ -148,6 +149,12 @@ def _sap(row: Row) -> Item:
     return Item(phenomenon="subject-verb", feature="number", value=value)
 
 
+def _as_sap_counts(entry: Entry, row: Row) -> Entry:
+    """Its words are what lies between spaces, and its region is the verb."""
+    sentence = between_spaces(entry.sentence.source_id, entry.sentence.text)
+    return replace(entry, sentence=with_region(sentence, row, "disambposition"))
+
+
 def _never(_row: Row) -> bool:
     return False
 
@@ -165,7 +172,8 @@ _SAP = Layout(
     {"sentence": "sentence", "label": "condition", "pair": "item"},
     _sap,
     lambda text: text.replace("\\'", "'"),
-    has_target=_never,
+    _as_sap_counts,
+    _never,
 )
 _ZORRO = Layout(_BARE, _zorro, lambda text: detokenise("", text.split(), "en").text, has_target=_never)
 

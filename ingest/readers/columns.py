@@ -13,11 +13,12 @@ from agreebase.ingest.readers.rows import Row, column_key, first_cells, has_rows
 from agreebase.ingest.readers.source import Source
 from agreebase.records import Entry, Item
 
-ROLES = ("good", "bad", "sentence", "label", "pair", "target", "value", "id")
+ROLES = ("good", "bad", "sentence", "label", "pair", "target", "value", "id", "region")
 HOW_TO_NAME = (
     "Say which is which, by header or by number: --columns good=A,bad=B for a row a pair, or "
     "--columns sentence=A,label=B,pair=C for a row a sentence"
 )
+HOW_TO_READ_ALONE = "For the surprisal of single sentences, give --format sentences"
 
 _GOOD_LABELS = ("1", "true", "yes", "correct", "good", "grammatical", "acceptable", "agree")
 _BAD_LABELS = ("0", "false", "no", "wrong", "incorrect", "bad", "ungrammatical", "unacceptable", "unagree")
@@ -32,11 +33,20 @@ def parse_columns(columns: str | Mapping[str, str | int]) -> dict[str, str]:
         if role not in ROLES or not name or role in roles:
             raise AgreebaseError(f"--columns takes ROLE=NAME, once for any of {', '.join(ROLES)}; not {role}={name}.")
         roles[role] = name
+    if are_of_single_sentences(roles):
+        return roles
     if set(roles) - {"target", "value", "id"} not in ({"good", "bad"}, {"sentence", "label"}, {*ROLES[2:5]}):
-        raise AgreebaseError("--columns needs good and bad; or else sentence and label, with pair if there is one.")
+        raise AgreebaseError(
+            "--columns needs good and bad; or else sentence and label, with pair if there is one. "
+            "Single sentences have sentence, and may have region and id."
+        )
     if len({column_key(roles[role]) for role in ROLES[:4] if role in roles}) < 2:
         raise AgreebaseError("--columns gives two roles to one column.")
     return roles
+
+
+def are_of_single_sentences(roles: Mapping[str, str]) -> bool:
+    return set(roles) - {"region", "id"} == {"sentence"}
 
 
 @dataclass(frozen=True)
@@ -114,10 +124,10 @@ def _meaning(label: str) -> bool | None:
 def _read(source: Source, request: Request) -> Iterator[Entry]:
     if not request.columns:
         raise source.error(None, f"its columns have no roles. {HOW_TO_NAME}")
-    return Layout(request.columns).entries(_rows(source, request.columns), request)
+    return Layout(request.columns).entries(rows_with_roles(source, request.columns), request)
 
 
-def _rows(source: Source, roles: Mapping[str, str]) -> Iterator[Row]:
+def rows_with_roles(source: Source, roles: Mapping[str, str]) -> Iterator[Row]:
     if not source.head:
         return iter(())
     names, first = {column_key(name) for name in roles.values() if not name.isdecimal()}, first_cells(source)
@@ -137,7 +147,7 @@ def _is_header(cells: list[str], roles: Mapping[str, str]) -> bool:
         return True
     if "label" in roles:
         return _meaning(found["label"]) is None and _is_title(found["sentence"])
-    return _is_title(found["good"]) and _is_title(found["bad"])
+    return all(_is_title(found[role]) for role in ("good", "bad", "sentence") if role in roles)
 
 
 def _is_title(cell: str) -> bool:

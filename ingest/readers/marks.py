@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from agreebase.ingest.readers.base import Request
+from agreebase.ingest.readers.columns import HOW_TO_READ_ALONE
 from agreebase.ingest.readers.pairs import with_target
 from agreebase.ingest.readers.rows import Row
 from agreebase.ingest.readers.words import positions_of, tokenise
@@ -27,7 +28,9 @@ _Spans = dict[str, list[tuple[int, int]]]
 def marked_item(source_id: str, row: Row, marked: str, item: Item, request: Request) -> tuple[Sentence, Item]:
     text, wrong, spans = _without_marks(row, marked, request.language)
     if len(spans["target"]) != 1 or not wrong:
-        raise row.error("mark one target with both its forms, as in: Les [amis] que j'ai {vus|vu}")
+        raise row.error(
+            "mark one target with both its forms, as in: Les [amis] que j'ai {vus|vu}. " + HOW_TO_READ_ALONE
+        )
     sentence = tokenise(source_id, text, request.language, [cut for role in spans.values() for s in role for cut in s])
     target, group, head, relativizer, attractors = (
         [position for span in spans[role] for position in positions_of(sentence, *span)]
@@ -35,8 +38,9 @@ def marked_item(source_id: str, row: Row, marked: str, item: Item, request: Requ
     )
     if len(spans["controller"]) > 1 or len(relativizer) > 1:
         raise row.error("mark one [controller] only, which may be several words, and one word only as the relativizer")
-    if any(position > target[0] for position in group + relativizer + attractors):
-        raise row.error("a marked word follows the target, where a left-to-right model cannot see it")
+    follows = bool(group) and group[0] > target[0]
+    if not follows and any(position > target[0] for position in relativizer + attractors):
+        raise row.error("a marked word follows the target, and is not between it and a [controller]")
     if attractors and item.n_attractors not in (None, len(spans["attractor"]), len(attractors)):
         raise row.error(f"n_attractors is {item.n_attractors}, but {len(spans['attractor'])} are marked")
     heads = [own for own in head or group if any(map(str.isalnum, sentence.word(own).form))] or group
@@ -47,6 +51,7 @@ def marked_item(source_id: str, row: Row, marked: str, item: Item, request: Requ
         relativizer_position=next(iter(relativizer), None),
         n_attractors=item.n_attractors or len(spans["attractor"]) if attractors else item.n_attractors,
         attractor_positions=tuple(attractors) or None,
+        needs_suffix=follows,
     )
     return sentence, with_target(item, sentence, target[0], target[-1], wrong, request)
 

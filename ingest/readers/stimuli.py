@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from agreebase.ingest.languages import contrast_value
 from agreebase.ingest.readers.base import Format, Request
-from agreebase.ingest.readers.columns import HOW_TO_NAME
+from agreebase.ingest.readers.columns import HOW_TO_NAME, HOW_TO_READ_ALONE
 from agreebase.ingest.readers.marks import marked_item
 from agreebase.ingest.readers.pairs import compared_pair, pair_entry, stated_value, with_items, with_shared_feature
 from agreebase.ingest.readers.rows import Row, has_rows, read_rows
@@ -15,8 +15,8 @@ from agreebase.records import Entry, Item
 
 _GOOD = ("good", "sentence_good", "good_sentence", "grammatical", "correct")
 _BAD = ("bad", "sentence_bad", "bad_sentence", "ungrammatical", "wrong", "incorrect")
-_MARKED = ("sentence", "text", "stimulus")
-_ID = ("id", "source_id", "item_id", "item")
+SENTENCE_COLUMNS = ("sentence", "text", "stimulus")
+ID_COLUMNS = ("id", "source_id", "item_id", "item")
 _BLANK = re.compile("_{2,}")
 
 
@@ -25,7 +25,7 @@ def _first(keys: Collection[str], names: tuple[str, ...]) -> str | None:
 
 
 def _is_header(keys: Collection[str]) -> bool:
-    return bool((_first(keys, _GOOD) and _first(keys, _BAD)) or _first(keys, _MARKED))
+    return bool((_first(keys, _GOOD) and _first(keys, _BAD)) or _first(keys, SENTENCE_COLUMNS))
 
 
 def _read(source: Source, request: Request) -> Iterator[Entry]:
@@ -39,9 +39,9 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
 
 def _entries(rows: Iterator[Row], request: Request) -> Iterator[Entry]:
     for ordinal, row in enumerate(rows, 1):
-        source_id = row.get(*_ID) or str(ordinal)
+        source_id = row.get(*ID_COLUMNS) or str(ordinal)
         feature, value = _feature_and_value(row, request)
-        good, bad, marked = _first(row.names, _GOOD), _first(row.names, _BAD), _first(row.names, _MARKED)
+        good, bad, marked = _first(row.names, _GOOD), _first(row.names, _BAD), _first(row.names, SENTENCE_COLUMNS)
         item = Item(
             phenomenon=row.get("phenomenon") or request.phenomenon,
             feature=feature,
@@ -52,13 +52,13 @@ def _entries(rows: Iterator[Row], request: Request) -> Iterator[Entry]:
         if ordinal == 1 and not (good and bad) and "{" not in frame and len(row.names) > 1:
             raise row.error(
                 "mark one target with both its forms, as in: Les [amis] que j'ai {vus|vu}. Or are these whole "
-                f"sentences? The columns are {', '.join(row.names.values())}. {HOW_TO_NAME}"
+                f"sentences? The columns are {', '.join(row.names.values())}. {HOW_TO_NAME}. {HOW_TO_READ_ALONE}"
             )
         if not (good and bad) or "{" in frame:
             item = replace(item, extra=row.extra(marked or ""))
-            entry = pair_entry(ordinal, *marked_item(source_id, row, row.text(*_MARKED), item, request))
+            entry = pair_entry(ordinal, *marked_item(source_id, row, row.text(*SENTENCE_COLUMNS), item, request))
         elif _BLANK.search(frame):
-            filled = f"{{{row.text(good)}|{row.text(bad)}}}".join(_BLANK.split(row.text(*_MARKED), maxsplit=2))
+            filled = f"{{{row.text(good)}|{row.text(bad)}}}".join(_BLANK.split(row.text(*SENTENCE_COLUMNS), maxsplit=2))
             item = replace(item, extra=row.extra(marked or ""))
             entry = pair_entry(ordinal, *marked_item(source_id, row, filled, item, request))
         elif frame and len(frame.split()) > len(row.text(good).split()):

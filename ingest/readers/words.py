@@ -39,6 +39,12 @@ def tokenise(source_id: str, text: str, language: str | None, cuts: Iterable[int
     return Sentence(source_id, text, tuple(tokens))
 
 
+def between_spaces(source_id: str, text: str) -> Sentence:
+    """Words as reading-time studies have them, with their punctuation."""
+    words = enumerate(re.finditer(r"\S+", text), 1)
+    return Sentence(source_id, text, tuple(Token(position, word[0], *word.span()) for position, word in words))
+
+
 def detokenise(
     source_id: str, words: Sequence[str], language: str | None, tags: Sequence[str] | None = None
 ) -> Sentence:

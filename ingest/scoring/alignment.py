@@ -10,21 +10,34 @@ from agreebase.ingest.scoring.arrays import Flags, Floats, Integers, Lists, Stri
 from agreebase.ingest.scoring.batches import UNMASKED, Batch, Items
 from agreebase.ingest.scoring.results import ItemOutcomes, Result, Scores, VectorRows
 from agreebase.ingest.scoring.sequences import Readings, Sequences
+from agreebase.ingest.scoring.spelling import (
+    NO_EFFECT,
+    SAME_PIECES,
+    TOO_LONG,
+    UNKNOWN_FORM,
+    count_unknown,
+    filled,
+    find_forks,
+    first_reasons,
+    is_unknown,
+    last_places,
+    places_of,
+    places_of_all,
+    sentence_reasons,
+)
+from agreebase.ingest.scoring.surprisal import WordPieces
 from agreebase.records import NO_TARGET
 
-TOO_LONG = "it does not fit the model's context window"
-UNKNOWN_FORM = "the model cannot spell one of the forms"
-SAME_PIECES = "the model's tokenizer spells both forms alike"
 HIDES_OWN_ROW = "the mask would hide a piece of the word before the target"
 NO_OWN_ROW = "the word before the target has no piece of its own to mask"
-NO_EFFECT = "at the last layer, this cannot change the choice between the forms"
 
 
 class Alignment:
     """A batch as one model reads it.
 
     Its `sequences` are the good side of each pair, then the bad side of each, then the sentences to take vectors
-    from. The pairs are the items' two forms, the treated variants' two forms, and the whole sentences of pairs.
+    from, then the versions to score word by word. The pairs are the items' two forms, the treated variants' two
+    forms, and the whole sentences of pairs.
     """
 
     def __init__(self, batch: Batch, tokenizer: Tokenizer, context: int, n_layers: int) -> None:
@@ -41,7 +54,7 @@ class Alignment:
         self._fork = self._whole.ids.lengths.copy()
         self._fork[has_target] = fork
 
-        sentence_reason = self._sentence_reasons(wrong_whole)
+        sentence_reason = sentence_reasons(items, self._whole, wrong_whole, tokenizer, context)
         self._item_reason = np.where(has_target, self._form_reasons(), sentence_reason)
         self._n_unknown = np.where(
             has_target,
@@ -50,7 +63,7 @@ class Alignment:
         )
         is_usable = self._item_reason == ""
         is_unmasked = np.array([own == UNMASKED for own in batch.treatments], np.bool_)[variants.treatment]
-        self._reason = _reasons((NO_TARGET, ~has_target[variants.item] & ~is_unmasked))
+        self._reason = first_reasons((NO_TARGET, ~has_target[variants.item] & ~is_unmasked))
         self._has_forms = (is_usable & has_target)[variants.item]
         self._has_sentences = is_unmasked & (is_usable & is_pair & (sentence_reason == ""))[variants.item]
 
@@ -70,53 +83,24 @@ class Alignment:
             )
         ]
         for_vectors, self._words, self._is_cut = self._vector_sequences(is_usable & bool(batch.layers))
-        self.sequences = Sequences.concatenate([*sides[0], *sides[1], for_vectors])
-
-    def _is_unknown(self, pieces: Pieces) -> Flags:
-        unknown_id = self._tokenizer.unknown_id
-        is_text = pieces.ids.places >= len(self._tokenizer.start_ids)
-        is_unknown: Flags = is_text & (pieces.ids.values == (-1 if unknown_id is None else unknown_id))
-        return is_unknown
+        by_word, self._word_pieces = _word_sequences(batch, tokenizer, context)
+        self.sequences = Sequences.concatenate([*sides[0], *sides[1], for_vectors, by_word])
+        self._by_word = len(self.sequences) - len(by_word), len(self.sequences)
 
     def _form_reasons(self) -> Strings:
         correct, wrong, fork = self._correct.ids, self._wrong.ids, self._fork
         is_unspelt = np.minimum(correct.lengths, wrong.lengths) == fork
         for form in (self._correct, self._wrong):
-            is_unspelt |= form.ids.any(self._is_unknown(form) & (form.ids.places >= fork[form.ids.rows]))
-        return _reasons(
+            is_unspelt |= form.ids.any(is_unknown(form, self._tokenizer) & (form.ids.places >= fork[form.ids.rows]))
+        return first_reasons(
             (UNKNOWN_FORM, is_unspelt),
             (SAME_PIECES, correct.equals(wrong)),
             (TOO_LONG, np.maximum(correct.lengths, wrong.lengths) > self._context),
         )
 
-    def _sentence_reasons(self, bad: Pieces) -> Strings:
-        """An unknown word is harmless only where both sentences have it, spelt the same."""
-        items, good = self._batch.items, self._whole
-        unknown = [pieces.filter(self._is_unknown(pieces)) for pieces in (good, bad)]
-        is_unspelt = (items.wrong_text != "") & (unknown[0].ids.lengths + unknown[1].ids.lengths > 0)
-        for row in np.flatnonzero(is_unspelt).tolist():
-            own, other = unknown[0].spellings(row, items.text[row]), unknown[1].spellings(row, items.wrong_text[row])
-            is_unspelt[row] = sorted(own) != sorted(other)
-        return _reasons(
-            (TOO_LONG, np.maximum(good.ids.lengths, bad.ids.lengths) > self._context),
-            (UNKNOWN_FORM, is_unspelt),
-            (SAME_PIECES, good.ids.equals(bad.ids)),
-        )
-
     def _count_unknown(self, pieces: Pieces, n_words: Integers) -> Integers:
-        """How many of each item's first `n_words` have an unknown piece. A contraction counts once."""
-        items, ids = self._batch.items, pieces.ids
-        unknown = pieces.filter(self._is_unknown(pieces) & (ids.places < self._fork[ids.rows]))
-        words = Lists.ranges(np.zeros_like(n_words), n_words * (unknown.ids.lengths > 0))
-        starts, ends = (edges.at(words.rows, words.values) for edges in (items.word_starts, items.word_ends))
-        is_repeat = (words.values > 0) & (starts == np.roll(starts, 1)) & (ends == np.roll(ends, 1))
-        return words.count((unknown.overlapping(words.rows, starts, ends).lengths > 0) & ~is_repeat)
-
-    def _places_of(self, pieces: Pieces, rows: Integers, positions: Integers) -> Lists:
-        """For each word, given by its item's row and its position, the places of its pieces."""
-        items = self._batch.items
-        starts, ends = (edges.at(rows, positions - 1) for edges in (items.word_starts, items.word_ends))
-        return pieces.overlapping(rows, starts, ends)
+        is_before = pieces.ids.places < self._fork[pieces.ids.rows]
+        return count_unknown(self._batch.items, pieces.filter(is_unknown(pieces, self._tokenizer) & is_before), n_words)
 
     def _plain_forms(self, form: Pieces, rows: Integers) -> Sequences:
         return Sequences.plain(form.ids[rows], self._fork[rows], wants_end=self._wants_end[rows])
@@ -130,14 +114,14 @@ class Alignment:
         rows, fork = variants.item, self._fork[variants.item]
         edited_layer = np.array([own.edit.layer if own.edit else -1 for own in treatments])[variants.treatment]
         is_mask = edited_layer < 0
-        by_word = self._places_of(self._correct, rows[variants.words.rows], variants.words.values)
-        places = Lists(by_word.values, by_word.offsets[variants.words.offsets])
-        before = self._places_of(self._correct, rows, np.maximum(self._batch.items.target_position[rows] - 1, 1))
+        items = self._batch.items
+        places = places_of_all(items, self._correct, rows, variants.words)
+        before = places_of(items, self._correct, rows, np.maximum(items.target_position[rows] - 1, 1))
         own_row = np.where(before.lengths > 0, np.append(before.values, 0)[before.offsets[:-1]], fork)
         # After the last block, an edit reaches only the prediction of the forms' first piece.
         is_decisive = places.any(places.values == fork[places.rows] - 1)
         is_decisive &= self._correct.ids.at(rows, fork) != self._wrong.ids.at(rows, fork)
-        reason = _reasons(
+        reason = first_reasons(
             (NO_EFFECT, (edited_layer == n_layers) & ~is_decisive),
             (NO_OWN_ROW, is_mask & (own_row >= fork)),
             (HIDES_OWN_ROW, is_mask & places.any(places.values >= own_row[places.rows])),
@@ -160,10 +144,7 @@ class Alignment:
         """Each sentence once, to be read at each word's last piece; those words; and the items that are cut."""
         items = self._batch.items
         rows = np.flatnonzero(is_wanted)[np.unique(items.sentence_id[is_wanted], return_index=True)[1]]
-        positions = Lists.ranges(np.ones_like(rows), items.word_starts.lengths[rows] + 1)
-        pieces = self._places_of(self._whole, rows[positions.rows], positions.values)
-        positions = positions.filter(pieces.lengths > 0)
-        last = positions.with_values(pieces.values[pieces.offsets[1:][pieces.lengths > 0] - 1])
+        positions, last = last_places(items, self._whole, rows, items.word_starts.lengths[rows])
         is_cut = np.zeros(len(items), np.bool_)
         is_cut[rows] = last.any(last.values >= self._context)
         positions, last = (own.filter(last.values < self._context) for own in (positions, last))
@@ -176,13 +157,14 @@ class Alignment:
     def result(self, readings: Readings) -> Result:
         n_plain, n_forms = len(self._formed_items), len(self._formed_items) + len(self._treated)
         n_pairs = n_forms + int(self._has_sentences.sum())
-        logp, logp_end = (own[: 2 * n_pairs].reshape(2, n_pairs) for own in (readings.logp, readings.logp_end))
+        terms = readings.by_piece, readings.by_end
+        logp, logp_end = (own.sums[: 2 * n_pairs].reshape(2, n_pairs) for own in terms)
         plain_pair = np.searchsorted(self._formed_items, self._batch.variants.item)
         own_pair = plain_pair.copy()
         own_pair[self._treated] = np.arange(n_plain, n_forms)
 
         def of_forms(values: Floats, pair: Integers) -> Floats:
-            return _filled(values[pair[self._has_forms]], self._has_forms)
+            return filled(values[pair[self._has_forms]], self._has_forms)
 
         scores = Scores(
             reason=self._reason,
@@ -190,20 +172,34 @@ class Alignment:
             logp_wrong=of_forms(logp[1], own_pair),
             logp_end_correct=of_forms(logp_end[0], own_pair),
             logp_end_wrong=of_forms(logp_end[1], own_pair),
-            sentence_margin=_filled(logp[0, n_forms:] - logp[1, n_forms:], self._has_sentences),
+            sentence_margin=filled(logp[0, n_forms:] - logp[1, n_forms:], self._has_sentences),
             baseline_margin=of_forms((logp[0] + logp_end[0]) - (logp[1] + logp_end[1]), plain_pair),
             is_rescored=np.zeros(len(self._reason), np.bool_),
         )
-        outcomes = ItemOutcomes(self._item_reason, self._n_unknown, self._is_cut)
-        return Result(scores, outcomes, self._words[readings.vector_order], readings.vectors)
+        n_correct, n_wrong = ((form.ids.lengths - self._fork).clip(0) for form in (self._correct, self._wrong))
+        outcomes = ItemOutcomes(self._item_reason, self._n_unknown, n_correct, n_wrong, self._is_cut)
+        word_scores = self._word_pieces.scores(*(own.between(*self._by_word) for own in terms))
+        return Result(scores, outcomes, self._words[readings.vector_order], readings.vectors, word_scores)
+
+
+def _word_sequences(batch: Batch, tokenizer: Tokenizer, context: int) -> tuple[Sequences, WordPieces]:
+    """Each version, as far as the context window goes."""
+    items, versions = batch.items[batch.versions.item], batch.versions
+    # A sentence of no item may have only spaces to say where its words are, which a list of words must not trust.
+    n_known = items.word_starts.lengths * (items.item_id > 0)
+    known = (edges.heads(np.arange(len(items)), n_known) for edges in (items.word_starts, items.word_ends))
+    pieces = tokenizer.encode(Texts(versions.text, np.where(n_known > 0, items.text, ""), *known))
+    n_read, first = np.minimum(pieces.ids.lengths, context), len(tokenizer.start_ids)
+    words = WordPieces(versions, pieces, tokenizer, n_read)
+    sequences = Sequences.plain(pieces.ids.heads(np.arange(len(versions)), n_read), first)
+    if not tokenizer.is_word_level:
+        sequences = replace(sequences, end_places=words.ask_for_ends())
+    return sequences[n_read > first], words
 
 
 def _forms(items: Items, tokenizer: Tokenizer) -> tuple[Pieces, Pieces, Integers, Flags]:
     """Each form, tokenised with its prefix and without what follows it; the fork, where its own pieces begin; and
     whether the end of the word is scored too.
-
-    The fork is after the last piece of the prefix that both spellings share. A piece that is only the space before
-    the target goes with the target.
     """
     every = np.arange(len(items))
     starts = items.word_starts.at(every, items.target_position - 1)
@@ -215,25 +211,7 @@ def _forms(items: Items, tokenizer: Tokenizer) -> tuple[Pieces, Pieces, Integers
     correct = tokenizer.encode(texts)
     wrong = tokenizer.encode_new_ends(replace(texts, text=prefixes + items.wrong_form), correct)
 
-    n_written = np.array([len(prefix.rstrip()) for prefix in prefixes], np.int64)
-    is_past = (correct.starts.values >= n_written[correct.ids.rows]) & (correct.ids.places >= len(tokenizer.start_ids))
-    fork = np.minimum(correct.ids.n_shared(wrong.ids), correct.ids.first(is_past))
-    for form in (correct, wrong):
-        fork = np.minimum(fork, form.ids.first(form.ends.values > starts[form.ids.rows]))
+    fork = find_forks(correct, wrong, items.text, starts, len(tokenizer.start_ids))
     forms = zip(rights, starts.tolist(), items.wrong_form, strict=True)
     has_spaces = np.array([not (is_unspaced(text[at:]) or is_unspaced(other)) for text, at, other in forms], np.bool_)
     return correct, wrong, fork, has_spaces & (not tokenizer.is_word_level)
-
-
-def _reasons(*cases: tuple[str, Flags]) -> Strings:
-    """For each row, the first of these reasons that holds."""
-    reasons = np.full(len(cases[0][1]), "", np.object_)
-    for reason, holds in reversed(cases):
-        reasons[holds] = reason
-    return reasons
-
-
-def _filled(values: Floats, has_value: Flags) -> Floats:
-    column = np.full(len(has_value), np.nan)
-    column[has_value] = values
-    return column

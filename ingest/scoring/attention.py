@@ -34,7 +34,7 @@ def scope_table(treatments: Sequence[Treatment], n_layers: int, n_heads: int | N
 
 
 class Masks:
-    """Those of one pass, each (rows, 1 or heads, queries, keys)."""
+    """Those of one pass of a causal model, each (rows, 1 or heads, queries, keys)."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Masks:
         """Blocks are numbered from 0."""
         window = self._windows[block]
         if window not in self._by_window:
-            self._by_window[window] = self._ancestors(window)
+            self._by_window[window] = self._unhidden(window)
             if self._scopes is None:
                 self._by_window[window][self._hidden] = self._penalties(1)
         mask = self._by_window[window]
@@ -71,7 +71,7 @@ class Masks:
         hiding = self._inputs.hiding
         return hiding.new_full((len(hiding), n_heads), self._lowest, dtype=self._dtype)
 
-    def _ancestors(self, window: int | None) -> Tensor:
+    def _unhidden(self, window: int | None) -> Tensor:
         """A query sees a key if it stands from that key's column up to the end of its subtree."""
         n_rows, length = self._shape
         columns = torch.arange(length, device=self._inputs.pieces.device, dtype=torch.float32)
@@ -82,3 +82,14 @@ class Masks:
             depths = self._inputs.depths.view(n_rows, 1, 1, length).float()
             slack = torch.minimum(slack, depths + (window - 1) - depths.transpose(2, 3))
         return slack.clamp_(-1, 0).mul_(-self._lowest).to(self._dtype)
+
+
+class BidirectionalMasks(Masks):
+    def _unhidden(self, window: int | None) -> Tensor:
+        """A query sees all of its row but the padding. A window reaches as far on both sides."""
+        n_rows, length = self._shape
+        is_unseen = (self._inputs.subtree_ends == 0).view(n_rows, 1, 1, length).expand(-1, -1, length, -1)
+        if window:
+            columns = torch.arange(length, device=is_unseen.device)
+            is_unseen = is_unseen | ((columns - columns[:, None]).abs() > window)
+        return is_unseen.to(self._dtype).mul_(self._lowest)

@@ -1,12 +1,12 @@
 """What a back end is asked: a batch of items, and the ways to score each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from agreebase.ingest.scoring.arrays import Columns, Flags, Integers, Lists, Matrix, Strings
+from agreebase.ingest.scoring.arrays import Columns, Flags, Integers, Lists, Matrix, Strings, strings
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +41,13 @@ UNMASKED = Treatment("none")
 @dataclass(frozen=True)
 class Items(Columns):
     item_id: Integers
+    """0 for a sentence that is here only for the surprisal of its words."""
     sentence_id: Integers
     text: Strings
     wrong_form: Strings
     wrong_text: Strings
     target_position: Integers
-    """From 1; 0 for a pair with no single target."""
+    """From 1; 0 for a pair that is compared as whole sentences alone."""
     target_end_position: Integers
     word_starts: Lists
     """The first character of each word. The words of a contraction share theirs."""
@@ -66,6 +67,24 @@ class Variants(Columns):
 
 
 @dataclass(frozen=True)
+class Versions(Columns):
+    """A row is a text to score word by word: a sentence as it is written, or an item's wrong version."""
+
+    item: Integers
+    """Its row of the batch's items."""
+    is_wrong: Flags
+    text: Strings
+    word_starts: Lists
+    word_ends: Lists
+    token_positions: Lists
+    """Each word's position in the sentence as it is written; 0 for a word that the wrong version changes."""
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.bool_), strings([]), *[Lists.empty(0)] * 3)
+
+
+@dataclass(frozen=True)
 class Batch:
     """One shard's worth of work. The items of a sentence are in one batch."""
 
@@ -76,9 +95,14 @@ class Batch:
     """Those at which to keep each word's vector."""
     judges_baselines: bool = False
     """Whether each variant's baseline is stored as a decision of its own, as in an intervention."""
+    versions: Versions = field(default_factory=Versions.empty)
+    context: str | None = None
+    """With `pll`: the settings of a masked model's run."""
+    pll: str | None = None
 
     def only(self, is_chosen: Flags) -> "Batch":
-        """These variants with their items, and no vectors."""
+        """These variants with their items, and neither vectors nor surprisal."""
         variants = self.variants[is_chosen]
         rows, item = np.unique(variants.item, return_inverse=True)
-        return replace(self, items=self.items[rows], variants=replace(variants, item=item), layers=())
+        variants = replace(variants, item=item)
+        return replace(self, items=self.items[rows], variants=variants, layers=(), versions=Versions.empty())

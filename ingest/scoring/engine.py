@@ -18,11 +18,13 @@ from agreebase.ingest.models.devices import is_out_of_memory, pass_budget
 from agreebase.ingest.models.facts import Abilities
 from agreebase.ingest.models.precision import Precision
 from agreebase.ingest.scoring.arrays import Flags, Integers
-from agreebase.ingest.scoring.attention import Masks, scope_table
+from agreebase.ingest.scoring.attention import BidirectionalMasks, Masks, scope_table
 from agreebase.ingest.scoring.batches import UNMASKED, Edit, Treatment
+from agreebase.ingest.scoring.clozes import Clozes, place_clozes
 from agreebase.ingest.scoring.layout import Inputs, Layout
 from agreebase.ingest.scoring.packing import Shape
 from agreebase.ingest.scoring.sequences import Readings, Sequences
+from agreebase.ingest.scoring.tree_rows import place_trees
 
 _READS_STEP = 256
 """Where shapes are fixed, the output layer gets a multiple of this many rows."""
@@ -31,6 +33,7 @@ _LOGITS_IN_CACHE = 2**17
 
 class Engine:
     def __init__(self, architecture: Architecture, word_ends: Flags, device: torch.device) -> None:
+        """`word_ends` says of each piece whether the word before it is over."""
         self.architecture, self.device = architecture, device
         self.precision = Precision(architecture, device)
         self.abilities = Abilities()
@@ -39,8 +42,10 @@ class Engine:
         self._turn = threading.Lock()
         """A pass hangs its hooks on the model, so threads take turns."""
 
-    def lay_out(self, sequences: Sequences, treatments: Sequence[Treatment] = (UNMASKED,)) -> Layout:
-        return Layout(sequences, treatments, self.budget, shares=self.abilities.takes_trees)
+    def lay_out(self, sequences: Sequences | Clozes, treatments: Sequence[Treatment] = (UNMASKED,)) -> Layout:
+        if isinstance(sequences, Clozes):
+            return Layout(place_clozes(sequences, self.budget, pads=self.abilities.takes_masks), treatments)
+        return Layout(place_trees(sequences, self.budget, shares=self.abilities.takes_trees), treatments)
 
     @torch.inference_mode()
     def start(self, layout: Layout, layers: Sequence[int] = (), dtype: str = "float32") -> Callable[[], Readings]:
@@ -133,7 +138,8 @@ class _Queue:
             if engine.abilities.takes_masks:
                 deepest = on_host.depths.max()
                 windows = [window if window and window <= deepest else None for window in model.windows]
-                masks = Masks(inputs, shape, windows, self._scopes, getattr(torch, self._dtype))
+                kind = Masks if model.is_causal else BidirectionalMasks
+                masks = kind(inputs, shape, windows, self._scopes, getattr(torch, self._dtype))
                 positions, mask = inputs.depths.view(shape), masks.of_block(0)
                 if masks.differ_by_block:
                     hooks.enter_context(model.masking_blocks(mask, masks.of_block))

@@ -10,7 +10,7 @@ import numpy as np
 from agreebase.ingest.scoring.arrays import Integers, Lists
 
 _N_LENGTHS_TRIED = 8
-_PASS_OVERHEAD = 100
+PASS_OVERHEAD = 100
 """Reading all the weights once costs about as much as this many pieces."""
 
 
@@ -93,5 +93,5 @@ def _padded(n_rows: int, length: int, budget: Budget) -> int:
 def _cost(rows: _Rows, length: int, budget: Budget) -> float:
     """Work for each useful piece. Attention over one and a half times the width costs about as much as the rest."""
     n_places = _padded(sum(times for _, times in rows), length, budget) * length
-    work = n_places * (1 + length / (1.5 * budget.width)) + _PASS_OVERHEAD
+    work = n_places * (1 + length / (1.5 * budget.width)) + PASS_OVERHEAD
     return work / sum(sum(row) * times for row, times in rows)

@@ -32,6 +32,9 @@ class ItemOutcomes(Columns):
     reason: Strings
     """Why the item cannot be scored at all; empty if it can."""
     n_unknown: Integers
+    n_pieces_correct: Integers
+    """0 without a target, as is the next."""
+    n_pieces_wrong: Integers
     is_cut: Flags
     """Whether its sentence runs past the context window, so that its last words have no vector."""
 
@@ -47,9 +50,21 @@ class VectorRows(Columns):
 
 
 @dataclass(frozen=True)
+class WordScores(Columns):
+    """A row for each word of each of a batch's versions. A word that has no score has NaN."""
+
+    reason: Strings
+    """Why the model could not score the word; empty if it could, or if the word has no piece of its own."""
+    n_pieces: Integers
+    logp: Floats
+    logp_end: Floats
+
+
+@dataclass(frozen=True)
 class Result:
     scores: Scores
     items: ItemOutcomes
     words: VectorRows
     vectors: dict[int, Matrix]
     """By layer."""
+    word_scores: WordScores | None = None

@@ -1,7 +1,7 @@
 """What the engine computes: sequences of pieces, some of which are treated."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,8 +15,8 @@ class Sequences(Columns):
     pieces: Lists
     first_scored: Integers
     """The log-probabilities of the pieces from this place on are summed."""
-    wants_end: Flags
-    """Whether to find the log-probability that a word ends after the last piece."""
+    end_places: Lists
+    """The pieces after which to find the log-probability that a word ends."""
     vector_places: Lists
     treatment: Integers
     """Its place among the batch's treatments. It applies to the treated pieces alone."""
@@ -28,11 +28,12 @@ class Sequences(Columns):
 
     @classmethod
     def plain(cls, pieces: Lists, first_scored: Integers | int, *, wants_end: Flags | bool = False) -> Self:
+        """`wants_end` asks whether a word ends after the last piece."""
         n, nothing = len(pieces), Lists.empty(len(pieces))
         return cls(
             pieces=pieces,
             first_scored=np.zeros(n, np.int64) + first_scored,
-            wants_end=np.full(n, wants_end),
+            end_places=Lists.ranges(pieces.lengths - wants_end, pieces.lengths),
             vector_places=nothing,
             treatment=np.zeros(n, np.int64),
             treated=nothing,
@@ -47,16 +48,38 @@ class Sequences(Columns):
     @property
     def n_inputs(self) -> Integers:
         """The last piece is only predicted, unless something may be read from it."""
-        n_inputs: Integers = self.pieces.lengths - (~self.wants_end & (self.vector_places.lengths == 0))
+        n_inputs: Integers = self.pieces.lengths - (self.end_places.lengths + self.vector_places.lengths == 0)
         return n_inputs
+
+
+class Terms(NamedTuple):
+    """A list of log-probabilities for each sequence, laid end to end."""
+
+    values: Floats
+    offsets: Integers
+
+    @property
+    def sums(self) -> Floats:
+        lengths = np.diff(self.offsets)
+        return np.bincount(np.repeat(np.arange(len(lengths)), lengths), self.values, len(lengths)).astype(np.float64)
+
+    def between(self, first: int, stop: int) -> Floats:
+        """Those of some neighbouring sequences."""
+        return self.values[self.offsets[first] : self.offsets[stop]]
 
 
 @dataclass(frozen=True)
 class Readings:
-    logp: Floats
-    """For each sequence, as is the next."""
-    logp_end: Floats
+    by_piece: Terms
+    """The log-probability of each scored piece of each sequence."""
+    by_end: Terms
+    """That of a word's end, at each of a sequence's `end_places`."""
     vectors: dict[int, Matrix]
     """By layer."""
     vector_order: Integers
     """For each row of the vectors, which of all the sequences' `vector_places` it was read at."""
+
+    @classmethod
+    def empty(cls) -> Self:
+        nothing = Terms(np.zeros(0), np.zeros(1, np.int64))
+        return cls(nothing, nothing, {}, np.zeros(0, np.int64))

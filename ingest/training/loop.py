@@ -5,7 +5,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from safetensors.torch import save_file
 
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models.devices import choose_device, has_bfloat16
+from agreebase.ingest.models.files import CHECKPOINTS
 from agreebase.ingest.training.corpus import Corpus, Exclusions, split_text
 from agreebase.ingest.training.network import Network
 from agreebase.ingest.training.optimisers import Optimisers
@@ -45,11 +46,13 @@ def train_on_paragraphs(
     seed: int = 0,
     exclude: Iterable[str] = (),
     upsample: Mapping[str, int] | None = None,
+    n_checkpoints: int | None = None,
     device: str = "auto",
     progress: Progress = SILENT,
 ) -> Trained:
     """Train into `folder`, or carry on from the checkpoint there. See `agreebase.ingest.train`."""
     where = choose_device(device)
+    kept = {step: folder / CHECKPOINTS / f"checkpoint-{step}" for step in steps_to_keep(preset.n_steps, n_checkpoints)}
     patterns = _compile(upsample or {})
     if folder.exists() and not (folder / RECORD).exists() and any(folder.iterdir()):
         raise AgreebaseError(f"{folder} holds files that `train` did not make. Choose an empty folder.")
@@ -67,7 +70,12 @@ def train_on_paragraphs(
     if "perplexity" not in record:
         torch.manual_seed(seed)
         network = Network(preset, tokenizer).to(where)
-        history = _fit(network, corpus, validation, seed, folder / CHECKPOINT, progress)
+
+        def keep(step: int) -> None:
+            if step in kept and not kept[step].exists():
+                _keep(network, kept[step], recipe | {"step": step})
+
+        history = _fit(network, corpus, validation, seed, folder / CHECKPOINT, keep, progress)
         network.cpu().save_pretrained(folder)
         record |= {
             "upsample": dict(upsample or {}),
@@ -80,8 +88,28 @@ def train_on_paragraphs(
             "perplexity": history[str(preset.n_steps)],
         }
         _write_record(folder, record)
+    if missed := [str(step) for step, own in kept.items() if not own.exists()]:
+        progress.note(f"The steps {', '.join(missed)} were over before they were asked for. To keep them, train anew.")
     (folder / CHECKPOINT).unlink(missing_ok=True)
     return Trained(folder, record["perplexity"])
+
+
+def steps_to_keep(n_steps: int, n_checkpoints: int | None) -> list[int]:
+    """They grow as squares do, since a model learns fastest at the start."""
+    if n_checkpoints is None:
+        return []
+    if n_checkpoints < 2:
+        raise AgreebaseError("A learning curve needs at least 2 checkpoints.")
+    n = min(n_checkpoints, n_steps + 1)
+    return [max(place, round(n_steps * (place / (n - 1)) ** 2)) for place in range(n)]
+
+
+def _keep(network: Network, folder: Path, record: dict[str, Any]) -> None:
+    """The folder gets its name once it is whole."""
+    partial = folder.with_name("partial")
+    network.save_pretrained(partial)
+    _write_record(partial, record)
+    partial.replace(folder)
 
 
 def _compile(upsample: Mapping[str, int]) -> list[tuple[re.Pattern[str], int]]:
@@ -118,8 +146,15 @@ def _write_record(folder: Path, record: dict[str, Any]) -> None:
 
 
 def _fit(
-    network: Network, corpus: Corpus, validation: Corpus, seed: int, checkpoint: Path, progress: Progress
+    network: Network,
+    corpus: Corpus,
+    validation: Corpus,
+    seed: int,
+    checkpoint: Path,
+    keep: Callable[[int], None],
+    progress: Progress,
 ) -> dict[str, float]:
+    """`keep` is told of each step, once it is done."""
     preset, device = network.preset, network.parts.device
     optimisers = Optimisers(network)
     done, history = _load_checkpoint(checkpoint, network, optimisers) if checkpoint.exists() else (0, {})
@@ -129,6 +164,7 @@ def _fit(
     passes = (corpus.batches(preset.batch_rows, preset.context, (seed, n)) for n in itertools.count())
     batches = itertools.islice(itertools.chain.from_iterable(passes), done, preset.n_steps)
     saved_at = time.monotonic()
+    keep(done)
     with progress.task("training", preset.n_steps - done, "steps") as advance:
         for step, batch in enumerate(batches, done + 1):
             with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
@@ -136,6 +172,7 @@ def _fit(
             loss.backward()
             optimisers.step(step - 1)
             advance(1)
+            keep(step)
             is_checked = (preset.n_steps - step) % math.ceil(preset.n_steps / _N_VALIDATIONS) == 0
             if is_checked:
                 history[str(step)] = _perplexity(network, validation)

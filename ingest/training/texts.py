@@ -23,13 +23,15 @@ def train(
     n_tokens: int | None = None,
     exclude: Iterable[str | Path] = (),
     upsample: Mapping[str, int] | None = None,
+    n_checkpoints: int | None = None,
     device: str = "auto",
     progress: Progress = SILENT,
 ) -> Trained:
     """Train a model into `folder`, or carry on from the checkpoint there.
 
     A paragraph that overlaps a sentence of the datasets in `exclude` is dropped. A sentence that matches a
-    regular expression of `upsample` is read that many times in each pass.
+    regular expression of `upsample` is read that many times in each pass. `n_checkpoints` models are kept on the
+    way, in `folder/checkpoints`.
     """
     if isinstance(preset, str):
         if preset not in PRESETS:
@@ -50,6 +52,7 @@ def train(
             seed=seed,
             exclude=(entry.sentence.text for own in datasets for entry in choose_format(own).read(own, Request())),
             upsample=upsample,
+            n_checkpoints=n_checkpoints,
             device=device,
             progress=progress,
         )

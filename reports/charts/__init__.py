@@ -20,6 +20,7 @@ from agreebase.reports.charts.interventions import (
     layer_effects,
     word_effects,
 )
+from agreebase.reports.charts.learning import learning_curve
 from agreebase.reports.charts.probes import (
     custom_probes,
     probes_by_layer,
@@ -44,6 +45,7 @@ __all__ = [
     "head_effects",
     "joint_head_effects",
     "layer_effects",
+    "learning_curve",
     "mask_effects",
     "model_against_heuristics",
     "probes_by_layer",

@@ -100,7 +100,7 @@ def finished(
     return chart
 
 
-def _series(
+def series_encoding(
     field: str | None, rows: pl.DataFrame, colours: Mapping[str, str] | None, *, has_shapes: bool
 ) -> dict[str, Any]:
     if field is None:
@@ -161,7 +161,7 @@ def estimates(
     def at(field: str) -> alt.X:
         return alt.X(f"{field}:Q", title=x_title, axis=axis, scale=scale)
 
-    coloured = _series(series, rows, colours, has_shapes=not has_bars)
+    coloured = series_encoding(series, rows, colours, has_shapes=not has_bars)
     if has_bars:
         layers = [rowed.mark_bar(opacity=0.55, cursor="pointer").encode(x=at(value), **coloured)]
         layers.append(rowed.mark_rule(color=_INK, strokeWidth=1.5).encode(x=at(low), x2=high))
@@ -191,7 +191,7 @@ def estimates(
 
 def curves(rows: pl.DataFrame, x: alt.X, series: str, colours: Mapping[str, str]) -> list[Any]:
     """Accuracy along x, with bands for the intervals."""
-    lined, coloured = base(rows).encode(x=x), _series(series, rows, colours, has_shapes=True)
+    lined, coloured = base(rows).encode(x=x), series_encoding(series, rows, colours, has_shapes=True)
     lowest = min(0.4, rows.select(pl.min_horizontal("ci_low", "accuracy").min()).item() // 0.1 / 10)
 
     def at(field: str) -> alt.Y:

@@ -4,3 +4,9 @@ with placed as (
 )
 
 select dataset, nullif(count(*) filter (where place <= $limit), count(*)) as n_chosen from placed group by dataset
+union all
+-- Without items, the limit counts a dataset's sentences.
+select dataset, if($limit < count(*), $limit, null)
+from sentences
+where list_contains($datasets, dataset) and dataset not in (select dataset from placed)
+group by dataset

@@ -15,7 +15,7 @@ scored as (
 ),
 
 stored as (
-    select distinct sentence_id, layer, true as has_vectors
+    select distinct sentence_id, item_id as owner_id, layer, true as has_vectors
     from activation_rows
     inner join activation_files using (shard_id)
     where run = $run and sentence_id in (select sentence_id from touched)
@@ -26,6 +26,7 @@ from probe_analyses as own
 inner join scored
     on own.dataset = scored.dataset
     and (own.phenomenon, own.feature) is not distinct from (scored.phenomenon, scored.feature)
-left join stored using (sentence_id, layer)
+left join stored
+    on scored.sentence_id = stored.sentence_id and own.layer = stored.layer and item_id = coalesce(owner_id, item_id)
 where run = $run and not is_stale
 group by analysis_id

@@ -7,7 +7,8 @@ where run = $run and not is_stale and item_id in (
     semi join (
         select distinct dataset, phenomenon, feature
         from items
-        where item_id in (select unnest($ids::bigint[])) and target_position is not null and not needs_suffix
+        where item_id in (select unnest($ids::bigint[])) and target_position is not null
+            and (not needs_suffix or $run in (select run from runs where context = 'sentence'))
     ) as grown
         on items.dataset = grown.dataset
             and (items.phenomenon, items.feature) is not distinct from (grown.phenomenon, grown.feature)

@@ -1,4 +1,4 @@
--- What each run has done on each dataset: items, conditions, layers, probes and interventions.
+-- What each run has done on each dataset: items, conditions, layers, probes, interventions and surprisal.
 with scored as (
     select
         run, dataset,
@@ -13,6 +13,13 @@ left_out as (
     select run, dataset, count(*) as n_skipped
     from skipped
     where run is not null and condition is null and experiment is null
+    group by all
+),
+
+by_word as (
+    select run, dataset, count(distinct sentence_id) as n_with_surprisal
+    from agreebase_word_scores
+    inner join sentences using (sentence_id)
     group by all
 ),
 
@@ -47,8 +54,8 @@ select
     coalesce(n_scored, 0) as n_scored,
     coalesce(n_skipped, 0) as n_skipped,
     layers, probes, interventions, conditions, stale_probes, stale_interventions,
-    nullif(family, run) as family, step
-from (select * from scored full join left_out using (run, dataset)) as done
+    nullif(family, run) as family, step, n_with_surprisal
+from (select * from scored full join left_out using (run, dataset) full join by_word using (run, dataset)) as done
 inner join runs using (run)
 left join stored using (run, dataset)
 left join probed using (run, dataset)

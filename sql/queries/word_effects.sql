@@ -12,8 +12,11 @@ with words as (
             else coalesce('rest of the ' || item_tokens.region, 'other words')
         end as role,
         item_tokens.upos,
-        case when item_tokens.from_target >= -12 then item_tokens.from_target::varchar else '< -12' end
-            as from_target
+        case
+            when item_tokens.from_target < -12 then '< -12'
+            when item_tokens.from_target > 12 then '> 12'
+            else item_tokens.from_target::varchar
+        end as from_target
     from interventions
     inner join item_tokens
         on interventions.item_id = item_tokens.item_id and interventions.position = item_tokens.position

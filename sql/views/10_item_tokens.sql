@@ -21,7 +21,7 @@ select
         when tokens.position >= items.target_position then 'target'
         when tokens.position < items.controller_position then 'prefix'
         when tokens.position >= items.controller_position then 'context'
-    end as region, -- prefix, context, target or suffix; null before the target if the controller is not known, and in a pair that has only a sentence score.
+    end as region, -- prefix, context, target or suffix; null before the target if the controller is not known, and where needs_suffix is true.
     case
         when tokens.position between items.target_position and items.target_end_position then 'target'
         when tokens.position = items.controller_position then 'controller'
@@ -34,7 +34,7 @@ select
         as is_attractor, -- Whether it is an attractor; null where the attractors are not known.
     tokens.position - items.controller_position as from_controller, -- Its position minus the controller's.
     case when not items.needs_suffix then tokens.position - items.target_position end
-        as from_target, -- Its position minus the target's; null in a pair that has only a sentence score.
+        as from_target, -- Its position minus the target's; null where needs_suffix is true.
     list_position(items.random_order, tokens.position)
         as random_rank -- A stable random rank, from 1, among the words that mask_others hides; else null.
 from items

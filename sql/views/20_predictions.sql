@@ -48,7 +48,9 @@ select
     runs.family,
     runs.step,
     items.wrong_value,
-    items.needs_suffix
+    items.needs_suffix,
+    scores.n_pieces_correct,
+    scores.n_pieces_wrong
 from scores
 inner join items on scores.item_id = items.item_id
 inner join sentences on items.sentence_id = sentences.sentence_id

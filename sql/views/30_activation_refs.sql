@@ -6,6 +6,7 @@ select
     activation_rows.position,
     activation_files.layer,
     activation_files.path,
-    activation_rows.row_index
+    activation_rows.row_index,
+    activation_rows.item_id
 from activation_files
 inner join activation_rows on activation_files.shard_id = activation_rows.shard_id;

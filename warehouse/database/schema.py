@@ -17,7 +17,7 @@ _DEFINITION = re.compile(r"(?:^-- .*\n)*^create or replace \w+ (\w+)(?:.*\n)*?.*
 _NEW_TABLE = re.compile(r"^create table (\w+)", re.MULTILINE)
 _NEW_COLUMN = re.compile(r"^alter table (\w+) add column (\w+)", re.MULTILINE)
 
-_DEFINED_SINCE = {"mean_reach": 6, "difference_reach": 6}
+_DEFINED_SINCE = {"mean_reach": 6, "difference_reach": 6, "word_scores": 7}
 """The format that brought each view or macro that format 5 lacks. In an older file, that name is the user's."""
 
 
@@ -82,6 +82,8 @@ def migrate(connection: DuckDBPyConnection) -> list[str]:
     for name, definition in definitions().items():
         if name not in tables | (others & newer):
             _run_documented(connection, definition.sql)
+        elif name in newer:
+            notes.append(f"Your {name} keeps its name, so agreebase's own is left out. To have that, rename yours.")
     return notes
 
 

@@ -27,7 +27,7 @@ from agreebase.store.staleness import marking_stale
 from agreebase.warehouse import Warehouse
 
 ItemKey = tuple[int, int, str, str | None, str | None]
-"""An item's id, sentence id, text, wrong form and wrong text."""
+"""An item's id, sentence id, text, wrong form and wrong text. The id is 0 for a sentence that is scored alone."""
 
 _RESCORED_KEYS = {
     "scores": ("run", "item_id", "condition"),
@@ -60,12 +60,15 @@ class _Manifest:
     digest: str
     command: Command | None
     """None in a shard that format 5 left."""
+    sentence_ids: list[int]
+    """Those that are scored with no item."""
 
     @classmethod
     def read(cls, folder: Path) -> "_Manifest":
         found = json.loads((folder / MANIFEST).read_text())
         command = Command(*found["command"]) if "command" in found else None
-        return cls(Run(**found["run"]), found["conditions"], found["ids"], found["digest"], command)
+        run, sentence_ids = Run(**found["run"]), found.get("sentence_ids", [])
+        return cls(run, found["conditions"], found["ids"], found["digest"], command, sentence_ids)
 
     def write(self, folder: Path) -> None:
         (folder / MANIFEST).write_text(json.dumps(vars(self) | {"run": asdict(self.run)}))
@@ -102,8 +105,8 @@ class RunShards:
             columns = ["run", "layer", "path", "n_bytes", "sha256"]
             stage_frame(draft, "activation_files", pl.DataFrame(files, columns, orient="row"))
             stage_frame(draft, "activation_rows", shard.words.with_row_index("row_index"))
-        ids = [item[0] for item in shard.items]
-        _Manifest(shard.run, shard.conditions, ids, _digest(shard.items), shard.command).write(draft)
+        ids, alone = [own[0] for own in shard.items if own[0]], [own[1] for own in shard.items if not own[0]]
+        _Manifest(shard.run, shard.conditions, ids, _digest(shard.items), shard.command, alone).write(draft)
         self._folder.mkdir(parents=True, exist_ok=True)
         self._waiting.append(draft.rename(final))
 
@@ -155,16 +158,18 @@ class RunShards:
         with self._warehouse.read() as connection:
             items = connection.execute(
                 "select item_id, sentence_id, text, wrong_form, wrong_text from items "
-                "inner join sentences using (sentence_id) where item_id in (select unnest(?))",
-                [manifest.ids],
+                "inner join sentences using (sentence_id) where item_id in (select unnest(?::bigint[])) union all "
+                "select 0, sentence_id, text, null, null from sentences "
+                "where sentence_id in (select unnest(?::bigint[]))",
+                [manifest.ids, manifest.sentence_ids],
             ).fetchall()
             return _digest(items) == manifest.digest and not _conflict(connection, manifest)
 
 
 def _conflict(connection: DuckDBPyConnection, manifest: _Manifest) -> str | None:
     run = manifest.run
-    stored = connection.execute("select fingerprint, dtype from runs where run = ?", [run.run]).fetchall()
-    if stored and stored[0] != (run.fingerprint, run.dtype):
+    stored = connection.execute("select fingerprint, dtype, context, pll from runs where run = ?", [run.run]).fetchall()
+    if stored and stored[0] != (run.fingerprint, *run.scoring):
         return f"the run {run.run}"
     for name, predicate in connection.execute("select condition, predicate from conditions").fetchall():
         if manifest.conditions.get(name, predicate) != predicate:

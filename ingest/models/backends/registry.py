@@ -6,17 +6,22 @@ from agreebase.errors import OutOfMemoryError
 from agreebase.ingest.models.backends.base import Backend
 from agreebase.ingest.models.backends.causal import CausalBackend
 from agreebase.ingest.models.backends.li_et_al import LiEtAlBackend
+from agreebase.ingest.models.backends.masked import MaskedBackend
+from agreebase.ingest.models.backends.modules import ModuleBackend, load_own
 from agreebase.ingest.models.devices import choose_device, is_out_of_memory
 from agreebase.ingest.models.files import ModelFiles
+from agreebase.ingest.models.own import OwnModel
 from agreebase.ingest.models.spec import Resources
 
-BACKENDS: list[type[Backend[Any]]] = [LiEtAlBackend, CausalBackend]
+BACKENDS: list[type[Backend[Any]]] = [LiEtAlBackend, ModuleBackend, MaskedBackend, CausalBackend]
 """In the order in which they are tried."""
 
 
 def load_backend(files: ModelFiles, dtype: str, resources: Resources) -> Backend[Any]:
     device = choose_device(resources.device)
     try:
+        if isinstance(files, OwnModel):
+            return load_own(files, dtype, resources)
         return next(kind for kind in BACKENDS if kind.reads(files)).load(files, dtype, resources)
     except Exception as error:
         if not is_out_of_memory(error):

@@ -1,0 +1,132 @@
+"""What a run lacks of what `ingest` asks for, and the job that stores it."""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from agreebase import history
+from agreebase.database.sqltext import internal_sql
+from agreebase.errors import AgreebaseError
+from agreebase.ingest.jobs.coordinator import Coordinator
+from agreebase.ingest.jobs.job import MISSING_SCHEMA, VERSIONS_SCHEMA, Job
+from agreebase.ingest.scoring.batches import Treatment
+from agreebase.masks import Condition, built_in
+from agreebase.warehouse import Warehouse
+
+_DEFAULT_N_LAYERS = 5
+_SPARE_BYTES = 64 * 2**20
+
+
+@dataclass
+class Ingested:
+    """What one call added to a run."""
+
+    run: str
+    n_items: int = 0
+    n_predictions: int = 0
+    n_words: int = 0
+    """Those that got vectors."""
+    layers: Sequence[int] = ()
+    skipped: Counter[tuple[str | None, str]] = field(default_factory=Counter)
+    """By condition (None for whole items) and reason."""
+    n_word_scores: int = 0
+    lacking_surprisal: Counter[str] = field(default_factory=Counter)
+    """The sentences and wrong versions in which some words have no surprisal, by reason."""
+    earlier: Sequence["Ingested"] = ()
+    """If the call made several runs: those before this one, which is the last."""
+
+    @property
+    def by_run(self) -> list["Ingested"]:
+        return [*self.earlier, self]
+
+
+@dataclass(frozen=True)
+class Request:
+    datasets: list[str]
+    limit: int | None
+    conditions: list[Condition]
+    layers: str | Sequence[int] | None
+    by_word: list[str]
+    """The datasets whose words get their surprisal."""
+
+
+def choose_layers(layers: str | Sequence[int] | None, n_layers: int | None) -> tuple[int, ...]:
+    """With `n_layers` None, this only checks the form of `layers`."""
+    last = n_layers or 0
+    if layers is None:
+        return tuple(sorted({round(last * step / (_DEFAULT_N_LAYERS - 1)) for step in range(_DEFAULT_N_LAYERS)}))
+    if layers in ("all", "none"):
+        return tuple(range(last + 1)) if layers == "all" else ()
+    try:
+        parts = layers.split(",") if isinstance(layers, str) else layers
+        chosen = sorted({last if str(part).strip() == "last" else int(part) for part in parts})
+    except ValueError:
+        raise AgreebaseError(f"--layers takes all, last, none, or numbers such as 0,4,8; not {layers!r}.") from None
+    if n_layers is not None and (outside := [layer for layer in chosen if not 0 <= layer <= n_layers]):
+        raise AgreebaseError(f"There is no layer {outside[0]}: the model has 0 (the embeddings) to {n_layers}.")
+    return tuple(chosen)
+
+
+def fill(coordinator: Coordinator, request: Request) -> Ingested:
+    run, layers = coordinator.run.run, choose_layers(request.layers, coordinator.run.n_layers)
+    job = _missing(coordinator, request, layers)
+    _check_space(coordinator, job.missing)
+    tally = coordinator.complete(job, lambda: _missing(coordinator, request, layers))
+    commands = [history.Command(run, *own) for own in job.arguments.items()]
+    history.finish(coordinator.warehouse, commands, coordinator.progress)
+    counts = len(job.missing), tally.n_scores, tally.n_words
+    return Ingested(run, *counts, layers, tally.skipped, tally.n_word_scores, tally.lacking_surprisal)
+
+
+def _missing(coordinator: Coordinator, request: Request, layers: Sequence[int]) -> Job:
+    warehouse, run, names = coordinator.warehouse, coordinator.run.run, [own.name for own in request.conditions]
+    chosen = {"datasets": request.datasets, "limit": 2**62 if request.limit is None else request.limit}
+    wanted = {"run": run, "band": coordinator.band.width, "conditions": names, "layers": list(layers)}
+    versions = VERSIONS_SCHEMA.to_frame()
+    if request.by_word:
+        versions = warehouse.query(internal_sql("missing_versions"), chosen | {"run": run, "wanted": request.by_word})
+    return Job(
+        label=f"scoring {run}",
+        arguments=_arguments(warehouse, request, layers, chosen["limit"]),
+        missing=warehouse.query(internal_sql("missing_scores"), chosen | wanted).cast(MISSING_SCHEMA),
+        treatments=[Treatment(name) for name in names],
+        words=request.conditions,
+        versions=versions,
+    )
+
+
+def _arguments(warehouse: Warehouse, request: Request, layers: Sequence[int], limit: object) -> dict[str, list[str]]:
+    """For each dataset, the command that scores just its share of the first `limit` items."""
+    names = [condition.name for condition in request.conditions]
+    options = {
+        "--layers": ",".join(map(str, layers)) or "none",
+        "--conditions": None if set(names) == set(built_in()) else ",".join(names),
+        "--mask": [f"{own.name}={own.predicate}" for own in request.conditions if own.name not in built_in()],
+    }
+    shares = warehouse.query(internal_sql("dataset_limits"), {"datasets": request.datasets, "limit": limit})
+    return {
+        dataset: ["ingest", *history.flags(options | {"--limit": n}), *["--surprisal"] * (dataset in request.by_word)]
+        for dataset, n in shares.rows()
+    }
+
+
+def _check_space(coordinator: Coordinator, missing: pl.DataFrame) -> None:
+    layers = sorted(missing["layers"].explode(empty_as_null=False).unique())
+    if not layers:
+        return
+    lengths = coordinator.warehouse.query(
+        "select item_id, sentence_id, count(*) as n_words from items inner join tokens using (sentence_id) group by all"
+    )
+    owner = "item_id" if coordinator.run.kind == "masked" else "sentence_id"
+    sentences = missing.join(lengths, on="item_id").unique(owner)
+    n_vectors = sentences.select(pl.col("layers").list.len().cast(pl.Int64).dot("n_words")).item()
+    needed, free = n_vectors * coordinator.run.width * 2, shutil.disk_usage(coordinator.scratch).free
+    if needed + _SPARE_BYTES > free:
+        raise AgreebaseError(
+            f"The activations need {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free. "
+            "Keep fewer with --layers last or --layers none, or score fewer items with --limit."
+        )
+    coordinator.progress.note(f"Layers {', '.join(map(str, layers))} will take about {needed / 1e6:,.1f} MB.")

@@ -1,0 +1,44 @@
+"""The texts that a job scores word by word: sentences as they are written, and items' wrong versions."""
+
+import numpy as np
+import polars as pl
+
+from agreebase.ingest.jobs.job import Job
+from agreebase.ingest.models.tokenization import Texts
+from agreebase.ingest.scoring.arrays import Flags, strings
+from agreebase.ingest.scoring.batches import Items, Versions
+from agreebase.ingest.scoring.changed_words import words_of
+
+
+def carriers(job: Job, origins: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """The items of a job, with the versions that go in the same pass; and the sentences that have to go alone.
+
+    `origins` has each item's sentence.
+    """
+    wrong = job.versions.drop_nulls().select("item_id", wants_wrong=True)
+    written = job.versions.filter(pl.col("item_id").is_null())["sentence_id"]
+    is_first = pl.col("item_id") == pl.col("item_id").min().over("sentence_id")
+    items = job.missing.with_columns(is_asked=True).join(wrong, on="item_id", how="full", coalesce=True)
+    items = items.join(origins, on="item_id").with_columns(
+        pl.col("treatments", "layers").fill_null([]),
+        pl.col("is_asked", "wants_wrong").fill_null(False),
+        wants_sentence=is_first & pl.col("sentence_id").is_in(written.implode()),
+    )
+    return items, written.filter(~written.is_in(items["sentence_id"].implode()))
+
+
+def versions_of(items: Items, wants_sentence: Flags, wants_wrong: Flags) -> Versions:
+    rows = np.concatenate([np.flatnonzero(wants_sentence), np.flatnonzero(wants_wrong)])
+    if not len(rows):
+        return Versions.empty()
+    texts = strings([*items.text[wants_sentence], *(_wrong_text(items, row) for row in np.flatnonzero(wants_wrong))])
+    words = words_of(Texts(texts, items.text[rows], items.word_starts[rows], items.word_ends[rows]))
+    return Versions(rows, np.arange(len(rows)) >= wants_sentence.sum(), texts, *words)
+
+
+def _wrong_text(items: Items, row: np.int64) -> str:
+    if items.wrong_text[row]:
+        return str(items.wrong_text[row])
+    start = items.word_starts.values[items.word_starts.offsets[row] + items.target_position[row] - 1]
+    end = items.word_ends.values[items.word_ends.offsets[row] + items.target_end_position[row] - 1]
+    return str(items.text[row][:start] + items.wrong_form[row] + items.text[row][end:])

@@ -1,0 +1,105 @@
+"""What all the back ends share that run a torch network on the engine."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from agreebase.errors import AgreebaseError
+from agreebase.ingest.models.architecture import Architecture
+from agreebase.ingest.models.backends.base import Backend
+from agreebase.ingest.models.devices import describe
+from agreebase.ingest.models.facts import ModelFacts, package_versions
+from agreebase.ingest.models.kernels import choose_kernels
+from agreebase.ingest.models.loading import LoadedModel
+from agreebase.ingest.models.word_lists import WordListTokenizer
+from agreebase.ingest.scoring.alignment import Alignment
+from agreebase.ingest.scoring.batches import Batch
+from agreebase.ingest.scoring.engine import Engine
+from agreebase.ingest.scoring.layout import Layout
+from agreebase.ingest.scoring.masked_alignment import MaskedAlignment
+from agreebase.ingest.scoring.results import Result
+from agreebase.ingest.scoring.selftest import SelfTest
+from agreebase.ingest.scoring.sequences import Readings
+
+
+@dataclass(frozen=True)
+class LaidOut:
+    alignment: Alignment | MaskedAlignment
+    layout: Layout | None
+    """None if no item can be scored."""
+    layers: tuple[int, ...]
+
+
+class NetworkBackend(Backend[LaidOut]):
+    architecture: ClassVar[type[Architecture]]
+    self_test: ClassVar[type[SelfTest]]
+
+    def __init__(self, loaded: LoadedModel, name: str, dtype: str) -> None:
+        """The network is on its devices. `dtype` is float32 or bfloat16."""
+        self._name, self.tokenizer, device = name, loaded.tokenizer, loaded.device
+        model = self.architecture(loaded.network)
+        if isinstance(self.tokenizer, WordListTokenizer) and len(self.tokenizer.words) != model.n_outputs:
+            counts = f"{len(self.tokenizer.words):,} words, and the model gives {model.n_outputs:,} logits"
+            raise AgreebaseError(f"The vocabulary of {name} has {counts}.")
+        largest = max(model.blocks.parameters(), key=torch.Tensor.numel, default=torch.zeros(0))
+        weights = str(largest.dtype).removeprefix("torch.")
+        self.engine = Engine(model, self.tokenizer.word_ends(model.n_outputs), device)
+        self.is_asynchronous, self.needs_files = device.type == "cuda", loaded.is_spread
+        test, kernels = self.self_test(self.engine), "torch"
+        if device.type == "cpu" and not loaded.is_spread and model.takes_kernels:
+            kernels = choose_kernels(model, fast=dtype == "bfloat16")
+        test.settle(name)
+        if dtype != "float32" and not test.runs_in(dtype):
+            raise AgreebaseError(f"{name} ({model.name}) cannot run in {dtype}. Use --dtype float32.")
+        self.facts = ModelFacts(
+            kind="causal" if model.is_causal else "masked",
+            architecture=model.name,
+            device=describe(device),
+            dtype=dtype,
+            n_layers=model.n_layers,
+            n_heads=model.n_heads,
+            width=test.width(),
+            n_parameters=model.n_parameters,
+            pieces_in_a_pass=self.engine.budget.max_pieces,
+            abilities=self.engine.abilities,
+            settings={
+                "kernels": kernels,
+                "weights": weights,
+                "context": str(model.context),
+                "is_word_level": str(self.tokenizer.is_word_level).lower(),
+            }
+            | ({"tokenizer_warning": loaded.tokenizer_warning} if loaded.tokenizer_warning else {}),
+            versions=package_versions(),
+            notes=loaded.notes,
+        )
+
+    @abstractmethod
+    def _align(self, batch: Batch) -> Alignment | MaskedAlignment: ...
+
+    def prepare(self, batch: Batch) -> LaidOut:
+        self._check_abilities(batch)
+        alignment = self._align(batch)
+        layout = self.engine.lay_out(alignment.sequences, batch.treatments) if len(alignment.sequences) else None
+        return LaidOut(alignment, layout, tuple(batch.layers))
+
+    def _check_abilities(self, batch: Batch) -> None:
+        abilities, variants = self.engine.abilities, batch.variants
+        for index in np.unique(variants.treatment[variants.words.lengths > 0]).tolist():
+            name, scope, edit = batch.treatments[index]
+            if not edit and not (abilities.takes_masks and (scope is None or abilities.takes_scopes)):
+                raise AgreebaseError(f"{self._name} ({self.facts.architecture}) cannot take the mask of {name}.")
+
+    def start(self, prepared: LaidOut, dtype: str) -> Callable[[], Result]:
+        wait = self.engine.start(prepared.layout, prepared.layers, dtype) if prepared.layout else Readings.empty
+
+        def result() -> Result:
+            readings = wait()
+            if not np.isfinite(np.append(readings.by_piece.values, readings.by_end.values)).all():
+                raise AgreebaseError(f"{self._name} gave a log-probability that is infinite or not a number.")
+            return prepared.alignment.result(readings)
+
+        return result

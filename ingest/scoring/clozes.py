@@ -1,0 +1,95 @@
+"""What a masked model computes: sentences in which some pieces are the mask token, and their rows in passes."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from agreebase.ingest.scoring.arrays import Columns, Integers, Lists
+from agreebase.ingest.scoring.layout import Placed
+from agreebase.ingest.scoring.packing import PASS_OVERHEAD, Budget, Shape
+
+_FIXED_LENGTH_STEP = 16
+
+
+@dataclass(frozen=True)
+class Clozes(Columns):
+    pieces: Lists
+    """All that the model reads, with the tokenizer's own first and last tokens."""
+    scored_places: Lists
+    answers: Lists
+    """The piece whose log-probability is wanted, at each of the scored places."""
+    vector_places: Lists
+    treatment: Integers
+    """Its place among the batch's treatments. It applies to the treated pieces alone."""
+    treated: Lists
+    hidden: Lists
+    """The places of the pieces that a treated piece cannot attend to."""
+
+    @classmethod
+    def for_vectors(cls, pieces: Lists, places: Lists) -> Self:
+        nothing = Lists.empty(len(pieces))
+        return cls(pieces, nothing, nothing, places, np.zeros(len(pieces), np.int64), nothing, nothing)
+
+    @classmethod
+    def masking(cls, pieces: Lists, places: Integers, stops: Integers, mask_id: int) -> Self:
+        """Each row asks for its piece at one place, which is masked with all that follow it before the stop."""
+        every, masked, values = np.arange(len(pieces)), Lists.ranges(places, stops), pieces.values.copy()
+        values[pieces.offsets[masked.rows] + masked.values] = mask_id
+        scored = Lists.ranges(places, places + 1)
+        plain = cls.for_vectors(pieces.with_values(values), Lists.empty(len(pieces)))
+        return replace(plain, scored_places=scored, answers=scored.with_values(pieces.at(every, places)))
+
+
+def place_clozes(clozes: Clozes, budget: Budget, *, pads: bool) -> Placed:
+    """Clozes that give the model the same input share a row. Unless it `pads`, a pass has rows of one length."""
+    inputs = zip(clozes.pieces.keys(), clozes.treatment, clozes.treated.keys(), clozes.hidden.keys(), strict=True)
+    firsts: dict[object, int] = {}
+    first_alike = np.array([firsts.setdefault(key, n) for n, key in enumerate(inputs)], np.int64)
+    distinct = np.fromiter(firsts.values(), np.int64)
+    distinct = distinct[np.argsort(-clozes.pieces.lengths[distinct], kind="stable")]
+    rows = clozes[distinct]
+    shapes = _shapes(rows.pieces.lengths, budget, pads=pads)
+
+    n_rows, lengths = np.array(shapes).T
+    columns = Lists.ranges(np.zeros(len(rows), np.int64), np.repeat(lengths, n_rows))
+    slots = columns.offsets[rows.pieces.rows] + rows.pieces.places
+    pieces, subtree_ends = np.zeros((2, len(columns.values)), np.int64)
+    pieces[slots], subtree_ends[slots] = rows.pieces.values, rows.pieces.lengths[rows.pieces.rows]
+    starts = np.zeros(len(clozes), np.int64)
+    starts[distinct] = columns.offsets[:-1]
+
+    def nodes_at(places: Lists) -> Lists:
+        return places.with_values(starts[first_alike][places.rows] + places.values)
+
+    treated, first = np.unique(columns.offsets[rows.treated.rows] + rows.treated.values, return_index=True)
+    return Placed(
+        shapes=shapes,
+        n_nodes=len(slots),
+        pieces=pieces,
+        depths=columns.values,
+        subtree_ends=subtree_ends,
+        scored_nodes=nodes_at(clozes.scored_places),
+        scored_pieces=clozes.answers.values,
+        ended_nodes=Lists.empty(len(clozes)),
+        vector_nodes=nodes_at(clozes.vector_places).values,
+        treated_nodes=treated,
+        treatments=rows.treatment[rows.treated.rows[first]],
+        hidden_columns=rows.hidden[rows.treated.rows[first]],
+    )
+
+
+def _shapes(lengths: Integers, budget: Budget, *, pads: bool) -> list[Shape]:
+    """For rows from the longest to the shortest. A pass ends where its padding would cost more than another pass.
+
+    Where shapes should recur, lengths are rounded up and passes are full.
+    """
+    is_fixed, shapes, start = pads and budget.pads_rows, [], 0
+    step = _FIXED_LENGTH_STEP if is_fixed else 1
+    while start < len(lengths):
+        length = -(-int(lengths[start]) // step) * step
+        padding = np.cumsum(length - lengths[start:][: max(1, min(budget.max_pieces // length, budget.max_reads))])
+        n_rows = len(padding) if is_fixed else int(np.searchsorted(padding, PASS_OVERHEAD * pads, side="right"))
+        shapes.append(Shape(n_rows, length))
+        start += n_rows
+    return shapes

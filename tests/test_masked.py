@@ -1,0 +1,202 @@
+"""Masked models, against a slow scorer."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiny
+import torch
+import trees
+from slow_masked import SlowMasked
+from tasks import PLAIN, Outcome, Variant, batch_of, stored_task, task_of
+
+from agreebase import AgreebaseError
+from agreebase.analyses import find_caveats, intervene
+from agreebase.ingest import add, ingest
+from agreebase.ingest.models.backends.masked import MaskedBackend
+from agreebase.ingest.models.loading import LoadedModel
+from agreebase.ingest.models.tokenizer_setup import tokenizer_for
+from agreebase.ingest.scoring import spelling
+from agreebase.ingest.scoring.batches import Edit
+from agreebase.integrity import check
+
+VARIANTS = [PLAIN, Variant("group", [1, 2]), Variant("both sides", [2, 11]), Variant("word before", [8])]
+TASKS = [
+    task_of("Les amis de Noé que mon père a {rencontrés|rencontré} sont partis.", 1, VARIANTS),
+    task_of("Les amis de Noé que ses sœurs ont {vus|vu} pendant l'été.", 2, VARIANTS),
+    task_of("The keys to the old cabinet {work with|works with} it.", 3, [PLAIN, Variant("suffix", [9])]),
+    task_of("{Les|La} lettres sont là.", 4, [PLAIN, Variant("noun", [2])]),
+]
+
+
+def backend_and_reference(architecture="bert", kind="lowercase", attention="sdpa", device="cpu", dtype="float32"):
+    tokenizer = tiny.tokenizer(f"{kind}+mask")
+    model = tiny.model(architecture, len(tokenizer), attention).to(device)
+    loaded = LoadedModel(model, tokenizer_for(tokenizer, model.config, architecture), torch.device(device))
+    return MaskedBackend(loaded, architecture, dtype), SlowMasked(tiny.model(architecture, len(tokenizer)), tokenizer)
+
+
+def assert_equals_slow(backend, reference, tasks, context="sentence"):
+    outcome = Outcome(backend, tasks, [0, 2], context=context)
+    assert outcome.omissions == []
+    for task in tasks:
+        for name, *treatment in task.variants:
+            expected = [*reference.score(task, *treatment, context=context), 0, 0]
+            assert outcome.logps[task.item_id, name] == pytest.approx(expected, abs=2e-4), (task.item_id, name)
+    for layer in (0, 2) if context == "sentence" else ():
+        expected = np.concatenate([reference.vectors(task, layer) for task in tasks])
+        np.testing.assert_allclose(outcome.vectors[layer], expected, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "kind"),
+    [
+        ("bert", "lowercase"),
+        ("roberta", "bytes"),
+        ("roberta", "sentencepiece"),
+        ("distilbert", "lowercase"),
+        ("albert", "sentencepiece"),
+        ("electra", "lowercase"),
+        ("modernbert", "bytes"),
+    ],
+)
+def test_forms_masks_and_vectors_equal_the_slow_scorer(architecture, kind):
+    backend, reference = backend_and_reference(architecture, kind)
+    assert (backend.facts.kind, backend.facts.abilities.takes_scopes) == ("masked", True)
+    assert_equals_slow(backend, reference, TASKS)
+
+
+@pytest.mark.parametrize("architecture", ["convbert", "deberta-v2"])
+def test_a_model_that_takes_no_mask_is_scored_without_padding(architecture):
+    backend, reference = backend_and_reference(architecture, attention="eager")
+    assert_equals_slow(backend, reference, [task._replace(variants=[PLAIN]) for task in TASKS])
+    with pytest.raises(AgreebaseError, match="cannot take the mask of group"):
+        Outcome(backend, TASKS)
+
+
+def test_the_fixed_shapes_of_a_gpu_and_small_passes_change_nothing():
+    backend, reference = backend_and_reference("roberta", "bytes")
+    backend.engine.budget = replace(backend.engine.budget, pads_rows=True, max_pieces=200)
+    assert {shape.length % 16 for shape in backend.prepare(batch_of(TASKS)).layout.shapes} == {0}
+    assert_equals_slow(backend, reference, TASKS)
+
+
+def test_the_prefix_context_reads_nothing_after_the_target():
+    backend, reference = backend_and_reference()
+    tasks = [task._replace(variants=VARIANTS[:2]) for task in TASKS[:2]]
+    assert_equals_slow(backend, reference, tasks, "prefix")
+    assert Outcome(backend, tasks, [1], context="prefix").n_words == sum(task.target[1] for task in tasks)
+
+
+def test_scopes_and_edits_equal_the_slow_scorer():
+    draw = np.random.default_rng(0)
+    edit = Edit(1, *(draw.normal(size=shape).astype(np.float32) / 4 for shape in (32, (32, 2), (2, 32))))
+    variants = [Variant("heads", [2, 11], frozenset([(1, 2), (3, None)])), Variant("edit", [2, 11], None, edit)]
+    assert_equals_slow(*backend_and_reference(), [task._replace(variants=variants) for task in TASKS[:2]])
+
+
+@pytest.mark.parametrize("pll", ["word-l2r", "original"])
+@pytest.mark.parametrize("kind", ["lowercase", "bytes"])
+def test_a_pair_has_its_pseudo_log_likelihood(pll, kind):
+    backend, reference = backend_and_reference("bert", kind)
+    good, bad = "Les amis rencontrés sont partis.", "L'ami rencontré sont partis."
+    task = task_of("Les amis {rencontrés|x} sont partis.", wrong_text=bad)._replace(target=None, wrong_form=None)
+    expected = reference.sentence(good, pll) - reference.sentence(bad, pll)
+    assert Outcome(backend, [task], pll=pll).sentence_margins[1, "none"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_hidden_word_leaves_no_direct_trace_and_does_leave_an_indirect_one(monkeypatch):
+    """With one block, all that reaches the target comes directly."""
+    variants = [PLAIN, Variant("hidden", [2, 8])]
+    tasks = [task_of(f"a {x} de la maison {{a|b}} c {x} d", n, variants) for n, x in enumerate("ef")]
+    deep = Outcome(backend_and_reference()[0], tasks).margins
+    monkeypatch.setitem(tiny.MASKED, "bert", tiny.MASKED["bert"] | {"num_hidden_layers": 1})
+    shallow = Outcome(backend_and_reference()[0], tasks).margins
+    assert shallow[0, "hidden"] == pytest.approx(shallow[1, "hidden"], abs=1e-6)
+    assert abs(shallow[0, "none"] - shallow[1, "none"]) > 1e-3 < abs(deep[0, "hidden"] - deep[1, "hidden"])
+
+
+def test_the_vectors_do_not_show_which_form_the_sentence_has():
+    backend, _ = backend_and_reference()
+    forms = ("{a|rencontréz}", "{rencontréz|a}")
+    one, other = (Outcome(backend, [task_of(f"Les amis {own} sont là.")], [0, 3]).vectors for own in forms)
+    np.testing.assert_allclose(one[3], other[3], atol=1e-5)
+
+
+def test_two_forms_of_one_piece_and_their_vectors_take_one_row():
+    backend, reference = backend_and_reference()
+    task = task_of("les amis {a|b} sont là")
+    assert backend.prepare(batch_of([task], [1])).layout.n_nodes == len(reference.tokenizer(task.text).input_ids)
+
+
+def test_what_cannot_be_scored_has_its_reason_and_the_whole_window_is_used():
+    backend, _ = backend_and_reference("roberta")
+    marked = ["a {b|中} c", "a {b|B} c", "a " * 255 + "{b|c}", "a " * 254 + "{b|c}"]
+    outcome = Outcome(backend, [task_of(own, n) for n, own in enumerate(marked)])
+    assert [reason for *_, reason in outcome.omissions] == [
+        spelling.UNKNOWN_FORM,
+        spelling.SAME_PIECES,
+        spelling.TOO_LONG,
+    ]
+    assert list(outcome.margins) == [(3, "none")]
+
+
+def test_the_settings_are_part_of_a_run(filled, model_folder, cli):
+    bert, options = model_folder("bert", "lowercase"), ["--limit", 2, "--layers", "none"]
+    for settings in ([], ["--context", "prefix"], ["--pll", "original"], ["--context", "sentence"]):
+        cli("ingest", "--model", bert, *settings, *options)
+    assert ingest(filled, run="bert-prefix", limit=3, layers="none").n_items == 1
+    assert filled.query("select run, kind, context, pll from runs order by run").rows() == [
+        ("bert", "masked", "sentence", "word-l2r"),
+        ("bert-original", "masked", "sentence", "original"),
+        ("bert-prefix", "masked", "prefix", "word-l2r"),
+    ]
+    margin = filled.query("select margin from predictions where (run, item_id, condition) = ('bert-prefix', 3, 'none')")
+    expected = SlowMasked.load(bert).score(stored_task(filled, 3), context="prefix")
+    assert margin.item() == pytest.approx(expected[0] - expected[1], abs=2e-4)
+    assert "has --context sentence" in cli.error("ingest", "--run", "bert", "--context", "prefix")
+    assert "for masked models" in cli.error("ingest", "--model", model_folder(), "--pll", "original")
+    assert [own.split()[0] for own in find_caveats(filled) if "reveal the value" in own] == ["bert", "bert-original"]
+
+
+def test_a_controller_after_its_target_has_a_margin_and_can_be_masked(warehouse, model_folder):
+    Path("pairs.csv").write_text("sentence\nLà {sont|est} pendant la [fête:attractor] [les amis].\n")
+    add(warehouse, "pairs.csv")
+    bert = model_folder("bert", "lowercase")
+    ingest(warehouse, [bert, model_folder()], layers="none", pll="word-l2r")
+    margins = dict(warehouse.query("select condition, margin from predictions where run = 'bert'").rows())
+    assert set(margins) == {"none", "mask_controller", "mask_attractors"}
+    expected = SlowMasked.load(bert).score(stored_task(warehouse, 1), [6, 7])
+    assert margins["mask_controller"] == pytest.approx(expected[0] - expected[1], abs=2e-4)
+    assert warehouse.query("select margin, sentence_margin != 0 from predictions where run = 'llama'").row(0) == (
+        None,
+        True,
+    )
+
+
+def test_each_item_has_vectors_of_its_own_which_resume_and_are_mended(warehouse, model_folder):
+    Path("one.conllu").write_text(trees.conllu(trees.FRIENDS))
+    for phenomenon in ("object-participle", "subject-verb"):
+        add(warehouse, "one.conllu", language="fr", phenomenon=phenomenon)
+    bert = model_folder("bert", "lowercase")
+    for limit in (1, None):
+        assert ingest(warehouse, bert, layers=[2], limit=limit).n_items
+    (warehouse.path.parent / warehouse.query("select min(path) from activation_refs").item()).write_bytes(b"")
+    assert ingest(warehouse, bert, layers=[2]).n_items == 0
+    assert check(warehouse).is_empty()
+    reference = SlowMasked.load(bert)
+    for item_id in warehouse.query("select item_id from items")["item_id"]:
+        words = warehouse.query("from activation_refs where item_id = ? order by position", [item_id])
+        expected = reference.vectors(stored_task(warehouse, item_id), 2)
+        np.testing.assert_allclose(warehouse.activations(words), expected, atol=5e-3)
+
+
+def test_words_on_both_sides_of_the_target_are_hidden_in_turn(filled, model_folder):
+    bert = model_folder("bert", "lowercase")
+    ingest(filled, bert, layers="none", limit=1, conditions="none")
+    intervene(filled, "words")
+    task, reference = stored_task(filled, 1), SlowMasked.load(bert)
+    margins = dict(filled.query("select position, margin from interventions").rows())
+    others = [position for position in range(1, len(task.spans) + 1) if position != task.target[0]]
+    assert margins == pytest.approx({at: -np.diff(reference.score(task, [at]))[0] for at in others}, abs=3e-4)
