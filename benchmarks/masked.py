@@ -55,6 +55,7 @@ if __name__ == "__main__":
         MaskedLMScorer(str(files.model.folder), "cpu"),
         registry.load_backend(files, "float32", Resources("cpu")),
     )
+    peer.tokenizer.batch_encode_plus = peer.tokenizer.__call__  # minicons uses this name of transformers 4.
     size = min((timed(run_minicons, peer, pairs[:: len(pairs) // 16 + 1], size)[0], size) for size in (1, 2, 4, 8, 16))[
         1
     ]
@@ -65,6 +66,6 @@ if __name__ == "__main__":
     (their_seconds, theirs), (our_seconds, ours) = map(min, zip(*rounds, strict=True))
     print(
         f"{arguments.model}, {len(pairs)} pairs: {1e3 * our_seconds / len(pairs):.0f} ms a pair, against "
-        f"{1e3 * their_seconds / len(pairs):.0f} for minicons in batches of {size}: {their_seconds / our_seconds:.2f}x. "
-        f"The margins agree to {largest_gap(ours, theirs):.0e}. Kernels: {backend.facts.settings['kernels']}."
+        f"{1e3 * their_seconds / len(pairs):.0f} for minicons in batches of {size}: "
+        f"{their_seconds / our_seconds:.2f}x. The margins agree to {largest_gap(ours, theirs):.0e}."
     )

@@ -44,8 +44,9 @@ scoring_options = options(
     ),
     click.option(
         "--pll",
-        type=click.Choice(["word-l2r", "original"]),
-        help="For a masked model: how whole sentences and their words are scored. By default word-l2r.",
+        type=click.Choice(["word-l2r", "original", "none"]),
+        help="For a masked model: how whole sentences and their words are scored. By default word-l2r; none "
+        "scores targets alone, many times faster.",
     ),
     click.option(
         "--dtype",

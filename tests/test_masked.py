@@ -19,6 +19,7 @@ from agreebase.ingest.models.loading import LoadedModel
 from agreebase.ingest.models.tokenizer_setup import tokenizer_for
 from agreebase.ingest.scoring import spelling
 from agreebase.ingest.scoring.batches import Edit
+from agreebase.ingest.scoring.masked_alignment import NO_PLL
 from agreebase.integrity import check
 
 VARIANTS = [PLAIN, Variant("group", [1, 2]), Variant("both sides", [2, 11]), Variant("word before", [8])]
@@ -104,6 +105,15 @@ def test_a_pair_has_its_pseudo_log_likelihood(pll, kind):
     task = task_of("Les amis {rencontrés|x} sont partis.", wrong_text=bad)._replace(target=None, wrong_form=None)
     expected = reference.sentence(good, pll) - reference.sentence(bad, pll)
     assert Outcome(backend, [task], pll=pll).sentence_margins[1, "none"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_without_a_pseudo_log_likelihood_only_targets_are_scored():
+    pair = task_of("les amis {a|b} sont là", wrong_text="les amis b sont là")
+    outcome = Outcome(
+        backend_and_reference()[0], [pair, pair._replace(item_id=2, target=None, wrong_form=None)], pll="none"
+    )
+    assert outcome.margins[1, "none"] != 0 and np.isnan(outcome.sentence_margins[1, "none"])
+    assert outcome.omissions == [(2, None, NO_PLL)]
 
 
 def test_a_hidden_word_leaves_no_direct_trace_and_does_leave_an_indirect_one(monkeypatch):

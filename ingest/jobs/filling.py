@@ -12,11 +12,12 @@ from agreebase.database.sqltext import internal_sql
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Coordinator
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, VERSIONS_SCHEMA, Job
-from agreebase.ingest.scoring.batches import Treatment
+from agreebase.ingest.scoring.batches import UNMASKED, Treatment
 from agreebase.masks import Condition, built_in
 from agreebase.warehouse import Warehouse
 
 _DEFAULT_N_LAYERS = 5
+_PASSES_WORTH_TELLING = 10_000
 _SPARE_BYTES = 64 * 2**20
 
 
@@ -72,7 +73,10 @@ def choose_layers(layers: str | Sequence[int] | None, n_layers: int | None) -> t
 
 def fill(coordinator: Coordinator, request: Request) -> Ingested:
     run, layers = coordinator.run.run, choose_layers(request.layers, coordinator.run.n_layers)
+    if request.by_word and coordinator.run.pll == "none":
+        raise AgreebaseError(f"With --pll none, {run} gives no surprisal, which {request.by_word[0]} is asked for.")
     job = _missing(coordinator, request, layers)
+    _tell_of_pseudo_likelihoods(coordinator, job)
     _check_space(coordinator, job.missing)
     tally = coordinator.complete(job, lambda: _missing(coordinator, request, layers))
     commands = [history.Command(run, *own) for own in job.arguments.items()]
@@ -111,6 +115,23 @@ def _arguments(warehouse: Warehouse, request: Request, layers: Sequence[int], li
         dataset: ["ingest", *history.flags(options | {"--limit": n}), *["--surprisal"] * (dataset in request.by_word)]
         for dataset, n in shares.rows()
     }
+
+
+def _tell_of_pseudo_likelihoods(coordinator: Coordinator, job: Job) -> None:
+    """They cost a pass for each piece, which a study of targets has no need of."""
+    if coordinator.run.pll in (None, "none") or UNMASKED not in job.treatments:
+        return
+    unscored = job.missing.filter(pl.col("treatments").list.contains(job.treatments.index(UNMASKED)))
+    n_words = coordinator.warehouse.query(
+        "select 2 * count(*) from items inner join tokens using (sentence_id) "
+        "where wrong_text is not null and target_position is not null and item_id in (select unnest(?::bigint[]))",
+        [unscored["item_id"].to_list()],
+    ).item()
+    if n_words > _PASSES_WORTH_TELLING:
+        coordinator.progress.note(
+            f"Scoring the pairs as whole sentences takes over {n_words:,} passes, one for each piece. If their "
+            "targets are enough, --pll none is many times faster."
+        )
 
 
 def _check_space(coordinator: Coordinator, missing: pl.DataFrame) -> None:

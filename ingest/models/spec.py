@@ -13,7 +13,7 @@ OWN_MODEL = "python:"
 """What starts the name of a model that was given as a Python object."""
 DTYPES = ("auto", "float32", "bfloat16")
 CONTEXTS = ("sentence", "prefix")
-PLLS = ("word-l2r", "original")
+PLLS = ("word-l2r", "original", "none")
 """Of these two, the first is the default."""
 
 
@@ -49,7 +49,8 @@ class ModelSpec:
     def suffix(self) -> str:
         """For a name: the settings that are not the default ones."""
         defaults = (None, "auto", "float32", CONTEXTS[0], PLLS[0])
-        return "".join(f"-{own}" for own in (self.context, self.pll, self.dtype) if own not in defaults)
+        settings = (self.context, "no-pll" if self.pll == "none" else self.pll, self.dtype)
+        return "".join(f"-{own}" for own in settings if own not in defaults)
 
     def __post_init__(self) -> None:
         if self.dtype not in DTYPES:

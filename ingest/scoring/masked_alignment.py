@@ -28,6 +28,7 @@ from agreebase.ingest.scoring.spelling import (
 from agreebase.ingest.scoring.surprisal import WordPieces
 from agreebase.records import NO_TARGET
 
+NO_PLL = "the pair has no single target, and --pll none scores no whole sentence"
 SHARES_A_PIECE = "a chosen word shares a piece with the target"
 
 
@@ -63,6 +64,8 @@ class MaskedAlignment:
         good, bad = (tokenizer.encode_with_words(texts) for texts in (items.text, items.wrong_text))
         self._pieces, self._forms, form_reason = self._spell_forms(items, has_target)
         sentence_reason = sentence_reasons(items, good[0], bad[0], tokenizer, self._room)
+        if batch.pll == "none":
+            sentence_reason[:] = NO_PLL
         self._item_reason = np.where(has_target, form_reason, sentence_reason)
         unknown = self._pieces.filter(is_unknown(self._pieces, tokenizer))
         self._n_unknown = count_unknown(items, unknown, items.word_starts.lengths)

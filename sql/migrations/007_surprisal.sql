@@ -2,7 +2,7 @@ alter table runs add column context varchar;
 alter table runs add column pll varchar;
 comment on column runs.kind is 'The kind of model: causal or masked.';
 comment on column runs.context is 'For a masked model: whether it reads the whole sentence, or the prefix up to the target.';
-comment on column runs.pll is 'For a masked model: its pseudo-log-likelihood, word-l2r or original.';
+comment on column runs.pll is 'For a masked model: its pseudo-log-likelihood, word-l2r, original or none.';
 
 alter table scores add column n_pieces_correct integer;
 alter table scores add column n_pieces_wrong integer;
