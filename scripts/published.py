@@ -6,10 +6,12 @@ import re
 from pathlib import Path
 
 import polars as pl
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from agreebase import Warehouse
 from agreebase.cli.common import Console
 from agreebase.ingest import add, ingest
+from agreebase.ingest.models.spec import ModelSpec
 
 MODELS = {"bert-base-cased": "google-bert/bert-base-cased", "roberta-base": "FacebookAI/roberta-base"}
 PLAIN = {"layers": "none", "conditions": "none", "progress": Console()}
@@ -20,7 +22,7 @@ def goldberg(warehouse, data, limit=None):
     add(warehouse, data / "pairs/gulordava/generated.tab", dataset="gulordava")
     run = ingest(warehouse, "google-bert/bert-base-uncased", datasets="gulordava", limit=limit, pll="none", **PLAIN).run
     ours = warehouse.query(
-        "select ordinal, predictions.text, margin from predictions join sentences using (sentence_id) "
+        "select ordinal, predictions.text, margin as ours from predictions join sentences using (sentence_id) "
         "where run = ? and predictions.dataset = 'gulordava' and condition = 'none'",
         [run],
     )
@@ -58,11 +60,16 @@ def kauf_and_ivanova(warehouse, data, model, pll, limit=None):
     )
 
 
-def sap(warehouse, data):
-    """For each word: SAP's surprisal in bits, and ours."""
+def sap(warehouse, data, *, with_space):
+    """For each word: SAP's surprisal in bits, and ours. SAP puts a space before the first word."""
     columns = "sentence=Sentence,region=disambPosition,id=item"
     add(warehouse, data / "pairs/sap/items_Agreement.pivot.csv", dataset="sap", columns=columns)
-    run = ingest(warehouse, "openai-community/gpt2", datasets="sap", **PLAIN).run
+    model, own = "openai-community/gpt2", {}
+    if with_space:
+        folder = ModelSpec(model).find().model.folder
+        own = {"run": "gpt2-space", "tokenizer": AutoTokenizer.from_pretrained(folder, add_prefix_space=True)}
+        model = AutoModelForCausalLM.from_pretrained(folder)
+    run = ingest(warehouse, model, datasets="sap", **own, **PLAIN).run
     ours = warehouse.query(
         "select text, extra['condition'] as condition, position::bigint as position, in_region, surprisal as ours "
         "from word_scores join sentences using (sentence_id, dataset) where run = ? and dataset = 'sap'",
@@ -95,12 +102,12 @@ if __name__ == "__main__":
     gap = (pl.col("ours") - pl.col("published")).abs()
     settings = [(model, pll) for pll in ("word-l2r", "original") for model in MODELS]
     if not parts or "goldberg" in parts:
-        rows = goldberg(warehouse, data).rename({"margin": "ours"})
+        rows = goldberg(warehouse, data)
         print(rows.group_by("is_same").agg(pl.len(), (pl.col("ours", "published") > 0).sum(), gap=gap.max()))
     for model, pll in settings if not parts or "sentences" in parts else ():
         print(model, pll, kauf_and_ivanova(warehouse, data, model, pll).select(pl.len(), gap=gap.max()))
-    if not parts or "sap" in parts:
-        rows = sap(warehouse, data)
+    for with_space in (False, True) if not parts or "sap" in parts else ():
+        rows = sap(warehouse, data, with_space=with_space)
         print(rows.group_by(is_first=pl.col("position") == 1).agg(pl.len(), mean=gap.mean(), most=gap.max()))
         print(rows.filter("in_region").group_by("condition").agg(pl.mean("ours", "published")))
     if not parts or "blimp" in parts:

@@ -17,7 +17,7 @@ from agreebase.ingest import add, generate, ingest
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"studied", "probed", "data", "parser"} & set(item.fixturenames):
+        if {"studied", "probed", "filled", "model_folder", "cli", "data", "parser"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 

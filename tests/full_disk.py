@@ -30,7 +30,7 @@ if __name__ == "__main__":
             if not done.exit_code:
                 break
             failures.setdefault(words[0], []).append(done.stderr.strip().splitlines()[-1])
-            n_free = max(8192, 5 * n_free)
+            n_free = max(8192, 8 * n_free)
     Path("ballast").unlink()
     shutil.copytree(".", destination)
     json.dump(failures, sys.stdout)

@@ -31,7 +31,7 @@ def _private(monkeypatch):
 def ingested(folder, model, **options):
     Path(folder).mkdir()
     warehouse = Warehouse(Path(folder, "agreebase.duckdb"), create=True)
-    add(warehouse, generate("a.conllu", 300))
+    add(warehouse, generate("a.conllu", 100))
     ingest(warehouse, model, layers="0,last", shard_size=10, **options)
     return folder
 

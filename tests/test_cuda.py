@@ -2,6 +2,7 @@
 
 import pytest
 import slow
+import test_masked
 import tiny
 import torch
 from tasks import batch_of
@@ -20,6 +21,11 @@ def test_a_gpu_gives_the_scores_of_the_cpu(architecture):
     backend, reference = backend_and_reference(architecture, "sdpa", device="cuda")
     assert backend.engine.abilities.takes_trees
     assert_equals_slow(backend, reference, TASKS)
+
+
+@pytest.mark.parametrize("architecture", ["bert", "roberta", "modernbert"])
+def test_a_gpu_gives_a_masked_model_the_scores_of_the_cpu(architecture):
+    test_masked.assert_equals_slow(*test_masked.backend_and_reference(architecture, device="cuda"), test_masked.TASKS)
 
 
 @pytest.mark.parametrize("saved", [torch.float32, torch.bfloat16])

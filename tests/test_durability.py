@@ -107,7 +107,7 @@ def assert_same(first, *others):
 @pytest.fixture
 def commands(model_folder, tmp_path):
     return {
-        "add": ["add", generate(tmp_path / "a.conllu", 100)],
+        "add": ["add", generate(tmp_path / "a.conllu", 100), "--language", "fr"],
         "ingest": [
             "ingest",
             "--model",
@@ -119,7 +119,7 @@ def commands(model_folder, tmp_path):
             "--conditions",
             "none,mask_both",
         ],
-        "probe": ["probe", "regions", "patterns"],
+        "probe": ["probe", "regions", "patterns", "--max-words", 200],
     }
 
 

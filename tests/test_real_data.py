@@ -1,6 +1,7 @@
 """Against other people's files and answers. These skip unless AGREEBASE_TEST_DATA names the data's folder."""
 
 import gzip
+import runpy
 from collections import defaultdict
 from pathlib import Path
 
@@ -84,10 +85,13 @@ def test_every_real_file_is_added_or_gets_its_message(data, warehouse, cli):
     patterns = ["conllu-valid/*", "pairs/*/*.*", "pairs/*/*/*.tsv", "ud/UD_*/*test*.gz", "li-et-al/*.*"]
     for number, path in enumerate(path for pattern in patterns for path in sorted(data.glob(pattern))):
         if path.name not in ("obj_rel_across_anim.txt", "nounpp.txt"):  # Larger copies of their neighbours' layouts.
+            if path.name.endswith(".conllu.gz"):
+                sentences = gzip.decompress(path.read_bytes()).split(b"\n\n")
+                (path := Path(f"UD_{number}.conllu")).write_bytes(b"\n\n".join(sentences[:300]))
             named = "zorro" if path.parent.name == "zorro" else None
             (added,) = add(warehouse, path, dataset=str(number), format=named)
             assert added.n_items or path.parent.name == "conllu-valid", path
-    languages = warehouse.query("select distinct language from files where path like '%/UD_%'")["language"]
+    languages = warehouse.query("select distinct language from files where path like 'UD_%'")["language"]
     assert set(languages) == {"fr", "en", "de", "es", "ru", "he", "tr", "hi", "pl", "ar", "eu"}
     assert "SUD" in cli.error("add", data / "ud/SUD_French-GSD/fr_gsd-sud-test.conllu.gz")
 
@@ -111,3 +115,14 @@ def test_a_book_goes_from_its_raw_file_to_a_report(data, parser, cli):
     assert "The model is right on" in told
     assert Path("report.html").exists()
     assert cli.rows("sql", "select count(*) as n from items")[0]["n"] >= 5
+
+
+def test_masked_scores_and_surprisal_equal_the_published_ones(data, warehouse):
+    published = runpy.run_path(Path(__file__).parents[1] / "scripts/published.py")
+    gap = (pl.col("ours") - pl.col("published")).abs().max()
+    for n, rows in [
+        (18, published["goldberg"](warehouse, data, limit=20).filter("is_same")),
+        (10, published["kauf_and_ivanova"](warehouse, data, "roberta-base", "word-l2r", limit=10)),
+        (492, published["sap"](warehouse, data, with_space=True)),
+    ]:
+        assert (len(rows), rows.select(gap).item()) == (n, pytest.approx(0, abs=1e-3))

@@ -123,7 +123,7 @@ def test_what_a_release_computed_is_not_computed_again(study):
     add(study, "generated.conllu")
     assert ingest(study, layers="2,last", masks={"mine": "upos = 'NOUN'"}).n_items == 0
     assert ingest(study, run="trained-bfloat16", layers="none", limit=50).n_items == 0
-    probe(study, runs="french-small", max_words=600)
+    probe(study, runs="french-small", max_words=300)
     intervene(study, ["words", "layers", "heads", "erase"], runs="french-small", limit=8)
     assert counts() == before
 

@@ -1,5 +1,6 @@
 """`ingest`: run models over the items, and store whatever their runs still lack."""
 
+import gc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -160,8 +161,10 @@ class _Task:
             raise AgreebaseError("--step is for one checkpoint. Several have their steps in their names.")
         if len(specs) > 1 and (specs[0].context or specs[0].pll):
             members = _with_settings_where_masked(members)
-        done = []
+        done: list[Ingested] = []
         for member in members:
+            if done:
+                gc.collect()  # A model's parts refer to each other, so nothing else frees the last one in time.
             name = run if len(members) == 1 else None
             files = run_choice.find_files(self.warehouse, stored_runs(self.warehouse), member.spec, name)
             done.append(self.score(member, files, name))

@@ -1,6 +1,5 @@
 """Whatever runs the model for a job. Workers never open the database."""
 
-import gc
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -96,6 +95,4 @@ class LocalWorker:
             yield handed_over.popleft(), scored.result, scored.band
 
     def close(self) -> None:
-        """A model's hooks refer to each other, so only the collector frees it in time for the next one."""
-        if self.__dict__.pop("_scorer", None):
-            gc.collect()
+        self.__dict__.pop("_scorer", None)

@@ -87,17 +87,22 @@ def finished(
     layers: Sequence[Any], result: QueryResult, title: str, note: str, height: float, width: float = _WIDTH, **meta: Any
 ) -> Chart:
     heading = alt.Title(textwrap.wrap(title, 44), subtitle=textwrap.wrap(note, 58), anchor="start", frame="bounds")
-    chart: Chart = (
-        alt.layer(*layers, title=heading, width=width, height=height, usermeta={"sql": result.sql, **meta})
-        .configure(font="Helvetica, Arial, sans-serif")
-        .configure_title(fontSize=14, subtitleFontSize=11, subtitleColor="#555555", offset=8)
-        .configure_axis(
-            labelFontSize=11, titleFontSize=11, titleFontWeight="normal", gridColor="#e8e8e8", labelLimit=190
-        )
-        .configure_legend(orient="bottom", labelFontSize=11, labelLimit=220, columns=3, offset=8)
-        .configure_view(stroke=None)
-    )
+    usermeta = {"sql": result.sql, **meta}
+    chart: Chart = alt.layer(*layers, title=heading, width=width, height=height, usermeta=usermeta, config=_style())
     return chart
+
+
+def _style() -> alt.Config:
+    """Given at once, since each of Altair's `configure` methods copies all the data."""
+    return alt.Config(
+        font="Helvetica, Arial, sans-serif",
+        title=alt.TitleConfig(fontSize=14, subtitleFontSize=11, subtitleColor="#555555", offset=8),
+        axis=alt.AxisConfig(
+            labelFontSize=11, titleFontSize=11, titleFontWeight="normal", gridColor="#e8e8e8", labelLimit=190
+        ),
+        legend=alt.LegendConfig(orient="bottom", labelFontSize=11, labelLimit=220, columns=3, offset=8),
+        view=alt.ViewConfig(stroke=None),
+    )
 
 
 def series_encoding(
