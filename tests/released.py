@@ -75,9 +75,9 @@ def options():
 
 def make_study():
     warehouse = Warehouse("study/agreebase.duckdb", create=True)
-    add(warehouse, generate("study/generated.conllu", 200))
+    add(warehouse, generate("study/generated.conllu", 300))
     ingest(warehouse, layers="2,last", masks={"mine": "upos = 'NOUN'"})
-    probe(warehouse, max_words=300)
+    probe(warehouse, max_words=600)
     intervene(warehouse, ["words", "layers", "heads", "erase"], limit=8)
     sizes = {"n_words": 900, "n_layers": 3, "n_heads": 2, "width": 32, "feed_forward": 48, "n_tokens": 10_000}
     lines = Path("study/generated.conllu").read_text().splitlines()

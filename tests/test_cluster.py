@@ -76,6 +76,19 @@ def test_two_nodes_give_the_results_of_one_process_though_a_worker_is_killed(mod
     assert_same(alone, together)
 
 
+def test_a_masked_model_gives_on_ray_what_it_does_alone(filled, model_folder, two_nodes):
+    options = {"context": "prefix", "pll": "original", "surprisal": True, "limit": 6, "layers": "last", "shard_size": 3}
+    ingest(filled, model_folder("bert"), run="alone", **options)
+    ingest(filled, model_folder("bert"), run="together", cluster=two_nodes, workers=1, **options)
+    for query in (
+        "margin from predictions group by item_id, condition",
+        "surprisal from word_scores group by sentence_id, item_id, position",
+    ):
+        column, rest = query.split(maxsplit=1)
+        gaps = filled.query(f"select count(*), round(max({column}) - min({column}), 3) {rest}")
+        assert set(gaps.rows()) == {(2, 0)}
+
+
 def test_workers_go_to_each_machine_in_turn(model_folder, two_nodes):
     from agreebase.ingest.jobs.cluster import RayWorkers
 

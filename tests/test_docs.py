@@ -22,7 +22,7 @@ def test_every_query_runs_and_finds_rows(page, studied, model_folder, cli):
         "good,bad,list\nLes amis sont là.,Les amis est là.,A\nLes amis sont là.,Les amis sont là.,B\n"
     )
     cli("add", "pairs.csv")
-    cli("ingest", "--layers", "none")
+    cli("ingest", "--layers", "none", "--dataset", "pairs", "--surprisal")
     cli(
         "ingest", "--model", model_folder(), "--run", "gpt2", "--limit", 100, "--layers", "none", "--conditions", "none"
     )

@@ -8,6 +8,7 @@ import trees
 from slow_masked import SlowMasked
 from tasks import stored_task
 
+from agreebase import AgreebaseError
 from agreebase.analyses import find_caveats, intervene
 from agreebase.ingest import add, ingest
 from agreebase.integrity import check
@@ -71,3 +72,9 @@ def test_words_on_both_sides_of_the_target_are_hidden_in_turn(filled, model_fold
     margins = dict(filled.query("select position, margin from interventions").rows())
     others = [position for position in range(1, len(task.spans) + 1) if position != task.target[0]]
     assert margins == pytest.approx({at: -np.diff(reference.score(task, [at]))[0] for at in others}, abs=3e-4)
+
+
+def test_a_join_that_would_mix_the_vectors_of_several_items_stays_an_error(filled, model_folder):
+    ingest(filled, model_folder("bert", "lowercase"), layers=[0], limit=1, conditions="none")
+    with pytest.raises(AgreebaseError, match="mbiguous"):
+        filled.query("select item_id from activation_refs join item_tokens using (sentence_id, position)")

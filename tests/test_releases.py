@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -115,6 +116,23 @@ def test_a_released_warehouse_gives_the_answers_that_it_gave(release, study):
     assert check(study).is_empty()
 
 
+def test_a_query_keeps_its_meaning_where_a_newer_column_has_the_same_name(study):
+    assert len(study.query("select extra from items join sentences using (sentence_id)")) == 300
+    joined = "activation_refs join item_tokens using (sentence_id, position)"
+    for query in (f"select item_id from {joined}", f"select item_id from {joined} join items using (item_id)"):
+        assert study.query(query)["item_id"].n_unique() > 150
+
+
+def test_a_users_relation_keeps_the_name_of_a_newer_view(release, tmp_path):
+    shutil.copytree(release / "study", tmp_path, dirs_exist_ok=True)
+    with duckdb.connect("agreebase.duckdb") as connection:
+        connection.execute("create table word_scores as select 7 as mine")
+    warehouse = Warehouse("agreebase.duckdb")
+    assert "word_scores is not agreebase's, and keeps its name" in " ".join(warehouse.notes)
+    assert ingest(warehouse, surprisal=True, limit=1, layers="none").n_word_scores
+    assert warehouse.query("from word_scores").item() == 7
+
+
 def test_what_a_release_computed_is_not_computed_again(study):
     def counts():
         return [study.query(f"select count(*) from {name}").item() for name in PUBLIC_RELATIONS]
@@ -123,7 +141,7 @@ def test_what_a_release_computed_is_not_computed_again(study):
     add(study, "generated.conllu")
     assert ingest(study, layers="2,last", masks={"mine": "upos = 'NOUN'"}).n_items == 0
     assert ingest(study, run="trained-bfloat16", layers="none", limit=50).n_items == 0
-    probe(study, runs="french-small", max_words=300)
+    probe(study, runs="french-small", max_words=600)
     intervene(study, ["words", "layers", "heads", "erase"], runs="french-small", limit=8)
     assert counts() == before
 

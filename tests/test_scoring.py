@@ -84,8 +84,12 @@ def test_alibi_gets_no_tree_but_may_keep_its_masks():
 
 
 def test_a_model_that_looks_ahead_is_refused():
+    tokenizer = tiny.tokenizer("bytes")
+    loaded = LoadedModel(
+        tiny.model("bert", len(tokenizer)), tokenizer_for(tokenizer, None, "bert"), torch.device("cpu")
+    )
     with pytest.raises(AgreebaseError, match="left to right"):
-        backend_and_reference("bert")
+        CausalBackend(loaded, "bert", "float32")
 
 
 def test_scores_do_not_depend_on_the_batch():

@@ -75,6 +75,7 @@ class Interrupter(Progress):
 def test_training_resumes_to_the_same_weights(sentences):
     options = {"preset": TINY["small"], "device": "cpu"}
     train(["text.txt"], "calm", **options)
+    options["n_checkpoints"] = 3
     with pytest.raises(KeyboardInterrupt):
         train(["text.txt"], "stopped", progress=Interrupter(), **options)
     with pytest.raises(AgreebaseError, match="another seed"):
@@ -90,6 +91,22 @@ def test_training_resumes_to_the_same_weights(sentences):
     torch.testing.assert_close(
         load_file("stopped/model.safetensors"), load_file("calm/model.safetensors"), atol=2e-3, rtol=0
     )
+    assert sorted(path.name for path in Path("stopped/checkpoints").iterdir()) == [
+        f"checkpoint-{n}" for n in (0, 16, 64)
+    ]
+    torch.testing.assert_close(
+        *(load_file(f"stopped/{own}/model.safetensors") for own in (".", "checkpoints/checkpoint-64"))
+    )
+
+
+def test_the_checkpoints_of_two_seeds_give_one_learning_curve(sentences, filled):
+    for seed in (1, 2):
+        train(["text.txt"], f"seed{seed}", preset=TINY["small"], seed=seed, n_tokens=640, n_checkpoints=2, device="cpu")
+    ingest(filled, ["seed1/checkpoints", "seed2/checkpoints"], layers="none", conditions="none")
+    assert filled.query("learning_curve").select("family", "step", "n_runs").rows() == [
+        ("seed1", 0, 2),
+        ("seed1", 2, 2),
+    ]
 
 
 def test_excluded_sentences_are_dropped_whatever_their_case_and_punctuation(sentences, cli):

@@ -64,6 +64,10 @@ class Warehouse:
                 f"In {self.path.name}, {', '.join(altered)} is not as agreebase defines it. agreebase uses its own "
                 "definition; another DuckDB client gets the file's."
             )
+        for name in self._catalog().yielded:
+            self.notes.append(
+                f"In {self.path.name}, {name} is not agreebase's, and keeps its name. Rename it to have ours."
+            )
 
     def __enter__(self) -> Self:
         return self

@@ -20,6 +20,8 @@ class Catalog:
     """The names of the views and macros that are not ours."""
     altered: tuple[str, ...] = ()
     """Our views and macros that the file lacks, or has with another definition."""
+    yielded: tuple[str, ...] = ()
+    """Our views whose names the file gives to something else, which keeps them."""
 
     def foreign_in(self, sql: str) -> list[str]:
         """Those that a statement may name."""
@@ -48,14 +50,18 @@ def inspect(connection: DuckDBPyConnection, path: Path) -> Catalog:
             raise _refusal(path, f"has a trigger on {table}", f"drop trigger {identifier(name)} on {identifier(table)}")
     if schema.stored_version(connection) != schema.current_version():
         return Catalog()
+    relations = schema.own_names(connection, "table") | schema.own_names(connection, "view")
     for definition in ours.values():
         connection.execute(definition.temporary)
     views, macros, _ = _definitions(connection)
     found = {key: (views.get(key), macros.get(key)) for key in views | macros}
-    altered = tuple(name for name in ours if found.get(("main", name)) != found[_OURS, name])
+    unlike = [name for name in ours if found.get(("main", name)) != found[_OURS, name]]
+    yielded = tuple(name for name in unlike if name in schema.YIELDING_VIEWS & relations)
+    altered = tuple(name for name in unlike if name not in yielded)
     foreign = {name for place, name in found if place != _OURS and (place != "main" or name not in ours)}
+    foreign |= {name for name in yielded if ("main", name) in views}
     # An altered one can still be reached through the database's name.
-    return Catalog(frozenset(foreign | ({path.stem.lower()} if altered else set())), altered)
+    return Catalog(frozenset(foreign | ({path.stem.lower()} if altered else set())), altered, yielded)
 
 
 _OURS = ""

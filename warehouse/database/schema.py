@@ -19,6 +19,8 @@ _NEW_COLUMN = re.compile(r"^alter table (\w+) add column (\w+)", re.MULTILINE)
 
 _DEFINED_SINCE = {"mean_reach": 6, "difference_reach": 6, "word_scores": 7}
 """The format that brought each view or macro that format 5 lacks. In an older file, that name is the user's."""
+YIELDING_VIEWS = frozenset({"word_scores"})
+"""None of our SQL on a warehouse rests on these, so a user's relation of the same name goes first."""
 
 
 def migrations() -> dict[int, tuple[str, str]]:
@@ -51,7 +53,7 @@ def table_names() -> set[str]:
     return {name for sql in packaged("migrations").values() for name in _NEW_TABLE.findall(sql)}
 
 
-def _names(connection: DuckDBPyConnection, kind: str) -> set[str]:
+def own_names(connection: DuckDBPyConnection, kind: str) -> set[str]:
     """Of the tables, views or functions in the file's main schema."""
     is_own = "schema_name = 'main' and database_name = current_database()"
     sql = f"select {kind}_name from system.duckdb_{kind}s() where {is_own}"
@@ -60,7 +62,7 @@ def _names(connection: DuckDBPyConnection, kind: str) -> set[str]:
 
 def stored_version(connection: DuckDBPyConnection) -> int | None:
     """The format version of an open database, or None if it is not a warehouse."""
-    if not {"migrations", "sentences", "items"} <= _names(connection, "table"):
+    if not {"migrations", "sentences", "items"} <= own_names(connection, "table"):
         return None
     return int(connection.execute("select max(version) from migrations").fetchall()[0][0])
 
@@ -78,19 +80,17 @@ def migrate(connection: DuckDBPyConnection) -> list[str]:
             _run_documented(connection, sql)
             connection.execute("insert into migrations (version, name) values (?, ?)", [number, name])
     newer = {name for name, since in _DEFINED_SINCE.items() if since > version}
-    tables, others = _names(connection, "table"), _names(connection, "view") | _names(connection, "function")
+    tables, others = own_names(connection, "table"), own_names(connection, "view") | own_names(connection, "function")
     for name, definition in definitions().items():
         if name not in tables | (others & newer):
             _run_documented(connection, definition.sql)
-        elif name in newer:
-            notes.append(f"Your {name} keeps its name, so agreebase's own is left out. To have that, rename yours.")
     return notes
 
 
 def _make_room(connection: DuckDBPyConnection, sql: str) -> Iterator[str]:
     """Rename what a user has made under a name that this migration needs for a table or a column."""
     for kind in ("table", "view"):
-        for name in sorted(_names(connection, kind) & set(_NEW_TABLE.findall(sql))):
+        for name in sorted(own_names(connection, kind) & set(_NEW_TABLE.findall(sql))):
             connection.execute(f"alter {kind} {name} rename to {name}_yours")
             yield f"agreebase now needs the name {name}. Your {kind} is whole, as {name}_yours."
     for table, name in _NEW_COLUMN.findall(sql):
