@@ -65,9 +65,7 @@ def _for_reading(scores: "SentenceScores") -> "list[pl.DataFrame]":
     return [
         forms.select("form", pl.col("is_correct_form").alias("correct"), "n_pieces", probability=percents),
         masks.select(own.name for own in masks if own.null_count() < len(masks)),
-        words.select(
-            word="form", bits=pl.col("surprisal").round(1), surprisal=pl.Series(map(_bar, words["surprisal"]))
-        ),
+        words.select(word="form", bits="surprisal", surprisal=pl.Series(map(_bar, words["surprisal"]))),
     ]
 
 

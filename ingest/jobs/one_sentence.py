@@ -57,7 +57,7 @@ def score(
         for reason in added.skipped:
             raise AgreebaseError(f"The sentence cannot be scored: {reason}.")
         for note in added.notes:
-            progress.note(note.removeprefix("in 1 items, "))
+            progress.note(note.removeprefix("in 1 items, ").replace(", or add the file with --parser", ""))
         done = ingest(warehouse, model, layers="none", surprisal=True, progress=_Notes(progress), **options)
         if done.earlier:
             raise AgreebaseError("`score` takes one model, and not several checkpoints.")

@@ -6,7 +6,7 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import LlamaConfig, LlamaForCausalLM, LlamaModel, PreTrainedTokenizerFast
+from transformers import LlamaConfig, LlamaForCausalLM, LlamaModel, PreTrainedTokenizerFast, logging
 
 from agreebase.ingest.training.corpus import Batch
 from agreebase.ingest.training.presets import Preset
@@ -73,6 +73,7 @@ class Network(nn.Module):
     @torch.no_grad()
     def save_pretrained(self, folder: Path) -> None:
         """Write a plain Llama folder in float16, the parts summed into one embedding."""
+        logging.disable_progress_bar()
         model = LlamaForCausalLM(self._config(len(self.parts)))
         model.model.load_state_dict({**self.body.state_dict(), "embed_tokens.weight": self.vectors(self.parts)})
         model.half().save_pretrained(folder)
