@@ -12,15 +12,15 @@ from agreebase.families import HOW_TO_JOIN
 from agreebase.history import command_line
 from agreebase.masks import ONE_WORD_HIDDEN
 from agreebase.outdated import outdated_dataset, outdated_run
-from agreebase.runs import stored_runs
+from agreebase.runs import Run, stored_runs
 from agreebase.warehouse import Warehouse
 
-TOPICS = ("files", "scores", "surprisal", "masks", "table2", "probes", "interventions", "families", "suffix")
+TOPICS = ("files", "scores", "pieces", "surprisal", "masks", "table2", "probes", "interventions", "families", "suffix")
 
 _TABLE2 = ("mask_others", "mask_controller", "mask_relativizer", "mask_both")
 _SIGNS = {
     "files": r"\b(sentences|tokens|items|item_tokens)\b",
-    "scores": r"\b(predictions|scores|activation_refs|word_scores)\b",
+    "scores": r"\b(predictions|scores|activation_refs)\b",
     "surprisal": r"\bword_scores\b",
     "masks": r"\bcondition\b(?!\s*=\s*'none')",
     "probes": r"\b(probes|probe_\w+|sparse_path|sparse_steps)\b",
@@ -35,6 +35,8 @@ def find_caveats(
     wanted = {*topics, "files"} if topics else set()
     if wanted - {"files"}:
         wanted.add("scores")
+    if wanted - {"files", "surprisal"}:
+        wanted.add("pieces")
     if wanted & {"masks", "probes", "interventions"}:
         wanted.add("suffix")
     with warehouse.unchanging():
@@ -77,6 +79,10 @@ class _Finder:
         return command_line(self._warehouse, *words, "--run", run, "--dataset", dataset)
 
     @cached_property
+    def _stored(self) -> dict[str, Run]:
+        return stored_runs(self._warehouse)
+
+    @cached_property
     def _items(self) -> pl.DataFrame:
         return self._query(internal_sql("item_coverage"))
 
@@ -90,8 +96,7 @@ class _Finder:
         return (outdated_dataset(self._warehouse, dataset) for dataset in self._datasets if dataset in outdated)
 
     def scores(self) -> Iterator[str]:
-        runs = stored_runs(self._warehouse)
-        for run in (runs[name] for name in self._items["run"].unique(maintain_order=True)):
+        for run in (self._stored[name] for name in self._items["run"].unique(maintain_order=True)):
             if run.outdated:
                 yield outdated_run(self._warehouse, run)
             if warning := run.settings.get("tokenizer_warning"):
@@ -112,6 +117,16 @@ class _Finder:
                 count = f"{n_skipped:,} of {n_items:,} items"
                 yield f"{run} on {dataset}: {count} were skipped, and are in no figure: {reasons}."
 
+    def pieces(self) -> Iterator[str]:
+        if all(run.kind != "masked" for run in self._stored.values()):
+            return
+        for run, dataset, n_items, n_unequal, n_shorter_wins in self._query(internal_sql("unequal_pieces")).rows():
+            command = self._command(run, dataset, "slice", "--where", "n_pieces_correct = n_pieces_wrong")
+            yield (
+                f"{run} on {dataset}: in {n_unequal:,} of {n_items:,} items one form has more pieces, which a masked "
+                f"model holds against it. The shorter wins in {n_shorter_wins:,}. For the other items: {command}"
+            )
+
     def surprisal(self) -> Iterator[str]:
         rows = self._query(
             "select run, dataset, count(*), reason from skipped where experiment = 'surprisal' "
@@ -121,8 +136,7 @@ class _Finder:
             yield f"{run} on {dataset}: in {n:,} sentences some words have no surprisal, and are in no sum: {reason}."
 
     def suffix(self) -> Iterator[str]:
-        runs = stored_runs(self._warehouse)
-        for run in (name for name in self._items["run"].unique(maintain_order=True) if runs[name].sees_suffix):
+        for run in (name for name in self._items["run"].unique(maintain_order=True) if self._stored[name].sees_suffix):
             yield (
                 f"{run} is a masked model, and reads the words after the target. Those that agree too reveal the "
                 "value to it, under any mask, and to probes of any word. --context prefix cuts them."
@@ -175,6 +189,6 @@ class _Finder:
             )
 
     def families(self) -> Iterator[str]:
-        families = {run.family for run in stored_runs(self._warehouse).values() if run.run in self._runs}
+        families = {run.family for run in self._stored.values() if run.run in self._runs}
         if len(families) > 1:
             yield f"Runs are averaged only within a family, and these are of {len(families)}. {HOW_TO_JOIN}"

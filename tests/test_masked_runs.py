@@ -78,3 +78,11 @@ def test_a_join_that_would_mix_the_vectors_of_several_items_stays_an_error(fille
     ingest(filled, model_folder("bert", "lowercase"), layers=[0], limit=1, conditions="none")
     with pytest.raises(AgreebaseError, match="mbiguous"):
         filled.query("select item_id from activation_refs join item_tokens using (sentence_id, position)")
+
+
+def test_forms_of_unequal_numbers_of_pieces_are_told_of(warehouse, model_folder):
+    Path("pairs.csv").write_text("sentence\nLes amis {a|b}\nLes amis {a|xyzxyz}\nLes amis {xyzxyz|a} là\n")
+    add(warehouse, "pairs.csv")
+    ingest(warehouse, model_folder("bert", "lowercase"), layers="none", conditions="none")
+    (caveat,) = find_caveats(warehouse, topics=["scores"])
+    assert "in 2 of 3 items one form has more pieces" in caveat and "The shorter wins in 2." in caveat

@@ -27,7 +27,7 @@ def word_effects(results: StudyResults, by: Literal["role", "upos", "from_target
     result = results.named("word_effects", f"grouped_by = {literal(by)}")
     rows = need_rows(result)
     if by == "from_target":
-        rows = rows.sort(pl.col("level").cast(pl.Int32, strict=False))
+        rows = rows.sort(pl.col("level").replace({"< -12": "-13", "> 12": "13"}).cast(pl.Int32))
     name = {"role": "role", "upos": "part of speech", "from_target": "position from the target"}[by]
     layers, height = estimates(labelled(rows, "level"), value="mean_effect", x_title=_MARGIN, y_title=name)
     return finished(layers, result, f"Hiding one word, by {name}", _PAIRED, height)
