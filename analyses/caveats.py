@@ -12,7 +12,7 @@ from agreebase.families import HOW_TO_JOIN
 from agreebase.history import command_line
 from agreebase.masks import ONE_WORD_HIDDEN
 from agreebase.outdated import outdated_dataset, outdated_run
-from agreebase.runs import Run, stored_runs
+from agreebase.runs import READS_BOTH_SIDES, Run, stored_runs
 from agreebase.warehouse import Warehouse
 
 TOPICS = ("files", "scores", "pieces", "surprisal", "masks", "table2", "probes", "interventions", "families", "suffix")
@@ -128,6 +128,15 @@ class _Finder:
             )
 
     def surprisal(self) -> Iterator[str]:
+        covered = self._query(internal_sql("surprisal_coverage"))
+        for run, dataset, n_scored, n_versions in covered.filter(pl.col("n_scored") < pl.col("n_versions")).rows():
+            yield (
+                f"{run} on {dataset}: only {n_scored:,} of {n_versions:,} sentences and wrong versions have their "
+                f"surprisal. To go on: {self._command(run, dataset, 'ingest', '--surprisal')}"
+            )
+        for run in covered["run"].unique(maintain_order=True):
+            if self._stored[run].context == "prefix":
+                yield f"{run}: {READS_BOTH_SIDES}"
         rows = self._query(
             "select run, dataset, count(*), reason from skipped where experiment = 'surprisal' "
             "and list_contains($runs, run) and list_contains($datasets, dataset) group by all order by all"

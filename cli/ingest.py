@@ -104,7 +104,7 @@ def ingest_command(db: Path, **choices: Any) -> None:
 
     warehouse = open_warehouse(db)
     runs = ingest_and_tell(warehouse, choices)
-    tell_caveats(warehouse, runs, choices["datasets"], "masks", "probes", "interventions")
+    tell_caveats(warehouse, runs, choices["datasets"], "surprisal", "masks", "probes", "interventions")
 
 
 def ingest_and_tell(warehouse: "Warehouse", choices: dict[str, Any]) -> list[str]:

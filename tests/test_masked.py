@@ -14,6 +14,7 @@ from agreebase.ingest.models.backends.masked import MaskedBackend
 from agreebase.ingest.models.loading import LoadedModel
 from agreebase.ingest.models.tokenizer_setup import tokenizer_for
 from agreebase.ingest.scoring import spelling
+from agreebase.ingest.scoring.arrays import strings
 from agreebase.ingest.scoring.batches import Edit
 from agreebase.ingest.scoring.masked_alignment import NO_PLL
 
@@ -100,6 +101,12 @@ def test_a_pair_has_its_pseudo_log_likelihood(pll, kind):
     task = task_of("Les amis {rencontrés|x} sont partis.", wrong_text=bad)._replace(target=None, wrong_form=None)
     expected = reference.sentence(good, pll) - reference.sentence(bad, pll)
     assert Outcome(backend, [task], pll=pll).sentence_margins[1, "none"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_sentence_without_spaces_is_not_one_word():
+    tokenizer = backend_and_reference("roberta", "bytes")[0].tokenizer
+    pieces, words = tokenizer.encode_with_words(strings(["我今天"]))
+    assert words.values.tolist() == pieces.starts.values[1:].tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
 
 
 def test_without_a_pseudo_log_likelihood_only_targets_are_scored():

@@ -8,13 +8,13 @@ import pytest
 import tiny
 import torch
 from torch import nn
+from torch.nn.utils import prune
 
 from agreebase import AgreebaseError
 from agreebase.analyses import intervene, probe
 from agreebase.ingest import add, generate, ingest
 
 WORDS = ["the", "<unk>", "keys", "<eos>", "are", "is", "do", "does", "n't", "here", ",", ".", "The"]
-FAST = {"layers": "none", "conditions": "none"}
 
 
 class Recurrent(nn.Module):
@@ -59,11 +59,14 @@ def plain_logp(module, words, is_time_first):
     return logp[range(ids.shape[1] - 1), ids[0, 1:]].tolist()
 
 
-def assert_scores_are_plain(warehouse, module, is_time_first):
+def assert_scores_are_plain(warehouse, module, is_time_first, run=None):
+    own_rows = f"run = '{run}'" if run else "true"
     right, wrong = (plain_logp(module, f"The keys , <unk> , {own} n't here .", is_time_first) for own in ("do", "does"))
-    row = warehouse.query("select logp_correct, logp_wrong, n_pieces_wrong, n_unknown from predictions").row(0)
+    row = warehouse.query(
+        f"select logp_correct, logp_wrong, n_pieces_wrong, n_unknown from predictions where {own_rows}"
+    ).row(0)
     assert row == pytest.approx((sum(right[5:7]), sum(wrong[5:7]), 2, 1), abs=1e-5)
-    bits = warehouse.query("select surprisal from word_scores where item_id is null order by position")["surprisal"]
+    bits = warehouse.query(f"from word_scores where item_id is null and {own_rows} order by position")["surprisal"]
     assert (bits[0], bits[3], bits[-1]) == pytest.approx(
         (-right[0] / math.log(2), None, -right[-1] / math.log(2)), abs=1e-5
     )
@@ -175,3 +178,14 @@ def test_a_state_dict_is_loaded_and_a_pickle_is_not(keys, cli):
     assert "so not mask_attractors" in cli("ingest", "--model", "lstm/english.pt").stderr
     cli("ingest", "--run", "english", "--surprisal")
     assert_scores_are_plain(keys, module, is_time_first=True)
+
+
+def test_each_ablation_is_scored_as_it_is_and_has_a_run_of_its_own(keys):
+    module = Recurrent()
+    prune.l1_unstructured(module.rnn, "weight_hh_l0", 0.5)
+    for unit in (1, 2):
+        with module.rnn.register_forward_hook(lambda _, __, own, at=unit: (own[0] * (torch.arange(8) != at), own[1])):
+            done = ingest(keys, module, vocabulary=WORDS, surprisal=True, layers="last")
+            assert ingest(keys, module, vocabulary=WORDS, layers="last").n_items == 0 < done.n_items
+            assert_scores_are_plain(keys, module, is_time_first=True, run=done.run)
+            assert not keys.activations("from tokens", run=done.run)[:, unit].any()

@@ -10,9 +10,12 @@ import tiny
 from transformers import PreTrainedModel
 
 from agreebase.ingest import add, ingest
+from agreebase.ingest.jobs.series import members_of
 from agreebase.ingest.models import hub
 from agreebase.ingest.models.backends import registry
 from agreebase.ingest.models.files import Repository
+from agreebase.ingest.models.spec import ModelSpec
+from agreebase.progress import SILENT
 from agreebase.reports import charts
 
 FAST = {"layers": "none", "conditions": "none", "limit": 1}
@@ -38,8 +41,11 @@ def test_a_folder_of_checkpoints_is_one_family_with_one_model_in_memory(filled, 
     monkeypatch.setattr(registry, "load_backend", counting)
     assert [own.n_items for own in ingest(filled, "a/out", **FAST).by_run] == [1, 1, 1]
     assert len(set(n_alive)) == 1
+    monkeypatch.setattr(registry, "load_backend", load)
     assert labels(filled) == [(f"out@step{step}", "out", step) for step in (20, 21, 100)]
     assert [own.n_items for own in ingest(filled, "a/out/checkpoint-*", **FAST).by_run] == [0, 0, 0]
+    ingest(filled, "a/out", run="mine", **FAST)
+    assert labels(filled)[3:] == [(f"mine@step{step}", "mine", step) for step in (20, 21, 100)]
     tiny.save(Path("b/out/checkpoint-20"), seed=5)
     ingest(filled, "b/out", **FAST)
     assert labels(filled)[-1][1] != "out", "another training in a folder of the same name is no seed of this one"
@@ -59,6 +65,12 @@ def test_revisions_are_one_family_and_no_two_of_them_pass_for_seeds(filled, monk
     assert "--step is for one" in cli.error(
         "ingest", *options, "--revision", "main", "--revision", "step2k", "--step", 1
     )
+
+
+def test_a_step_is_read_from_a_name():
+    steps = {"step1M": 10**6, "step1.5k": 1500, "step_1,000": 1000, "step20-tokens4B": 20, "ckpt_7": 7, "v2": None}
+    found = members_of(ModelSpec("lab/net"), list(steps), None, SILENT)
+    assert [member.step for member in found] == list(steps.values())
 
 
 def test_seeds_of_one_recipe_share_a_family(filled):

@@ -89,6 +89,23 @@ def test_the_words_of_a_pair_add_up_to_its_scores(warehouse, model_folder, archi
     assert changed.rows() == [("Le", None), ("vieil", None), ("ami", None), ("sont", 3), ("là", 4), (".", 5)]
 
 
+def test_a_wrong_version_changes_its_target_alone(warehouse, model_folder):
+    marked = [
+        "Les [enfants] l'{ont|a} vu.",
+        "[他]非常喜欢{他自己|她自己}的书。",
+        "They {do|does}n't.",
+        "Là l'{ont|a} vu [les amis].",
+    ]
+    Path("own.csv").write_text("\n".join(["sentence", *marked]))
+    add(warehouse, "own.csv", language="fr")
+    ingest(warehouse, model_folder(), surprisal=True, limit=3, **FAST)
+    assert "only 6 of 8 sentences and wrong versions" in find_caveats(warehouse, topics=["surprisal"])[-1]
+    ingest(warehouse, model_folder(), surprisal=True, **FAST)
+    assert find_caveats(warehouse, topics=["surprisal"]) == []
+    regions = warehouse.query("select form from word_scores where in_region and item_id > 0 order by item_id")
+    assert regions["form"].to_list() == ["a", "她自己", "does", "a"]
+
+
 def test_surprisal_shares_the_pass_of_the_forms():
     backend, _ = backend_and_reference("llama")
     batch = batch_of([task_of("Les amis de Noé que mon père a {rencontrés|rencontré}.")])

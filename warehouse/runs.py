@@ -10,6 +10,10 @@ from agreebase.warehouse import Warehouse
 
 SCORING_VERSION = 2
 """It grows when a correction changes the scores of some models under the same fingerprint."""
+READS_BOTH_SIDES = (
+    "--context prefix applies to the target's score alone. Surprisal and sentence margins are a "
+    "pseudo-log-likelihood's, which reads both sides of each word."
+)
 
 
 @dataclass(frozen=True, kw_only=True)

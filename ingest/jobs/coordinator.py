@@ -167,7 +167,7 @@ def open_run(
 def _new_run(name: str, files: ModelFiles, facts: ModelFacts, spec: ModelSpec) -> Run:
     is_masked = facts.kind == "masked"
     abilities = {ability: str(has).lower() for ability, has in asdict(facts.abilities).items()}
-    origin = {"asked_as": str(spec)} | ({} if files.adapter else recipe_of(files.name))
+    origin = {"asked_as": str(spec)} | files.marks | ({} if files.adapter else recipe_of(files.name))
     return Run(
         run=name,
         model=files.name,

@@ -3,7 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -52,6 +52,9 @@ class Request:
     layers: str | Sequence[int] | None
     by_word: list[str]
     """The datasets whose words get their surprisal."""
+    insists_on_surprisal: bool
+    insists_on_masks: bool
+    """Whether the user asked for these, so that a model that cannot give them is refused."""
 
 
 def choose_layers(layers: str | Sequence[int] | None, n_layers: int | None) -> tuple[int, ...]:
@@ -74,7 +77,11 @@ def choose_layers(layers: str | Sequence[int] | None, n_layers: int | None) -> t
 def fill(coordinator: Coordinator, request: Request) -> Ingested:
     run, layers = coordinator.run.run, choose_layers(request.layers, coordinator.run.n_layers)
     if request.by_word and coordinator.run.pll == "none":
-        raise AgreebaseError(f"With --pll none, {run} gives no surprisal, which {request.by_word[0]} is asked for.")
+        refusal = f"With --pll none, {run} gives no surprisal"
+        if request.insists_on_surprisal:
+            raise AgreebaseError(f"{refusal}.")
+        coordinator.progress.note(f"{refusal}, so {', '.join(request.by_word)} is left out.")
+        request = replace(request, by_word=[])
     job = _missing(coordinator, request, layers)
     _tell_of_pseudo_likelihoods(coordinator, job)
     _check_space(coordinator, job.missing)

@@ -78,14 +78,14 @@ def ingest(
 
     own_adapter = str(adapter) if adapter else stored.adapter if stored else None
     spec = ModelSpec("", None, own_adapter, dtype, trust_remote_code, context, pll)
-    insists = conditions is not None or bool(masks)
-    task = _Task(warehouse, request, insists, family, step, Hardware(**hardware), progress)
+    task = _Task(warehouse, request, family, step, Hardware(**hardware), progress)
     if is_loaded:
         from agreebase.ingest.models.own import own_model
 
         if revisions or adapter:
             raise AgreebaseError("A model that is loaded already takes no `revision` or `adapter`.")
-        own = own_model(model, tokenizer, vocabulary, warehouse.store.run_folder(run) if run else None)
+        runs = [stored] if stored else stored_runs(warehouse).values()
+        own = own_model(model, tokenizer, vocabulary, runs, warehouse.store.run_folder(run) if run else None)
         done = task.score(Member(replace(spec, name=own.name)), own, run, own.keep_tokenizer)
     elif tokenizer is not None or vocabulary is not None:
         raise AgreebaseError("`tokenizer` and `vocabulary` go with a model that is loaded already: a torch module.")
@@ -123,7 +123,8 @@ def _request(
         )
     names = [name.strip() for name in conditions.split(",")] if isinstance(conditions, str) else conditions
     choose_layers(layers, None)
-    return Request(datasets, limit, choose_conditions(warehouse, names, masks), layers, by_word)
+    chosen = choose_conditions(warehouse, names, masks)
+    return Request(datasets, limit, chosen, layers, by_word, surprisal, names is not None or bool(masks))
 
 
 def _default_model(warehouse: Warehouse, datasets: list[str]) -> str:
@@ -146,7 +147,6 @@ class _Task:
 
     warehouse: Warehouse
     request: Request
-    insists_on_masks: bool
     family: str | None
     step: int | None
     hardware: Hardware
@@ -167,6 +167,10 @@ class _Task:
                 gc.collect()  # A model's parts refer to each other, so nothing else frees the last one in time.
             name = run if len(members) == 1 else None
             files = run_choice.find_files(self.warehouse, stored_runs(self.warehouse), member.spec, name)
+            if run and not name:
+                # Only the runs that bear the user's name go on.
+                named = {own: stored for own, stored in stored_runs(self.warehouse).items() if own.startswith(run)}
+                name = run_choice.name_run(named, member.spec, files, member.stem, member.step)
             done.append(self.score(member, files, name))
         return replace(done[-1], earlier=done[:-1])
 
@@ -195,7 +199,7 @@ class _Task:
     def _without_masks(self, run: Run) -> Request:
         if refused := [own.name for own in self.request.conditions if own.name != "none"]:
             refusal = f"{run.model} ({run.architecture}) cannot take attention masks, so not {', '.join(refused)}."
-            if self.insists_on_masks:
+            if self.request.insists_on_masks:
                 raise AgreebaseError(f"{refusal} Use --conditions none.")
             self.progress.note(f"{refusal} Only the condition none is scored.")
         return replace(self.request, conditions=self.request.conditions[:1])

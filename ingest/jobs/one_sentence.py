@@ -15,6 +15,7 @@ from agreebase.ingest.jobs.ingest import ingest
 from agreebase.ingest.languages.detection import detect_language
 from agreebase.ingest.models.spec import FRENCH_SMALL
 from agreebase.progress import SILENT, Progress
+from agreebase.runs import READS_BOTH_SIDES
 from agreebase.warehouse import Warehouse
 
 
@@ -50,6 +51,8 @@ def score(
         warehouse, file = Warehouse(Path(folder, "one.duckdb"), create=True), Path(folder, "sentence.jsonl")
         file.write_text(json.dumps({"sentence": sentence}))
         is_marked = re.search(r"{.*\||\[.*]", sentence, re.DOTALL)
+        if not is_marked and options.get("pll") == "none":
+            raise AgreebaseError("With --pll none there is no surprisal, so mark a target, as in {vus|vu}.")
         try:
             (added,) = add(warehouse, file, format="stimuli" if is_marked else "sentences", language=language)
         except InputError as error:
@@ -58,11 +61,20 @@ def score(
             raise AgreebaseError(f"The sentence cannot be scored: {reason}.")
         for note in added.notes:
             progress.note(note.removeprefix("in 1 items, ").replace(", or add the file with --parser", ""))
-        done = ingest(warehouse, model, layers="none", surprisal=True, progress=_Notes(progress), **options)
+        done = ingest(
+            warehouse,
+            model,
+            layers="none",
+            surprisal=options.get("pll") != "none",
+            progress=_Notes(progress),
+            **options,
+        )
         if done.earlier:
             raise AgreebaseError("`score` takes one model, and not several checkpoints.")
         for reason in (reason for condition, reason in done.skipped if condition is None):
             raise AgreebaseError(f"The sentence cannot be scored: {reason}.")
+        if options.get("context") == "prefix" and done.n_word_scores:
+            progress.note(READS_BOTH_SIDES)
         for reason in done.lacking_surprisal:
             progress.note(f"Some words have no surprisal: {reason}.")
         return SentenceScores(*(warehouse.query(internal_sql(f"sentence_{name}")) for name in SentenceScores._fields))

@@ -5,7 +5,7 @@ The whole plan is copied to scratch files first, so that the job goes on whoever
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -75,17 +75,17 @@ class Plan:
         flags = needs | {sql: f"hides_{n}" for n, sql in enumerate(words_of.values())}
         bounds = {"first": part["item_id"].min(), "last": part["item_id"].max()}
 
-        def read(sql: str, *, is_sealed: bool, **parameters: bool) -> pl.DataFrame:
+        def read(sql: str, *, is_sealed: bool) -> pl.DataFrame:
             with warehouse.read(is_sealed=is_sealed) as connection:
                 connection.register("chosen", part.select("item_id").to_arrow())
-                return fetch(connection, sql, bounds | parameters)
+                return fetch(connection, sql, bounds)
 
         def flagged(tests: Iterable[str], *, is_sealed: bool) -> pl.DataFrame:
             selected = "".join(f",\n    coalesce({sql}, false) as {flags[sql]}" for sql in tests)
             return read(internal_sql("plan_words", flags=selected), is_sealed=is_sealed)
 
         stored = {sql for condition, sql in words_of.items() if condition.is_stored}
-        texts = read(internal_sql("plan_items"), is_sealed=False, **reach)
+        texts = read(internal_sql("plan_items"), is_sealed=False)
         words = flagged([sql for sql in flags if sql not in stored], is_sealed=False)
         if stored:
             words = words.join(flagged(stored, is_sealed=True), on=["item_id", "position", "char_start", "char_end"])
@@ -118,6 +118,9 @@ class Plan:
             word_starts=_lists(rows["char_start"]),
             word_ends=_lists(rows["char_end"]),
         )
+        versions = versions_of(items, rows["wants_sentence"].to_numpy(), rows["wants_wrong"].to_numpy())
+        has_target = ~rows["needs_suffix"].to_numpy() | self._run.sees_suffix
+        items = replace(items, target_position=items.target_position * has_target)
         job, wanted = self._job, _lists(rows["treatments"])
         words, reason = self._words(rows, wanted.rows, wanted.values)
         if job.experiment:
@@ -129,7 +132,7 @@ class Plan:
             treatments=job.treatments,
             layers=rows["layers"][0].to_list(),
             judges_baselines=bool(job.experiment),
-            versions=versions_of(items, rows["wants_sentence"].to_numpy(), rows["wants_wrong"].to_numpy()),
+            versions=versions,
             context=self._run.context,
             pll=self._run.pll,
         )

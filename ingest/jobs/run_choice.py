@@ -59,12 +59,14 @@ def own_runs(
     from agreebase.ingest.models.own import own_model
 
     runs = [run for run in stored_runs(warehouse).values() if run.run in names and run.model.startswith(OWN_MODEL)]
-    models = ((run, own_model(module, tokenizer, vocabulary, warehouse.store.run_folder(run.run))) for run in runs)
+    models = (
+        (run, own_model(module, tokenizer, vocabulary, [run], warehouse.store.run_folder(run.run))) for run in runs
+    )
     found: dict[str, ModelFiles] = {run.run: model for run, model in models if model.fingerprint == run.fingerprint}
     if not found:
         raise AgreebaseError(
             f"No run of {', '.join(names) or 'this warehouse'} was made with this model as it is now: its weights, "
-            "its hooks and its tokenizer. `ingest` it first."
+            "its tokenizer and what it computes. `ingest` it first."
         )
     return found
 

@@ -14,7 +14,9 @@ from agreebase.progress import Progress
 from agreebase.runs import Run
 
 _EVERY_CHECKPOINT = "checkpoint-*"
-_STEP = re.compile(r"(?i)(?<![a-z])(?:step|checkpoint|ckpt)[-_]?(\d{1,15})(k(?![a-z]))?")
+_STEP = re.compile(
+    r"(?i)(?<![a-z])(?:step|checkpoint|ckpt)[-_]?(?:(\d{1,6}(?:\.\d+)?)([km])(?![a-z])|(\d{1,12}(?:,\d{3}){0,2}))"
+)
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,10 @@ def _checkpoints_in(folder: Path) -> list[tuple[int, Path]]:
 
 
 def _step_in(name: str) -> int | None:
-    match = _STEP.search(name)
-    return int(match[1]) * (1000 if match[2] else 1) if match else None
+    if not (match := _STEP.search(name)):
+        return None
+    short, unit, whole = match.groups()
+    return round(float(short) * {"k": 1e3, "m": 1e6}[unit.lower()]) if unit else int(whole.replace(",", ""))
 
 
 def _training(model: str) -> Path:
@@ -73,7 +77,7 @@ def _training(model: str) -> Path:
 def choose_family(new: Run, others: Iterable[Run], member: Member) -> str | None:
     """That of the other seeds of its recipe, or of the other steps of its training; else a new one.
 
-    None if that family has this very seed and step already: the two would be averaged as seeds.
+    Never one that has this very seed and step already, since the two would be averaged as seeds. None if all have.
     """
 
     def origin(run: Run) -> tuple[object, ...]:
@@ -88,10 +92,9 @@ def choose_family(new: Run, others: Iterable[Run], member: Member) -> str | None
         return bool(member.series) and origin(run) == origin(new) and (run.step is not None or run.family != run.run)
 
     others = list(others)
-    family = next((run.family for run in others if is_kin(run)), None)
-    if family is None:
-        family = member.series + member.spec.suffix if member.series else new.run
-        if member.series and any(run.family == family and origin(run) != origin(new) for run in others):
-            family += f"-{hashlib.sha256(repr(origin(new)).encode()).hexdigest()[:8]}"
-    places = {(trained(run).get("seed"), run.step) for run in others if run.family == family}
-    return None if (new.settings.get("seed"), new.step) in places else family
+    own = member.series + member.spec.suffix if member.series else new.run
+    if member.series and any(run.family == own and origin(run) != origin(new) for run in others):
+        own += f"-{hashlib.sha256(repr(origin(new)).encode()).hexdigest()[:8]}"
+    place = new.settings.get("seed"), new.step
+    taken = {run.family for run in others if (trained(run).get("seed"), run.step) == place}
+    return next((name for name in [*(run.family for run in others if is_kin(run)), own] if name not in taken), None)

@@ -5,6 +5,7 @@ import polars as pl
 
 from agreebase.ingest.jobs.job import Job
 from agreebase.ingest.models.tokenization import Texts
+from agreebase.ingest.readers.pairs import same
 from agreebase.ingest.scoring.arrays import Flags, strings
 from agreebase.ingest.scoring.batches import Items, Versions
 from agreebase.ingest.scoring.changed_words import words_of
@@ -28,17 +29,20 @@ def carriers(job: Job, origins: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
 
 
 def versions_of(items: Items, wants_sentence: Flags, wants_wrong: Flags) -> Versions:
+    """The items have their targets here, even those that the model compares as whole sentences alone."""
     rows = np.concatenate([np.flatnonzero(wants_sentence), np.flatnonzero(wants_wrong)])
     if not len(rows):
         return Versions.empty()
-    texts = strings([*items.text[wants_sentence], *(_wrong_text(items, row) for row in np.flatnonzero(wants_wrong))])
-    words = words_of(Texts(texts, items.text[rows], items.word_starts[rows], items.word_ends[rows]))
-    return Versions(rows, np.arange(len(rows)) >= wants_sentence.sum(), texts, *words)
-
-
-def _wrong_text(items: Items, row: np.int64) -> str:
-    if items.wrong_text[row]:
-        return str(items.wrong_text[row])
-    start = items.word_starts.values[items.word_starts.offsets[row] + items.target_position[row] - 1]
-    end = items.word_ends.values[items.word_ends.offsets[row] + items.target_end_position[row] - 1]
-    return str(items.text[row][:start] + items.wrong_form[row] + items.text[row][end:])
+    texts, spans = list(items.text[wants_sentence]), {}
+    for row in np.flatnonzero(wants_wrong):
+        text, wrong_text = items.text[row], items.wrong_text[row]
+        if items.target_position[row]:
+            before = items.word_starts.offsets[row] - 1
+            start = int(items.word_starts.values[before + items.target_position[row]])
+            end = int(items.word_ends.values[before + items.target_end_position[row]])
+            replaced = text[:start] + items.wrong_form[row] + text[end:]
+            if same(wrong_text := wrong_text or replaced, replaced):
+                spans[len(texts)] = start, end
+        texts.append(wrong_text)
+    words = words_of(Texts(strings(texts), items.text[rows], items.word_starts[rows], items.word_ends[rows]), spans)
+    return Versions(rows, np.arange(len(rows)) >= wants_sentence.sum(), strings(texts), *words)

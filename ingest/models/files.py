@@ -74,6 +74,11 @@ class ModelFiles:
         return (folder / CHECKPOINT_FILES[0]).exists() and not (folder / "config.json").exists()
 
     @property
+    def marks(self) -> dict[str, str]:
+        """What a run must record to know the model again, besides its fingerprint."""
+        return {}
+
+    @property
     def is_masked(self) -> bool:
         from agreebase.ingest.models.kinds import is_masked, load_config
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models.architecture import Architecture, context_of
 from agreebase.ingest.models.devices import is_out_of_memory
-from agreebase.ingest.models.recurrent import unstack
+from agreebase.ingest.models.recurrent import BetweenLayers, show_layers
 
 _N_ROWS, _LENGTH = 3, 5
 """Of the traced pass. They differ, so that a tensor's shape shows which axis is time."""
@@ -40,7 +40,7 @@ class ModuleArchitecture(Architecture):
     takes_kernels = False
 
     def __init__(self, model: nn.Module) -> None:
-        self.model, self.name = unstack(model.float()).eval().requires_grad_(False), type(model).__name__
+        self.model, self.name = model.float().eval().requires_grad_(False), type(model).__name__
         self.blocks, self.n_heads, self.can_branch = nn.ModuleList([model]), None, False
         self.context, self.n_parameters = context_of(model), sum(weight.numel() for weight in model.parameters())
         self._rows: Tensor | None = None
@@ -49,13 +49,18 @@ class ModuleArchitecture(Architecture):
         self._takes_time_first = self._gives_time_first = False
         with torch.inference_mode():
             self._find_axes(ids)
+            expected = self._call(ids)
+        show_layers(model)
+        with torch.inference_mode():
+            if not torch.allclose(self._call(ids), expected, atol=1e-4):
+                raise AgreebaseError(f"{self.name} gives other logits for the same ids. Does it keep a state?")
             self._find_layers(ids)
         self.n_layers, self.output_width = len(self._taps) - 1, max(tap.width for tap in self._taps)
         self.windows = [None] * self.n_layers
 
     def _call(self, ids: Tensor) -> Tensor:
         try:
-            logits = _states(self.model(ids.T.contiguous() if self._takes_time_first else ids))
+            logits = first_of(self.model(ids.T.contiguous() if self._takes_time_first else ids))
         except Exception as error:  # It is the user's code.
             if is_out_of_memory(error) or isinstance(error, _HeadReachedError):
                 raise
@@ -79,7 +84,7 @@ class ModuleArchitecture(Architecture):
         calls: dict[nn.Module, list[tuple[Any, Any]]] = defaultdict(list)
 
         def record(module: nn.Module, args: tuple[Any, ...], output: Any) -> None:
-            calls[module].append((_states(args), _states(output)))
+            calls[module].append((first_of(args), first_of(output)))
 
         def tap(module: nn.Module, *, is_input: bool = False) -> list[_Tap]:
             """None, unless the module ran once, with a vector for each piece."""
@@ -104,9 +109,10 @@ class ModuleArchitecture(Architecture):
             for module in self.model.modules()
             if isinstance(module, nn.ModuleList | nn.Sequential) and len(set(map(type, module))) == 1
         ]
-        blocks = [own for module in calls if isinstance(module, nn.RNNBase) for own in tap(module)]
+        recurrent = [module for module in calls if isinstance(module, nn.RNNBase)]
+        blocks = [own for module in calls if isinstance(module, nn.RNNBase | BetweenLayers) for own in tap(module)]
         blocks = blocks or max(lists, key=len, default=[])
-        first = tap(blocks[0].module, is_input=True) if blocks else []
+        first = tap([*recurrent, blocks[0].module][0], is_input=True) if blocks else []
         first += [own for module in calls if isinstance(module, nn.Embedding) for own in tap(module)]
         blocks = blocks or ([self._head] if self._head else tap(self.model))
         self._taps = [(first or blocks)[0], *blocks]
@@ -144,7 +150,7 @@ class ModuleArchitecture(Architecture):
 
         def hook(_module: nn.Module, *passing: Any) -> Any:
             whole, axis = passing[-1], int(tap.is_time_first)
-            changed = visit(functional.pad(_states(whole).transpose(0, axis), (0, self.output_width - tap.width)))
+            changed = visit(functional.pad(first_of(whole).transpose(0, axis), (0, self.output_width - tap.width)))
             if changed is None:
                 return None
             changed = changed[..., : tap.width].transpose(0, axis).contiguous()
@@ -154,6 +160,6 @@ class ModuleArchitecture(Architecture):
             yield
 
 
-def _states(passed: Any) -> Any:
+def first_of(passed: Any) -> Any:
     """Of what a module takes or returns: the first, or the logits."""
     return passed[0] if isinstance(passed, tuple | list) and passed else getattr(passed, "logits", passed)

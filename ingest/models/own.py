@@ -4,25 +4,35 @@ import copy
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import tokenizers
 import torch
 import transformers
 from torch import Tensor, nn
 
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.models.architecture import context_of
+from agreebase.ingest.models.devices import is_out_of_memory
 from agreebase.ingest.models.files import ModelFiles, Repository
 from agreebase.ingest.models.kinds import is_masked
+from agreebase.ingest.models.module_architecture import first_of
 from agreebase.ingest.models.spec import OWN_MODEL
 from agreebase.ingest.models.tokenization import HuggingFaceTokenizer
 from agreebase.ingest.models.tokenizer_setup import tokenizer_for
 from agreebase.ingest.models.word_lists import WordListTokenizer, read_words
 
+if TYPE_CHECKING:
+    from agreebase.runs import Run
+
 _KEPT_TOKENIZER = "tokenizer.json"
+_SAMPLE_LENGTH = 12
+_ROUNDING = 1e-4
 _LIBRARIES = ("transformers", "accelerate")
 _NOT_OF_THE_NETWORK = {"transformers_version", "architectures", "dtype", "use_cache"}
 """What saving or generating changes in a configuration."""
@@ -35,6 +45,8 @@ class OwnModel(ModelFiles):
     module: nn.Module
     tokenizer: dict[str, Any]
     """As JSON: a list of `words`, or what a `HuggingFaceTokenizer` says of itself."""
+    runs: "Sequence[Run]"
+    """The stored ones, which it may be the model of."""
 
     @property
     def is_from_library(self) -> bool:
@@ -46,6 +58,38 @@ class OwnModel(ModelFiles):
 
     @cached_property
     def fingerprint(self) -> str:
+        """Its code and its attributes cannot be hashed, so it is also known by what it computes, within rounding."""
+        for run in self.runs:
+            if run.settings.get("checksum") == self._checksum:
+                theirs = json.loads(run.settings["sample"])
+                if len(theirs) == len(self._sample) and np.allclose(theirs, self._sample, rtol=0, atol=_ROUNDING):
+                    return run.fingerprint
+        return hashlib.sha256(json.dumps(self.marks).encode()).hexdigest()
+
+    @property
+    def marks(self) -> dict[str, str]:
+        return {"checksum": self._checksum, "sample": json.dumps(self._sample)}
+
+    @cached_property
+    def _sample(self) -> list[float]:
+        """Some log-probabilities after seeded ids. These are square, and so fit a module that takes time first."""
+        network, words = self.copy().eval(), self.tokenizer.get("words")
+        n_pieces = len(words) if words else tokenizers.Tokenizer.from_str(self.tokenizer["tokenizer"]).get_vocab_size()
+        length = min(_SAMPLE_LENGTH, context_of(network))
+        device = next((own.device for own in network.parameters()), None)
+        ids = torch.tensor(np.random.default_rng(0).integers(n_pieces, size=(length, length)), device=device)
+        try:
+            with torch.inference_mode():
+                logp = first_of(network(ids)).float().log_softmax(-1)
+                picked = logp.gather(2, ids.T[..., None].to(logp.device))[..., 0]
+                return [round(own, 6) for own in (*picked.diagonal().tolist(), *picked.mean(0).tolist())]
+        except Exception as error:  # Loading it will say what is wrong with it.
+            if is_out_of_memory(error):
+                raise
+            return []
+
+    @cached_property
+    def _checksum(self) -> str:
         """Of its weights, its layers, its configuration, its tokenizer and the names of the user's hooks."""
         config: Any = self.module.config if self.is_from_library else None
         settings = config.to_dict() if config else {}
@@ -93,7 +137,7 @@ def _users_hooks(part: nn.Module) -> list[Any]:
     return [own for own in hooks if not getattr(getattr(own, "func", own), "__module__", "").startswith(_LIBRARIES)]
 
 
-def own_model(module: Any, tokenizer: Any, vocabulary: Any, run_folder: Path | None) -> OwnModel:
+def own_model(module: Any, tokenizer: Any, vocabulary: Any, runs: "Iterable[Run]", run_folder: Path | None) -> OwnModel:
     """With neither a tokenizer nor a vocabulary, it has the one that its run keeps."""
     if not isinstance(module, nn.Module):
         raise AgreebaseError(f"A model is a name, a folder or a torch.nn.Module, and not a {type(module).__name__}.")
@@ -114,7 +158,7 @@ def own_model(module: Any, tokenizer: Any, vocabulary: Any, run_folder: Path | N
     else:
         words = "" if is_masked(config) else ", or its list of words as `vocabulary=`"
         raise AgreebaseError(f"A model that is loaded already needs its `tokenizer=`{words}.")
-    return OwnModel(Repository(name, Path(os.devnull)), module=module, tokenizer=described)
+    return OwnModel(Repository(name, Path(os.devnull)), module=module, tokenizer=described, runs=list(runs))
 
 
 def _words(vocabulary: Any) -> list[str]:

@@ -1,11 +1,13 @@
 """Recurrent networks: their layers one by one, and the checkpoints of Gulordava et al."""
 
 import pickle
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models.load_errors import plain_errors
@@ -14,43 +16,46 @@ from agreebase.ingest.models.word_lists import WordListTokenizer, read_words
 _GATES: dict[int, type[nn.LSTM | nn.GRU]] = {4: nn.LSTM, 3: nn.GRU}
 
 
-class _Stack(nn.Module):
-    """torch's recurrent network of several layers shows only the last. This one runs each as a module of its own."""
-
-    def __init__(self, whole: nn.RNNBase) -> None:
-        super().__init__()
-        vars(self)["_whole"] = whole
-        names = ["bias", "batch_first", *{"LSTM": ["proj_size"], "RNN": ["nonlinearity"]}.get(type(whole).__name__, [])]
-        kind: Any = type(whole)
-        self.layers = nn.ModuleList()
-        for n in range(whole.num_layers):
-            n_inputs = whole.get_parameter(f"weight_ih_l{n}").shape[1]
-            layer = kind(n_inputs, whole.hidden_size, device="meta", **{own: getattr(whole, own) for own in names})
-            for name, _ in list(layer.named_parameters()):
-                setattr(layer, name, whole.get_parameter(f"{name.removesuffix('0')}{n}"))
-            self.layers.append(layer)
-
-    def __getattr__(self, name: str) -> Any:
-        """The user's code may ask for its sizes."""
-        return self._modules[name] if name in self._modules else getattr(vars(self)["_whole"], name)
-
-    def forward(self, states: Any, hx: Any = None) -> tuple[Any, Any]:
-        lasts = []
-        for n, layer in enumerate(self.layers):
-            start = tuple(own[n : n + 1] for own in hx) if isinstance(hx, tuple | list) else hx
-            states, last = layer(states, hx[n : n + 1] if isinstance(hx, Tensor) else start)
-            lasts.append(last)
-        if isinstance(lasts[0], Tensor):
-            return states, torch.cat(lasts)
-        return states, tuple(map(torch.cat, zip(*lasts, strict=True)))
+class BetweenLayers(nn.Identity):
+    """The states pass through it after each of a recurrent network's layers but the last."""
 
 
-def unstack(model: nn.Module) -> nn.Module:
-    for parent in list(model.modules()):
-        for name, child in list(parent.named_children()):
-            if type(child) in (nn.LSTM, nn.GRU, nn.RNN) and isinstance(child, nn.RNNBase) and not child.bidirectional:
-                setattr(parent, name, _Stack(child) if child.num_layers > 1 else child)
-    return model
+def show_layers(model: nn.Module) -> None:
+    """torch's recurrent network of several layers shows only the last. Have each of the model's run them one by one.
+
+    It stays the same module, so that the user's hooks, and pruning, go on working.
+    """
+    for whole in list(model.modules()):
+        is_plain = type(whole) in (nn.LSTM, nn.GRU, nn.RNN) and "forward" not in vars(whole)
+        if is_plain and isinstance(whole, nn.RNNBase) and whole.num_layers > 1 and not whole.bidirectional:
+            between = nn.ModuleDict({str(n): BetweenLayers() for n in range(whole.num_layers - 1)})
+            whole.add_module("between_layers", between)
+            vars(whole)["forward"] = partial(
+                _by_layer, whole, [_empty_layer(whole, n) for n in range(whole.num_layers)]
+            )
+
+
+def _empty_layer(whole: nn.RNNBase, n: int) -> nn.Module:
+    names = ["bias", "batch_first", *{"LSTM": ["proj_size"], "RNN": ["nonlinearity"]}.get(type(whole).__name__, [])]
+    kind: Any = type(whole)
+    n_inputs = getattr(whole, f"weight_ih_l{n}").shape[1]
+    layer: nn.Module = kind(n_inputs, whole.hidden_size, device="meta", **{own: getattr(whole, own) for own in names})
+    return layer
+
+
+def _by_layer(whole: nn.RNNBase, layers: list[nn.Module], input: Any, hx: Any = None) -> tuple[Any, Any]:
+    """With the arguments and the results of the network's own `forward`."""
+    states, lasts = input, []
+    for n, layer in enumerate(layers):
+        weights = {name: getattr(whole, f"{name.removesuffix('0')}{n}") for name, _ in layer.named_parameters()}
+        start = tuple(own[n : n + 1] for own in hx) if isinstance(hx, tuple | list) else hx
+        states, last = functional_call(layer, weights, (states, hx[n : n + 1] if isinstance(hx, Tensor) else start))
+        lasts.append(last)
+        if n < len(layers) - 1:
+            states = whole.get_submodule(f"between_layers.{n}")(states)
+    if isinstance(lasts[0], Tensor):
+        return states, torch.cat(lasts)
+    return states, tuple(map(torch.cat, zip(*lasts, strict=True)))
 
 
 class RNNModel(nn.Module):

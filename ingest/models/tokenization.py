@@ -5,12 +5,13 @@ import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
 import tokenizers
 from tokenizers import decoders, models
 
+from agreebase.ingest.languages.scripts import is_unspaced
 from agreebase.ingest.scoring.arrays import Columns, Flags, Integers, Lists, Strings
 
 SAMPLING_SETTINGS = ("dropout", "alpha")
@@ -132,7 +133,7 @@ class HuggingFaceTokenizer:
         return cls(tokenizers.Tokenizer.from_str(tokenizer), **ids)
 
     def encode(self, texts: Texts) -> Pieces:
-        return self._encode(texts.text.tolist())
+        return self.encode_plain(texts.text.tolist())
 
     def encode_new_ends(self, texts: Texts, originals: Pieces) -> Pieces:
         """Tokenise only the last two words, and join them to the original's pieces at a piece that both have.
@@ -142,7 +143,9 @@ class HuggingFaceTokenizer:
         found = (own.rfind(" ", 0, max(own.rfind(" "), 0)) for own in texts.original)
         pairs = zip(found, texts.text, texts.original, strict=True)
         cuts = np.array([cut if cut > 0 and text[: cut + 1] == own[: cut + 1] else 0 for cut, text, own in pairs], int)
-        ends = self._encode([text[cut:] for text, cut in zip(texts.text, cuts.tolist(), strict=True)]).shifted(cuts)
+        ends = self.encode_plain([text[cut:] for text, cut in zip(texts.text, cuts.tolist(), strict=True)]).shifted(
+            cuts
+        )
         (own_seam, own_piece), (seam, piece) = (pieces.first_past(cuts + 1) for pieces in (originals, ends))
         shares = zip(texts.text, texts.original, (cuts + 2).tolist(), strict=True)
         is_seam_shared = np.array([text[:end] == own[:end] for text, own, end in shares], np.bool_)
@@ -152,11 +155,14 @@ class HuggingFaceTokenizer:
         return Pieces.concatenate([joined, self.encode(texts[~fits])])[rows]
 
     def encode_with_words(self, texts: Strings) -> tuple[Pieces, Lists]:
-        """Also, for each piece after the start tokens, the number of its word as the tokenizer cuts words."""
-        encodings = self._tokenizer.encode_batch(texts.tolist(), add_special_tokens=False)
-        return self._pieces(encodings), Lists.of([cast(list[int], own.word_ids) for own in encodings])
+        """Also, for each piece after the start tokens, the number of its word as the tokenizer cuts words.
 
-    def _encode(self, texts: list[str]) -> Pieces:
+        In a script without spaces it may not cut at all, so there each piece that starts a character starts a word.
+        """
+        encodings = self._tokenizer.encode_batch(texts.tolist(), add_special_tokens=False)
+        return self._pieces(encodings), Lists.of(list(map(_word_numbers, texts, encodings)))
+
+    def encode_plain(self, texts: list[str]) -> Pieces:
         return self._pieces(self._tokenizer.encode_batch(texts, add_special_tokens=False))
 
     def _pieces(self, encodings: list[tokenizers.Encoding]) -> Pieces:
@@ -184,6 +190,16 @@ class HuggingFaceTokenizer:
         if self._tokenizer.token_to_id("Ġ") is not None:
             return decoders.ByteLevel()
         return decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+
+
+def _word_numbers(text: str, encoding: tokenizers.Encoding) -> list[int]:
+    words, spans = encoding.word_ids, encoding.offsets
+    stands_alone = [not text.isascii() and is_unspaced(text[start:end]) for start, end in spans]
+    starts_word = (
+        words[at] != words[at - 1] or (spans[at][0] >= spans[at - 1][1] and any(stands_alone[at - 1 : at + 1]))
+        for at in range(1, len(words))
+    )
+    return list(itertools.accumulate(starts_word, initial=0))[: len(words)]
 
 
 def _continues_word(character: str) -> bool:

@@ -184,11 +184,11 @@ class Alignment:
 
 def _word_sequences(batch: Batch, tokenizer: Tokenizer, context: int) -> tuple[Sequences, WordPieces]:
     """Each version, as far as the context window goes."""
-    items, versions = batch.items[batch.versions.item], batch.versions
+    versions = batch.versions
     # A sentence of no item may have only spaces to say where its words are, which a list of words must not trust.
-    n_known = items.word_starts.lengths * (items.item_id > 0)
-    known = (edges.heads(np.arange(len(items)), n_known) for edges in (items.word_starts, items.word_ends))
-    pieces = tokenizer.encode(Texts(versions.text, np.where(n_known > 0, items.text, ""), *known))
+    n_known = versions.word_starts.lengths * (batch.items.item_id[versions.item] > 0)
+    known = (edges.heads(np.arange(len(versions)), n_known) for edges in (versions.word_starts, versions.word_ends))
+    pieces = tokenizer.encode(Texts(versions.text, np.where(n_known > 0, versions.text, ""), *known))
     n_read, first = np.minimum(pieces.ids.lengths, context), len(tokenizer.start_ids)
     words = WordPieces(versions, pieces, tokenizer, n_read)
     sequences = Sequences.plain(pieces.ids.heads(np.arange(len(versions)), n_read), first)

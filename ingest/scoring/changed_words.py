@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,14 +10,17 @@ from agreebase.ingest.models.tokenization import Texts
 from agreebase.ingest.scoring.arrays import Lists
 
 
-def words_of(texts: Texts) -> tuple[Lists, Lists, Lists]:
+def words_of(texts: Texts, spans: Mapping[int, tuple[int, int]] | None = None) -> tuple[Lists, Lists, Lists]:
     """A text keeps its original's words where the two start and end alike. Between those, it is cut at spaces.
 
     Returns where each word starts, where it ends, and its position in the original, which is 0 for a changed word.
+    `spans` gives, by row, the characters of the original that were replaced, where those are known.
     """
     starts, ends, rows = texts.word_starts, texts.word_ends, texts.word_starts.rows
     changes = np.array([_change(*pair) for pair in zip(texts.original, texts.text, strict=True)], np.int64)
     same_until, same_from, shift = changes.reshape(-1, 3).T
+    for row, span in (spans or {}).items():
+        same_until[row], same_from[row] = span
     is_first, is_last = ends.values <= same_until[rows], starts.values >= same_from[rows]
     opens, closes = np.zeros(len(texts), np.int64), np.array(list(map(len, texts.text)), np.int64)
     np.maximum.at(opens, rows[is_first], ends.values[is_first])
@@ -43,4 +47,5 @@ def _change(original: str, text: str) -> tuple[int, int, int]:
     n_end = len(os.path.commonprefix([original[n_start:][::-1], text[n_start:][::-1]]))  # noqa: RUF071
     seam = len(text) - n_end
     runs_into_end = text[:seam][-1:].isalnum() and text[seam:][:1].isalnum()
-    return n_start - text[n_start:][:1].isalnum(), len(original) - n_end + runs_into_end, len(text) - len(original)
+    runs_into_start = text[:n_start][-1:].isalnum() and text[n_start:][:1].isalnum()
+    return n_start - runs_into_start, len(original) - n_end + runs_into_end, len(text) - len(original)

@@ -110,7 +110,7 @@ class MaskedAlignment:
             strings(text[:at] + form for text, at, _, form in spans),
         )
         suffixes = strings("" if self._batch.context == "prefix" else text[end:] for text, _, end, _ in spans)
-        correct, wrong = (tokenizer.encode_with_words(head + suffixes)[0] for head in heads)
+        correct, wrong = (tokenizer.encode_plain((head + suffixes).tolist()) for head in heads)
 
         fork = find_forks(correct, wrong, items.text, starts, len(tokenizer.start_ids))
         fork = np.where(has_target, fork, correct.ids.lengths)

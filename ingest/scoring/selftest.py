@@ -178,7 +178,7 @@ class MaskedSelfTest(SelfTest):
         answers = clozes.answers.values.tolist()
         with torch.inference_mode():
             ids = torch.tensor([self._trunk], device=self._engine.device)
-            self._states = model.model(input_ids=ids, output_hidden_states=True).hidden_states or ()
+            self._states: list[Tensor] = [*(model.model(input_ids=ids, output_hidden_states=True).hidden_states or ())]
         return clozes, [
             float(self._plain(own.tolist())[2, answer]) for own, answer in zip(inputs, answers, strict=True)
         ]

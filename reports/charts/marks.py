@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from functools import update_wrapper
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import altair as alt
 import polars as pl
@@ -88,8 +88,9 @@ def finished(
 ) -> Chart:
     heading = alt.Title(textwrap.wrap(title, 44), subtitle=textwrap.wrap(note, 58), anchor="start", frame="bounds")
     usermeta = {"sql": result.sql, **meta}
-    chart: Chart = alt.layer(*layers, title=heading, width=width, height=height, usermeta=usermeta, config=_style())
-    return chart
+    return cast(
+        Chart, alt.layer(*layers, title=heading, width=width, height=height, usermeta=usermeta, config=_style())
+    )
 
 
 def _style() -> alt.Config:
