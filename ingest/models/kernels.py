@@ -36,11 +36,8 @@ class _OneDnnLinear(nn.Module):
 
     def forward(self, states: Tensor, activation: str = "none") -> Any:
         dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
-        exact = "none" if activation == "gelu" else ""  # And not the approximation by tanh.
         weight = self._packed[dtype] if self._packed else self._stored.to(dtype).contiguous()
-        return torch.ops.mkldnn._linear_pointwise(
-            states.to(dtype).contiguous(), weight, self.bias, activation, [], exact
-        )
+        return torch.ops.mkldnn._linear_pointwise(states.to(dtype).contiguous(), weight, self.bias, activation, [], "")
 
 
 class _GatedFeedForward(nn.Module):
@@ -56,17 +53,6 @@ class _GatedFeedForward(nn.Module):
         return self.down(self.up(states).mul_(gates))
 
 
-class _LinearWithGelu(nn.Module):
-    """The first half of BERT's feed-forward layer, with the activation applied as each tile is written."""
-
-    def __init__(self, dense: _OneDnnLinear) -> None:
-        super().__init__()
-        self.dense, self.n_inputs = dense, dense.n_inputs
-
-    def forward(self, states: Tensor) -> Any:
-        return self.dense(states, "gelu")
-
-
 class _RootMeanSquareNorm(nn.Module):
     """Makes one tensor of the input's size, where the plain formula makes three."""
 
@@ -78,9 +64,6 @@ class _RootMeanSquareNorm(nn.Module):
         lengths = torch.linalg.vector_norm(states, dim=-1, keepdim=True)
         scales: Tensor = lengths.square_().div_(self.n_inputs).add_(self.epsilon).rsqrt_()
         return (states * scales).mul_(self.weight)
-
-
-_Fused = _GatedFeedForward | _LinearWithGelu | _RootMeanSquareNorm
 
 
 def choose_kernels(architecture: Architecture, *, fast: bool = False) -> str:
@@ -158,13 +141,11 @@ def _is_onednn_faster(typical: Tensor) -> bool:
     return bool(with_packing <= 1.05 * without)
 
 
-def _fused(module: Any) -> _Fused | None:
+def _fused(module: Any) -> _GatedFeedForward | _RootMeanSquareNorm | None:
     """What a module may be, going by the names of its parts."""
     parts: list[Any] = [getattr(module, f"{name}_proj", None) for name in ("gate", "up", "down")]
     if all(isinstance(part, _OneDnnLinear) for part in parts):
         return _GatedFeedForward(*parts)
-    if hasattr(module, "intermediate_act_fn") and isinstance(getattr(module, "dense", None), _OneDnnLinear):
-        return _LinearWithGelu(module.dense)
     weight, epsilon = getattr(module, "weight", None), getattr(module, "variance_epsilon", None)
     if type(module).__name__.endswith("RMSNorm") and isinstance(weight, Tensor) and weight.ndim == 1 and epsilon:
         return _RootMeanSquareNorm(weight, epsilon)
@@ -172,7 +153,7 @@ def _fused(module: Any) -> _Fused | None:
 
 
 @torch.inference_mode()
-def _computes_the_same(module: nn.Module, candidate: _Fused) -> bool:
+def _computes_the_same(module: nn.Module, candidate: _GatedFeedForward | _RootMeanSquareNorm) -> bool:
     """Names can mislead. Tiny inputs show an epsilon, and huge ones a clamp."""
     noise = torch.randn(1, 8, candidate.n_inputs, generator=torch.Generator().manual_seed(0))
     states = noise * torch.logspace(-4, 3, 8)[:, None]
