@@ -10,16 +10,20 @@ SITE := $(CURDIR)/build/site
 # One thread for each of pytest's processes: torch's threads spin while they wait for a core.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo check test lint bench bench-gpu wheel docs install
+.PHONY: demo check test test-all lint bench bench-gpu wheel docs install
 
 demo: install
 	$(BIN)/agreebase demo
 
 check: lint
-	PYTHONPATH="$(SITE)" $(PYTEST) --quiet -m 'not slow'
+	PYTHONPATH="$(SITE)" $(PYTEST) --quiet -m 'not slow and not thorough'
 
 test: EXTRAS := $(DEV)
 test: install lint
+	$(PYTEST) -m 'not thorough'
+
+test-all: EXTRAS := $(DEV)
+test-all: install lint
 	$(PYTEST)
 
 lint: $(VENV)/dev-installed

@@ -49,6 +49,7 @@ def outcome_of(name, tokenizer):
     return "no tree" if not abilities.takes_trees else "no masks by head" if not abilities.takes_scopes else "all"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", [name for name in architectures.NAMES if DOCUMENTED.get(name) != "not tested"])
 def test_an_architecture_does_what_the_manual_says(name, tokenizer, monkeypatch):
     always_swap_kernels(monkeypatch)

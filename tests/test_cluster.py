@@ -28,10 +28,10 @@ def _private(monkeypatch):
     monkeypatch.setattr(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False)
 
 
-def ingested(folder, model, **options):
+def ingested(folder, model, n_items=100, **options):
     Path(folder).mkdir()
     warehouse = Warehouse(Path(folder, "agreebase.duckdb"), create=True)
-    add(warehouse, generate("a.conllu", 100))
+    add(warehouse, generate("a.conllu", n_items))
     ingest(warehouse, model, layers="0,last", shard_size=10, **options)
     return folder
 
@@ -99,9 +99,10 @@ def test_workers_go_to_each_machine_in_turn(model_folder, two_nodes):
         assert ray.get(asked) == [node["NodeID"] for node in ray.nodes()] * 4
 
 
+@pytest.mark.thorough
 def test_workers_on_one_machine_get_the_adapter_and_score_close_margins_again():
     save_adapter()
-    folders = [ingested("alone", "merged"), ingested("together", "adapter", workers=2, dtype="bfloat16")]
+    folders = [ingested("alone", "merged", 300), ingested("together", "adapter", 300, workers=2, dtype="bfloat16")]
     query = "select margin from predictions order by item_id, condition"
     exact, fast = (Warehouse(Path(own, "agreebase.duckdb")).query(query)["margin"] for own in folders)
     assert ((exact > 0) == (fast > 0)).all()

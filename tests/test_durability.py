@@ -85,8 +85,9 @@ def results(folder):
         "from sentences",
         "from tokens",
         "select * exclude (extra) from items",
-        # Format 5 scored the control even where it is none.
-        "from scores where condition != 'mask_random' or item_id in (select item_id from items where random_order[3])",
+        # Format 5 scored the control even where it is none, and counted no pieces.
+        "select * exclude (n_pieces_correct, n_pieces_wrong) from scores "
+        "where condition != 'mask_random' or item_id in (select item_id from items where random_order[3])",
         f"from skipped where reason != '{SAME_AS_OTHERS}'",
         "from probe_scores",
         "from probe_outcomes",
@@ -123,7 +124,7 @@ def commands(model_folder, tmp_path):
     }
 
 
-@pytest.mark.parametrize("name", ["add", "ingest", "probe"])
+@pytest.mark.parametrize("name", ["add", "ingest", pytest.param("probe", marks=pytest.mark.thorough)])
 def test_a_job_killed_at_any_moment_resumes_to_the_same_result(commands, name):
     Path("before").mkdir()
     for earlier in list(commands)[: list(commands).index(name)]:
@@ -216,6 +217,7 @@ def test_ingests_at_once_neither_corrupt_nor_duplicate(warehouse, long_ingest, m
     assert check(warehouse).is_empty()
 
 
+@pytest.mark.thorough
 def test_a_disk_that_fills_up_gives_a_message_and_loses_nothing(commands, tmp_path):
     Path("disk").mkdir()
     mount = 'mount -t tmpfs -o size=128m tmpfs disk && cd disk && exec "$@"'

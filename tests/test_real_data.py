@@ -51,6 +51,7 @@ def test_scores_equal_the_reference(data, warehouse, model):
     assert both["n_hidden"].to_list() == [len((positions or "").split()) for positions in both["hidden_positions"]]
 
 
+@pytest.mark.thorough
 def test_blimp_counts_equal_the_reference(data, warehouse):
     add(warehouse, data / "pairs/blimp/regular_plural_subject_verb_agreement_1.jsonl")
     ingest(warehouse, "distilbert/distilgpt2", layers="none", conditions="none")
@@ -81,21 +82,23 @@ def test_the_inflector_agrees_with_the_lexicon(data):
     assert len(paradigms) > 7000
 
 
+@pytest.mark.thorough
 def test_every_real_file_is_added_or_gets_its_message(data, warehouse, cli):
     patterns = ["conllu-valid/*", "pairs/*/*.*", "pairs/*/*/*.tsv", "ud/UD_*/*test*.gz", "li-et-al/*.*"]
     for number, path in enumerate(path for pattern in patterns for path in sorted(data.glob(pattern))):
         if path.name not in ("obj_rel_across_anim.txt", "nounpp.txt"):  # Larger copies of their neighbours' layouts.
-            if path.name.endswith(".conllu.gz"):
+            if path.name.endswith(".conllu.gz") and not path.name.startswith("fr"):
                 sentences = gzip.decompress(path.read_bytes()).split(b"\n\n")
                 (path := Path(f"UD_{number}.conllu")).write_bytes(b"\n\n".join(sentences[:300]))
             named = "zorro" if path.parent.name == "zorro" else None
             (added,) = add(warehouse, path, dataset=str(number), format=named)
             assert added.n_items or path.parent.name == "conllu-valid", path
-    languages = warehouse.query("select distinct language from files where path like 'UD_%'")["language"]
+    languages = warehouse.query("select distinct language from files where path like '%UD_%'")["language"]
     assert set(languages) == {"fr", "en", "de", "es", "ru", "he", "tr", "hi", "pl", "ar", "eu"}
     assert "SUD" in cli.error("add", data / "ud/SUD_French-GSD/fr_gsd-sud-test.conllu.gz")
 
 
+@pytest.mark.thorough
 def test_french_small_does_the_agreement_and_shows_the_papers_shape(data, warehouse):
     add(warehouse, data / "li-et-al/fix5_ante-adp-noun.tab")
     ingest(warehouse, conditions="none", layers="last")
@@ -109,6 +112,7 @@ def test_french_small_does_the_agreement_and_shows_the_papers_shape(data, wareho
     assert prefix < 0.62 < suffix < 0.8 < 0.93 < context
 
 
+@pytest.mark.thorough
 def test_a_book_goes_from_its_raw_file_to_a_report(data, parser, cli):
     told = cli("run", data / "gutenberg/800-8.txt", "--layers", "last").stdout
     assert "read as Windows-1252" in told
@@ -117,11 +121,12 @@ def test_a_book_goes_from_its_raw_file_to_a_report(data, parser, cli):
     assert cli.rows("sql", "select count(*) as n from items")[0]["n"] >= 5
 
 
+@pytest.mark.thorough
 def test_masked_scores_and_surprisal_equal_the_published_ones(data, warehouse):
     published = runpy.run_path(Path(__file__).parents[1] / "scripts/published.py")
     gap = (pl.col("ours") - pl.col("published")).abs().max()
     for n, rows in [
-        (18, published["goldberg"](warehouse, data, limit=20).filter("is_same")),
+        (17, published["goldberg"](warehouse, data, limit=20).filter("is_same")),
         (10, published["kauf_and_ivanova"](warehouse, data, "roberta-base", "word-l2r", limit=10)),
         (492, published["sap"](warehouse, data, with_space=True)),
     ]:

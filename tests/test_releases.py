@@ -159,6 +159,7 @@ def test_a_half_scored_run_of_a_released_model_resumes_with_its_waiting_shards(r
     assert_same("whole", "half")
 
 
+@pytest.mark.thorough
 def test_the_report_of_a_released_warehouse_has_commands_that_make_it_again(study, cli):
     cli("report", "--run", "french-small")
     (commands,) = re.findall(r'<pre id="commands">(.*?)</pre>', Path("report.html").read_text(), re.DOTALL)

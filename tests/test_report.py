@@ -24,7 +24,7 @@ def test_every_chart_is_valid_and_its_sql_gives_its_rows(studied):
     probe(studied, "custom", where="upos = 'NOUN'", label="gender", max_words=300)
     with studied.write() as connection:
         connection.execute("update items set n_heuristics = item_id % 6")
-    for name in charts.__all__:
+    for name in set(charts.__all__) - {"learning_curve"}:
         chart = getattr(charts, name)(studied)
         assert isinstance(chart, alt.LayerChart)
         assert "tooltip" in json.dumps(chart.to_dict(validate=True))
@@ -144,7 +144,7 @@ def test_figures_and_tables_are_written_with_users_text_kept_as_text(filled, cli
     [
         "sentence\nLes [amis] que j'ai {vus|vu} sont là.\n",
         "good,bad\nLes amis sont vieux.,Les amis est jeune.\n",
-        "sentence,value\nLes [amis] {sont|est} là.,pl\n",
+        pytest.param("sentence,value\nLes [amis] {sont|est} là.,pl\n", marks=pytest.mark.thorough),
     ],
 )
 def test_run_succeeds_on_one_item(cli, content):

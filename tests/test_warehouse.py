@@ -23,7 +23,7 @@ def test_plain_duckdb_reads_every_relation_of_a_moved_warehouse(studied):
             "select path, row_index from activation_refs where (sentence_id, position, layer) = (3, 2, 5)"
         ).fetchall()[0]
         assert "v1.2" in str(connection.sql("select tags from duckdb_databases() where not internal").fetchall())
-    assert all(size for name, size in sizes.items() if name != "skipped")
+    assert all(size for name, size in sizes.items() if name not in ("skipped", "word_scores"))
     assert (
         np.load(studied.path.parent / path, mmap_mode="r")[row]
         == studied.activations("select 3 as sentence_id, 2 as position")
@@ -39,7 +39,7 @@ def test_every_relation_and_column_has_a_comment(warehouse):
 
 def test_every_named_query_runs(studied):
     empty = {name for name in packaged("queries") if studied.query(name).is_empty()}
-    assert empty <= {"comparisons", "probes_custom", "skip_reasons", "suite_accuracy"}
+    assert empty <= {"comparisons", "learning_curve", "probes_custom", "skip_reasons", "suite_accuracy"}
 
 
 def test_large_activations_are_kept_in_float32_and_infinite_ones_refused(tmp_path):
@@ -70,6 +70,8 @@ def test_a_migration_keeps_everything(studied, monkeypatch):
 
 
 def test_a_warehouse_of_format_4_opens_whole_and_its_probes_need_no_new_fit(studied, monkeypatch):
+    with studied.write() as connection:
+        connection.execute("update scores set n_pieces_correct = null, n_pieces_wrong = null")
     before, earlier = contents(studied), {n: step for n, step in schema.migrations().items() if n <= 4}
     studied.path.rename("new.duckdb")
     with duckdb.connect(studied.path) as connection:

@@ -159,6 +159,9 @@ class _Task:
         members = [member for spec in specs for member in members_of(spec, revisions, run, self.progress)]
         if len(members) > len(specs) and self.step is not None:
             raise AgreebaseError("--step is for one checkpoint. Several have their steps in their names.")
+        for spec in specs[1:]:
+            # A mistyped name stops the command before any work.
+            members_of(spec, revisions, run, SILENT)[0].spec.find()
         if len(specs) > 1 and (specs[0].context or specs[0].pll):
             members = _with_settings_where_masked(members)
         done: list[Ingested] = []
