@@ -23,7 +23,7 @@ _VALUES = {
     "Neut": ("neut", "neuter", "neutre"),
 }
 _SPELLINGS = {spelling: value for value, spellings in _VALUES.items() for spelling in spellings}
-_MISSING = ("", "none", "na", "n/a", "nan", "null", "_", "-")
+MISSING = ("", "none", "na", "n/a", "nan", "null", "_", "-")
 
 
 def column_key(name: str) -> str:
@@ -70,7 +70,7 @@ class Row:
 
     def integer(self, *keys: str) -> int | None:
         text = self.get(*keys) or ""
-        if text.lower() in _MISSING:
+        if text.lower() in MISSING:
             return None
         if not (match := re.fullmatch(r"([0-9]{1,9})(?:[.,]0+)?", text)):
             raise self.error(f"{text!r} in {' or '.join(keys)} is not a whole number from 0")
@@ -78,7 +78,7 @@ class Row:
 
     def value(self, key: str) -> str | None:
         text = self.get(key) or ""
-        if text.lower() in _MISSING:
+        if text.lower() in MISSING:
             return None
         if (value := ud_value(text)) is None:
             raise self.error(f"{text!r} in {key} is none of {', '.join(_VALUES)}")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from agreebase.ingest.readers import prose
 from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.columns import rows_with_roles
-from agreebase.ingest.readers.rows import Row, first_cells, has_rows, read_rows
+from agreebase.ingest.readers.rows import MISSING, Row, first_cells, has_rows, read_rows
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.stimuli import ID_COLUMNS, SENTENCE_COLUMNS
 from agreebase.ingest.readers.words import between_spaces, positions_of
@@ -15,12 +15,11 @@ from agreebase.records import Entry, Sentence
 
 _BRACES = re.compile(r"\{([^{}]*)\}")
 _RANGE = re.compile(r"([0-9]{1,9})(?:[.,]0+)?(?: ?(?:[-–—:]|\.\.) ?([0-9]{1,9}))?")
-_NO_REGION = ("", "none", "na", "n/a", "nan", "null", "_", "-")
 
 
 def with_region(sentence: Sentence, row: Row, key: str) -> Sentence:
     """The region is a word's number from 1, or a range such as 3-5."""
-    if (given := row.get(key) or "").lower() in _NO_REGION:
+    if (given := row.get(key) or "").lower() in MISSING:
         return sentence
     if not (match := _RANGE.fullmatch(given)):
         raise row.error(f"the region {given!r} is neither a word's number nor a range such as 3-5")

@@ -7,7 +7,7 @@ import numpy as np
 from agreebase.ingest.languages.scripts import is_unspaced
 from agreebase.ingest.models.tokenization import Pieces, Texts, Tokenizer
 from agreebase.ingest.scoring.arrays import Flags, Floats, Integers, Lists, Strings, strings
-from agreebase.ingest.scoring.batches import UNMASKED, Batch, Items
+from agreebase.ingest.scoring.batches import Batch, Items
 from agreebase.ingest.scoring.results import ItemOutcomes, Result, Scores, VectorRows
 from agreebase.ingest.scoring.sequences import Readings, Sequences
 from agreebase.ingest.scoring.spelling import (
@@ -24,9 +24,9 @@ from agreebase.ingest.scoring.spelling import (
     places_of,
     places_of_all,
     sentence_reasons,
+    what_is_scored,
 )
 from agreebase.ingest.scoring.surprisal import WordPieces
-from agreebase.records import NO_TARGET
 
 HIDES_OWN_ROW = "the mask would hide a piece of the word before the target"
 NO_OWN_ROW = "the word before the target has no piece of its own to mask"
@@ -62,11 +62,7 @@ class Alignment:
             self._count_unknown(self._whole, items.word_starts.lengths),
         )
         is_usable = self._item_reason == ""
-        is_unmasked = np.array([own == UNMASKED for own in batch.treatments], np.bool_)[variants.treatment]
-        self._reason = first_reasons((NO_TARGET, ~has_target[variants.item] & ~is_unmasked))
-        self._has_forms = (is_usable & has_target)[variants.item]
-        self._has_sentences = is_unmasked & (is_usable & is_pair & (sentence_reason == ""))[variants.item]
-
+        self._reason, self._has_forms, self._has_sentences = what_is_scored(batch, is_usable, sentence_reason == "")
         self._formed_items = np.unique(variants.item[self._has_forms])
         self._treated = np.flatnonzero(self._has_forms & (variants.words.lengths > 0))
         self._reason[self._treated], *treated_forms = self._treated_forms(self._treated, n_layers)

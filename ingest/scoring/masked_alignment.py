@@ -6,7 +6,7 @@ import numpy as np
 
 from agreebase.ingest.models.tokenization import HuggingFaceTokenizer, Pieces
 from agreebase.ingest.scoring.arrays import Columns, Flags, Floats, Integers, Lists, Strings, strings
-from agreebase.ingest.scoring.batches import UNMASKED, Batch, Items
+from agreebase.ingest.scoring.batches import Batch, Items
 from agreebase.ingest.scoring.clozes import Clozes
 from agreebase.ingest.scoring.results import ItemOutcomes, Result, Scores, VectorRows
 from agreebase.ingest.scoring.sequences import Readings, Terms
@@ -24,9 +24,9 @@ from agreebase.ingest.scoring.spelling import (
     places_of,
     places_of_all,
     sentence_reasons,
+    what_is_scored,
 )
 from agreebase.ingest.scoring.surprisal import WordPieces
-from agreebase.records import NO_TARGET
 
 NO_PLL = "the pair has no single target, and --pll none scores no whole sentence"
 SHARES_A_PIECE = "a chosen word shares a piece with the target"
@@ -60,7 +60,7 @@ class MaskedAlignment:
         self._batch, self._tokenizer, self._room = batch, tokenizer, context - len(tokenizer.end_ids)
         self._mask_id = tokenizer.mask_id or 0
         items, variants = batch.items, batch.variants
-        has_target, is_pair = items.target_position > 0, items.wrong_text != ""
+        has_target = items.target_position > 0
         good, bad = (tokenizer.encode_with_words(texts) for texts in (items.text, items.wrong_text))
         self._pieces, self._forms, form_reason = self._spell_forms(items, has_target)
         sentence_reason = sentence_reasons(items, good[0], bad[0], tokenizer, self._room)
@@ -71,10 +71,7 @@ class MaskedAlignment:
         self._n_unknown = count_unknown(items, unknown, items.word_starts.lengths)
 
         is_usable = self._item_reason == ""
-        is_unmasked = np.array([own == UNMASKED for own in batch.treatments], np.bool_)[variants.treatment]
-        self._reason = first_reasons((NO_TARGET, ~has_target[variants.item] & ~is_unmasked))
-        self._has_forms = (is_usable & has_target)[variants.item]
-        self._has_sentences = is_unmasked & (is_usable & is_pair & (sentence_reason == ""))[variants.item]
+        self._reason, self._has_forms, self._has_sentences = what_is_scored(batch, is_usable, sentence_reason == "")
         self._formed_items = np.unique(variants.item[self._has_forms])
         self._treated = np.flatnonzero(self._has_forms & (variants.words.lengths > 0))
         self._reason[self._treated], treated_forms = self._treated_forms(self._treated, n_layers)

@@ -4,7 +4,8 @@ import numpy as np
 
 from agreebase.ingest.models.tokenization import Pieces, Tokenizer
 from agreebase.ingest.scoring.arrays import Flags, Floats, Integers, Lists, Strings
-from agreebase.ingest.scoring.batches import Items
+from agreebase.ingest.scoring.batches import UNMASKED, Batch, Items
+from agreebase.records import NO_TARGET
 
 TOO_LONG = "it does not fit the model's context window"
 UNKNOWN_FORM = "the model cannot spell one of the forms"
@@ -77,6 +78,19 @@ def sentence_reasons(items: Items, good: Pieces, bad: Pieces, tokenizer: Tokeniz
         (UNKNOWN_FORM, is_unspelt),
         (SAME_PIECES, good.ids.equals(bad.ids)),
     )
+
+
+def what_is_scored(batch: Batch, is_usable: Flags, are_comparable: Flags) -> tuple[Strings, Flags, Flags]:
+    """For each variant: why it does not apply, whether its two forms are scored, and whether its two sentences are.
+
+    The flags given say of each item whether it can be scored at all, and whether its whole sentences can.
+    """
+    items, variants = batch.items, batch.variants
+    has_target, is_pair = items.target_position > 0, items.wrong_text != ""
+    is_unmasked = np.array([own == UNMASKED for own in batch.treatments], np.bool_)[variants.treatment]
+    reason = first_reasons((NO_TARGET, ~has_target[variants.item] & ~is_unmasked))
+    has_sentences = is_unmasked & (is_usable & is_pair & are_comparable)[variants.item]
+    return reason, (is_usable & has_target)[variants.item], has_sentences
 
 
 def count_unknown(items: Items, unknown: Pieces, n_words: Integers) -> Integers:
