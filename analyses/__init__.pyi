@@ -1,4 +1,5 @@
 from .caveats import find_caveats as find_caveats
+from .contrasts import contrast as contrast
 from .interventions.intervene import intervene as intervene
 from .probes.probe import probe as probe
 from .slices import slice_accuracy as slice_accuracy

@@ -8,6 +8,7 @@ import polars as pl
 
 from agreebase.analyses.studies import Names
 from agreebase.database.sqltext import internal_sql, named_query, packaged
+from agreebase.designs import stored_designs
 from agreebase.families import HOW_TO_JOIN
 from agreebase.history import command_line
 from agreebase.masks import ONE_WORD_HIDDEN
@@ -15,12 +16,16 @@ from agreebase.outdated import outdated_dataset, outdated_run
 from agreebase.runs import READS_BOTH_SIDES, Run, stored_runs
 from agreebase.warehouse import Warehouse
 
-TOPICS = ("files", "scores", "pieces", "surprisal", "masks", "table2", "probes", "interventions", "families", "suffix")
+TOPICS = (
+    *("files", "scores", "pieces", "surprisal", "masks", "table2"),
+    *("probes", "interventions", "families", "suffix", "frames"),
+)
 
+_AGGREGATE, _OF_MASKS = r"\b(avg|mean|median|sum|count_if)\s*\(", r"\b(condition|n_hidden)\b"
 _TABLE2 = ("mask_others", "mask_controller", "mask_relativizer", "mask_both")
 _SIGNS = {
     "files": r"\b(sentences|tokens|items|item_tokens)\b",
-    "scores": r"\b(predictions|scores|activation_refs)\b",
+    "scores": r"\b(predictions|unmasked|scores|activation_refs)\b",
     "surprisal": r"\bword_scores\b",
     "masks": r"\bcondition\b(?!\s*=\s*'none')",
     "probes": r"\b(probes|probe_\w+|sparse_path|sparse_steps)\b",
@@ -46,15 +51,17 @@ def find_caveats(
 
 def caveats_of_query(warehouse: Warehouse, query: str, result: pl.DataFrame) -> list[str]:
     """Those of the relations that a query, or a named query, mentions; for the runs and datasets in its result."""
-    is_named = query in packaged("queries")
-    text = re.sub("--.*", "", named_query(query) if is_named else query).lower()
+    own = re.sub("--.*", "", query).lower()
+    named = [name for name in packaged("queries") if re.search(rf"""(^|from|join)[\s("]*{name}\b""", own)]
+    text = re.sub("--.*", "", "\n".join([own, *map(named_query, named)])).lower()
     topics = {topic for topic, sign in _SIGNS.items() if re.search(sign, text)}
     if "scores" not in topics:
         topics.discard("masks")
     elif "condition" in result.columns and result["condition"].dtype == pl.String:
         topics |= {"masks"} if (result["condition"] != "none").any() else set()
-    if is_named:
-        topics |= {topic for topic, sign in (("table2", "table2"), ("families", "across_runs")) if sign in query}
+    topics |= {topic for topic, sign in (("table2", "table2"), ("families", "across_runs")) if sign in " ".join(named)}
+    if re.search(r"\b(wilson_low|paired_low|mean_half_width)\b", text):
+        topics.add("frames")
 
     def shown(kind: str, known: list[str]) -> list[str]:
         names = set(result[kind]) if result.schema.get(kind) == pl.String else set()
@@ -62,7 +69,11 @@ def caveats_of_query(warehouse: Warehouse, query: str, result: pl.DataFrame) -> 
 
     with warehouse.unchanging():
         runs, datasets = shown("run", warehouse.names("run")), shown("dataset", warehouse.names("dataset"))
-        return find_caveats(warehouse, runs, datasets, topics)
+        caveats = find_caveats(warehouse, runs, datasets, topics)
+        is_pooled = re.search(_AGGREGATE, own) and re.search(r"\bpredictions\b", own) and not re.search(_OF_MASKS, own)
+        if is_pooled and warehouse.query("select count(distinct condition) > 1 from scores").item():
+            caveats.append("predictions has a row for each mask, and this query pools them. unmasked has only none.")
+        return caveats
 
 
 class _Finder:
@@ -201,3 +212,11 @@ class _Finder:
         families = {run.family for run in self._stored.values() if run.run in self._runs}
         if len(families) > 1:
             yield f"Runs are averaged only within a family, and these are of {len(families)}. {HOW_TO_JOIN}"
+
+    def frames(self) -> Iterator[str]:
+        for dataset, design in stored_designs(self._warehouse).items():
+            if design.within and dataset in self._datasets:
+                yield (
+                    f"The items of {dataset} share frames ({design.within}). The intervals of slice and contrast allow "
+                    "for that. The named queries take items as independent, and theirs may be too narrow."
+                )

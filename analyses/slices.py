@@ -1,28 +1,31 @@
-"""Accuracy by any column, with intervals and baselines."""
+"""Accuracy and the mean margin by any column, with intervals and baselines."""
 
-import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
+from agreebase.analyses.confounds import find_confounds
+from agreebase.analyses.selection import Selection
 from agreebase.analyses.studies import Study
-from agreebase.database.sqltext import children, expression, identifier, internal_sql, literal, syntax_tree
+from agreebase.database.results import distinct_names
+from agreebase.database.sqltext import identifier, internal_sql, literal
+from agreebase.designs import stored_designs
 from agreebase.errors import AgreebaseError
+from agreebase.progress import SILENT, Progress
 from agreebase.warehouse import Warehouse
 
 Score = Literal["auto", "target", "sentence"]
+SliceMeasure = Literal["accuracy", "margin"]
 
-_WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
-_FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score", "share")
-_NEWER_COLUMNS = {"family", "step", "wrong_value", "needs_suffix", "n_pieces_correct", "n_pieces_wrong"}
-"""The columns that `predictions` has gained since format 5. A source's own column of such a name goes first."""
-_OUTCOMES = {
-    "auto": ("coalesce(is_correct, is_sentence_correct)", "if(is_correct is null, 'sentence', 'target')"),
-    "target": ("is_correct", "'target'"),
-    "sentence": ("is_sentence_correct", "'sentence'"),
+MEASURES = {"accuracy": ("accuracy", "ci_low", "ci_high"), "margin": ("mean_margin", "margin_low", "margin_high")}
+"""The columns of each: the figure, and the ends of its interval."""
+MARGINS = {
+    "auto": ("coalesce(margin, sentence_margin)", "if(margin is null, 'sentence', 'target')"),
+    "target": ("margin", "'target'"),
+    "sentence": ("sentence_margin", "'sentence'"),
 }
+"""By `Score`: SQL for an item's margin, and for the name of the score that it is."""
 
 
 def slice_accuracy(
@@ -33,16 +36,45 @@ def slice_accuracy(
     runs: Sequence[str] = (),
     datasets: Sequence[str] = (),
     score: Score = "auto",
+    within: str | None = None,
+    pivot: str | None = None,
+    measure: SliceMeasure = "accuracy",
+    progress: Progress = SILENT,
 ) -> pl.DataFrame:
-    """Accuracy for each combination of the `by` columns, within each run, dataset, phenomenon and feature.
+    """Accuracy and the mean margin for each combination of `by`, within each run, dataset, phenomenon and feature.
 
-    A column is one of `predictions`, one of the source's own, or a word's: `upos@target-1` is the part of
-    speech of the word before the target. `where` is a predicate over the same columns, words aside.
+    `by` has columns of `predictions`, the source's own, a word's (`upos@target-1` is the part of speech of the word
+    before the target), SQL expressions, `bins(distance, 3, 6)` or `quantiles(freq, 4)`. `where` is a predicate.
     Only the condition `none` is used, unless `by` or `where` names `condition`; conditions are then compared
     on the items that all of them cover. The baseline and the balanced accuracy rest on the items with a value.
     `score` "auto" judges the target, or the whole sentence for a pair that has only that score; the two stay apart.
+    Intervals respect the frames of `within`, by default the dataset's declared ones. `pivot` lays the `measure` of
+    one more column across. `progress` hears of confounds.
     """
-    return warehouse.query(slice_sql(warehouse, by, where=where, runs=runs, datasets=datasets, score=score))
+    rows, across = slice_table(
+        warehouse, by, pivot, where=where, runs=runs, datasets=datasets, score=score, within=within, progress=progress
+    )
+    return pivoted(rows, across, measure) if across else rows
+
+
+def slice_table(
+    warehouse: Warehouse,
+    by: str | Sequence[str],
+    pivot: str | None,
+    *,
+    score: Score,
+    within: str | None,
+    progress: Progress,
+    **choices: Any,
+) -> tuple[pl.DataFrame, str | None]:
+    """The slices, a row each, and the name of the column that is to lie across."""
+    with warehouse.unchanging():
+        selection = Selection(warehouse, progress=progress, **choices)
+        shared = _group(selection, [*selection.split(by), *filter(None, [pivot])], score)
+        rows = warehouse.query(_sql(selection, shared, score, within))
+        for confound in find_confounds(selection, shared, MARGINS[score][0]):
+            progress.note(confound)
+        return rows, selection.group_by(pivot.strip()) if pivot else None
 
 
 def slice_sql(
@@ -53,103 +85,95 @@ def slice_sql(
     runs: Sequence[str] = (),
     datasets: Sequence[str] = (),
     score: Score = "auto",
+    within: str | None = None,
     derived: Mapping[str, str] | None = None,
 ) -> str:
     """The query behind `slice_accuracy`, which any DuckDB client can run. `derived` names expressions to slice by."""
-    by = [name.strip() for name in (by.split(",") if isinstance(by, str) else by) if name.strip()]
-    resolver = _Columns(warehouse)
-    outcome, score_name = _OUTCOMES[score]
-    filters = [f"{outcome} is not null"]
-    mentioned = _column_names(syntax_tree(where)) if where else set()
-    if where:
-        filters.append(expression(where))
-    if "condition" in mentioned:
-        by.insert(0, "condition")
-    elif "condition" not in map(str.lower, by):
-        filters.append("condition = 'none'")
-    if runs:
-        filters.append(f"run in ({', '.join(map(literal, warehouse.names('run', runs)))})")
-    if datasets:
-        filters.append(f"dataset in ({', '.join(map(literal, warehouse.names('dataset', datasets)))})")
-    columns = dict(resolver.resolve(name) for name in [*Study._fields, *by]) | dict(derived or {})
-    resolver.expose(mentioned)
-    joins, covered = "".join(f"\n    {join}" for join in resolver.joins), ""
-    if "condition" in columns:
-        covered = (
-            internal_sql("slice_covered", source=resolver.source, joins=joins, filters="\n        and ".join(filters))
-            + "\n\n"
-        )
-        filters.append(
-            "exists (from covered where covered.run = predictions.run and covered.item_id = predictions.item_id)"
-        )
+    selection = Selection(warehouse, where=where, runs=runs, datasets=datasets)
+    shared = _group(selection, selection.split(by), score)
+    selection.columns |= derived or {}
+    return _sql(selection, shared, score, within)
+
+
+def _group(selection: Selection, by: Sequence[str], score: Score) -> str:
+    """Returns the steps that a query of the selection must begin with."""
+    if score not in MARGINS:
+        raise AgreebaseError(f"The score is one of {', '.join(MARGINS)}, not {score!r}.")
+    selection.filters.append(f"{MARGINS[score][0]} is not null")
+    for name in Study._fields:
+        selection.columns[name], selection.mentions[name] = f"predictions.{name}", {name}
+    for name in [*{"condition"} & selection.filtered_by, *by]:
+        selection.group_by(name.strip())
+    if not selection.reads("condition"):
+        selection.filters.append("predictions.condition = 'none'")
+        return ""
+    steps = internal_sql("slice_covered", source=selection.source)
+    selection.filters.append(
+        "exists (from covered where covered.run = predictions.run and covered.item_id = predictions.item_id)"
+    )
+    return f"{steps}\n\n"
+
+
+def _sql(selection: Selection, shared: str, score: Score, within: str | None) -> str:
+    keys = {f"by_{number}": own for number, own in enumerate(selection.columns.items(), 1)}
+    frame = _frame_sql(selection, within)
     return internal_sql(
         "slice",
-        covered=covered,
-        source=resolver.source,
-        columns=",\n        ".join(f"{sql} as {identifier(name)}" for name, sql in columns.items()),
-        names=", ".join(map(identifier, columns)),
-        joins=joins,
-        filters="\n        and ".join(filters),
-        outcome=outcome,
-        score=score_name,
+        shared=shared,
+        source=selection.source,
+        columns=",\n        ".join(f"{sql} as {key}" for key, (_, sql) in keys.items()),
+        keys=", ".join(keys),
+        names=", ".join(
+            f"slices.{key}{'::varchar' * ('::enum(' in sql)} as {identifier(name)}" for key, (name, sql) in keys.items()
+        ),
+        frame=frame,
+        margin=MARGINS[score][0],
+        score=MARGINS[score][1],
     )
 
 
-def _column_names(node: dict[str, object]) -> set[str]:
-    own = node.get("column_names")
-    if isinstance(own, list):
-        return {own[own[0].lower() == "predictions" and len(own) > 1].lower()}
-    return set().union(*map(_column_names, children(node)))
+def _frame_sql(selection: Selection, within: str | None) -> str:
+    """Null in a dataset with no frames, whose items are taken as independent."""
+    if within:
+        return selection.frame(within)
+    cases = [
+        f"when {literal(dataset)} then {selection.frame(design.within)}"
+        for dataset, design in stored_designs(selection.warehouse).items()
+        if design.within and dataset in (selection.datasets or [dataset])
+    ]
+    return f"case predictions.dataset {' '.join(cases)} end" if cases else "null"
 
 
-class _Columns:
-    """Turns the names that users slice by into SQL, and collects the joins that they need."""
+def slice_keys(rows: pl.DataFrame) -> list[str]:
+    """The columns of a slice's result that tell its rows apart."""
+    return rows.columns[: rows.columns.index("score") + 1]
 
-    def __init__(self, warehouse: Warehouse) -> None:
-        self._warehouse = warehouse
-        columns = warehouse.query("select * from predictions limit 0").columns
-        hidden = sorted(_NEWER_COLUMNS & set(self._extras))
-        self._own = [name for name in columns if name not in hidden]
-        self.source = (
-            f"(select * exclude ({', '.join(hidden)}) from predictions) as predictions" if hidden else "predictions"
-        )
-        self.joins: list[str] = []
 
-    @cached_property
-    def _extras(self) -> dict[str, tuple[str, str]]:
-        """By a column's name in lower case: one of its spellings, and SQL that finds any of them."""
-        keys = self._warehouse.query("select distinct unnest(map_keys(extra)) from items order by 1").to_series()
-        lookups: dict[str, list[str]] = {}
-        for key in keys:
-            lookups.setdefault(key.lower(), []).append(f"extra[{literal(key)}]")
-        return {key.lower(): (key, f"coalesce({', '.join(lookups[key.lower()])})") for key in keys}
+def measure_columns(measure: str) -> tuple[str, str, str]:
+    if measure not in MEASURES:
+        raise AgreebaseError(f"The measure of a slice is {' or '.join(MEASURES)}, not {measure!r}.")
+    return MEASURES[measure]
 
-    def resolve(self, name: str) -> tuple[str, str]:
-        """A column's name in the result, and its SQL."""
-        if name.lower() in self._own:
-            return name.lower(), f"predictions.{identifier(name.lower())}"
-        if word := _WORD_COLUMN.fullmatch(name):
-            column, anchor, offset = word.groups()
-            alias = f"word_{len(self.joins) + 1}"
-            self.joins.append(
-                f"left join (select sentence_id, position, {column} from tokens) as {alias} "
-                f"({alias}_sentence, {alias}_position, {alias}_value)\n"
-                f"        on {alias}_sentence = predictions.sentence_id "
-                f"and {alias}_position = {anchor or 'target'}_position + {int(offset or 0)}"
-            )
-            return name, f"{alias}_value"
-        extras = self._extras
-        if found := extras.get(name.lower().removeprefix("extra.")):
-            key, sql = found
-            is_taken = key.lower() in (*self._own, *_FIGURES)
-            return f"extra.{key}" if is_taken else key, sql
-        raise AgreebaseError(
-            f"Cannot slice by {name!r}. Use a column of predictions ({', '.join(self._own)}), "
-            + (f"one of the source's ({', '.join(key for key, _ in extras.values())}), " if extras else "")
-            + "or a word's, such as upos@target-1."
-        )
 
-    def expose(self, names: set[str]) -> None:
-        """Let a predicate name the source's own columns."""
-        for name in sorted((names - set(self._own)) & set(self._extras)):
-            self.joins.append(f"cross join lateral (select {self._extras[name][1]} as {identifier(name)})")
+def pivoted(rows: pl.DataFrame, across: str, measure: str) -> pl.DataFrame:
+    """A column of the measure for each level of `across`; then each one's LEVEL_n, LEVEL_low and LEVEL_high."""
+    value, low, high = measure_columns(measure)
+    keys = [name for name in slice_keys(rows) if name != across]
+    levels = levels_in_order(rows, across)
+    wanted = [(level, value, "") for level in levels]
+    wanted += [(level, *own) for level in levels for own in (("n", "_n"), (low, "_low"), (high, "_high"))]
+    names = distinct_names([*keys, *(f"{'not known' if level is None else level}{end}" for level, _, end in wanted)])
+    cells = (pl.col(column).filter(pl.col(across).eq_missing(level)).first() for level, column, _ in wanted)
+    return rows.group_by(keys, maintain_order=True).agg(
+        cell.alias(name) for cell, name in zip(cells, names[len(keys) :], strict=True)
+    )
+
+
+def levels_in_order(rows: pl.DataFrame, column: str) -> list[object]:
+    """Sorted, with the unknown last. Bins sort by their ends."""
+    levels = rows[column].unique().sort(nulls_last=True)
+    if levels.dtype == pl.String and levels.str.contains(r"^(up to|over) -?[0-9]").all():
+        end = levels.str.extract(r"(-?[0-9.]+)").cast(pl.Float64)
+        order = pl.DataFrame({"level": levels, "end": end, "is_over": levels.str.starts_with("over")})
+        levels = order.sort("end", "is_over", nulls_last=True)["level"]
+    return levels.to_list()

@@ -31,6 +31,13 @@ def wilson(share: float, n: float) -> Estimate:
     return _evaluate("$share, wilson_low($share * $n, $n), wilson_high($share * $n, $n)", share=share, n=n)
 
 
+def wilson_over_frames(share: float, variance: float, n: float, n_frames: float, n_rarer: float) -> Estimate:
+    """For `n` items in `n_frames` frames, of which `n_rarer` have the rarer outcome. `variance` is the share's."""
+    worth = "$n / design_effect($variance, $share * (1 - $share) / $n, $n, $n_frames, $n_rarer)"
+    ends = f"$share, wilson_low($share * {worth}, {worth}), wilson_high($share * {worth}, {worth})"
+    return _evaluate(ends, share=share, variance=variance, n=n, n_frames=n_frames, n_rarer=n_rarer)
+
+
 def independent_difference(a: Estimate, b: Estimate) -> Estimate:
     """a - b, for two estimates that rest on different items."""
     return _evaluate(

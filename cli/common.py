@@ -42,6 +42,9 @@ runs_option = click.option("--run", "runs", multiple=True, metavar="NAME", help=
 datasets_option = click.option(
     "--dataset", "datasets", multiple=True, metavar="NAME", help="Only this dataset; repeatable."
 )
+unpack_option = click.option(
+    "--unpack-extra", is_flag=True, help="Give the sources' own columns as ordinary typed ones, in place of extra."
+)
 raw_option = click.option("--raw", is_flag=True, help="In CSV, leave as it is text that a spreadsheet would run.")
 
 

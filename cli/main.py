@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from agreebase.cli import add, generate, ingest, intervene, probe, questions, report, score, study, train, upkeep
+from agreebase.cli import add, generate, ingest, intervene, probe, questions, report, score, sql, study, train, upkeep
 from agreebase.errors import AgreebaseError, NotUtf8Error, readable
 
 
@@ -52,7 +52,8 @@ _COMMANDS = [
     probe.probe_command,
     intervene.intervene_command,
     questions.slice_command,
-    questions.sql_command,
+    questions.contrast_command,
+    sql.sql_command,
     report.report_command,
     upkeep.status_command,
     upkeep.check_command,

@@ -5,9 +5,11 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import altair as alt
 import vl_convert
 
 from agreebase.analyses.studies import Study
+from agreebase.endings import FORMAT_OF_ENDING
 from agreebase.reports.tables import Table
 from agreebase.tables import to_csv
 
@@ -35,17 +37,24 @@ def write_figure(folder: Path, stem: str, specification: dict[str, Any]) -> None
     (folder / f"{stem}.pdf").write_bytes(vl_convert.svg_to_pdf(svg))
 
 
+def save_chart(chart: alt.TopLevelMixin, path: Path) -> None:
+    """As the SVG, PNG, PDF or HTML that its name ends in. The page needs no network."""
+    kind: Any = FORMAT_OF_ENDING[path.suffix.lower()]
+    options: dict[str, Any] = {"png": {"scale_factor": 3}, "html": {"inline": True}}.get(kind, {})
+    chart.save(path, format=kind, **options)
+
+
 def write_table(folder: Path, stem: str, table: Table, *, raw: bool) -> None:
     (folder / f"{stem}.csv").write_text(to_csv(table.result.rows, raw=raw), "utf-8", newline="")
-    (folder / f"{stem}.tex").write_text(to_latex(table), "utf-8")
+    (folder / f"{stem}.tex").write_text(to_latex(table.header, table.cells), "utf-8")
 
 
-def to_latex(table: Table) -> str:
+def to_latex(header: list[str], rows: list[list[str]]) -> str:
     def line(cells: list[str]) -> str:
         return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
 
-    lines = [rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline", line(table.header), r"\hline"]
-    lines += [*map(line, table.cells), r"\hline"]
-    if any("the paper*" in cell for row in (table.header, *table.cells) for cell in row):
-        lines.append(rf"\multicolumn{{{len(table.header)}}}{{l}}{{* Another model and another dataset.}} \\")
+    lines = [rf"\begin{{tabular}}{{{'l' * len(header)}}}", r"\hline", line(header), r"\hline"]
+    lines += [*map(line, rows), r"\hline"]
+    if any("the paper*" in cell for row in (header, *rows) for cell in row):
+        lines.append(rf"\multicolumn{{{len(header)}}}{{l}}{{* Another model and another dataset.}} \\")
     return "\n".join([*lines, r"\end{tabular}", ""])

@@ -11,6 +11,7 @@ from agreebase.analyses.studies import Study
 from agreebase.database.sqltext import literal, named_query
 from agreebase.reports import paper
 from agreebase.reports.formats import Row, accuracy_with_interval, difference, percent, points
+from agreebase.reports.readable import p_value
 from agreebase.reports.study_results import QueryResult, StudyResults
 from agreebase.warehouse import Warehouse
 
@@ -72,7 +73,7 @@ def comparisons(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
         "shared items": "n",
         "accuracies": lambda row: f"{percent(row['accuracy'])}, {percent(row['other_accuracy'])}",
         "difference [95% interval]": lambda row: points(difference(row)),
-        "p (exact McNemar)": lambda row: "< 0.001" if row["p"] < 0.001 else f"{row['p']:.3f}",
+        "p (exact McNemar)": lambda row: p_value(row["p"]),
     }
     return _table("comparisons", "Paired comparisons, on shared items", QueryResult(sql, rows), columns)
 

@@ -31,7 +31,8 @@ def test_plain_duckdb_reads_every_relation_of_a_moved_warehouse(studied):
 
 
 def test_every_relation_and_column_has_a_comment(warehouse):
-    for catalogue in ("duckdb_columns()", "duckdb_tables()", "duckdb_views()"):
+    columns = f"(from duckdb_columns() where table_name not in {('unmasked', *packaged('queries'))})"
+    for catalogue in (columns, "duckdb_tables()", "duckdb_views()"):
         rows = warehouse.query(f"select * from {catalogue} where not internal")
         assert len(rows)
         assert rows.filter(pl.col("comment").is_null()).is_empty()

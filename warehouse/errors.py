@@ -1,6 +1,8 @@
 """The errors that a user can cause, and mend."""
 
+import difflib
 import errno
+from collections.abc import Iterable
 from pathlib import Path
 
 NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
@@ -10,6 +12,12 @@ NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 def readable(name: object) -> str:
     r"""A path or an argument as text that can be stored and printed: a byte that is not UTF-8 becomes \xe9."""
     return str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A question to add to a message, with the space before it; or nothing, if no known name is near."""
+    spellings = {own.lower(): own for own in known}
+    return "".join(f" Did you mean {spellings[own]}?" for own in difflib.get_close_matches(name.lower(), spellings, 1))
 
 
 def require_utf8(*names: object) -> None:

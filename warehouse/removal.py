@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.errors import AgreebaseError
 from agreebase.progress import SILENT, Progress
+from agreebase.store.folder import FRAMES
 from agreebase.store.locks import DATASETS_LOCK, run_lock
 from agreebase.store.shards import RunShards
 from agreebase.warehouse import Warehouse
@@ -70,13 +71,17 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = SILE
                 connection.execute(
                     f"delete from {table} where {key} in (select {key} from {owner} where dataset = ?)", [dataset]
                 )
-            for table in ("agreebase_jobs", "skipped", "items", "tokens", "sentences", "files"):
+            for table in ("agreebase_jobs", "agreebase_designs", "skipped", "items", "tokens", "sentences", "files"):
                 connection.execute(f"delete from {table} where dataset = ?", [dataset])
             # A shard holds one dataset's words, so it empties whole. Without its row, its folder is a leftover.
             for table in ("activation_files", "shards"):
                 connection.execute(f"delete from {table} where shard_id not in (select shard_id from activation_rows)")
             _forget_conditions(connection)
         _tidy(warehouse, runs, progress)
+        in_use = {f"{sha256[:16]}.csv" for sha256 in warehouse.query("select sha256 from files")["sha256"]}
+        for frame in warehouse.store.inside(FRAMES).glob("*.csv"):
+            if frame.name not in in_use:
+                frame.unlink()
 
 
 def _tidy(warehouse: Warehouse, runs: list[str], progress: Progress) -> None:

@@ -4,6 +4,8 @@ import io
 import json
 import math
 import re
+import textwrap
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -14,6 +16,7 @@ from agreebase.database.results import distinct_names
 from agreebase.errors import AgreebaseError
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS, _CELL_DIGITS = 1_048_575, 16_384, 32_767, 15
+_MOST_KEYS, _READABLE_CELL, _NARROWEST_CELL = 4, 24, 8
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 
 
@@ -51,11 +54,57 @@ def to_parquet(frame: pl.DataFrame) -> bytes:
     return file.getvalue()
 
 
-def to_text(frame: pl.DataFrame) -> str:
+def to_text(frame: pl.DataFrame, widest_cell: int | None = None) -> str:
     """In aligned columns."""
     rows, header = [list(map(_shown, row)) for row in frame.iter_rows()], list(map(_shown, frame.columns))
     sides = ["right" if kind.is_numeric() else "left" for kind in frame.dtypes] if rows else None
-    return tabulate(rows, header, colalign=sides, disable_numparse=True, preserve_whitespace=True) + "\n"
+    widths: dict[str, Any] = {"maxcolwidths": widest_cell, "maxheadercolwidths": widest_cell} if widest_cell else {}
+    return tabulate(rows, header, colalign=sides, disable_numparse=True, preserve_whitespace=True, **widths) + "\n"
+
+
+def without_shared(frame: pl.DataFrame, among: Sequence[str], width: int) -> tuple[str, pl.DataFrame]:
+    """A heading for those of these columns that have one value in all rows, and the frame without them."""
+    shared = [name for name in among if frame[name].n_unique() == 1][: frame.width - 1]
+    told = [f"{_shown(name)} = {_shown(frame[name][0])}" for name in shared if frame[name][0] is not None]
+    return f"{textwrap.fill(', '.join(told), width, break_on_hyphens=False)}\n" * bool(told), frame.drop(shared)
+
+
+def to_fitted_text(frame: pl.DataFrame, width: int, keys: Sequence[str] | None = None) -> str:
+    """Within `width` characters: if it must, in several blocks of columns, and with long text wrapped.
+
+    Each block begins with the `keys`. By default those are the first columns, as many as tell the rows apart.
+    """
+    if _fits(text := to_text(frame), width) or frame.is_empty():
+        return text
+    heading, frame = without_shared(frame, frame.columns if len(frame) > 1 and keys is None else (), width)
+    if _fits(text := _wrapped(frame, width, _READABLE_CELL), width):
+        return heading + text
+    if keys is None:
+        starts = (frame.columns[:n] for n in range(1, min(_MOST_KEYS, frame.width) + 1))
+        keys = next((own for own in starts if frame.select(own).n_unique() == len(frame)), frame.columns[:1])
+    widths = {own.name: _width(to_text(own.to_frame())) + 2 for own in frame}
+    blocks = [list(keys)]
+    for name in frame.drop(keys).columns:
+        if len(blocks[-1]) > len(keys) and sum(widths[own] for own in (*blocks[-1], name)) - 2 > width:
+            blocks.append(list(keys))
+        blocks[-1].append(name)
+    return heading + "\n".join(_wrapped(frame[names], width, _NARROWEST_CELL) for names in blocks)
+
+
+def _width(text: str) -> int:
+    """That of the rule under a table's header."""
+    return max(len(line) for line in text.splitlines() if not line.strip("- "))
+
+
+def _fits(text: str, width: int) -> bool:
+    return _width(text) <= width
+
+
+def _wrapped(frame: pl.DataFrame, width: int, narrowest: int) -> str:
+    for widest_cell in (None, *range(width, narrowest, -6), narrowest):
+        if _fits(text := to_text(frame, widest_cell), width):
+            break
+    return text
 
 
 def _shown(value: object) -> str:

@@ -5,17 +5,21 @@ import os
 import shlex
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from duckdb import DuckDBPyConnection
 
 from agreebase.database.schema import take_ids
 from agreebase.database.staging import Staging, load_staged, table_schemas
 from agreebase.errors import AgreebaseError, readable, require_utf8
 from agreebase.ingest.corpus.added import Added
+from agreebase.ingest.corpus.design import declare_design
 from agreebase.ingest.corpus.doubts import Doubts
 from agreebase.ingest.corpus.extraction import Extraction, Options
+from agreebase.ingest.corpus.frames import DEFAULT_DATASET, DataFrame, saved_frame
 from agreebase.ingest.corpus.measures import item_columns
 from agreebase.ingest.corpus.repeats import find_repeats
 from agreebase.ingest.corpus.review import EXTRACTION_VERSION, review_file
@@ -36,31 +40,53 @@ PathLike = str | os.PathLike[str]
 
 def add(
     warehouse: Warehouse,
-    files: PathLike | Iterable[PathLike],
+    files: PathLike | Iterable[PathLike] | DataFrame,
     *,
     dataset: str | None = None,
+    factors: str | Sequence[str] | None = None,
+    within: str | None = None,
     progress: Progress = SILENT,
     **options: Any,
 ) -> list[Added]:
     """Add files, folders or archives. Each goes to a dataset of its own name, unless `dataset` is given.
 
+    A polars or pandas frame is read as a CSV file would be, by default into the dataset `stimuli`.
+    `factors` and `within` declare the design of each of the datasets.
     `options` are `phenomenon`, `feature`, `language`, `format`, `parser`, `lexicon`, `encoding`, `controllers`,
     `order` and `columns`. If one file is malformed, the warehouse stays as it was.
     """
     if dataset is not None and not dataset.strip():
         raise AgreebaseError("A dataset's name cannot be empty.")
     require_utf8(dataset, options.get("phenomenon"), options.get("feature"))
-    paths = map(Path, [files] if isinstance(files, str | os.PathLike) else files)
     with warehouse.store.lock(DATASETS_LOCK, progress), warehouse.store.scratch() as scratch:
+        if isinstance(files, DataFrame):
+            files = saved_frame(warehouse.store, files)
+            dataset = dataset or _unused_name(warehouse, checksum(files))
+        paths = map(Path, [files] if isinstance(files, str | os.PathLike) else files)
         chosen = Options(**options)
         given = list(_open_all(warehouse, paths, dataset, chosen, scratch, progress))
         lexicons = [source for path in chosen.lexicons for source in sources_in(path, scratch, progress)]
         addition = _Addition(warehouse, scratch, [own.extraction for own in given], lexicons, progress)
         results = [addition.stage(own) for own in given]
-        if not all(result.is_repeat for result in results):
-            addition.commit()
+        is_new, has_design = not all(result.is_repeat for result in results), (factors, within) != (None, None)
+        if is_new or has_design:
+            with warehouse.write(progress) as connection:
+                if is_new:
+                    addition.commit(connection)
+                designed = {name for (name,) in connection.execute("select dataset from agreebase_designs").fetchall()}
+                for name, last in {added.dataset: added for added in results}.items():
+                    if has_design or name in designed:
+                        labels = [own.extraction.label_column for own in given if own.dataset == name]
+                        last.design = declare_design(connection, name, factors, within, labels)
         shutil.rmtree(warehouse.store.inside("cache"), ignore_errors=True)
     return results
+
+
+def _unused_name(warehouse: Warehouse, sha256: str) -> str:
+    """A frame that has been edited is not pooled with its earlier version."""
+    if len(warehouse.query("from files where dataset = ? and sha256 != ?", [DEFAULT_DATASET, sha256])):
+        raise AgreebaseError(f"The dataset {DEFAULT_DATASET!r} holds other rows. Name this frame's with dataset=.")
+    return DEFAULT_DATASET
 
 
 class _Given(NamedTuple):
@@ -160,23 +186,20 @@ class _Addition:
         self._started: set[Path] = set()
         """The folders and archives that have given a file already."""
 
-    def commit(self) -> None:
+    def commit(self, connection: DuckDBPyConnection) -> None:
         self._staging.close()
-        with self._warehouse.write(self._progress) as connection:
-            for key in self._done_again:
-                connection.execute(
-                    "delete from skipped where file_id = ? and phenomenon = ? and feature = ? and run is null", key
-                )
-            load_staged(
-                connection, self._staging.folder, {"extractions": {"job_id": take_ids(connection, "job_id", 1)}}
+        for key in self._done_again:
+            connection.execute(
+                "delete from skipped where file_id = ? and phenomenon = ? and feature = ? and run is null", key
             )
-            for file_id, repeats in find_repeats(connection, self._first_item_id).items():
-                (added := self._added[file_id]).repeats = repeats
-                if repeats.n_items > added.n_items / 2:
-                    cause = f"holds {repeats.n_items:,} of this file's {added.n_items:,} items, from {repeats.path}"
-                    raise _conflict(added.path, added.dataset, cause)
-            for name, next_id in self._next_ids.items():
-                connection.execute("update counters set next_id = ? where name = ?", [next_id, name])
+        load_staged(connection, self._staging.folder, {"extractions": {"job_id": take_ids(connection, "job_id", 1)}})
+        for file_id, repeats in find_repeats(connection, self._first_item_id).items():
+            (added := self._added[file_id]).repeats = repeats
+            if repeats.n_items > added.n_items / 2:
+                cause = f"holds {repeats.n_items:,} of this file's {added.n_items:,} items, from {repeats.path}"
+                raise _conflict(added.path, added.dataset, cause)
+        for name, next_id in self._next_ids.items():
+            connection.execute("update counters set next_id = ? where name = ?", [next_id, name])
 
     def _take_id(self, name: str) -> int:
         self._next_ids[name] += 1

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agreebase.ingest.corpus.design import DesignSummary
 from agreebase.ingest.corpus.repeats import Repeats
 from agreebase.records import Item, Skip
 
@@ -45,6 +46,9 @@ class Added:
     """Items whose controller is the word before the target, which no mask can hide."""
     losses: dict[Kind, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """`skipped`, for each kind of item."""
+
+    design: DesignSummary | None = None
+    """That of the whole dataset, with the last of its files."""
 
     @property
     def n_items(self) -> int:

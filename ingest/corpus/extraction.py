@@ -80,6 +80,11 @@ class Extraction:
         return detect_language(" ".join(entry.sentence.text[:1000] for entry in sample))
 
     @property
+    def label_column(self) -> str:
+        """The column that says which sentence of a pair is the good one, if it has a name."""
+        return (self.columns or {}).get("label", self.format.label_column)
+
+    @property
     def _is_for_all(self) -> bool:
         return self.options.phenomenon == "all"
 

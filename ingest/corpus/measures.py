@@ -55,6 +55,8 @@ def item_columns(item: Item, sentence: Sentence) -> dict[str, Any]:
     if item.n_attractors == 0:
         columns["attractor_positions"] = ()
     controller, target = item.controller_position, item.target_position
+    columns["controller_form"] = sentence.word(controller).form if controller else None
+    columns["target_lemma"] = sentence.word(target).lemma if target else None
     if controller and target and controller > target:
         group = item.controller_group or controller_group(sentence, controller, target)
         columns |= {"distance": target - controller, "controller_group": group}

@@ -25,3 +25,5 @@ class Format:
     """Whether the file gives trees to extract items from, the items themselves, or text to parse."""
     recognises: Callable[[Source], bool]
     read: Callable[[Source, Request], Iterator[Entry]]
+    label_column: str = ""
+    """With a row for each sentence: the column that says which of a pair is the good one."""

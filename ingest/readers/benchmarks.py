@@ -30,7 +30,7 @@ def _with_header(name: str, layout: Layout, *others: str) -> Format:
     def read(source: Source, request: Request) -> Iterator[Entry]:
         return layout.entries(read_rows(source, is_header, ", ".join(sorted(needed))), request)
 
-    return Format(name, "items", lambda source: has_rows(source, is_header), read)
+    return Format(name, "items", lambda source: has_rows(source, is_header), read, layout.roles.get("label", ""))
 
 
 def _kind(name: str) -> str:

@@ -1,8 +1,7 @@
 -- Two steps to put before those of slice.sql: the items that all the conditions shown cover.
 shown as (
     select run, dataset, phenomenon, feature, list(distinct condition) as conditions
-    from {source}{joins}
-    where {filters}
+    from {source}
     group by all
 ),
 

@@ -1,22 +1,14 @@
 -- The model beside each surface heuristic, on the items where it has a guess. The first is right on most items in all.
 with guesses as (
-    select run, dataset, phenomenon, feature, n_items, is_correct, heuristic, guess = value as is_guessed
-    from (
-        select
-            run, dataset, phenomenon, feature, is_correct, value,
-            count(*) over (partition by run, dataset, phenomenon, feature) as n_items,
-            guess_first_noun as "first noun",
-            guess_closest_noun as "closest noun",
-            guess_closest_word as "closest marked word",
-            guess_majority as "majority of marked words",
-            guess_noun_before_que as "noun before que"
-        from predictions
-        where condition = 'none' and is_correct is not null and value is not null
-    ) unpivot (
-        guess for heuristic in (
-            "first noun", "closest noun", "closest marked word", "majority of marked words", "noun before que"
-        )
-    )
+    select
+        run, dataset, phenomenon, feature, is_correct,
+        count(*) over (partition by run, dataset, phenomenon, feature) as n_items,
+        unnest(['first noun', 'closest noun', 'closest marked word', 'majority of marked words', 'noun before que'])
+            as heuristic,
+        unnest([guess_first_noun, guess_closest_noun, guess_closest_word, guess_majority, guess_noun_before_que]) = value
+            as is_guessed
+    from predictions
+    where condition = 'none' and is_correct is not null and value is not null
 )
 
 select
@@ -32,5 +24,6 @@ select
     n_items,
     count_if(is_guessed) / n_items as overall_accuracy
 from guesses
+where is_guessed is not null
 group by run, dataset, phenomenon, feature, heuristic, n_items
 order by run, dataset, phenomenon, feature, overall_accuracy desc, accuracy desc, heuristic

@@ -25,7 +25,11 @@ with words as (
 
 by_item as (
     select run, dataset, phenomenon, feature, grouped_by, level, item_id, avg(effect) as effect, bool_or(is_stale) as is_stale
-    from words unpivot (level for grouped_by in (role, upos, from_target))
+    from (
+        select *, unnest(['role', 'upos', 'from_target']) as grouped_by, unnest([role, upos, from_target]) as level
+        from words
+    )
+    where level is not null
     group by all
 )
 

@@ -26,3 +26,12 @@ create or replace macro mean_reach(estimate, own_end) as
     sqrt(sum((estimate - own_end) ** 2)) / count(estimate);
 create or replace macro difference_reach(a, a_end, b, b_end) as
     sqrt((a - a_end) ** 2 + (b - b_end) ** 2);
+
+-- Kish's design effect, with Korn and Graubard's allowance for few frames: how many items are worth one independent
+-- item. Where under five frames have the rarer outcome, the variance cannot be told, and a frame counts as one item.
+create or replace macro design_effect(variance, variance_if_independent, n, n_frames, n_rarer) as
+    case
+        when n_frames is null or n_frames = n then 1
+        when n_rarer < 5 or variance_if_independent = 0 then n / n_frames
+        else greatest(1, mean_half_width(sqrt(variance * n_frames), n_frames) ** 2 / (3.8414588 * variance_if_independent))
+    end;

@@ -50,8 +50,14 @@ select
     items.wrong_value,
     items.needs_suffix,
     scores.n_pieces_correct,
-    scores.n_pieces_wrong
+    scores.n_pieces_wrong,
+    items.target_lemma,
+    items.controller_form
 from scores
 inner join items on scores.item_id = items.item_id
 inner join sentences on items.sentence_id = sentences.sentence_id
 inner join runs on scores.run = runs.run;
+
+-- One row is a run's prediction for an item with no word hidden: a row of `predictions` under the condition none.
+create or replace view unmasked as
+select * from predictions where condition = 'none';

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import duckdb
@@ -29,9 +29,10 @@ class Catalog:
         return sorted(name for name in self.foreign if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
 
     def mend(self, connection: DuckDBPyConnection) -> None:
-        """Put ours before the altered ones, for this connection alone."""
-        for name in self.altered:
-            connection.execute(schema.definitions()[name].temporary)
+        """Put ours before the altered ones, and before those that may rest on them, for this connection alone."""
+        for name, definition in schema.definitions().items() if self.altered else ():
+            if name not in self.yielded:
+                connection.execute(definition.temporary)
 
 
 def inspect(connection: DuckDBPyConnection, path: Path) -> Catalog:
@@ -51,21 +52,30 @@ def inspect(connection: DuckDBPyConnection, path: Path) -> Catalog:
     if schema.stored_version(connection) != schema.current_version():
         return Catalog()
     relations = schema.own_names(connection, "table") | schema.own_names(connection, "view")
-    for definition in ours.values():
-        connection.execute(definition.temporary)
-    views, macros, _ = _definitions(connection)
     found = {key: (views.get(key), macros.get(key)) for key in views | macros}
-    unlike = [name for name in ours if found.get(("main", name)) != found[_OURS, name]]
+    unlike = [name for name, own in _ours().items() if found.get(("main", name)) != own]
     yielded = tuple(name for name in unlike if name in schema.YIELDING_VIEWS & relations)
     altered = tuple(name for name in unlike if name not in yielded)
-    foreign = {name for place, name in found if place != _OURS and (place != "main" or name not in ours)}
+    foreign = {name for place, name in found if place != "main" or name not in ours}
     foreign |= {name for name in yielded if ("main", name) in views}
     # An altered one can still be reached through the database's name.
     return Catalog(frozenset(foreign | ({path.stem.lower()} if altered else set())), altered, yielded)
 
 
-_OURS = ""
 _Definitions = dict[tuple[str, str], list[str]]
+
+
+@cache
+def _ours() -> dict[str, tuple[list[str] | None, list[str] | None]]:
+    """Each of our views and macros, as this version of DuckDB writes it out."""
+    with empty_database().cursor() as connection:
+        _, macros, _ = _definitions(connection)
+    return {
+        name: (None, macros["main", name])
+        if ("main", name) in macros
+        else ([f"CREATE VIEW {name} AS {_as_parsed(_as_parsed(definition.select))}"], None)
+        for name, definition in schema.definitions().items()
+    }
 
 
 def _definitions(connection: DuckDBPyConnection) -> tuple[_Definitions, _Definitions, set[str]]:
@@ -76,29 +86,28 @@ def _definitions(connection: DuckDBPyConnection) -> tuple[_Definitions, _Definit
     views: _Definitions = {}
     macros: _Definitions = {}
     built_in = set()
-    for place, name, is_temporary, sql in connection.execute(
-        "select schema_name, view_name, temporary, sql from system.duckdb_views() where not internal"
+    for place, name, sql in connection.execute(
+        "select schema_name, view_name, sql from system.duckdb_views() where not internal"
     ).fetchall():
-        views[_OURS if is_temporary else place.lower(), name.lower()] = [_as_parsed(sql)]
+        header, _, select = sql.partition(" AS ")
+        views[place.lower(), name.lower()] = [f"{header} AS {_as_parsed(select)}"]
     for database, place, name, *body in connection.execute(
         "select database_name, schema_name, function_name, parameters, macro_definition from system.duckdb_functions()"
     ).fetchall():
         if database == "system":
             built_in.add(name.lower())
         else:
-            macros.setdefault((_OURS if database == "temp" else place.lower(), name.lower()), []).append(str(body))
+            macros.setdefault((place.lower(), name.lower()), []).append(str(body))
     return views, macros, built_in
 
 
 @lru_cache(maxsize=256)
-def _as_parsed(view: str) -> str:
-    """A view's definition, written out again: one that has been saved is printed with other brackets."""
-    header, _, select = view.replace("CREATE TEMP ", "CREATE ", 1).partition(" AS ")
+def _as_parsed(select: str) -> str:
+    """A view's query, written out again: one that has been saved is printed with other brackets."""
     with empty_database().cursor() as parser, suppress(duckdb.Error):
-        (select,) = parser.execute("select json_deserialize_sql(json_serialize_sql(?::varchar))", [select]).fetchall()[
-            0
-        ]
-    return f"{header} AS {select}"
+        rewritten = parser.execute("select json_deserialize_sql(json_serialize_sql(?::varchar))", [select])
+        return str(rewritten.fetchall()[0][0])
+    return select
 
 
 def _refusal(path: Path, cause: str, remedy: str) -> AgreebaseError:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from agreebase.database.sqltext import identifier, literal, packaged
+from agreebase.database.sqltext import identifier, literal, named_query, packaged
 
 _RELATION = re.compile(r"((?:^-- .*\n)+)create (?:or replace )?(table|view) (\w+)((?:.*\n)*?.*;$)", re.MULTILINE)
 _TABLE_COLUMN = re.compile(r"^ +(\w+) .*? -- (.+)$", re.MULTILINE)
@@ -17,10 +17,11 @@ _DEFINITION = re.compile(r"(?:^-- .*\n)*^create or replace \w+ (\w+)(?:.*\n)*?.*
 _NEW_TABLE = re.compile(r"^create table (\w+)", re.MULTILINE)
 _NEW_COLUMN = re.compile(r"^alter table (\w+) add column (\w+)", re.MULTILINE)
 
-_DEFINED_SINCE = {"mean_reach": 6, "difference_reach": 6, "word_scores": 7}
-"""The format that brought each view or macro that format 5 lacks. In an older file, that name is the user's."""
-YIELDING_VIEWS = frozenset({"word_scores"})
-"""None of our SQL on a warehouse rests on these, so a user's relation of the same name goes first."""
+_MACROS_SINCE = {"mean_reach": 6, "difference_reach": 6, "design_effect": 8}
+"""The format that brought each macro that format 5 lacks. In an older file, that name is the user's."""
+YIELDING_VIEWS = frozenset({"word_scores", "unmasked", *packaged("queries")})
+"""The views that format 5 lacks. None of our SQL rests on them, so a user's relation of the same name goes first."""
+_NAMED_QUERY = "A named query of agreebase."
 
 
 def migrations() -> dict[int, tuple[str, str]]:
@@ -41,12 +42,37 @@ class Definition(NamedTuple):
     def temporary(self) -> str:
         return self.sql.replace("create or replace ", "create or replace temp ", 1)
 
+    @property
+    def select(self) -> str:
+        """The query of a view."""
+        return self.sql.partition("create or replace ")[2].partition(" as\n")[2]
+
+    @property
+    def description(self) -> str:
+        return _described(self.sql.partition("create or replace ")[0])
+
 
 @cache
 def definitions() -> dict[str, Definition]:
     """By name, each after those that it uses."""
     found = (match for sql in packaged("views").values() for match in _DEFINITION.finditer(sql))
-    return {match[1]: Definition(match[0]) for match in found}
+    queries = {
+        name: Definition(
+            f"{sql.splitlines()[0]} {_NAMED_QUERY}\ncreate or replace view {name} as\n{named_query(name)};"
+        )
+        for name, sql in packaged("queries").items()
+    }
+    return {match[1]: Definition(match[0]) for match in found} | queries
+
+
+def descriptions() -> dict[str, str]:
+    """What one row of each table and view is."""
+    texts = [*packaged("migrations").values(), *packaged("views").values()]
+    return {name: _described(heading) for sql in texts for heading, _, name, _ in _RELATION.findall(sql)}
+
+
+def _described(heading: str) -> str:
+    return " ".join(line.removeprefix("-- ") for line in heading.splitlines())
 
 
 def table_names() -> set[str]:
@@ -79,12 +105,25 @@ def migrate(connection: DuckDBPyConnection) -> list[str]:
             notes += _make_room(connection, sql) if version else []
             _run_documented(connection, sql)
             connection.execute("insert into migrations (version, name) values (?, ?)", [number, name])
-    newer = {name for name, since in _DEFINED_SINCE.items() if since > version}
-    tables, others = own_names(connection, "table"), own_names(connection, "view") | own_names(connection, "function")
+    newer = {name for name, since in _MACROS_SINCE.items() if since > version}
+    taken = own_names(connection, "table") | (own_names(connection, "function") & newer) | _users_views(connection)
     for name, definition in definitions().items():
-        if name not in tables | (others & newer):
+        if name not in taken:
             _run_documented(connection, definition.sql)
     return notes
+
+
+def _users_views(connection: DuckDBPyConnection) -> set[str]:
+    """Those that have the name of one of ours, which are known by their comments."""
+    views = connection.execute(
+        "select lower(view_name), coalesce(comment, '') from system.duckdb_views() "
+        "where schema_name = 'main' and database_name = current_database()"
+    ).fetchall()
+    return {
+        name
+        for name, comment in views
+        if name in YIELDING_VIEWS and comment != definitions()[name].description and not comment.endswith(_NAMED_QUERY)
+    }
 
 
 def _make_room(connection: DuckDBPyConnection, sql: str) -> Iterator[str]:
@@ -108,14 +147,13 @@ def _run_documented(connection: DuckDBPyConnection, sql: str) -> None:
     connection.execute(sql)
     for heading, kind, name, body in _RELATION.findall(sql):
         comments = dict((_TABLE_COLUMN if kind == "table" else _VIEW_COLUMN).findall(body))
-        if kind == "view":
+        if kind == "view" and _PASSED_ON.search(body):
             rows = connection.execute(
                 "select table_name, column_name, comment from system.duckdb_columns() where schema_name = 'main'"
             ).fetchall()
             known = {(table, column): comment for table, column, comment in rows if comment}
             comments = {key[1]: known[key] for key in _PASSED_ON.findall(body) if key in known} | comments
-        described = " ".join(line.removeprefix("-- ") for line in heading.splitlines())
-        statements = [f"comment on {kind} {name} is {literal(described)}"] + [
+        statements = [f"comment on {kind} {name} is {literal(_described(heading))}"] + [
             f"comment on column {name}.{identifier(column)} is {literal(comments[column])}"
             for column, *_ in connection.execute(f"select * from {name} limit 0").description
             if column in comments

@@ -12,6 +12,8 @@ from agreebase.errors import AgreebaseError
 from agreebase.progress import SILENT, Progress
 from agreebase.store import locks
 
+FRAMES = "frames"
+"""The folder of the data frames that were added."""
 MANIFEST = "shard.json"
 """A shard has this file until it is committed."""
 

@@ -1,0 +1,90 @@
+"""Confounds that can be seen in the rows of a slice: attractors with distance or value, errors with unknown words."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import polars as pl
+
+from agreebase.analyses.selection import Selection
+from agreebase.analyses.studies import Study
+from agreebase.database.sqltext import internal_sql
+
+_FEWEST_ITEMS = 5
+_STANDARD_ERRORS = 2.5
+_MOST_LEVELS = 20
+_LAST_VALUE = (
+    "max(predictions.value) over (partition by predictions.dataset, predictions.phenomenon, predictions.feature)"
+)
+
+
+class _Nuisance(NamedTuple):
+    """Something that may go with a column that the rows are grouped by."""
+
+    column: str
+    sql: str
+    least_difference: float
+    """A smaller one is passed over, however sure it is."""
+    figure: str
+    number_format: str
+
+
+_DISTANCE = _Nuisance("distance", "abs(distance)", 1.0, "the mean distance", ".1f")
+_VALUE = _Nuisance("value", f"predictions.value = {_LAST_VALUE}", 0.15, "the share of one of the values", ".0%")
+_ATTRACTORS = _Nuisance("n_attractors", "n_attractors > 0", 0.15, "the share of items with an attractor", ".0%")
+_LEAST_ERRORS = 0.05
+
+
+class _Group(NamedTuple):
+    level: str
+    n: int
+    mean: float
+    variance: float
+
+
+def find_confounds(selection: Selection, shared: str, margin: str) -> Iterator[str]:
+    """Sentences on what goes with the columns that the rows are grouped by, and is not grouped by too.
+
+    `shared` are the steps that the selection's queries begin with, and `margin` is SQL for a row's.
+    """
+    for name, sql in selection.columns.items():
+        mentioned = selection.mentions[name]
+        nuisances = [_DISTANCE, _VALUE] * ("n_attractors" in mentioned or "attract" in name.lower())
+        nuisances += [_ATTRACTORS] * bool(mentioned & {"distance", "value"})
+        for own in (own for own in nuisances if not selection.reads(own.column)):
+            found = _differing(selection, shared, sql, own.sql, own.least_difference)
+            for (dataset, *kind), groups in {study[1:]: groups for study, groups in found.items()}.items():
+                figures = " and ".join(f"{group.mean:{own.number_format}} for {group.level}" for group in groups)
+                yield (
+                    f"In {', '.join(filter(None, [dataset, *kind]))}, {name} is confounded with {own.column}: "
+                    f"{own.figure} is {figures}. Add {own.column} to the columns to tell them apart."
+                )
+    if not selection.reads("n_unknown"):
+        found = _differing(selection, shared, "n_unknown > 0", f"{margin} <= 0", _LEAST_ERRORS)
+        for study, (low, high) in found.items():
+            if high.level == "true":
+                yield (
+                    f"{study}: errors are confounded with unknown words. It is wrong on {high.mean:.0%} of the "
+                    f"{high.n:,} items that have one, and on {low.mean:.0%} of the others. "
+                    "--where 'n_unknown = 0' leaves those out."
+                )
+
+
+def _differing(
+    selection: Selection, shared: str, by: str, measured: str, least: float
+) -> dict[Study, tuple[_Group, _Group]]:
+    """For each study that has them: the fullest two levels of `by` that differ in `measured`, the lower first."""
+    sql, found = internal_sql("confound", shared=shared, source=selection.source, by=by, measured=measured), {}
+    for study, rows in selection.warehouse.query(sql).group_by(Study._fields, maintain_order=True):
+        rows = rows.filter(pl.col("n") >= _FEWEST_ITEMS).sort("n", descending=True, maintain_order=True)
+        groups = [_Group(*row) for row in rows.head(_MOST_LEVELS).select(_Group._fields).rows()]
+        if pairs := [(low, high) for low in groups for high in groups if _differ(low, high, least)]:
+            found[Study(*study)] = max(pairs, key=lambda pair: min(pair[0].n, pair[1].n))
+    return found
+
+
+def _differ(low: _Group, high: _Group, least: float) -> bool:
+    """Each group's variance is taken as at least the pooled one, since a small group may have none by chance."""
+    pooled = (low.n * low.variance + high.n * high.variance) / (low.n + high.n)
+    error = math.sqrt(sum(max(own.variance, pooled) / own.n for own in (low, high)))
+    return high.mean - low.mean >= max(least, _STANDARD_ERRORS * error)

@@ -1,0 +1,189 @@
+"""What `slice` and `contrast` share: which rows they take, and the SQL of the columns that users name."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from agreebase.analyses import bins
+from agreebase.database.sqltext import children, expression, identifier, literal, syntax_tree
+from agreebase.designs import GRAMMATICALITY
+from agreebase.errors import AgreebaseError, did_you_mean
+from agreebase.progress import SILENT, Progress
+from agreebase.source_columns import SourceColumn, source_columns
+from agreebase.warehouse import Warehouse
+
+_WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
+_ALIAS = re.compile(r"(?is)(.+)\s+as\s+(\w+)")
+_FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score", "share")
+_NEWER_COLUMNS = {
+    *("family", "step", "wrong_value", "needs_suffix", "n_pieces_correct", "n_pieces_wrong"),
+    *("target_lemma", "controller_form", GRAMMATICALITY),
+}
+"""The columns that format 5 lacks. A source's own column of such a name goes first."""
+_READ_INTO_ITEMS = ("value", "n_attractors", "phenomenon", "feature", "text", "source_id")
+
+
+class Selection:
+    """Rows of `predictions`, or of a query with its columns. Naming a column adds the joins that it needs."""
+
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        relation: str = "predictions",
+        *,
+        where: str | None = None,
+        runs: Sequence[str] = (),
+        datasets: Sequence[str] = (),
+        progress: Progress = SILENT,
+    ) -> None:
+        self.warehouse, self._progress = warehouse, progress
+        self.datasets = warehouse.names("dataset", datasets) if datasets else []
+        with warehouse.read() as connection:
+            self._extras = source_columns(connection, self.datasets)
+            columns = connection.sql(f"from {relation}").columns
+        hidden = sorted(_NEWER_COLUMNS & set(self._extras) & set(columns))
+        self.own = [name for name in columns if name not in hidden and not name.startswith("agreebase_")]
+        """The relation's columns that users may name."""
+        relation = f"(select * exclude ({', '.join(hidden)}) from {relation})" if hidden else relation
+        self._relation = relation if relation == "predictions" else f"{relation} as predictions"
+        self._joins: dict[str, str] = {}
+        self.filters: list[str] = []
+        self.columns: dict[str, str] = {}
+        """The SQL of those that rows are grouped by, by their names in the result."""
+        self.mentions: dict[str, set[str]] = {}
+        """For each of those, the columns of the relation that it reads."""
+        if runs:
+            self.filters.append(f"run in ({', '.join(map(literal, warehouse.names('run', runs)))})")
+        if self.datasets:
+            self.filters.append(f"dataset in ({', '.join(map(literal, self.datasets))})")
+        self.filtered_by = _column_names(syntax_tree(where)) & set(self.own) if where else set()
+        if where:
+            self.filters.append(self._expression(where))
+
+    @property
+    def source(self) -> str:
+        """What follows `from`, with the `where` clause."""
+        joins = "".join(f"\n    {join}" for join in self._joins.values())
+        return f"{self._relation}{joins}\n    where " + "\n        and ".join(self.filters or ["true"])
+
+    def reads(self, column: str) -> bool:
+        """Whether the rows are grouped by this column of the relation, or by something made from it."""
+        return any(column in own for own in self.mentions.values())
+
+    def split(self, listed: str | Sequence[str]) -> list[str]:
+        """Cut lists at their commas, except within an expression or a column's name."""
+        return [own for text in ([listed] if isinstance(listed, str) else listed) for own in self._parts(text)]
+
+    def _parts(self, text: str) -> Iterator[str]:
+        pieces = text.split(",")
+        while pieces:
+            starts = (",".join(pieces[:n]).strip() for n in range(1, len(pieces) + 1))
+            n = next((n for n, start in enumerate(starts, 1) if not start or self._is_whole(start)), len(pieces))
+            if part := ",".join(pieces[:n]).strip():
+                yield part
+            del pieces[:n]
+
+    def _is_whole(self, text: str) -> bool:
+        is_name = text.lower().removeprefix("extra.") in self._extras or _WORD_COLUMN.fullmatch(text)
+        return bool(is_name) or _is_expression(_without_alias(text)[0])
+
+    def group_by(self, text: str) -> str:
+        """Returns the column's name in the result."""
+        name, sql, mentioned = self.resolve(text)
+        if self.mentions.setdefault(name, mentioned) != mentioned:
+            raise AgreebaseError(f"There is a column {name} already. Give {text!r} another name.")
+        self.columns.setdefault(name, sql)
+        return name
+
+    def resolve(self, text: str, *, as_text: bool = False) -> tuple[str, str, set[str]]:
+        """A name or an expression: its name in the result, its SQL, and the relation's columns that it reads."""
+        key = text.lower()
+        if key in self.own:
+            if key in self._extras and key not in (*_READ_INTO_ITEMS, "run", "dataset"):
+                ours = "the mask" if key == "condition" else "agreebase's own column"
+                self._progress.note(f"{key} is {ours}. Your file's column is extra.{self._extras[key].name}.")
+            return key, f"predictions.{identifier(key)}", {key}
+        if word := _WORD_COLUMN.fullmatch(text):
+            return text, self._word_column(*word.groups()), set()
+        if found := self._extras.get(key.removeprefix("extra.")):
+            name = f"extra.{found.name}" if found.name.lower() in (*self.own, *_FIGURES) else found.name
+            return name, found.as_text if as_text else self._typed(found.name).as_typed, set()
+        sql, name = _without_alias(text)
+        if not _is_expression(sql) or (re.fullmatch(r"(extra\.)?[^\W\d]\w*", sql) and sql == text):
+            raise self._unknown(text)
+        if (call := bins.parse_call(sql, self.split)) is None:
+            return name, self._expression(sql), _column_names(syntax_tree(sql)) & set(self.own)
+        _, binned, mentioned = self.resolve(call.column)
+        return name, bins.bins_sql(self.warehouse, call, binned, self.source), mentioned
+
+    def frame(self, within: str | None) -> str:
+        """SQL for a row's frame. A row with none has its sentence as one, and copies of a sentence are the same."""
+        own = f"{self.resolve(within.strip(), as_text=True)[1]}::varchar, " if within else ""
+        return f"coalesce({own}md5(predictions.text))"
+
+    def _typed(self, name: str) -> SourceColumn:
+        with self.warehouse.read() as connection:
+            return self._extras[name.lower()].typed(connection, self.datasets)
+
+    def _word_column(self, column: str, anchor: str, offset: str | None) -> str:
+        alias = f"word_{len(self._joins) + 1}"
+        self._joins[f"@{alias}"] = (
+            f"left join (select sentence_id, position, {column} from tokens) as {alias} "
+            f"({alias}_sentence, {alias}_position, {alias}_value)\n"
+            f"        on {alias}_sentence = predictions.sentence_id "
+            f"and {alias}_position = {anchor or 'target'}_position + {int(offset or 0)}"
+        )
+        return f"{alias}_value"
+
+    def _expression(self, text: str) -> str:
+        """It may name the source's own columns. Those of numbers are numbers, unless it works only on text."""
+        sql, names = expression(text), _column_names(syntax_tree(text)) - set(self.own)
+        own = {name: self._typed(name) for name in sorted(names & set(self._extras) - set(self._joins))}
+        if not own:
+            return sql
+        failure = None
+        for is_typed in (True, False):
+            for name, column in own.items():
+                found = column.as_typed if is_typed else column.as_text
+                self._joins[name] = f"cross join lateral (select {found} as {identifier(name)})"
+            try:
+                self.warehouse.query(f"select max(hash(found)) from (select {sql} as found from {self.source})")
+            except AgreebaseError as error:
+                failure = failure or error
+                continue
+            if not is_typed:
+                self._progress.note(f"`{text}` works only on text, so it takes {' and '.join(own)} as text.")
+            return sql
+        causes = (
+            f"{name} is text, since it has the value {one.why_text}. " for name, one in own.items() if one.why_text
+        )
+        raise AgreebaseError("".join(causes) + str(failure).partition("\n\nLINE")[0])
+
+    def _unknown(self, name: str) -> AgreebaseError:
+        theirs = [own.name for own in self._extras.values()]
+        return AgreebaseError(
+            f"There is no column {name!r}.{did_you_mean(name.removeprefix('extra.'), [*theirs, *self.own])} "
+            f"Use a column of predictions ({', '.join(self.own)}), "
+            + f"one of the source's ({', '.join(theirs)}), " * bool(theirs)
+            + "a word's, such as upos@target-1, or a SQL expression."
+        )
+
+
+def _is_expression(text: str) -> bool:
+    with suppress(AgreebaseError):
+        return bool(syntax_tree(text))
+    return False
+
+
+def _without_alias(text: str) -> tuple[str, str]:
+    """The expression and the name of `distance // 3 as band`. One with no name is its own."""
+    match = _ALIAS.fullmatch(text)
+    return (match[1], match[2]) if match and _is_expression(match[1]) else (text, text)
+
+
+def _column_names(node: dict[str, Any]) -> set[str]:
+    own = node.get("column_names")
+    if isinstance(own, list):
+        return {own[own[0].lower() == "predictions" and len(own) > 1].lower()}
+    return set().union(*map(_column_names, children(node)))

@@ -1,0 +1,105 @@
+"""The results of `slice` and `contrast` as tables to read: a figure and its interval share a cell."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from agreebase.analyses.slices import levels_in_order, measure_columns, slice_keys
+from agreebase.database.results import distinct_names
+from agreebase.reports.formats import Row, percent
+
+NOT_KNOWN = "not known"
+UNITS = {"margin": "margin (nats)", "accuracy": "accuracy", "surprisal": "surprisal (bits)"}
+
+
+def _with_interval(
+    value: float | None, low: float | None, high: float | None, *, is_share: bool, sign: str = ""
+) -> str:
+    if value is None:
+        return ""
+    scale, digits, unit = (100, 1, " points" if sign else "%") if is_share else (1, 2, "")
+    ends = "" if low is None or high is None else f" [{scale * low:{sign}.{digits}f}, {scale * high:{sign}.{digits}f}]"
+    return f"{scale * value:{sign}.{digits}f}{unit}{ends}"
+
+
+def _measured(measure: str) -> Callable[[Row], str]:
+    columns = measure_columns(measure)
+    return lambda row: _with_interval(*(row[name] for name in columns), is_share=measure == "accuracy")
+
+
+def _filled(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.select(own for own in rows if (own.cast(pl.String).fill_null("") != "").any())
+
+
+def _keys(rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Without the phenomenon and the feature, if no row has one."""
+    return rows.select(name for name in names if name not in ("phenomenon", "feature") or rows[name].count())
+
+
+def readable_slice(rows: pl.DataFrame, pivot: str | None = None, measure: str = "accuracy") -> pl.DataFrame:
+    """Of the long result of `slice_accuracy`. With `pivot`, that column's levels lie across."""
+    keys, records = _keys(rows, slice_keys(rows)), rows.to_dicts()
+    if pivot is None:
+        figures = {
+            "n": rows["n"],
+            "frames": rows["n_frames"],
+            "accuracy": list(map(_measured("accuracy"), records)),
+            "mean margin": list(map(_measured("margin"), records)),
+            "balanced": [percent(row["balanced_accuracy"]) for row in records],
+            "baseline": [percent(share if share != 1 else None) for share in rows["majority_baseline"]],
+        }
+        return _beside(keys, _filled(pl.DataFrame(figures)))
+    cells = pl.Series([f"{_measured(measure)(row)} n={row['n']:,}" for row in records])
+    others, levels = keys.drop(pivot), levels_in_order(rows, pivot)
+    wide = pl.DataFrame({"others": others.to_struct(), "level": rows[pivot], "cell": cells})
+    wide = wide.group_by("others", maintain_order=True).agg(
+        pl.col("cell").filter(pl.col("level").eq_missing(level)).first().alias(str(at))
+        for at, level in enumerate(levels)
+    )
+    across = wide.drop("others")
+    across.columns = distinct_names([f"{pivot} = {NOT_KNOWN if level is None else level}" for level in levels])
+    return _beside(wide["others"].struct.unnest(), across)
+
+
+def _beside(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
+    names = distinct_names([*left.columns, *right.columns])
+    return pl.DataFrame([own.alias(name) for own, name in zip([*left, *right], names, strict=True)])
+
+
+def readable_contrast(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of the result of `contrast`."""
+    records = rows.to_dicts()
+    figures = {
+        "term": rows["term"],
+        "level": list(map(level_name, records)),
+        f"{UNITS[rows['measure'][0]]} [95% CI]": [
+            _with_interval(
+                row["estimate"],
+                row["ci_low"],
+                row["ci_high"],
+                is_share=row["measure"] == "accuracy",
+                sign="+" * (row["reference"] is not None),
+            )
+            for row in records
+        ],
+        "p": [p_value(row["p_value"]) for row in records],
+        "n": rows["n"],
+        "frames": rows["n_clusters"],
+        "note": rows["note"],
+    }
+    keys = rows.select("run", "dataset", "phenomenon", "feature", pl.col("score").replace("region", None))
+    return _filled(keys.hstack(pl.DataFrame(figures)))
+
+
+def level_name(row: Row, minus: str = "-", times: str = "x") -> str:
+    """A cell; a difference; or, for an interaction, a product of differences."""
+    if row["reference"] is None:
+        return str(row["level"])
+    levels, references = row["level"].split(":"), row["reference"].split(":")
+    if not 1 < len(levels) == len(references) == row["term"].count(":") + 1:
+        return f"{row['level']} {minus} {row['reference']}"
+    return f" {times} ".join(f"({level} {minus} {first})" for level, first in zip(levels, references, strict=True))
+
+
+def p_value(p: float | None) -> str:
+    return "" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"

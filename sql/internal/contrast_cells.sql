@@ -1,0 +1,37 @@
+-- One row is what one frame has in one cell of a design. A stimulus counts only if it has a figure in each of the runs,
+-- conditions and versions that are compared.
+with observations as (
+    select
+        {study},
+        {factors},
+        {frame} as own_frame,
+        ({figure})::double as own_figure,
+        (predictions.sentence_id, predictions.item_id) as stimulus,
+        (predictions.run, predictions.condition, {version}) as setting,
+        (predictions.family, predictions.step) as family_and_step
+    from {source}
+),
+
+judged as (
+    select
+        *,
+        case
+            when own_figure is null then 'a word of the region has no surprisal'
+            when {lacks_level} then 'a factor is not known'
+            when count(own_figure) over (partition by {study_keys}, stimulus)
+                < count(distinct setting) over (partition by {study_keys})
+                then 'not all the runs, conditions or sentences that are compared have them (--where can choose fewer)'
+        end as why_left_out
+    from observations
+)
+
+select
+    {study_names}, why_left_out,
+    {levels},
+    dense_rank() over (order by own_frame) as frame,
+    count(*) as n,
+    sum(own_figure) as total,
+    list(distinct family_and_step::varchar) as families
+from judged
+group by {study_keys}, why_left_out, {factor_keys}, own_frame
+order by all
