@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from agreebase.database.sqltext import literal
 from agreebase.errors import AgreebaseError
+from agreebase.first_steps import how_to_add, how_to_score
+from agreebase.runs import stored_runs
 from agreebase.warehouse import Warehouse
 
 Names = str | Sequence[str] | None
@@ -60,13 +62,26 @@ def find_studies(warehouse: Warehouse, runs: Names = None, datasets: Names = Non
         [warehouse.names("run", runs), warehouse.names("dataset", datasets)],
     ).rows()
     if not rows:
-        reasons = warehouse.query(
-            "select distinct reason from skipped where run is not null and condition is null and experiment is null "
-            "order by 1"
-        )
-        if len(reasons):
-            raise AgreebaseError(
-                f"There are no predictions to analyse. Items were skipped: {'; '.join(reasons['reason'])}."
-            )
-        raise AgreebaseError("There are no predictions to analyse yet. Run `agreebase ingest` first.")
+        raise _no_predictions(warehouse, runs, datasets)
     return [Study(*row) for row in rows]
+
+
+def _no_predictions(warehouse: Warehouse, runs: Names, datasets: Names) -> AgreebaseError:
+    from agreebase.analyses.advice import advise
+
+    lack = "There are no predictions to analyse"
+    own_runs, own_datasets = warehouse.names("run", runs), warehouse.names("dataset", datasets)
+    reasons = warehouse.query(
+        "select distinct reason from skipped where condition is null and experiment is null "
+        "and list_contains(?::varchar[], run) and list_contains(?::varchar[], dataset) order by 1",
+        [own_runs, own_datasets],
+    )
+    if len(reasons):
+        return AgreebaseError(f"{lack}. Items were skipped: {'; '.join(reasons['reason'])}.")
+    with_items = sorted(set(own_datasets) & set(warehouse.query("select distinct dataset from items")["dataset"]))
+    if not with_items:
+        return AgreebaseError(f"{lack}, since there are no pairs. {how_to_add(warehouse)}")
+    if runs:
+        advice = advise(warehouse, stored_runs(warehouse)[own_runs[0]], with_items[0], ["ingest"])
+        return AgreebaseError(f"{lack} yet. {advice.after('To score the items')}")
+    return AgreebaseError(f"{lack} yet. {how_to_score(warehouse, with_items if datasets else ())}")

@@ -1,18 +1,16 @@
 """What the commands share: options, and progress and notes on stderr."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-from tqdm import tqdm
 
-from agreebase.errors import readable
-from agreebase.progress import Progress
+from agreebase.progress import Console as Console
 
 if TYPE_CHECKING:
+    from agreebase.display import Block
     from agreebase.warehouse import Warehouse
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -45,19 +43,12 @@ datasets_option = click.option(
 raw_option = click.option("--raw", is_flag=True, help="In CSV, leave as it is text that a spreadsheet would run.")
 
 
-class Console(Progress):
-    """Notes and progress bars on stderr."""
+def tell(blocks: Iterable["Block"]) -> None:
+    """Print a summary, with its warnings on stderr."""
+    from agreebase.display import Aside, as_text
 
-    def note(self, message: str) -> None:
-        tqdm.write(readable(message), file=sys.stderr)
-
-    @contextmanager
-    def task(self, label: str, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
-        pause = 0.2 if sys.stderr.isatty() else 15
-        # Most tasks end before a bar would help. Scoring reports only after each shard, so its bar starts at once.
-        delay = 0 if unit == "items" else 1
-        with tqdm(desc=label, total=total, unit=f" {unit}", mininterval=pause, smoothing=0.05, delay=delay) as bar:
-            yield bar.update
+    for block in blocks:
+        click.echo(as_text(block, 100 if sys.stdout.isatty() else None), err=isinstance(block, Aside))
 
 
 def open_warehouse(db: Path, *, create: bool = False) -> "Warehouse":

@@ -5,10 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.common import Console, assignments, datasets_option, db_option, open_warehouse, options, tell_caveats
+from agreebase.cli.common import (
+    Console,
+    assignments,
+    datasets_option,
+    db_option,
+    open_warehouse,
+    options,
+    tell,
+    tell_caveats,
+)
 
 if TYPE_CHECKING:
-    from agreebase.ingest.jobs.filling import Ingested
     from agreebase.warehouse import Warehouse
 
 device_option = click.option(
@@ -112,23 +120,9 @@ def ingest_and_tell(warehouse: "Warehouse", choices: dict[str, Any]) -> list[str
     from agreebase.history import command_line
     from agreebase.ingest.jobs.ingest import ingest
 
-    results = ingest(warehouse, progress=Console(), **choices).by_run
-    for done in results:
-        _tell(done, "no item was asked for" if choices.get("limit") == 0 else "up to date")
-    runs = list(dict.fromkeys(done.run for done in results))
+    ingested = ingest(warehouse, progress=Console(), **choices)
+    tell(ingested.summary())
+    runs = list(dict.fromkeys(done.run for done in ingested.by_run))
     if warehouse.query("select count(distinct step) > 1 from runs where list_contains(?, run)", [runs]).item():
         click.echo(f"For accuracy by step: {command_line(warehouse, 'sql', 'learning_curve')}")
     return runs
-
-
-def _tell(done: "Ingested", why_nothing: str) -> None:
-    news = [
-        f"{done.n_predictions:,} new predictions on {done.n_items:,} items" * bool(done.n_items),
-        f"vectors of {done.n_words:,} words" * bool(done.n_words),
-        f"the surprisal of {done.n_word_scores:,} words, in word_scores" * bool(done.n_word_scores),
-    ]
-    click.echo(f"Run {done.run}: {', and '.join(filter(None, news)) or f'{why_nothing}, nothing to compute'}.")
-    for (condition, reason), n in sorted(done.skipped.items(), key=lambda pair: (pair[0][0] or "", pair[0][1])):
-        click.echo(f"  {n:,} skipped{f' under {condition}' if condition else ''}: {reason}")
-    for reason, n in done.lacking_surprisal.most_common():
-        click.echo(f"  in {n:,} sentences, some words have no surprisal: {reason}")

@@ -5,13 +5,8 @@ from typing import Any
 
 import click
 
-from agreebase.cli.common import Console, datasets_option, db_option, open_warehouse, runs_option, tell_caveats
+from agreebase.cli.common import Console, datasets_option, db_option, open_warehouse, runs_option, tell
 from agreebase.cli.ingest import hardware_options
-from agreebase.cli.output import show
-
-_EFFECT = ["n", "mean_effect", "effect_low", "effect_high"]
-_ACCURACY = ["baseline_accuracy", "accuracy", "difference_low", "difference_high"]
-_N_HEADS_SHOWN = 10
 
 
 @click.command("intervene")
@@ -34,27 +29,6 @@ def intervene_command(experiments: tuple[str, ...], db: Path, **choices: Any) ->
       agreebase intervene words layers
       agreebase intervene erase --where "role = 'controller'" --layer 2
     """
-    import polars as pl
-
     from agreebase.analyses.interventions.intervene import intervene
-    from agreebase.database.sqltext import named_query
 
-    warehouse = open_warehouse(db)
-    for experiment, outcomes in intervene(warehouse, experiments, progress=Console(), **choices).items():
-        for done in outcomes:
-            click.echo(f"\n{experiment}: {done.study}: {done.n_scores:,} new scores on {done.n_items:,} items")
-            for reason, n in done.skipped.most_common():
-                click.echo(f"  {n:,} skipped: {reason}")
-            query = "word_effects" if experiment == "words" else "intervention_effects"
-            rows = warehouse.query(named_query(query, done.study.sql()))
-            if experiment == "words":
-                show(rows.filter(grouped_by="role").select(pl.col("level").alias("hidden word"), *_EFFECT))
-                continue
-            rows = rows.filter(experiment=experiment)
-            singles = rows.filter(method="head").sort("mean_effect").head(_N_HEADS_SHOWN)
-            show(
-                pl.concat([singles, rows.filter(pl.col("method") != "head")]).select(
-                    "intervention", *_EFFECT, *_ACCURACY
-                )
-            )
-    tell_caveats(warehouse, choices["runs"], choices["datasets"], "interventions")
+    tell(intervene(open_warehouse(db), experiments, progress=Console(), **choices).summary())

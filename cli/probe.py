@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.common import Console, datasets_option, db_option, open_warehouse, options, runs_option, tell_caveats
+from agreebase.cli.common import (
+    Console,
+    datasets_option,
+    db_option,
+    open_warehouse,
+    options,
+    runs_option,
+    tell,
+    tell_caveats,
+)
 from agreebase.cli.output import show
 
 if TYPE_CHECKING:
@@ -24,11 +33,11 @@ _FIGURES = [
     "control_accuracy",
 ]
 _TABLES = {
-    "regions": ("Table 1", "table1", ["region", "subset", "averaged_upos"]),
-    "patterns": ("Slots, with the values weighed equally", "probes_by_slot", ["pattern", "slot", "subset"]),
-    "layers": ("Regions by layer (slots too: agreebase sql probes_by_layer)", "probes_by_layer", ["region"]),
-    "sparse": ("Dimensions", "sparse_summary", ["dimension_set", "n_dimensions", "seed_agreement"]),
-    "custom": ("Custom", "probes_custom", ["predicate", "label"]),
+    "regions": ("Table 1", ["region", "subset", "averaged_upos"]),
+    "patterns": ("Slots, with the values weighed equally", ["pattern", "slot", "subset"]),
+    "layers": ("Regions by layer", ["region"]),
+    "sparse": ("Dimensions", ["dimension_set", "n_dimensions", "seed_agreement"]),
+    "custom": ("Custom", ["predicate", "label"]),
 }
 
 probe_options = options(
@@ -63,45 +72,91 @@ probe_options = options(
 @probe_options
 @click.option("--where", metavar="PREDICATE", help="For custom: the words, in SQL over item_tokens and items.")
 @click.option("--label", metavar="EXPRESSION", help="For custom: what to predict. By default the item's value.")
+@click.option("--tables", is_flag=True, help="Print the full tables and each problem cell, in place of the findings.")
 @db_option
-def probe_command(analyses: tuple[str, ...], db: Path, **choices: Any) -> None:
-    """Find where the feature is encoded, from stored activations.
+def probe_command(analyses: tuple[str, ...], tables: bool, db: Path, **choices: Any) -> None:
+    """Find where the feature is encoded, from stored activations, and say what was found.
 
     With no analysis named: regions, patterns, layers and sparse.
 
     \b
     Example:
-      agreebase probe regions sparse
+      agreebase probe regions sparse --tables
       agreebase probe custom --where "upos = 'NOUN'" --label gender
     """
     from agreebase.analyses.probes.probe import ANALYSES, probe
-    from agreebase.analyses.probes.sparse import RULE
-    from agreebase.analyses.studies import Study
+    from agreebase.display import listed
+    from agreebase.reports.probe_findings import probe_findings
 
     warehouse = open_warehouse(db)
     done = probe(warehouse, analyses or ANALYSES, progress=Console(), **choices)
-    keys = [*Study._fields, "split", "layer"]
-    for (*study, analysis), own in done.group_by([*Study._fields, "analysis"], maintain_order=True):
-        title, query, columns = _TABLES[analysis]
-        rows = warehouse.query(query).drop_nulls(columns[0])
-        on = keys + [name for name in ("pattern", "predicate", "label") if name in columns]
-        rows = rows.join(own, on=on, how="semi", nulls_equal=True, maintain_order="left")
-        click.echo(f"\n{title}: {Study(*study)}" + (f"\n{RULE}" if analysis == "sparse" else ""))
+    with warehouse.unchanging():
+        if tables:
+            _show_tables(warehouse, done)
+            _name_problems(warehouse, done)
+        elif len(done):
+            tell(listed(probe_findings(warehouse, done)))
+            tell_problems(warehouse, done)
+            click.echo(f"For the full tables: {_with_tables(warehouse, analyses)}")
+    tell_caveats(warehouse, choices["runs"], choices["datasets"], "scores")
+
+
+def _with_tables(warehouse: "Warehouse", analyses: tuple[str, ...]) -> str:
+    """The command that is running, with --tables."""
+    from agreebase.history import command_line, flags
+
+    context = click.get_current_context()
+    given = {
+        option.opts[0]: context.params[option.name]
+        for option in context.command.params
+        if isinstance(option, click.Option)
+        and option.name
+        and option.name != "db"
+        and context.get_parameter_source(option.name) is click.core.ParameterSource.COMMANDLINE
+    }
+    return command_line(warehouse, "probe", *analyses, *flags(given), "--tables")
+
+
+def _show_tables(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
+    from agreebase.analyses.probes.sparse import RULE
+    from agreebase.history import command_line
+    from agreebase.reports.probe_findings import probe_tables
+
+    notes = {"sparse": RULE, "layers": f"For the slots too: {command_line(warehouse, 'sql', 'probes_by_layer')}"}
+    for study, analysis, rows in probe_tables(warehouse, done):
+        title, columns = _TABLES[analysis]
+        click.echo(f"\n{title}: {study}" + (f"\n{notes[analysis]}" if analysis in notes else ""))
         if rows.is_empty():
             click.echo("Too few words for this table.")
         else:
             show(rows.select("layer", *columns, *_FIGURES))
-    tell_problems(warehouse, done)
-    tell_caveats(warehouse, choices["runs"], choices["datasets"], "scores")
 
 
-def tell_problems(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
-    """Name the cells that could not be probed, did not converge or were sampled."""
+def _problems(warehouse: "Warehouse", done: "pl.DataFrame") -> "pl.DataFrame":
+    """The cells that could not be probed, did not converge or were sampled."""
     from agreebase.analyses.studies import Study
 
     on = [*Study._fields, "split", "layer", "analysis", "pattern", "predicate"]
-    problems = warehouse.query("probe_problems").join(done, on=on, how="semi", nulls_equal=True, maintain_order="left")
-    for (*study, analysis, pattern, problem), own in problems.group_by(
+    return warehouse.query("probe_problems").join(done, on=on, how="semi", nulls_equal=True, maintain_order="left")
+
+
+def tell_problems(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
+    """Count the problem cells, in a line for each study."""
+    from agreebase.analyses.studies import Study
+    from agreebase.history import command_line
+
+    problems = _problems(warehouse, done)
+    for study, own in problems.group_by(Study._fields, maintain_order=True):
+        counts = ", ".join(f"{problem} ({n:,})" for problem, n in own["problem"].value_counts().sort("problem").rows())
+        click.echo(f"{Study(*study)}: probe cells with a problem: {counts}.", err=True)
+    if len(problems):
+        click.echo(f"To list those cells: {command_line(warehouse, 'sql', 'probe_problems')}", err=True)
+
+
+def _name_problems(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
+    from agreebase.analyses.studies import Study
+
+    for (*study, analysis, pattern, problem), own in _problems(warehouse, done).group_by(
         [*Study._fields, "analysis", "pattern", "problem"], maintain_order=True
     ):
         cells = "no item has this pattern" if pattern and not own["n_words"].sum() else None

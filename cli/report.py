@@ -1,13 +1,20 @@
 """`report`."""
 
-import sys
-import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.common import Console, datasets_option, db_option, open_warehouse, options, raw_option, runs_option
+from agreebase.cli.common import (
+    Console,
+    datasets_option,
+    db_option,
+    open_warehouse,
+    options,
+    raw_option,
+    runs_option,
+    tell,
+)
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
@@ -49,13 +56,4 @@ def report_command(output: Path, db: Path, **choices: Any) -> None:
 def report_and_tell(warehouse: "Warehouse", output: Path, choices: dict[str, Any]) -> None:
     from agreebase.reports.page import write_report
 
-    report = write_report(warehouse, output, progress=Console(), **choices)
-    for study, sentences in report.findings.items():
-        click.echo(f"\n{study}")
-        for sentence in sentences:
-            click.echo(
-                textwrap.fill(sentence, 100, initial_indent="- ", subsequent_indent="  ")
-                if sys.stdout.isatty()
-                else f"- {sentence}"
-            )
-    click.echo(f"\nReport: {report.path.resolve()}")
+    tell(["", *write_report(warehouse, output, progress=Console(), **choices).summary()])

@@ -1,19 +1,12 @@
 """`score`."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from agreebase.cli.common import Console, raw_option
+from agreebase.cli.common import Console, raw_option, tell
 from agreebase.cli.ingest import device_option, scoring_options, trust_option
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from agreebase.ingest.jobs.one_sentence import SentenceScores
-
-_EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 @click.command("score")
@@ -53,23 +46,4 @@ def score_command(sentence: str, table_format: str, raw: bool, **choices: Any) -
         named = [own.select(pl.lit(name).alias("table"), pl.all()) for name, own in frames.items() if len(own)]
         click.echo(tables.to_csv(pl.concat(named, how="diagonal_relaxed"), raw=raw), nl=False)
     else:
-        click.echo("\n".join(tables.to_text(own) for own in _for_reading(scores) if len(own)), nl=False)
-
-
-def _for_reading(scores: "SentenceScores") -> "list[pl.DataFrame]":
-    import polars as pl
-
-    forms, masks, words = scores
-    percents = pl.Series([f"{100 * own:.3g}%" for own in forms["probability"]], dtype=pl.String)
-    masks = masks.select("condition", "n_hidden", "margin", "sentence_margin", "reason")
-    return [
-        forms.select("form", pl.col("is_correct_form").alias("correct"), "n_pieces", probability=percents),
-        masks.select(own.name for own in masks if own.null_count() < len(masks)),
-        words.select(word="form", bits="surprisal", surprisal=pl.Series(map(_bar, words["surprisal"]))),
-    ]
-
-
-def _bar(bits: float | None) -> str:
-    """A block is one bit."""
-    n_blocks, n_eighths = divmod(round(8 * min(bits or 0, 50)), 8)
-    return "█" * n_blocks + _EIGHTHS[n_eighths].strip()
+        tell(scores.summary())

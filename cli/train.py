@@ -1,5 +1,6 @@
 """`train`."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,6 @@ def train_command(
     from agreebase.ingest.training.texts import train
 
     trained = train(files, output, upsample=dict(upsample), progress=Console(), **choices)
-    click.echo(f"Saved {trained.folder}, with a held-out perplexity of {trained.perplexity}. Use it as --model.")
+    click.echo(" ".join([*trained.summary(), "Use it as --model."]))
     if choices["n_checkpoints"] and (trained.folder / CHECKPOINTS).is_dir():
-        click.echo(f"For a learning curve, give --model {trained.folder / CHECKPOINTS}")
+        click.echo(f"For a learning curve, give --model {shlex.quote(str(trained.folder / CHECKPOINTS))}")

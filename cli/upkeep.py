@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from agreebase.cli.common import Console, db_option, open_warehouse, tell_caveats
+from agreebase.cli.common import Console, db_option, open_warehouse, tell, tell_caveats
 from agreebase.cli.output import show
 from agreebase.errors import AgreebaseError
 
@@ -21,20 +21,7 @@ def status_command(db: Path) -> None:
     from agreebase.ingest.review import unchecked
 
     warehouse = open_warehouse(db)
-    stored = warehouse.query("select coalesce(sum(n_bytes), 0) from activation_files").item()
-    click.echo(
-        f"{warehouse.path}: format {warehouse.format_version}, {warehouse.path.stat().st_size / 1e6:,.1f} MB, "
-        f"and {stored / 1e6:,.1f} MB of activations"
-    )
-    for title, query, advice in (
-        ("Datasets", "datasets", "none yet: agreebase add FILE"),
-        ("Runs", "coverage", "none yet: agreebase ingest"),
-        ("Skipped", "skip_reasons", "nothing"),
-    ):
-        frame = warehouse.query(query)
-        click.echo(f"\n{title}" + (f": {advice}" if frame.is_empty() else ""))
-        if not frame.is_empty():
-            show(frame.select(column.name for column in frame if column.null_count() < len(frame)))
+    tell(warehouse.summary())
     tell_caveats(warehouse, [], [], "masks", "probes", "interventions")
     for note in unchecked(warehouse):
         click.echo(note, err=True)
@@ -60,7 +47,7 @@ def check_command(db: Path) -> None:
         )
         return
     show(damaged)
-    commands = "; ".join(
+    commands = " && ".join(
         command_line(warehouse, "ingest", "--run", run, "--limit", "0") for run in sorted(set(damaged["run"]))
     )
     raise AgreebaseError(

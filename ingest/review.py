@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from agreebase.errors import BusyError
+from agreebase.history import command_line
 from agreebase.progress import SILENT, Progress
 from agreebase.runs import Run, stored_runs
 from agreebase.warehouse import Warehouse
@@ -36,7 +37,8 @@ def unchecked(warehouse: Warehouse) -> list[str]:
     if paths := list(_unchecked_files(warehouse).values()):
         notes.append(
             f"An earlier release read {len(paths):,} files, such as {paths[0]}, that have moved or changed, and so "
-            "cannot be checked against today's rules. `agreebase add` of each, to its dataset, checks it."
+            "cannot be checked against today's rules. Adding each again checks it: "
+            + command_line(warehouse, "add", "FILE", "--dataset", "NAME")
         )
     return notes
 

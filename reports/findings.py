@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from agreebase.analyses.caveats import find_caveats
 from agreebase.analyses.stats import Estimate, independent_difference
+from agreebase.reports import probe_findings
 from agreebase.reports.charts.accuracy import FACETS
-from agreebase.reports.formats import Row, accuracy_with_interval, difference, percent, points
+from agreebase.reports.formats import Row, accuracy_with_interval, difference, few, percent, points
+from agreebase.reports.probe_findings import CLEAR_LEAD
 from agreebase.reports.study_results import StudyResults
 
-FEW_ITEMS = 100
-_CLEAR_LEAD = 0.05
 _CLEAR_BALANCED = 0.6
 
 
 def findings(results: StudyResults) -> list[str]:
-    parts = (_accuracy, _caveats, _heuristics, _attraction, _masks, _staleness, _regions, _dimensions, _words, _erasure)
+    parts = (_accuracy, _caveats, _heuristics, _attraction, _masks, _staleness, _probes, _words, _erasure)
     return [sentence for part in parts for sentence in part(results)]
 
 
@@ -26,10 +26,6 @@ def _change(change: Estimate) -> str:
     return points(change) + (", within noise" if _is_noise(change) else "")
 
 
-def _few(n: int, what: str = "items") -> str:
-    return f" This rests on few {what} ({n:,})." if n < FEW_ITEMS else ""
-
-
 def _accuracy(results: StudyResults) -> Iterator[str]:
     for row in results.slice().rows.to_dicts():
         what = "items" if row["score"] == "target" else "pairs, scored as whole sentences"
@@ -37,13 +33,13 @@ def _accuracy(results: StudyResults) -> Iterator[str]:
         if row["balanced_accuracy"] is not None:
             text += f", and on {percent(row['balanced_accuracy'])} with the values weighed equally"
         known = f" The value is known for {row['n_with_value']:,} of them." * (0 < row["n_with_value"] < row["n"])
-        yield f"{text}. {_verdict(row)}{known}{_few(row['n'])}"
+        yield f"{text}. {_verdict(row)}{known}{few(row['n'])}"
 
 
 def _verdict(row: Row) -> str:
     baseline = row["majority_baseline"] or 0.5
     name = f"the majority baseline of {percent(baseline)}" if row["majority_baseline"] else "chance (50%)"
-    is_ahead, is_skilled = row["accuracy"] >= baseline + _CLEAR_LEAD, (row["balanced_low"] or 0) > _CLEAR_BALANCED
+    is_ahead, is_skilled = row["accuracy"] >= baseline + CLEAR_LEAD, (row["balanced_low"] or 0) > _CLEAR_BALANCED
     if baseline == 1:
         return "All have the same value, so this cannot tell agreement from a preference for one form."
     if row["ci_low"] > baseline and (is_ahead or is_skilled):
@@ -69,7 +65,7 @@ def _heuristics(results: StudyResults) -> Iterator[str]:
         of_all = f" of {row['n_items']:,}" * (row["n"] < row["n_items"])
         yield (
             f"It {verdict} the best surface heuristic, the {row['heuristic']} ({percent(row['accuracy'])} on the "
-            f"{row['n']:,}{of_all} items where it has a guess): {points(lead)}.{_few(row['n'])}"
+            f"{row['n']:,}{of_all} items where it has a guess): {points(lead)}.{few(row['n'])}"
         )
 
 
@@ -85,7 +81,7 @@ def _attraction(results: StudyResults) -> Iterator[str]:
         yield (
             f"With the values weighed equally, one attractor takes accuracy from {percent(before.value)} "
             f"to {percent(after.value)}: {_change(independent_difference(after, before))}."
-            f"{_few(one['n'], 'items with an attractor')}"
+            f"{few(one['n'], 'items with an attractor')}"
         )
 
 
@@ -105,8 +101,8 @@ def _masks(results: StudyResults) -> Iterator[str]:
     ]
     if parts:
         apart = " Each is measured on the items where it hides a word." * (len(sizes) > 1)
-        few = _few(min(sizes), "items, in part" if len(sizes) > 1 else "items")
-        yield f"Hiding words from the prediction changes accuracy: {'; '.join(parts)}.{apart}{few}"
+        scarce = few(min(sizes), "items, in part" if len(sizes) > 1 else "items")
+        yield f"Hiding words from the prediction changes accuracy: {'; '.join(parts)}.{apart}{scarce}"
 
 
 def _staleness(results: StudyResults) -> Iterator[str]:
@@ -114,51 +110,9 @@ def _staleness(results: StudyResults) -> Iterator[str]:
         yield f"These probes are out of date: {', '.join(stale)}. Probe again."
 
 
-def _regions(results: StudyResults) -> Iterator[str]:
-    rows = results.probed("regions", "table1").rows.filter(subset="all").sort("accuracy", descending=True).to_dicts()
-    if not rows:
-        return
-    best, second = rows[:2]
-    listed = ", ".join(f"{row['region']} {accuracy_with_interval(row)}" for row in rows)
-    if best["ci_low"] <= max(best["majority_baseline"], best["control_accuracy"]):
-        verdict = "no region's probes are clearly above their baseline"
-    elif best["ci_low"] <= second["ci_high"]:
-        verdict = (
-            f"probes read the {results.study.feature or 'value'} from the {best['region']}, "
-            f"but not clearly better than from the {second['region']}"
-        )
-    else:
-        verdict = f"probes read the {results.study.feature or 'value'} best from the {best['region']}"
-    yield (
-        f"At layer {best['layer']}, {verdict}: {listed}. The {best['region']}'s majority baseline is "
-        f"{percent(best['majority_baseline'])}, and shuffled labels give {percent(best['control_accuracy'])}."
-        f"{_few(best['n_test'], 'test words')}"
-    )
-
-
-def _dimensions(results: StudyResults) -> Iterator[str]:
-    sets = {row["dimension_set"]: row for row in results.probed("sparse", "sparse_summary").rows.to_dicts()}
-    if not {"all", "selected", "random"} <= set(sets):
-        return
-    every, small = sets["all"], sets["selected"]
-    if every["ci_low"] <= every["control_accuracy"] + _CLEAR_LEAD:
-        yield (
-            f"A probe on all dimensions of the context gives {accuracy_with_interval(every)}, not clearly above the "
-            f"{percent(every['control_accuracy'])} of shuffled labels, so no small set stands out."
-        )
-        return
-    rest = (
-        f" Without them, the others give {percent(sets['without_selected']['accuracy'])}."
-        if "without_selected" in sets
-        else ""
-    )
-    yield (
-        f"In the context, {small['n_dimensions']:.0f} of {every['n_dimensions']:.0f} dimensions "
-        f"give {accuracy_with_interval(small)}, "
-        f"against {percent(every['accuracy'])} for all and "
-        f"{percent(sets['random']['accuracy'])} for as many drawn at random."
-        f"{rest}{_few(every['n_test'], 'test words')}"
-    )
+def _probes(results: StudyResults) -> Iterator[str]:
+    yield from probe_findings.regions(results.probed("regions", "table1").rows)
+    yield from probe_findings.dimensions(results.probed("sparse", "sparse_summary").rows)
 
 
 def _words(results: StudyResults) -> Iterator[str]:
@@ -168,7 +122,7 @@ def _words(results: StudyResults) -> Iterator[str]:
             f"the {row['level']} ({row['mean_effect']:+.2f} [{row['effect_low']:+.2f}, {row['effect_high']:+.2f}])"
             for row in harmful
         )
-        yield f"Hiding one word lowers the margin most for {listed}.{_few(harmful[0]['n'])}"
+        yield f"Hiding one word lowers the margin most for {listed}.{few(harmful[0]['n'])}"
     elif rows:
         yield "No single word, when hidden, lowers the margin by more than noise."
 
@@ -181,5 +135,5 @@ def _erasure(results: StudyResults) -> Iterator[str]:
             yield (
                 f"Erasing the feature at layer {layer} where {predicate} changes accuracy by "
                 f"{_change(difference(erased))}; erasing a random direction, by {_change(difference(control))}."
-                f"{_few(erased['n'])}"
+                f"{few(erased['n'])}"
             )

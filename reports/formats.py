@@ -8,6 +8,13 @@ from agreebase.analyses.stats import Estimate
 Row = Mapping[str, Any]
 """A row of a named query, whose file in `sql/queries` states its columns."""
 
+FEW_ITEMS = 100
+
+
+def few(n: int, what: str = "items") -> str:
+    """A warning to end a finding with, if it needs one."""
+    return f" This rests on few {what} ({n:,})." if n < FEW_ITEMS else ""
+
 
 def percent(share: float | None) -> str:
     return "" if share is None else f"{100 * share:.1f}%"

@@ -12,9 +12,11 @@ from altair.utils.schemapi import debug_mode
 from agreebase.analyses.probes.sampling import SEEDS
 from agreebase.analyses.probes.sparse import RULE
 from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.display import Block, displayed, listed
 from agreebase.endings import require_ending
+from agreebase.errors import readable
 from agreebase.ingest.review import review
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.reports import exports, sections, tables
 from agreebase.reports.findings import findings
 from agreebase.reports.items import listed_items
@@ -27,10 +29,14 @@ MAX_LISTED_ITEMS = 3000
 _SECTIONS = (sections.task, sections.accuracy, sections.masking, sections.probes, sections.interventions)
 
 
+@displayed
 @dataclass(frozen=True)
 class Report:
     path: Path
     findings: dict[Study, list[str]]
+
+    def summary(self) -> list[Block]:
+        return [*listed(self.findings), f"Report: {readable(self.path.resolve())}"]
 
 
 def write_report(
@@ -41,7 +47,7 @@ def write_report(
     datasets: Names = None,
     figures: str | Path | None = None,
     raw: bool = False,
-    progress: Progress = SILENT,
+    progress: Progress = IN_NOTEBOOKS,
 ) -> Report:
     """Write the page. With `figures`, also write each chart and table into that folder."""
     path = Path(path)
@@ -88,7 +94,7 @@ def _write(
         charts=specifications,
         stem=exports.file_stem,
         lists=[listed_items(results, max(100, MAX_LISTED_ITEMS // len(studies))) for results in results_by_study],
-        provenance=provenance(warehouse, studies),
+        provenance=provenance(warehouse, studies, path),
         sparse_rule=RULE,
         seeds=SEEDS,
         version=metadata.version("agreebase"),

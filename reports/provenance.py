@@ -1,12 +1,13 @@
 """Where a report's numbers came from, and the commands that make them again."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from agreebase.analyses.studies import Study
 from agreebase.database.sqltext import internal_sql
-from agreebase.history import flags
+from agreebase.errors import readable
+from agreebase.history import additions, command_line, flags
 from agreebase.ingest.models.spec import OWN_MODEL
 from agreebase.reports.formats import Row
 from agreebase.runs import stored_runs
@@ -21,7 +22,7 @@ class Provenance:
     commands: list[str]
 
 
-def provenance(warehouse: Warehouse, studies: Sequence[Study]) -> Provenance:
+def provenance(warehouse: Warehouse, studies: Sequence[Study], page: Path = Path("report.html")) -> Provenance:
     runs = list(dict.fromkeys(study.run for study in studies))
     datasets = list(dict.fromkeys(study.dataset for study in studies))
     described = warehouse.query(
@@ -31,17 +32,18 @@ def provenance(warehouse: Warehouse, studies: Sequence[Study]) -> Provenance:
     )
     files = warehouse.query("select * from files where list_contains(?, dataset) order by file_id", [datasets])
     conditions = warehouse.query("select * from conditions order by condition != 'none', condition")
-    report = shlex.join(["agreebase", "report", *flags({"--run": runs, "--dataset": datasets})])
+    output = None if page == Path("report.html") else readable(page)
+    report = command_line(warehouse, "report", *flags({"--run": runs, "--dataset": datasets, "-o": output}))
     commands = [*_recorded_commands(warehouse, runs, datasets), report]
     return Provenance(described.to_dicts(), files.to_dicts(), conditions.rows(), commands)
 
 
 def _recorded_commands(warehouse: Warehouse, runs: list[str], datasets: list[str]) -> Iterator[str]:
-    stored = stored_runs(warehouse)
+    stored, added = stored_runs(warehouse), additions(warehouse, datasets)
     jobs = warehouse.query(internal_sql("commands"), {"runs": runs, "datasets": datasets})
     for name, dataset, text, arguments, is_finished in jobs.drop("job_id", "file_id").rows():
         if name is None:
-            yield text
+            yield command_line(warehouse, *added[text])
             continue
         run = stored[name]
         model: dict[str, object] = {
@@ -58,6 +60,6 @@ def _recorded_commands(warehouse: Warehouse, runs: list[str], datasets: list[str
         is_in_python = run.model.startswith(OWN_MODEL) and arguments[0] != "probe"
         yield (
             "# In Python, with the model: " * is_in_python
-            + shlex.join(["agreebase", *arguments, *flags(options)])
+            + command_line(warehouse, *arguments, *flags(options))
             + remark
         )

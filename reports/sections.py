@@ -1,7 +1,6 @@
 """What the report shows in each section, for each study."""
 
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +10,7 @@ from agreebase.reports.charts.interventions import head_conditions
 from agreebase.reports.charts.learning import family_of
 from agreebase.reports.charts.marks import Chart, ChartFunction, NothingToDrawError
 from agreebase.reports.charts.probes import probed_patterns
+from agreebase.reports.gaps import Gap, intervention_gaps, no_accuracy, no_masks, probe_gaps
 from agreebase.reports.study_results import StudyResults
 from agreebase.reports.tables import Table
 
@@ -27,8 +27,7 @@ class Section:
     figures: list[Figure] = field(default_factory=list)
     """Those of one kind come together, so that studies stand side by side."""
     tables: list[tuple[Study, Table]] = field(default_factory=list)
-    gaps: list[tuple[Study, str, str | None]] = field(default_factory=list)
-    """What is missing, and the command that fills it if one does."""
+    gaps: list[Gap] = field(default_factory=list)
 
     def draw(self, studies: Sequence[StudyResults], *functions: ChartFunction, **options: Any) -> None:
         for function in functions:
@@ -46,23 +45,9 @@ class Section:
     def lacks(self, study: Study, name: str) -> bool:
         return not any(figure.study == study and figure.name.startswith(name) for figure in self.figures)
 
-
-def _command(study: Study, *words: str) -> str:
-    return shlex.join(["agreebase", *words, "--run", study.run, "--dataset", study.dataset])
-
-
-def _has_controllers(results: StudyResults, where: str = "margin is not null") -> bool:
-    sql = f"select count(controller_position) from predictions where {results.study.sql()} and {where}"
-    return bool(results.query(sql).rows.item())
-
-
-def _no_controllers(results: StudyResults) -> tuple[Study, str, None]:
-    study = results.study
-    if results.query(f"select bool_and(needs_suffix) from predictions where {study.sql()}").rows.item():
-        has_margins = results.query(f"select count(margin) from predictions where {study.sql()}").rows.item()
-        result = "they have no regions" if has_margins else "only whole sentences are compared"
-        return study, f"What decides its targets' forms may follow them, so {result}.", None
-    return study, "Its items have no controller. Mark one in the stimuli, or add them with --parser.", None
+    def undrawn(self, study: Study, drawn_by: dict[str, str]) -> list[str]:
+        """The analyses whose chart the study lacks."""
+        return [analysis for analysis, chart in drawn_by.items() if self.lacks(study, chart)]
 
 
 def task(studies: Sequence[StudyResults]) -> Section:
@@ -88,11 +73,7 @@ def accuracy(studies: Sequence[StudyResults]) -> Section:
         charts.accuracy_by_pos_before,
         charts.accuracy_by_pos_after,
     )
-    for results in studies:
-        if results.slice().rows.is_empty():
-            section.gaps.append(
-                (results.study, "No unmasked scores.", _command(results.study, "ingest", "--conditions", "none"))
-            )
+    section.gaps += [no_accuracy(results) for results in studies if results.slice().rows.is_empty()]
     return section
 
 
@@ -100,13 +81,7 @@ def masking(studies: Sequence[StudyResults]) -> Section:
     section = Section()
     section.draw(studies, charts.table2, charts.mask_effects)
     section.tabulate(studies, tables.table2)
-    for results in studies:
-        if section.lacks(study := results.study, "mask_effects"):
-            section.gaps.append(
-                (study, "No masks are scored.", _command(study, "ingest"))
-                if _has_controllers(results)
-                else _no_controllers(results)
-            )
+    section.gaps += [no_masks(results) for results in studies if section.lacks(results.study, "mask_effects")]
     return section
 
 
@@ -118,8 +93,9 @@ def probes(studies: Sequence[StudyResults]) -> Section:
     _draw_patterns(section, studies, "layers", charts.probes_by_layer_and_slot)
     section.draw(studies, charts.probes_by_pos, charts.custom_probes)
     section.tabulate(studies, tables.table1, tables.dimensions, tables.probe_problems)
+    drawn_by = {"regions": "table1", "patterns": "probes_by_slot", "layers": "probes_by_layer", "sparse": "sparse_path"}
     for results in studies:
-        section.gaps += _probe_gaps(section, results)
+        section.gaps += probe_gaps(results, section.undrawn(results.study, drawn_by))
     return section
 
 
@@ -127,21 +103,6 @@ def _draw_patterns(section: Section, studies: Sequence[StudyResults], analysis: 
     found = {results: probed_patterns(results, analysis) for results in studies}
     for pattern in dict.fromkeys(pattern for own in found.values() for pattern in own):
         section.draw([results for results in studies if pattern in found[results]], function, pattern=pattern)
-
-
-def _probe_gaps(section: Section, results: StudyResults) -> Iterator[tuple[Study, str, str | None]]:
-    study, done = results.study, set(results.analyses["analysis"])
-    if not _has_controllers(results, "not needs_suffix"):
-        yield _no_controllers(results)
-        return
-    drawn_by = {"regions": "table1", "patterns": "probes_by_slot", "layers": "probes_by_layer", "sparse": "sparse_path"}
-    if missing := [analysis for analysis in drawn_by if analysis not in done]:
-        first = "" if results.warehouse.stored_layers(study.run) else f"{_command(study, 'ingest')} && "
-        yield study, f"Not probed: {', '.join(missing)}.", first + _command(study, "probe", *missing)
-    if stale := [analysis for analysis in results.stale_analyses if analysis in drawn_by]:
-        yield study, "These probes are out of date.", _command(study, "probe", *stale)
-    if small := [analysis for analysis, chart in drawn_by.items() if analysis in done and section.lacks(study, chart)]:
-        yield study, f"Too few items for: {', '.join(small)}.", None
 
 
 def interventions(studies: Sequence[StudyResults]) -> Section:
@@ -154,13 +115,6 @@ def interventions(studies: Sequence[StudyResults]) -> Section:
             section.draw([results], charts.head_effects, condition=condition)
     section.draw(studies, charts.joint_head_effects, charts.erasure_effects)
     drawn_by = {"words": "word_effects", "layers": "layer_effects", "heads": "head_effects", "erase": "erasure_effects"}
-    for results in filter(_has_controllers, studies):
-        if missing := [name for name, chart in drawn_by.items() if section.lacks(results.study, chart)]:
-            section.gaps.append(
-                (results.study, f"Not run: {', '.join(missing)}.", _command(results.study, "intervene", *missing))
-            )
-        done = results.query(f"select distinct experiment from interventions where is_stale and {results.study.sql()}")
-        if stale := sorted(done.rows["experiment"]):
-            command = _command(results.study, "intervene", *stale)
-            section.gaps.append((results.study, f"Older than some of the items: {', '.join(stale)}.", command))
+    for results in studies:
+        section.gaps += intervention_gaps(results, section.undrawn(results.study, drawn_by))
     return section

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import polars as pl
 
+from agreebase.analyses.obstacles import Obstacles
 from agreebase.analyses.slices import slice_sql
 from agreebase.analyses.studies import Study, find_studies
 from agreebase.database.sqltext import literal, named_query
 from agreebase.errors import AgreebaseError
+from agreebase.runs import Run, stored_runs
 from agreebase.warehouse import Warehouse
 
 
@@ -46,6 +48,14 @@ class StudyResults:
             listed = "; ".join(map(str, found)) or "none"
             raise AgreebaseError(f"Choose one study with run, dataset, phenomenon or feature. These fit: {listed}.")
         return cls(warehouse, found[0])
+
+    @cached_property
+    def run(self) -> Run:
+        return stored_runs(self.warehouse)[self.study.run]
+
+    @cached_property
+    def obstacles(self) -> Obstacles:
+        return Obstacles(self.warehouse, self.run, self.study)
 
     def query(self, sql: str) -> QueryResult:
         if sql not in self._results:

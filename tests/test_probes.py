@@ -1,4 +1,5 @@
 import re
+import shlex
 import shutil
 
 import numpy as np
@@ -197,9 +198,23 @@ def test_probing_again_fits_nothing_until_the_words_change(filled, model_folder,
 def test_small_cells_and_unconverged_probes_are_named(filled, model_folder, cli, monkeypatch):
     ingest(filled, model_folder(), conditions="none", layers="last")
     monkeypatch.setattr(classifier, "MAX_ITERATIONS", 1)
-    told = cli("probe", "regions").stderr
+    assert re.search(r"not converged \(\d+\), too few words \(\d+\)", cli("probe", "regions").stderr)
+    told = cli("probe", "regions", "--tables").stderr
     assert re.search("too few words: .*prefix ADP", told)
     assert "not converged: " in told
+
+
+def test_probe_prints_the_findings_of_what_it_was_asked_and_the_command_for_their_tables(studied, cli):
+    told = cli("probe", "--max-words", 1200)
+    assert len(told.output.splitlines()) < 12
+    for words in ("At layer 5, probes read the number", "in the pattern NOUN", "at layer 2, ", "of 192 dimensions"):
+        assert words in told.stdout
+    asked = ["custom", "--where", "role = 'auxiliary'", "--layer", 2, "--split", "word"]
+    heading, finding, *_, last = cli("probe", *asked).stdout.splitlines()
+    accuracy = studied.query("probes_custom")["accuracy"].item()
+    assert heading.endswith("split by word")
+    assert re.match(rf"- At layer 2, .* gives {accuracy:.1%} ", finding)
+    assert f"{accuracy:.4f}" in cli(*shlex.split(last.partition(": agreebase")[2])).stdout
 
 
 def test_the_path_equals_scikit_learns_solution():

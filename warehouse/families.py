@@ -9,8 +9,14 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from agreebase.errors import AgreebaseError
+from agreebase.location import command_at
 
 HOW_TO_JOIN = "If some are seeds of one model, say so for each: agreebase ingest --run RUN --family NAME --limit 0"
+
+
+def how_to_join(database: Path) -> str:
+    command = command_at(database, "ingest", "--run", "RUN", "--family", "NAME", "--limit", "0")
+    return f"If some are seeds of one model, say so for each: {command}"
 
 
 def set_family(connection: DuckDBPyConnection, run: str, family: str | None, step: int | None) -> None:
@@ -27,7 +33,7 @@ def check_family(family: str | None, step: int | None) -> None:
         raise AgreebaseError(f"A step is a whole number from 0, not {step}.")
 
 
-def join_seeds(connection: DuckDBPyConnection) -> list[str]:
+def join_seeds(connection: DuckDBPyConnection, database: Path) -> list[str]:
     """Give format 5's runs their families: one for those whose recipes differ only in the seed. Returns notes."""
     runs = connection.execute("select run, model, dtype from runs where family is null order by created_at").fetchall()
     models = [(model, dtype) for _, model, dtype in runs]
@@ -46,7 +52,8 @@ def join_seeds(connection: DuckDBPyConnection) -> list[str]:
     alone = [run for run, *_ in runs if not any(run in members for members in families)]
     if alone and len(runs) > 1:
         notes.append(
-            f"Runs are now averaged only within a family, and these stand alone: {', '.join(alone)}. {HOW_TO_JOIN}"
+            f"Runs are now averaged only within a family, and these stand alone: {', '.join(alone)}. "
+            + how_to_join(database)
         )
     return notes
 

@@ -1,15 +1,16 @@
 """The commands that made a warehouse's results, which each job records with what it stores."""
 
-import os
 import shlex
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
 from agreebase.database.schema import take_ids
+from agreebase.location import command_at
 from agreebase.progress import Progress
-from agreebase.warehouse import Warehouse, default_path
+from agreebase.warehouse import Warehouse
 
 _IS_UNFINISHED = "run = ? and dataset = ? and arguments = ? and not is_finished"
 
@@ -31,8 +32,27 @@ def flags(options: Mapping[str, object]) -> list[str]:
 
 def command_line(warehouse: Warehouse, *words: str) -> str:
     """A command to suggest, which reaches this warehouse from the working folder."""
-    where = [] if warehouse.path == default_path() else ["--db", os.path.relpath(warehouse.path)]
-    return shlex.join(["agreebase", *words, *where])
+    return command_at(warehouse.path, *words)
+
+
+def additions(warehouse: Warehouse, datasets: list[str]) -> dict[str, list[str]]:
+    """For each recorded `add` of these datasets, the earliest first: its words, as the working folder needs them.
+
+    A file's path was recorded as it was typed, perhaps in another folder. Its whole path then takes that place.
+    """
+    recorded = warehouse.query(
+        "select command, min(location) from extractions inner join files using (file_id) "
+        "where list_contains(?, dataset) group by command order by min(job_id), min(file_id)",
+        [datasets],
+    )
+    found = {}
+    for command, location in recorded.rows():
+        _, name, path, *options = shlex.split(command)
+        place = (warehouse.path.parent / location).resolve()
+        # The path may have named a folder or an archive that holds the file.
+        named = [own for own in (place, *place.parents) if own.name == Path(path).name and own.exists()]
+        found[command] = [name, str(named[0]) if named and named[0] != Path(path).resolve() else path, *options]
+    return found
 
 
 def record(connection: DuckDBPyConnection, command: Command) -> None:

@@ -3,12 +3,12 @@
 import polars as pl
 
 from agreebase.errors import AgreebaseError
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.store.folder import checksum
 from agreebase.warehouse import Warehouse
 
 
-def check(warehouse: Warehouse, *, run: str | None = None, progress: Progress = SILENT) -> pl.DataFrame:
+def check(warehouse: Warehouse, *, run: str | None = None, progress: Progress = IN_NOTEBOOKS) -> pl.DataFrame:
     """The files that fail their checksum: `run`, `shard_id`, `layer`, `path` and `problem`."""
     files = warehouse.query(
         "select * from activation_files where run = coalesce(?, run) order by run, shard_id, layer", [run]

@@ -1,8 +1,8 @@
 """What to tell of a run or a file that an earlier release stored, and that today's rules would make otherwise."""
 
-import shlex
+from pathlib import Path
 
-from agreebase.history import command_line, flags
+from agreebase.history import additions, command_line, flags
 from agreebase.runs import Run
 from agreebase.warehouse import Warehouse
 
@@ -21,16 +21,12 @@ def outdated_dataset(warehouse: Warehouse, dataset: str) -> str:
     files = warehouse.query(
         "select path, outdated from files where dataset = ? and outdated is not null order by file_id", [dataset]
     )
-    recorded = warehouse.query(
-        "select command from extractions inner join files using (file_id) where dataset = ? "
-        "group by command order by min(job_id), min(file_id)",
-        [dataset],
-    )["command"]
-    commands = [command_line(warehouse, "remove", "--dataset", dataset)]
-    commands += [command_line(warehouse, *shlex.split(command)[1:]) for command in recorded[:_MOST_COMMANDS]]
     others = f" (and {len(files) - 1:,} more files)" * (len(files) > 1)
+    verdict = f"{files['path'][0]}{others} in the dataset {dataset} is outdated: {files['outdated'][0]}."
+    recorded = list(additions(warehouse, [dataset]).values())
+    if gone := [path for _, path, *_ in recorded if not Path(path).exists()]:
+        return f"{verdict} It cannot be added again until {gone[0]} is back in its place."
+    commands = [command_line(warehouse, "remove", "--dataset", dataset)]
+    commands += [command_line(warehouse, *words) for words in recorded[:_MOST_COMMANDS]]
     rest = ", and so on for each row of `extractions`" * (len(recorded) > _MOST_COMMANDS)
-    return (
-        f"{files['path'][0]}{others} in the dataset {dataset} is outdated: {files['outdated'][0]}. "
-        f"To add it again: {' && '.join(commands)}{rest}"
-    )
+    return f"{verdict} To add it again: {' && '.join(commands)}{rest}"

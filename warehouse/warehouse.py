@@ -21,17 +21,16 @@ from agreebase.database.newer_columns import as_first_meant
 from agreebase.database.reading import require_reading
 from agreebase.database.results import Parameters, fetch
 from agreebase.database.sqltext import internal_sql, named_query, packaged
+from agreebase.display import Block, displayed
 from agreebase.errors import AgreebaseError, BusyError, require_utf8
 from agreebase.families import join_seeds
-from agreebase.progress import SILENT, Progress
+from agreebase.location import command_at, default_path
+from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
 from agreebase.store.activations import read_vectors, verify_file
 from agreebase.store.folder import MANIFEST, Store
 
 
-def default_path() -> Path:
-    return Path(os.environ.get("AGREEBASE_DB") or "agreebase.duckdb").expanduser().resolve()
-
-
+@displayed
 class Warehouse:
     """A database `NAME.duckdb` and its folder `NAME.store`.
 
@@ -51,14 +50,15 @@ class Warehouse:
             raise AgreebaseError(f"{self.path} cannot be a database. Name a file, such as study.duckdb.")
         if not self.path.exists():
             if not create:
-                raise AgreebaseError(f"There is no warehouse at {self.path}. `agreebase add FILE` starts one.")
+                command = command_at(self.path, "add", "FILE")
+                raise AgreebaseError(f"There is no warehouse at {self.path}. To start one: {command}")
             self._create()
         version = self.format_version
         self.store.claim()
         if version < schema.current_version():
             with self.write(is_sealed=True) as connection:
                 if schema.stored_version(connection) == version:  # Another process may have come first.
-                    self.notes += schema.migrate(connection) + join_seeds(connection)
+                    self.notes += schema.migrate(connection) + join_seeds(connection, self.path)
         if altered := self._catalog().altered:
             self.notes.append(
                 f"In {self.path.name}, {', '.join(altered)} is not as agreebase defines it. agreebase uses its own "
@@ -77,6 +77,13 @@ class Warehouse:
 
     def __repr__(self) -> str:
         return f"Warehouse({str(self.path)!r})"
+
+    def summary(self) -> list[Block]:
+        """Its datasets, its runs and what was skipped, as `status` prints them."""
+        from agreebase.status import status
+
+        with self.unchanging():
+            return list(status(self))
 
     def _create(self) -> None:
         self._require_own_store()
@@ -148,10 +155,10 @@ class Warehouse:
         """One transaction, committed if the block succeeds.
 
         While another process holds the file, wait for `patience` seconds and raise BusyError. By default,
-        tell `progress` who holds it and wait for as long as it takes; or for a minute, if nobody listens.
+        tell `progress` who holds it and wait for as long as it takes; or for a minute, if no listener was chosen.
         """
         if patience is None:
-            patience = 60 if progress is SILENT else float("inf")
+            patience = 60 if progress is SILENT or progress is IN_NOTEBOOKS else float("inf")
         deadline, is_told = time.monotonic() + patience, False
         with ExitStack() as stack:
             while True:
@@ -226,9 +233,7 @@ class Warehouse:
             raise AgreebaseError(f"Say which run. There is: {', '.join(runs) or 'none yet'}.")
         layers = self.stored_layers(runs[0])
         if not layers or (layer is not None and layer not in layers):
-            raise AgreebaseError(
-                f"Run {runs[0]!r} has the layers {layers or 'none'} stored. `agreebase ingest --layers` adds more."
-            )
+            raise self._no_layer(runs[0], layers, layer)
         frame = self.query(words) if isinstance(words, str) else words
         if not {"sentence_id", "position"} <= set(frame.columns):
             raise AgreebaseError("The words need the columns sentence_id and position.")
@@ -246,6 +251,14 @@ class Warehouse:
             )
         self.verify(references["path"])
         return read_vectors(self.store, references, len(frame), width)
+
+    def _no_layer(self, run: str, stored: list[int], layer: int | None) -> AgreebaseError:
+        lack = f"Run {run!r} has the layers {stored or 'none'} stored."
+        last = self.query("select n_layers from runs where run = ?", [run]).item()
+        if layer is not None and not 0 <= layer <= last:
+            return AgreebaseError(f"{lack} Its model has the layers 0 (the embeddings) to {last}.")
+        wanted = last if layer is None else layer
+        return AgreebaseError(f"{lack} To add layer {wanted}, give `ingest` run={run!r} and layers=[{wanted}].")
 
     def verify(self, paths: Iterable[str]) -> None:
         """Raise an error if one of these activation files is damaged."""

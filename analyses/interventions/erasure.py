@@ -9,7 +9,8 @@ from concept_erasure import LeaceFitter
 
 from agreebase.analyses.interventions.experiment import Description, Experiment, Intervention
 from agreebase.analyses.probes.cells import study_words
-from agreebase.analyses.probes.classifier import MIN_WORDS, Matrix
+from agreebase.analyses.probes.classifier import Matrix
+from agreebase.analyses.probes.limits import MIN_WORDS
 from agreebase.analyses.probes.sampling import SEEDS, Integers, is_held_out, sample_sentences, shuffled
 from agreebase.database.sqltext import expression
 from agreebase.errors import AgreebaseError

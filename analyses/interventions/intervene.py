@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from agreebase import history
 from agreebase.analyses.interventions import attention
-from agreebase.analyses.interventions.experiment import Experiment, Outcome
+from agreebase.analyses.interventions.experiment import Experiment
+from agreebase.analyses.interventions.outcomes import Outcomes
+from agreebase.analyses.probes.limits import DEFAULT_MAX_WORDS
 from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import open_run
@@ -14,7 +16,7 @@ from agreebase.ingest.jobs.run_choice import files_of, own_runs
 from agreebase.ingest.jobs.workers import Hardware
 from agreebase.ingest.models.spec import ModelSpec
 from agreebase.masks import check_predicate
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.runs import stored_runs
 from agreebase.warehouse import Warehouse
 
@@ -47,9 +49,9 @@ def intervene(
     tokenizer: Any = None,
     vocabulary: Any = None,
     trust_remote_code: bool = False,
-    progress: Progress = SILENT,
+    progress: Progress = IN_NOTEBOOKS,
     **hardware: Any,
-) -> dict[str, list[Outcome]]:
+) -> Outcomes:
     """Run experiments on a seeded sample of `limit` items of each study, and store what is missing.
 
     `conditions` are the masks of "layers" and "heads", `window` the blocks masked at once, and `top` the heads
@@ -67,7 +69,7 @@ def intervene(
             raise AgreebaseError(f"{option} is an option of {' and '.join(users)} only.")
     if where:
         check_predicate(warehouse, where)
-    outcomes: dict[str, list[Outcome]] = {name: [] for name in experiments}
+    outcomes = Outcomes(warehouse.path, experiments)
     refusals = []
     own = {} if model is None else own_runs(warehouse, warehouse.names("run", runs), model, tokenizer, vocabulary)
     found = find_studies(warehouse, runs or list(own), datasets)
@@ -113,7 +115,7 @@ def intervene(
 
 def _prepare_erasure(warehouse: Warehouse, study: Study, layer: int | None, progress: Progress) -> int:
     """The layer to erase at, with the sparse probe fitted there."""
-    from agreebase.analyses.probes.probe import DEFAULT_MAX_WORDS, probe
+    from agreebase.analyses.probes.probe import probe
 
     if layer is None and (stored := study.fullest_layers(warehouse)):
         layer = stored[(len(stored) - 1) // 2]

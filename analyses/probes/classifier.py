@@ -11,12 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from agreebase.analyses.probes.accuracy import TestSet
+from agreebase.analyses.probes.limits import MIN_WORDS
 from agreebase.analyses.probes.records import Probe
 from agreebase.analyses.probes.sampling import Flags, Integers, Split, equalised, is_held_out, shuffled
 
 Matrix = npt.NDArray[np.float32]
 
-MIN_WORDS = 40
 MIN_TRAINING_WORDS = 5
 """Of each of two labels at least."""
 MIN_TEST_WORDS = 5

@@ -8,9 +8,12 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from agreebase import history
+from agreebase.analyses.advice import advise, ingest_layers
+from agreebase.analyses.obstacles import Obstacles
 from agreebase.analyses.probes import cells
 from agreebase.analyses.probes.cells import Cell
 from agreebase.analyses.probes.classifier import SplitCell
+from agreebase.analyses.probes.limits import DEFAULT_MAX_WORDS, word_limit
 from agreebase.analyses.probes.records import Analysis, CellName, Probe, SparseStep
 from agreebase.analyses.probes.results import stable_id, store_analysis
 from agreebase.analyses.probes.sampling import SEEDS, Split, sample_sentences
@@ -18,18 +21,15 @@ from agreebase.analyses.probes.sparse import sparse_probes
 from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.errors import AgreebaseError
 from agreebase.parallel import in_processes
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, Progress
+from agreebase.runs import stored_runs
 from agreebase.store.activations import read_vectors
 from agreebase.store.folder import Store
 from agreebase.store.locks import run_lock
 from agreebase.warehouse import Warehouse
 
 ANALYSES = ("regions", "patterns", "layers", "sparse")
-DEFAULT_MAX_WORDS = 50_000
 
-_MAX_MAP_WORDS = 10_000
-"""The maps by layer repeat every cell at every layer, so their cells are smaller."""
-_MAX_CELL_BYTES = 160 * 2**20
 _MEMORY_BYTES = 2 * 2**30
 _WORKER_BYTES = 200 * 2**20
 _COPIES_OF_A_CELL = 5
@@ -70,7 +70,7 @@ def probe(
     where: str | None = None,
     label: str | None = None,
     max_words: int = DEFAULT_MAX_WORDS,
-    progress: Progress = SILENT,
+    progress: Progress = IN_NOTEBOOKS,
 ) -> pl.DataFrame:
     """Fit and store the probes that are missing or stale. Returns these analyses' rows of `probe_analyses`.
 
@@ -83,9 +83,7 @@ def probe(
     if split not in ("sentence", "word"):
         raise AgreebaseError(f"The split is sentence or word, not {split!r}.")
     if ("custom" in analyses) != bool(where or label):
-        raise AgreebaseError(
-            "--where and --label define a custom probe: agreebase probe custom --where ... --label ..."
-        )
+        raise AgreebaseError("A custom probe is asked for by the analysis `custom` together with --where or --label.")
     wanted = [cells.normal_pattern(pattern) for pattern in ([patterns] if isinstance(patterns, str) else patterns)]
     request = _Request(analyses, split, layer, wanted, where or "true", label or "value", max_words)
     done: list[int] = []
@@ -96,8 +94,7 @@ def probe(
             if coverage and layer in (None, *coverage):
                 done += _Prober(warehouse, study, request, progress).run(coverage)
             else:
-                lack = "no activations" if layer is None else f"no layer {layer}"
-                unprobed.append(f"{study} has {lack} stored: `agreebase ingest --layers` adds them.")
+                unprobed.append(_no_activations(warehouse, study, request))
     history.finish(warehouse, map(request.command, studies), progress)
     if len(unprobed) == len(studies):
         raise AgreebaseError(unprobed[0])
@@ -106,12 +103,25 @@ def probe(
     return warehouse.query("select * from probe_analyses where list_contains(?::bigint[], analysis_id)", [done])
 
 
+def _no_activations(warehouse: Warehouse, study: Study, request: _Request) -> str:
+    run, layer = stored_runs(warehouse)[study.run], request.layer
+    lack = f"{study} has {'no activations' if layer is None else f'no layer {layer}'} stored."
+    if layer is not None and not 0 <= layer <= run.n_layers:
+        return f"{lack} Its model has the layers 0 (the embeddings) to {run.n_layers}."
+    obstacles = Obstacles(warehouse, run, study)
+    reasons = [None if name == "custom" else obstacles.to_probe(name) for name in request.analyses]
+    if reasons and all(reasons) and not request.patterns:
+        return f"{lack} Only words chosen with --where could be probed or erased. {reasons[0]}"
+    words = ingest_layers([] if layer is None else [layer])
+    return f"{lack} {advise(warehouse, run, study.dataset, words).after('To store the vectors')}"
+
+
 class _Prober:
     def __init__(self, warehouse: Warehouse, study: Study, request: _Request, progress: Progress) -> None:
         self._warehouse, self._study, self._request, self._progress = warehouse, study, request, progress
-        self._width: int = warehouse.query("select width from runs where run = ?", [study.run]).item()
+        run = stored_runs(warehouse)[study.run]
+        self._width, self._obstacles = run.width, Obstacles(warehouse, run, study)
         self._n_items = study.n_scored(warehouse)
-        self._max_words = min(request.max_words, _MAX_CELL_BYTES // (4 * self._width))
 
     def run(self, coverage: dict[int, int]) -> Iterator[int]:
         request, study = self._request, self._study
@@ -133,11 +143,11 @@ class _Prober:
             return
         everywhere = cells.study_words(self._warehouse, study)
         if everywhere.filter(region="context").is_empty():
-            self._progress.note(
-                f"{study}: not probed, since its items have no controller or no value. --parser finds them."
-            )
+            self._progress.note(f"{study}: not probed. {self._obstacles.to_regions()}")
             return
         patterns = request.patterns or cells.default_patterns(study, everywhere)
+        if "patterns" in asked and not patterns:
+            self._progress.note(f"{study}: no slots are probed. {self._obstacles.to_probe('patterns')}")
         for layer in sorted({main, *layers}) if "layers" in asked else [main]:
             words = self._located(everywhere, layer)
             for analysis in (
@@ -176,7 +186,7 @@ class _Prober:
         return not stored.is_empty()
 
     def _fit(self, analysis: str, layer: int, own: list[Cell], **names: str) -> int:
-        max_words = min(self._max_words, _MAX_MAP_WORDS) if analysis == "layers" else self._max_words
+        max_words = word_limit(analysis, self._width, self._request.max_words)
         split = self._request.split
         analysis_id = stable_id(self._study._asdict() | {"analysis": analysis, "split": split, "layer": layer, **names})
         inputs = hashlib.sha256(f"{max_words} {self._n_items}".encode())

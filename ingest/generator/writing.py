@@ -13,7 +13,7 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.generator.grammar import GENDERS, NUMBERS, Design, SentenceMaker
 from agreebase.ingest.generator.words import as_conllu
 from agreebase.ingest.readers.conllu import GENERATED_MARK
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, Progress
 
 MAX_ITEMS = 5_000_000
 
@@ -31,7 +31,7 @@ def _blocks(seed: int) -> Iterator[str]:
         yield f"# sent_id = generated-{seed}-{number}\n# text = {text}\n{lines}\n\n"
 
 
-def generate(path: str | Path, n_items: int = 1000, *, seed: int = 0, progress: Progress = SILENT) -> Path:
+def generate(path: str | Path, n_items: int = 1000, *, seed: int = 0, progress: Progress = IN_NOTEBOOKS) -> Path:
     """Write `n_items` sentences of one item each. A longer file starts with the shorter one of the same seed."""
     path = Path(path)
     if not 0 < n_items <= MAX_ITEMS:

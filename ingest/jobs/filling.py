@@ -2,13 +2,14 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from agreebase import history
 from agreebase.database.sqltext import internal_sql
+from agreebase.display import displayed
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Coordinator
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, VERSIONS_SCHEMA, Job
@@ -21,6 +22,7 @@ _PASSES_WORTH_TELLING = 10_000
 _SPARE_BYTES = 64 * 2**20
 
 
+@displayed
 @dataclass
 class Ingested:
     """What one call added to a run."""
@@ -38,10 +40,28 @@ class Ingested:
     """The sentences and wrong versions in which some words have no surprisal, by reason."""
     earlier: Sequence["Ingested"] = ()
     """If the call made several runs: those before this one, which is the last."""
+    asked_for_items: bool = True
+    """False with a limit of 0, which only mends or labels a run."""
 
     @property
     def by_run(self) -> list["Ingested"]:
         return [*self.earlier, self]
+
+    def summary(self) -> list[str]:
+        return [line for done in self.by_run for line in done._own_summary()]
+
+    def _own_summary(self) -> Iterator[str]:
+        news = [
+            f"{self.n_predictions:,} new predictions on {self.n_items:,} items" * bool(self.n_items),
+            f"vectors of {self.n_words:,} words" * bool(self.n_words),
+            f"the surprisal of {self.n_word_scores:,} words, in word_scores" * bool(self.n_word_scores),
+        ]
+        why_nothing = "up to date" if self.asked_for_items else "no item was asked for"
+        yield f"Run {self.run}: {', and '.join(filter(None, news)) or f'{why_nothing}, nothing to compute'}."
+        for (condition, reason), n in sorted(self.skipped.items(), key=lambda pair: (pair[0][0] or "", pair[0][1])):
+            yield f"  {n:,} skipped{f' under {condition}' if condition else ''}: {reason}"
+        for reason, n in self.lacking_surprisal.most_common():
+            yield f"  in {n:,} sentences, some words have no surprisal: {reason}"
 
 
 @dataclass(frozen=True)
@@ -89,7 +109,8 @@ def fill(coordinator: Coordinator, request: Request) -> Ingested:
     commands = [history.Command(run, *own) for own in job.arguments.items()]
     history.finish(coordinator.warehouse, commands, coordinator.progress)
     counts = len(job.missing), tally.n_scores, tally.n_words
-    return Ingested(run, *counts, layers, tally.skipped, tally.n_word_scores, tally.lacking_surprisal)
+    by_word = tally.n_word_scores, tally.lacking_surprisal
+    return Ingested(run, *counts, layers, tally.skipped, *by_word, asked_for_items=request.limit != 0)
 
 
 def _missing(coordinator: Coordinator, request: Request, layers: Sequence[int]) -> Job:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from agreebase.errors import AgreebaseError, require_utf8
 from agreebase.families import check_family, set_family
+from agreebase.first_steps import how_to_add, not_in_french
 from agreebase.ingest.jobs import run_choice
 from agreebase.ingest.jobs.coordinator import Coordinator, open_run
 from agreebase.ingest.jobs.filling import Ingested, Request, choose_layers, fill
@@ -17,7 +18,7 @@ from agreebase.ingest.jobs.workers import Hardware
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import FRENCH_SMALL, ModelSpec
 from agreebase.masks import choose_conditions
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
 from agreebase.runs import Run, stored_runs
 from agreebase.warehouse import Warehouse
 
@@ -48,7 +49,7 @@ def ingest(
     tokenizer: Any = None,
     vocabulary: Vocabulary | None = None,
     trust_remote_code: bool = False,
-    progress: Progress = SILENT,
+    progress: Progress = IN_NOTEBOOKS,
     **hardware: Any,
 ) -> Ingested:
     """Score the items of `datasets` (the first `limit` of them) under `conditions` and `masks`, and keep `layers`.
@@ -74,7 +75,7 @@ def ingest(
         # Its model may be gone, or the run outdated: neither stands in the way of a label.
         with warehouse.write(progress) as connection:
             set_family(connection, stored.run, family, step)
-        return Ingested(stored.run)
+        return Ingested(stored.run, asked_for_items=False)
 
     own_adapter = str(adapter) if adapter else stored.adapter if stored else None
     spec = ModelSpec("", None, own_adapter, dtype, trust_remote_code, context, pll)
@@ -118,9 +119,7 @@ def _request(
 
     by_word = having("sentences" if surprisal else "files where format = 'sentences'")
     if not by_word and not having("items"):
-        raise AgreebaseError(
-            "There are no items to score. `agreebase add FILE` adds some; `status` shows what is there."
-        )
+        raise AgreebaseError(f"There are no items to score. {how_to_add(warehouse)}")
     names = [name.strip() for name in conditions.split(",")] if isinstance(conditions, str) else conditions
     choose_layers(layers, None)
     chosen = choose_conditions(warehouse, names, masks)
@@ -128,14 +127,9 @@ def _request(
 
 
 def _default_model(warehouse: Warehouse, datasets: list[str]) -> str:
-    others = warehouse.query(
-        "select distinct dataset from files where list_contains(?, dataset) and language != 'fr' "
-        "and (format = 'sentences' or dataset in (select dataset from items))",
-        [datasets],
-    )["dataset"]
-    if len(others):
+    if others := not_in_french(warehouse, datasets):
         raise AgreebaseError(
-            f"The bundled model reads French, and {', '.join(sorted(others))} is not in French. "
+            f"The bundled model reads French, and {', '.join(others)} is not in French. "
             "Name a model, such as --model openai-community/gpt2, or choose a --dataset."
         )
     return FRENCH_SMALL

@@ -9,16 +9,20 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from agreebase.database.sqltext import internal_sql
+from agreebase.display import Block, displayed, without_empty_columns
 from agreebase.errors import AgreebaseError, InputError, require_utf8
 from agreebase.ingest.corpus.add import add
 from agreebase.ingest.jobs.ingest import ingest
 from agreebase.ingest.languages.detection import detect_language
 from agreebase.ingest.models.spec import FRENCH_SMALL
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
 from agreebase.runs import READS_BOTH_SIDES
 from agreebase.warehouse import Warehouse
 
+_EIGHTHS = " ▏▎▍▌▋▊▉"
 
+
+@displayed
 class SentenceScores(NamedTuple):
     forms: pl.DataFrame
     """The correct form and the wrong one, with their probabilities. Empty if no target is marked, as is the next."""
@@ -27,9 +31,26 @@ class SentenceScores(NamedTuple):
     words: pl.DataFrame
     """Each word of the sentence as it is written, with its surprisal in bits."""
 
+    def summary(self) -> list[Block]:
+        forms, masks, words = self
+        percents = pl.Series([f"{100 * own:.3g}%" for own in forms["probability"]], dtype=pl.String)
+        masks = masks.select("condition", "n_hidden", "margin", "sentence_margin", "reason")
+        tables = [
+            forms.select("form", pl.col("is_correct_form").alias("correct"), "n_pieces", probability=percents),
+            without_empty_columns(masks),
+            words.select(word="form", bits="surprisal", surprisal=pl.Series(map(_bar, words["surprisal"]))),
+        ]
+        return [block for table in tables if len(table) for block in ("", table)][1:]
+
+
+def _bar(bits: float | None) -> str:
+    """A block is one bit."""
+    n_blocks, n_eighths = divmod(round(8 * min(bits or 0, 50)), 8)
+    return "█" * n_blocks + _EIGHTHS[n_eighths].strip()
+
 
 def score(
-    sentence: str, model: Any = None, *, language: str | None = None, progress: Progress = SILENT, **options: Any
+    sentence: str, model: Any = None, *, language: str | None = None, progress: Progress = IN_NOTEBOOKS, **options: Any
 ) -> SentenceScores:
     """Score a sentence that may be marked as stimuli are: `Les [amis] que j'ai {vus|vu} sont là.`
 
@@ -54,7 +75,9 @@ def score(
         if not is_marked and options.get("pll") == "none":
             raise AgreebaseError("With --pll none there is no surprisal, so mark a target, as in {vus|vu}.")
         try:
-            (added,) = add(warehouse, file, format="stimuli" if is_marked else "sentences", language=language)
+            (added,) = add(
+                warehouse, file, format="stimuli" if is_marked else "sentences", language=language, progress=SILENT
+            )
         except InputError as error:
             raise AgreebaseError(f"In the sentence, {error.cause.partition('. For the')[0]}.") from None
         for reason in added.skipped:

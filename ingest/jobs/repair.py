@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 from agreebase.errors import AgreebaseError
+from agreebase.history import command_line
 from agreebase.ingest.jobs.coordinator import Coordinator
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, Job
 from agreebase.ingest.jobs.plan import Plan
@@ -39,7 +40,10 @@ def _remake(coordinator: Coordinator, shard_id: int, layers: list[int]) -> None:
     made = word_rows(result.words).with_row_index("row")
     rows = words.join(made, on=words.columns, nulls_equal=True, maintain_order="left")["row"].to_numpy()
     if len(rows) != len(words) or not re.fullmatch("[0-9a-f]+", name):
-        raise AgreebaseError(f"The run {run!r} has activations that cannot be made again. Remove it, and ingest anew.")
+        raise AgreebaseError(
+            f"The run {run!r} has activations that cannot be made again. Ingest it anew, after removing it: "
+            + command_line(warehouse, "remove", "--run", run)
+        )
     folder = warehouse.store.run_folder(run) / name
     folder = warehouse.store.folder(*folder.relative_to(warehouse.store.root).parts)
     with warehouse.write(coordinator.progress) as connection:

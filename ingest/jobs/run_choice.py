@@ -1,6 +1,5 @@
 """Which run a command goes on with, and which files that run's model is in."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.jobs.absence import why_absent
 from agreebase.ingest.models import hub
 from agreebase.ingest.models.files import STATE_DICTS, ModelFiles
 from agreebase.ingest.models.spec import CONTEXTS, FRENCH_SMALL, OWN_MODEL, PLLS, ModelSpec
@@ -26,17 +26,8 @@ def _is_scored_as(run: Run, spec: ModelSpec) -> bool:
 
 def files_of(warehouse: Warehouse, run: Run, *, trust_remote_code: bool) -> ModelFiles:
     """A stored run's model: where its last job found it, or at its own commit."""
-    if run.model.startswith(OWN_MODEL):
-        raise AgreebaseError(
-            f"The run {run.run!r} is of a model that was loaded in Python. Give it to `ingest` or `intervene` there "
-            "again, as `model=`; or choose another --run."
-        )
-    for flag, folder in (("--model", run.model), ("--adapter", run.adapter)):
-        if folder and Path(folder).is_absolute() and not Path(folder).exists():
-            raise AgreebaseError(
-                f"There is no model folder {folder}. If it has moved, say where: "
-                f"agreebase ingest --run {shlex.quote(run.run)} {flag} FOLDER --limit 0"
-            )
+    if absence := why_absent(warehouse, run):
+        raise AgreebaseError(absence)
     spec = ModelSpec(run.model, run.revision, run.adapter, trust_remote_code=trust_remote_code)
     if run.revision or not _is_from_hub(run):
         return spec.find()

@@ -14,6 +14,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 
+from agreebase.display import displayed
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models.devices import choose_device, has_bfloat16
 from agreebase.ingest.models.files import CHECKPOINTS
@@ -31,11 +32,15 @@ _N_VALIDATIONS = 8
 _CUTTER = "sentence-splitter"
 
 
+@displayed
 @dataclass(frozen=True)
 class Trained:
     folder: Path
     perplexity: float
     """On the held-out sentences, with the full softmax; unknown words count as one word."""
+
+    def summary(self) -> list[str]:
+        return [f"Saved {self.folder}, with a held-out perplexity of {self.perplexity}."]
 
 
 def train_on_paragraphs(

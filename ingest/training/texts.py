@@ -11,7 +11,7 @@ from agreebase.ingest.readers.base import Request
 from agreebase.ingest.readers.containers import sources_in
 from agreebase.ingest.training.loop import Trained, train_on_paragraphs
 from agreebase.ingest.training.presets import PRESETS, Preset
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, Progress
 
 
 def train(
@@ -25,7 +25,7 @@ def train(
     upsample: Mapping[str, int] | None = None,
     n_checkpoints: int | None = None,
     device: str = "auto",
-    progress: Progress = SILENT,
+    progress: Progress = IN_NOTEBOOKS,
 ) -> Trained:
     """Train a model into `folder`, or carry on from the checkpoint there.
 

@@ -8,6 +8,7 @@ import numpy.typing as npt
 import polars as pl
 
 from agreebase.errors import AgreebaseError
+from agreebase.location import command_at
 from agreebase.store.folder import Store, checksum
 
 
@@ -33,9 +34,9 @@ def verify_file(store: Store, path: str, sha256: str) -> None:
         state = file.stat()
         found = _checksum_at(file, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
     except OSError as error:
-        raise _unreadable(path, error) from error
+        raise _unreadable(store, path, error) from error
     if found != sha256:
-        raise _unreadable(path, "it fails its checksum")
+        raise _unreadable(store, path, "it fails its checksum")
 
 
 @lru_cache(maxsize=2**16)
@@ -43,8 +44,9 @@ def _checksum_at(file: Path, *_state: int) -> str:
     return checksum(file)
 
 
-def _unreadable(path: str, cause: object) -> AgreebaseError:
-    return AgreebaseError(f"Cannot read {path} ({cause}). Run `agreebase check`.")
+def _unreadable(store: Store, path: str, cause: object) -> AgreebaseError:
+    command = command_at(store.database, "check")
+    return AgreebaseError(f"Cannot read {path} ({cause}). To find what is damaged: {command}")
 
 
 def read_vectors(store: Store, references: pl.DataFrame, n_words: int, width: int) -> npt.NDArray[np.float32]:
@@ -61,5 +63,5 @@ def read_vectors(store: Store, references: pl.DataFrame, n_words: int, width: in
             stored = np.load(store.locate(path), mmap_mode="r", allow_pickle=False)
             matrix[wanted.to_numpy()] = stored[rows.to_numpy()]
         except (OSError, ValueError, IndexError, EOFError) as error:
-            raise _unreadable(path, error) from error
+            raise _unreadable(store, path, error) from error
     return matrix

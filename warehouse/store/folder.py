@@ -31,7 +31,7 @@ class Store:
 
     def __init__(self, database: Path) -> None:
         self.root = database.with_name(f"{database.name.removesuffix('.duckdb')}.store")
-        self._database = database
+        self.database = database
 
     def claim(self) -> None:
         """Refuse a folder that is another database's, as `a.store` may be for both `a` and `a.duckdb`.
@@ -44,12 +44,12 @@ class Store:
         root, note = self.root.resolve(), self.inside("owner")
         named = os.fsdecode(note.read_bytes()) if note.is_file() else None
         owner = (root / (named or f"../{root.stem}.duckdb")).resolve()
-        if owner != self._database and owner.is_file() and Store(owner).root.resolve() == root:
+        if owner != self.database and owner.is_file() and Store(owner).root.resolve() == root:
             raise AgreebaseError(
-                f"{self._database.name} would share the folder {root} with {owner.name}. Choose another name; a "
+                f"{self.database.name} would share the folder {root} with {owner.name}. Choose another name; a "
                 "copy of a warehouse needs a copy of that folder too, under its own name."
             )
-        if self._database.exists() and named != (own := os.path.relpath(self._database, root)):
+        if self.database.exists() and named != (own := os.path.relpath(self.database, root)):
             with suppress(OSError):  # A warehouse that cannot be written to can still be read.
                 note.write_bytes(os.fsencode(own))
 

@@ -1,0 +1,139 @@
+"""Why an analysis would give nothing on a study. An analysis that has an obstacle is never suggested."""
+
+from functools import cached_property
+
+import polars as pl
+
+from agreebase.analyses.probes.cells import PAPER_PATTERNS
+from agreebase.analyses.probes.limits import MIN_WORDS
+from agreebase.analyses.probes.sampling import SEEDS, is_held_out
+from agreebase.analyses.studies import SENTENCE_KEY, Study
+from agreebase.masks import Condition, built_in
+from agreebase.runs import Run
+from agreebase.warehouse import Warehouse
+
+_NO_CONTROLLER = "Its items have no controller. Mark one in the stimuli, or add them as a new dataset with --parser."
+_NO_VALUE = "Its items have no value, such as Sing or Plur. Give the stimuli a column `value`."
+_TOO_FEW = "It has too few items."
+
+
+class Obstacles:
+    """Each method gives its reason in whole sentences, or None if nothing stands in the way."""
+
+    def __init__(self, warehouse: Warehouse, run: Run, study: Study) -> None:
+        self._warehouse, self._run, self._study = warehouse, run, study
+
+    @cached_property
+    def _items(self) -> pl.DataFrame:
+        """The scored items. `n_context` counts the words from the controller up to the target."""
+        return self._warehouse.query(
+            f"select distinct item_id, {SENTENCE_KEY} as sentence, value, pattern, needs_suffix, controller_position, "
+            "relativizer_position, target_position, margin is not null as has_margin, "
+            "if(needs_suffix, null, target_position - controller_position) as n_context "
+            f"from predictions where {self._study.sql()} "
+            "qualify has_margin = bool_or(has_margin) over (partition by item_id)"
+        )
+
+    @cached_property
+    def _with_context(self) -> pl.DataFrame:
+        return self._items.filter(pl.col("n_context") > 0).drop_nulls("value")
+
+    def to_targets(self) -> str | None:
+        if self._items["has_margin"].any():
+            return None
+        if self._items["needs_suffix"].all():
+            return "What decides its targets' forms may follow them, so only whole sentences are compared."
+        return "Its pairs have no single target, so only whole sentences are compared."
+
+    def to_regions(self) -> str | None:
+        """To there being any context word whose item has a value."""
+        if not self._with_context.is_empty():
+            return None
+        if self._items["needs_suffix"].all():
+            return self.to_targets() or "What decides its targets' forms may follow them, so they have no regions."
+        return _NO_VALUE if (self._items["n_context"] > 0).any() else self.to_targets() or _NO_CONTROLLER
+
+    def to_probe(self, analysis: str) -> str | None:
+        items = self._with_context
+        if obstacle := self.to_regions():
+            return obstacle
+        if items["value"].n_unique() < 2:
+            return "All its items have the same value."
+        if analysis != "patterns":
+            return _TOO_FEW if items["n_context"].sum() < MIN_WORDS else None
+        patterns = items["pattern"].drop_nulls()
+        if patterns.is_empty():
+            return "Its items have no pattern, since their words have no parts of speech. --parser gives them some."
+        which = "any one pattern"
+        if self._study.phenomenon == "object-participle":
+            which = "one of the paper's patterns"
+            patterns = patterns.filter(patterns.is_in(list(PAPER_PATTERNS)))
+        if max(patterns.unique_counts(), default=0) < MIN_WORDS:
+            return f"Too few of its items have {which}."
+        return None
+
+    def to_masks(self) -> str | None:
+        """To `ingest` measuring the effect of some built-in mask."""
+        if obstacle := self._to_ability("takes_masks") or self.to_targets():
+            return obstacle
+        masks = [Condition(name, predicate) for name, predicate in built_in().items() if name != "none"]
+        return self._to_hiding(masks)
+
+    def to_experiment(self, name: str) -> str | None:
+        """To `intervene` giving a figure, with no options."""
+        ability = {"words": "takes_masks", "layers": "takes_scopes", "heads": "takes_scopes"}.get(name)
+        if obstacle := (ability and self._to_ability(ability)) or self.to_targets() or self._all_skipped(name):
+            return obstacle
+        items = self._items.filter("has_margin")
+        if name == "erase":
+            return self._to_erasure(items)
+        if name == "words":
+            first_target = {None: 3, "prefix": 2, "sentence": 1}[self._run.context]
+            return None if (items["target_position"] >= first_target).any() else "It has no word that can be hidden."
+        with_relativizer = ["mask_both"] if name == "heads" else ["mask_controller", "mask_relativizer"]
+        names = with_relativizer if items["relativizer_position"].count() else ["mask_controller"]
+        return self._to_hiding([Condition(own, built_in()[own]) for own in names])
+
+    def _to_ability(self, ability: str) -> str | None:
+        if self._run.can(ability):
+            return None
+        what = "masks in single layers or heads" if self._run.can("takes_masks") else "attention masks"
+        return f"The model ({self._run.architecture}) cannot take {what}."
+
+    def _to_hiding(self, masks: list[Condition]) -> str | None:
+        """To one of these masks hiding a word of some item, which it has not been found unfit for already."""
+        run, study = self._run, self._study
+        for mask in masks:
+            hides = mask.words_sql(sees_suffix=run.sees_suffix)
+            tests = [f"bool_or({test})" for test in (hides, *mask.needs(sees_suffix=run.sees_suffix).values())]
+            if run.kind == "causal":
+                tests.append(f"bool_or({hides} and from_target = -1) is not true")
+            if len(
+                self._warehouse.query(
+                    f"select 1 from item_tokens where item_id in (select item_id from predictions where {study.sql()} "
+                    "and margin is not null except select item_id from skipped where run = ? and condition = ?) "
+                    f"group by item_id having {' and '.join(tests)} limit 1",
+                    [run.run, mask.name],
+                )
+            ):
+                return None
+        if not self._items["controller_position"].count():
+            return _NO_CONTROLLER
+        adjacent = " A causal model cannot do without the word before the target." * (run.kind == "causal")
+        return f"Its items have no word that these masks can hide.{adjacent}"
+
+    def _all_skipped(self, experiment: str) -> str | None:
+        """Asked only of an experiment that has no figure, so one that has left out items has left out all."""
+        reason = self._warehouse.query(
+            f"select mode(reason order by reason) from skipped where {self._study.sql()} and experiment = ?",
+            [experiment],
+        ).item()
+        return reason and f"Its items were skipped: {reason}."
+
+    def _to_erasure(self, with_targets: pl.DataFrame) -> str | None:
+        if obstacle := self.to_probe("sparse"):
+            return obstacle
+        fitted = self._with_context.filter(~is_held_out(self._with_context["sentence"].to_numpy(), SEEDS[0]))
+        is_tested = is_held_out(with_targets["sentence"].to_numpy(), SEEDS[0]).any()
+        is_enough = is_tested and fitted["n_context"].sum() >= MIN_WORDS and fitted["value"].n_unique() > 1
+        return None if is_enough else _TOO_FEW

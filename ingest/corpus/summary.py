@@ -1,0 +1,107 @@
+"""What `add` says of the files that it has read, on the command line and in a notebook."""
+
+import codecs
+import operator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from pathlib import Path
+
+import polars as pl
+
+from agreebase.display import Aside, Block, displayed
+from agreebase.errors import readable
+from agreebase.ingest.corpus.added import Added
+from agreebase.location import command_at
+
+_MOST_IN_DETAIL = 10
+"""The counts of a dataset of more files are summed."""
+
+
+@displayed
+class AddedFiles(list[Added]):
+    """What each file gave."""
+
+    def __init__(self, files: Iterable[Added], database: Path, *, of_all_phenomena: bool) -> None:
+        super().__init__(files)
+        self._database, self._most_in_detail = database, 1 if of_all_phenomena else _MOST_IN_DETAIL
+
+    def summary(self) -> Iterator[Block]:
+        for dataset in dict.fromkeys(added.dataset for added in self):
+            own = [added for added in self if added.dataset == dataset]
+            is_summed = len(own) > self._most_in_detail
+            for added in own:
+                yield from _file(added, () if is_summed else _counts([added], self._database))
+            if is_summed and (new := [added for added in own if not added.is_repeat]):
+                yield f"In all, from {len(new):,} files -> dataset {dataset}"
+                yield from _counts(new, self._database)
+
+
+def _file(added: Added, counts: Iterable[Block]) -> Iterator[Block]:
+    read_as = f"{added.format}, language {added.language or 'not known'}"
+    path, encoding = readable(added.path), _encoding_name(added.encoding)
+    read_as += "" if encoding.startswith("UTF-8") else f", read as {encoding}"
+    yield f"{path} ({read_as}) -> dataset {added.dataset}"
+    if added.is_repeat:
+        yield "; ".join(["  already added: nothing to do", *added.notes])
+        return
+    if not encoding.startswith("UTF-8"):
+        sample = f"“{added.word_as_read}” is not what the file says" if added.word_as_read else "that is wrong"
+        yield f"  if {sample}, remove the dataset and add it again with --encoding"
+    yield from counts
+    for note in added.notes:
+        yield f"  {note}"
+    for warning in added.warnings:
+        yield Aside(f"{path}: warning: {warning}")
+    if added.example:
+        yield f"  the word that differs is taken as the target, such as {added.example}"
+        yield "  if that is the controller, name the target in a column `target`, or slice with --score sentence"
+    if repeats := added.repeats:
+        yield Aside(
+            f"{path}: {repeats.n_items:,} items are in the dataset already, as in {repeats.path}. Each copy is counted."
+        )
+    if added.why_no_items:
+        yield Aside(f"{path}: no items, because {added.why_no_items}.")
+
+
+def _encoding_name(encoding: str) -> str:
+    """As an editor's menu has it. `--encoding` takes these names too."""
+    return re.sub("^CP(?=125)", "Windows-", codecs.lookup(encoding).name.upper()).replace("ISO8859", "ISO-8859")
+
+
+def _counts(files: list[Added], database: Path) -> Iterator[Block]:
+    n_read, n_stored = sum(added.n_read for added in files), sum(added.n_sentences for added in files)
+    yield f"  {n_read:,} sentences read, {n_stored:,} stored"
+    items, sentence_only, adjacent, skipped = (
+        reduce(operator.add, (getattr(added, name) for added in files))
+        for name in ("items", "sentence_only", "adjacent", "skipped")
+    )
+    if len({kind for added in files for kind in added.losses}) > 1:
+        yield from _table(files, database)
+        return
+    for kind, n in items.items():
+        yield ", ".join([f"  {n:,} items", *filter(None, kind)])
+    for n, what in (
+        (sum(added.n_without_target for added in files), "have no single target, and get a sentence score only"),
+        (sentence_only.total(), "may agree with a later word: a causal model gives them a sentence score only"),
+        (adjacent.total(), "have the controller just before the target, where it cannot be masked in a causal model"),
+    ):
+        if n:
+            yield f"  {n:,} of them {what}"
+    for reason, n in skipped.most_common():
+        yield f"  {n:,} skipped: {reason}"
+
+
+def _table(files: list[Added], database: Path) -> Iterator[Block]:
+    rows = []
+    for kind in sorted({kind for added in files for kind in (*added.items, *added.losses)}, key=str):
+        counts = [sum(getattr(added, name)[kind] for added in files) for name in ("items", "sentence_only", "adjacent")]
+        losses = sum((added.losses[kind] for added in files), Counter[str]())
+        rows.append([*kind, *counts, losses.total(), "".join(f"{n:,}: {why}" for why, n in losses.most_common(1))])
+    header = ["phenomenon", "feature", "items", "controller last", "adjacent", "skipped", "main loss"]
+    yield pl.DataFrame(rows, header, orient="row")
+    yield (
+        "In a causal model, an item whose controller comes last gets a sentence score only, and an adjacent "
+        f"controller cannot be masked. For all the losses: {command_at(database, 'sql', 'skip_reasons')}"
+    )

@@ -1,0 +1,70 @@
+"""What a report lacks of a study, with the command that fills the gap, or the reason why none can."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from agreebase.analyses.advice import advise, ingest_layers, ingest_scores, refit_probes, repeat_interventions
+from agreebase.analyses.studies import Study
+from agreebase.reports.study_results import StudyResults
+
+
+class Gap(NamedTuple):
+    study: Study
+    text: str
+    command: str | None = None
+
+
+def _filled_by(results: StudyResults, text: str, *steps: Sequence[str]) -> Gap:
+    command, obstacle = advise(results.warehouse, results.run, results.study.dataset, *steps)
+    return Gap(results.study, f"{text} {obstacle}" if obstacle else text, command)
+
+
+def _by_obstacle(names: Iterable[str], obstacle_to: Callable[[str], str | None]) -> dict[str | None, list[str]]:
+    groups: dict[str | None, list[str]] = {}
+    for name in names:
+        groups.setdefault(obstacle_to(name), []).append(name)
+    return groups
+
+
+def no_accuracy(results: StudyResults) -> Gap:
+    words = ingest_scores(results.warehouse, results.run, "--conditions", "none")
+    return _filled_by(results, "No unmasked scores.", words)
+
+
+def no_masks(results: StudyResults) -> Gap:
+    if obstacle := results.obstacles.to_masks():
+        return Gap(results.study, f"No mask's effect can be measured. {obstacle}")
+    return _filled_by(results, "No mask's effect is measured.", ingest_scores(results.warehouse, results.run))
+
+
+def probe_gaps(results: StudyResults, undrawn: Sequence[str]) -> Iterator[Gap]:
+    """`undrawn` are the analyses that have no chart."""
+    warehouse, study, done = results.warehouse, results.study, set(results.analyses["analysis"])
+    missing = [name for name in undrawn if name not in done]
+    for obstacle, names in _by_obstacle(missing, results.obstacles.to_probe).items():
+        if obstacle:
+            yield Gap(study, f"Cannot be probed: {', '.join(names)}. {obstacle}")
+        else:
+            first = [] if study.layer_coverage(warehouse) else [ingest_layers()]
+            yield _filled_by(results, f"Not probed: {', '.join(names)}.", *first, ["probe", *names])
+    if len(stale := results.analyses.filter("is_stale")):
+        yield _filled_by(results, "These probes are out of date.", *refit_probes(warehouse, results.run, stale))
+    if small := [name for name in undrawn if name in done]:
+        yield Gap(study, f"Too few items for: {', '.join(small)}.")
+
+
+def intervention_gaps(results: StudyResults, undrawn: Sequence[str]) -> Iterator[Gap]:
+    """`undrawn` are the experiments that have no chart."""
+    warehouse, study, run = results.warehouse, results.study, results.run
+    for obstacle, names in _by_obstacle(undrawn, results.obstacles.to_experiment).items():
+        if obstacle:
+            yield Gap(study, f"Cannot be run: {', '.join(names)}. {obstacle}")
+            continue
+        # Erasure needs a stored layer, and in a masked model one that a block still reads.
+        layers = study.fullest_layers(warehouse) if "erase" in names else [0]
+        first = [ingest_layers()] if not layers or (run.kind == "masked" and layers == [run.n_layers]) else []
+        yield _filled_by(results, f"Not run: {', '.join(names)}.", *first, ["intervene", *names])
+    done = results.query(f"select distinct experiment from interventions where is_stale and {study.sql()}")
+    if stale := sorted(done.rows["experiment"]):
+        steps = repeat_interventions(warehouse, run, study.dataset)
+        yield _filled_by(results, f"Older than some of the items: {', '.join(stale)}.", *steps)

@@ -1,0 +1,55 @@
+"""In a notebook, jobs show their progress and results show their summaries. IPython is not needed to check it."""
+
+import html
+import pickle
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from agreebase.analyses import Study, intervene
+from agreebase.ingest import add, generate, ingest, score
+from agreebase.progress import SILENT
+from agreebase.reports.page import Report
+
+HOSTILE = "<img src=x>"
+
+
+def as_shell(monkeypatch, **attributes):
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: SimpleNamespace(**attributes)))
+
+
+def shown(result):
+    """The text that IPython shows, once the page is found to escape what the user wrote."""
+    lines = []
+    result._repr_pretty_(SimpleNamespace(text=lines.append), False)
+    page = result._repr_html_()
+    assert HOSTILE not in page
+    assert (html.escape(HOSTILE) in page) == (HOSTILE in lines[0])
+    return lines[0]
+
+
+@pytest.mark.parametrize(
+    ("shell", "options", "is_shown"),
+    [({"kernel": object()}, {}, True), ({"kernel": object()}, {"progress": SILENT}, False), ({}, {}, False)],
+)
+def test_progress_shows_unasked_only_in_a_kernel(filled, model_folder, monkeypatch, capsys, shell, options, is_shown):
+    folder = model_folder()
+    as_shell(monkeypatch, **shell)
+    ingest(filled, folder, limit=2, conditions="none", layers="1", **options)
+    told = capsys.readouterr().out
+    assert ("scoring llama: 100%" in told and "Layers 1 will take" in told) if is_shown else not told
+
+
+def test_results_are_shown_in_the_words_of_the_commands(warehouse, model_folder, cli):
+    add(warehouse, generate("small.conllu", 4), dataset=HOSTILE)
+    done = ingest(warehouse, model_folder(), run=HOSTILE, conditions="none", layers="none")
+    assert shown(done) == f"Run {HOSTILE}: 4 new predictions on 4 items."
+    assert shown(warehouse) == cli("status").stdout.rstrip()
+    outcomes = pickle.loads(pickle.dumps(intervene(warehouse, "words", limit=2)))
+    assert list(outcomes) == ["words"]
+    assert "hidden word" in shown(outcomes)
+    assert "█" in shown(score(f"Les [amis] que j'ai {{vus|vu}} sont là {HOSTILE}", model_folder()))
+    report = Report(Path("report.html"), {Study(HOSTILE, "small", None, None): [HOSTILE]})
+    assert shown(report).startswith(f"{HOSTILE} on small\n- {HOSTILE}\n")

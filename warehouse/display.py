@@ -1,0 +1,83 @@
+"""Summaries of results. Each is worded once, as blocks, which a terminal prints and a notebook shows."""
+
+import html
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Block: TypeAlias = "str | pl.DataFrame"
+"""A line or a table. An empty line parts one subject from the next."""
+
+
+class Aside(str):
+    """A line that warns, and so goes to stderr."""
+
+
+class Bullet(str):
+    """A sentence in a list."""
+
+
+class _Summarised(Protocol):
+    def summary(self) -> Iterable[Block]: ...
+
+
+_Class = TypeVar("_Class", bound=type[_Summarised])
+
+
+def listed(sentences: Mapping[Any, Sequence[str]]) -> list[Block]:
+    """Each heading, with its sentences under it."""
+    return [block for heading, own in sentences.items() for block in (str(heading), *map(Bullet, own), "")]
+
+
+def without_empty_columns(table: "pl.DataFrame") -> "pl.DataFrame":
+    return table.select(column for column in table if column.null_count() < len(table))
+
+
+def as_text(block: Block, width: int | None = None) -> str:
+    """Bullets are wrapped at `width`. Other lines may hold a command, which must stay whole."""
+    if isinstance(block, Bullet):
+        return textwrap.fill(block, width, initial_indent="- ", subsequent_indent="  ") if width else f"- {block}"
+    if isinstance(block, str):
+        return block
+    from agreebase.tables import to_text
+
+    return to_text(block).removesuffix("\n")
+
+
+def as_html(block: Block) -> str:
+    if isinstance(block, Bullet):
+        return f'<div style="display: list-item; margin-left: 1.5em">{html.escape(block)}</div>'
+    if isinstance(block, str):
+        weight = "; font-weight: bold" * isinstance(block, Aside)
+        return f'<div style="white-space: pre-wrap{weight}">{html.escape(block) or " "}</div>'
+    from agreebase.tables import _shown
+
+    sides = ["right" if kind.is_numeric() else "left" for kind in block.dtypes]
+
+    def row(tag: str, cells: Sequence[object]) -> str:
+        own = zip(sides, (html.escape(_shown(cell)) for cell in cells), strict=True)
+        return "<tr>" + "".join(f'<{tag} style="text-align: {side}">{text}</{tag}>' for side, text in own) + "</tr>"
+
+    body = "".join(row("td", cells) for cells in block.iter_rows())
+    return f'<table style="margin-left: 0"><thead>{row("th", block.columns)}</thead><tbody>{body}</tbody></table>'
+
+
+def displayed(kind: _Class) -> _Class:
+    """Have IPython and Jupyter show this class's `summary`. Its `repr` stays as it is.
+
+    A base class would not do: a named tuple can have none, and IPython prefers a dataclass's own `repr` to it.
+    """
+
+    def pretty(self: _Summarised, printer: Any, _is_cycle: bool) -> None:
+        printer.text("\n".join(map(as_text, self.summary())))
+
+    def page(self: _Summarised) -> str:
+        # The classes keep MathJax from reading a user's $ as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(as_html, self.summary()))}</div>'
+
+    for name, method in (("_repr_pretty_", pretty), ("_repr_html_", page)):
+        setattr(kind, name, method)
+    return kind
