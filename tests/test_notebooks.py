@@ -2,15 +2,14 @@
 
 import html
 import pickle
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-import pytest
-
 from agreebase.analyses import Study, intervene
 from agreebase.ingest import add, generate, ingest, score
-from agreebase.progress import SILENT
+from agreebase.progress import IN_NOTEBOOKS, SILENT
 from agreebase.reports.page import Report
 
 HOSTILE = "<img src=x>"
@@ -30,16 +29,15 @@ def shown(result):
     return lines[0]
 
 
-@pytest.mark.parametrize(
-    ("shell", "options", "is_shown"),
-    [({"kernel": object()}, {}, True), ({"kernel": object()}, {"progress": SILENT}, False), ({}, {}, False)],
-)
-def test_progress_shows_unasked_only_in_a_kernel(filled, model_folder, monkeypatch, capsys, shell, options, is_shown):
-    folder = model_folder()
-    as_shell(monkeypatch, **shell)
-    ingest(filled, folder, limit=2, conditions="none", layers="1", **options)
-    told = capsys.readouterr().out
-    assert ("scoring llama: 100%" in told and "Layers 1 will take" in told) if is_shown else not told
+def test_progress_shows_unasked_only_in_a_kernel(filled, model_folder, monkeypatch, capsys):
+    ingest(filled, model_folder(), limit=1, conditions="none", layers="1")
+    as_shell(monkeypatch)
+    IN_NOTEBOOKS.note("IPython in a terminal is no notebook.")
+    as_shell(monkeypatch, kernel=object())
+    ingest(filled, model_folder(), limit=2, conditions="none", layers="1", progress=SILENT)
+    assert not capsys.readouterr().out
+    ingest(filled, model_folder(), limit=3, conditions="none", layers="1")
+    assert re.search("Layers 1 will take.*scoring llama: 100%", capsys.readouterr().out, re.DOTALL)
 
 
 def test_results_are_shown_in_the_words_of_the_commands(warehouse, model_folder, cli):

@@ -19,6 +19,7 @@ from agreebase.reports.provenance import provenance
 from agreebase.reports.study_results import StudyResults
 
 DB = "my studies/one.duckdb"
+FAR = "[The {noun}] near the barn {verb} here."
 NOUNS = ["dog", "cat", "boy", "girl", "king", "judge", "pilot", "baker", "doctor", "farmer", "singer", "writer"]
 
 
@@ -60,12 +61,12 @@ def report_gaps(warehouse):
 
 def fill_gaps(cli, warehouse):
     """Follow every suggestion. Returns the commands, and what is said of the gaps that remain."""
-    commands = [gap.command for gap in report_gaps(warehouse) if gap.command]
-    for command in commands:
-        run(cli, command)
-    left = report_gaps(warehouse) if commands else []
-    assert [gap for gap in left if gap.command] == []
-    return " ".join(commands), " ".join(gap.text for gap in left or report_gaps(warehouse))
+    found = report_gaps(warehouse)
+    if commands := [gap.command for gap in found if gap.command]:
+        run(cli, " && ".join(commands))
+        found = report_gaps(warehouse)
+    assert [gap for gap in found if gap.command] == []
+    return " ".join(commands), " ".join(gap.text for gap in found)
 
 
 def test_a_suggestion_names_the_warehouse_unless_every_shell_would_open_it(warehouse, monkeypatch):
@@ -82,7 +83,7 @@ def test_errors_lead_from_no_warehouse_to_probes(cli, model_folder):
             command = command.replace(name, str(value))
         run(cli, command)
 
-    follow("status", FILE=stimuli("[The {noun}] near the old barn {verb} here."))
+    follow("status", FILE=stimuli(FAR))
     assert "ingest --model MODEL --db" in cli("status", "--db", DB).stdout
     follow("probe", MODEL=f"{model_folder()} --layers none --conditions none")
     assert "agreebase" not in cli.error("probe", "--layer", 9, "--db", DB)
@@ -96,41 +97,25 @@ def test_errors_lead_from_no_warehouse_to_probes(cli, model_folder):
     assert not Path("agreebase.duckdb").exists()
 
 
+def thorough(*values):
+    return pytest.param(*values, marks=pytest.mark.thorough)
+
+
 @pytest.mark.parametrize(
     ("frame", "architecture", "done", "reasons"),
     [
-        (
-            "[The {noun}] near the barn {verb} here.",
-            "bloom",
-            "probe regions layers sparse",
-            "attention masks.*no pattern",
-        ),
         ("The old [{noun}] {verb} here.", "llama", "intervene words --run", "before the target.*too few"),
-        pytest.param(
-            "The {noun} near the barn {verb} here.",
-            "llama",
-            "intervene words --run",
-            "no controller",
-            marks=pytest.mark.thorough,
-        ),
-        pytest.param(
-            "[The {noun}] near the barn {verb} here.",
-            "bert",
-            "words layers heads erase",
-            "no pattern",
-            marks=pytest.mark.thorough,
-        ),
-        pytest.param("Here {verb} [the {noun}].", "llama", "", "may follow", marks=pytest.mark.thorough),
-        pytest.param(
-            "Here {verb} [the {noun}].", "bert", "words layers heads", "no regions", marks=pytest.mark.thorough
-        ),
+        (FAR.replace("[", "").replace("]", ""), "bloom", "", "attention masks.*no controller"),
+        thorough(FAR, "bloom", "probe regions layers sparse", "attention masks.*no pattern"),
+        thorough(FAR, "bert", "words layers heads erase", "no pattern"),
+        thorough("Here {verb} [the {noun}].", "llama", "", "may follow"),
+        thorough("Here {verb} [the {noun}].", "bert", "words layers heads", "no regions"),
     ],
 )
 def test_a_reports_suggestions_fill_its_gaps(elsewhere, model_folder, cli, frame, architecture, done, reasons):
     add(elsewhere, stimuli(frame), language="en")
-    ingest(
-        elsewhere, model_folder(architecture), conditions="none", layers="last" if architecture == "bert" else "none"
-    )
+    layers = "last" if architecture == "bert" else "none"
+    ingest(elsewhere, model_folder(architecture), conditions="none", layers=layers)
     commands, left = fill_gaps(cli, elsewhere)
     assert done in commands
     assert re.search(reasons, left)
@@ -146,8 +131,9 @@ def test_a_treebanks_gaps_can_all_be_filled(elsewhere, model_folder, cli):
     assert "Cannot" not in left
 
 
+@pytest.mark.slow
 def test_nothing_is_suggested_for_items_without_values_or_for_a_model_loaded_in_python(elsewhere):
-    add(elsewhere, stimuli("[The {noun}] near the barn {verb} here.", with_values=False), language="xx")
+    add(elsewhere, stimuli(FAR, with_values=False), language="xx")
     tokenizer = tiny.tokenizer("bytes")
     ingest(elsewhere, tiny.model("llama", len(tokenizer)), tokenizer=tokenizer, conditions="none", layers="none")
     found = report_gaps(elsewhere)
@@ -157,6 +143,7 @@ def test_nothing_is_suggested_for_items_without_values_or_for_a_model_loaded_in_
         probe(elsewhere)
 
 
+@pytest.mark.thorough
 def test_stale_results_are_made_again_with_the_options_that_they_had(elsewhere, model_folder, cli):
     add(elsewhere, generate("small.conllu", 16))
     ingest(elsewhere, model_folder(), conditions="none", layers="1,3")
@@ -171,6 +158,7 @@ def test_stale_results_are_made_again_with_the_options_that_they_had(elsewhere, 
     assert elsewhere.query("select distinct is_stale from interventions").rows() == [(False,)]
 
 
+@pytest.mark.thorough
 def test_a_recorded_file_is_found_from_another_folder(elsewhere, model_folder, cli):
     add(elsewhere, generate("small.conllu", 2))
     ingest(elsewhere, model_folder(), conditions="none", layers="none")
