@@ -43,9 +43,13 @@ def schema_page():
             ]
             lines.append("")
     lines += [
+        "## `unmasked`",
+        "",
+        comments["unmasked"],
+        "",
         "## Named queries",
         "",
-        "Run one with `agreebase sql NAME` or `warehouse.query(NAME)`.",
+        "Each is a view, in any DuckDB client. `agreebase sql NAME` and `warehouse.query(NAME)` run it too.",
         "",
         "| name | answers |",
         "|---|---|",

@@ -30,7 +30,7 @@ def test_add_reports_empty_and_uneven_cells(warehouse, cli):
 
 
 def test_a_wrong_design_adds_nothing(warehouse):
-    with pytest.raises(AgreebaseError, match="no column 'frames'. Did you mean frame"):
+    with pytest.raises(AgreebaseError, match=r"no column 'frames'\. Did you mean frame"):
         add(warehouse, stimuli(2), within="frames")
     assert warehouse.query("from items").is_empty()
 
@@ -146,9 +146,8 @@ def test_each_named_query_is_a_view(studied, cli):
         assert {name: len(rows) for name, rows in views.items()} == {name: len(studied.query(name)) for name in views}
     assert studied.notes == []
     forms = studied.query(
-        "select bool_and(controller_form = controller.form and target_lemma = target.lemma), count(*) from unmasked "
-        "join tokens as controller on (controller.sentence_id, controller.position) = (unmasked.sentence_id, controller_position) "
-        "join tokens as target on (target.sentence_id, target.position) = (unmasked.sentence_id, target_position)"
+        "select bool_and(if(role = 'target', target_lemma = lemma, controller_form = form)), count(distinct item_id) "
+        "from unmasked join item_tokens using (item_id) where role in ('controller', 'target')"
     )
     assert forms.row(0) == (True, 500)
     assert {"unmasked", "items", "table2"} <= {row["query"] for row in cli.rows("sql")}
