@@ -30,14 +30,20 @@ def shown(result):
 
 
 def test_progress_shows_unasked_only_in_a_kernel(filled, model_folder, monkeypatch, capsys):
-    ingest(filled, model_folder(), limit=1, conditions="none", layers="1")
+    folder = model_folder()
+    IN_NOTEBOOKS.note("A script is silent.")
     as_shell(monkeypatch)
     IN_NOTEBOOKS.note("IPython in a terminal is no notebook.")
     as_shell(monkeypatch, kernel=object())
-    ingest(filled, model_folder(), limit=2, conditions="none", layers="1", progress=SILENT)
+    ingest(filled, folder, limit=2, conditions="none", layers="1", progress=SILENT)
     assert not capsys.readouterr().out
-    ingest(filled, model_folder(), limit=3, conditions="none", layers="1")
+    ingest(filled, folder, limit=3, conditions="none", layers="1")
     assert re.search("Layers 1 will take.*scoring llama: 100%", capsys.readouterr().out, re.DOTALL)
+
+
+@pytest.mark.thorough
+def test_a_sentences_scores_are_shown_as_tables(model_folder):
+    assert "█" in shown(score(f"Les [amis] que j'ai {{vus|vu}} sont là {HOSTILE}", model_folder()))
 
 
 def test_results_are_shown_in_the_words_of_the_commands(warehouse, model_folder, cli):
@@ -48,6 +54,5 @@ def test_results_are_shown_in_the_words_of_the_commands(warehouse, model_folder,
     outcomes = pickle.loads(pickle.dumps(intervene(warehouse, "words", limit=2)))
     assert list(outcomes) == ["words"]
     assert "hidden word" in shown(outcomes)
-    assert "█" in shown(score(f"Les [amis] que j'ai {{vus|vu}} sont là {HOSTILE}", model_folder()))
     report = Report(Path("report.html"), {Study(HOSTILE, "small", None, None): [HOSTILE]})
     assert shown(report).startswith(f"{HOSTILE} on small\n- {HOSTILE}\n")

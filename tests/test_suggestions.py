@@ -89,11 +89,10 @@ def test_errors_lead_from_no_warehouse_to_probes(cli, model_folder):
     assert "agreebase" not in cli.error("probe", "--layer", 9, "--db", DB)
     assert "agreebase" not in cli.error("probe", "patterns", "--db", DB)
     follow("probe", "regions", "--layer", 1)
-    assert "have no pattern" in cli("probe", "regions", "patterns", "--layer", 1, "--db", DB).stderr
     next(Warehouse(DB).store.root.rglob("*.npy")).unlink()
-    check = suggested(cli.error("probe", "layers", "--db", DB))
-    run(cli, suggested(cli.error(*shlex.split(check)[1:])))
-    run(cli, check)
+    check = suggested(cli.error("probe", "regions", "--db", DB))
+    assert "files are damaged" in cli.error(*shlex.split(check)[1:])
+    assert "have no pattern" in cli("probe", "patterns", "--db", DB).stderr
     assert not Path("agreebase.duckdb").exists()
 
 
@@ -105,7 +104,7 @@ def thorough(*values):
     ("frame", "architecture", "done", "reasons"),
     [
         ("The old [{noun}] {verb} here.", "llama", "intervene words --run", "before the target.*too few"),
-        (FAR.replace("[", "").replace("]", ""), "bloom", "", "attention masks.*no controller"),
+        thorough(FAR.replace("[", "").replace("]", ""), "bloom", "", "attention masks.*no controller"),
         thorough(FAR, "bloom", "probe regions layers sparse", "attention masks.*no pattern"),
         thorough(FAR, "bert", "words layers heads erase", "no pattern"),
         thorough("Here {verb} [the {noun}].", "llama", "", "may follow"),
@@ -132,15 +131,17 @@ def test_a_treebanks_gaps_can_all_be_filled(elsewhere, model_folder, cli):
 
 
 @pytest.mark.slow
-def test_nothing_is_suggested_for_items_without_values_or_for_a_model_loaded_in_python(elsewhere):
+def test_nothing_is_suggested_where_no_command_can_help(elsewhere):
     add(elsewhere, stimuli(FAR, with_values=False), language="xx")
     tokenizer = tiny.tokenizer("bytes")
-    ingest(elsewhere, tiny.model("llama", len(tokenizer)), tokenizer=tokenizer, conditions="none", layers="none")
+    ingest(elsewhere, tiny.model("bloom", len(tokenizer)), tokenizer=tokenizer, conditions="none", layers="none")
     found = report_gaps(elsewhere)
     assert not any(gap.command for gap in found)
-    assert re.search("loaded in Python.*no value", " ".join(gap.text for gap in found))
+    assert re.search("attention masks.*no value", " ".join(gap.text for gap in found))
     with pytest.raises(AgreebaseError, match="no value"):
         probe(elsewhere)
+    with pytest.raises(AgreebaseError, match="loaded in Python"):
+        probe(elsewhere, "custom", label="form")
 
 
 @pytest.mark.thorough
