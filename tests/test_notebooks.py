@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
+
 from agreebase.analyses import Study, intervene
 from agreebase.ingest import add, generate, ingest, score
 from agreebase.progress import IN_NOTEBOOKS, SILENT
