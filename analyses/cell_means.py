@@ -11,7 +11,8 @@ from statsmodels.stats.sandwich_covariance import cov_cluster
 
 from agreebase.analyses.stats import wilson_over_frames
 
-Integers, Floats = npt.NDArray[np.int64], npt.NDArray[np.float64]
+Integers = npt.NDArray[np.int64]
+Floats = npt.NDArray[np.float64]
 
 FEWEST_FRAMES = 4
 FEWEST_ERRORS = 5
@@ -71,7 +72,7 @@ class CellMeans:
             if min(n_wrong, n_right) < FEWEST_ERRORS:
                 where, outcome = ("ceiling", "an error") if n_wrong <= n_right else ("floor", "a right answer")
                 return found._replace(note=f"at {where}: under {FEWEST_ERRORS} frames have {outcome}. Use the margin")
-            variance += sum(weights[cell] ** 2 * self._unseen_variance(cell) for cell in used)
+            variance += sum(weights[cell] ** 2 * self._unseen_variance(cell) for cell in used.tolist())
         if variance <= 1e-20 * max(1.0, float(np.abs(self._means[used]).max())) ** 2:
             return found._replace(note="no interval: every frame gives the same figure")
         error = np.sqrt(variance)

@@ -19,7 +19,7 @@ from agreebase.database.sqltext import internal_sql
 from agreebase.designs import GRAMMATICALITY, Design, stored_designs
 from agreebase.errors import AgreebaseError
 from agreebase.history import command_line
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.warehouse import Warehouse
 
 Measure = Literal["margin", "accuracy", "surprisal"]
@@ -68,7 +68,7 @@ def contrast(
     datasets: Names = None,
     score: Score = "auto",
     references: Mapping[str, object] | None = None,
-    progress: Progress = SILENT,
+    progress: Progress = IN_NOTEBOOKS,
 ) -> pl.DataFrame:
     """A row for each cell's mean, each main effect and each interaction, with its 95% interval and p-value.
 
@@ -129,9 +129,8 @@ class _Contrast:
         if not self._count("*"):
             raise self._nothing_scored()
         if not selection.columns:
-            raise AgreebaseError(
-                f"The dataset {self._name} declares no factors. Name them, as in --factors n_attractors,value."
-            )
+            advice = "Give --measure surprisal" if design.factors else "Name some, as in --factors n_attractors,value"
+            raise AgreebaseError(f"The dataset {self._name} declares no factors of the {request.measure}. {advice}.")
 
     def _count(self, what: str) -> int:
         return int(self._warehouse.query(f"select count({what}) from {self._selection.source}").item())

@@ -16,6 +16,7 @@ from agreebase.warehouse import Warehouse
 _WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
 _ALIAS = re.compile(r"(?is)(.+)\s+as\s+(\w+)")
 _FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score", "share")
+_NEWER_FIGURES = ("mean_margin", "margin_low", "margin_high", "n_frames", "mean")
 _NEWER_COLUMNS = {
     *("family", "step", "wrong_value", "needs_suffix", "n_pieces_correct", "n_pieces_wrong"),
     *("target_lemma", "controller_form", GRAMMATICALITY),
@@ -112,6 +113,8 @@ class Selection:
         sql, name = _without_alias(text)
         if not _is_expression(sql) or (re.fullmatch(r"(extra\.)?[^\W\d]\w*", sql) and sql == text):
             raise self._unknown(text)
+        if sql != text and name.lower() in (*_FIGURES, *_NEWER_FIGURES):
+            raise AgreebaseError(f"There is a column {name} already. Give {sql!r} another name.")
         if (call := bins.parse_call(sql, self.split)) is None:
             return name, self._expression(sql), _column_names(syntax_tree(sql)) & set(self.own)
         _, binned, mentioned = self.resolve(call.column)

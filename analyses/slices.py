@@ -12,7 +12,7 @@ from agreebase.database.results import distinct_names
 from agreebase.database.sqltext import identifier, internal_sql, literal
 from agreebase.designs import stored_designs
 from agreebase.errors import AgreebaseError
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.warehouse import Warehouse
 
 Score = Literal["auto", "target", "sentence"]
@@ -39,7 +39,7 @@ def slice_accuracy(
     within: str | None = None,
     pivot: str | None = None,
     measure: SliceMeasure = "accuracy",
-    progress: Progress = SILENT,
+    progress: Progress = IN_NOTEBOOKS,
 ) -> pl.DataFrame:
     """Accuracy and the mean margin for each combination of `by`, within each run, dataset, phenomenon and feature.
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 ADD_OPTIONS = (
     *("dataset", "phenomenon", "feature", "controllers", "order"),
-    *("language", "format", "columns", "parser", "lexicon", "encoding"),
+    *("language", "format", "columns", "parser", "lexicon", "encoding", "factors", "within"),
 )
 
 add_options = options(
@@ -46,6 +46,8 @@ add_options = options(
         help="Reads any table of pairs: good and bad, or sentence, label and pair; and target, value and id. "
         "Single sentences have sentence, region and id. A column is its header, or its number from 1.",
     ),
+    click.option("--factors", metavar="A,B", help="Declares a design: the columns that your stimuli vary."),
+    click.option("--within", metavar="COLUMN", help="The column that the stimuli made from one frame share."),
     click.option(
         "--parser",
         metavar="NAME_OR_FOLDER",
@@ -73,6 +75,7 @@ def add_command(files: tuple[Path, ...], db: Path, **choices: Any) -> None:
     Example:
       agreebase add fr_gsd-ud-dev.conllu fr_gsd-ud-test.conllu --dataset gsd
       agreebase add es_gsd-ud-dev.conllu --phenomenon all --lexicon spa
+      agreebase add stimuli.csv --factors attractor,number --within frame
       agreebase add novel.txt --feature gender
       agreebase add pairs.tsv --columns sentence=1,label=3,pair=4
     """
@@ -83,8 +86,7 @@ def add_command(files: tuple[Path, ...], db: Path, **choices: Any) -> None:
 def add_and_tell(warehouse: "Warehouse", files: tuple[Path, ...], choices: dict[str, Any]) -> list[str]:
     """Add the files, say what each gave, and return the names of their datasets."""
     from agreebase.ingest.corpus.add import add
-    from agreebase.ingest.corpus.summary import AddedFiles
 
     results = add(warehouse, files, progress=Console(), **choices)
-    tell(AddedFiles(results, warehouse.path, of_all_phenomena=choices.get("phenomenon") == "all").summary())
+    tell(results.summary())
     return list(dict.fromkeys(added.dataset for added in results))

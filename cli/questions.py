@@ -194,5 +194,6 @@ def _print_contrast(rows: "pl.DataFrame") -> None:
         cells, effects = (readable_contrast(own.filter(test)) for test in (is_cell, ~is_cell))
         print_readable(cells.drop("term").rename({"level": "cell"}), ["cell"])
         click.echo()
-        print_readable(effects.drop("n"), ["term", "level"])
+        named = pl.format("{}: {}", pl.col("term").str.replace_all(":", " x "), "level")
+        print_readable(effects.select(named.alias("effect"), pl.exclude("term", "level", "n")), ["effect"])
         click.echo("".join(f"{mark} {note}.\n" for note, mark in marks.items()))

@@ -74,5 +74,9 @@ def _listing(warehouse: "Warehouse | None") -> "pl.DataFrame":
             "select table_name, comment from duckdb_tables() where schema_name = 'main' union all "
             "select view_name, comment from duckdb_views() where schema_name = 'main' and not internal order by 1"
         )
-        rows += [(*row, "yours") for row in found.rows() if row[0] not in {*described, *schema.definitions()}]
+        rows += [
+            (name, comment, "yours")
+            for name, comment in found.rows()
+            if name not in {*described, *schema.definitions()}
+        ]
     return pl.DataFrame(rows, ["query", "answers", "kind"], orient="row")

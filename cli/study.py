@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _DEMO_ITEMS = 800
 _DEMO_MAX_WORDS = 2000
 _DEMO_SAMPLES = {"words": 150, "layers": 150, "heads": 60, "erase": None}
-_WORST_ERRORS = "select text, margin from predictions where n_hidden = 0 order by margin limit 5"
+_WORST_ERRORS = "select text, margin from unmasked order by margin limit 5"
 
 
 def _taken(choices: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -48,18 +48,27 @@ def run_command(files: tuple[Path, ...], output: Path, db: Path, **choices: Any)
       agreebase run novel.txt
       agreebase run stimuli.csv --model openai-community/gpt2 -o gpt2.html
     """
+    from agreebase.designs import GRAMMATICALITY, stored_designs
     from agreebase.history import command_line
 
     require_ending(output, "html")
     warehouse = open_warehouse(db, create=True)
     for_probes, for_report = (_taken(choices, "split", "patterns", "max_words"), _taken(choices, "figures", "raw"))
     datasets = add_and_tell(warehouse, files, _taken(choices, *ADD_OPTIONS))
+    designs = {name: own for name, own in stored_designs(warehouse).items() if name in datasets and own.factors}
+    choices["surprisal"] |= any(GRAMMATICALITY in design.factors for design in designs.values())
     runs = ingest_and_tell(warehouse, choices | {"datasets": datasets})
     if not set(datasets) & set(warehouse.query("select distinct dataset from items")["dataset"]):
-        click.echo(f"No report, since there are no pairs. Try: {command_line(warehouse, 'sql', 'from word_scores')}")
-        return
-    _probe_and_tell(warehouse, runs, datasets, for_probes)
-    report_and_tell(warehouse, output, for_report | {"runs": runs, "datasets": datasets})
+        click.echo(f"No report, since there are no pairs. Try: {command_line(warehouse, 'sql', 'word_scores')}")
+        measure = ["--measure", "surprisal"]
+    else:
+        _probe_and_tell(warehouse, runs, datasets, for_probes)
+        report_and_tell(warehouse, output, for_report | {"runs": runs, "datasets": datasets})
+        measure = []
+    for dataset, design in designs.items():
+        own = ["--measure", "surprisal"] if GRAMMATICALITY in design.factors else measure
+        command = command_line(warehouse, "contrast", "--dataset", dataset, *own, "-o", "effects.svg")
+        click.echo(f"For the effects of the design: {command}")
 
 
 @click.command("demo")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from agreebase.cli.common import Console, db_option, open_warehouse, tell, tell_caveats
+from agreebase.cli.common import Console, db_option, open_warehouse, tell, tell_caveats, unpack_option
 from agreebase.cli.output import show
 from agreebase.errors import AgreebaseError
 
@@ -87,8 +87,9 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
 @click.command("export")
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
 @click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="The same as FOLDER.")
+@unpack_option
 @db_option
-def export_command(folder: Path | None, output: Path | None, db: Path) -> None:
+def export_command(folder: Path | None, output: Path | None, unpack_extra: bool, db: Path) -> None:
     """Write the public relations as Parquet files, by default in NAME.export.
 
     \b
@@ -97,5 +98,5 @@ def export_command(folder: Path | None, output: Path | None, db: Path) -> None:
     """
     from agreebase.exporting import export
 
-    for path in export(open_warehouse(db), output or folder or db.with_suffix(".export")):
+    for path in export(open_warehouse(db), output or folder or db.with_suffix(".export"), unpack_extra=unpack_extra):
         click.echo(path)

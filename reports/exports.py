@@ -40,8 +40,12 @@ def write_figure(folder: Path, stem: str, specification: dict[str, Any]) -> None
 def save_chart(chart: alt.TopLevelMixin, path: Path) -> None:
     """As the SVG, PNG, PDF or HTML that its name ends in. The page needs no network."""
     kind: Any = FORMAT_OF_ENDING[path.suffix.lower()]
-    options: dict[str, Any] = {"png": {"scale_factor": 3}, "html": {"inline": True}}.get(kind, {})
-    chart.save(path, format=kind, **options)
+    if kind == "html":
+        # Altair's own page would run a user's text that closes its script.
+        svg = vl_convert.vegalite_to_svg(chart.to_dict(), allowed_base_urls=[])
+        path.write_text(f'<!doctype html>\n<meta charset="utf-8">\n<title>agreebase</title>\n{svg}\n', "utf-8")
+    else:
+        chart.save(path, format=kind, scale_factor=3 if kind == "png" else 1)
 
 
 def write_table(folder: Path, stem: str, table: Table, *, raw: bool) -> None:

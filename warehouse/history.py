@@ -8,6 +8,7 @@ from typing import NamedTuple
 from duckdb import DuckDBPyConnection
 
 from agreebase.database.schema import take_ids
+from agreebase.designs import stored_designs
 from agreebase.location import command_at
 from agreebase.progress import Progress
 from agreebase.warehouse import Warehouse
@@ -41,17 +42,20 @@ def additions(warehouse: Warehouse, datasets: list[str]) -> dict[str, list[str]]
     A file's path was recorded as it was typed, perhaps in another folder. Its whole path then takes that place.
     """
     recorded = warehouse.query(
-        "select command, min(location) from extractions inner join files using (file_id) "
+        "select command, min(location), min(dataset) from extractions inner join files using (file_id) "
         "where list_contains(?, dataset) group by command order by min(job_id), min(file_id)",
         [datasets],
     )
     found = {}
-    for command, location in recorded.rows():
+    for command, location, _ in recorded.rows():
         _, name, path, *options = shlex.split(command)
         place = (warehouse.path.parent / location).resolve()
         # The path may have named a folder or an archive that holds the file.
         named = [own for own in (place, *place.parents) if own.name == Path(path).name and own.exists()]
         found[command] = [name, str(named[0]) if named and named[0] != Path(path).resolve() else path, *options]
+    for dataset, design in stored_designs(warehouse).items():
+        for command in [own for own, _, name in recorded.rows() if name == dataset][-1:]:
+            found[command] += flags({"--factors": ",".join(design.factors) or None, "--within": design.within})
     return found
 
 

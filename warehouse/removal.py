@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
@@ -78,7 +79,7 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = SILE
                 connection.execute(f"delete from {table} where shard_id not in (select shard_id from activation_rows)")
             _forget_conditions(connection)
         _tidy(warehouse, runs, progress)
-        in_use = {f"{sha256[:16]}.csv" for sha256 in warehouse.query("select sha256 from files")["sha256"]}
+        in_use = {Path(path).name for path in warehouse.query("select path from files")["path"]}
         for frame in warehouse.store.inside(FRAMES).glob("*.csv"):
             if frame.name not in in_use:
                 frame.unlink()

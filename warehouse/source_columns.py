@@ -82,7 +82,7 @@ def unpacking(connection: DuckDBPyConnection, taken: Collection[str], datasets: 
     return ", ".join(["* exclude (extra)", *selected]) if columns else "*"
 
 
-def unpack_extra(connection: DuckDBPyConnection, frame: pl.DataFrame) -> pl.DataFrame:
+def unpacked(connection: DuckDBPyConnection, frame: pl.DataFrame) -> pl.DataFrame:
     """Of a query's result. A column has the type that it has in the whole of the result's datasets."""
     if not isinstance(frame.schema.get("extra"), pl.Map):
         return frame

@@ -26,6 +26,7 @@ from agreebase.errors import AgreebaseError, BusyError, require_utf8
 from agreebase.families import join_seeds
 from agreebase.location import command_at, default_path
 from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
+from agreebase.source_columns import unpacked
 from agreebase.store.activations import read_vectors, verify_file
 from agreebase.store.folder import MANIFEST, Store
 
@@ -182,11 +183,16 @@ class Warehouse:
                 raise
             connection.commit()
 
-    def query(self, sql: str, parameters: Parameters = None) -> pl.DataFrame:
+    def query(self, sql: str, parameters: Parameters = None, *, unpack_extra: bool = False) -> pl.DataFrame:
         """The result of one read-only statement, or of a named query such as `table2`.
 
         It may read files, unless it uses a view or a macro of the warehouse that is not one of ours.
+        With `unpack_extra`, the sources' own columns are ordinary typed columns, in place of the map `extra`.
         """
+        if unpack_extra:
+            frame = self.query(sql, parameters)
+            with self.read() as connection:
+                return unpacked(connection, frame)
         if sql in packaged("queries"):
             sql = named_query(sql)
         require_utf8(sql)

@@ -24,12 +24,13 @@ from agreebase.ingest.corpus.measures import item_columns
 from agreebase.ingest.corpus.repeats import find_repeats
 from agreebase.ingest.corpus.review import EXTRACTION_VERSION, review_file
 from agreebase.ingest.corpus.searches import Search
+from agreebase.ingest.corpus.summary import AddedFiles
 from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.readers import FORMATS
 from agreebase.ingest.readers.containers import sources_in
 from agreebase.ingest.readers.source import Source, plain_name
 from agreebase.outdated import outdated_dataset
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.records import Entry, Item, Sentence, parse_feats
 from agreebase.store.folder import checksum
 from agreebase.store.locks import DATASETS_LOCK
@@ -45,9 +46,9 @@ def add(
     dataset: str | None = None,
     factors: str | Sequence[str] | None = None,
     within: str | None = None,
-    progress: Progress = SILENT,
+    progress: Progress = IN_NOTEBOOKS,
     **options: Any,
-) -> list[Added]:
+) -> AddedFiles:
     """Add files, folders or archives. Each goes to a dataset of its own name, unless `dataset` is given.
 
     A polars or pandas frame is read as a CSV file would be, by default into the dataset `stimuli`.
@@ -79,7 +80,7 @@ def add(
                         labels = [own.extraction.label_column for own in given if own.dataset == name]
                         last.design = declare_design(connection, name, factors, within, labels)
         shutil.rmtree(warehouse.store.inside("cache"), ignore_errors=True)
-    return results
+    return AddedFiles(results, warehouse.path, of_all_phenomena=chosen.phenomenon == "all")
 
 
 def _unused_name(warehouse: Warehouse, sha256: str) -> str:

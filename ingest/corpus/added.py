@@ -46,7 +46,6 @@ class Added:
     """Items whose controller is the word before the target, which no mask can hide."""
     losses: dict[Kind, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """`skipped`, for each kind of item."""
-
     design: DesignSummary | None = None
     """That of the whole dataset, with the last of its files."""
 

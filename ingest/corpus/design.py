@@ -115,7 +115,7 @@ def _summary(design: Design, rows: pl.DataFrame, unit: str) -> DesignSummary:
         description += f"; {len(counts):,} cells of {f'{least:,} to ' * (least < most)}{most:,} {unit}"
     warnings += _odd_levels(levels)
     warnings += _odd_cells(levels, counts, unit)
-    if design.within:
+    if design.within and (factors or not design.factors):
         warnings += _odd_frames(rows.drop_nulls(), factors, design.within)
     return DesignSummary(description, warnings)
 

@@ -36,6 +36,9 @@ class AddedFiles(list[Added]):
             if is_summed and (new := [added for added in own if not added.is_repeat]):
                 yield f"In all, from {len(new):,} files -> dataset {dataset}"
                 yield from _counts(new, self._database)
+            if design := own[-1].design:
+                yield f"  {design.description}"
+                yield from (Aside(f"{dataset}: warning: {warning}") for warning in design.warnings)
 
 
 def _file(added: Added, counts: Iterable[Block]) -> Iterator[Block]:
@@ -44,7 +47,7 @@ def _file(added: Added, counts: Iterable[Block]) -> Iterator[Block]:
     read_as += "" if encoding.startswith("UTF-8") else f", read as {encoding}"
     yield f"{path} ({read_as}) -> dataset {added.dataset}"
     if added.is_repeat:
-        yield "; ".join(["  already added: nothing to do", *added.notes])
+        yield "; ".join(["  already added" + ": nothing to do" * (added.design is None), *added.notes])
         return
     if not encoding.startswith("UTF-8"):
         sample = f"“{added.word_as_read}” is not what the file says" if added.word_as_read else "that is wrong"

@@ -44,7 +44,8 @@ def contrast_chart(rows: pl.DataFrame) -> alt.VConcatChart:
     for panel in panels:
         panel.config = panel.usermeta = alt.Undefined
         panel.title["frame"] = "group"
-    return alt.vconcat(*panels, config=config, spacing=30).resolve_scale(color="independent", shape="independent")
+    apart = alt.Resolve(scale=alt.ScaleResolveMap(color="independent", shape="independent"))
+    return alt.VConcatChart(vconcat=panels, config=config, spacing=30, resolve=apart)
 
 
 def cell_chart(rows: pl.DataFrame) -> Chart:

@@ -2,7 +2,7 @@
 with outcomes as (
     select
         run, dataset, phenomenon, feature,
-        md5(concat_ws('|', text, correct_form, wrong_form, if(correct_form is null, wrong_text, null))) as content,
+        md5(concat_ws('|', text, correct_form, wrong_form, case when correct_form is null then wrong_text end)) as content,
         row_number() over (partition by run, dataset, phenomenon, feature, content order by item_id) as copy,
         coalesce(is_correct, is_sentence_correct) as is_right
     from predictions

@@ -2,7 +2,7 @@
 with outcomes as (
     select
         run, dataset, phenomenon, feature, family, step, value, n_attractors,
-        if(margin is null, 'sentence', 'target') as score,
+        case when margin is null then 'sentence' else 'target' end as score,
         coalesce(margin, sentence_margin) as margin
     from predictions
     where condition = 'none' and step is not null

@@ -2,7 +2,7 @@
 select
     run, dataset, phenomenon, feature, split, layer, analysis, pattern, predicate,
     coalesce(nullif(concat_ws(' ', region, upos, slot, dimension_set), ''), 'all words') as cell,
-    if(status = 'ok', 'sampled', status) as problem,
+    case when status = 'ok' then 'sampled' else status end as problem,
     max(n_words) as n_words,
     max(n_sampled) as n_sampled,
     count(*) as n_seeds
