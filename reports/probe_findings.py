@@ -104,7 +104,7 @@ def layers(probes_by_layer: pl.DataFrame) -> Iterator[str]:
     best = max(rows, key=lambda row: row["accuracy"])
     shown = {row["layer"]: row for row in sorted((rows[0], best, rows[-1]), key=lambda row: row["layer"])}
     listed = ", ".join(f"{accuracy_with_interval(row)} at layer {layer}" for layer, row in shown.items())
-    peak = f" Of the {len(rows)} layers probed, layer {best['layer']} is the highest." * (len(rows) > 1)
+    peak = f" Of the {len(rows)} layers probed, layer {best['layer']} scores best." * (len(rows) > 1)
     unclear = " No layer is clearly above its baseline." * (not any(map(_is_clear, rows)))
     yield f"On all the words of the context, probes give {listed}.{peak}{unclear} The {_baselines(best)}"
 

@@ -83,7 +83,7 @@ def test_errors_lead_from_no_warehouse_to_probes(cli, model_folder):
             command = command.replace(name, str(value))
         run(cli, command)
 
-    follow("status", FILE=stimuli(FAR))
+    follow("status", FILE=f"{stimuli(FAR)} --language en")
     assert "ingest --model MODEL --db" in cli("status", "--db", DB).stdout
     follow("probe", MODEL=f"{model_folder()} --layers none --conditions none")
     assert "agreebase" not in cli.error("probe", "--layer", 9, "--db", DB)
