@@ -1,15 +1,16 @@
 """What a reader must know of some figures, and could not see in them. Each command that shows figures says it."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 import polars as pl
 
+from agreebase.analyses.advice import advise, ingest_scores, refit_probes, repeat_interventions
 from agreebase.analyses.studies import Names
 from agreebase.database.sqltext import internal_sql, named_query, packaged
 from agreebase.designs import stored_designs
-from agreebase.families import HOW_TO_JOIN
+from agreebase.families import how_to_join
 from agreebase.history import command_line
 from agreebase.masks import ONE_WORD_HIDDEN
 from agreebase.outdated import outdated_dataset, outdated_run
@@ -89,6 +90,12 @@ class _Finder:
     def _command(self, run: str, dataset: str, *words: str) -> str:
         return command_line(self._warehouse, *words, "--run", run, "--dataset", dataset)
 
+    def _advice(self, lead: str, run: str, dataset: str, *steps: Sequence[str]) -> str:
+        return advise(self._warehouse, self._stored[run], dataset, *steps).after(lead)
+
+    def _ingest(self, lead: str, run: str, dataset: str, *options: str) -> str:
+        return self._advice(lead, run, dataset, ingest_scores(self._warehouse, self._stored[run], *options))
+
     @cached_property
     def _stored(self) -> dict[str, Run]:
         return stored_runs(self._warehouse)
@@ -122,7 +129,7 @@ class _Finder:
             if n_waiting := n_items - n_scored - n_skipped:
                 yield (
                     f"{run} on {dataset}: {n_waiting:,} of {n_items:,} items are not scored, and are in no figure. "
-                    f"To score them: {self._command(run, dataset, 'ingest')}"
+                    + self._ingest("To score them", run, dataset)
                 )
             if n_skipped:
                 count = f"{n_skipped:,} of {n_items:,} items"
@@ -133,9 +140,10 @@ class _Finder:
             return
         for run, dataset, n_items, n_unequal, n_shorter_wins in self._query(internal_sql("unequal_pieces")).rows():
             command = self._command(run, dataset, "slice", "--where", "n_pieces_correct = n_pieces_wrong")
+            others = f" For the other items: {command}" * (n_unequal < n_items)
             yield (
                 f"{run} on {dataset}: in {n_unequal:,} of {n_items:,} items one form has more pieces, which a masked "
-                f"model holds against it. The shorter wins in {n_shorter_wins:,}. For the other items: {command}"
+                f"model holds against it. The shorter wins in {n_shorter_wins:,}.{others}"
             )
 
     def surprisal(self) -> Iterator[str]:
@@ -143,7 +151,7 @@ class _Finder:
         for run, dataset, n_scored, n_versions in covered.filter(pl.col("n_scored") < pl.col("n_versions")).rows():
             yield (
                 f"{run} on {dataset}: only {n_scored:,} of {n_versions:,} sentences and wrong versions have their "
-                f"surprisal. To go on: {self._command(run, dataset, 'ingest', '--surprisal')}"
+                f"surprisal. {self._ingest('To go on', run, dataset, '--surprisal')}"
             )
         for run in covered["run"].unique(maintain_order=True):
             if self._stored[run].context == "prefix":
@@ -170,8 +178,8 @@ class _Finder:
             behind = own.filter(pl.col("n_scored") + pl.col("n_left_out") < pl.col("n_in_all"))
             for (n, n_in_all), names in behind.group_by("n_scored", "n_in_all", maintain_order=True):
                 listed = ",".join(names["condition"])
-                command = self._command(run, dataset, "ingest", "--conditions", listed)
-                yield f"{where}: only {n:,} of {n_in_all:,} items are scored under {listed}. To go on: {command}"
+                advice = self._ingest("To go on", run, dataset, "--conditions", listed)
+                yield f"{where}: only {n:,} of {n_in_all:,} items are scored under {listed}. {advice}"
             for n_bare in masks.filter(pl.col("n_bare") > 0, condition="mask_controller")["n_bare"]:
                 yield f"{where}: in {n_bare:,} items, {ONE_WORD_HIDDEN}"
             for n_short in masks.filter(pl.col("n_short") > 0, condition="mask_random")["n_short"]:
@@ -189,29 +197,36 @@ class _Finder:
                 f"items that can have it (most often, {reason}). Compare conditions by their paired differences."
             )
 
-    def _stale(self, relation: str, kind: str, command: str) -> Iterator[tuple[str, str, str]]:
+    def _stale(self, relation: str, columns: str) -> Iterator[tuple[str, str, pl.DataFrame]]:
         rows = self._query(
-            f"select run, dataset, list(distinct {kind} order by {kind}) from {relation} where is_stale "
-            "and list_contains($runs, run) and list_contains($datasets, dataset) group by all order by all"
+            f"select distinct {columns} from {relation} where is_stale "
+            "and list_contains($runs, run) and list_contains($datasets, dataset) order by run, dataset"
         )
-        for run, dataset, names in rows.rows():
-            yield f"{run} on {dataset}", ", ".join(names), self._command(run, dataset, command, *names)
+        return ((run, dataset, own) for (run, dataset), own in rows.group_by("run", "dataset", maintain_order=True))
 
     def probes(self) -> Iterator[str]:
-        for where, names, command in self._stale("probe_analyses", "analysis", "probe"):
-            yield f"{where}: some probes ({names}) are out of date, and are marked is_stale. Probe again: {command}"
+        for run, dataset, stale in self._stale("probe_analyses", "*"):
+            names = ", ".join(stale["analysis"].unique().sort())
+            steps = refit_probes(self._warehouse, self._stored[run], stale)
+            yield (
+                f"{run} on {dataset}: some probes ({names}) are out of date, and are marked is_stale. "
+                + self._advice("Probe again", run, dataset, *steps)
+            )
 
     def interventions(self) -> Iterator[str]:
-        for where, names, command in self._stale("interventions", "experiment", "intervene"):
+        for run, dataset, stale in self._stale("interventions", "run, dataset, experiment"):
+            names = ", ".join(stale["experiment"].sort())
+            steps = repeat_interventions(self._warehouse, self._stored[run], dataset)
             yield (
-                f"{where}: some interventions ({names}) predate some of the scored items, and are marked is_stale. "
-                f"Run them again, with the options that they had: {command}"
+                f"{run} on {dataset}: some interventions ({names}) predate some of the scored items, and are marked "
+                f"is_stale. {self._advice('Run them again, with the options that they had', run, dataset, *steps)}"
             )
 
     def families(self) -> Iterator[str]:
         families = {run.family for run in self._stored.values() if run.run in self._runs}
         if len(families) > 1:
-            yield f"Runs are averaged only within a family, and these are of {len(families)}. {HOW_TO_JOIN}"
+            joining = how_to_join(self._warehouse.path)
+            yield f"Runs are averaged only within a family, and these are of {len(families)}. {joining}"
 
     def frames(self) -> Iterator[str]:
         for dataset, design in stored_designs(self._warehouse).items():

@@ -49,7 +49,9 @@ def test_a_sentences_scores_are_shown_as_tables(model_folder):
 
 
 def test_results_are_shown_in_the_words_of_the_commands(warehouse, model_folder, cli):
-    add(warehouse, generate("small.conllu", 4), dataset=HOSTILE)
+    assert f"dataset {HOSTILE}\n  4 sentences read" in shown(
+        add(warehouse, generate("small.conllu", 4), dataset=HOSTILE)
+    )
     done = ingest(warehouse, model_folder(), run=HOSTILE, conditions="none", layers="none")
     assert shown(done) == f"Run {HOSTILE}: 4 new predictions on 4 items."
     assert shown(warehouse) == cli("status").stdout.rstrip()

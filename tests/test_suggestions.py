@@ -10,7 +10,7 @@ import tiny
 from test_readers import save
 
 from agreebase import AgreebaseError, Warehouse
-from agreebase.analyses import find_studies, intervene, probe
+from agreebase.analyses import find_caveats, find_studies, intervene, probe
 from agreebase.history import command_line
 from agreebase.ingest import add, generate, ingest
 from agreebase.outdated import outdated_dataset
@@ -153,8 +153,9 @@ def test_stale_results_are_made_again_with_the_options_that_they_had(elsewhere, 
     add(elsewhere, generate("more.conllu", 2, seed=1), dataset="small")
     ingest(elsewhere, model_folder(), conditions="none", layers="1,3")
     results = StudyResults.of(elsewhere)
-    for gap in (*gaps.probe_gaps(results, []), *gaps.intervention_gaps(results, [])):
-        run(cli, gap.command)
+    commands = [gap.command for gap in (*gaps.probe_gaps(results, []), *gaps.intervention_gaps(results, []))]
+    assert commands == [suggested(caveat) for caveat in find_caveats(elsewhere, topics=["probes", "interventions"])]
+    run(cli, " && ".join(commands))
     assert elsewhere.query("select is_stale from probe_analyses").rows() == [(False,)]
     assert elsewhere.query("select distinct is_stale from interventions").rows() == [(False,)]
 

@@ -11,8 +11,6 @@ from duckdb import DuckDBPyConnection
 from agreebase.errors import AgreebaseError
 from agreebase.location import command_at
 
-HOW_TO_JOIN = "If some are seeds of one model, say so for each: agreebase ingest --run RUN --family NAME --limit 0"
-
 
 def how_to_join(database: Path) -> str:
     command = command_at(database, "ingest", "--run", "RUN", "--family", "NAME", "--limit", "0")

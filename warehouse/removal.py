@@ -7,7 +7,7 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from agreebase.errors import AgreebaseError
-from agreebase.progress import SILENT, Progress
+from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.store.folder import FRAMES
 from agreebase.store.locks import DATASETS_LOCK, run_lock
 from agreebase.store.shards import RunShards
@@ -24,7 +24,7 @@ def delete_analyses(connection: DuckDBPyConnection, column: str, value: str | in
         connection.execute(f"delete from {table} where analysis_id in ({analyses})", [value])
 
 
-def remove_run(warehouse: Warehouse, run: str, progress: Progress = SILENT) -> None:
+def remove_run(warehouse: Warehouse, run: str, progress: Progress = IN_NOTEBOOKS) -> None:
     """Delete a run's predictions, activations, probes and interventions."""
     warehouse.names("run", run)
     with warehouse.store.lock(run_lock(run), wait=False):
@@ -51,7 +51,7 @@ def remove_run(warehouse: Warehouse, run: str, progress: Progress = SILENT) -> N
             folder.unlink() if folder.is_symlink() else shutil.rmtree(folder)
 
 
-def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = SILENT) -> None:
+def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_NOTEBOOKS) -> None:
     """Delete a dataset's sentences and items, and all that any run computed from them."""
     warehouse.names("dataset", dataset)
     runs = warehouse.names("run")

@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import shlex
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +14,7 @@ from duckdb import DuckDBPyConnection
 from agreebase.database.schema import take_ids
 from agreebase.database.staging import Staging, load_staged, table_schemas
 from agreebase.errors import AgreebaseError, readable, require_utf8
+from agreebase.history import command_line
 from agreebase.ingest.corpus.added import Added
 from agreebase.ingest.corpus.design import declare_design
 from agreebase.ingest.corpus.doubts import Doubts
@@ -198,7 +198,7 @@ class _Addition:
             (added := self._added[file_id]).repeats = repeats
             if repeats.n_items > added.n_items / 2:
                 cause = f"holds {repeats.n_items:,} of this file's {added.n_items:,} items, from {repeats.path}"
-                raise _conflict(added.path, added.dataset, cause)
+                raise _conflict(self._warehouse, added.path, added.dataset, cause)
         for name, next_id in self._next_ids.items():
             connection.execute("update counters set next_id = ? where name = ?", [next_id, name])
 
@@ -252,18 +252,21 @@ class _Addition:
             is_same = file_id in siblings and name == search.name if search.phenomenon else file_id == file.file_id
             if is_same and other.definition != search.definition:
                 how = f"{name} items of another declaration" if search.phenomenon else "this file with other --columns"
-                raise _conflict(added.path, file.dataset, f"holds {how}")
+                raise _conflict(self._warehouse, added.path, file.dataset, f"holds {how}")
         if (done := self._searched.get((file.file_id, search.name, search.feature))) is None:
             return search
         if self._lexicon not in (None, done.lexicon) and (
             search.phenomenon is None or search.phenomenon.needs_paradigms
         ):
-            raise _conflict(added.path, file.dataset, "holds this file's items from another lexicon")
+            raise _conflict(self._warehouse, added.path, file.dataset, "holds this file's items from another lexicon")
         search = search.widened(done.controllers, done.word_order)
         if search.reach != (done.controllers or "nouns", done.word_order or "controller-first"):
             if done.lexicon != self._lexicon:
                 raise _conflict(
-                    added.path, file.dataset, "holds this file's items from a lexicon that is not given now"
+                    self._warehouse,
+                    added.path,
+                    file.dataset,
+                    "holds this file's items from a lexicon that is not given now",
                 )
             return search
         if done.word_order is None and search.name == "subject-verb" and search.phenomenon:
@@ -292,15 +295,15 @@ class _Addition:
         if same := next((file for file in siblings if file.sha256 == new.sha256), None):
             settings = ("format", "language", "parser")
             if changed := [name for name in settings if getattr(same, name) != getattr(new, name)]:
-                raise _conflict(path, dataset, f"holds this file with another {' and '.join(changed)}")
+                raise _conflict(self._warehouse, path, dataset, f"holds this file with another {' and '.join(changed)}")
             return same
         places = [(home / file.location).resolve() for file in siblings]
         if place in places:
-            raise _conflict(path, dataset, "holds an earlier version of this file")
+            raise _conflict(self._warehouse, path, dataset, "holds an earlier version of this file")
         folder = place.parent if path == given.path else Path(readable(given.path.resolve()))
         is_folder = dataset == _dataset_name(folder) and all(other.is_relative_to(folder) for other in places)
         if siblings and not given.is_named and not is_folder and given.path not in self._started:
-            raise _conflict(path, dataset, "holds another file")
+            raise _conflict(self._warehouse, path, dataset, "holds another file")
         self._started.add(given.path)
         self._take_id("file_id")
         self._files.append(new)
@@ -347,7 +350,9 @@ class _Addition:
         if FORMATS[added.format].kind == "items":
             stored = [own for own in stored if own[0] == (item.wrong_form or item.wrong_text)]
             if any(own[1:] != kind for own in stored):
-                raise _conflict(added.path, added.dataset, "holds these items under another phenomenon or feature")
+                raise _conflict(
+                    self._warehouse, added.path, added.dataset, "holds these items under another phenomenon or feature"
+                )
         if not any(own[1:] == kind for own in stored):
             self._staging.add(
                 "items", item_columns(item, sentence) | key._asdict() | {"item_id": self._take_id("item_id")}
@@ -393,8 +398,8 @@ class _Earlier:
         )
 
 
-def _conflict(path: Path, dataset: str, cause: str) -> AgreebaseError:
+def _conflict(warehouse: Warehouse, path: Path, dataset: str, cause: str) -> AgreebaseError:
     return AgreebaseError(
         f"{readable(path)}: the dataset {dataset!r} {cause}. Choose a name with --dataset, "
-        f"or first run: agreebase remove --dataset {shlex.quote(dataset)}"
+        f"or first run: {command_line(warehouse, 'remove', '--dataset', dataset)}"
     )

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -45,7 +45,9 @@ def connect(path: Path, *, read_only: bool, patience: float, is_sealed: bool = F
             time.sleep(0.05)
     try:
         with connection:
-            connection.execute("set enable_progress_bar = false")
+            # In a notebook that lacks ipywidgets, DuckDB has no bar and refuses the setting.
+            with suppress(duckdb.InvalidInputException):
+                connection.execute("set enable_progress_bar = false")
             yield connection
     except duckdb.Error as error:
         raise AgreebaseError(str(error)) from error
