@@ -4,6 +4,7 @@ from functools import cached_property
 
 import polars as pl
 
+from agreebase.analyses.interventions.donors import FEWEST_TRAINING_ITEMS, donor_pool
 from agreebase.analyses.probes.cells import PAPER_PATTERNS
 from agreebase.analyses.probes.limits import MIN_WORDS
 from agreebase.analyses.probes.sampling import SEEDS, is_held_out
@@ -87,6 +88,8 @@ class Obstacles:
         items = self._items.filter("has_margin")
         if name == "erase":
             return self._to_erasure(items)
+        if name in ("patch", "direction"):
+            return self._to_swaps(name)
         if name == "words":
             first_target = {None: 3, "prefix": 2, "sentence": 1}[self._run.context]
             return None if (items["target_position"] >= first_target).any() else "It has no word that can be hidden."
@@ -129,6 +132,19 @@ class Obstacles:
             [experiment],
         ).item()
         return reason and f"Its items were skipped: {reason}."
+
+    def _to_swaps(self, name: str) -> str | None:
+        pool = donor_pool(self._warehouse, self._study)
+        if name == "patch" and pool["twin_id"].is_in(pool["item_id"].implode()).any():
+            return None
+        if pool["value"].drop_nulls().n_unique() < 2:
+            return "All its items have the same value." if pool["value"].count() else _NO_VALUE
+        if name == "patch":
+            return None
+        pool = pool.drop_nulls("value")
+        is_test = is_held_out(pool["unit"].to_numpy(), SEEDS[0])
+        is_enough = (~is_test).sum() >= FEWEST_TRAINING_ITEMS and pool.filter(is_test)["value"].n_unique() > 1
+        return self.to_regions() or (None if is_enough else _TOO_FEW)
 
     def _to_erasure(self, with_targets: pl.DataFrame) -> str | None:
         if obstacle := self.to_probe("sparse"):

@@ -1,12 +1,13 @@
 """What the report shows in each section, for each study."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from agreebase.analyses.studies import Study
 from agreebase.reports import charts, tables
-from agreebase.reports.charts.interventions import head_conditions
+from agreebase.reports.charts.interventions import donor_kinds, head_conditions
 from agreebase.reports.charts.learning import family_of
 from agreebase.reports.charts.marks import Chart, ChartFunction, NothingToDrawError
 from agreebase.reports.charts.probes import probed_patterns
@@ -114,7 +115,12 @@ def interventions(studies: Sequence[StudyResults]) -> Section:
         for condition in head_conditions(results):
             section.draw([results], charts.head_effects, condition=condition)
     section.draw(studies, charts.joint_head_effects, charts.erasure_effects)
+    for results in studies:
+        for donors, method in itertools.product(donor_kinds(results), ("other_value", "same_value")):
+            section.draw([results], charts.patch_map, donors=donors, method=method)
+    section.draw(studies, charts.direction_effects)
     drawn_by = {"words": "word_effects", "layers": "layer_effects", "heads": "head_effects", "erase": "erasure_effects"}
+    drawn_by |= {"patch": "patch_map", "direction": "direction_effects"}
     for results in studies:
         section.gaps += intervention_gaps(results, section.undrawn(results.study, drawn_by))
     return section

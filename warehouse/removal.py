@@ -41,6 +41,7 @@ def remove_run(warehouse: Warehouse, run: str, progress: Progress = IN_NOTEBOOKS
                 "agreebase_word_scores",
                 "skipped",
                 "agreebase_jobs",
+                "agreebase_directions",
                 "runs",
             ):
                 connection.execute(f"delete from {table} where run = ?", [run])
@@ -72,7 +73,8 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_N
                 connection.execute(
                     f"delete from {table} where {key} in (select {key} from {owner} where dataset = ?)", [dataset]
                 )
-            for table in ("agreebase_jobs", "agreebase_designs", "skipped", "items", "tokens", "sentences", "files"):
+            ours = ("agreebase_jobs", "agreebase_designs", "agreebase_directions")
+            for table in (*ours, "skipped", "items", "tokens", "sentences", "files"):
                 connection.execute(f"delete from {table} where dataset = ?", [dataset])
             # A shard holds one dataset's words, so it empties whole. Without its row, its folder is a leftover.
             for table in ("activation_files", "shards"):

@@ -7,6 +7,7 @@ import polars as pl
 import torch
 from concept_erasure import LeaceFitter
 
+from agreebase.analyses.interventions.erasure_check import MAX_CHECKED_WORDS, Check, readability
 from agreebase.analyses.interventions.experiment import Description, Experiment, Intervention
 from agreebase.analyses.probes.cells import study_words
 from agreebase.analyses.probes.classifier import Matrix
@@ -77,7 +78,8 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
     )
     key = ["sentence_id", "position", *["item_id"] * stored["item_id"].is_not_null().any()]
     words = words.join(stored, on=key, how="semi", maintain_order="left")
-    words = words.filter(~is_held_out(words["sentence"].to_numpy(), _SEED))
+    is_test = is_held_out(words["sentence"].to_numpy(), _SEED)
+    words, unseen = words.filter(~is_test), words.filter(is_test)
     words = words.filter(sample_sentences(words["sentence"].to_numpy(), _MAX_WORDS))
     items = experiment.items()
     items = items.filter(is_held_out(items["sentence"].to_numpy(), _SEED))[:limit]
@@ -97,7 +99,38 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
         interventions.append(Intervention(Treatment(name, edit=edit), condition, description))
     experiment.forget_others(interventions, "first_layer", "predicate")
     experiment.carry_out(items, interventions)
+    _check(
+        experiment,
+        unseen.filter(sample_sentences(unseen["sentence"].to_numpy(), MAX_CHECKED_WORDS)),
+        layer,
+        interventions,
+    )
     return None
+
+
+def _check(experiment: Experiment, words: pl.DataFrame, layer: int, interventions: list[Intervention]) -> None:
+    """Store with each edit's scores how well the feature can be read from these held-out words, before it and after."""
+    warehouse, study = experiment.warehouse, experiment.study
+    items = f"select item_id from items where {study.sql(of_any_run=True)}"
+    rows = f"run = ? and experiment = 'erase' and item_id in ({items})"
+    sql = f"select distinct intervention from intervention_scores where {rows} and n_probed is distinct from ?"
+    unchecked = set(warehouse.query(sql, [study.run, len(words)])["intervention"])
+    if words.is_empty() or not (
+        treatments := [own.treatment for own in interventions if own.treatment.name in unchecked]
+    ):
+        return
+    vectors = warehouse.activations(words, run=study.run, layer=layer)
+    labels, sentences = words["label"].to_numpy().astype(np.int64), words["sentence"].to_numpy()
+    if (before := readability(vectors, labels, sentences)) is None:
+        experiment.progress.note(f"{study}: too few held-out words to check that the feature was erased.")
+        return
+    checks = []
+    for name, _, edit in treatments:
+        if isinstance(edit, Edit) and (after := readability(edit.applied(vectors), labels, sentences)):
+            checks.append([*Check(before.value, *after, 1 / len(set(labels)), len(words)), study.run, name])
+    with warehouse.write(experiment.progress) as connection:
+        changes = ", ".join(f"{name} = ?" for name in Check._fields)
+        connection.executemany(f"update intervention_scores set {changes} where {rows} and intervention = ?", checks)
 
 
 def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str, Edit]:

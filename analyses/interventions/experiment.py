@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from agreebase.analyses.probes.sampling import Purpose, uniform
@@ -12,7 +14,9 @@ from agreebase.analyses.studies import SENTENCE_KEY, Study
 from agreebase.database.sqltext import internal_sql
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Coordinator
+from agreebase.ingest.jobs.donors import donor_numbers
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, Job
+from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.batches import Treatment
 from agreebase.masks import Condition
 
@@ -76,12 +80,22 @@ class Experiment:
         )
         return items.sort(pl.Series(uniform(items["sentence"].to_numpy(), Purpose.SAMPLE, 1)), maintain_order=True)
 
-    def carry_out(self, items: pl.DataFrame, interventions: Sequence[Intervention]) -> None:
-        """Score what is missing of these interventions on these items."""
+    def carry_out(
+        self,
+        items: pl.DataFrame,
+        interventions: Sequence[Intervention],
+        donors: pl.DataFrame | None = None,
+        patchable: pl.DataFrame | None = None,
+    ) -> None:
+        """Score what is missing of these interventions on these items.
+
+        Patches need `donors`; and those of single words, the `item_id`, `number` and `position` that are `patchable`.
+        """
         if not interventions:
             return
-        job, outcome = self._missing(items, interventions), self.outcome
-        tally = self._coordinator.complete(job, lambda: self._missing(items, interventions))
+        find_missing = partial(self._missing, items, interventions, donors, patchable)
+        job, outcome = find_missing(), self.outcome
+        tally = self._coordinator.complete(job, find_missing)
         outcome.n_items = max(outcome.n_items, len(job.missing))
         outcome.n_scores += tally.n_scores
         for (_, reason), n in tally.skipped.items():
@@ -99,22 +113,58 @@ class Experiment:
             with self.warehouse.write(self.progress) as connection:
                 connection.execute(f"update intervention_scores set is_stale = false {where}", key)
 
-    def _missing(self, items: pl.DataFrame, interventions: Sequence[Intervention]) -> Job:
+    def states(self, words: pl.DataFrame, layer: int) -> tuple[pl.DataFrame, Matrix]:
+        """Those of these words that have a vector, and their vectors, which need not have been stored."""
+        wanted = words.select(pl.col("item_id").unique(), treatments=pl.lit([]), layers=pl.lit([layer]))
+        job = Job(label=f"reading layer {layer}", arguments={}, missing=wanted.cast(MISSING_SCHEMA))
+        key = ["sentence_id", "position", *["item_id"] * (self.run.kind == "masked")]
+        found, vectors = [], []
+        for result in self._coordinator.results(job):
+            if len(result.words):
+                rows = pl.DataFrame(vars(result.words)).select(key).with_row_index("row")
+                found.append(words.join(rows, key, maintain_order="left"))
+                vectors.append(result.vectors[layer][found[-1]["row"]])
+        rows = pl.concat(found).with_row_index().sort("sentence", "position", "item_id")
+        return rows, np.concatenate(vectors)[rows["index"]]
+
+    def search_direction(
+        self, items: pl.DataFrame, swap: Intervention, donors: pl.DataFrame, batch_size: int, n_steps: int
+    ) -> Matrix:
+        job = replace(
+            self._missing(items, [swap], donors, None, is_all=True), label=f"training {swap.description.method}"
+        )
+        return self._coordinator.search_direction(job, batch_size, n_steps)
+
+    def _missing(
+        self,
+        items: pl.DataFrame,
+        interventions: Sequence[Intervention],
+        donors: pl.DataFrame | None,
+        patchable: pl.DataFrame | None,
+        *,
+        is_all: bool = False,
+    ) -> Job:
+        """With `is_all`, what is stored counts as missing too."""
         treatments, words, descriptions = zip(*interventions, strict=True)
         described = pl.DataFrame(descriptions, Description._fields, orient="row", infer_schema_length=None)
-        names = pl.Series([treatment.name for treatment in treatments])
-        wanted = described.select(pl.col("position").cast(pl.Int64), intervention=names).with_row_index("treatments")
-        key = {"run": self.run.run, "experiment": self.name, "band": self._coordinator.band.width}
-        position = pl.col("position")
-        is_target = position.is_between("target_position", "target_end_position")
-        missing = (
-            items.select("item_id", "target_position", "target_end_position", "last_hidden")
-            .join(wanted, how="cross")
-            .filter(position.is_null() | ((position <= pl.col("last_hidden")) & ~is_target))
-            .join(self.warehouse.query(internal_sql("done_interventions"), key), ["item_id", "intervention"], "anti")
-            .group_by("item_id")
-            .agg(pl.col("treatments").sort())
-        )
+        names, position = pl.Series([treatment.name for treatment in treatments]), pl.col("position")
+        wanted = described.select(position.cast(pl.Int64), intervention=names, number=donor_numbers(treatments))
+        wanted = wanted.with_row_index("treatments")
+        if donors is None:
+            is_target = position.is_between("target_position", "target_end_position")
+            wanted = items.select("item_id", "target_position", "target_end_position", "last_hidden").join(
+                wanted, how="cross"
+            )
+            wanted = wanted.filter(position.is_null() | ((position <= pl.col("last_hidden")) & ~is_target))
+        elif patchable is None or wanted["position"].null_count():
+            wanted = wanted.join(donors.select("item_id", "number"), "number")
+        else:
+            wanted = wanted.join(patchable, ["number", "position"])
+        if not is_all:
+            key = {"run": self.run.run, "experiment": self.name, "band": self._coordinator.band.width}
+            done = self.warehouse.query(internal_sql("done_interventions"), key)
+            wanted = wanted.join(done, ["item_id", "intervention"], "anti")
+        missing = wanted.group_by("item_id").agg(pl.col("treatments").sort())
         return Job(
             label=f"intervening on {self.name}",
             arguments={self.study.dataset: self._arguments},
@@ -123,6 +173,7 @@ class Experiment:
             words=words,
             experiment=self.name,
             descriptions=described,
+            donors=donors,
         )
 
     def forget_others(self, current: Sequence[Intervention], *same: str) -> None:

@@ -23,13 +23,13 @@ from agreebase.warehouse import Warehouse
 if TYPE_CHECKING:
     from torch.nn import Module
 
-EXPERIMENTS = ("words", "layers", "heads", "erase")
+EXPERIMENTS = ("words", "layers", "heads", "erase", "patch", "direction")
 _OPTIONS = {
     "--condition": ("layers", "heads"),
     "--window": ("layers",),
     "--top": ("heads",),
-    "--layer": ("erase",),
-    "--where": ("erase",),
+    "--layer": ("erase", "patch", "direction"),
+    "--where": ("erase", "patch", "direction"),
 }
 
 
@@ -56,7 +56,9 @@ def intervene(
 
     `conditions` are the masks of "layers" and "heads", `window` the blocks masked at once, and `top` the heads
     masked together. "erase" changes the words for which `where` is true (the context) at `layer` (the middle
-    stored one). `hardware` is as for `ingest`. `model` is the loaded model that `ingest` was given, and chooses
+    stored one). "patch" takes each word and each layer in turn, unless those two are given; "direction" by default
+    takes the context and the controller's group, at the middle layer.
+    `hardware` is as for `ingest`. `model` is the loaded model that `ingest` was given, and chooses
     the runs of its weights; they keep its `tokenizer` or `vocabulary`.
     """
     experiments = [experiments] if isinstance(experiments, str) else list(dict.fromkeys(experiments))
@@ -66,11 +68,13 @@ def intervene(
     given = dict(zip(_OPTIONS, (list(conditions) or None, window, top, layer, where), strict=True))
     for option, users in _OPTIONS.items():
         if given[option] is not None and not set(users) & set(experiments):
-            raise AgreebaseError(f"{option} is an option of {' and '.join(users)} only.")
+            raise AgreebaseError(
+                f"{option} is an option of {', '.join(users[:-1]) + ' and ' * (len(users) > 1) + users[-1]} only."
+            )
     if where:
         check_predicate(warehouse, where)
     outcomes = Outcomes(warehouse.path, experiments)
-    refusals = []
+    refusals: dict[str, list[str]] = {name: [] for name in experiments}
     own = {} if model is None else own_runs(warehouse, warehouse.names("run", runs), model, tokenizer, vocabulary)
     found = find_studies(warehouse, runs or list(own), datasets)
     for run, together in itertools.groupby(found, key=lambda study: study.run):
@@ -98,19 +102,34 @@ def intervene(
                     attention.layers(experiment, limit, conditions, window)
                 elif name == "heads":
                     attention.heads(experiment, limit, conditions, top or attention.N_TOP_HEADS)
-                else:
-                    from agreebase.analyses.interventions import erasure
-
-                    if refusal := erasure.erase(experiment, limit, erased_layers[study], where or erasure.CONTEXT):
-                        refusals.append(refusal)
-                        continue
+                elif refusal := _edit_states(
+                    experiment, limit, erased_layers.get(study) if name == "erase" else layer, where
+                ):
+                    refusals[name].append(refusal)
+                    continue
                 outcomes[name].append(experiment.outcome)
             history.finish(warehouse, commands, progress)
-    if refusals and not outcomes["erase"]:
-        raise AgreebaseError(refusals[0])
-    for refusal in refusals:
-        progress.note(refusal)
+    for name, own_refusals in refusals.items():
+        if own_refusals and not outcomes[name]:
+            raise AgreebaseError(own_refusals[0])
+        for refusal in own_refusals:
+            progress.note(refusal)
     return outcomes
+
+
+def _edit_states(experiment: Experiment, limit: int | None, layer: int | None, where: str | None) -> str | None:
+    """Returns why the study was refused, if it was. Each experiment imports libraries that the others do not need."""
+    if experiment.name == "patch":
+        from agreebase.analyses.interventions.patch import patch
+
+        return patch(experiment, limit, layer, where)
+    if experiment.name == "direction":
+        from agreebase.analyses.interventions.direction import DEFAULT_WORDS, direction
+
+        return direction(experiment, limit, layer, where or DEFAULT_WORDS)
+    from agreebase.analyses.interventions.erasure import CONTEXT, erase
+
+    return erase(experiment, limit, layer or 0, where or CONTEXT)
 
 
 def _prepare_erasure(warehouse: Warehouse, study: Study, layer: int | None, progress: Progress) -> int:

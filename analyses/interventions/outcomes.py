@@ -43,6 +43,21 @@ def _effects(warehouse: Warehouse, experiment: str, study: Study) -> pl.DataFram
     if experiment == "words":
         rows = warehouse.query(named_query("word_effects", study.sql()))
         return rows.filter(grouped_by="role").select(pl.col("level").alias("hidden word"), *_EFFECT)
+    if experiment in ("patch", "direction"):
+        rows = warehouse.query(named_query("swap_effects", study.sql())).filter(experiment=experiment)
+        if experiment == "direction":
+            return rows.select("donor_kind", "layer", "method", "n", "flips", "flips_low", "flips_high", *_EFFECT[1:])
+        rows = rows.filter(method="other_value").select(
+            "donor_kind",
+            pl.col("slot").alias("recovery at layer:"),
+            "n",
+            "layer",
+            recovery=pl.format("{}%", (100 * pl.col("recovery")).round().cast(pl.Int64)),
+        )
+        return rows.sort("layer", maintain_order=True).pivot("layer", values="recovery")
     rows = warehouse.query(named_query("intervention_effects", study.sql())).filter(experiment=experiment)
+    checks = ["probe_before", "probe_after"] * (experiment == "erase")
     singles = rows.filter(method="head").sort("mean_effect").head(_N_HEADS_SHOWN)
-    return pl.concat([singles, rows.filter(pl.col("method") != "head")]).select("intervention", *_EFFECT, *_ACCURACY)
+    return pl.concat([singles, rows.filter(pl.col("method") != "head")]).select(
+        "intervention", *_EFFECT, *_ACCURACY, *checks
+    )

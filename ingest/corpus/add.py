@@ -25,6 +25,7 @@ from agreebase.ingest.corpus.repeats import find_repeats
 from agreebase.ingest.corpus.review import EXTRACTION_VERSION, review_file
 from agreebase.ingest.corpus.searches import Search
 from agreebase.ingest.corpus.summary import AddedFiles
+from agreebase.ingest.corpus.twins import find_twins
 from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.readers import FORMATS
 from agreebase.ingest.readers.containers import sources_in
@@ -79,6 +80,7 @@ def add(
                     if has_design or name in designed:
                         labels = [own.extraction.label_column for own in given if own.dataset == name]
                         last.design = declare_design(connection, name, factors, within, labels)
+                    last.n_twins = find_twins(connection, name)
         shutil.rmtree(warehouse.store.inside("cache"), ignore_errors=True)
     return AddedFiles(results, warehouse.path, of_all_phenomena=chosen.phenomenon == "all")
 

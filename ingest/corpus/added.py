@@ -47,7 +47,9 @@ class Added:
     losses: dict[Kind, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """`skipped`, for each kind of item."""
     design: DesignSummary | None = None
-    """That of the whole dataset, with the last of its files."""
+    """That of the whole dataset, with the last of its files; as is the next."""
+    n_twins: int = 0
+    """The items that have a twin."""
 
     @property
     def n_items(self) -> int:

@@ -36,6 +36,8 @@ class AddedFiles(list[Added]):
             if is_summed and (new := [added for added in own if not added.is_repeat]):
                 yield f"In all, from {len(new):,} files -> dataset {dataset}"
                 yield from _counts(new, self._database)
+            if n_twins := own[-1].n_twins:
+                yield f"  {n_twins:,} items have a twin"
             if design := own[-1].design:
                 yield f"  {design.description}"
                 yield from (Aside(f"{dataset}: warning: {warning}") for warning in design.warnings)

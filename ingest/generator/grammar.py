@@ -64,7 +64,9 @@ def _introduced(preposition: str, phrase: Phrase, head: Word, deprel: str) -> li
 
 
 class SentenceMaker:
-    def __init__(self, random: Random, design: Design) -> None:
+    def __init__(self, random: Random, design: Design, *, is_twin: bool = False) -> None:
+        """From the same random draws, a twin has the other number in its antecedent and in what agrees with that."""
+        self._number = NUMBERS[design.number == "Sing"] if is_twin else design.number
         self._random, self._design, self._lexicon = random, design, lexicon()
         self._tense = random.choice(["Pres", "Imp"])
         self._used: set[str] = set()
@@ -113,7 +115,7 @@ class SentenceMaker:
             [pair for pair in kind["adjectives"] if pair not in self._used]
         ).split()
         self._used.add(f"{masculine} {feminine}")
-        number, gender, _ = self._design
+        number, gender = self._number, self._design.gender
         return Word(
             inflected(masculine, feminine, gender, number), masculine, "ADJ", f"Gender={gender}|Number={number}"
         )
@@ -129,6 +131,7 @@ class SentenceMaker:
         )[0]
         numbers = [NUMBERS[number == "Sing"]] * n_attractors + [number] * (_SHAPES[shape] - n_attractors)
         random.shuffle(numbers)
+        number = self._number
 
         phrase = _noun_phrase(
             self._noun(kind["nouns"], gender=gender),

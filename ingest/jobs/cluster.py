@@ -6,7 +6,7 @@ import math
 import os
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from agreebase.ingest.jobs.workers import Done
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import Resources
+from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.batches import Batch
 from agreebase.ingest.scoring.rescoring import Band
 from agreebase.ingest.scoring.results import Result
@@ -79,6 +80,9 @@ class RemoteScorer:
     def score(self, blocks: Blocks, batch: Batch, band: Band) -> tuple[str, Result, Band]:
         scorer = self._loaded(blocks)
         return scorer.backend.facts.dtype, *scorer.score(batch, band)
+
+    def search_direction(self, blocks: Blocks, batches: Sequence[Batch], n_steps: int) -> Matrix:
+        return self._loaded(blocks).backend.search_direction(batches, n_steps, lambda _done: None)
 
     def close(self) -> None:
         self._folder.cleanup()
@@ -156,6 +160,12 @@ class RayWorkers:
             band = band.merged(own_band)
             give(actor)
             yield shard, result, band
+
+    def search_direction(self, batches: Sequence[Batch], n_steps: int, advance: Callable[[int], object]) -> Matrix:
+        with _plain_errors():
+            direction: Matrix = ray.get(self._actors[0].search_direction.remote(self._blocks, batches, n_steps))
+        advance(n_steps)
+        return direction
 
     def close(self) -> None:
         actors = self.__dict__.pop("_actors", [])

@@ -21,6 +21,7 @@ from agreebase.ingest.jobs.workers import Hardware, Workers
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import CONTEXTS, PLLS, ModelSpec
+from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.rescoring import Band
 from agreebase.ingest.scoring.results import Result
 from agreebase.progress import Progress
@@ -74,6 +75,26 @@ class Coordinator:
             self._carry_out(replace(find_missing(), label="scoring close margins again"))
         return tally
 
+    def _plan(self, job: Job, size: int | None) -> Plan:
+        def sized(n_layers: int) -> int:
+            return size or shard_size(self.workers.facts, n_layers + job.n_donor_layers)
+
+        return Plan(self.warehouse, self.run, job, sized, self.scratch)
+
+    def results(self, job: Job) -> Iterator[Result]:
+        """Have the workers do a job, of which nothing is stored."""
+        plan = self._plan(job, self._hardware.shard_size)
+        with self.progress.task(job.label, plan.n_rows, "items") as advance:
+            for planned, result, _ in self.workers.work(plan.shards(), self.band):
+                yield result
+                advance(len(planned.origins))
+
+    def search_direction(self, job: Job, batch_size: int, n_steps: int) -> Matrix:
+        """Have one worker train the direction along which this job's patches best turn the model's choice."""
+        batches = [planned.batch for planned in self._plan(job, batch_size).shards()]
+        with self.progress.task(job.label, n_steps, "steps") as advance:
+            return self.workers.search_direction(batches, n_steps, advance)
+
     def _carry_out(self, job: Job) -> Tally:
         """Have the workers do a job. Shards are written and committed on a thread, while the model runs."""
         tally = Tally()
@@ -82,8 +103,7 @@ class Coordinator:
         facts = self.workers.facts  # Loading the model is no part of the rate that the user is shown.
         for note in facts.notes:
             self._tell_once(note)
-        chosen_size = self._hardware.shard_size
-        plan = Plan(self.warehouse, self.run, job, lambda n: chosen_size or shard_size(facts, n), self.scratch)
+        plan = self._plan(job, self._hardware.shard_size)
         noted = self.warehouse.query(
             "select item_id from skipped where run = ? and reason = ?", [self.run.run, rows.CUT]
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from agreebase.ingest.scoring.batches import Treatment
+from agreebase.ingest.scoring.batches import Patch, Treatment
 from agreebase.masks import Condition
 
 MISSING_SCHEMA = pl.Schema({"item_id": pl.Int64(), "treatments": pl.List(pl.Int64), "layers": pl.List(pl.Int64)})
@@ -29,6 +29,12 @@ class Job:
     """For an experiment: a row for each treatment, with the columns that describe it in `interventions`."""
     versions: pl.DataFrame = field(default_factory=VERSIONS_SCHEMA.to_frame)
     """The sentences, with no `item_id`, and the items' wrong versions, whose words lack their surprisal."""
+    donors: pl.DataFrame | None = None
+    """For patches: a row for each donor of each item, as `jobs/donors.py` reads them."""
+
+    @property
+    def n_donor_layers(self) -> int:
+        return len({own.edit.layer for own in self.treatments if isinstance(own.edit, Patch)})
 
     @property
     def conditions(self) -> list[Condition]:

@@ -13,6 +13,7 @@ import polars as pl
 
 from agreebase.database.results import fetch
 from agreebase.database.sqltext import internal_sql
+from agreebase.ingest.jobs.donors import donor_numbers, donors_of, integers_of, with_a_match
 from agreebase.ingest.jobs.job import Job
 from agreebase.ingest.jobs.versions import carriers, versions_of
 from agreebase.ingest.scoring.arrays import Flags, Integers, Lists, Strings, strings
@@ -108,13 +109,13 @@ class Plan:
 
     def _planned(self, rows: pl.DataFrame) -> PlannedShard:
         items = Items(
-            item_id=_integers(rows["item_id"]),
-            sentence_id=_integers(rows["sentence_id"]),
+            item_id=integers_of(rows["item_id"]),
+            sentence_id=integers_of(rows["sentence_id"]),
             text=_strings(rows["text"]),
             wrong_form=_strings(rows["wrong_form"]),
             wrong_text=_strings(rows["wrong_text"]),
-            target_position=_integers(rows["target_position"]),
-            target_end_position=_integers(rows["target_end_position"]),
+            target_position=integers_of(rows["target_position"]),
+            target_end_position=integers_of(rows["target_end_position"]),
             word_starts=_lists(rows["char_start"]),
             word_ends=_lists(rows["char_end"]),
         )
@@ -123,6 +124,9 @@ class Plan:
         items = replace(items, target_position=items.target_position * has_target)
         job, wanted = self._job, _lists(rows["treatments"])
         words, reason = self._words(rows, wanted.rows, wanted.values)
+        donors = None if job.donors is None else donors_of(items, job.donors)
+        if donors is not None:
+            words = with_a_match(words, wanted.rows, donor_numbers(job.treatments)[wanted.values], donors)
         if job.experiment:
             reason[(reason == "") & (words.lengths == 0)] = NO_SUCH_WORD
         variants, is_out = Variants(wanted.rows, wanted.values, words), reason != ""
@@ -135,6 +139,7 @@ class Plan:
             versions=versions,
             context=self._run.context,
             pll=self._run.pll,
+            donors=donors,
         )
         ruled_out = {"item": wanted.rows[is_out], "treatment": wanted.values[is_out], "reason": reason[is_out].tolist()}
         origins = rows.select(ORIGIN).with_columns(pl.col("item_id").replace(0, None))
@@ -204,14 +209,10 @@ def _into_shards(items: pl.DataFrame, shard_size: Callable[[int], int]) -> pl.Da
     return items.with_columns(shard=pl.struct("kind", number).rle_id()).drop("index", "kind", "weight", "before")
 
 
-def _integers(column: pl.Series) -> Integers:
-    return column.to_numpy().astype(np.int64)
-
-
 def _strings(column: pl.Series) -> Strings:
     return strings(column.to_list())
 
 
 def _lists(column: pl.Series) -> Lists:
     values = column.explode(empty_as_null=False)
-    return Lists.of_lengths(_integers(values), _integers(column.list.len()))
+    return Lists.of_lengths(integers_of(values), integers_of(column.list.len()))

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from agreebase.ingest.jobs.donors import donor_numbers
 from agreebase.ingest.jobs.job import Job
 from agreebase.ingest.jobs.plan import PlannedShard
 from agreebase.ingest.scoring.arrays import Strings
@@ -27,6 +28,12 @@ def score_rows(job: Job, planned: PlannedShard, result: Result, dtype: str) -> t
     if job.descriptions is not None:
         columns = {"item_id": item_id, "intervention": names, "n_words": n_words, "margin": scores.margin}
         rows = pl.DataFrame(columns | {"baseline_margin": scores.baseline_margin} | rescoring)
+        if job.donors is not None and result.donor_margins is not None:
+            donors = job.donors.select("item_id", "number", "donor_id", "donor_kind")
+            rows = rows.with_columns(
+                number=donor_numbers(job.treatments)[treatment], donor_margin=result.donor_margins[is_scored]
+            )
+            rows = rows.join(donors, ["item_id", "number"], "left", maintain_order="left").drop("number")
         return "intervention_scores", rows.with_columns(*job.descriptions[treatment], experiment=pl.lit(job.experiment))
     columns = {
         "item_id": item_id,

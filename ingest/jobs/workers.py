@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -12,6 +12,7 @@ from agreebase.ingest.jobs.plan import PlannedShard
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import OWN_MODEL, Resources
+from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.batches import Batch
 from agreebase.ingest.scoring.rescoring import Band
 from agreebase.ingest.scoring.results import Result
@@ -27,6 +28,9 @@ class Workers(Protocol):
 
     def work(self, shards: Iterable[PlannedShard], band: Band) -> Iterator[Done]:
         """Each shard with its result, and with the band as it then stands."""
+
+    def search_direction(self, batches: Sequence[Batch], n_steps: int, advance: Callable[[int], object]) -> Matrix:
+        """On one worker."""
 
     def close(self) -> None: ...
 
@@ -93,6 +97,9 @@ class LocalWorker:
 
         for scored in self._scorer.score_all(batches(), band):
             yield handed_over.popleft(), scored.result, scored.band
+
+    def search_direction(self, batches: Sequence[Batch], n_steps: int, advance: Callable[[int], object]) -> Matrix:
+        return self._scorer.backend.search_direction(batches, n_steps, advance)
 
     def close(self) -> None:
         self.__dict__.pop("_scorer", None)

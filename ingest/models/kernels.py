@@ -35,6 +35,10 @@ class _OneDnnLinear(nn.Module):
         self.bias = None if bias is None else bias.data
 
     def forward(self, states: Tensor, activation: str = "none") -> Any:
+        if states.requires_grad:  # oneDNN's operator has no gradient.
+            bias = None if self.bias is None else self.bias.float()
+            product = nn.functional.linear(states.float(), self._stored.to_dense().float(), bias)
+            return nn.functional.silu(product) if activation == "swish" else product
         dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
         weight = self._packed[dtype] if self._packed else self._stored.to(dtype).contiguous()
         return torch.ops.mkldnn._linear_pointwise(states.to(dtype).contiguous(), weight, self.bias, activation, [], "")
@@ -62,7 +66,7 @@ class _RootMeanSquareNorm(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         lengths = torch.linalg.vector_norm(states, dim=-1, keepdim=True)
-        scales: Tensor = lengths.square_().div_(self.n_inputs).add_(self.epsilon).rsqrt_()
+        scales: Tensor = lengths.square().div_(self.n_inputs).add_(self.epsilon).rsqrt_()
         return (states * scales).mul_(self.weight)
 
 

@@ -8,6 +8,7 @@ from agreebase.ingest.languages.scripts import is_unspaced
 from agreebase.ingest.models.tokenization import Pieces, Texts, Tokenizer
 from agreebase.ingest.scoring.arrays import Flags, Floats, Integers, Lists, Strings, strings
 from agreebase.ingest.scoring.batches import Batch, Items
+from agreebase.ingest.scoring.forms import Forms
 from agreebase.ingest.scoring.results import ItemOutcomes, Result, Scores, VectorRows
 from agreebase.ingest.scoring.sequences import Readings, Sequences
 from agreebase.ingest.scoring.spelling import (
@@ -82,6 +83,24 @@ class Alignment:
         by_word, self._word_pieces = _word_sequences(batch, tokenizer, context)
         self.sequences = Sequences.concatenate([*sides[0], *sides[1], for_vectors, by_word])
         self._by_word = len(self.sequences) - len(by_word), len(self.sequences)
+
+    @property
+    def pieces(self) -> Pieces:
+        return self._correct
+
+    @property
+    def fork(self) -> Integers:
+        return self._fork
+
+    @property
+    def outcomes(self) -> ItemOutcomes:
+        n_correct, n_wrong = ((form.ids.lengths - self._fork).clip(0) for form in (self._correct, self._wrong))
+        return ItemOutcomes(self._item_reason, self._n_unknown, n_correct, n_wrong, self._is_cut)
+
+    def forms(self, rows: Integers) -> Forms:
+        sequences = Sequences.concatenate([self._plain_forms(form, rows) for form in (self._correct, self._wrong)])
+        is_wrong, owner = np.divmod(np.arange(len(sequences)), max(1, len(rows)))
+        return Forms(sequences, owner, is_wrong > 0, sequences.pieces.lengths - sequences.first_scored)
 
     def _form_reasons(self) -> Strings:
         correct, wrong, fork = self._correct.ids, self._wrong.ids, self._fork
@@ -172,10 +191,8 @@ class Alignment:
             baseline_margin=of_forms((logp[0] + logp_end[0]) - (logp[1] + logp_end[1]), plain_pair),
             is_rescored=np.zeros(len(self._reason), np.bool_),
         )
-        n_correct, n_wrong = ((form.ids.lengths - self._fork).clip(0) for form in (self._correct, self._wrong))
-        outcomes = ItemOutcomes(self._item_reason, self._n_unknown, n_correct, n_wrong, self._is_cut)
         word_scores = self._word_pieces.scores(*(own.between(*self._by_word) for own in terms))
-        return Result(scores, outcomes, self._words[readings.vector_order], readings.vectors, word_scores)
+        return Result(scores, self.outcomes, self._words[readings.vector_order], readings.vectors, word_scores)
 
 
 def _word_sequences(batch: Batch, tokenizer: Tokenizer, context: int) -> tuple[Sequences, WordPieces]:

@@ -92,6 +92,10 @@ class Lists:
         kept = np.flatnonzero(is_kept)
         return Lists(self.values[kept], np.searchsorted(kept, self.offsets))
 
+    def joined(self, other: "Lists") -> "Lists":
+        """Each row, followed by the same row of the other."""
+        return Lists(np.insert(self.values, self.offsets[1:][other.rows], other.values), self.offsets + other.offsets)
+
     def count(self, flags: Flags) -> Integers:
         """How many values of each row are flagged."""
         return self.filter(flags).lengths

@@ -20,6 +20,20 @@ class Edit:
     write: Matrix
     """(rank, width)"""
 
+    def applied(self, states: Matrix) -> Matrix:
+        return (states - ((states - self.mean) @ self.read) @ self.write).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """The states of a layer become those of the item's donor: whole, or along one direction."""
+
+    layer: int
+    donor: int = 0
+    """Which of the item's donors: 0 has the other value, and 1 is the control."""
+    direction: Matrix | None = None
+    """(width,), of length 1."""
+
 
 Scope = frozenset[tuple[int, int | None]]
 """Where a mask applies: (block, head) pairs, numbered from 1. A head of None is all the block's heads."""
@@ -31,7 +45,7 @@ class Treatment(NamedTuple):
     name: str
     scope: Scope | None = None
     """None for every block and head."""
-    edit: Edit | None = None
+    edit: Edit | Patch | None = None
 
 
 UNMASKED = Treatment("none")
@@ -85,6 +99,20 @@ class Versions(Columns):
 
 
 @dataclass(frozen=True)
+class Donors(Columns):
+    """A row is one donor of one item."""
+
+    item: Integers
+    """Its row of the batch's items."""
+    number: Integers
+    """As in `Patch.donor`."""
+    context: Items
+    """The donor's sentence, with the item's own two forms in place of its target."""
+    positions: Lists
+    """For each of the item's words, the position of the donor's word that it takes after; 0 if there is none."""
+
+
+@dataclass(frozen=True)
 class Batch:
     """One shard's worth of work. The items of a sentence are in one batch."""
 
@@ -99,10 +127,17 @@ class Batch:
     context: str | None = None
     """With `pll`: the settings of a masked model's run."""
     pll: str | None = None
+    donors: Donors | None = None
+    """With these, every treatment is a patch."""
 
     def only(self, is_chosen: Flags) -> "Batch":
         """These variants with their items, and neither vectors nor surprisal."""
         variants = self.variants[is_chosen]
         rows, item = np.unique(variants.item, return_inverse=True)
         variants = replace(variants, item=item)
-        return replace(self, items=self.items[rows], variants=variants, layers=(), versions=Versions.empty())
+        if (donors := self.donors) is not None:
+            donors = donors[np.isin(donors.item, rows)]
+            donors = replace(donors, item=np.searchsorted(rows, donors.item))
+        return replace(
+            self, items=self.items[rows], variants=variants, layers=(), versions=Versions.empty(), donors=donors
+        )

@@ -25,11 +25,13 @@ class Clozes(Columns):
     treated: Lists
     hidden: Lists
     """The places of the pieces that a treated piece cannot attend to."""
+    first_donor_row: Integers
+    """As in `Sequences`."""
 
     @classmethod
     def for_vectors(cls, pieces: Lists, places: Lists) -> Self:
-        nothing = Lists.empty(len(pieces))
-        return cls(pieces, nothing, nothing, places, np.zeros(len(pieces), np.int64), nothing, nothing)
+        nothing, zeros = Lists.empty(len(pieces)), np.zeros(len(pieces), np.int64)
+        return cls(pieces, nothing, nothing, places, zeros, nothing, nothing, zeros)
 
     @classmethod
     def masking(cls, pieces: Lists, places: Integers, stops: Integers, mask_id: int) -> Self:
@@ -43,7 +45,8 @@ class Clozes(Columns):
 
 def place_clozes(clozes: Clozes, budget: Budget, *, pads: bool) -> Placed:
     """Clozes that give the model the same input share a row. Unless it `pads`, a pass has rows of one length."""
-    inputs = zip(clozes.pieces.keys(), clozes.treatment, clozes.treated.keys(), clozes.hidden.keys(), strict=True)
+    lists = (own.keys() for own in (clozes.pieces, clozes.treated, clozes.hidden))
+    inputs = zip(*lists, clozes.treatment, clozes.first_donor_row, strict=True)
     firsts: dict[object, int] = {}
     first_alike = np.array([firsts.setdefault(key, n) for n, key in enumerate(inputs)], np.int64)
     distinct = np.fromiter(firsts.values(), np.int64)
@@ -75,6 +78,7 @@ def place_clozes(clozes: Clozes, budget: Budget, *, pads: bool) -> Placed:
         vector_nodes=nodes_at(clozes.vector_places).values,
         treated_nodes=treated,
         treatments=rows.treatment[rows.treated.rows[first]],
+        donor_rows=rows.first_donor_row[rows.treated.rows[first]] + rows.treated.values[first],
         hidden_columns=rows.hidden[rows.treated.rows[first]],
     )
 

@@ -1,7 +1,7 @@
 """Running a layout's passes through a model, without waiting for the device."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -17,9 +17,9 @@ from agreebase.ingest.models.architecture import Architecture
 from agreebase.ingest.models.devices import is_out_of_memory, pass_budget
 from agreebase.ingest.models.facts import Abilities
 from agreebase.ingest.models.precision import Precision
-from agreebase.ingest.scoring.arrays import Flags, Integers
+from agreebase.ingest.scoring.arrays import Flags, Integers, Matrix
 from agreebase.ingest.scoring.attention import BidirectionalMasks, Masks, scope_table
-from agreebase.ingest.scoring.batches import UNMASKED, Edit, Treatment
+from agreebase.ingest.scoring.batches import UNMASKED, Edit, Patch, Treatment
 from agreebase.ingest.scoring.clozes import Clozes, place_clozes
 from agreebase.ingest.scoring.layout import Inputs, Layout
 from agreebase.ingest.scoring.packing import Shape
@@ -48,15 +48,39 @@ class Engine:
         return Layout(place_trees(sequences, self.budget, shares=self.abilities.takes_trees), treatments)
 
     @torch.inference_mode()
-    def start(self, layout: Layout, layers: Sequence[int] = (), dtype: str = "float32") -> Callable[[], Readings]:
-        """Queue all the passes on the device. The function returned waits for them: the one synchronisation."""
+    def start(
+        self,
+        layout: Layout,
+        layers: Sequence[int] = (),
+        dtype: str = "float32",
+        donor_states: Mapping[int, Matrix] | None = None,
+    ) -> Callable[[], Readings]:
+        """Queue all the passes on the device. The function returned waits for them: the one synchronisation.
+
+        Patches take from the `donor_states` of their layers.
+        """
         with self._turn:
-            queue = _Queue(self, layout, layers if layout.n_vectors else (), dtype)
-            start = 0
-            for shape in layout.shapes:
-                self._run_within_memory(queue, start, shape)
-                start += shape.n_rows * shape.length
-            return queue.close()
+            return self._run(
+                _Queue(self, layout, layers if layout.n_vectors else (), dtype, donor_states or {})
+            ).close()
+
+    @torch.enable_grad()
+    def sums_along(
+        self, direction: Tensor, layout: Layout, n_sequences: int, dtype: str, donor_states: Mapping[int, Matrix]
+    ) -> Tensor:
+        """Each sequence's log-probability, as a differentiable function of the one direction that patches swap."""
+        # cuDNN's recurrent layers give no gradient outside training.
+        with self._turn, torch.backends.cudnn.flags(enabled=False):
+            logp, logp_end = self._run(_Queue(self, layout, (), dtype, donor_states, direction)).terms()
+        of_pieces, of_ends, end_places = map(self.send, layout.sequences_of_terms())
+        return logp.new_zeros(n_sequences).index_add(0, of_pieces, logp).index_add(0, of_ends, logp_end[end_places])
+
+    def _run(self, queue: "_Queue") -> "_Queue":
+        start = 0
+        for shape in queue.layout.shapes:
+            self._run_within_memory(queue, start, shape)
+            start += shape.n_rows * shape.length
+        return queue
 
     def _run_within_memory(self, queue: "_Queue", start: int, shape: Shape) -> None:
         """A pass that is over the budget, or that runs out of memory, is run as two halves."""
@@ -103,12 +127,26 @@ class Engine:
 class _Queue:
     """The passes of one layout that have been given to the device, and where their results will land."""
 
-    def __init__(self, engine: Engine, layout: Layout, layers: Sequence[int], dtype: str) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        layout: Layout,
+        layers: Sequence[int],
+        dtype: str,
+        donor_states: Mapping[int, Matrix],
+        direction: Tensor | None = None,
+    ) -> None:
+        """A patch that has no direction of its own takes this `direction`."""
+        self._donor_states, self._direction = donor_states, direction
         self._engine, self.layout, self._layers, self._dtype = engine, layout, layers, dtype
         self._is_cuda = engine.device.type == "cuda"
         table = scope_table(layout.treatments, engine.architecture.n_layers, engine.architecture.n_heads)
         self._scopes = None if table is None else engine.send(table)
-        self._edits: dict[int, list[Tensor]] = {}
+        self._edits: dict[Edit, list[Tensor]] = {}
+        self._treatments_of: dict[Edit | Patch, list[int]] = {}
+        for index, treatment in enumerate(layout.treatments):
+            if treatment.edit:
+                self._treatments_of.setdefault(treatment.edit, []).append(index)
         self._logp: list[Tensor] = []
         self._logp_end: list[Tensor] = []
         self._vectors: dict[int, Tensor] = {}
@@ -128,10 +166,14 @@ class _Queue:
             finished = torch.cat([inputs.reads, inputs.vector_nodes]) if model.n_layers in self._layers else reads
             if engine.abilities.skips_unread_rows and len(finished) < len(inputs.pieces):
                 hooks.enter_context(model.finishing_only(_padded(finished, step)))
-            for index, (_, _, edit) in enumerate(self.layout.treatments):
-                if edit and index in on_host.treatments:
-                    nodes = engine.send(on_host.treated_nodes[on_host.treatments == index])
-                    hooks.enter_context(model.at_layer(edit.layer, partial(self._change, index, edit, nodes)))
+            for edit, indices in self._treatments_of.items():
+                if (is_own := np.isin(on_host.treatments, indices)).any():
+                    nodes = engine.send(on_host.treated_nodes[is_own])
+                    if isinstance(edit, Patch):
+                        change = partial(self._patch, edit, on_host.donor_rows[is_own], nodes)
+                    else:
+                        change = partial(self._change, edit, nodes)
+                    hooks.enter_context(model.at_layer(edit.layer, change))
             for layer in self._layers:
                 hooks.enter_context(model.at_layer(layer, partial(self._keep, layer, inputs.vector_nodes)))
             positions = mask = None
@@ -151,12 +193,20 @@ class _Queue:
         self._logp_end.append(logp_end)
         self._n_vectors += len(inputs.vector_nodes)
 
-    def _change(self, index: int, edit: Edit, nodes: Tensor, states: Tensor) -> Tensor:
-        if index not in self._edits:
-            self._edits[index] = [
-                self._engine.send(own).to(states.device) for own in (edit.mean, edit.read, edit.write)
-            ]
-        (mean, read, write), nodes, flat = self._edits[index], nodes.to(states.device), states.flatten(0, 1)
+    def _patch(self, patch: Patch, rows: Integers, nodes: Tensor, states: Tensor) -> Tensor:
+        send, flat, nodes = self._engine.send, states.flatten(0, 1), nodes.to(states.device)
+        given = send(self._donor_states[patch.layer][rows]).to(states.device)
+        direction = self._direction if patch.direction is None else send(patch.direction)
+        if direction is not None:
+            direction = direction.to(states.device)
+            with self._engine.precision.without_autocast():
+                given = flat[nodes] + ((given - flat[nodes]) @ direction)[:, None] * direction
+        return flat.index_copy(0, nodes, given.to(flat.dtype)).view_as(states)
+
+    def _change(self, edit: Edit, nodes: Tensor, states: Tensor) -> Tensor:
+        if edit not in self._edits:
+            self._edits[edit] = [self._engine.send(own).to(states.device) for own in (edit.mean, edit.read, edit.write)]
+        (mean, read, write), nodes, flat = self._edits[edit], nodes.to(states.device), states.flatten(0, 1)
         with self._engine.precision.without_autocast():
             removed = ((flat[nodes] - mean) @ read) @ write
         return flat.index_add(0, nodes, removed.to(flat.dtype), alpha=-1).view_as(states)
@@ -169,8 +219,12 @@ class _Queue:
             self._vectors[layer] = torch.empty(size, dtype=torch.float32, pin_memory=self._is_cuda)
         self._vectors[layer][self._n_vectors :][: len(vectors)].copy_(vectors, non_blocking=self._is_cuda)
 
+    def terms(self) -> tuple[Tensor, Tensor]:
+        """The log-probabilities of the scored pieces and of the word ends, in the passes' order."""
+        return torch.cat(self._logp), torch.cat(self._logp_end)
+
     def close(self) -> Callable[[], Readings]:
-        logp, logp_end = (torch.cat(own).to("cpu", non_blocking=self._is_cuda) for own in (self._logp, self._logp_end))
+        logp, logp_end = (own.to("cpu", non_blocking=self._is_cuda) for own in self.terms())
         done = torch.cuda.current_stream(self._engine.device).record_event() if self._is_cuda else None
 
         def wait() -> Readings:

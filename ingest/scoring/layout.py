@@ -34,7 +34,9 @@ class Inputs(NamedTuple, Generic[Array]):
     vector_nodes: Array
     treated_nodes: Array
     treatments: Array
-    """For each treated node."""
+    """For each treated node, as is the next."""
+    donor_rows: Array
+    """Under a patch: the row of the donors' states that it takes."""
     hiding: Array
     """With `hidden_columns`: a place in `treated_nodes`, and a column that this node must not see."""
     hidden_columns: Array
@@ -57,6 +59,7 @@ class Placed(NamedTuple):
     treated_nodes: Integers
     """In rising order."""
     treatments: Integers
+    donor_rows: Integers
     hidden_columns: Lists
     """For each treated node."""
 
@@ -97,9 +100,14 @@ class Layout:
             vector_nodes=self._vector_nodes[within(self._vector_nodes, nodes)] - start,
             treated_nodes=placed.treated_nodes[treated] - start,
             treatments=placed.treatments[treated],
+            donor_rows=placed.donor_rows[treated],
             hiding=placed.hidden_columns.rows[hiding] - treated.start,
             hidden_columns=placed.hidden_columns.values[hiding],
         )
+
+    def sequences_of_terms(self) -> tuple[Integers, Integers, Integers]:
+        """The sequence of each scored piece, in the passes' order; then of each word end, and its place in that."""
+        return self._placed.scored_nodes.rows[self._scored_order], self._placed.ended_nodes.rows, self._end_of
 
     def readings(self, piece_logp: Matrix, end_logp: Matrix, vectors: dict[int, Matrix]) -> Readings:
         """From what all the passes gave, in their order."""

@@ -8,6 +8,7 @@ from agreebase.ingest.models.tokenization import HuggingFaceTokenizer, Pieces
 from agreebase.ingest.scoring.arrays import Columns, Flags, Floats, Integers, Lists, Strings, strings
 from agreebase.ingest.scoring.batches import Batch, Items
 from agreebase.ingest.scoring.clozes import Clozes
+from agreebase.ingest.scoring.forms import Forms
 from agreebase.ingest.scoring.results import ItemOutcomes, Result, Scores, VectorRows
 from agreebase.ingest.scoring.sequences import Readings, Terms
 from agreebase.ingest.scoring.spelling import (
@@ -92,6 +93,25 @@ class MaskedAlignment:
         for_vectors, self._words = self._vector_clozes(np.flatnonzero(is_usable & bool(batch.layers)))
         self.sequences = Clozes.concatenate([*(clozes for clozes, _ in parts), for_vectors])
 
+    @property
+    def pieces(self) -> Pieces:
+        return self._pieces
+
+    @property
+    def fork(self) -> Integers:
+        return self._forms.fork
+
+    @property
+    def outcomes(self) -> ItemOutcomes:
+        is_cut = np.zeros(len(self._forms), np.bool_)
+        return ItemOutcomes(self._item_reason, self._n_unknown, self._forms.n_correct, self._forms.n_wrong, is_cut)
+
+    def forms(self, rows: Integers) -> Forms:
+        (correct, n_correct), (wrong, n_wrong) = self._both_forms(rows)
+        n_pieces = np.append(n_correct, n_wrong)
+        is_wrong, owner = np.divmod(np.repeat(np.arange(len(n_pieces)), n_pieces), max(1, len(rows)))
+        return Forms(Clozes.concatenate([correct, wrong]), owner, is_wrong > 0, np.repeat(n_pieces, n_pieces))
+
     def _spell_forms(self, items: Items, has_target: Flags) -> tuple[Pieces, _Forms, Strings]:
         """The pieces of what is read with the correct form; both forms; and why they cannot be compared.
 
@@ -130,7 +150,7 @@ class MaskedAlignment:
 
     def _closed(self, ids: Lists) -> Lists:
         """With the tokenizer's own last tokens."""
-        return _joined(ids, Lists.of([self._tokenizer.end_ids] * len(ids)))
+        return ids.joined(Lists.of([self._tokenizer.end_ids] * len(ids)))
 
     def _both_forms(self, rows: Integers) -> list[tuple[Clozes, Integers]]:
         """A form's pieces are scored from left to right, each with the later ones masked. Also, how many each has."""
@@ -164,8 +184,8 @@ class MaskedAlignment:
         sides = []
         for clozes, n_pieces in self._both_forms(variants.item):
             own, owner = forms.respaced(places, n_pieces), np.repeat(np.arange(len(forms)), n_pieces)
-            blind = _joined(before, Lists.ranges(forms.fork, forms.fork + n_pieces * is_mask))
-            treated, hidden = _joined(blind, own.filter(~is_mask[own.rows])), own.filter(is_mask[own.rows])
+            blind = before.joined(Lists.ranges(forms.fork, forms.fork + n_pieces * is_mask))
+            treated, hidden = blind.joined(own.filter(~is_mask[own.rows])), own.filter(is_mask[own.rows])
             changes = replace(clozes, treatment=variants.treatment[owner], treated=treated[owner], hidden=hidden[owner])
             sides.append((changes, n_pieces))
         return reason, sides
@@ -185,7 +205,7 @@ class MaskedAlignment:
         every, n_masks = np.arange(len(rows)), (forms.n_correct > 0).astype(np.int64)
         is_later = forms.correct.places >= (forms.fork + forms.n_correct)[forms.correct.rows]
         mask = Lists.of_lengths(np.full(n_masks.sum(), self._mask_id), n_masks)
-        pieces = _joined(_joined(forms.correct.heads(every, forms.fork), mask), forms.correct.filter(is_later))
+        pieces = forms.correct.heads(every, forms.fork).joined(mask).joined(forms.correct.filter(is_later))
         positions, last = last_places(items, self._pieces, rows, items.word_starts.lengths[rows])
         owners = rows[positions.rows]
         words = VectorRows(items.sentence_id[owners], positions.values, items.item_id[owners])
@@ -214,16 +234,9 @@ class MaskedAlignment:
             baseline_margin=of_forms(plain_correct - plain_wrong),
             is_rescored=np.zeros(len(self._reason), np.bool_),
         )
-        is_cut = np.zeros(len(self._forms), np.bool_)
-        outcomes = ItemOutcomes(self._item_reason, self._n_unknown, self._forms.n_correct, self._forms.n_wrong, is_cut)
         word_scores = self._word_pieces.scores(by_word, np.zeros(0))
-        return Result(scores, outcomes, self._words[readings.vector_order], readings.vectors, word_scores)
+        return Result(scores, self.outcomes, self._words[readings.vector_order], readings.vectors, word_scores)
 
 
 def _backwards(lists: Lists) -> Lists:
     return lists.with_values(lists.at(lists.rows, lists.lengths[lists.rows] - 1 - lists.places))
-
-
-def _joined(first: Lists, second: Lists) -> Lists:
-    """Each row of the first, followed by the same row of the second."""
-    return Lists(np.insert(first.values, first.offsets[1:][second.rows], second.values), first.offsets + second.offsets)

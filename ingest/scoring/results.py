@@ -68,3 +68,5 @@ class Result:
     vectors: dict[int, Matrix]
     """By layer."""
     word_scores: WordScores | None = None
+    donor_margins: Floats | None = None
+    """For each variant of a batch with donors: the margin of the item's forms after the context of its donor 0."""

@@ -94,6 +94,8 @@ class Scorer(Generic[Prepared]):
         batch, result = review.batch, review.result
         while review.is_chosen is not None and review.again is not None:
             exact = self.backend.start(review.again, "float32")()
+            if result.donor_margins is not None:
+                result.donor_margins[review.is_chosen] = exact.donor_margins
             band = put_back(batch, result.scores, review.is_chosen, exact.scores, band)
             review = self._review(batch, lambda: result, band)
         return Scored(result, band)

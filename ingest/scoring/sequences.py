@@ -25,6 +25,8 @@ class Sequences(Columns):
     treated_from: Integers
     hidden: Lists
     """The places of the pieces that a treated piece cannot attend to. They come before it."""
+    first_donor_row: Integers
+    """For a patch: the row of the donors' states for its place 0, which those for its other places follow."""
 
     @classmethod
     def plain(cls, pieces: Lists, first_scored: Integers | int, *, wants_end: Flags | bool = False) -> Self:
@@ -39,6 +41,7 @@ class Sequences(Columns):
             treated=nothing,
             treated_from=pieces.lengths,
             hidden=nothing,
+            first_donor_row=np.zeros(n, np.int64),
         )
 
     @classmethod

@@ -49,6 +49,7 @@ def place_trees(sequences: Sequences, budget: Budget, *, shares: bool) -> Placed
         vector_nodes=nodes_at(sequences.vector_places).values,
         treated_nodes=slot[treated],
         treatments=sequences.treatment[sequence[treated]],
+        donor_rows=sequences.first_donor_row[sequence[treated]] + nodes.depth[treated],
         hidden_columns=hidden.with_values(column[nodes.find(nodes.branch[treated][hidden.rows], hidden.values)]),
     )
 

@@ -24,10 +24,11 @@ _CHEAP_CUT = 8
 def symbols_of(sequences: Sequences) -> Lists:
     """The inputs of each sequence, as numbers that are equal where the same piece gets the same treatment.
 
-    The low bits are the piece. The others are 0, or a label for a treatment together with what it hides.
+    The low bits are the piece. The others are 0, or a label for a treatment together with what it hides
+    or whose states it takes.
     """
-    labels: dict[tuple[int, bytes], int] = {}
-    kinds = zip(sequences.treatment.tolist(), sequences.hidden.keys(), strict=True)
+    labels: dict[tuple[int, bytes, int], int] = {}
+    kinds = zip(sequences.treatment.tolist(), sequences.hidden.keys(), sequences.first_donor_row.tolist(), strict=True)
     marks = np.array([labels.setdefault(kind, len(labels) + 1) for kind in kinds], np.int64) << PIECE_BITS
     n_inputs = sequences.n_inputs
     symbols = sequences.pieces.heads(np.arange(len(sequences)), n_inputs)

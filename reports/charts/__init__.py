@@ -14,10 +14,12 @@ from agreebase.reports.charts.accuracy import (
 )
 from agreebase.reports.charts.example import example_item
 from agreebase.reports.charts.interventions import (
+    direction_effects,
     erasure_effects,
     head_effects,
     joint_head_effects,
     layer_effects,
+    patch_map,
     word_effects,
 )
 from agreebase.reports.charts.learning import learning_curve
@@ -40,6 +42,7 @@ __all__ = [
     "accuracy_by_pos_before",
     "accuracy_by_value",
     "custom_probes",
+    "direction_effects",
     "erasure_effects",
     "example_item",
     "head_effects",
@@ -48,6 +51,7 @@ __all__ = [
     "learning_curve",
     "mask_effects",
     "model_against_heuristics",
+    "patch_map",
     "probes_by_layer",
     "probes_by_layer_and_slot",
     "probes_by_pos",

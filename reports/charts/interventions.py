@@ -20,6 +20,15 @@ METHODS = {
     "top_heads": "the top heads",
     "random_heads": "random heads",
 }
+DIRECTIONS = {
+    "whole_state": "the whole state",
+    "das": "DAS",
+    "mean_difference": "the difference of means",
+    "probe": "the probe's weights",
+    "random_direction": "a random direction",
+    "das_arbitrary": "DAS on arbitrary labels",
+}
+DONORS = {"twin": "twins", "natural": "natural donors"}
 
 
 @ChartFunction
@@ -97,3 +106,65 @@ def erasure_effects(results: StudyResults) -> Chart:
     result = results.named("intervention_effects", "experiment = 'erase'")
     note = "Fitted on training sentences, measured on held-out ones."
     return _against_controls(result, "Erasing the feature", note, pl.format("layer {}, {}", "first_layer", "predicate"))
+
+
+def donor_kinds(results: StudyResults) -> list[str]:
+    """Those that patching rests on, twins first."""
+    return (
+        results.named("swap_effects", "experiment = 'patch'").rows["donor_kind"].unique(maintain_order=True).to_list()
+    )
+
+
+@ChartFunction
+def patch_map(results: StudyResults, donors: str | None = None, method: str = "other_value") -> Chart:
+    """Layers by position. `donors` is twin or natural, and the `method` same_value is the control."""
+    donors = donors or next(iter(donor_kinds(results)), None)
+    filters = ("experiment = 'patch'", f"donor_kind = {literal(donors)}", f"method = {literal(method)}")
+    result = results.named("swap_effects", *filters)
+    rows = need_rows(result).select("slot", "layer", "n", "recovery", "recovery_low", "recovery_high", "mean_effect")
+    rows = labelled(rows.with_columns(pl.max("n").over("slot")), "slot")
+    scale = alt.Scale(domain=[-1, 0, 1], range=[marks.RED, "#f7f7f7", marks.BLUE], interpolate="rgb", clamp=True)
+    legend = alt.Legend(title="recovery", format=".0%", gradientLength=150, titleFontWeight="normal")
+    x = alt.X("layer:O", title="layer", axis=alt.Axis(labelAngle=0, labelOverlap=True))
+    labels = rows["label"].unique(maintain_order=True).to_list()
+    colour = alt.Color("recovery:Q", scale=scale, legend=legend)
+    layers = heat(
+        rows,
+        x,
+        alt.Y("label:N", sort=labels, title=None),
+        colour,
+        "recovery" if rows["layer"].n_unique() < 18 else None,
+    )
+    title = "Where the value can be swapped" if method == "other_value" else "The control: a donor of the same value"
+    note = (
+        f"With {DONORS[donors or '']}. A cell is the change of margin when one word's state is the donor's, as a share "
+        "of the change that the other value's whole context makes. It is blank where that has no clear effect."
+    )
+    return finished(layers, result, title, note, 24 * len(labels))
+
+
+@ChartFunction
+def direction_effects(results: StudyResults) -> Chart:
+    result = results.named("swap_effects", "experiment = 'direction'")
+    rows = need_rows(result).sort(pl.col("method").replace_strict({name: at for at, name in enumerate(DIRECTIONS)}))
+    rows = rows.select(
+        "method",
+        "mean_effect",
+        "effect_low",
+        "effect_high",
+        n=pl.max("n").over("method"),
+        setting=pl.format("layer {}, {}: {}", "layer", pl.col("donor_kind").replace(DONORS), "slot"),
+        accuracy="flips",
+        ci_low="flips_low",
+        ci_high="flips_high",
+    )
+    layers, height = estimates(
+        labelled(rows, pl.col("method").replace(DIRECTIONS)),
+        value="accuracy",
+        x_title="decisions that flip",
+        y_title="what is swapped",
+        series="setting",
+        is_dodged=True,
+    )
+    note = "Fitted on training sentences, measured on held-out ones, with 95% intervals. The last two are controls."
+    return finished(layers, result, "Swapping one direction", note, height)

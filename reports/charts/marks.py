@@ -217,7 +217,9 @@ def heat(rows: pl.DataFrame, x: alt.X, y: alt.Y, colour: alt.Color, text: str | 
     layers = [cells.mark_rect(stroke="white", strokeWidth=0.5).encode(color=colour)]
     if text:
         ink = alt.when(f"datum.{text} > 0.78").then(alt.value("white")).otherwise(alt.value(_INK))
-        percent = cells.transform_calculate(percent=f"round(100 * datum.{text})")
+        percent = cells.transform_filter(f"isValid(datum.{text})").transform_calculate(
+            percent=f"round(100 * datum.{text})"
+        )
         layers.append(percent.mark_text(fontSize=10).encode(text="percent:Q", color=ink))
     return layers
 

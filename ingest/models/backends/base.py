@@ -1,12 +1,14 @@
 """The interface behind which each kind of model is run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Generic, Self, TypeVar
 
+from agreebase.errors import AgreebaseError
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import Resources
+from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.batches import Batch
 from agreebase.ingest.scoring.results import Result
 
@@ -39,3 +41,7 @@ class Backend(ABC, Generic[Prepared]):
     @abstractmethod
     def start(self, prepared: Prepared, dtype: str) -> Callable[[], Result]:
         """Give a batch to the device, with its matrix products in `dtype`. The function returned waits for it."""
+
+    def search_direction(self, batches: Sequence[Batch], n_steps: int, advance: Callable[[int], object]) -> Matrix:
+        """The one direction along which these batches' patches best turn the model's choice. A step takes one batch."""
+        raise AgreebaseError(f"No direction can be trained through {self.facts.architecture}.")

@@ -1,7 +1,7 @@
 """What all the back ends share that run a torch network on the engine."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -17,13 +17,17 @@ from agreebase.ingest.models.kernels import choose_kernels
 from agreebase.ingest.models.loading import LoadedModel
 from agreebase.ingest.models.word_lists import WordListTokenizer
 from agreebase.ingest.scoring.alignment import Alignment
-from agreebase.ingest.scoring.batches import Batch
+from agreebase.ingest.scoring.arrays import Matrix
+from agreebase.ingest.scoring.batches import UNMASKED, Batch, Donors, Treatment
+from agreebase.ingest.scoring.clozes import Clozes
+from agreebase.ingest.scoring.das import Lesson, search_direction
 from agreebase.ingest.scoring.engine import Engine
 from agreebase.ingest.scoring.layout import Layout
 from agreebase.ingest.scoring.masked_alignment import MaskedAlignment
+from agreebase.ingest.scoring.patching import Patching
 from agreebase.ingest.scoring.results import Result
 from agreebase.ingest.scoring.selftest import SelfTest
-from agreebase.ingest.scoring.sequences import Readings
+from agreebase.ingest.scoring.sequences import Readings, Sequences
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,14 @@ class LaidOut:
     layers: tuple[int, ...]
 
 
-class NetworkBackend(Backend[LaidOut]):
+@dataclass(frozen=True)
+class LaidOutPatches:
+    patching: Patching
+    contexts: Layout | None
+    layout: Layout | None
+
+
+class NetworkBackend(Backend[LaidOut | LaidOutPatches]):
     architecture: ClassVar[type[Architecture]]
     self_test: ClassVar[type[SelfTest]]
 
@@ -80,11 +91,21 @@ class NetworkBackend(Backend[LaidOut]):
     @abstractmethod
     def _align(self, batch: Batch) -> Alignment | MaskedAlignment: ...
 
-    def prepare(self, batch: Batch) -> LaidOut:
+    def prepare(self, batch: Batch) -> LaidOut | LaidOutPatches:
         self._check_abilities(batch)
+        if batch.donors is not None and len(batch.variants):
+            patching = self._patching(batch, batch.donors)
+            return LaidOutPatches(
+                patching, self._lay_out(patching.contexts), self._lay_out(patching.sequences, batch.treatments)
+            )
         alignment = self._align(batch)
-        layout = self.engine.lay_out(alignment.sequences, batch.treatments) if len(alignment.sequences) else None
-        return LaidOut(alignment, layout, tuple(batch.layers))
+        return LaidOut(alignment, self._lay_out(alignment.sequences, batch.treatments), tuple(batch.layers))
+
+    def _patching(self, batch: Batch, donors: Donors) -> Patching:
+        return Patching(batch, donors, self._align, is_causal=self.engine.architecture.is_causal)
+
+    def _lay_out(self, sequences: Sequences | Clozes, treatments: Sequence[Treatment] = (UNMASKED,)) -> Layout | None:
+        return self.engine.lay_out(sequences, treatments) if len(sequences) else None
 
     def _check_abilities(self, batch: Batch) -> None:
         abilities, variants = self.engine.abilities, batch.variants
@@ -93,13 +114,35 @@ class NetworkBackend(Backend[LaidOut]):
             if not edit and not (abilities.takes_masks and (scope is None or abilities.takes_scopes)):
                 raise AgreebaseError(f"{self._name} ({self.facts.architecture}) cannot take the mask of {name}.")
 
-    def start(self, prepared: LaidOut, dtype: str) -> Callable[[], Result]:
-        wait = self.engine.start(prepared.layout, prepared.layers, dtype) if prepared.layout else Readings.empty
+    def start(self, prepared: LaidOut | LaidOutPatches, dtype: str) -> Callable[[], Result]:
+        if isinstance(prepared, LaidOut):
+            wait = self._start(prepared.layout, prepared.layers, dtype)
+            return lambda: prepared.alignment.result(wait())
+        contexts = self._start(prepared.contexts, prepared.patching.layers, dtype)()
+        wait = self._start(prepared.layout, (), dtype, Patching.donor_states(contexts))
+        return lambda: prepared.patching.result(contexts, wait())
 
-        def result() -> Result:
+    def _start(
+        self, layout: Layout | None, layers: Sequence[int], dtype: str, donor_states: dict[int, Matrix] | None = None
+    ) -> Callable[[], Readings]:
+        wait = self.engine.start(layout, layers, dtype, donor_states) if layout else Readings.empty
+
+        def checked() -> Readings:
             readings = wait()
             if not np.isfinite(np.append(readings.by_piece.values, readings.by_end.values)).all():
                 raise AgreebaseError(f"{self._name} gave a log-probability that is infinite or not a number.")
-            return prepared.alignment.result(readings)
+            return readings
 
-        return result
+        return checked
+
+    def search_direction(self, batches: Sequence[Batch], n_steps: int, advance: Callable[[int], object]) -> Matrix:
+        lessons, dtype = [], self.facts.dtype
+        for batch in batches:
+            if batch.donors is not None and len(batch.variants):
+                patching = self._patching(batch, batch.donors)
+                if layout := self._lay_out(patching.patched.sequences, batch.treatments):
+                    contexts = self._start(self._lay_out(patching.contexts), patching.layers, dtype)()
+                    lessons.append(Lesson(patching.patched, layout, Patching.donor_states(contexts)))
+        if not lessons:
+            raise AgreebaseError("No training item can be patched at these words, so no direction can be trained.")
+        return search_direction(self.engine, lessons, self.facts.width, dtype, n_steps, advance)
