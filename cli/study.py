@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _DEMO_ITEMS = 800
 _DEMO_MAX_WORDS = 2000
-_DEMO_SAMPLES = {"words": 150, "layers": 150, "heads": 60, "erase": None}
+_DEMO_SAMPLES = {"words": 150, "layers": 150, "heads": 60, "erase": None, "patch": 60}
 _WORST_ERRORS = "select text, margin from unmasked order by margin limit 5"
 
 

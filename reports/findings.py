@@ -1,10 +1,10 @@
 """A study's findings, as sentences computed from its numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from agreebase.analyses.caveats import find_caveats
 from agreebase.analyses.stats import Estimate, independent_difference
-from agreebase.reports import probe_findings
+from agreebase.reports import cause_findings, probe_findings
 from agreebase.reports.charts.accuracy import FACETS
 from agreebase.reports.formats import Row, accuracy_with_interval, difference, few, percent, points
 from agreebase.reports.probe_findings import CLEAR_LEAD
@@ -14,7 +14,17 @@ _CLEAR_BALANCED = 0.6
 
 
 def findings(results: StudyResults) -> list[str]:
-    parts = (_accuracy, _caveats, _heuristics, _attraction, _masks, _staleness, _probes, _words, _erasure)
+    parts: tuple[Callable[[StudyResults], Iterator[str]], ...] = (
+        _accuracy,
+        _caveats,
+        _heuristics,
+        _attraction,
+        _masks,
+        _staleness,
+        _probes,
+        _words,
+    )
+    parts += (cause_findings.erasure, cause_findings.patching, cause_findings.directions)
     return [sentence for part in parts for sentence in part(results)]
 
 
@@ -125,15 +135,3 @@ def _words(results: StudyResults) -> Iterator[str]:
         yield f"Hiding one word lowers the margin most for {listed}.{few(harmful[0]['n'])}"
     elif rows:
         yield "No single word, when hidden, lowers the margin by more than noise."
-
-
-def _erasure(results: StudyResults) -> Iterator[str]:
-    rows = results.named("intervention_effects", "experiment = 'erase'").rows
-    for (layer, predicate), own in rows.group_by("first_layer", "predicate", maintain_order=True):
-        methods = {row["method"]: row for row in own.to_dicts()}
-        if (erased := methods.get("leace")) and (control := methods.get("random_direction")):
-            yield (
-                f"Erasing the feature at layer {layer} where {predicate} changes accuracy by "
-                f"{_change(difference(erased))}; erasing a random direction, by {_change(difference(control))}."
-                f"{few(erased['n'])}"
-            )

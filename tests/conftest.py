@@ -118,6 +118,7 @@ def _studied(tmp_path_factory):
         ingest(warehouse, layers="2,last")
         probe(warehouse, max_words=1200)
         intervene(warehouse, ["words", "layers", "heads", "erase"], limit=30)
+        intervene(warehouse, "patch", limit=12)
 
     return made_once(tmp_path_factory, "studied", make)
 

@@ -11,6 +11,7 @@ from test_durability import assert_same
 from test_model_specs import save_adapter
 
 from agreebase import Warehouse
+from agreebase.analyses import intervene
 from agreebase.ingest import add, generate, ingest
 from agreebase.ingest.models.spec import ModelSpec, Resources
 from agreebase.progress import Progress
@@ -107,3 +108,13 @@ def test_workers_on_one_machine_get_the_adapter_and_score_close_margins_again():
     exact, fast = (Warehouse(Path(own, "agreebase.duckdb")).query(query)["margin"] for own in folders)
     assert ((exact > 0) == (fast > 0)).all()
     assert 0 < ((exact - fast).abs() < 1e-4).mean() < 1
+
+
+@pytest.mark.thorough
+def test_ray_patches_and_fits_directions_as_one_process_does(model_folder, two_nodes):
+    found = []
+    for name, options in (("alone", {}), ("together", {"cluster": two_nodes})):
+        warehouse = Warehouse(Path(ingested(name, model_folder(), 60), "agreebase.duckdb"))
+        intervene(warehouse, ["patch", "direction"], limit=6, **options)
+        found.append(warehouse.query("select margin from interventions order by item_id, intervention")["margin"])
+    assert found[0].to_list() == pytest.approx(found[1].to_list(), abs=0.01)

@@ -40,7 +40,7 @@ def test_every_relation_and_column_has_a_comment(warehouse):
 
 def test_every_named_query_runs(studied):
     empty = {name for name in packaged("queries") if studied.query(name).is_empty()}
-    assert empty <= {"comparisons", "learning_curve", "probes_custom", "skip_reasons", "suite_accuracy"}
+    assert empty <= {"comparisons", "directions", "learning_curve", "probes_custom", "skip_reasons", "suite_accuracy"}
 
 
 def test_large_activations_are_kept_in_float32_and_infinite_ones_refused(tmp_path):

@@ -40,7 +40,7 @@ def declare_design(
     """
     stimuli = _Stimuli(connection, dataset, label_columns)
     stored = connection.execute("select factors, frame_column from agreebase_designs where dataset = ?", [dataset])
-    old_factors, old_within = stored.fetchone() or ([], None)
+    old_factors, old_within = next(iter(stored.fetchall()), ([], None))
     names = old_factors if factors is None else factors.split(",") if isinstance(factors, str) else factors
     within = old_within if within is None else within.strip()
     design = Design(

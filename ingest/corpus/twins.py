@@ -14,9 +14,9 @@ def find_twins(connection: DuckDBPyConnection, dataset: str) -> int:
 
     The frames are those of its design, or else those of `generate --twins`.
     """
-    declared = connection.execute("select frame_column from agreebase_designs where dataset = ?", [dataset]).fetchone()
+    declared = connection.execute("select frame_column from agreebase_designs where dataset = ?", [dataset]).fetchall()
     frame = _GENERATED_FRAME
-    if declared and (within := declared[0]):
+    if declared and (within := declared[0][0]):
         own = source_columns(connection, [dataset]).get(within.lower().removeprefix("extra."))
         is_ours = within in connection.table("items").columns
         frame = own.as_text if own and not is_ours else identifier(within) if is_ours else frame
