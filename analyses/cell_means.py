@@ -17,6 +17,8 @@ Floats = npt.NDArray[np.float64]
 FEWEST_FRAMES = 4
 FEWEST_ERRORS = 5
 """With fewer frames that have an error, or fewer that have none, the spread of an accuracy cannot be told."""
+_ROUNDING = 1e-10
+"""A figure this small beside the means is what floating point leaves of 0."""
 
 
 class Inference(NamedTuple):
@@ -63,6 +65,8 @@ class CellMeans:
         used = np.flatnonzero(weights)
         rows = np.isin(self._cells, used)
         value, fewest = float(weights @ self._means), int(self._n_frames[used].min())
+        rounding = _ROUNDING * max(1.0, float(np.abs(self._means[used]).max()))
+        value = value if abs(value) > rounding else 0.0
         found = Inference(value, n=int(self._n[rows].sum()), n_clusters=len(np.unique(self._frames[rows])))
         if fewest < FEWEST_FRAMES:
             return found._replace(note=f"too few frames: a cell has {fewest}, and an interval needs {FEWEST_FRAMES}")
@@ -73,7 +77,7 @@ class CellMeans:
                 where, outcome = ("ceiling", "an error") if n_wrong <= n_right else ("floor", "a right answer")
                 return found._replace(note=f"at {where}: under {FEWEST_ERRORS} frames have {outcome}. Use the margin")
             variance += sum(weights[cell] ** 2 * self._unseen_variance(cell) for cell in used.tolist())
-        if variance <= 1e-20 * max(1.0, float(np.abs(self._means[used]).max())) ** 2:
+        if variance <= rounding**2:
             return found._replace(note="no interval: every frame gives the same figure")
         error = np.sqrt(variance)
         test = ContrastResults(effect=np.array([value]), t=np.array([value / error]), sd=error, df_denom=fewest - 1)

@@ -1,7 +1,7 @@
 """Confounds that can be seen in the rows of a slice: attractors with distance or value, errors with unknown words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -15,6 +15,10 @@ _STANDARD_ERRORS = 2.5
 _MOST_LEVELS = 20
 _LAST_VALUE = (
     "max(predictions.value) over (partition by predictions.dataset, predictions.phenomenon, predictions.feature)"
+)
+_ONE_ROW_AN_ITEM = (
+    "qualify row_number() over (partition by predictions.run, predictions.item_id "
+    "order by predictions.condition != 'none', predictions.condition) = 1"
 )
 
 
@@ -42,25 +46,37 @@ class _Group(NamedTuple):
     variance: float
 
 
+class _Check(NamedTuple):
+    """Whether the levels of `by` differ in `measured` by at least `least`."""
+
+    by: str
+    measured: str
+    least: float
+
+
+_Found = dict[Study, tuple[_Group, _Group]]
+"""For each study that has them: the fullest two levels that differ, the lower first."""
+
+
 def find_confounds(selection: Selection, shared: str, margin: str) -> Iterator[str]:
     """Sentences on what goes with the columns that the rows are grouped by, and is not grouped by too.
 
     `shared` are the steps that the selection's queries begin with, and `margin` is SQL for a row's.
     """
-    for name, sql in selection.columns.items():
-        mentioned = selection.mentions[name]
-        nuisances = [_DISTANCE, _VALUE] * ("n_attractors" in mentioned or "attract" in name.lower())
-        nuisances += [_ATTRACTORS] * bool(mentioned & {"distance", "value"})
-        for own in (own for own in nuisances if not selection.reads(own.column)):
-            found = _differing(selection, shared, sql, own.sql, own.least_difference)
-            for (dataset, *kind), groups in {study[1:]: groups for study, groups in found.items()}.items():
-                figures = " and ".join(f"{group.mean:{own.number_format}} for {group.level}" for group in groups)
-                yield (
-                    f"In {', '.join(filter(None, [dataset, *kind]))}, {name} is confounded with {own.column}: "
-                    f"{own.figure} is {figures}. Add {own.column} to the columns to tell them apart."
-                )
-    if not selection.reads("n_unknown"):
-        found = _differing(selection, shared, "n_unknown > 0", f"{margin} <= 0", _LEAST_ERRORS)
+    suspects = list(_suspects(selection))
+    checks = [_Check(selection.columns[name], own.sql, own.least_difference) for name, own in suspects]
+    has_unknown = selection.warehouse.query("select exists (from scores where n_unknown > 0)").item()
+    if has_unknown and not selection.reads("n_unknown"):
+        checks.append(_Check("n_unknown > 0", f"{margin} <= 0", _LEAST_ERRORS))
+    findings = _differing(selection, shared, checks)
+    for (name, own), found in zip(suspects, findings, strict=False):
+        for (dataset, *kind), groups in {study[1:]: groups for study, groups in found.items()}.items():
+            figures = " and ".join(f"{group.mean:{own.number_format}} for {group.level}" for group in groups)
+            yield (
+                f"In {', '.join(filter(None, [dataset, *kind]))}, {name} is confounded with {own.column}: "
+                f"{own.figure} is {figures}. Add {own.column} to the columns to tell them apart."
+            )
+    for found in findings[len(suspects) :]:
         for study, (low, high) in found.items():
             if high.level == "true":
                 yield (
@@ -70,16 +86,31 @@ def find_confounds(selection: Selection, shared: str, margin: str) -> Iterator[s
                 )
 
 
-def _differing(
-    selection: Selection, shared: str, by: str, measured: str, least: float
-) -> dict[Study, tuple[_Group, _Group]]:
-    """For each study that has them: the fullest two levels of `by` that differ in `measured`, the lower first."""
-    sql, found = internal_sql("confound", shared=shared, source=selection.source, by=by, measured=measured), {}
-    for study, rows in selection.warehouse.query(sql).group_by(Study._fields, maintain_order=True):
+def _suspects(selection: Selection) -> Iterator[tuple[str, _Nuisance]]:
+    for name, mentioned in selection.mentions.items():
+        nuisances = [_DISTANCE, _VALUE] * ("n_attractors" in mentioned or "attract" in name.lower())
+        nuisances += [_ATTRACTORS] * bool(mentioned & {"distance", "value"})
+        yield from ((name, own) for own in nuisances if not selection.reads(own.column))
+
+
+def _differing(selection: Selection, shared: str, checks: Sequence[_Check]) -> list[_Found]:
+    """One pass over the rows serves all the checks."""
+    if not checks:
+        return []
+    sql = internal_sql(
+        "confound",
+        shared=shared,
+        source=selection.source,
+        levels=", ".join(f"({check.by})::varchar" for check in checks),
+        measures=", ".join(f"({check.measured})::double" for check in checks),
+        one_row_an_item=_ONE_ROW_AN_ITEM * selection.reads("condition"),
+    )
+    found: list[_Found] = [{} for _ in checks]
+    for (at, *study), rows in selection.warehouse.query(sql).group_by("place", *Study._fields, maintain_order=True):
         rows = rows.filter(pl.col("n") >= _FEWEST_ITEMS).sort("n", descending=True, maintain_order=True)
         groups = [_Group(*row) for row in rows.head(_MOST_LEVELS).select(_Group._fields).rows()]
-        if pairs := [(low, high) for low in groups for high in groups if _differ(low, high, least)]:
-            found[Study(*study)] = max(pairs, key=lambda pair: min(pair[0].n, pair[1].n))
+        if pairs := [(low, high) for low in groups for high in groups if _differ(low, high, checks[at].least)]:
+            found[at][Study(*study)] = max(pairs, key=lambda pair: min(pair[0].n, pair[1].n))
     return found
 
 

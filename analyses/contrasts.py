@@ -163,22 +163,30 @@ class _Contrast:
 
     def rows(self) -> list[tuple[object, ...]]:
         selection, request = self._selection, self._request
-        if unknown := set(request.references) - set(selection.columns):
+        if unknown := [name for name in request.references if name.lower() not in map(str.lower, selection.columns)]:
             raise AgreebaseError(f"{min(unknown)} is not one of the factors: {', '.join(selection.columns)}.")
-        studies = self._warehouse.query(self._sql()).partition_by([*Study._fields, "score"], as_dict=True)
+        cells = self._warehouse.query(self._sql())
+        studies = cells.partition_by([*Study._fields, "score"], as_dict=True)
+        families = dict(self._warehouse.query("select run, (family, step)::varchar from runs").iter_rows())
         rows: list[tuple[object, ...]] = []
         notes = []
         for (*study, score), own in studies.items():
             title = " on ".join(filter(None, (study[0], self._name)))
             left_out = _left_out(own, title)
             try:
-                design = _Cells(own.filter(pl.col("why_left_out").is_null()), list(selection.columns), request, title)
+                kept = own.filter(pl.col("why_left_out").is_null())
+                design = _Cells(kept, list(selection.columns), families, request, title)
                 rows += [(*study, request.measure, *term, *found, score) for *term, found in design.terms()]
             except AgreebaseError as error:
                 left_out = [" ".join([str(error), *left_out])]
             notes += left_out
         if not rows:
             raise AgreebaseError(notes[0])
+        lacking = sorted(set(request.runs) - set(cells["runs"].explode()))
+        notes += [
+            f"The run {run} is left out: it has no {request.measure} for these items of {self._name}."
+            for run in lacking
+        ]
         for note in notes:
             self._progress.note(note)
         if len({score for *_, score in studies}) > 1:
@@ -222,20 +230,29 @@ def _left_out(rows: pl.DataFrame, title: str) -> list[str]:
     return [f"{title}: {n:,} of {rows['n'].sum():,} figures are left out: {why}." for why, n in counts.rows()]
 
 
+def _level_named(wanted: str, levels: Sequence[str]) -> str | None:
+    """Failing the very spelling, 2 names the level 2.0, and True names true."""
+    return next((own for own in (wanted, f"{wanted}.0", wanted.lower()) if own in levels), None)
+
+
 class _Cells:
     """One study's rows of `contrast_cells.sql`, as a table of cells with a dimension for each factor."""
 
-    def __init__(self, rows: pl.DataFrame, factors: list[str], request: _Request, title: str) -> None:
+    def __init__(
+        self, rows: pl.DataFrame, factors: list[str], families: Mapping[str, str], request: _Request, title: str
+    ) -> None:
+        """`families` has each run's family and step."""
         if rows.is_empty():
             raise AgreebaseError(f"{title}: nothing is left to compare.")
         self._factors, self._levels = factors, []
-        places = []
+        places, references = [], {name.lower(): str(level) for name, level in request.references.items()}
         for number, factor in enumerate(factors):
             own = rows.sort(f"factor_{number}_rank")[f"factor_{number}_level"].unique(maintain_order=True).to_list()
             if len(own) < 2:
                 raise AgreebaseError(f"{title}: the factor {factor} has one level only, {own[0]}.")
-            if (first := str(request.references.get(factor, own[0]))) not in own:
-                raise AgreebaseError(f"{title}: {factor} has no level {first!r}. It has: {', '.join(own[:20])}.")
+            wanted = references.get(factor.lower(), own[0])
+            if (first := _level_named(wanted, own)) is None:
+                raise AgreebaseError(f"{title}: {factor} has no level {wanted!r}. It has: {', '.join(own[:20])}.")
             self._levels.append(own := sorted(own, key=lambda level: level != first))
             places.append(rows[f"factor_{number}_level"].replace_strict(own, range(len(own))).to_numpy())
         self._shape = tuple(map(len, self._levels))
@@ -246,7 +263,8 @@ class _Cells:
                 f"{min(MOST_CELLS, _MOST_NUMBERS // len(rows))}. Use fewer levels, as in quantiles(freq, 3)."
             )
         self._filled, cells = np.unique(np.ravel_multi_index(places, self._shape), return_inverse=True)
-        if rows.group_by(pl.Series(cells)).agg(pl.col("families").explode().n_unique())["families"].max() != 1:
+        n_families = pl.col("runs").explode().replace(families).n_unique()
+        if rows.group_by(pl.Series(cells)).agg(n_families)["runs"].max() != 1:
             raise AgreebaseError(
                 f"{title}: runs are averaged only within one family and step. Make both of those factors, or choose "
                 "some runs with --run."

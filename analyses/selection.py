@@ -1,7 +1,7 @@
 """What `slice` and `contrast` share: which rows they take, and the SQL of the columns that users name."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +15,8 @@ from agreebase.warehouse import Warehouse
 
 _WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
 _ALIAS = re.compile(r"(?is)(.+)\s+as\s+(\w+)")
+_DOTTED = re.compile(r"""(?i)'[^']*'|"[^"]*"|(?<![\w.])extra\.(?:(\w+)|"([^"]+)")""")
+"""`extra.name` in an expression. Quoted text is matched too, so that nothing is found within it."""
 _FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score", "share")
 _NEWER_FIGURES = ("mean_margin", "margin_low", "margin_high", "n_frames", "mean")
 _NEWER_COLUMNS = {
@@ -46,9 +48,11 @@ class Selection:
         hidden = sorted(_NEWER_COLUMNS & set(self._extras) & set(columns))
         self.own = [name for name in columns if name not in hidden and not name.startswith("agreebase_")]
         """The relation's columns that users may name."""
-        relation = f"(select * exclude ({', '.join(hidden)}) from {relation})" if hidden else relation
-        self._relation = relation if relation == "predictions" else f"{relation} as predictions"
+        self._relation, self._star = relation, f"* exclude ({', '.join(hidden)})" if hidden else "*"
+        self._exposed: dict[str, str] = {}
+        """The SQL of the source's columns that expressions name."""
         self._joins: dict[str, str] = {}
+        self._kinds: dict[tuple[str, ...], SourceColumn] = {}
         self.filters: list[str] = []
         self.columns: dict[str, str] = {}
         """The SQL of those that rows are grouped by, by their names in the result."""
@@ -66,7 +70,10 @@ class Selection:
     def source(self) -> str:
         """What follows `from`, with the `where` clause."""
         joins = "".join(f"\n    {join}" for join in self._joins.values())
-        return f"{self._relation}{joins}\n    where " + "\n        and ".join(self.filters or ["true"])
+        filters = "\n        and ".join(self.filters or ["true"])
+        selected = ", ".join([self._star, *(f"{sql} as {identifier(name)}" for name, sql in self._exposed.items())])
+        relation = self._relation if selected == "*" else f"(select {selected} from {self._relation})"
+        return f"{relation}{' as predictions' * (relation != 'predictions')}{joins}\n    where {filters}"
 
     def reads(self, column: str) -> bool:
         """Whether the rows are grouped by this column of the relation, or by something made from it."""
@@ -86,30 +93,28 @@ class Selection:
             del pieces[:n]
 
     def _is_whole(self, text: str) -> bool:
-        is_name = text.lower().removeprefix("extra.") in self._extras or _WORD_COLUMN.fullmatch(text)
+        is_name = _source_name(text) in self._extras or _WORD_COLUMN.fullmatch(text)
         return bool(is_name) or _is_expression(_without_alias(text)[0])
 
     def group_by(self, text: str) -> str:
         """Returns the column's name in the result."""
         name, sql, mentioned = self.resolve(text)
-        if self.mentions.setdefault(name, mentioned) != mentioned:
+        if self.columns.setdefault(name, sql) != sql:
             raise AgreebaseError(f"There is a column {name} already. Give {text!r} another name.")
-        self.columns.setdefault(name, sql)
+        self.mentions[name] = mentioned
         return name
 
-    def resolve(self, text: str, *, as_text: bool = False) -> tuple[str, str, set[str]]:
+    def resolve(self, text: str) -> tuple[str, str, set[str]]:
         """A name or an expression: its name in the result, its SQL, and the relation's columns that it reads."""
         key = text.lower()
         if key in self.own:
-            if key in self._extras and key not in (*_READ_INTO_ITEMS, "run", "dataset"):
-                ours = "the mask" if key == "condition" else "agreebase's own column"
-                self._progress.note(f"{key} is {ours}. Your file's column is extra.{self._extras[key].name}.")
+            self._tell_whose(key)
             return key, f"predictions.{identifier(key)}", {key}
         if word := _WORD_COLUMN.fullmatch(text):
             return text, self._word_column(*word.groups()), set()
-        if found := self._extras.get(key.removeprefix("extra.")):
+        if found := self._extras.get(_source_name(text)):
             name = f"extra.{found.name}" if found.name.lower() in (*self.own, *_FIGURES) else found.name
-            return name, found.as_text if as_text else self._typed(found.name).as_typed, set()
+            return name, self._typed(text).as_typed, set()
         sql, name = _without_alias(text)
         if not _is_expression(sql) or (re.fullmatch(r"(extra\.)?[^\W\d]\w*", sql) and sql == text):
             raise self._unknown(text)
@@ -118,38 +123,67 @@ class Selection:
         if (call := bins.parse_call(sql, self.split)) is None:
             return name, self._expression(sql), _column_names(syntax_tree(sql)) & set(self.own)
         _, binned, mentioned = self.resolve(call.column)
+        if self._kind(binned) == "VARCHAR":
+            raise AgreebaseError(
+                f"{self._why_text([call.column])}{call.function} needs numbers, and {call.column} is text."
+            )
         return name, bins.bins_sql(self.warehouse, call, binned, self.source), mentioned
 
-    def frame(self, within: str | None) -> str:
-        """SQL for a row's frame. A row with none has its sentence as one, and copies of a sentence are the same."""
-        own = f"{self.resolve(within.strip(), as_text=True)[1]}::varchar, " if within else ""
-        return f"coalesce({own}md5(predictions.text))"
+    def frame(self, within: str | None, dataset: str | None = None) -> str:
+        """SQL for a row's frame. A row with none has its sentence as one, and copies of a sentence are the same.
 
-    def _typed(self, name: str) -> SourceColumn:
-        with self.warehouse.read() as connection:
-            return self._extras[name.lower()].typed(connection, self.datasets)
+        A column of the source is read as it is in `dataset`, by default as in all those selected.
+        """
+        if not within:
+            return "md5(predictions.text)"
+        name = within.strip()
+        is_theirs = name.lower() not in self.own and _source_name(name) in self._extras
+        sql = self._typed(name, dataset).as_typed if is_theirs else self.resolve(name)[1]
+        return f"coalesce({sql}::varchar, md5(predictions.text))"
+
+    def _tell_whose(self, key: str) -> None:
+        if key in self._extras and key not in (*_READ_INTO_ITEMS, "run", "dataset"):
+            ours = "the mask" if key == "condition" else "agreebase's own column"
+            self._progress.note(f"{key} is {ours}. Your file's column is extra.{self._extras[key].name}.")
+
+    def _typed(self, name: str, dataset: str | None = None) -> SourceColumn:
+        key, datasets = _source_name(name), [dataset] if dataset else self.datasets
+        if (key, *datasets) not in self._kinds:
+            with self.warehouse.read() as connection:
+                self._kinds[key, *datasets] = self._extras[key].typed(connection, datasets)
+        return self._kinds[key, *datasets]
+
+    def _kind(self, sql: str) -> str:
+        return str(self.warehouse.query(f"describe select {sql} from {self.source}")["column_type"].item())
+
+    def _why_text(self, names: Iterable[str]) -> str:
+        causes = {name: self._typed(name).why_text for name in names if _source_name(name) in self._extras}
+        return "".join(f"{name} is text, since it has the value {why}. " for name, why in causes.items() if why)
 
     def _word_column(self, column: str, anchor: str, offset: str | None) -> str:
-        alias = f"word_{len(self._joins) + 1}"
-        self._joins[f"@{alias}"] = (
+        shift = int(offset or 0)
+        alias = f"word_{column}_{anchor or 'target'}_{'before' if shift < 0 else 'after'}_{abs(shift)}"
+        self._joins[alias] = (
             f"left join (select sentence_id, position, {column} from tokens) as {alias} "
             f"({alias}_sentence, {alias}_position, {alias}_value)\n"
             f"        on {alias}_sentence = predictions.sentence_id "
-            f"and {alias}_position = {anchor or 'target'}_position + {int(offset or 0)}"
+            f"and {alias}_position = {anchor or 'target'}_position + {shift}"
         )
         return f"{alias}_value"
 
     def _expression(self, text: str) -> str:
         """It may name the source's own columns. Those of numbers are numbers, unless it works only on text."""
-        sql, names = expression(text), _column_names(syntax_tree(text)) - set(self.own)
-        own = {name: self._typed(name) for name in sorted(names & set(self._extras) - set(self._joins))}
+        sql = _DOTTED.sub(self._as_one_name, expression(text))
+        names = _column_names(syntax_tree(sql))
+        for name in sorted(names & set(self.own)):
+            self._tell_whose(name)
+        wanted = sorted(names - set(self.own) - set(self._exposed))
+        own = {name: self._typed(name) for name in wanted if _source_name(name) in self._extras}
         if not own:
             return sql
         failure = None
         for is_typed in (True, False):
-            for name, column in own.items():
-                found = column.as_typed if is_typed else column.as_text
-                self._joins[name] = f"cross join lateral (select {found} as {identifier(name)})"
+            self._exposed |= {name: column.as_typed if is_typed else column.as_text for name, column in own.items()}
             try:
                 self.warehouse.query(f"select max(hash(found)) from (select {sql} as found from {self.source})")
             except AgreebaseError as error:
@@ -158,19 +192,27 @@ class Selection:
             if not is_typed:
                 self._progress.note(f"`{text}` works only on text, so it takes {' and '.join(own)} as text.")
             return sql
-        causes = (
-            f"{name} is text, since it has the value {one.why_text}. " for name, one in own.items() if one.why_text
-        )
-        raise AgreebaseError("".join(causes) + str(failure).partition("\n\nLINE")[0])
+        raise AgreebaseError(self._why_text(own) + str(failure).partition("\n\nLINE")[0])
+
+    def _as_one_name(self, match: re.Match[str]) -> str:
+        key = (match[1] or match[2] or "").lower()
+        return identifier(f"extra.{key}") if key in self._extras else match[0]
 
     def _unknown(self, name: str) -> AgreebaseError:
         theirs = [own.name for own in self._extras.values()]
+        for own in theirs:
+            if " " in own and own.lower() in name.lower():
+                return AgreebaseError(f"{name!r} is not a SQL expression. Within one, write {identifier(own)}.")
         return AgreebaseError(
             f"There is no column {name!r}.{did_you_mean(name.removeprefix('extra.'), [*theirs, *self.own])} "
             f"Use a column of predictions ({', '.join(self.own)}), "
             + f"one of the source's ({', '.join(theirs)}), " * bool(theirs)
             + "a word's, such as upos@target-1, or a SQL expression."
         )
+
+
+def _source_name(text: str) -> str:
+    return text.lower().removeprefix("extra.")
 
 
 def _is_expression(text: str) -> bool:

@@ -70,11 +70,11 @@ def slice_table(
     """The slices, a row each, and the name of the column that is to lie across."""
     with warehouse.unchanging():
         selection = Selection(warehouse, progress=progress, **choices)
-        shared = _group(selection, [*selection.split(by), *filter(None, [pivot])], score)
+        shared, names = _group(selection, [*selection.split(by), *filter(None, [pivot])], score)
         rows = warehouse.query(_sql(selection, shared, score, within))
         for confound in find_confounds(selection, shared, MARGINS[score][0]):
             progress.note(confound)
-        return rows, selection.group_by(pivot.strip()) if pivot else None
+        return rows, names[-1] if pivot else None
 
 
 def slice_sql(
@@ -90,28 +90,25 @@ def slice_sql(
 ) -> str:
     """The query behind `slice_accuracy`, which any DuckDB client can run. `derived` names expressions to slice by."""
     selection = Selection(warehouse, where=where, runs=runs, datasets=datasets)
-    shared = _group(selection, selection.split(by), score)
+    shared, _ = _group(selection, selection.split(by), score)
     selection.columns |= derived or {}
     return _sql(selection, shared, score, within)
 
 
-def _group(selection: Selection, by: Sequence[str], score: Score) -> str:
-    """Returns the steps that a query of the selection must begin with."""
+def _group(selection: Selection, by: Sequence[str], score: Score) -> tuple[str, list[str]]:
+    """Returns the steps that a query of the selection must begin with, and the names of the columns."""
     if score not in MARGINS:
         raise AgreebaseError(f"The score is one of {', '.join(MARGINS)}, not {score!r}.")
     selection.filters.append(f"{MARGINS[score][0]} is not null")
-    for name in Study._fields:
-        selection.columns[name], selection.mentions[name] = f"predictions.{name}", {name}
-    for name in [*{"condition"} & selection.filtered_by, *by]:
-        selection.group_by(name.strip())
+    names = [selection.group_by(name.strip()) for name in [*Study._fields, *{"condition"} & selection.filtered_by, *by]]
     if not selection.reads("condition"):
         selection.filters.append("predictions.condition = 'none'")
-        return ""
+        return "", names
     steps = internal_sql("slice_covered", source=selection.source)
     selection.filters.append(
         "exists (from covered where covered.run = predictions.run and covered.item_id = predictions.item_id)"
     )
-    return f"{steps}\n\n"
+    return f"{steps}\n\n", names
 
 
 def _sql(selection: Selection, shared: str, score: Score, within: str | None) -> str:
@@ -134,10 +131,10 @@ def _sql(selection: Selection, shared: str, score: Score, within: str | None) ->
 
 def _frame_sql(selection: Selection, within: str | None) -> str:
     """Null in a dataset with no frames, whose items are taken as independent."""
-    if within:
-        return selection.frame(within)
+    if within is not None:
+        return selection.frame(within) if within else "null"
     cases = [
-        f"when {literal(dataset)} then {selection.frame(design.within)}"
+        f"when {literal(dataset)} then {selection.frame(design.within, dataset)}"
         for dataset, design in stored_designs(selection.warehouse).items()
         if design.within and dataset in (selection.datasets or [dataset])
     ]

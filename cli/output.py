@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 _FORMATS = ["table", "csv", "json", "parquet", "xlsx"]
 _TABLE_ROWS = 500
 
-_CHARTS = ("svg", "png", "pdf", "html")
+_PICTURES = ("svg", "png", "pdf")
+_CHARTS = (*_PICTURES, "html")
 
 _format_option = click.option(
     "--format",
@@ -106,18 +107,23 @@ def write_results(
     *,
     raw: bool,
 ) -> bool:
-    """Write each file: the frame, the readable table as LaTeX, or the chart. Returns whether the frame was written."""
+    """Write each file: the frame, the readable table as LaTeX, or the chart. Returns whether the frame was written.
+
+    `table_format` goes before the ending of a lone file that is no picture. Among several, each ending holds.
+    """
     is_written = False
     for output in outputs:
         refuse_database(output)
-        kind = FORMAT_OF_ENDING.get(output.suffix.lower(), "table")
-        if kind not in (*_FORMATS, *_CHARTS, "tex") and not table_format:
+        kind = FORMAT_OF_ENDING.get(output.suffix.lower(), table_format or "table")
+        if table_format and len(outputs) == 1 and kind not in _PICTURES:
+            kind = table_format
+        if kind not in (*_FORMATS, *_CHARTS, "tex"):
             raise click.UsageError(
                 f"This cannot be written as {kind}. A chart's name ends in .svg, .png, .pdf or .html, and a table's in "
                 ".csv, .json, .parquet, .xlsx, .tex or .txt."
             )
-        if kind in _FORMATS or (table_format and len(outputs) == 1):
-            show(frame, table_format, output, raw=raw)
+        if kind in _FORMATS:
+            show(frame, kind, output, raw=raw)
             is_written = True
             continue
         from agreebase.reports import exports

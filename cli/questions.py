@@ -1,5 +1,7 @@
 """`slice` and `contrast`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +19,7 @@ from agreebase.cli.common import (
     tell_caveats,
 )
 from agreebase.cli.output import print_readable, result_options, show, terminal_width, write_results
+from agreebase.errors import AgreebaseError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -45,6 +48,15 @@ class _Notes(Console):
 
     def note(self, message: str) -> None:
         self._kept.append(message)
+
+    @contextmanager
+    def told_on_failure(self) -> Iterator[None]:
+        """A note may be what explains an error."""
+        try:
+            yield
+        except AgreebaseError:
+            self.tell()
+            raise
 
     def tell(self) -> None:
         for message in dict.fromkeys(self._kept):
@@ -103,7 +115,8 @@ def slice_command(
     from agreebase.reports.readable import readable_slice
 
     warehouse, notes = open_warehouse(db), _Notes()
-    rows, across = slice_table(warehouse, by, pivot, progress=notes, **choices)
+    with notes.told_on_failure():
+        rows, across = slice_table(warehouse, by, pivot, progress=notes, **choices)
     if "condition" in rows.columns and rows["condition"].n_unique() > 1:
         control = " mask_random covers only the longer contexts." * ("mask_random" in rows["condition"])
         notes.note(f"On the items that all these conditions cover.{control} --where can choose fewer.")
@@ -161,7 +174,8 @@ def contrast_command(
     from agreebase.reports.readable import readable_contrast
 
     warehouse, notes = open_warehouse(db), _Notes()
-    rows = contrast(warehouse, factors or None, progress=notes, **choices)
+    with notes.told_on_failure():
+        rows = contrast(warehouse, factors or None, progress=notes, **choices)
     draw = partial(_chart, "contrast_chart", rows)
     if not write_results(rows, readable_contrast(rows), draw, table_format, outputs, raw=raw):
         if table_format:
@@ -180,7 +194,7 @@ def _print_contrast(rows: "pl.DataFrame") -> None:
     import polars as pl
 
     from agreebase.analyses.studies import Study
-    from agreebase.reports.readable import readable_contrast
+    from agreebase.reports.readable import factors_of, readable_contrast
 
     is_cell = pl.col("reference").is_null()
     for (*study, score), own in rows.partition_by([*Study._fields, "score"], as_dict=True).items():
@@ -194,6 +208,6 @@ def _print_contrast(rows: "pl.DataFrame") -> None:
         cells, effects = (readable_contrast(own.filter(test)) for test in (is_cell, ~is_cell))
         print_readable(cells.drop("term").rename({"level": "cell"}), ["cell"])
         click.echo()
-        named = pl.format("{}: {}", pl.col("term").str.replace_all(":", " x "), "level")
-        print_readable(effects.select(named.alias("effect"), pl.exclude("term", "level", "n")), ["effect"])
+        named = [f"{' x '.join(factors_of(term))}: {level}" for term, level in effects.select("term", "level").rows()]
+        print_readable(effects.select(pl.Series("effect", named), pl.exclude("term", "level", "n")), ["effect"])
         click.echo("".join(f"{mark} {note}.\n" for note, mark in marks.items()))

@@ -1,5 +1,6 @@
 """The results of `slice` and `contrast` as tables to read: a figure and its interval share a cell."""
 
+import re
 from collections.abc import Callable
 
 import polars as pl
@@ -91,12 +92,17 @@ def readable_contrast(rows: pl.DataFrame) -> pl.DataFrame:
     return _filled(keys.hstack(pl.DataFrame(figures)))
 
 
+def factors_of(term: str) -> list[str]:
+    """A factor may be an expression with a cast, such as freq::integer."""
+    return re.split(r"(?<!:):(?!:)", term)
+
+
 def level_name(row: Row, minus: str = "-", times: str = "x") -> str:
     """A cell; a difference; or, for an interaction, a product of differences."""
     if row["reference"] is None:
         return str(row["level"])
     levels, references = row["level"].split(":"), row["reference"].split(":")
-    if not 1 < len(levels) == len(references) == row["term"].count(":") + 1:
+    if not 1 < len(levels) == len(references) == len(factors_of(row["term"])):
         return f"{row['level']} {minus} {row['reference']}"
     return f" {times} ".join(f"({level} {minus} {first})" for level, first in zip(levels, references, strict=True))
 

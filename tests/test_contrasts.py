@@ -1,3 +1,4 @@
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from agreebase import AgreebaseError, Warehouse
 from agreebase.analyses import contrast, slice_accuracy
 from agreebase.analyses.cell_means import CellMeans
 from agreebase.ingest import add, ingest
+from agreebase.reports.charts.designs import cell_chart, effect_chart
 
 EXAMPLE = Path(__file__).parents[1] / "examples/attraction"
 FIGURES = ("estimate", "ci_low", "ci_high", "p_value")
@@ -189,3 +191,29 @@ def test_the_example_goes_from_its_stimuli_to_a_figure_and_a_table(model_folder,
     assert max(map(len, told.stdout.splitlines())) <= 80
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
     assert "(mismatch - match) x (singular - plural)" in Path("a.tex").read_text()
+
+
+def test_a_files_odd_columns_leave_the_contrast_as_it_is(warehouse):
+    frames = np.repeat([*map(str, range(4)), "NA", "NA"], 4)
+    own = {"family": ["f"] * 24, "step": [1] * 24, "Size": [0.5, 2] * 12, "gap": ["NA", "wide"] * 12}
+    (added,) = add(warehouse, stimuli(6, frame=frames, **own), factors="a,size,gap", within="frame", language="en")
+    assert "gap has NA as a level" in str(added)
+    plant(warehouse, margins_of(6).ravel())
+    plant(warehouse, [None], "idle")
+    found = contrast(warehouse, "size", references={"size": 2}, runs=["model", "idle"], progress=(notes := Notes()))
+    assert found.select("level", "reference", "n_clusters").row(-1) == ("0.5", "2.0", 4 + 8)
+    assert "The run idle is left out" in notes.text
+    assert slice_accuracy(warehouse)["n_frames"].item() == 4 + 8
+    assert slice_accuracy(warehouse, within="")["n_frames"].item() is None
+
+
+def test_each_effect_has_a_row_of_its_own_and_no_rounding_error(warehouse):
+    coded = {"a": [0, 0, 1, 1] * 6, "b": [0, 1] * 12, "mean": [0] * 8 + [1] * 8 + [2] * 8}
+    add(warehouse, stimuli(6, **coded), language="en")
+    plant(warehouse, [1] * 24)
+    found = contrast(warehouse, "a::integer,b,mean", measure="accuracy")
+    effects = found.drop_nulls("reference")
+    assert set(effects["estimate"]) == {0}
+    drawn = effect_chart(found).to_json()
+    assert len(set(re.findall(r'"label": "(.*)"', drawn))) == len(effects)
+    assert "a::integer, b, mean" in cell_chart(found).to_json()

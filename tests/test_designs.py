@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import duckdb
@@ -10,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from agreebase import AgreebaseError, Warehouse
 from agreebase.analyses import slice_accuracy
-from agreebase.database import schema
+from agreebase.database import catalog, schema
 from agreebase.database.sqltext import packaged
 from agreebase.designs import Design, stored_designs
 from agreebase.exporting import export
@@ -78,6 +79,9 @@ def test_a_column_of_numbers_compares_and_sorts_as_numbers(numbered):
     assert levels("extra['freq']") == ["100", "20", "9", "NA"]
     assert levels("code") + levels("part") + levels("cost (a, b),code") == ["007", "12", "1.1", "1.10", "3,5", "4"]
     assert levels("extra.distance") == [0.5, 10]
+    assert levels("extra.distance", where="extra.Distance > 9 and text != 'extra.distance'") == [10]
+    slice_accuracy(numbered, where="distance > 9", progress=(notes := Notes()))
+    assert "Your file's column is extra.distance" in notes.text
     with pytest.raises(AgreebaseError, match="code is text, since it has the value 007"):
         levels("freq", where="code > 10")
     types = {"freq": pl.Int64, "code": pl.String, "extra.distance": pl.Float64, "distance": pl.Int32}
@@ -100,7 +104,15 @@ def test_slices_by_expressions_and_bins(numbered):
     assert slice_accuracy(numbered, "a in ('x,', 'y') as is_y, b").columns[4:6] == ["is_y", "b"]
     wide = slice_accuracy(numbered, "a", pivot="b", measure="margin")
     assert wide.select("a", "p", "q", "q_n").rows() == [("x", 3, 2, 2), ("y", 5, -2, 2)]
-    for by, message in (("frq", "Did you mean freq"), ("quantiles(freq)", "neither like"), ("a as n", "another name")):
+    assert "over 20" in slice_accuracy(numbered, "condition", pivot="quantiles(freq, 2)").columns
+    for by, message in {
+        "frq": "Did you mean freq",
+        "quantiles(freq)": "neither like",
+        "a as n": "another name",
+        "a as x, b as x": "another name",
+        "quantiles(code, 2)": "has the value 007. quantiles needs numbers",
+        "cost (a, b) is null or": 'write "cost',
+    }.items():
         with pytest.raises(AgreebaseError, match=message):
             slice_accuracy(numbered, by)
 
@@ -109,6 +121,10 @@ def test_a_slice_is_drawn_saved_and_fitted_to_the_terminal(numbered, cli):
     name = "</script><b>bold</b>"
     plant(numbered, range(8), name)
     cli("slice", "--by", "freq", *(word for ending in ("svg", "pdf", "html", "xlsx") for word in ("-o", f"x.{ending}")))
+    assert cli("slice", "--format", "csv", "-o", "y.svg").stdout.startswith("run,")
+    cli("slice", "--format", "csv", "-o", "y.json", "-o", "y.other")
+    assert [Path(f"y.{ending}").read_text()[0] for ending in ("svg", "json", "other")] == ["<", "[", "r"]
+    assert "Your file's column is extra.distance" in cli.error("contrast", "--factors", "distance")
     assert "#E69F00" in Path("x.svg").read_text()
     assert Path("x.pdf").read_bytes().startswith(b"%PDF")
     assert name not in Path("x.html").read_text()
@@ -154,6 +170,19 @@ def test_each_named_query_is_a_view(studied, cli):
     assert "Did you mean table2?" in cli.error("sql", "tabel2")
     assert "pools them" in cli("sql", "select avg(margin) from predictions").stderr
     assert "pools them" not in cli("sql", "select avg(margin) from unmasked").stderr
+
+
+def test_views_are_ours_as_either_version_of_duckdb_saves_them(warehouse):
+    sql = schema.definitions()["table2"].sql
+    with duckdb.connect(warehouse.path) as connection:
+        for call in ("main.list_value", "list_value"):
+            saved = re.sub(r"\[('none'.*?)\]", rf"{call}(\1)", sql, flags=re.DOTALL)
+            connection.execute(saved)
+            assert saved != sql and catalog.inspect(connection, warehouse.path) == catalog.Catalog()
+    # DuckDB 1.5 saves a list that is sorted by its own values as another call than 2.0 does.
+    assert not any(
+        re.search(r"list\((distinct )?(\w+) order by \2\)", own.sql) for own in schema.definitions().values()
+    )
 
 
 def test_a_users_view_keeps_a_named_querys_name_through_a_migration(warehouse, monkeypatch):

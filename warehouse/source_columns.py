@@ -18,7 +18,8 @@ _EXTRAS = (
     "(select dataset, extra from items union all select dataset, extra from sentences) "
     "where extra is not null and ($1::varchar[] = [] or list_contains($1::varchar[], dataset))"
 )
-_MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
+MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
+"""What spreadsheets, R and pandas write for no value. Among numbers, these are null."""
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})")
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,14})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 
@@ -49,7 +50,7 @@ class SourceColumn:
         """With the kind that its values have in these datasets, by default in all."""
         found = fetch(connection, f"select distinct {self.as_text} from {_EXTRAS} order by 1", [list(datasets)])
         return SourceColumn(
-            self.spellings, *_kind([text for text in found.to_series() if text and text not in _MISSING])
+            self.spellings, *_kind([text for text in found.to_series() if text and text not in MISSING])
         )
 
 

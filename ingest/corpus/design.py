@@ -14,7 +14,7 @@ from agreebase.database.sqltext import identifier
 from agreebase.designs import GRAMMATICALITY, Design
 from agreebase.errors import AgreebaseError, did_you_mean
 from agreebase.ingest.readers.rows import column_key
-from agreebase.source_columns import source_columns
+from agreebase.source_columns import MISSING, source_columns
 
 _OF_RESULTS = ("run", "model", "family", "step", GRAMMATICALITY)
 """Factors that a stimulus does not have, and its results do."""
@@ -124,6 +124,8 @@ def _odd_levels(levels: dict[str, list[object]]) -> Iterator[str]:
     for name, own in levels.items():
         if len(own) < 2:
             yield f"the factor {name} has {'one level only' if own else 'no level'}."
+        for level in (level for level in own if level in MISSING):
+            yield f"the factor {name} has {level} as a level. For a stimulus that has none, leave the cell empty."
         spellings = Counter(str(level).casefold() for level in own)
         if alike := [level for level in own if spellings[str(level).casefold()] > 1]:
             yield f"the factor {name} has levels that differ only in their capitals: {_some(alike)}."

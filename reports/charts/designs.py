@@ -8,7 +8,7 @@ import polars as pl
 from agreebase.analyses.slices import levels_in_order, measure_columns, slice_keys
 from agreebase.errors import AgreebaseError
 from agreebase.reports.charts.marks import Chart, NothingToDrawError, estimates, finished
-from agreebase.reports.readable import NOT_KNOWN, UNITS, level_name
+from agreebase.reports.readable import NOT_KNOWN, UNITS, factors_of, level_name
 from agreebase.reports.study_results import QueryResult
 
 _MOST_ROWS = 400
@@ -49,8 +49,8 @@ def contrast_chart(rows: pl.DataFrame) -> alt.VConcatChart:
 
 
 def cell_chart(rows: pl.DataFrame) -> Chart:
-    measure, cells = rows["measure"][0], rows.filter(term="mean")
-    factors = max(rows["term"], key=lambda term: (term != "mean", term.count(":"))).split(":")
+    measure, cells = rows["measure"][0], rows.filter(pl.col("reference").is_null())
+    factors = max(map(factors_of, rows.drop_nulls("reference")["term"]), key=len)
     parts = pl.col("level").str.split(":")
     is_split = (cells.select(parts.list.len()).to_series() == len(factors)).all()
     if is_split and (of_runs := [name for name in factors if name in ("run", "family", "model")]):
@@ -67,11 +67,14 @@ def cell_chart(rows: pl.DataFrame) -> Chart:
 
 def effect_chart(rows: pl.DataFrame) -> Chart:
     measure = rows["measure"][0]
-    effects = rows.filter(pl.col("term") != "mean")
-    names = [
-        level_name(row, "−", "×") if ":" in row["term"] else f"{row['term']}: {level_name(row, '−')}"
-        for row in effects.to_dicts()
-    ]
+    effects = rows.drop_nulls("reference")
+    main = effects.filter(pl.Series([len(factors_of(term)) == 1 for term in effects["term"]]))
+    owners = main.select("term", level=pl.concat_list("level", "reference")).explode("level").unique()
+    levels_name_factors = owners["level"].is_unique().all()
+    names = []
+    for row in effects.to_dicts():
+        factors, levels = factors_of(row["term"]), level_name(row, "−", "×")
+        names.append(levels if len(factors) > 1 and levels_name_factors else f"{' × '.join(factors)}: {levels}")
     effects = effects.with_columns(effect=pl.Series(names))
     note = "Line: 95% interval, over frames."
     note += " One with no line cannot be told: see the table." * bool(effects["ci_low"].null_count())
@@ -122,5 +125,5 @@ def _drawn(points: pl.DataFrame, kind: Any, x_title: str, title: str, note: str)
         is_dodged=points["series"].n_unique() > 1,
     )
     chart = finished(layers, QueryResult("", points), title, note, height)
-    chart.config.axis["labelLimit"] = 420
+    chart.config.axis["labelLimit"] = 640
     return chart

@@ -1,17 +1,23 @@
 -- One row is a level of one column in a study, with the mean and variance of something else over its items.
-with {shared}measures as (
-    select distinct on (predictions.run, predictions.item_id)
+-- The place says which pair of a level and a measure it is, from 0.
+with {shared}items_measured as (
+    select
         predictions.run, predictions.dataset, predictions.phenomenon, predictions.feature,
-        ({by})::varchar as own_level,
-        ({measured})::double as own_measure
+        [{levels}] as own_levels,
+        [{measures}] as own_measures
     from {source}
-    order by predictions.run, predictions.item_id, predictions.condition != 'none', predictions.condition
+    {one_row_an_item}
+),
+
+measures as (
+    select
+        run, dataset, phenomenon, feature,
+        unnest(range(len(own_levels))) as place, unnest(own_levels) as level, unnest(own_measures) as measure
+    from items_measured
 )
 
-select
-    run, dataset, phenomenon, feature, own_level as level,
-    count(*) as n, avg(own_measure) as mean, var_pop(own_measure) as variance
+select place, run, dataset, phenomenon, feature, level, count(*) as n, avg(measure) as mean, var_pop(measure) as variance
 from measures
-where own_level is not null and own_measure is not null
+where level is not null and measure is not null
 group by all
 order by all

@@ -8,7 +8,7 @@ with observations as (
         ({figure})::double as own_figure,
         (predictions.sentence_id, predictions.item_id) as stimulus,
         (predictions.run, predictions.condition, {version}) as setting,
-        (predictions.family, predictions.step) as family_and_step
+        predictions.run as scored_by
     from {source}
 ),
 
@@ -31,7 +31,7 @@ select
     dense_rank() over (order by own_frame) as frame,
     count(*) as n,
     sum(own_figure) as total,
-    list(distinct family_and_step::varchar) as families
+    list(distinct scored_by) as runs
 from judged
 group by {study_keys}, why_left_out, {factor_keys}, own_frame
 order by all

@@ -24,7 +24,7 @@ by_word as (
 ),
 
 stored as (
-    select run, dataset, array_to_string(list(distinct layer order by layer), ',') as layers
+    select run, dataset, array_to_string(list_sort(list(distinct layer)), ',') as layers
     from (select distinct shard_id, dataset from activation_rows inner join sentences using (sentence_id))
     inner join activation_files using (shard_id)
     group by all

@@ -103,10 +103,13 @@ def _definitions(connection: DuckDBPyConnection) -> tuple[_Definitions, _Definit
 
 @lru_cache(maxsize=256)
 def _as_parsed(select: str) -> str:
-    """A view's query, written out again: one that has been saved is printed with other brackets."""
+    """A view's query, written out again: one that has been saved is printed with other brackets.
+
+    DuckDB 1.5 saves `[a, b]` as a call of main.list_value, and 2.0 as one of list_value.
+    """
     with empty_database().cursor() as parser, suppress(duckdb.Error):
         rewritten = parser.execute("select json_deserialize_sql(json_serialize_sql(?::varchar))", [select])
-        return str(rewritten.fetchall()[0][0])
+        return str(rewritten.fetchall()[0][0]).replace("main.list_value(", "list_value(")
     return select
 
 
