@@ -106,7 +106,7 @@ def test_a_model_at_baseline_and_missing_analyses_are_said_to_be_so(studied, mod
     (sentences,) = (own for study, own in report.findings.items() if study.run == "llama")
     assert "the other results mean little" in sentences[0]
     assert "agreebase probe regions patterns layers sparse --run llama --dataset generated" in text
-    assert "agreebase intervene words layers heads erase --run llama" in text
+    assert "agreebase intervene words layers heads erase patch direction --run llama" in text
     (pair,) = studied.query("comparisons").to_dicts()
     assert pair["difference_low"] > 0.2
     assert "< 0.001" in text
