@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from agreebase import AgreebaseError, Warehouse, history
-from agreebase.analyses import find_studies, probe
+from agreebase.analyses import find_studies, intervene, probe
 from agreebase.ingest import add, ingest
 from agreebase.reports import charts, page, write_report
 from agreebase.reports.charts.marks import base
@@ -22,6 +22,7 @@ pytestmark = pytest.mark.slow
 
 def test_every_chart_is_valid_and_its_sql_gives_its_rows(studied):
     probe(studied, "custom", where="upos = 'NOUN'", label="gender", max_words=300)
+    intervene(studied, "direction", limit=60)
     with studied.write() as connection:
         connection.execute("update items set n_heuristics = item_id % 6")
     for name in set(charts.__all__) - {"learning_curve"}:
