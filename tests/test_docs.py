@@ -46,7 +46,8 @@ def test_every_example_of_stimuli_is_read(page, cli):
 
 
 def test_every_command_in_the_docs_has_the_options_shown():
-    lines = [line for page in PAGES for block in blocks(page, "(?:sh|text)") for line in block.splitlines()]
+    scripts = [block.replace("\\\n", " ") for page in PAGES for block in blocks(page, "(?:sh|text)")]
+    lines = [line for script in scripts for line in script.splitlines()]
     commands = [shlex.split(line, comments=True)[1:] for line in lines if re.match(r" *(\S*/)?agreebase \w", line)]
     assert len(commands) > 20
     for name, *words in commands:
