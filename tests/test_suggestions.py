@@ -103,7 +103,7 @@ def thorough(*values):
 @pytest.mark.parametrize(
     ("frame", "architecture", "done", "reasons"),
     [
-        ("The old [{noun}] {verb} here.", "llama", "intervene words --run", "before the target.*too few"),
+        ("The old [{noun}] {verb} here.", "llama", "intervene words patch --run", "before the target.*too few"),
         thorough(FAR.replace("[", "").replace("]", ""), "bloom", "", "attention masks.*no controller"),
         thorough(FAR, "bloom", "probe regions layers sparse", "attention masks.*no pattern"),
         thorough(FAR, "bert", "words layers heads erase", "no pattern"),
