@@ -73,6 +73,7 @@ def test_a_migration_keeps_everything(studied, monkeypatch):
 def test_a_warehouse_of_format_4_opens_whole_and_its_probes_need_no_new_fit(studied, monkeypatch):
     with studied.write() as connection:
         connection.execute("update scores set n_pieces_correct = null, n_pieces_wrong = null")
+        connection.execute("delete from intervention_scores where experiment = 'patch'")
     before, earlier = contents(studied), {n: step for n, step in schema.migrations().items() if n <= 4}
     studied.path.rename("new.duckdb")
     with duckdb.connect(studied.path) as connection:
@@ -235,7 +236,7 @@ def test_a_renamed_pair_still_finds_its_activations(studied, cli):
 
 def test_status_shows_what_is_there(studied, cli):
     told = cli("status").stdout
-    assert all(part in told for part in ("generated", "french-small", "500", "2,5", "erase,heads,layers,words"))
+    assert all(part in told for part in ("generated", "french-small", "500", "2,5", "erase,heads,layers,patch,words"))
 
 
 def test_a_new_database_does_not_take_over_the_store_of_a_renamed_one(studied, cli):
