@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-from scipy.stats import binomtest
+from scipy.special import bdtr
 
 from agreebase.database.sqltext import empty_database
 
@@ -38,20 +38,6 @@ def wilson_over_frames(share: float, variance: float, n: float, n_frames: float,
     return _evaluate(ends, share=share, variance=variance, n=n, n_frames=n_frames, n_rarer=n_rarer)
 
 
-def independent_difference(a: Estimate, b: Estimate) -> Estimate:
-    """a - b, for two estimates that rest on different items."""
-    return _evaluate(
-        "$a - $b, $a - $b - difference_reach($a, $a_low, $b, $b_high), "
-        "$a - $b + difference_reach($a, $a_high, $b, $b_low)",
-        a=a.value,
-        a_low=a.low,
-        a_high=a.high,
-        b=b.value,
-        b_low=b.low,
-        b_high=b.high,
-    )
-
-
 def bootstrapped_accuracy(accuracy: float, resampled: npt.NDArray[np.float64], n_sentences: float) -> Estimate:
     """The percentile interval of an accuracy's resamples.
 
@@ -70,4 +56,4 @@ def bootstrapped_accuracy(accuracy: float, resampled: npt.NDArray[np.float64], n
 def mcnemar_p(n_only_first: int, n_only_other: int) -> float:
     """The exact test that two models are right equally often, from the items on which they differ."""
     n = n_only_first + n_only_other
-    return float(binomtest(n_only_first, n).pvalue) if n else 1.0
+    return min(1.0, 2 * float(bdtr(min(n_only_first, n_only_other), n, 0.5))) if n else 1.0

@@ -1,67 +1,85 @@
-"""What erasing, patching and swapping a direction show, as sentences."""
+"""What hiding single words, erasing, patching and swapping a direction show, as findings."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from agreebase.reports.charts.interventions import DONORS
-from agreebase.reports.formats import Row, difference, few, percent, points
+from agreebase.reports.charts.interventions import DIRECTIONS, DONORS
+from agreebase.reports.findings import Finding, Weight, moves
+from agreebase.reports.formats import Row, difference, few, percent, with_interval
 from agreebase.reports.study_results import StudyResults
 
 _SOME_RECOVERY = 0.1
 
 
-def erasure_verdict(row: Row) -> str:
+def words(results: StudyResults) -> Iterator[Finding]:
+    rows = [row for row in results.named("word_effects", grouped_by="role").rows if row["effect_high"] is not None]
+    for row in [row for row in rows if row["effect_high"] < 0][:1]:
+        change = with_interval(row["mean_effect"], row["effect_low"], row["effect_high"], "change")
+        text = f"Of single words, hiding the {row['level']} lowers the margin most ({change}).{few(row['n'])}"
+        yield Finding(text, "word_effects-role", Weight.MINOR)
+    if rows and all(row["effect_low"] <= 0 <= row["effect_high"] for row in rows):
+        yield Finding("Hiding any single word has no clear effect on the margin.", "word_effects-role", Weight.MINOR)
+
+
+def has_failed(erasure: Row) -> bool:
     """Whether a fresh probe still reads the feature, for a row of `intervention_effects`."""
+    return erasure["probe_after"] is not None and erasure["probe_after_low"] > erasure["probe_chance"]
+
+
+def erasure_verdict(row: Row) -> str:
     if row["probe_after"] is None:
         return "Whether the feature was erased has not been checked."
     reading = (
-        f"a fresh probe on held-out words goes from {percent(row['probe_before'])} to {percent(row['probe_after'])}"
+        f"a fresh probe goes from {percent(row['probe_before'])} to {percent(row['probe_after'])} on held-out words"
     )
     reading += f", where chance is {percent(row['probe_chance'])}"
-    if row["probe_after_low"] > row["probe_chance"]:
-        return f"The erasure failed: {reading}. So a small effect does not show that the feature is unused."
+    if has_failed(row):
+        return f"The erasure at layer {row['first_layer']} failed, so a small effect of it proves nothing: {reading}."
     if row["probe_after_high"] >= row["probe_before"]:
-        return f"Whether the erasure worked cannot be told: {reading}."
-    return f"The erasure worked: {reading}."
+        return f"Whether the erasure at layer {row['first_layer']} worked cannot be told: {reading}."
+    return f"The erasure at layer {row['first_layer']} worked: {reading}."
 
 
-def erasure(results: StudyResults) -> Iterator[str]:
-    rows = results.named("intervention_effects", "experiment = 'erase'").rows
-    for (layer, predicate), own in rows.group_by("first_layer", "predicate", maintain_order=True):
-        methods = {row["method"]: row for row in own.to_dicts()}
-        if (erased := methods.get("leace")) and (control := methods.get("random_direction")):
-            yield (
-                f"Erasing the feature at layer {layer} where {predicate} changes accuracy by "
-                f"{points(difference(erased))}; erasing a random direction, by {points(difference(control))}. "
-                f"{erasure_verdict(erased)}{few(erased['n'])}"
-            )
+def erasure(results: StudyResults) -> Iterator[Finding]:
+    for row in results.named("intervention_effects", method="leace").rows:
+        text = f"Erasing the feature at layer {row['first_layer']} where {row['predicate']} {moves(difference(row))}"
+        text += ", though it was not wholly erased" * has_failed(row)
+        yield Finding(f"{text}.{few(row['n'])}", "erasure_effects", Weight.MINOR)
+        yield Finding(erasure_verdict(row), "erasure_effects", Weight.MAJOR if has_failed(row) else Weight.MINOR)
 
 
-def patching(results: StudyResults) -> Iterator[str]:
-    rows = results.named("swap_effects", "experiment = 'patch'").rows.filter(method="other_value")
-    for (kind,), own in rows.group_by("donor_kind", maintain_order=True):
-        clear = own.filter(own["recovery_low"] > _SOME_RECOVERY, 2 * own["n"] >= max(own["n"]))
-        best = clear.sort("layer", "recovery", descending=[False, True]).unique(
-            "layer", keep="first", maintain_order=True
-        )
-        if best.is_empty():
-            yield f"With {DONORS[kind]}, patching one word has no clear effect at any layer."
+def patching(results: StudyResults) -> Iterator[Finding]:
+    by_kind = defaultdict(list)
+    for row in results.named("swap_effects", experiment="patch", method="other_value").rows:
+        by_kind[row["donor_kind"]].append(row)
+    for kind, rows in by_kind.items():
+        chart, most = f"patch_map-{kind}-other_value", max(row["n"] for row in rows)
+        clear = [row for row in rows if (row["recovery_low"] or 0) > _SOME_RECOVERY and 2 * row["n"] >= most]
+        if not clear:
+            yield Finding(f"With {DONORS[kind]}, patching has no clear effect at any layer.", chart, Weight.MINOR)
             continue
-        first, last = (
-            f"{row['slot']} at layer {row['layer']} ({percent(row['recovery'])})"
-            for row in (best.row(at, named=True) for at in (0, -1))
+        first, last = (max(clear, key=lambda row: (side * row["layer"], row["recovery"])) for side in (-1, 1))
+        recovery = with_interval(last["recovery"], last["recovery_low"], last["recovery_high"], "share")
+        start = f"at “{first['slot']}” in layer {first['layer']}, and " * (first["slot"] != last["slot"])
+        text = f"With {DONORS[kind]}, patching swaps the value best {start}at “{last['slot']}” in layer {last['layer']}"
+        yield Finding(
+            f"{text}, where it recovers {recovery} of the donor's effect.{few(last['n'])}", chart, Weight.MAJOR
         )
-        path = f"the {first}" + f", and the {last}" * (len(best) > 1)
-        yield f"With {DONORS[kind]}, the patches that recover most are {path}.{few(max(best['n']))}"
 
 
-def directions(results: StudyResults) -> Iterator[str]:
-    rows = results.named("swap_effects", "experiment = 'direction'").rows
-    for (kind, layer, _), own in rows.group_by("donor_kind", "layer", "slot", maintain_order=True):
-        flips = {row["method"]: percent(row["flips"]) for row in own.to_dicts()}
-        if {"das", "mean_difference", "probe", "random_direction"} <= set(flips):
-            arbitrary = f", and DAS on arbitrary labels {flips['das_arbitrary']}" if "das_arbitrary" in flips else ""
-            yield (
-                f"With {DONORS[kind]} at layer {layer}, swapping one direction flips {flips['das']} of held-out "
-                f"decisions by DAS, {flips['mean_difference']} by the difference of means and {flips['probe']} by the "
-                f"probe's weights. A random one flips {flips['random_direction']}{arbitrary}.{few(max(own['n']))}"
-            )
+def directions(results: StudyResults) -> Iterator[Finding]:
+    settings: dict[tuple[str, int, str], dict[str, Row]] = defaultdict(dict)
+    for row in results.named("swap_effects", experiment="direction").rows:
+        settings[row["donor_kind"], row["layer"], row["slot"]][row["method"]] = row
+    for (kind, layer, _), rows in settings.items():
+        if not (fitted := [rows[name] for name in ("das", "mean_difference", "probe") if name in rows]):
+            continue
+        best = max(fitted, key=lambda row: row["flips"])
+        controls = [rows[name] for name in ("random_direction", "das_arbitrary") if name in rows]
+        is_ahead = all(best["flips_low"] > row["flips_high"] for row in controls)
+        flips = with_interval(best["flips"], best["flips_low"], best["flips_high"], "share")
+        text = (
+            f"With {DONORS[kind]}, swapping one direction of layer {layer}, found by {DIRECTIONS[best['method']]}, flips "
+            f"{flips} of held-out decisions, which is {'' if is_ahead else 'not '}clearly more than the controls do."
+        )
+        yield Finding(text + few(best["n"]), "direction_effects", Weight.USUAL)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import altair as alt
+import polars as pl
 import vl_convert
 
 from agreebase.analyses.studies import Study
@@ -49,7 +50,9 @@ def save_chart(chart: alt.TopLevelMixin, path: Path) -> None:
 
 
 def write_table(folder: Path, stem: str, table: Table, *, raw: bool) -> None:
-    (folder / f"{stem}.csv").write_text(to_csv(table.result.rows, raw=raw), "utf-8", newline="")
+    (folder / f"{stem}.csv").write_text(
+        to_csv(pl.DataFrame(table.result.rows, infer_schema_length=None), raw=raw), "utf-8", newline=""
+    )
     (folder / f"{stem}.tex").write_text(to_latex(table.header, table.cells), "utf-8")
 
 

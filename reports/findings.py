@@ -1,137 +1,197 @@
-"""A study's findings, as sentences computed from its numbers."""
+"""A study's findings: plain sentences of one figure each, computed from its numbers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from typing import NamedTuple
 
-from agreebase.analyses.caveats import find_caveats
-from agreebase.analyses.stats import Estimate, independent_difference
-from agreebase.reports import cause_findings, probe_findings
-from agreebase.reports.charts.accuracy import FACETS
-from agreebase.reports.formats import Row, accuracy_with_interval, difference, few, percent, points
+from agreebase.analyses.stats import Estimate
+from agreebase.analyses.studies import Study
+from agreebase.reports.formats import Row, accuracy_with_interval, difference, few, is_clear, percent, points
 from agreebase.reports.probe_findings import CLEAR_LEAD
 from agreebase.reports.study_results import StudyResults
 
-_CLEAR_BALANCED = 0.6
+MOST_FINDINGS = 6
+VALUES = {
+    "Sing": "singulars",
+    "Plur": "plurals",
+    "Dual": "duals",
+    "Masc": "masculines",
+    "Fem": "feminines",
+    "Neut": "neuters",
+}
+MASKS = {
+    "none": "nothing",
+    "mask_controller": "the controller with its determiners and modifiers",
+    "mask_relativizer": "the relativizer",
+    "mask_both": "both the controller and the relativizer",
+    "mask_others": "the other words between controller and target",
+    "mask_attractors": "the attractors",
+    "mask_random": "two of those other words at random, as a control",
+}
+"""What each of the built-in masks hides."""
+
+_CLEAR_BALANCED, _WIDE_GAP = 0.6, 0.1
 
 
-def findings(results: StudyResults) -> list[str]:
-    parts: tuple[Callable[[StudyResults], Iterator[str]], ...] = (
-        _accuracy,
-        _caveats,
-        _heuristics,
-        _attraction,
-        _masks,
-        _staleness,
-        _probes,
-        _words,
-    )
-    parts += (cause_findings.erasure, cause_findings.patching, cause_findings.directions)
-    return [sentence for part in parts for sentence in part(results)]
+class Weight(IntEnum):
+    """What decides which findings come at the top. The others stand beside their charts."""
+
+    ESSENTIAL = 0
+    MAJOR = 1
+    USUAL = 2
+    MINOR = 3
 
 
-def _is_noise(change: Estimate) -> bool:
-    return change.low <= 0 <= change.high
+class Finding(NamedTuple):
+    text: str
+    chart: str
+    """The name of the chart behind it."""
+    weight: Weight
+    study: Study | None = None
+    """Whose chart that is; None for one of the overview."""
 
 
-def _change(change: Estimate) -> str:
-    return points(change) + (", within noise" if _is_noise(change) else "")
+def foremost(findings: Iterable[Finding]) -> list[Finding]:
+    """The weightiest, in their own order."""
+    found = list(findings)
+    chosen = sorted(found, key=lambda own: own.weight)[:MOST_FINDINGS]
+    return [own for own in found if own in chosen]
 
 
-def _accuracy(results: StudyResults) -> Iterator[str]:
-    for row in results.slice().rows.to_dicts():
+def moves(change: Estimate, what: str = "accuracy") -> str:
+    """lowers accuracy (-3.1 points [-6.4, -0.3]); or has no clear effect on it."""
+    verb = "has no clear effect on" if not is_clear(change) else "lowers" if change.value < 0 else "raises"
+    return f"{verb} {what} ({points(change)})"
+
+
+def accuracy(results: StudyResults) -> Iterator[Finding]:
+    for row in results.slice().rows:
         what = "items" if row["score"] == "target" else "pairs, scored as whole sentences"
-        text = f"The model is right on {accuracy_with_interval(row)} of {row['n']:,} {what}"
-        if row["balanced_accuracy"] is not None:
-            text += f", and on {percent(row['balanced_accuracy'])} with the values weighed equally"
+        text = f"The model is right on {accuracy_with_interval(row)} of {row['n']:,} {what}{_verdict(row)}"
         known = f" The value is known for {row['n_with_value']:,} of them." * (0 < row["n_with_value"] < row["n"])
-        yield f"{text}. {_verdict(row)}{known}{few(row['n'])}"
+        yield Finding(f"{text}{known}{few(row['n'])}", "accuracy_overall", Weight.ESSENTIAL)
+
+
+def beats_baseline(row: Row) -> bool:
+    baseline = row["majority_baseline"] or 0.5
+    return bool(row["ci_low"] > baseline and (row["accuracy"] >= baseline + CLEAR_LEAD or _is_skilled(row)))
+
+
+def _is_skilled(row: Row) -> bool:
+    return bool((row["balanced_low"] or 0) > _CLEAR_BALANCED)
 
 
 def _verdict(row: Row) -> str:
     baseline = row["majority_baseline"] or 0.5
     name = f"the majority baseline of {percent(baseline)}" if row["majority_baseline"] else "chance (50%)"
-    is_ahead, is_skilled = row["accuracy"] >= baseline + CLEAR_LEAD, (row["balanced_low"] or 0) > _CLEAR_BALANCED
     if baseline == 1:
-        return "All have the same value, so this cannot tell agreement from a preference for one form."
-    if row["ci_low"] > baseline and (is_ahead or is_skilled):
-        return f"That beats {name}."
-    if is_ahead:
-        return f"At this size, that is within noise of {name}."
-    relation = "hardly above" if row["ci_low"] > baseline else "within noise of"
-    relation = "below" if row["ci_high"] < baseline else relation
-    warning = "" if is_skilled else ": the model shows little of this agreement, so the other results mean little"
-    return f"That is {relation} {name}{warning}."
-
-
-def _caveats(results: StudyResults) -> Iterator[str]:
-    run, dataset = results.study.run, results.study.dataset
-    for caveat in find_caveats(results.warehouse, run, dataset, ["masks", "table2", "interventions"]):
-        yield f"Note: {caveat.removeprefix(f'{run} on {dataset}: ')}"
-
-
-def _heuristics(results: StudyResults) -> Iterator[str]:
-    for row in results.named("heuristics").rows.head(1).to_dicts():
-        lead = difference(row)
-        verdict = "is within noise of" if _is_noise(lead) else "beats" if lead.value > 0 else "falls short of"
-        of_all = f" of {row['n_items']:,}" * (row["n"] < row["n_items"])
-        yield (
-            f"It {verdict} the best surface heuristic, the {row['heuristic']} ({percent(row['accuracy'])} on the "
-            f"{row['n']:,}{of_all} items where it has a guess): {points(lead)}.{few(row['n'])}"
-        )
-
-
-def _attraction(results: StudyResults) -> Iterator[str]:
-    rows = results.slice(derived={"attractors": FACETS["attractors"]}).rows.drop_nulls(
-        ["balanced_accuracy", "attractors"]
+        return ", but all have the same value, so this cannot tell agreement from a preference for one form."
+    if beats_baseline(row):
+        return f", which beats {name}."
+    if row["accuracy"] >= baseline + CLEAR_LEAD:
+        return f", which at this size is within noise of {name}."
+    relation = (
+        "hardly above" if row["ci_low"] > baseline else "below" if row["ci_high"] < baseline else "within noise of"
     )
-    by_count = {row["attractors"]: row for row in rows.to_dicts()}
-    if (without := by_count.get("0")) and (one := by_count.get("1")):
-        before, after = (
-            Estimate(row["balanced_accuracy"], row["balanced_low"], row["balanced_high"]) for row in (without, one)
-        )
-        yield (
-            f"With the values weighed equally, one attractor takes accuracy from {percent(before.value)} "
-            f"to {percent(after.value)}: {_change(independent_difference(after, before))}."
-            f"{few(one['n'], 'items with an attractor')}"
-        )
+    warning = "" if _is_skilled(row) else ": it shows little of this agreement, so the other results mean little"
+    return f", which is {relation} {name}{warning}."
 
 
-def _masks(results: StudyResults) -> Iterator[str]:
-    effects = {row["condition"]: row for row in results.named("mask_effects").rows.to_dicts()}
-    names = {
-        "mask_controller": "the controller",
-        "mask_relativizer": "the relativizer",
-        "mask_both": "both",
-        "mask_others": "the rest of the context",
-        "mask_random": "up to two of those other words, as a control",
-    }
-    shown = {name: effects[key] for key, name in names.items() if key in effects}
-    sizes = {row["n"] for row in shown.values()}
-    parts = [
-        f"{name}, {_change(difference(row))}" + f" (n = {row['n']:,})" * (len(sizes) > 1) for name, row in shown.items()
+def widest_gap(results: StudyResults) -> tuple[Row, Row] | None:
+    """The hardest and the easiest value, if they are far apart and clearly so."""
+    rows = [row for row in results.slice("value").rows if row["value"]]
+    pairs = [
+        (low, high)
+        for low in rows
+        for high in rows
+        if low["score"] == high["score"] and low["ci_high"] < high["ci_low"]
     ]
-    if parts:
-        apart = " Each is measured on the items where it hides a word." * (len(sizes) > 1)
-        scarce = few(min(sizes), "items, in part" if len(sizes) > 1 else "items")
-        yield f"Hiding words from the prediction changes accuracy: {'; '.join(parts)}.{apart}{scarce}"
+    found = max(pairs, key=lambda pair: pair[1]["accuracy"] - pair[0]["accuracy"], default=None)
+    return found if found and found[1]["accuracy"] - found[0]["accuracy"] >= _WIDE_GAP else None
 
 
-def _staleness(results: StudyResults) -> Iterator[str]:
-    if stale := results.stale_analyses:
-        yield f"These probes are out of date: {', '.join(stale)}. Probe again."
+def gap_in_words(low: Row, high: Row) -> str:
+    easy, hard = (VALUES.get(row["value"], f"the items of the value {row['value']}") for row in (high, low))
+    return f"is right on {percent(high['accuracy'])} of {easy}, but on only {accuracy_with_interval(low)} of {hard}"
 
 
-def _probes(results: StudyResults) -> Iterator[str]:
-    yield from probe_findings.regions(results.probed("regions", "table1").rows)
-    yield from probe_findings.dimensions(results.probed("sparse", "sparse_summary").rows)
+def values(results: StudyResults) -> Iterator[Finding]:
+    if gap := widest_gap(results):
+        yield Finding(f"It {gap_in_words(*gap)}.{few(gap[0]['n'])}", "accuracy_by_value", Weight.ESSENTIAL)
 
 
-def _words(results: StudyResults) -> Iterator[str]:
-    rows = results.named("word_effects", "grouped_by = 'role'").rows.drop_nulls("effect_high").to_dicts()
-    if harmful := [row for row in rows if row["effect_high"] < 0][:2]:
-        listed = " and ".join(
-            f"the {row['level']} ({row['mean_effect']:+.2f} [{row['effect_low']:+.2f}, {row['effect_high']:+.2f}])"
-            for row in harmful
+def cost_of_attractors(rows: Sequence[Row]) -> Row | None:
+    """Of a study's rows of `attraction`: that for one attractor, unless only that for more is clear."""
+    return min(rows, key=lambda row: (not is_clear(difference(row)), row["attractors"], -row["n"]), default=None)
+
+
+def attraction_in_words(row: Row) -> str:
+    subject = "one attractor" if row["attractors"] == "1" else "having two or more attractors"
+    return f"{subject} {moves(difference(row))}" + ", with the values weighed equally" * row["is_balanced"]
+
+
+def attraction(results: StudyResults) -> Iterator[Finding]:
+    if row := cost_of_attractors(results.attraction().rows):
+        text = attraction_in_words(row)
+        yield Finding(
+            f"{text[0].upper()}{text[1:]}.{few(row['n'], 'items with an attractor')}", "attraction", Weight.MAJOR
         )
-        yield f"Hiding one word lowers the margin most for {listed}.{few(harmful[0]['n'])}"
+
+
+def heuristics(results: StudyResults) -> Iterator[Finding]:
+    for row in results.named("heuristics").rows[:1]:
+        lead = difference(row)
+        verdict = "is within noise of" if not is_clear(lead) else "beats" if lead.value > 0 else "falls short of"
+        of_all = f" on the {row['n']:,} of {row['n_items']:,} items where that has a guess" * (
+            row["n"] < row["n_items"]
+        )
+        text = (
+            f"It {verdict} the best surface heuristic, agreeing with the {row['heuristic']}{of_all} ({points(lead)})."
+        )
+        yield Finding(
+            text + few(row["n"]), "model_against_heuristics", Weight.MINOR if verdict == "beats" else Weight.USUAL
+        )
+
+
+def masks(results: StudyResults) -> Iterator[Finding]:
+    rows = {row["condition"]: row for row in results.named("mask_effects").rows}
+    of_attractors = rows.pop("mask_attractors", None)
+    if clear := [row for name, row in rows.items() if name != "mask_random" and is_clear(difference(row))]:
+        row = max(clear, key=lambda row: abs(row["difference"]))
+        hidden = MASKS.get(row["condition"], f"the words of {row['condition']}")
+        text = f"Hiding {hidden} {moves(difference(row))}{', more than any other mask' * (len(rows) > 1)}."
+        yield Finding(text + few(row["n"]), "mask_effects", Weight.MAJOR)
     elif rows:
-        yield "No single word, when hidden, lowers the margin by more than noise."
+        text = f"Hiding words with {' or '.join(rows) if len(rows) < 3 else f'any of {len(rows)} masks'} has no clear effect on accuracy."
+        yield Finding(text + few(max(row["n"] for row in rows.values())), "mask_effects", Weight.USUAL)
+    if row := of_attractors or {}:
+        text = f"In the items that have attractors, hiding those {moves(difference(row))}.{few(row['n'])}"
+        yield Finding(text, "mask_effects", Weight.MAJOR if is_clear(difference(row)) else Weight.MINOR)
+
+
+def probes(results: StudyResults) -> Iterator[Finding]:
+    rows, feature = results.probed("regions", "table1", subset="all").rows, results.study.feature or "value"
+    if rows:
+        best, second = sorted(rows, key=lambda row: -row["accuracy"])[:2]
+        figure = f"({accuracy_with_interval(best)} at layer {best['layer']})"
+        if best["ci_low"] <= max(best["majority_baseline"], best["control_accuracy"]):
+            text = (
+                f"No probe reads the {feature} clearly above its baseline, not even from the {best['region']} {figure}."
+            )
+        elif best["ci_low"] <= second["ci_high"]:
+            text = f"Linear probes read the {feature} from the {best['region']} {figure}, but not clearly better than from the {second['region']}."
+        else:
+            text = f"Linear probes read the {feature} best from {_REGIONS[best['region']]} {figure}."
+        yield Finding(text + few(best["n_test"], "test words"), "table1", Weight.USUAL)
+    sets = {row["dimension_set"]: row for row in results.probed("sparse", "sparse_summary").rows}
+    if {"all", "selected"} <= set(sets) and sets["all"]["ci_low"] > sets["all"]["control_accuracy"] + CLEAR_LEAD:
+        small, every = sets["selected"], sets["all"]
+        text = f"A probe on only {small['n_dimensions']:.0f} of the {every['n_dimensions']:.0f} dimensions is right on {accuracy_with_interval(small)} of the context's words."
+        yield Finding(text + few(small["n_test"], "test words"), "sparse_path", Weight.MINOR)
+
+
+_REGIONS = {
+    "prefix": "the words before the controller",
+    "context": "the context, which runs from the controller up to the target",
+    "suffix": "the words after the target",
+}

@@ -1,9 +1,13 @@
 """What a report lacks of a study, with the command that fills the gap, or the reason why none can."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
+import polars as pl
+
 from agreebase.analyses.advice import advise, ingest_layers, ingest_scores, refit_probes, repeat_interventions
+from agreebase.analyses.obstacles import Obstacles
 from agreebase.analyses.studies import Study
 from agreebase.reports.study_results import StudyResults
 
@@ -32,23 +36,26 @@ def no_accuracy(results: StudyResults) -> Gap:
 
 
 def no_masks(results: StudyResults) -> Gap:
-    if obstacle := results.obstacles.to_masks():
+    if obstacle := results.answers.obstacle(results.study, Obstacles.to_masks):
         return Gap(results.study, f"No mask's effect can be measured. {obstacle}")
     return _filled_by(results, "No mask's effect is measured.", ingest_scores(results.warehouse, results.run))
 
 
 def probe_gaps(results: StudyResults, undrawn: Sequence[str]) -> Iterator[Gap]:
     """`undrawn` are the analyses that have no chart."""
-    warehouse, study, done = results.warehouse, results.study, set(results.analyses["analysis"])
+    warehouse, study, done = results.warehouse, results.study, {row["analysis"] for row in results.analyses}
     missing = [name for name in undrawn if name not in done]
-    for obstacle, names in _by_obstacle(missing, results.obstacles.to_probe).items():
+    for obstacle, names in _by_obstacle(missing, partial(results.answers.obstacle, study, Obstacles.to_probe)).items():
         if obstacle:
             yield Gap(study, f"Cannot be probed: {', '.join(names)}. {obstacle}")
         else:
-            first = [] if study.layer_coverage(warehouse) else [ingest_layers()]
+            first = [] if results.fullest_layers else [ingest_layers()]
             yield _filled_by(results, f"Not probed: {', '.join(names)}.", *first, ["probe", *names])
-    if len(stale := results.analyses.filter("is_stale")):
-        yield _filled_by(results, "These probes are out of date.", *refit_probes(warehouse, results.run, stale))
+    if stale := [row for row in results.analyses if row["is_stale"]]:
+        text = f"These probes are out of date: {', '.join(sorted({row['analysis'] for row in stale}))}."
+        yield _filled_by(
+            results, text, *refit_probes(warehouse, results.run, pl.DataFrame(stale, infer_schema_length=None))
+        )
     if small := [name for name in undrawn if name in done]:
         yield Gap(study, f"Too few items for: {', '.join(small)}.")
 
@@ -56,15 +63,19 @@ def probe_gaps(results: StudyResults, undrawn: Sequence[str]) -> Iterator[Gap]:
 def intervention_gaps(results: StudyResults, undrawn: Sequence[str]) -> Iterator[Gap]:
     """`undrawn` are the experiments that have no chart."""
     warehouse, study, run = results.warehouse, results.study, results.run
-    for obstacle, names in _by_obstacle(undrawn, results.obstacles.to_experiment).items():
+    for obstacle, names in _by_obstacle(
+        undrawn, partial(results.answers.obstacle, study, Obstacles.to_experiment)
+    ).items():
         if obstacle:
             yield Gap(study, f"Cannot be run: {', '.join(names)}. {obstacle}")
             continue
         # Erasure needs a stored layer, and in a masked model one that a block still reads.
-        layers = study.fullest_layers(warehouse) if "erase" in names else [0]
+        layers = results.fullest_layers if "erase" in names else [0]
         first = [ingest_layers()] if not layers or (run.kind == "masked" and layers == [run.n_layers]) else []
         yield _filled_by(results, f"Not run: {', '.join(names)}.", *first, ["intervene", *names])
-    done = results.query(f"select distinct experiment from interventions where is_stale and {study.sql()}")
-    if stale := sorted(done.rows["experiment"]):
+    done = results.answers.by_study(
+        "select distinct run, dataset, phenomenon, feature, experiment from interventions where is_stale"
+    )
+    if stale := sorted(row["experiment"] for row in done[study]):
         steps = repeat_interventions(warehouse, run, study.dataset)
         yield _filled_by(results, f"Older than some of the items: {', '.join(stale)}.", *steps)

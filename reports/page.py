@@ -1,9 +1,14 @@
 """`report`: one HTML file, from the warehouse alone."""
 
-from dataclasses import dataclass
+import json
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
+from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import vl_convert
@@ -12,21 +17,28 @@ from altair.utils.schemapi import debug_mode
 from agreebase.analyses.probes.sampling import SEEDS
 from agreebase.analyses.probes.sparse import RULE
 from agreebase.analyses.studies import Names, Study, find_studies
-from agreebase.display import Block, displayed, listed
+from agreebase.display import Aside, Block, displayed, listed
 from agreebase.endings import require_ending
 from agreebase.errors import readable
+from agreebase.history import command_line
 from agreebase.ingest.review import review
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.reports import exports, sections, tables
-from agreebase.reports.findings import findings
-from agreebase.reports.items import listed_items
+from agreebase.reports import exports
+from agreebase.reports.answers import Answers
+from agreebase.reports.charts.plots import layers_of
+from agreebase.reports.charts.shapes import style
+from agreebase.reports.contents import Contents
+from agreebase.reports.findings import MASKS, Finding
+from agreebase.reports.formats import in_words
+from agreebase.reports.items import FOLDED, listed_items
 from agreebase.reports.provenance import provenance
-from agreebase.reports.study_results import StudyResults
+from agreebase.reports.sections import SEVERAL_RUNS, Builder, Figure
 from agreebase.warehouse import Warehouse
 
 MAX_LISTED_ITEMS = 3000
 
-_SECTIONS = (sections.task, sections.accuracy, sections.masking, sections.probes, sections.interventions)
+_FEWEST_LISTED_ITEMS = 100
+_MOST_STUDIES_TOLD = 4
 
 
 @displayed
@@ -34,9 +46,21 @@ _SECTIONS = (sections.task, sections.accuracy, sections.masking, sections.probes
 class Report:
     path: Path
     findings: dict[Study, list[str]]
+    overview: list[str] = field(default_factory=list)
+    """For several studies: the findings that compare them."""
+    caveats: list[str] = field(default_factory=list)
 
     def summary(self) -> list[Block]:
-        return [*listed(self.findings), f"Report: {readable(self.path.resolve())}"]
+        told: dict[Any, list[str]] = {"In all": self.overview} if self.overview else {}
+        told |= self.findings if len(self.findings) <= _MOST_STUDIES_TOLD else {}
+        notes = [f"Note: {own}" for own in self.caveats] if len(self.findings) <= _MOST_STUDIES_TOLD else []
+        rest = f"The report has each study's findings, and {len(self.caveats):,} notes on how to read them."
+        return [
+            *listed(told),
+            *notes,
+            *[Aside(rest)] * (len(self.findings) > _MOST_STUDIES_TOLD),
+            f"Report: {readable(self.path.resolve())}",
+        ]
 
 
 def write_report(
@@ -53,30 +77,56 @@ def write_report(
     path = Path(path)
     require_ending(path, "html")
     review(warehouse, progress)
-    with warehouse.unchanging():
-        return _write(warehouse, find_studies(warehouse, runs, datasets), path, figures, raw, progress)
-
-
-def _write(
-    warehouse: Warehouse, studies: list[Study], path: Path, figures: str | Path | None, raw: bool, progress: Progress
-) -> Report:
-    results_by_study = [StudyResults(warehouse, study) for study in studies]
-    built = {}
     # The tests validate every chart; doing so here again would take most of the time.
-    with progress.task("drawing", len(_SECTIONS), "sections") as advance, debug_mode(False):
-        for make in _SECTIONS:
-            built[make.__name__] = make(results_by_study)
-            advance(1)
-        drawn = [figure for section in built.values() for figure in section.figures]
-        specifications = {
-            exports.file_stem(figure.name, figure.study): figure.chart.to_dict(validate=False) for figure in drawn
-        }
-    shared = {
-        make.__name__: make(warehouse, studies)
-        for make in (tables.overview, tables.comparisons, tables.datasets, tables.skipped)
-    }
-    report = Report(path, {results.study: findings(results) for results in results_by_study})
+    with warehouse.unchanging(), debug_mode(False):
+        contents = Contents(Answers(warehouse, find_studies(warehouse, runs, datasets)), progress)
+        page = _page(contents, path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(page, "utf-8")
+        if figures is not None:
+            _write_figures(contents, Path(figures), progress, raw=raw)
+    found = {study: group.findings(study) for group in contents.groups for study in group.studies}
+    stale = [gap for group in contents.groups for gap in group.panels["probes"].gaps if "out of date" in gap.text]
+    return Report(
+        path,
+        {study: [own.text for own in found[study]] for study in contents.answers.studies},
+        [own.text for own in contents.findings if len(found) > 1],
+        [*contents.caveats, *(f"{gap.study}: {gap.text} {gap.command or ''}".strip() for gap in stale)],
+    )
 
+
+def _write_figures(contents: Contents, folder: Path, progress: Progress, *, raw: bool) -> None:
+    """Those of the page, and those of each study alone."""
+    figures = contents.figures
+    for study in (study for group in contents.groups if len(group.studies) > 1 for study in group.studies):
+        figures += [
+            figure for panel in Builder(contents.answers, [study]).panels().values() for figure in panel.figures
+        ]
+    folder.mkdir(parents=True, exist_ok=True)
+    plots = {exports.file_stem(figure.name, figure.study): figure.plot for figure in figures}
+    with progress.task("writing figures", len(plots), "charts") as advance:
+        for stem, plot in plots.items():
+            exports.write_figure(folder, stem, plot.specification())
+            advance(1)
+    for owner, table in contents.tables:
+        exports.write_table(folder, exports.file_stem(table.name, owner), table, raw=raw)
+
+
+def _page(contents: Contents, path: Path) -> str:
+    answers, figures = contents.answers, contents.figures
+    ids = {exports.file_stem(figure.name, figure.study) for figure in figures}
+
+    def chart_of(finding: Finding) -> str | None:
+        owners = [finding.study, finding.study and finding.study._replace(run=SEVERAL_RUNS)]
+        return next((stem for owner in owners if (stem := exports.file_stem(finding.chart, owner)) in ids), None)
+
+    # An item takes about as much room for its text as for its margins in two runs.
+    room = sum(2 + len(group.studies) for group in contents.groups)
+    n_listed = max(_FEWEST_LISTED_ITEMS, min(MAX_LISTED_ITEMS, 4 * MAX_LISTED_ITEMS // room))
+    groups = [
+        {"name": group.name, "first_run": group.first_run, **listed_items(answers, group.studies, n_listed)}
+        for group in contents.groups
+    ]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("agreebase.reports"),
         autoescape=True,
@@ -85,35 +135,55 @@ def _write(
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    page = environment.get_template("report.html").render(
-        studies=studies,
-        findings=report.findings,
-        generated=set(shared["datasets"].result.rows.filter("is_generated")["dataset"]),
-        sections=built,
-        tables=shared,
-        charts=specifications,
+    datasets = contents.sources.tables[0][1].result.rows
+    return environment.get_template("report.html").render(
+        contents=contents,
+        studies=answers.studies,
+        models=list(dict.fromkeys(answers.models.values())),
+        datasets=answers.datasets,
+        generated={row["dataset"] for row in datasets if row["is_generated"]},
+        masks=MASKS,
+        data={"groups": groups, "folded": FOLDED, **_charts(figures)},
         stem=exports.file_stem,
-        lists=[listed_items(results, max(100, MAX_LISTED_ITEMS // len(studies))) for results in results_by_study],
-        provenance=provenance(warehouse, studies, path),
+        latex=exports.to_latex,
+        chart_of=chart_of,
+        in_words=in_words,
+        several_runs=SEVERAL_RUNS,
+        sql_command=command_line(answers.warehouse, "sql", "-"),
+        provenance=provenance(answers.warehouse, answers.studies, path),
         sparse_rule=RULE,
         seeds=SEEDS,
         version=metadata.version("agreebase"),
         vega=_vega_bundle(),
+        import_map=_import_map(),
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, "utf-8")
 
-    if figures is not None:
-        folder = Path(figures)
-        folder.mkdir(parents=True, exist_ok=True)
-        with progress.task("writing figures", len(specifications), "charts") as advance:
-            for stem, specification in specifications.items():
-                exports.write_figure(folder, stem, specification)
-                advance(1)
-        own = [(None, table) for table in shared.values() if table.cells]
-        for study, table in [*own, *(pair for section in built.values() for pair in section.tables)]:
-            exports.write_table(folder, exports.file_stem(table.name, study), table, raw=raw)
-    return report
+
+def _charts(figures: Sequence[Figure]) -> dict[str, Any]:
+    """Each shape once, and each chart's points as rows under one header."""
+    shapes = {shape: number for number, shape in enumerate(dict.fromkeys(figure.plot.shape for figure in figures))}
+    charts = {}
+    for name, study, plot, *_ in figures:
+        columns = list(dict.fromkeys(key for own in plot.points for key, value in own.items() if value is not None))
+        cells = ((own.get(key) for key in columns) for own in plot.points)
+        charts[exports.file_stem(name, study)] = {
+            "shape": shapes[plot.shape],
+            "columns": columns,
+            "rows": [[round(cell, 5) if isinstance(cell, float) else cell for cell in row] for row in cells],
+            "heading": plot.heading(),
+            "height": plot.height,
+            "width": plot.width,
+            "facets": plot.facets,
+        }
+    return {"config": style().to_dict(), "shapes": list(map(layers_of, shapes)), "charts": charts}
+
+
+@cache
+def _import_map() -> str:
+    """The page's own modules, each under its name, within the one file."""
+    scripts = sorted(files("agreebase.reports").joinpath("templates", "scripts").iterdir(), key=str)
+    addresses = {own.name: f"data:text/javascript;base64,{b64encode(own.read_bytes()).decode()}" for own in scripts}
+    return json.dumps({"imports": addresses})
 
 
 @cache

@@ -7,25 +7,16 @@ import polars as pl
 
 from agreebase.analyses.slices import levels_in_order, measure_columns, slice_keys
 from agreebase.database.results import distinct_names
-from agreebase.reports.formats import Row, percent
+from agreebase.reports.formats import NOT_KNOWN, Row, Unit, percent, with_interval
 
-NOT_KNOWN = "not known"
 UNITS = {"margin": "margin (nats)", "accuracy": "accuracy", "surprisal": "surprisal (bits)"}
-
-
-def _with_interval(
-    value: float | None, low: float | None, high: float | None, *, is_share: bool, sign: str = ""
-) -> str:
-    if value is None:
-        return ""
-    scale, digits, unit = (100, 1, " points" if sign else "%") if is_share else (1, 2, "")
-    ends = "" if low is None or high is None else f" [{scale * low:{sign}.{digits}f}, {scale * high:{sign}.{digits}f}]"
-    return f"{scale * value:{sign}.{digits}f}{unit}{ends}"
 
 
 def _measured(measure: str) -> Callable[[Row], str]:
     columns = measure_columns(measure)
-    return lambda row: _with_interval(*(row[name] for name in columns), is_share=measure == "accuracy")
+    return lambda row: with_interval(
+        row[columns[0]], row[columns[1]], row[columns[2]], "share" if measure == "accuracy" else "number"
+    )
 
 
 def _filled(rows: pl.DataFrame) -> pl.DataFrame:
@@ -73,16 +64,7 @@ def readable_contrast(rows: pl.DataFrame) -> pl.DataFrame:
     figures = {
         "term": rows["term"],
         "level": list(map(level_name, records)),
-        f"{UNITS[rows['measure'][0]]} [95% CI]": [
-            _with_interval(
-                row["estimate"],
-                row["ci_low"],
-                row["ci_high"],
-                is_share=row["measure"] == "accuracy",
-                sign="+" * (row["reference"] is not None),
-            )
-            for row in records
-        ],
+        f"{UNITS[rows['measure'][0]]} [95% CI]": list(map(estimate_of, records)),
         "p": [p_value(row["p_value"]) for row in records],
         "n": rows["n"],
         "frames": rows["n_clusters"],
@@ -90,6 +72,17 @@ def readable_contrast(rows: pl.DataFrame) -> pl.DataFrame:
     }
     keys = rows.select("run", "dataset", "phenomenon", "feature", pl.col("score").replace("region", None))
     return _filled(keys.hstack(pl.DataFrame(figures)))
+
+
+def unit_of(row: Row) -> Unit:
+    """Of a row of a contrast."""
+    if row["measure"] == "accuracy":
+        return "share" if row["reference"] is None else "points"
+    return "number" if row["reference"] is None else "change"
+
+
+def estimate_of(row: Row) -> str:
+    return with_interval(row["estimate"], row["ci_low"], row["ci_high"], unit_of(row))
 
 
 def factors_of(term: str) -> list[str]:

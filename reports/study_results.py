@@ -1,97 +1,100 @@
-"""The queries about one study that charts, tables and findings share."""
+"""The results of one study, or of several runs on the same items, as charts, tables and findings ask for them."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
-import polars as pl
-
-from agreebase.analyses.obstacles import Obstacles
-from agreebase.analyses.slices import slice_sql
-from agreebase.analyses.studies import Study, find_studies
-from agreebase.database.sqltext import literal, named_query
+from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.database.sqltext import internal_sql
 from agreebase.errors import AgreebaseError
-from agreebase.runs import Run, stored_runs
+from agreebase.reports.answers import Answers, Filter, QueryResult, fits, predicate
+from agreebase.reports.formats import Row
+from agreebase.runs import Run
 from agreebase.warehouse import Warehouse
 
 
-class QueryResult(NamedTuple):
-    sql: str
-    rows: pl.DataFrame
-
-    @classmethod
-    def of(cls, warehouse: Warehouse, sql: str) -> "QueryResult":
-        return cls(sql, warehouse.query(sql))
-
-
 class StudyResults:
-    def __init__(self, warehouse: Warehouse, study: Study) -> None:
-        self.warehouse, self.study = warehouse, study
-        self._results: dict[str, QueryResult] = {}
+    def __init__(self, answers: Answers, studies: Sequence[Study]) -> None:
+        """The studies differ only in their run."""
+        self.answers, self.warehouse = answers, answers.warehouse
+        self.studies, self.study = list(studies), studies[0]
+        self.is_together = len(studies) > 1
+        self.scope: Filter = self.study._asdict() | {"run": [study.run for study in studies]}
 
     @classmethod
     def of(
         cls,
         warehouse: Warehouse,
-        run: str | None = None,
+        run: Names = None,
         dataset: str | None = None,
         phenomenon: str | None = None,
         feature: str | None = None,
     ) -> "StudyResults":
-        """The one study that fits. What is left out must not be needed to tell it from the others."""
+        """The one study that fits; or one for each of a list of runs. What is left out must not be needed to choose."""
         found = [
             study
             for study in find_studies(warehouse, run, dataset)
             if phenomenon in (None, study.phenomenon) and feature in (None, study.feature)
         ]
-        if len(found) != 1:
+        if len({study[not isinstance(run, str | None) :] for study in found}) != 1:
             listed = "; ".join(map(str, found)) or "none"
             raise AgreebaseError(f"Choose one study with run, dataset, phenomenon or feature. These fit: {listed}.")
-        return cls(warehouse, found[0])
+        return cls(Answers(warehouse, found), found)
 
-    @cached_property
+    @property
     def run(self) -> Run:
-        return stored_runs(self.warehouse)[self.study.run]
+        return self.answers.runs[self.study.run]
 
     @cached_property
-    def obstacles(self) -> Obstacles:
-        return Obstacles(self.warehouse, self.run, self.study)
+    def each(self) -> list["StudyResults"]:
+        return [StudyResults(self.answers, [study]) for study in self.studies] if self.is_together else [self]
 
-    def query(self, sql: str) -> QueryResult:
-        if sql not in self._results:
-            self._results[sql] = QueryResult.of(self.warehouse, sql)
-        return self._results[sql]
+    def _own(self, rows: dict[Study, list[Row]], wanted: Filter) -> list[Row]:
+        return [row for study in self.studies for row in rows[study] if fits(row, wanted)]
 
-    def named(self, name: str, *filters: str) -> QueryResult:
-        return self.query(named_query(name, self.study.sql(), *filters))
+    def named(self, name: str, **wanted: Any) -> QueryResult:
+        sql = self.answers.select(name, predicate({**self.scope, **wanted}))
+        return QueryResult(sql, self._own(self.answers.named(name), wanted))
 
-    def slice(self, *by: str, derived: Mapping[str, str] | None = None) -> QueryResult:
-        return self.query(slice_sql(self.warehouse, by, where=self.study.sql(), derived=derived))
+    def slice(self, *facets: str) -> QueryResult:
+        rows = self.answers.by_study(self.answers.slice_sql(facets, self.answers.scope))
+        return QueryResult(self.answers.slice_sql(facets, self.scope), self._own(rows, {}))
+
+    def attraction(self) -> QueryResult:
+        def sql(scope: Filter) -> str:
+            return internal_sql("attraction", slices=self.answers.slice_sql(("attractors",), scope))
+
+        return QueryResult(sql(self.scope), self._own(self.answers.by_study(sql(self.answers.scope)), {}))
+
+    @property
+    def fullest_layers(self) -> list[int]:
+        coverage = self.answers.layer_coverage(self.study)
+        return [layer for layer, n in coverage.items() if n == max(coverage.values())]
 
     @cached_property
-    def analyses(self) -> pl.DataFrame:
-        """The probe analyses that a report shows: of each kind the freshest, by the sentence split if it can.
+    def analyses(self) -> list[Row]:
+        """The probe analyses that a report shows of one study: of each kind the freshest, by sentence if it can.
 
         That is at the highest layer; but custom probes are at any, and maps at those that have the most sentences.
         """
-        done = self.warehouse.query(
-            f"select * from probe_analyses where {self.study.sql()} "
-            "and (analysis != 'layers' or list_contains(?::integer[], layer)) order by n_items desc, split, layer desc",
-            [self.study.fullest_layers(self.warehouse)],
-        )
-        is_preferred = {name: pl.col(name) == pl.col(name).first().over("analysis") for name in ("split", "layer")}
-        return done.filter(
-            is_preferred["split"], is_preferred["layer"] | pl.col("analysis").is_in(["layers", "custom"])
-        )
+        done = self.answers.by_study("from probe_analyses order by n_items desc, split, layer desc")[self.study]
+        done = [row for row in done if row["analysis"] != "layers" or row["layer"] in self.fullest_layers]
+        best = {row["analysis"]: row for row in reversed(done)}
+        return [
+            row
+            for row in done
+            if row["split"] == best[row["analysis"]]["split"]
+            and (row["layer"] == best[row["analysis"]]["layer"] or row["analysis"] in ("layers", "custom"))
+        ]
 
-    @property
-    def stale_analyses(self) -> list[str]:
-        return sorted(set(self.analyses.filter("is_stale")["analysis"]))
-
-    def probed(self, analysis: str, name: str, *filters: str) -> QueryResult:
+    def probed(self, analysis: str, name: str, **wanted: Any) -> QueryResult:
         """A named query about the analyses of one kind that are shown."""
-        done = self.analyses.filter(analysis=analysis)
-        if not done.is_empty():
-            layers = ", ".join(map(str, sorted(set(done["layer"]))))
-            filters = (*filters, f"split = {literal(done['split'][0])}", f"layer in ({layers})")
-        return self.named(name, *filters)
+        rows, tests = list[Row](), []
+        for own in self.each:
+            if done := [row for row in own.analyses if row["analysis"] == analysis]:
+                shown = {"split": done[0]["split"], "layer": sorted({row["layer"] for row in done})}
+                rows += own._own(self.answers.named(name), shown | wanted)
+                tests.append(predicate({"run": own.study.run, **shown}))
+        items = predicate({name: own for name, own in self.scope.items() if name != "run"} | wanted)
+        either = "\n        or ".join(tests or ["false"])
+        return QueryResult(self.answers.select(name, f"{items}\n    and ({either})"), rows)

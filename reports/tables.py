@@ -1,19 +1,17 @@
 """The report's tables: figures for CSV, and the same as text for HTML and LaTeX."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import polars as pl
-
-from agreebase.analyses.slices import slice_sql
 from agreebase.analyses.stats import mcnemar_p
 from agreebase.analyses.studies import Study
-from agreebase.database.sqltext import literal, named_query
 from agreebase.reports import paper
+from agreebase.reports.answers import Answers, QueryResult
+from agreebase.reports.charts import overview as models
 from agreebase.reports.formats import Row, accuracy_with_interval, difference, percent, points
-from agreebase.reports.readable import p_value
-from agreebase.reports.study_results import QueryResult, StudyResults
-from agreebase.warehouse import Warehouse
+from agreebase.reports.readable import UNITS, estimate_of, factors_of, level_name, p_value
+from agreebase.reports.study_results import StudyResults
 
 Columns = dict[str, str | Callable[[Row], object]]
 
@@ -38,7 +36,7 @@ def _table(name: str, title: str, result: QueryResult, columns: Columns) -> Tabl
     def text(value: object) -> str:
         return "" if value is None else f"{value:,}" if type(value) is int else str(value)
 
-    rows = result.rows.to_dicts()
+    rows = result.rows
     cells = {
         head: [text(row[own] if isinstance(own, str) else own(row)) for row in rows] for head, own in columns.items()
     }
@@ -46,55 +44,66 @@ def _table(name: str, title: str, result: QueryResult, columns: Columns) -> Tabl
     return Table(name, title, result, list(cells), [list(row) for row in zip(*cells.values(), strict=True)])
 
 
-def _one_of(column: str, names: Sequence[str]) -> str:
-    return f"{column} in ({', '.join(map(literal, dict.fromkeys(names)))})"
+def overview(answers: Answers) -> Table:
+    sql = answers.slice_sql((), answers.scope)
+    rows = [row for study in answers.studies for row in answers.by_study(sql)[study]]
+    varying = [name for name in (*Study._fields[2:], "score") if len({row[name] for row in rows}) > 1]
+    columns: Columns = {name: name for name in ("run", "dataset", *varying, "n")}
+    return _table("accuracy", "Accuracy", QueryResult(sql, rows), columns | _ACCURACY | _BASELINES)
 
 
-def overview(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
-    sql = slice_sql(warehouse, runs=[study.run for study in studies], datasets=[study.dataset for study in studies])
-    columns: Columns = {name: name for name in (*Study._fields, "score", "n")}
-    return _table("accuracy", "Accuracy", QueryResult.of(warehouse, sql), columns | _ACCURACY | _BASELINES)
-
-
-def comparisons(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
-    runs, datasets = [study.run for study in studies], [study.dataset for study in studies]
-    filters = [
-        _one_of(f"{side}{column}", names)
-        for side in ("", "other_")
-        for column, names in (("run", runs), ("dataset", datasets))
+def families(answers: Answers) -> Table:
+    rows = [
+        {
+            "items": items,
+            "family": family,
+            "n_seeds": len(seeds),
+            "accuracy": models.mean_accuracy(seeds),
+            "text": models.accuracy_of(seeds),
+        }
+        | {"least": min(row["accuracy"] for row in seeds), "most": max(row["accuracy"] for row in seeds)}
+        for items, own in models.by_items_and_model(answers).items()
+        for family, seeds in own.items()
+        if len(seeds) > 1
     ]
-    sql, rows = QueryResult.of(warehouse, named_query("comparisons", *filters))
-    pairs = rows.select("n_only_first", "n_only_other").rows()
-    rows = rows.with_columns(p=pl.Series([mcnemar_p(*counts) for counts in pairs], dtype=pl.Float64))
+    columns: Columns = {"family": "family", "items": "items", "accuracy": "text"}
+    columns["range"] = lambda row: f"{percent(row['least'])} to {percent(row['most'])}"
+    return _table(
+        "families", "The spread over each family's seeds", QueryResult(models.accuracies(answers).sql, rows), columns
+    )
+
+
+def comparisons(answers: Answers) -> Table:
+    sql, rows = models.comparisons(answers)
+    is_across = any(row["dataset"] != row["other_dataset"] for row in rows)
+    rows = [{**row, "p": mcnemar_p(row["n_only_first"], row["n_only_other"])} for row in rows]
     columns: Columns = {
-        "first": lambda row: f"{row['run']} on {row['dataset']}",
-        "second": lambda row: f"{row['other_run']} on {row['other_dataset']}",
-        "feature": "feature",
+        "dataset": lambda row: None if is_across else row["dataset"],
+        "first": lambda row: row["run"] + f" on {row['dataset']}" * is_across,
+        "second": lambda row: row["other_run"] + f" on {row['other_dataset']}" * is_across,
+        "agreement": lambda row: ", ".join(filter(None, (row["phenomenon"], row["feature"]))),
         "shared items": "n",
         "accuracies": lambda row: f"{percent(row['accuracy'])}, {percent(row['other_accuracy'])}",
         "difference [95% interval]": lambda row: points(difference(row)),
         "p (exact McNemar)": lambda row: p_value(row["p"]),
     }
-    return _table("comparisons", "Paired comparisons, on shared items", QueryResult(sql, rows), columns)
+    return _table("comparisons", "Each two, on the items that they share", QueryResult(sql, rows), columns)
 
 
-def datasets(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
-    result = QueryResult.of(
-        warehouse, named_query("datasets", _one_of("dataset", [study.dataset for study in studies]))
-    )
+def datasets(answers: Answers) -> Table:
     columns: Columns = {name: name for name in ("dataset", "format", "language", "phenomenon", "feature")}
     columns |= {
         "sentences": "n_sentences",
         "items": "n_items",
         "origin": lambda row: "generated" if row["is_generated"] else None,
     }
-    return _table("datasets", "What the datasets hold", result, columns)
+    return _table(
+        "datasets", "What the datasets hold", answers.query("datasets", {"dataset": answers.datasets}), columns
+    )
 
 
-def skipped(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
-    in_runs = f"(run is null or {_one_of('run', [study.run for study in studies])})"
-    in_datasets = _one_of("dataset", [study.dataset for study in studies])
-    result = QueryResult.of(warehouse, named_query("skip_reasons", in_datasets, in_runs))
+def skipped(answers: Answers) -> Table:
+    sql, rows = answers.query("skip_reasons", {"dataset": answers.datasets, "coalesce(run, '')": ["", *answers.runs]})
     columns: Columns = {
         "dataset": "dataset",
         "feature": "feature",
@@ -102,42 +111,52 @@ def skipped(warehouse: Warehouse, studies: Sequence[Study]) -> Table:
         "reason": "reason",
         "n": "n",
     }
-    return _table("skipped", "What was skipped", result, columns)
+    return _table("skipped", "What was skipped", QueryResult(sql, rows), columns)
+
+
+def effects(result: QueryResult) -> Table:
+    """Of a contrast, whose `sql` is its command."""
+    columns: Columns = {
+        "run": "run",
+        "effect": lambda row: " x ".join(factors_of(row["term"])),
+        "levels": level_name,
+        f"{UNITS[result.rows[0]['measure']]} [95% interval]": estimate_of,
+        "p": lambda row: p_value(row["p_value"]),
+        "frames": "n_clusters",
+        "note": "note",
+    }
+    rows = [row for row in result.rows if row["reference"] is not None]
+    return _table("effects", "The effects of the design", QueryResult(result.sql, rows), columns)
 
 
 def table2(results: StudyResults) -> Table:
     """As in the paper: a row for each number of attractors, and a column for each condition."""
-    result = results.named("table2")
-    conditions = result.rows["condition"].unique(maintain_order=True).to_list()
-    cells = []
-    for (attractors,), own in result.rows.group_by("attractors", maintain_order=True):
-        by_condition = {row["condition"]: row for row in own.to_dicts()}
-        rows, most = [by_condition.get(name) for name in conditions], own.row(own["n"].arg_max() or 0, named=True)
+    result, by_attractors = results.named("table2"), defaultdict[str, dict[str, Row]](dict)
+    for row in result.rows:
+        by_attractors[row["attractors"]][row["condition"]] = row
+    conditions, cells = list(dict.fromkeys(row["condition"] for row in result.rows)), []
+    for attractors, by_condition in by_attractors.items():
+        rows, most = (
+            [by_condition.get(name) for name in conditions],
+            max(by_condition.values(), key=lambda row: row["n"]),
+        )
         figures = [_masked_accuracy(row, most["n"]) if row else "" for row in rows]
         cells.append([attractors, f"{most['n']:,}", percent(most["majority_baseline"]), *figures])
         if most["balanced_accuracy"] is not None:
             cells.append(["· balanced", "", "", *(percent(row["balanced_accuracy"]) if row else "" for row in rows)])
         if paper.applies(results.study):
             n, published = paper.TABLE2[attractors]
-            cells.append(
-                [
-                    "· the paper*",
-                    f"{n:,}",
-                    "",
-                    *(percent(published[paper.CONDITIONS.index(name)]) for name in conditions),
-                ]
-            )
-    title = "Table 2: accuracy under each mask (paired difference from none, in points [95% interval])"
-    return Table(
-        "table2", title, result, ["attractors", "n", "baseline", *conditions], cells if len(conditions) > 1 else []
-    )
+            figures = [percent(published[paper.CONDITIONS.index(name)]) for name in conditions]
+            cells.append(["· the paper*", f"{n:,}", "", *figures])
+    title = "Accuracy under each mask, with its paired difference from none (the paper's Table 2)"
+    return Table("table2", title, result, ["attractors", "n", "baseline", *conditions], cells * (len(conditions) > 1))
 
 
 def _masked_accuracy(row: Row, n_in_all: int) -> str:
     own_n = f", n = {row['n']:,}" if row["n"] < n_in_all else ""
     if row["difference"] is None:
         return accuracy_with_interval(row) + own_n
-    return f"{percent(row['accuracy'])} ({points(difference(row), '')}){own_n}"
+    return f"{percent(row['accuracy'])} ({points(difference(row)).replace(' points', '')}){own_n}"
 
 
 def table1(results: StudyResults) -> Table:
@@ -155,9 +174,11 @@ def table1(results: StudyResults) -> Table:
     }
     if paper.applies(results.study):
         columns["the paper*"] = lambda row: percent(paper.TABLE1[row["region"]][row["subset"]])
-    most = " ".join(result.rows["averaged_upos"].head(1))
+    most = " ".join(row["averaged_upos"] for row in result.rows[:1])
     columns["over these alone"] = lambda row: None if row["averaged_upos"] == most else row["averaged_upos"]
-    return _table("table1", f"Table 1: probes by region, the mean over {', '.join(most.split())}", result, columns)
+    return _table(
+        "table1", f"Probes by region, as the mean over {', '.join(most.split())} (the paper's Table 1)", result, columns
+    )
 
 
 def dimensions(results: StudyResults) -> Table:
@@ -184,11 +205,16 @@ def dimensions(results: StudyResults) -> Table:
 
 
 def probe_problems(results: StudyResults) -> Table:
-    result = results.query(
-        "select analysis, pattern, problem, string_agg(distinct cell, ', ' order by cell) as cells, "
-        "max(n_words) as most_words\n"
-        f"from (\n{named_query('probe_problems')})\nwhere {results.study.sql()}\ngroup by all\norder by all"
-    )
+    sql, found = results.named("probe_problems")
+    cells = defaultdict(list)
+    for row in found:
+        cells[row["analysis"], row["pattern"], row["problem"]].append(row)
+    rows = [
+        {"analysis": analysis, "pattern": pattern, "problem": problem, "most_words": max(row["n_words"] for row in own)}
+        | {"cells": ", ".join(sorted({row["cell"] for row in own}))}
+        for (analysis, pattern, problem), own in cells.items()
+    ]
+    result = QueryResult(sql, rows)
     columns: Columns = {
         "analysis": "analysis",
         "pattern": "pattern",

@@ -65,7 +65,7 @@ class Warehouse:
                 f"In {self.path.name}, {', '.join(altered)} is not as agreebase defines it. agreebase uses its own "
                 "definition; another DuckDB client gets the file's."
             )
-        for name in self._catalog().yielded:
+        for name in self.yielded_views:
             self.notes.append(
                 f"In {self.path.name}, {name} is not agreebase's, and keeps its name. Rename it to have ours."
             )
@@ -119,6 +119,11 @@ class Warehouse:
                 f"({schema.current_version()}). Upgrade agreebase."
             )
         return version
+
+    @property
+    def yielded_views(self) -> tuple[str, ...]:
+        """Our views whose names the user's own relations have."""
+        return self._catalog().yielded
 
     def _catalog(self) -> Catalog:
         """The file's views and macros, which are inspected again whenever it has changed."""

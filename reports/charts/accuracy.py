@@ -1,126 +1,200 @@
 """Accuracy, by the properties of items and under masks."""
 
-import polars as pl
+import re
+from collections import defaultdict
 
 from agreebase.reports import paper
-from agreebase.reports.charts.marks import GREY, PALETTE, Chart, ChartFunction, estimates, finished, labelled, need_rows
-from agreebase.reports.study_results import QueryResult, StudyResults
+from agreebase.reports.charts.plots import (
+    ACCURACY,
+    DIFFERENCE,
+    ChartFunction,
+    Plot,
+    by_model,
+    dots,
+    dots_by_run,
+    joined,
+    need_rows,
+    point,
+    series_of,
+)
+from agreebase.reports.charts.shapes import GREY, PALETTE
+from agreebase.reports.formats import NOT_KNOWN, Row
+from agreebase.reports.study_results import StudyResults
 
-FACETS = {
-    "attractors": "case when n_attractors < 2 then n_attractors::varchar when n_attractors >= 2 then '2+' end",
-    "span": "case when abs(distance) <= 2 then '1-2' when abs(distance) <= 4 then '3-4' when abs(distance) <= 6 "
-    "then '5-6' when abs(distance) <= 9 then '7-9' when abs(distance) >= 10 then '10+' end",
-    "n_heuristics": "n_heuristics",
-    "value": "predictions.value",
-    "upos_before": (
-        "(select upos from tokens where sentence_id = predictions.sentence_id and position = target_position - 1)"
-    ),
-    "upos_after": (
-        "(select upos from tokens where sentence_id = predictions.sentence_id and position = target_end_position + 1)"
-    ),
-}
-"""What the charts slice by, in SQL over `predictions`. The report's list of items is filtered by the same."""
-
-_MARKS = "Line: 95% interval. Tick: majority baseline. Dot: accuracy balanced over values."
+INTERVAL = "A line is a 95% interval."
+BASELINE = "A tick is the majority baseline: the score of always choosing the commonest value."
+_BALANCED = "A ring is the balanced accuracy, in which each value, such as singular or plural, weighs the same."
 
 
-def _by(results: StudyResults, title: str, y_title: str, *facets: str) -> Chart:
-    sql, rows = results.slice(derived={name: FACETS[name] for name in facets})
-    result = QueryResult(sql, rows.filter(pl.col(facets[0]).is_not_null().any()))
-    rows = need_rows(result)
-    if facets == ("span",):
-        rows = rows.sort(pl.col("span").str.extract(r"\d+", 0).cast(pl.Int32), nulls_last=True)
-    parts = [*facets, *["score"] * (rows["score"].n_unique() > 1)]
-    series, note = None, _MARKS
-    if "value" in facets:
-        # Within one value, the majority baseline is 100% and says nothing.
-        rows, series, note = rows.drop("majority_baseline"), "value", "Line: 95% interval."
-    rows = labelled(rows, *parts).with_columns(pl.col(series).fill_null("not known") if series else pl.col("n"))
-    layers, height = estimates(
-        rows, value="accuracy", x_title="accuracy", y_title=y_title, series=series, has_bars=True
+def _in_order(level: object) -> tuple[bool, int, str]:
+    number = re.match("[0-9]+", str(level))
+    return level is None, int(number[0]) if number else 0, str(level)
+
+
+def _by(results: StudyResults, title: str, *facets: str) -> Plot:
+    sql, rows = results.slice(*facets)
+    need_rows(row for row in rows if row[facets[0]] is not None)
+    is_mixed, is_by_value = len({row["score"] for row in rows}) > 1, "value" in facets
+    points = [
+        point(
+            row,
+            ACCURACY,
+            "share",
+            label=joined(*(row[name] for name in facets), *[row["score"]] * is_mixed),
+            # Within one value, the majority baseline is 100% and says nothing.
+            baseline=None if is_by_value else row["majority_baseline"],
+            balanced=row["balanced_accuracy"],
+            **{name: row[name] for name in facets},
+        )
+        for row in sorted(rows, key=lambda row: [_in_order(row[name]) for name in facets])
+    ]
+    if results.is_together:
+        series = by_model(results.answers, points)
+    else:
+        points = [own | {"series": own["value"] or NOT_KNOWN} for own in points] if is_by_value else points
+        series = series_of(points) if is_by_value else ()
+    marks = {"baseline": BASELINE, "balanced": _BALANCED}
+    note = " ".join([INTERVAL, *(text for name, text in marks.items() if any(own[name] for own in points))])
+    return dots(
+        points,
+        series,
+        "share",
+        "accuracy",
+        title=title,
+        note=note,
+        sql=sql,
+        has_bars=not results.is_together,
+        facets=() if is_mixed else facets,
     )
-    return finished(layers, result, title, note, height, filters=[*facets, "score"])
 
 
 @ChartFunction
-def accuracy_by_attractors(results: StudyResults) -> Chart:
-    return _by(results, "Accuracy by attractors", "attractors", "attractors")
+def accuracy_overall(results: StudyResults) -> Plot:
+    sql, rows = results.slice()
+    points = [
+        point(
+            row,
+            ACCURACY,
+            "share",
+            label=_SCORES[row["score"]],
+            baseline=row["majority_baseline"],
+            balanced=row["balanced_accuracy"],
+        )
+        for row in need_rows(rows)
+    ]
+    series = by_model(results.answers, points) if results.is_together else ()
+    note = f"{INTERVAL} {BASELINE} {_BALANCED}" if any(own["baseline"] for own in points) else INTERVAL
+    return dots(
+        points,
+        series,
+        "share",
+        "accuracy",
+        title="How often is the correct form preferred?",
+        note=note,
+        sql=sql,
+        has_bars=not series,
+    )
+
+
+_SCORES = {"target": "all items", "sentence": "pairs scored as whole sentences"}
 
 
 @ChartFunction
-def accuracy_by_attractors_and_value(results: StudyResults) -> Chart:
+def attraction(results: StudyResults) -> Plot:
+    result = results.attraction()
+    names = {"1": "one attractor", "2+": "two or more"}
+    rows = sorted(need_rows(result.rows), key=lambda row: row["attractors"])
+    is_mixed = len({row["score"] for row in rows}) > 1
+    points = [
+        point(row, DIFFERENCE, "points", label=joined(names[row["attractors"]], *[row["score"]] * is_mixed))
+        for row in rows
+    ]
+    note = (
+        f"The difference from the items with none. The values weigh equally, where both groups have several. {INTERVAL}"
+    )
+    return dots_by_run(results, result, points, "points", "change in accuracy", "What does an attractor cost?", note)
+
+
+@ChartFunction
+def accuracy_by_attractors(results: StudyResults) -> Plot:
+    return _by(results, "Does accuracy fall with the number of attractors?", "attractors")
+
+
+@ChartFunction
+def accuracy_by_attractors_and_value(results: StudyResults) -> Plot:
     """The two are confounded in natural text, where attractors go with plural controllers."""
-    return _by(results, "Accuracy by attractors, for each value", "attractors, value", "attractors", "value")
+    return _by(results, "Do attractors mislead for one value more than for another?", "attractors", "value")
 
 
 @ChartFunction
-def accuracy_by_distance(results: StudyResults) -> Chart:
-    return _by(results, "Accuracy by distance", "distance", "span")
+def accuracy_by_distance(results: StudyResults) -> Plot:
+    return _by(results, "Does accuracy fall with the words from controller to target?", "span")
 
 
 @ChartFunction
-def accuracy_by_value(results: StudyResults) -> Chart:
-    return _by(results, "Accuracy by value", "value", "value")
+def accuracy_by_value(results: StudyResults) -> Plot:
+    return _by(results, "Is one value easier than another?", "value")
 
 
 @ChartFunction
-def accuracy_by_heuristics(results: StudyResults) -> Chart:
-    return _by(results, "Accuracy by how many heuristics are right", "heuristics right, of 5", "n_heuristics")
+def accuracy_by_heuristics(results: StudyResults) -> Plot:
+    return _by(results, "Does accuracy depend on how many of five surface heuristics are right?", "n_heuristics")
 
 
 @ChartFunction
-def accuracy_by_pos_before(results: StudyResults) -> Chart:
-    return _by(results, "Accuracy by the word before the target", "part of speech", "upos_before")
+def accuracy_by_pos_before(results: StudyResults) -> Plot:
+    return _by(results, "Does the part of speech before the target matter?", "upos_before")
 
 
 @ChartFunction
-def accuracy_by_pos_after(results: StudyResults) -> Chart:
-    return _by(results, "Accuracy by the word after the target", "part of speech", "upos_after")
+def accuracy_by_pos_after(results: StudyResults) -> Plot:
+    return _by(results, "Does the part of speech after the target matter?", "upos_after")
 
 
 @ChartFunction
-def model_against_heuristics(results: StudyResults) -> Chart:
+def model_against_heuristics(results: StudyResults) -> Plot:
     result = results.named("heuristics")
-    rows = labelled(need_rows(result), "heuristic")
-    layers, height = estimates(rows, value="difference", x_title="model minus heuristic", y_title="heuristic")
-    return finished(
-        layers, result, "The model against surface heuristics", "Paired differences, with 95% intervals.", height
+    points = [point(row, DIFFERENCE, "points", label=row["heuristic"]) for row in need_rows(result.rows)]
+    note = f"A heuristic guesses the value from the words that it names, with no grammar. Each difference is paired. {INTERVAL}"
+    return dots_by_run(
+        results, result, points, "points", "model minus heuristic", "Does the model beat a surface heuristic?", note
     )
 
 
 @ChartFunction
-def table2(results: StudyResults) -> Chart:
-    """Accuracy under the paper's five conditions, by attractors."""
-    result = results.named("table2")
-    rows = need_rows(QueryResult(result.sql, result.rows.filter(pl.col("condition").n_unique() > 1)))
-    note = "Line: 95% interval. Tick: majority baseline."
-    if paper.applies(results.study):
-        figures = [
-            paper.TABLE2[key][1][paper.CONDITIONS.index(name)]
-            for key, name in rows.select("attractors", "condition").rows()
-        ]
-        rows, note = rows.with_columns(paper=pl.Series(figures)), f"{note} Diamond: {paper.CREDIT}."
+def table2(results: StudyResults) -> Plot:
+    """Accuracy under the paper's five conditions: by attractors for one run, and in all for several."""
+    result = results.named("table2", attractors="all") if results.is_together else results.named("table2")
+    need_rows(row for row in result.rows if row["condition"] != "none")
+    has_paper = paper.applies(results.study)
+
+    def published(row: Row) -> float | None:
+        return paper.TABLE2[row["attractors"]][1][paper.CONDITIONS.index(row["condition"])] if has_paper else None
+
+    points = [
+        point(row, ACCURACY, "share", series=row["condition"], baseline=row["majority_baseline"], paper=published(row))
+        | {"label": row["condition"] if results.is_together else _ATTRACTORS[row["attractors"]]}
+        for row in result.rows
+    ]
     colours = dict(zip(paper.CONDITIONS, [GREY, *PALETTE], strict=False))
-    layers, height = estimates(
-        labelled(rows, "attractors"),
-        value="accuracy",
-        x_title="accuracy",
-        y_title="attractors",
-        series="condition",
-        colours=colours,
-        is_dodged=True,
+    series = by_model(results.answers, points) if results.is_together else series_of(points, colours)
+    note = f"{INTERVAL} {BASELINE}" + f" A hollow diamond is from Table 2 of {paper.CREDIT}." * has_paper
+    return dots(
+        points, series, "share", "accuracy", title="How accurate is it under each mask?", note=note, sql=result.sql
     )
-    return finished(layers, result, "Table 2: accuracy under each mask", note, height)
+
+
+_ATTRACTORS = {"all": "all items", "0": "no attractor", "1": "one attractor", "2+": "two or more"}
 
 
 @ChartFunction
-def mask_effects(results: StudyResults) -> Chart:
-    result = results.named("mask_effects")
-    layers, height = estimates(
-        labelled(need_rows(result), "condition"),
-        value="difference",
-        x_title="change in accuracy from none",
-        y_title="mask",
-    )
-    note = "Paired differences with 95% intervals, on the items where the mask hides a word. mask_random is a control."
-    return finished(layers, result, "What each mask costs", note, height)
+def mask_effects(results: StudyResults) -> Plot:
+    result, costs = results.named("mask_effects"), defaultdict[str, float](float)
+    for row in need_rows(result.rows):
+        costs[row["condition"]] += row["difference"]
+    points = [
+        point(row, DIFFERENCE, "points", label=row["condition"])
+        for row in sorted(result.rows, key=lambda row: costs[row["condition"]])
+    ]
+    note = f"Each mask is paired with none, on the items where it hides a word. {INTERVAL}"
+    return dots_by_run(results, result, points, "points", "change in accuracy", "What does each mask cost?", note)

@@ -1,45 +1,48 @@
 """The result of a slice or of a contrast, drawn with its intervals and a colour for each run."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import altair as alt
 import polars as pl
 
 from agreebase.analyses.slices import levels_in_order, measure_columns, slice_keys
 from agreebase.errors import AgreebaseError
-from agreebase.reports.charts.marks import Chart, NothingToDrawError, estimates, finished
-from agreebase.reports.readable import NOT_KNOWN, UNITS, factors_of, level_name
-from agreebase.reports.study_results import QueryResult
+from agreebase.reports.answers import Answers
+from agreebase.reports.charts.plots import NothingToDrawError, Plot, Point, by_model, dots, joined, point, series_of
+from agreebase.reports.formats import Row, Unit, in_words
+from agreebase.reports.readable import UNITS, factors_of, level_name, unit_of
 
 _MOST_ROWS = 400
 _STUDY = ("dataset", "phenomenon", "feature", "score")
+_ESTIMATE = ("estimate", "ci_low", "ci_high")
+_OVER_FRAMES = "A line is a 95% interval, over frames."
 
 
-def slice_chart(rows: pl.DataFrame, measure: str = "accuracy") -> Chart:
+def slice_chart(rows: pl.DataFrame, measure: str = "accuracy") -> alt.LayerChart:
     """Of the result of `slice_accuracy`, with no pivot."""
-    value, low, high = measure_columns(measure)
-    by = [name for name in slice_keys(rows) if name not in ("run", *_STUDY)]
-    keys = [*_varying(rows, _STUDY), *by]
-    order = [pl.col(name).rank("dense") if name in _STUDY else _places(rows, name) for name in keys]
-    rows = rows.sort(*order, "run", nulls_last=True)
-    points = rows.select(
-        "n",
-        label=_joined(keys),
-        series="run",
-        estimate=value,
-        low=low,
-        high=high,
-        majority_baseline=pl.when(pl.col("majority_baseline") < 1, measure == "accuracy").then("majority_baseline"),
-    )
-    title = f"{'Accuracy' if measure == 'accuracy' else 'Mean margin'}{' by ' * bool(by)}{', '.join(by)}"
-    note = _constants(rows) + "Line: 95% interval" + ", over frames." * bool(rows["n_frames"].count())
-    note = note.removesuffix(".") + "." + " Tick: majority baseline." * bool(points["majority_baseline"].count())
-    return _drawn(points, "accuracy" if measure == "accuracy" else "mean_effect", UNITS[measure], title, note)
+    by, records = [name for name in slice_keys(rows) if name not in ("run", *_STUDY)], rows.to_dicts()
+    keys, is_accuracy = [*_varying(records), *by], measure == "accuracy"
+    places = {name: {str(level): at for at, level in enumerate(levels_in_order(rows, name))} for name in keys}
+    unit: Unit = "share" if is_accuracy else "number"
+    points = [
+        point(
+            row,
+            measure_columns(measure),
+            unit,
+            label=joined(*(row[name] for name in keys)) or "all",
+            baseline=row["majority_baseline"] if is_accuracy and row["majority_baseline"] != 1 else None,
+        )
+        for row in sorted(records, key=lambda row: [places[name][str(row[name])] for name in keys])
+    ]
+    title = f"{'Accuracy' if is_accuracy else 'Mean margin'}{' by ' * bool(by)}{in_words(by)}"
+    note = _constants(records) + (_OVER_FRAMES if rows["n_frames"].count() else "A line is a 95% interval.")
+    note += " A tick is the majority baseline." * any(own["baseline"] for own in points)
+    return _drawn(points, unit, UNITS[measure], title, note, None).chart()
 
 
 def contrast_chart(rows: pl.DataFrame) -> alt.VConcatChart:
     """Of the result of `contrast`: the cells' means, and the effects below them."""
-    panels = [cell_chart(rows), effect_chart(rows)]
+    panels = [make(rows.to_dicts()).chart() for make in (cell_plot, effect_plot)]
     config = panels[0].config
     for panel in panels:
         panel.config = panel.usermeta = alt.Undefined
@@ -48,82 +51,56 @@ def contrast_chart(rows: pl.DataFrame) -> alt.VConcatChart:
     return alt.VConcatChart(vconcat=panels, config=config, spacing=30, resolve=apart)
 
 
-def cell_chart(rows: pl.DataFrame) -> Chart:
-    measure, cells = rows["measure"][0], rows.filter(pl.col("reference").is_null())
-    factors = max(map(factors_of, rows.drop_nulls("reference")["term"]), key=len)
-    parts = pl.col("level").str.split(":")
-    is_split = (cells.select(parts.list.len()).to_series() == len(factors)).all()
-    if is_split and (of_runs := [name for name in factors if name in ("run", "family", "model")]):
-        at = factors.index(of_runs[0])
-        factors.pop(at)
-        rest = pl.concat_list(parts.list.head(at), parts.list.slice(at + 1)).list.join(":")
-        cells = cells.with_columns(run=parts.list.get(at), level=rest.replace("", "all"))
-    cells = cells.with_columns(pl.col("level").str.replace_all(":", ", " if is_split else ":", literal=True))
-    title = f"Mean {measure}{' by ' * bool(factors)}{', '.join(factors)}"
-    note = _constants(rows) + "Line: 95% interval, over frames."
-    kind = "accuracy" if measure == "accuracy" else "mean_effect"
-    return _drawn(_points(cells, ["level"]), kind, UNITS[measure], title, note)
+def cell_plot(rows: Sequence[Row], answers: Answers | None = None) -> Plot:
+    """If the run is a factor, it still gives the colours."""
+    factors = max((factors_of(row["term"]) for row in rows if row["reference"] is not None), key=len)
+    cells, varying = [row for row in rows if row["reference"] is None], _varying(rows)
+    is_split = all(len(row["level"].split(":")) == len(factors) for row in cells)
+    of_runs = [name for name in factors if name in ("run", "family", "model") and is_split][:1]
+    points = []
+    for row in cells:
+        levels = dict(zip(factors, row["level"].split(":"), strict=True)) if is_split else {"": row["level"]}
+        run = levels.pop(of_runs[0]) if of_runs else row["run"]
+        points.append(
+            point(
+                row,
+                _ESTIMATE,
+                unit_of(row),
+                label=joined(*(row[name] for name in varying), *levels.values()) or "all",
+                run=run,
+            )
+        )
+    shown, measure = [name for name in factors if name not in of_runs], rows[0]["measure"]
+    title = f"Mean {measure}{' by ' * bool(shown)}{in_words(shown)}"
+    return _drawn(
+        points, unit_of(cells[0]), UNITS[measure], title, _constants(rows) + _OVER_FRAMES, None if of_runs else answers
+    )
 
 
-def effect_chart(rows: pl.DataFrame) -> Chart:
-    measure = rows["measure"][0]
-    effects = rows.drop_nulls("reference")
-    main = effects.filter(pl.Series([len(factors_of(term)) == 1 for term in effects["term"]]))
-    owners = main.select("term", level=pl.concat_list("level", "reference")).explode("level").unique()
-    levels_name_factors = owners["level"].is_unique().all()
-    names = []
-    for row in effects.to_dicts():
-        factors, levels = factors_of(row["term"]), level_name(row, "−", "×")
-        names.append(levels if len(factors) > 1 and levels_name_factors else f"{' × '.join(factors)}: {levels}")
-    effects = effects.with_columns(effect=pl.Series(names))
-    note = "Line: 95% interval, over frames."
-    note += " One with no line cannot be told: see the table." * bool(effects["ci_low"].null_count())
-    kind = "difference" if measure == "accuracy" else "mean_effect"
-    return _drawn(_points(effects, ["effect"]), kind, f"effect on the {UNITS[measure]}", "Effects", note)
+def effect_plot(rows: Sequence[Row], answers: Answers | None = None) -> Plot:
+    effects, varying = [row for row in rows if row["reference"] is not None], _varying(rows)
+    points = []
+    for row in effects:
+        name = f"{' × '.join(factors_of(row['term']))}: {level_name(row, '−', '×')}"
+        points.append(point(row, _ESTIMATE, unit_of(row), label=joined(*(row[own] for own in varying), name)))
+    note = _OVER_FRAMES + " One with no line cannot be told: see the table." * any(own["low"] is None for own in points)
+    return _drawn(points, unit_of(effects[0]), f"effect on the {UNITS[rows[0]['measure']]}", "Effects", note, answers)
 
 
-def _points(rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    label = _joined([*_varying(rows, _STUDY), *names])
-    return rows.select("n", "estimate", label=label, series="run", low="ci_low", high="ci_high")
+def _varying(rows: Sequence[Row]) -> list[str]:
+    return [name for name in _STUDY if len({row[name] for row in rows}) > 1]
 
 
-def _varying(rows: pl.DataFrame, names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if rows[name].n_unique() > 1]
-
-
-def _constants(rows: pl.DataFrame) -> str:
-    same = [rows[name][0] for name in _STUDY[:3] if rows[name].n_unique() == 1 and rows[name][0]]
+def _constants(rows: Sequence[Row]) -> str:
+    same = [rows[0][name] for name in _STUDY[:3] if rows and name not in _varying(rows) and rows[0][name]]
     return f"{', '.join(same)}. " * bool(same)
 
 
-def _places(rows: pl.DataFrame, name: str) -> pl.Expr:
-    places = {str(level): place for place, level in enumerate(levels_in_order(rows, name))}
-    return pl.lit(pl.Series([places[str(level)] for level in rows[name].to_list()], dtype=pl.Int64))
-
-
-def _joined(names: list[str]) -> pl.Expr:
-    parts = [pl.col(name).cast(pl.String).fill_null(NOT_KNOWN) for name in names]
-    return pl.concat_str(parts or [pl.lit("all")], separator=", ")
-
-
-def _drawn(points: pl.DataFrame, kind: Any, x_title: str, title: str, note: str) -> Chart:
-    if points.is_empty():
+def _drawn(points: list[Point], unit: Unit, axis_title: str, title: str, note: str, answers: Answers | None) -> Plot:
+    if not points:
         raise NothingToDrawError("There are no rows to draw.")
-    if len(points) > _MOST_ROWS:
+    if len(points) > _MOST_ROWS and answers is None:
         raise AgreebaseError(f"A chart holds {_MOST_ROWS} rows, and this has {len(points):,}. Use bins, or --where.")
-    least, most = pl.min("n").over("label"), pl.max("n").over("label")
-    counted = pl.when(least == most).then(pl.format("{}", most)).otherwise(pl.format("{} to {}", least, most))
-    names = {"accuracy": ("ci_low", "ci_high"), "difference": ("difference_low", "difference_high")}
-    low, high = names.get(kind, ("effect_low", "effect_high"))
-    points = points.with_columns(label=pl.format("{}  (n = {})", "label", counted))
-    layers, height = estimates(
-        points.rename({"estimate": kind, "low": low, "high": high}),
-        value=kind,
-        x_title=x_title,
-        y_title=None,
-        series="series" if points["series"].count() else None,
-        is_dodged=points["series"].n_unique() > 1,
-    )
-    chart = finished(layers, QueryResult("", points), title, note, height)
-    chart.config.axis["labelLimit"] = 640
-    return chart
+    points = [own | {"series": own["run"]} for own in points]
+    series = () if points[0]["run"] is None else by_model(answers, points) if answers else series_of(points)
+    return dots(points, series, unit, axis_title, title=title, note=note, sql="")

@@ -1,17 +1,31 @@
-"""What each word, layer, head and erasure does to the margin."""
+"""What each word, layer, head, erasure, patch and direction does to the margin."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Literal
 
-import altair as alt
-import polars as pl
-
-from agreebase.database.sqltext import literal
-from agreebase.reports.charts import marks
-from agreebase.reports.charts.marks import Chart, ChartFunction, estimates, finished, heat, labelled, need_rows
-from agreebase.reports.study_results import QueryResult, StudyResults
+from agreebase.reports.answers import QueryResult
+from agreebase.reports.charts.accuracy import INTERVAL
+from agreebase.reports.charts.plots import (
+    DIFFERENCE,
+    EFFECT,
+    ChartFunction,
+    Plot,
+    Point,
+    dots,
+    dots_by_run,
+    joined,
+    need_rows,
+    point,
+    series_of,
+    with_ticks,
+)
+from agreebase.reports.charts.shapes import Heat
+from agreebase.reports.formats import Row, Unit, counted
+from agreebase.reports.study_results import StudyResults
 
 _MARGIN = "change in the margin (nats)"
-_PAIRED = "Mean paired change, with its 95% interval."
+_PAIRED = f"Each item is compared with itself. {INTERVAL}"
 METHODS = {
     "leace": "the feature erased",
     "random_direction": "a random direction",
@@ -32,139 +46,170 @@ DONORS = {"twin": "twins", "natural": "natural donors"}
 
 
 @ChartFunction
-def word_effects(results: StudyResults, by: Literal["role", "upos", "from_target"] = "role") -> Chart:
-    result = results.named("word_effects", f"grouped_by = {literal(by)}")
-    rows = need_rows(result)
-    if by == "from_target":
-        rows = rows.sort(pl.col("level").replace({"< -12": "-13", "> 12": "13"}).cast(pl.Int32))
+def word_effects(results: StudyResults, by: Literal["role", "upos", "from_target"] = "role") -> Plot:
+    result, order = results.named("word_effects", grouped_by=by), defaultdict[str, float](float)
+    for row in need_rows(result.rows):
+        place = {"< -12": "-13", "> 12": "13"}.get(row["level"], row["level"])
+        order[row["level"]] = int(place) if by == "from_target" else order[row["level"]] + row["mean_effect"]
+    points = [
+        point(row, EFFECT, "change", label=row["level"])
+        for row in sorted(result.rows, key=lambda row: order[row["level"]])
+    ]
     name = {"role": "role", "upos": "part of speech", "from_target": "position from the target"}[by]
-    layers, height = estimates(labelled(rows, "level"), value="mean_effect", x_title=_MARGIN, y_title=name)
-    return finished(layers, result, f"Hiding one word, by {name}", _PAIRED, height)
+    return dots_by_run(
+        results,
+        result,
+        points,
+        "change",
+        _MARGIN,
+        f"Which single word matters, by its {name}?",
+        f"One word is hidden at a time. {_PAIRED}",
+    )
 
 
 @ChartFunction
-def layer_effects(results: StudyResults) -> Chart:
-    result = results.named("intervention_effects", "experiment = 'layers'")
-    first, last = pl.col("first_layer"), pl.col("last_layer")
-    blocks = pl.when(first == last).then(first.cast(pl.String)).otherwise(pl.format("{} to {}", first, last))
-    rows = need_rows(result).with_columns(label=blocks).sort(first, last, "condition")
-    layers, height = estimates(
-        rows, value="mean_effect", x_title=_MARGIN, y_title="blocks masked", series="condition", is_dodged=True
-    )
-    return finished(
-        layers, result, "A mask in one window of layers", f"{_PAIRED} n = up to {max(rows['n']):,}.", height
+def layer_effects(results: StudyResults) -> Plot:
+    result = results.each[0].named("intervention_effects", experiment="layers")
+    points = [
+        point(
+            row,
+            EFFECT,
+            "change",
+            series=row["condition"],
+            label=" to ".join(dict.fromkeys(map(str, (row["first_layer"], row["last_layer"])))),
+        )
+        for row in sorted(need_rows(result.rows), key=lambda row: (row["first_layer"], row["last_layer"]))
+    ]
+    note = f"A mask is applied in these blocks alone. {_PAIRED}"
+    return dots(
+        points,
+        series_of(points),
+        "change",
+        _MARGIN,
+        title="In which layers does a mask matter?",
+        note=note,
+        sql=result.sql,
     )
 
 
 def head_conditions(results: StudyResults) -> list[str]:
-    return results.named("intervention_effects", "method = 'head'").rows["condition"].unique().sort().to_list()
+    return sorted({row["condition"] for row in results.named("intervention_effects", method="head").rows})
 
 
 @ChartFunction
-def head_effects(results: StudyResults, condition: str | None = None) -> Chart:
+def head_effects(results: StudyResults, condition: str | None = None) -> Plot:
     condition = condition or next(iter(head_conditions(results)), None)
-    result = results.named("intervention_effects", "method = 'head'", f"condition = {literal(condition)}")
-    rows = need_rows(result)
-    reach = max(abs(effect) for effect in rows["mean_effect"]) or 1
-    scale = alt.Scale(domain=[-reach, 0, reach], range=[marks.RED, "#f7f7f7", marks.BLUE], interpolate="rgb")
-    colour = alt.Color(
-        "mean_effect:Q", scale=scale, legend=alt.Legend(title=_MARGIN, gradientLength=150, titleFontWeight="normal")
+    result = results.each[0].named("intervention_effects", method="head", condition=condition)
+    points = [point(row, EFFECT, "change", label=row["first_layer"], x=row["head"]) for row in need_rows(result.rows)]
+    with_ticks(points, has_n=False)
+    reach, n_blocks = max(abs(own["estimate"]) for own in points) or 1, len({own["label"] for own in points})
+    note = f"The mask is applied in one attention head at a time; {counted(own['n'] for own in points)}."
+    shape = Heat("head", "block", "change", _MARGIN, -reach, reach)
+    return Plot(
+        shape,
+        points,
+        f"In which heads does {condition} matter?",
+        note,
+        result.sql,
+        n_blocks * (24 if n_blocks < 10 else 13),
     )
-    x = alt.X("head:O", title="head", axis=alt.Axis(labelAngle=0, labelOverlap=True))
-    n_blocks = rows["first_layer"].n_unique()
-    note = f"Mean paired change; 95% intervals are in the tooltips. n = {max(rows['n']):,}."
-    layers = heat(rows, x, alt.Y("first_layer:O", title="block"), colour)
-    return finished(layers, result, f"{condition} in one head", note, n_blocks * (24 if n_blocks < 10 else 12))
 
 
-def _against_controls(result: QueryResult, title: str, note: str, setting: pl.Expr) -> Chart:
-    rows = need_rows(result).with_columns(setting=setting, done=pl.col("method").replace(METHODS))
-    rows = rows.sort("setting", pl.col("method").replace_strict({name: at for at, name in enumerate(METHODS)}))
-    counted = pl.when(pl.col("method").str.ends_with("dimensions")).then(pl.format("{}: {}", "done", "n_dimensions"))
-    layers, height = estimates(
-        rows.with_columns(label=counted.otherwise("done")),
-        value="difference",
-        x_title="change in accuracy",
-        y_title="intervention",
-        series="setting",
-        is_dodged=True,
-    )
-    return finished(
-        layers, result, title, f"{note} Paired differences, with 95% intervals. n = up to {max(rows['n']):,}.", height
+def _against_controls(
+    results: StudyResults, result: QueryResult, points: list[Point], unit: Unit, axis: str, title: str, note: str
+) -> Plot:
+    """A point's `series` is its setting. With several runs the models are the series, and that joins the label."""
+    if not results.is_together:
+        return dots(points, series_of(points), unit, axis, title=title, note=note, sql=result.sql)
+    if len({(own["run"], own["series"]) for own in points}) > len({own["run"] for own in points}):
+        points = [own | {"label": joined(own["label"], own["series"])} for own in points]
+    else:
+        points = [own | {"text": f"{own['text']}; {own['series']}"} for own in points]
+    return dots_by_run(results, result, points, unit, axis, title, note)
+
+
+def _changes(result: QueryResult, setting: Callable[[Row], str]) -> list[Point]:
+    rows = sorted(need_rows(result.rows), key=lambda row: list(METHODS).index(row["method"]))
+    points = [point(row, DIFFERENCE, "points", label=METHODS[row["method"]], series=setting(row)) for row in rows]
+    for own, row in zip(points, rows, strict=True):
+        own["text"] += f"; {row['n_dimensions']} dimensions" * row["method"].endswith("dimensions")
+    return points
+
+
+@ChartFunction
+def joint_head_effects(results: StudyResults) -> Plot:
+    result = results.named("intervention_effects", method=["top_heads", "random_heads"])
+    note = f"The heads are chosen on one half of the items, and masked together on the other. {_PAIRED}"
+    points = _changes(result, lambda row: row["condition"])
+    return _against_controls(
+        results, result, points, "points", "change in accuracy", "Do a few heads carry the agreement?", note
     )
 
 
 @ChartFunction
-def joint_head_effects(results: StudyResults) -> Chart:
-    result = results.named("intervention_effects", "heads is not null")
-    note = "Chosen on one half of the items, measured on the other."
-    return _against_controls(result, "The top heads, masked together", note, pl.col("condition"))
-
-
-@ChartFunction
-def erasure_effects(results: StudyResults) -> Chart:
-    result = results.named("intervention_effects", "experiment = 'erase'")
-    note = "Fitted on training sentences, measured on held-out ones."
-    return _against_controls(result, "Erasing the feature", note, pl.format("layer {}, {}", "first_layer", "predicate"))
+def erasure_effects(results: StudyResults) -> Plot:
+    result = results.named("intervention_effects", experiment="erase")
+    note = f"Fitted on training sentences, and measured on held-out ones. The random ones are controls. {_PAIRED}"
+    points = _changes(result, lambda row: f"layer {row['first_layer']}, {row['predicate']}")
+    return _against_controls(
+        results, result, points, "points", "change in accuracy", "Does erasing the feature change the choice?", note
+    )
 
 
 def donor_kinds(results: StudyResults) -> list[str]:
     """Those that patching rests on, twins first."""
-    return (
-        results.named("swap_effects", "experiment = 'patch'").rows["donor_kind"].unique(maintain_order=True).to_list()
-    )
+    return list(dict.fromkeys(row["donor_kind"] for row in results.named("swap_effects", experiment="patch").rows))
 
 
 @ChartFunction
-def patch_map(results: StudyResults, donors: str | None = None, method: str = "other_value") -> Chart:
+def patch_map(results: StudyResults, donors: str | None = None, method: str = "other_value") -> Plot:
     """Layers by position. `donors` is twin or natural, and the `method` same_value is the control."""
-    donors = donors or next(iter(donor_kinds(results)), None)
-    filters = ("experiment = 'patch'", f"donor_kind = {literal(donors)}", f"method = {literal(method)}")
-    result = results.named("swap_effects", *filters)
-    rows = need_rows(result).select("slot", "layer", "n", "recovery", "recovery_low", "recovery_high", "mean_effect")
-    rows = labelled(rows.with_columns(pl.max("n").over("slot")), "slot")
-    scale = alt.Scale(domain=[-1, 0, 1], range=[marks.RED, "#f7f7f7", marks.BLUE], interpolate="rgb", clamp=True)
-    legend = alt.Legend(title="recovery", format=".0%", gradientLength=150, titleFontWeight="normal")
-    x = alt.X("layer:O", title="layer", axis=alt.Axis(labelAngle=0, labelOverlap=True))
-    labels = rows["label"].unique(maintain_order=True).to_list()
-    colour = alt.Color("recovery:Q", scale=scale, legend=legend)
-    layers = heat(
-        rows,
-        x,
-        alt.Y("label:N", sort=labels, title=None),
-        colour,
-        "recovery" if rows["layer"].n_unique() < 18 else None,
+    donors = donors or next(iter(donor_kinds(results)), "")
+    result = results.each[0].named("swap_effects", experiment="patch", donor_kind=donors, method=method)
+    rows = need_rows(row for row in result.rows if row["recovery"] is not None)
+    has_numbers = len({row["layer"] for row in rows}) <= 14
+    points = [
+        point(
+            row,
+            ("recovery", "recovery_low", "recovery_high"),
+            "share",
+            label=row["slot"],
+            x=row["layer"],
+            cell=round(100 * row["recovery"]) if has_numbers else None,
+        )
+        for row in rows
+    ]
+    height = len({own["label"] for own in points}) * (13 * with_ticks(points) + 8)
+    title = (
+        "Where can the value be swapped?"
+        if method == "other_value"
+        else "And with a donor of the same value, as a control?"
     )
-    title = "Where the value can be swapped" if method == "other_value" else "The control: a donor of the same value"
+    kind = (
+        "a twin, which differs only in its value"
+        if donors == "twin"
+        else "another sentence, since these items have no twin"
+    )
     note = (
-        f"With {DONORS[donors or '']}. A cell is the change of margin when one word's state is the donor's, as a share "
-        "of the change that the other value's whole context makes. It is blank where that has no clear effect."
+        "One word's state at one layer is replaced by the donor's. Recovery, in %, is the change of margin as a share "
+        f"of the change that a whole context of the other value makes. That context is {kind}."
     )
-    return finished(layers, result, title, note, 24 * len(labels))
+    return Plot(Heat("layer", None, "share", "recovery", -1, 1), points, title, note, result.sql, height)
 
 
 @ChartFunction
-def direction_effects(results: StudyResults) -> Chart:
-    result = results.named("swap_effects", "experiment = 'direction'")
-    rows = need_rows(result).sort(pl.col("method").replace_strict({name: at for at, name in enumerate(DIRECTIONS)}))
-    rows = rows.select(
-        "method",
-        "mean_effect",
-        "effect_low",
-        "effect_high",
-        n=pl.max("n").over("method"),
-        setting=pl.format("layer {}, {}: {}", "layer", pl.col("donor_kind").replace(DONORS), "slot"),
-        accuracy="flips",
-        ci_low="flips_low",
-        ci_high="flips_high",
+def direction_effects(results: StudyResults) -> Plot:
+    result = results.named("swap_effects", experiment="direction")
+    has_predicates = len({row["slot"] for row in result.rows}) > 1
+    points = [
+        point(row, ("flips", "flips_low", "flips_high"), "share", label=DIRECTIONS[row["method"]])
+        | {"series": joined(f"layer {row['layer']}", DONORS[row["donor_kind"]], *[row["slot"]] * has_predicates)}
+        for row in sorted(need_rows(result.rows), key=lambda row: list(DIRECTIONS).index(row["method"]))
+    ]
+    note = (
+        "One direction of the states is replaced by a donor's, in held-out sentences. DAS, distributed alignment "
+        f"search, trains its direction to flip the choice. The last two are controls. {INTERVAL}"
     )
-    layers, height = estimates(
-        labelled(rows, pl.col("method").replace(DIRECTIONS)),
-        value="accuracy",
-        x_title="decisions that flip",
-        y_title="what is swapped",
-        series="setting",
-        is_dodged=True,
+    return _against_controls(
+        results, result, points, "share", "decisions that flip", "Is the value one direction?", note
     )
-    note = "Fitted on training sentences, measured on held-out ones, with 95% intervals. The last two are controls."
-    return finished(layers, result, "Swapping one direction", note, height)

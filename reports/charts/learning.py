@@ -3,35 +3,21 @@
 from typing import Any
 
 import altair as alt
-import polars as pl
 
-from agreebase.analyses.studies import find_studies
-from agreebase.database.sqltext import literal, named_query
+from agreebase.analyses.studies import Names, find_studies
 from agreebase.errors import AgreebaseError
-from agreebase.reports.charts.marks import (
-    BLUE,
-    GREEN,
-    GREY,
-    RED,
-    Chart,
-    ChartFunction,
-    NothingToDrawError,
-    base,
-    finished,
-    series_encoding,
-)
+from agreebase.reports.answers import Answers
+from agreebase.reports.charts.plots import ChartFunction, NothingToDrawError, Plot, point, series_of
+from agreebase.reports.charts.shapes import BLUE, GREEN, RED, Curves
+from agreebase.reports.formats import counted, percent
 from agreebase.reports.study_results import StudyResults
 from agreebase.warehouse import Warehouse
 
 _LINES = {
-    "mean_accuracy": ("all items", BLUE),
-    "accuracy_without_attractor": ("no attractor", GREEN),
-    "accuracy_with_attractor": ("an attractor", RED),
+    "all items": (("mean_accuracy", "ci_low", "ci_high"), BLUE),
+    "no attractor": (("accuracy_without_attractor", "none", "none"), GREEN),
+    "an attractor": (("accuracy_with_attractor", "none", "none"), RED),
 }
-
-
-def family_of(results: StudyResults) -> str:
-    return str(results.query(f"select family from runs where run = {literal(results.study.run)}").rows.item())
 
 
 class FamilyChartFunction(ChartFunction):
@@ -41,13 +27,13 @@ class FamilyChartFunction(ChartFunction):
         self,
         warehouse: Warehouse,
         *,
-        run: str | None = None,
+        run: Names = None,
         dataset: str | None = None,
         phenomenon: str | None = None,
         feature: str | None = None,
         family: str | None = None,
         **options: Any,
-    ) -> Chart:
+    ) -> alt.LayerChart:
         sql = "select run, family from runs qualify count(distinct step) over (partition by family) > 1"
         families = {name: own for name, own in warehouse.query(sql).rows() if family in (None, own)}
         found = {
@@ -60,42 +46,51 @@ class FamilyChartFunction(ChartFunction):
         if len(found) > 1:
             listed = "; ".join(", ".join(filter(None, key)) for key in found)
             raise AgreebaseError(f"Choose one curve with family, dataset, phenomenon or feature. These fit: {listed}.")
-        return self.draw(StudyResults(warehouse, *found.values()), **options)
+        studies = list(found.values())
+        return self.plot(StudyResults(Answers(warehouse, studies), studies), **options).chart()
 
 
 @FamilyChartFunction
-def learning_curve(results: StudyResults) -> Chart:
+def learning_curve(results: StudyResults) -> Plot:
     """When does agreement appear, and when does attraction go?"""
-    family = family_of(results)
-    same_items = results.study.sql(of_any_run=True)
-    result = results.query(named_query("learning_curve", same_items, f"family = {literal(family)}"))
-    rows = result.rows.filter(pl.col("score") == pl.col("score").max())
+    family, same_items = results.run.family, {name: own for name, own in results.scope.items() if name != "run"}
+    sql, rows = results.answers.query("learning_curve", same_items | {"family": family})
+    rows = [row for row in rows if row["score"] == max(own["score"] for own in rows)]
     if len(rows) < 2:
         raise NothingToDrawError(f"The family {family} has fewer than two steps on these items.")
-    drawn = {column: own for column, own in _LINES.items() if rows[column].is_not_null().any()}
-    lines = pl.concat(
-        rows.select("step", "n_runs", items=pl.lit(name), accuracy=column) for column, (name, _) in drawn.items()
+    points = []
+    for row in rows:
+        row = {**row, "none": None, "n": row["min_n"]}
+        for name, (columns, _) in _LINES.items():
+            if row[columns[0]] is not None:
+                is_main = name == "all items"
+                own = point(
+                    row,
+                    columns,
+                    "share",
+                    x=row["step"],
+                    series=name,
+                    baseline=row["majority_baseline"] if is_main else None,
+                )
+                if is_main and row["n_runs"] > 1:
+                    own["text"] += (
+                        f"; {row['n_runs']} seeds, from {percent(row['min_accuracy'])} to {percent(row['max_accuracy'])}"
+                    )
+                    own |= {"least": row["min_accuracy"], "most": row["max_accuracy"]}
+                points.append(own)
+    series = series_of(points, {name: colour for name, (_, colour) in _LINES.items()})
+    n_seeds = max(row["n_runs"] for row in rows)
+    note = f"The band is a 95% interval; {counted(row['min_n'] for row in rows)}."
+    note += f" An upright line is the range of up to {n_seeds} seeds." * (n_seeds > 1)
+    note += " The dashes are the majority baseline." * any(row["majority_baseline"] for row in rows)
+    note += " The two lines by attractors weigh the values equally." * (len(series) > 1)
+    shape = Curves(
+        "training step (logarithmic)",
+        "symlog",
+        "accuracy",
+        series,
+        0,
+        tuple(row["step"] for row in rows),
+        has_ranges=n_seeds > 1,
     )
-    steps = rows["step"].to_list()
-    axis = alt.Axis(values=steps, format="~s", labelOverlap="greedy", labelSeparation=4)
-    scale = alt.Scale(type="symlog", constant=min(filter(None, steps)), nice=False, domain=[steps[0], steps[-1]])
-    x = alt.X("step:Q", title="training step (logarithmic)", scale=scale, axis=axis)
-
-    def at(field: str) -> alt.Y:
-        return alt.Y(f"{field}:Q", title="accuracy", axis=alt.Axis(format=".0%"), scale=alt.Scale(domain=[0, 1]))
-
-    columns = ["step", "ci_low", "ci_high", "min_accuracy", "max_accuracy", "majority_baseline"]
-    ranges, lined = base(rows.select(columns)).encode(x=x), base(lines).encode(x=x, y=at("accuracy"))
-    coloured = series_encoding("items", lines, dict(drawn.values()), has_shapes=True)
-    layers = [
-        ranges.mark_area(opacity=0.15, color=BLUE).encode(y=at("ci_low"), y2="ci_high"),
-        ranges.mark_line(color=GREY, strokeDash=[4, 3], strokeWidth=1).encode(y=at("majority_baseline")),
-        ranges.mark_rule(color=BLUE, strokeWidth=2).encode(y=at("min_accuracy"), y2="max_accuracy"),
-        lined.mark_line(strokeWidth=1.5).encode(color=coloured["color"]),
-        lined.mark_point(filled=True, size=35, opacity=1).encode(**coloured),
-    ]
-    note = f"At least {min(rows['min_n']):,} items. Band: 95% interval."
-    note += f" Upright line: the range of up to {max(rows['n_runs'])} seeds." * (max(rows["n_runs"]) > 1)
-    note += " Dashes: majority baseline." * rows["majority_baseline"].is_not_null().any()
-    note += " The two lines by attractors weigh the values equally." * (len(drawn) > 1)
-    return finished(layers, result, f"Learning curve of {family}", note, 220, is_of_family=True)
+    return Plot(shape, points, f"When does {family} learn the agreement?", note, sql, 220)

@@ -1,179 +1,207 @@
 """Where the feature can be read: by region, part of speech, slot, layer and dimension."""
 
-import altair as alt
-import polars as pl
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from agreebase.database.sqltext import literal
 from agreebase.reports import paper
-from agreebase.reports.charts import marks
-from agreebase.reports.charts.marks import Chart, ChartFunction, curves, estimates, finished, heat, labelled, need_rows
+from agreebase.reports.answers import QueryResult
+from agreebase.reports.charts import shapes
+from agreebase.reports.charts.accuracy import BASELINE, INTERVAL
+from agreebase.reports.charts.plots import (
+    ACCURACY,
+    ChartFunction,
+    Plot,
+    Point,
+    by_model,
+    dots,
+    dots_by_run,
+    joined,
+    need_rows,
+    point,
+    series_of,
+    with_ticks,
+)
+from agreebase.reports.charts.shapes import REGION_COLOURS, Curves, Heat, Series
+from agreebase.reports.formats import Row, counted, percent
 from agreebase.reports.study_results import StudyResults
 
-_MARKS = "Line: 95% interval. Tick: majority baseline. Cross: shuffled labels."
-_SUBSETS = {"all": "all", "model_right": "model right", "model_wrong": "model wrong"}
+_SHUFFLED = "A cross is the same probe on shuffled labels, where there is nothing to learn."
+_MARKS = f"{INTERVAL} {BASELINE} {_SHUFFLED}"
+_SLOTS = "b3 is the third word before the controller, and a1 the first after the target."
+_SUBSETS = {"all": "", "model_right": ", model right", "model_wrong": ", model wrong"}
+_AXIS = "probe accuracy"
 
 
-def _setting(rows: pl.DataFrame) -> str:
-    layer = f"Layer {rows['layer'][0]}, split" if rows["layer"].n_unique() == 1 else "Split"
-    return f"{layer} by {rows['split'][0]}."
+def _setting(rows: Sequence[Row]) -> str:
+    layers = {(row["run"], row["layer"]) for row in rows}
+    where = "Split"
+    if len({layer for _, layer in layers}) == 1:
+        where = f"Layer {rows[0]['layer']}, split"
+    elif len(layers) == len(dict(layers)):
+        where = "Each run's highest probed layer, split"
+    splits = " or ".join(sorted({row["split"] for row in rows}))
+    return f"{where} by {splits}; {counted(row['n_test'] for row in rows)} test words."
+
+
+def _probe(row: Row, **fields: Any) -> Point:
+    return point(row, ACCURACY, "share", baseline=row["majority_baseline"], control=row["control_accuracy"], **fields)
+
+
+def _by_region(results: StudyResults, result: QueryResult, points: list[Point], title: str, note: str) -> Plot:
+    series = by_model(results.answers, points) if results.is_together else series_of(points, REGION_COLOURS)
+    return dots(points, series, "share", _AXIS, title=title, note=f"{_setting(result.rows)} {note}", sql=result.sql)
 
 
 @ChartFunction
-def table1(results: StudyResults) -> Chart:
+def table1(results: StudyResults) -> Plot:
     """Probe accuracy by region, averaged over parts of speech."""
-    result = results.probed("regions", "table1")
-    rows, note = need_rows(result), _MARKS
-    if paper.applies(results.study):
-        figures = [paper.TABLE1[region][subset] for region, subset in rows.select("region", "subset").rows()]
-        rows, note = rows.with_columns(paper=pl.Series(figures)), f"{note} Diamond: {paper.CREDIT}."
-    rows = labelled(rows, "region", pl.col("subset").replace(_SUBSETS), n="n_test")
-    layers, height = estimates(
-        rows,
-        value="accuracy",
-        x_title="probe accuracy",
-        y_title="region, items",
-        series="region",
-        colours=marks.REGION_COLOURS,
-    )
-    return finished(layers, result, "Table 1: probes by region", f"{_setting(rows)} {note}", height)
+    result = results.probed("regions", "table1", **{"subset": "all"} if results.is_together else {})
+    has_paper = paper.applies(results.study)
+    points = [
+        _probe(
+            row,
+            label=row["region"] + _SUBSETS[row["subset"]],
+            series=row["region"],
+            paper=paper.TABLE1[row["region"]][row["subset"]] if has_paper else None,
+        )
+        for row in need_rows(result.rows)
+    ]
+    note = _MARKS + f" A hollow diamond is from Table 1 of {paper.CREDIT}." * has_paper
+    return _by_region(results, result, points, "From which part of the sentence can the value be read?", note)
 
 
 @ChartFunction
-def probes_by_pos(results: StudyResults) -> Chart:
-    """The paper's Figure 4."""
-    result = results.probed("regions", "probes_by_pos")
-    rows = need_rows(result).with_columns(label=pl.col("upos").fill_null("untagged")).sort("label", maintain_order=True)
-    layers, height = estimates(
-        rows,
-        value="accuracy",
-        x_title="probe accuracy",
-        y_title="part of speech",
-        series="region",
-        colours=marks.REGION_COLOURS,
-        is_dodged=True,
-    )
-    note = f"{_setting(rows)} {_MARKS} {_test_sizes(rows)}"
-    return finished(layers, result, "Figure 4: probes by part of speech", note, height)
-
-
-def _test_sizes(rows: pl.DataFrame) -> str:
-    sizes = sorted(rows["n_test"])
-    return f"n = {sizes[0]:,}{f' to {sizes[-1]:,}' if sizes[-1] > sizes[0] else ''} test words."
+def probes_by_pos(results: StudyResults) -> Plot:
+    """The paper's Figure 4. With several runs, the context alone."""
+    result = results.probed("regions", "probes_by_pos", **{"region": "context"} if results.is_together else {})
+    points = [_probe(row, label=row["upos"] or "untagged", series=row["region"]) for row in need_rows(result.rows)]
+    title = f"From which parts of speech{' of the context' * results.is_together} can it be read?"
+    return _by_region(results, result, sorted(points, key=lambda own: own["label"]), title, _MARKS)
 
 
 def probed_patterns(results: StudyResults, analysis: str) -> list[str]:
-    query = "probes_by_slot" if analysis == "patterns" else "probes_by_layer"
-    return results.probed(analysis, query).rows["pattern"].drop_nulls().unique().sort(descending=True).to_list()
+    rows = results.probed(analysis, "probes_by_slot" if analysis == "patterns" else "probes_by_layer").rows
+    return sorted({row["pattern"] for row in rows if row["pattern"]}, reverse=True)
 
 
-def _pattern_filter(results: StudyResults, analysis: str, pattern: str | None) -> str:
-    return f"pattern = {literal(pattern or next(iter(probed_patterns(results, analysis)), None))}"
+def _curves(
+    result: QueryResult,
+    points: Sequence[Point],
+    series: tuple[Series, ...],
+    x: tuple[str, Literal["slots", "linear", "log"]],
+    title: str,
+    note: str,
+) -> Plot:
+    lowest = min(own["low"] or own["estimate"] for own in points)
+    shape = Curves(*x, _AXIS, series, 0.4 if lowest >= 0.4 else 0)
+    return Plot(
+        shape,
+        points,
+        title,
+        f"{note} A band is a 95% interval, and the dashes are the majority baseline.",
+        result.sql,
+        220,
+    )
 
 
 @ChartFunction
-def probes_by_slot(results: StudyResults, pattern: str | None = None) -> Chart:
+def probes_by_slot(results: StudyResults, pattern: str | None = None) -> Plot:
     """The paper's Figures 2 and 5."""
-    result = results.probed("patterns", "probes_by_slot", _pattern_filter(results, "patterns", pattern))
-    rows = need_rows(result)
-    if (rows["subset"] != "all").any():
-        rows = rows.filter(pl.col("subset") != "all")
-    rows = rows.with_columns(pl.col("subset").str.replace("_", " "))
-    x = alt.X(
-        "slot:N", sort=rows["slot"].unique(maintain_order=True).to_list(), title="slot", axis=alt.Axis(labelAngle=-50)
-    )
-    layers = curves(rows, x, "subset", {"no attractor": marks.BLUE, "attractor": marks.ORANGE, "all": marks.BLUE})
-    chance = (
-        marks.base(rows.select("majority_baseline").head(1))
-        .mark_rule(strokeDash=[4, 3])
-        .encode(y="majority_baseline:Q")
-    )
-    figure = (
-        paper.PATTERN_FIGURES.get(rows["pattern"][0], "Slots")
-        if results.study.phenomenon == "object-participle"
-        else "Slots"
-    )
-    note = f"{_setting(rows)} Values weigh equally; dashes: chance. Bands: 95% intervals. {_test_sizes(rows)}"
-    return finished([*layers, chance], result, f"{figure}: {rows['pattern'][0]}", note, 220)
+    pattern = pattern or next(iter(probed_patterns(results, "patterns")), None)
+    result = results.probed("patterns", "probes_by_slot", pattern=pattern)
+    rows = need_rows(result.rows)
+    is_parted = not results.is_together and any(row["subset"] != "all" for row in rows)
+    points = [
+        point(
+            row,
+            ACCURACY,
+            "share",
+            x=row["slot"],
+            series=row["subset"].replace("_", " "),
+            baseline=row["majority_baseline"],
+        )
+        for row in sorted(rows, key=lambda row: row["slot_index"])
+        if (row["subset"] != "all") == is_parted
+    ]
+    colours = {"no attractor": shapes.BLUE, "attractor": shapes.ORANGE, "all": shapes.BLUE}
+    series = by_model(results.answers, points) if results.is_together else series_of(points, colours)
+    note = f"{_SLOTS} The values weigh equally. {_setting(rows)}"
+    if results.study.phenomenon == "object-participle" and pattern in paper.PATTERN_FIGURES:
+        note += f" This is the paper's {paper.PATTERN_FIGURES[pattern]}."
+    return _curves(result, points, series, ("word", "slots"), f"At which word of {pattern} can it be read?", note)
 
 
 @ChartFunction
-def sparse_path(results: StudyResults) -> Chart:
+def sparse_path(results: StudyResults) -> Plot:
     """The paper's Figure 3."""
-    summary = need_rows(results.probed("sparse", "sparse_summary"))
+    need_rows(results.probed("sparse", "sparse_summary").rows)
     result = results.probed("sparse", "sparse_curve")
-    rows = need_rows(result).filter(pl.col("n_dimensions") >= 1)
-    rest = {"ci_low": pl.lit(None, pl.Float64), "ci_high": pl.lit(None, pl.Float64)}
-    series = {
-        "these dimensions (L1)": rows,
-        "all the others": rows.with_columns(accuracy="accuracy_without", **rest).drop_nulls("accuracy"),
-        "shuffled labels": rows.with_columns(accuracy="control_accuracy", **rest),
-    }
-    rows = pl.concat(own.with_columns(probe=pl.lit(name)) for name, own in series.items())
-    x = alt.X(
-        "n_dimensions:Q",
-        scale=alt.Scale(type="log", nice=False),
-        title="dimensions selected",
-        axis=alt.Axis(tickCount=5),
-    )
-    layers = curves(
-        rows.drop("accuracy_without"),
-        x,
-        "probe",
-        dict(zip(series, (marks.BLUE, marks.ORANGE, marks.GREY), strict=True)),
-    )
-    baseline = (
-        marks.base(rows.select("majority_baseline").head(1))
-        .mark_rule(strokeDash=[4, 3])
-        .encode(y="majority_baseline:Q")
-    )
-    note = (
-        f"{_setting(summary)} Context words; means over seeds. Band: 95% interval. Dashes: "
-        f"majority baseline. {_test_sizes(rows)}"
-    )
-    return finished([*layers, baseline], result, "Figure 3: the L1 path", note, 220)
+    rows = need_rows(row for row in result.rows if row["n_dimensions"] >= 1)
+    colours = {"these dimensions": shapes.BLUE, "all the others": shapes.ORANGE, "shuffled labels": shapes.GREY}
+    columns = [ACCURACY, ("accuracy_without", "none", "none"), ("control_accuracy", "none", "none")]
+    points = [
+        point(
+            {**row, "none": None},
+            own,
+            "share",
+            x=round(row["n_dimensions"], 1),
+            series=name,
+            baseline=row["majority_baseline"] if own == ACCURACY else None,
+        )
+        for name, own in list(zip(colours, columns, strict=True))[: 1 if results.is_together else None]
+        for row in rows
+        if row[own[0]] is not None
+    ]
+    series = by_model(results.answers, points) if results.is_together else series_of(points, colours)
+    note = f"An L1 penalty selects ever more dimensions of the context's words. {_setting(rows)}"
+    return _curves(result, points, series, ("dimensions selected", "log"), "How few dimensions suffice?", note)
 
 
-def _layer_map(results: StudyResults, column: str, title: str, condition: str) -> Chart:
-    result = results.probed("layers", "probes_by_layer", condition)
-    rows = need_rows(result)
-    order = (
-        list(marks.REGION_COLOURS)
-        if column == "region"
-        else rows.sort("slot_index")["slot"].unique(maintain_order=True).to_list()
-    )
-    n_values = results.query(f"select count(distinct value) from predictions where {results.study.sql()}").rows.item()
-    colour = alt.Color(
-        "balanced_accuracy:Q",
-        scale=alt.Scale(scheme="blues", domain=[1 / max(2, n_values), 1], clamp=True),
-        legend=alt.Legend(title="balanced accuracy", format=".0%", gradientLength=150, titleFontWeight="normal"),
-    )
-    x = alt.X("layer:O", title="layer (0: the embeddings)", axis=alt.Axis(labelAngle=0, labelOverlap=True))
-    text = "balanced_accuracy" if rows["layer"].n_unique() <= 14 else None
-    layers = heat(rows.drop_nulls("balanced_accuracy"), x, alt.Y(f"{column}:N", sort=order, title=column), colour, text)
-    note = f"{_setting(rows)} Balanced accuracy in %; intervals are in the tooltips. {_test_sizes(rows)}"
-    return finished(
-        layers,
-        result,
-        title.format(pattern=rows["pattern"][0]),
-        note,
-        rows[column].n_unique() * (28 if column == "region" else 17),
-    )
+def _layer_map(results: StudyResults, column: str, title: str, note: str, pattern: str | None) -> Plot:
+    result = results.probed("layers", "probes_by_layer", pattern=pattern)
+    rows = need_rows(row for row in result.rows if row["balanced_accuracy"] is not None)
+    rows.sort(key=lambda row: list(REGION_COLOURS).index(row["region"]) if pattern is None else row["slot_index"])
+    has_numbers = len({row["layer"] for row in rows}) <= 14
+    points = [
+        {"label": row[column], "x": row["layer"], "n": row["n_test"], "estimate": row["balanced_accuracy"]}
+        | {
+            "text": percent(row["balanced_accuracy"]),
+            "cell": round(100 * row["balanced_accuracy"]) if has_numbers else None,
+        }
+        for row in rows
+    ]
+    with_ticks(points, has_n=False)
+    n_values = len([row for row in results.slice("value").rows if row["value"]])
+    shape = Heat("layer (0 is the embeddings)", None, "share", "balanced accuracy", 1 / max(2, n_values), 1)
+    height = len({own["label"] for own in points}) * (28 if pattern is None else 17)
+    return Plot(shape, points, title, f"Balanced accuracy, in %. {note}{_setting(rows)}", result.sql, height)
 
 
 @ChartFunction
-def probes_by_layer(results: StudyResults) -> Chart:
-    return _layer_map(results, "region", "Probes by layer and region", "pattern is null")
+def probes_by_layer(results: StudyResults) -> Plot:
+    """A map of the regions for one run, and the context's curve for several."""
+    if not results.is_together:
+        return _layer_map(results, "region", "At which layer can it be read?", "", None)
+    result = results.probed("layers", "probes_by_layer", region="context")
+    points = [
+        point(row, ACCURACY, "share", x=row["layer"], baseline=row["majority_baseline"])
+        for row in need_rows(result.rows)
+    ]
+    title, x = "At which layer can it be read from the context?", "layer (0 is the embeddings)"
+    return _curves(result, points, by_model(results.answers, points), (x, "linear"), title, _setting(result.rows))
 
 
 @ChartFunction
-def probes_by_layer_and_slot(results: StudyResults, pattern: str | None = None) -> Chart:
-    return _layer_map(results, "slot", "By layer: {pattern}", _pattern_filter(results, "layers", pattern))
+def probes_by_layer_and_slot(results: StudyResults, pattern: str | None = None) -> Plot:
+    pattern = pattern or next(iter(probed_patterns(results, "layers")), "")
+    return _layer_map(results.each[0], "slot", f"At which layer and word of {pattern}?", f"{_SLOTS} ", pattern)
 
 
 @ChartFunction
-def custom_probes(results: StudyResults) -> Chart:
+def custom_probes(results: StudyResults) -> Plot:
     result = results.probed("custom", "probes_custom")
-    rows = need_rows(result).rename({"label": "predicts"})
-    rows = labelled(rows, pl.format("{} where {}, layer {}", "predicts", "predicate", "layer"), n="n_test")
-    layers, height = estimates(rows, value="accuracy", x_title="probe accuracy", y_title="probe")
-    return finished(layers, result, "Custom probes", _MARKS, height)
+    points = [
+        _probe(row, label=joined(f"{row['label']} where {row['predicate']}", f"layer {row['layer']}"))
+        for row in need_rows(result.rows)
+    ]
+    return dots_by_run(results, result, points, "share", _AXIS, "What do your own probes read?", _MARKS)

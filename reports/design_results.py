@@ -1,0 +1,90 @@
+"""The contrasts of the datasets that declare a design, and their findings."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from agreebase.analyses.contrasts import Measure, contrast
+from agreebase.analyses.studies import Study
+from agreebase.designs import GRAMMATICALITY, Design, stored_designs
+from agreebase.errors import AgreebaseError
+from agreebase.history import command_line, flags
+from agreebase.progress import Progress
+from agreebase.reports.answers import Answers, QueryResult
+from agreebase.reports.findings import Finding, Weight
+from agreebase.reports.formats import Row, in_words
+from agreebase.reports.readable import estimate_of, factors_of
+
+_MOST_EFFECTS = 3
+
+
+class Designed(NamedTuple):
+    design: Design
+    result: QueryResult
+    """Its `sql` is the command that gives its rows."""
+    notes: list[str]
+
+    def of(self, study: Study) -> QueryResult:
+        """The rows on the same items."""
+        kinds = [(None, None), study[2:]]
+        return self.result._replace(
+            rows=[row for row in self.result.rows if (row["phenomenon"], row["feature"]) in kinds]
+        )
+
+
+class _Notes(Progress):
+    def __init__(self) -> None:
+        self.kept: list[str] = []
+
+    def note(self, message: str) -> None:
+        self.kept.append(message)
+
+
+def designed_datasets(answers: Answers) -> dict[str, Designed]:
+    found = {}
+    for dataset, design in stored_designs(answers.warehouse).items():
+        runs = list(dict.fromkeys(own.run for own in answers.latest(answers.studies) if own.dataset == dataset))
+        if not (runs and design.factors):
+            continue
+        measure: Measure = "surprisal" if GRAMMATICALITY in design.factors else "margin"
+        options = flags({"--dataset": dataset, "--run": runs, "--measure": None if measure == "margin" else measure})
+        notes, rows = _Notes(), list[Row]()
+        try:
+            rows += contrast(answers.warehouse, measure=measure, runs=runs, datasets=dataset, progress=notes).to_dicts()
+        except AgreebaseError as error:
+            notes.note(str(error))
+        found[dataset] = Designed(
+            design, QueryResult(command_line(answers.warehouse, "contrast", *options), rows), notes.kept
+        )
+    return found
+
+
+def design_findings(rows: Sequence[Row]) -> Iterator[Finding]:
+    """One for each effect, over all the runs that these rows have. The clear ones come first."""
+    effects = defaultdict(list)
+    for row in rows:
+        if row["reference"] is not None and row["ci_low"] is not None:
+            effects[row["term"], row["level"]].append(row)
+    found = sorted((_effect(own) for own in effects.values()), key=lambda pair: not pair[1])
+    for number, (text, _) in enumerate(found):
+        yield Finding(text, "design_effects", Weight.ESSENTIAL if number < _MOST_EFFECTS else Weight.MINOR)
+
+
+def _effect(rows: list[Row]) -> tuple[str, bool]:
+    """The sentence, and whether any run shows the effect clearly."""
+    clear = [row for row in rows if not row["ci_low"] <= 0 <= row["ci_high"]]
+    row, n_runs = max(clear or rows, key=lambda row: abs(row["estimate"])), len({row["run"] for row in rows})
+    factors, what = factors_of(row["term"]), f"the {row['measure']}"
+    n_alike = len({own["run"] for own in clear if own["estimate"] * row["estimate"] > 0})
+    if len(factors) > 1:
+        text = f"{in_words(factors)} {'interact' if clear else 'show no clear interaction'} on {what}"
+    elif clear:
+        verb = "lowers" if row["estimate"] < 0 else "raises"
+        text = f"{row['level']} in place of {row['reference']}, as the {factors[0]}, {verb} {what}"
+    else:
+        text = f"{factors[0]} has no clear effect on {what}"
+    if n_runs > 1:
+        count = "any run" if not clear else f"all {n_runs} runs" if n_alike == n_runs else f"{n_alike} of {n_runs} runs"
+        opposed = f", and the other way in {len(clear) - n_alike}" * (len(clear) > n_alike)
+        text += f" in {count}{opposed}; {'most' if clear else 'the largest is'} in {row['run']}"
+    return f"In the design, {text} ({estimate_of(row)}).", bool(clear)

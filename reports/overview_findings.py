@@ -1,0 +1,118 @@
+"""The findings of a report of several studies."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from agreebase.reports.answers import Answers, study_of
+from agreebase.reports.charts.overview import (
+    accuracies,
+    accuracy_of,
+    by_items_and_model,
+    items_name,
+    leads,
+    mean_accuracy,
+)
+from agreebase.reports.findings import (
+    Finding,
+    Weight,
+    attraction_in_words,
+    beats_baseline,
+    cost_of_attractors,
+    gap_in_words,
+    widest_gap,
+)
+from agreebase.reports.formats import difference, is_clear, points
+from agreebase.reports.study_results import StudyResults
+
+
+def overview_findings(answers: Answers) -> Iterator[Finding]:
+    each = [StudyResults(answers, [study]) for study in answers.latest(answers.studies)]
+    yield from _ranking(answers)
+    yield from _baselines(answers)
+    yield from _widest_gap(each)
+    yield from _attraction(each)
+
+
+def _named(results: StudyResults) -> str:
+    """With only what tells it from the report's other studies."""
+    studies, study = results.answers.studies, results.study
+    has_others = len({own[1:] for own in studies}) > 1
+    return study.run + f" on {items_name(study, studies)}" * has_others
+
+
+def _ranking(answers: Answers) -> Iterator[Finding]:
+    found = by_items_and_model(answers)
+    best = {items: max(models, key=lambda model: mean_accuracy(models[model])) for items, models in found.items()}
+    scores = {items: found[items][model] for items, model in best.items()}
+    if len(scores) > 1:
+        for word, choose in (("easiest", max), ("hardest", min)):
+            items = choose(scores, key=lambda items: mean_accuracy(scores[items]))
+            who = f"the best model there, {best[items]}," if len(found[items]) > 1 else best[items]
+            text = f"The {word} items are those of {items}: {who} is right on {accuracy_of(scores[items])}."
+            yield Finding(text, "overview", Weight.MAJOR if word == "hardest" else Weight.USUAL)
+    contested = {items: model for items, model in best.items() if len(found[items]) > 1}
+    leader, rows = leads(answers)
+    n_behind = sum(row["difference_high"] < 0 for row in rows)
+    if len(scores) == 1:
+        ((items, model),) = best.items()
+        top = [name for name, seeds in found[items].items() if mean_accuracy(seeds) == mean_accuracy(scores[items])]
+        text = f"{model} is right on" if len(found[items]) == 1 else f"{model} is the most accurate, with"
+        text = text if len(top) == 1 else f"{len(top)} of the {len(found[items])} models share the best accuracy,"
+        yield Finding(
+            f"{text} {accuracy_of(scores[items])} of {scores[items][0]['n']:,} items.", "overview", Weight.ESSENTIAL
+        )
+    elif contested and any(is_clear(difference(row)) for row in rows):
+        ((model, n),) = Counter(contested.values()).most_common(1)
+        yield Finding(
+            f"No model is more accurate than {model} on {n} of the {len(contested)} sets of items.",
+            "overview",
+            Weight.ESSENTIAL,
+        )
+    if rows and not any(is_clear(difference(row)) for row in rows):
+        yield Finding(
+            f"There is no clear difference in accuracy between {leader} and any other run.", "differences", Weight.MAJOR
+        )
+    elif n_behind and len(scores) == 1:
+        row = max(rows, key=lambda row: row["difference"])
+        verdict = "is clearly behind it" if is_clear(difference(row)) else "is not clearly behind it"
+        yield Finding(
+            f"The nearest run to {leader}, {row['run']}, {verdict} ({points(difference(row))}).",
+            "differences",
+            Weight.MAJOR,
+        )
+
+
+def _baselines(answers: Answers) -> Iterator[Finding]:
+    rows = [row for row in accuracies(answers).rows if row["majority_baseline"] != 1]
+    if weak := [row for row in rows if not beats_baseline(row)]:
+        who = f"{study_of(weak[0])} does" if len(weak) == 1 else f"{len(weak)} of the {len(rows)} studies do"
+        text = (
+            f"{who} not clearly beat the baseline, so {'its' if len(weak) == 1 else 'their'} other results mean little."
+        )
+        yield Finding(text, "overview", Weight.MAJOR)
+
+
+def _widest_gap(each: Sequence[StudyResults]) -> Iterator[Finding]:
+    if gaps := [(results, gap) for results in each if (gap := widest_gap(results))]:
+        results, gap = max(gaps, key=lambda pair: pair[1][1]["accuracy"] - pair[1][0]["accuracy"])
+        others = f", the widest of such gaps in {len(gaps)} studies" * (len(gaps) > 1)
+        yield Finding(
+            f"{_named(results)} {gap_in_words(*gap)}{others}.", "accuracy_by_value", Weight.MAJOR, results.study
+        )
+
+
+def _attraction(each: Sequence[StudyResults]) -> Iterator[Finding]:
+    costs = [(results, row) for results in each if (row := cost_of_attractors(results.attraction().rows))]
+    if clear := [(results, row) for results, row in costs if is_clear(difference(row))]:
+        results, row = max(clear, key=lambda pair: abs(pair[1]["difference"]))
+        count = (
+            f"Attractors have a clear effect in {len(clear)} of {len(costs)} studies, and most in"
+            if len(costs) > 1
+            else "In"
+        )
+        yield Finding(
+            f"{count} {_named(results)}, where {attraction_in_words(row)}.", "attraction", Weight.MAJOR, results.study
+        )
+    elif costs:
+        text = "Attractors have no clear effect on accuracy in any study."
+        yield Finding(text, "attraction", Weight.USUAL, costs[0][0].study)

@@ -1,0 +1,39 @@
+// The choice of a study, and the links within the page.
+import { byId, data, fillSelect, unfold } from "dom.js";
+import { change, noFilters } from "state.js";
+
+const chooser = byId("chooser");
+const named = (names) => names.map((name) => [name, name]);
+
+export function showStudy({ group, run }) {
+  for (const own of document.querySelectorAll("[data-group]")) own.hidden = own.dataset.group !== group.name;
+  for (const own of document.querySelectorAll("[data-run]")) own.hidden = own.dataset.run !== run;
+  if (!chooser) return;
+  fillSelect(chooser.elements.namedItem("items"), named(data.groups.map((own) => own.name)), group.name);
+  fillSelect(chooser.elements.namedItem("run"), named(group.runs), run);
+}
+
+export function goTo(id) {
+  const place = id && byId(id);
+  document.querySelector("figure.marked")?.classList.remove("marked");
+  if (!place) return;
+  unfold(place);
+  place.classList.add("marked");
+  place.scrollIntoView();
+  place.focus({ preventScroll: true });
+}
+
+chooser?.addEventListener("change", ({ target }) => {
+  change({ ...(target.name === "items" ? noFilters() : {}), [target.name]: target.value });
+});
+
+// A plain link would replace the whole fragment. One to a chart of another study chooses that study too.
+document.addEventListener("click", (event) => {
+  const link = event.target.closest('a[href^="#"]');
+  const place = link && byId(link.getAttribute("href").slice(1));
+  if (!place) return;
+  event.preventDefault();
+  const panel = place.closest("[data-group]");
+  const items = panel?.hidden ? { ...noFilters(), items: panel.dataset.group } : {};
+  change({ ...items, ...(chooser && panel && link.dataset.choose ? { run: link.dataset.choose } : {}), at: place.id });
+});
