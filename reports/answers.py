@@ -109,7 +109,7 @@ class Answers:
         return {row["layer"]: row["n_sentences"] for row in self.by_study(internal_sql("layer_coverage"))[study]}
 
     def obstacle(self, study: Study, ask: Callable[..., str | None], *arguments: str) -> str | None:
-        """A method of `Obstacles`, asked once for all the runs that have scored and skipped the same in the same way."""
+        """A method of `Obstacles`, asked once for all the runs of a kind that scored and skipped the same."""
         run = self.runs[study.run]
         done = [(row["score"], row["n"]) for row in self.by_study(self.slice_sql((), self.scope))[study]]
         skipped = [(row["experiment"], row["condition"], row["n"]) for row in self.named("skip_reasons")[study]]

@@ -79,7 +79,7 @@ def directions(results: StudyResults) -> Iterator[Finding]:
         is_ahead = all(best["flips_low"] > row["flips_high"] for row in controls)
         flips = with_interval(best["flips"], best["flips_low"], best["flips_high"], "share")
         text = (
-            f"With {DONORS[kind]}, swapping one direction of layer {layer}, found by {DIRECTIONS[best['method']]}, flips "
-            f"{flips} of held-out decisions, which is {'' if is_ahead else 'not '}clearly more than the controls do."
+            f"With {DONORS[kind]}, swapping one direction of layer {layer}, found by {DIRECTIONS[best['method']]}, "
+            f"flips {flips} of held-out decisions, which is {'not ' * (not is_ahead)}clearly more than the controls do."
         )
         yield Finding(text + few(best["n"]), "direction_effects", Weight.USUAL)

@@ -162,7 +162,8 @@ def masks(results: StudyResults) -> Iterator[Finding]:
         text = f"Hiding {hidden} {moves(difference(row))}{', more than any other mask' * (len(rows) > 1)}."
         yield Finding(text + few(row["n"]), "mask_effects", Weight.MAJOR)
     elif rows:
-        text = f"Hiding words with {' or '.join(rows) if len(rows) < 3 else f'any of {len(rows)} masks'} has no clear effect on accuracy."
+        which = " or ".join(rows) if len(rows) < 3 else f"any of {len(rows)} masks"
+        text = f"Hiding words with {which} has no clear effect on accuracy."
         yield Finding(text + few(max(row["n"] for row in rows.values())), "mask_effects", Weight.USUAL)
     if row := of_attractors or {}:
         text = f"In the items that have attractors, hiding those {moves(difference(row))}.{few(row['n'])}"
@@ -175,23 +176,24 @@ def probes(results: StudyResults) -> Iterator[Finding]:
         best, second = sorted(rows, key=lambda row: -row["accuracy"])[:2]
         figure = f"({accuracy_with_interval(best)} at layer {best['layer']})"
         if best["ci_low"] <= max(best["majority_baseline"], best["control_accuracy"]):
-            text = (
-                f"No probe reads the {feature} clearly above its baseline, not even from the {best['region']} {figure}."
-            )
+            text = f"No probe reads the {feature} clearly above its baseline, "
+            text += f"not even from {_REGIONS[best['region']]} {figure}."
         elif best["ci_low"] <= second["ci_high"]:
-            text = f"Linear probes read the {feature} from the {best['region']} {figure}, but not clearly better than from the {second['region']}."
+            text = f"Linear probes read the {feature} from {_REGIONS[best['region']]} {figure}, "
+            text += f"but not clearly better than from {_REGIONS[second['region']]}."
         else:
             text = f"Linear probes read the {feature} best from {_REGIONS[best['region']]} {figure}."
         yield Finding(text + few(best["n_test"], "test words"), "table1", Weight.USUAL)
     sets = {row["dimension_set"]: row for row in results.probed("sparse", "sparse_summary").rows}
     if {"all", "selected"} <= set(sets) and sets["all"]["ci_low"] > sets["all"]["control_accuracy"] + CLEAR_LEAD:
         small, every = sets["selected"], sets["all"]
-        text = f"A probe on only {small['n_dimensions']:.0f} of the {every['n_dimensions']:.0f} dimensions is right on {accuracy_with_interval(small)} of the context's words."
+        text = f"A probe on only {small['n_dimensions']:.0f} of the {every['n_dimensions']:.0f} dimensions "
+        text += f"is right on {accuracy_with_interval(small)} of the context's words."
         yield Finding(text + few(small["n_test"], "test words"), "sparse_path", Weight.MINOR)
 
 
 _REGIONS = {
     "prefix": "the words before the controller",
-    "context": "the context, which runs from the controller up to the target",
+    "context": "the words from the controller up to the target",
     "suffix": "the words after the target",
 }

@@ -1,4 +1,3 @@
-import re
 import runpy
 import sys
 from pathlib import Path
@@ -13,7 +12,7 @@ from agreebase import AgreebaseError, Warehouse
 from agreebase.analyses import contrast, slice_accuracy
 from agreebase.analyses.cell_means import CellMeans
 from agreebase.ingest import add, ingest
-from agreebase.reports.charts.designs import cell_chart, effect_chart
+from agreebase.reports.charts.designs import cell_plot, effect_plot
 
 EXAMPLE = Path(__file__).parents[1] / "examples/attraction"
 FIGURES = ("estimate", "ci_low", "ci_high", "p_value")
@@ -214,6 +213,5 @@ def test_each_effect_has_a_row_of_its_own_and_no_rounding_error(warehouse):
     found = contrast(warehouse, "a::integer,b,mean", measure="accuracy")
     effects = found.drop_nulls("reference")
     assert set(effects["estimate"]) == {0}
-    drawn = effect_chart(found).to_json()
-    assert len(set(re.findall(r'"label": "(.*)"', drawn))) == len(effects)
-    assert "a::integer, b, mean" in cell_chart(found).to_json()
+    assert len({own["label"] for own in effect_plot(found.to_dicts()).points}) == len(effects)
+    assert cell_plot(found.to_dicts()).title.endswith("by a::integer, b and mean")

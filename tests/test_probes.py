@@ -286,7 +286,7 @@ def test_stale_results_say_so_wherever_they_are_read(studied, cli):
 def test_a_report_maps_only_the_layers_that_have_the_same_sentences(studied):
     add(studied, generate("more.conllu", 3, seed=1), dataset="generated")
     ingest(studied, layers="last")
-    assert set(StudyResults.of(studied).probed("layers", "probes_by_layer").rows["layer"]) == {5}
+    assert {row["layer"] for row in StudyResults.of(studied).probed("layers", "probes_by_layer").rows} == {5}
 
 
 def test_a_custom_probe_of_no_words_says_why(studied, cli):

@@ -13,8 +13,8 @@ import pytest
 from agreebase import AgreebaseError, Warehouse, history
 from agreebase.analyses import find_studies, intervene, probe
 from agreebase.ingest import add, ingest
-from agreebase.reports import charts, page, write_report
-from agreebase.reports.charts.marks import base
+from agreebase.reports import charts, write_report
+from agreebase.reports.charts.plots import dots
 from agreebase.reports.provenance import provenance
 
 pytestmark = pytest.mark.slow
@@ -33,7 +33,8 @@ def test_every_chart_is_valid_and_its_sql_gives_its_rows(studied):
 
 
 def test_a_chart_takes_more_than_5000_rows():
-    specification = base(pl.DataFrame({"x": range(6000)})).mark_point().to_dict()
+    points = [{"label": "one", "n": 1, "estimate": 0.5} for _ in range(6000)]
+    specification = dots(points, (), "share", "accuracy", title="", note="", sql="").chart().to_dict(validate=False)
     assert len(next(iter(specification["datasets"].values()))) == 6000
 
 

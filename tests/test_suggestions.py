@@ -15,6 +15,7 @@ from agreebase.history import command_line
 from agreebase.ingest import add, generate, ingest
 from agreebase.outdated import outdated_dataset
 from agreebase.reports import gaps, sections
+from agreebase.reports.answers import Answers
 from agreebase.reports.provenance import provenance
 from agreebase.reports.study_results import StudyResults
 
@@ -54,9 +55,9 @@ def suggested(message):
 
 def report_gaps(warehouse):
     with warehouse.unchanging():
-        studies = [StudyResults(warehouse, study) for study in find_studies(warehouse)]
-        makers = (sections.masking, sections.probes, sections.interventions)
-        return [gap for make in makers for gap in make(studies).gaps]
+        answers = Answers(warehouse, find_studies(warehouse))
+        builders = [sections.Builder(answers, [study]) for study in answers.studies]
+        return [gap for own in builders for make in (own.masking, own.probes, own.interventions) for gap in make().gaps]
 
 
 def fill_gaps(cli, warehouse):

@@ -155,7 +155,7 @@ def accuracy_by_pos_after(results: StudyResults) -> Plot:
 def model_against_heuristics(results: StudyResults) -> Plot:
     result = results.named("heuristics")
     points = [point(row, DIFFERENCE, "points", label=row["heuristic"]) for row in need_rows(result.rows)]
-    note = f"A heuristic guesses the value from the words that it names, with no grammar. Each difference is paired. {INTERVAL}"
+    note = f"A heuristic guesses the value from the words that it names. Each difference is paired. {INTERVAL}"
     return dots_by_run(
         results, result, points, "points", "model minus heuristic", "Does the model beat a surface heuristic?", note
     )

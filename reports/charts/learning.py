@@ -73,10 +73,8 @@ def learning_curve(results: StudyResults) -> Plot:
                     baseline=row["majority_baseline"] if is_main else None,
                 )
                 if is_main and row["n_runs"] > 1:
-                    own["text"] += (
-                        f"; {row['n_runs']} seeds, from {percent(row['min_accuracy'])} to {percent(row['max_accuracy'])}"
-                    )
                     own |= {"least": row["min_accuracy"], "most": row["max_accuracy"]}
+                    own["text"] += f"; {row['n_runs']} seeds, from {percent(own['least'])} to {percent(own['most'])}"
                 points.append(own)
     series = series_of(points, {name: colour for name, (_, colour) in _LINES.items()})
     n_seeds = max(row["n_runs"] for row in rows)

@@ -104,7 +104,7 @@ def comparisons(answers: Answers) -> QueryResult:
 
 
 def leads(answers: Answers) -> tuple[str, list[Row]]:
-    """The run that is most accurate, of those that scored most datasets; and on each, every other run's paired difference from that one."""
+    """The most accurate of the runs that scored most datasets, and each other run's paired differences from it."""
     rows, latest = accuracies(answers).rows, answers.latest(answers.studies)
     accuracy = defaultdict(list)
     for row in rows:

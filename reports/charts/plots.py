@@ -72,9 +72,8 @@ class Plot:
 
 @lru_cache(maxsize=512)
 def layers_of(shape: Shape) -> list[dict[str, Any]]:
-    nested = {"top_level": False, "pre_transform": False, "data": {"name": "points"}}
-    layers = [layer.to_dict(validate=False, context=nested) for layer in shape.layers()]
-    return [{key: own for key, own in layer.items() if key != "data"} for layer in layers]
+    chart = alt.LayerChart(data=alt.NamedData("points"), layer=shape.layers())
+    return list(chart.to_dict(validate=False)["layer"])
 
 
 class ChartFunction:
