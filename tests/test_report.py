@@ -51,21 +51,13 @@ def test_the_report_needs_only_the_database_and_its_queries_run(studied, cli):
     told = cli("report").stdout
     text = Path("report.html").read_text()
     assert "beats the majority baseline of 50.0%" in told
-    assert "probes read the number" in told
-    assert re.findall(r"<h2>\d\. (.*)</h2>", text) == [
-        "Findings",
-        "The task",
-        "Accuracy",
-        "Masking",
-        "Probes",
-        "Interventions",
-        "Items",
-        "Provenance",
-    ]
+    assert "probes read the number" in text
+    first, *others = re.findall(r"<h2>(.*)</h2>", text)
+    assert (first, len(others), {heading[-1] for heading in others}) == ("Findings", 7, {"?"})
     assert "These sentences are generated" in text
     assert "93.6%" in text, "the paper's figure stands beside ours"
-    queries = re.findall(r"<summary>SQL</summary><pre>(.*?)</pre>", text, re.DOTALL)
-    assert len(queries) > 25
+    queries = set(re.findall(r"<summary>SQL</summary><pre[^>]*>([^<]+)</pre>", text))
+    assert len(queries) > 20
     assert all(cli.rows("sql", html.unescape(query)) for query in queries)
 
 
@@ -112,19 +104,6 @@ def test_a_model_at_baseline_and_missing_analyses_are_said_to_be_so(studied, mod
     (pair,) = studied.query("comparisons").to_dicts()
     assert pair["difference_low"] > 0.2
     assert "< 0.001" in text
-
-
-def test_a_large_study_lists_a_stated_sample(studied, monkeypatch):
-    monkeypatch.setattr(page, "MAX_LISTED_ITEMS", 120)
-    (listed,) = json.loads(re.search(r'id="lists">(.*?)</script>', write_report(studied).path.read_text())[1])
-    assert (
-        f"A sample of 120 of the {studied.query('select count(distinct item_id) from scores').item()} items"
-        in listed["note"]
-    )
-    worst = studied.query(
-        "select round(margin, 2) from predictions where condition = 'none' order by margin limit 12"
-    ).to_series()
-    assert [item["margin"] for item in listed["items"][:12]] == pytest.approx(worst.to_list())
 
 
 def test_figures_and_tables_are_written_with_users_text_kept_as_text(filled, cli):

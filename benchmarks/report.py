@@ -1,0 +1,42 @@
+"""Time and size of a report of ten runs on ten datasets. The runs are french-small's scores with noise added."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from scale import measure
+
+from agreebase import Warehouse
+from agreebase.ingest import add, generate, ingest
+
+
+def fill(folder, n_items):
+    warehouse = Warehouse(folder / "agreebase.duckdb", create=True)
+    for seed in range(10):
+        add(warehouse, generate(folder / f"dataset-{seed}.conllu", n_items, seed=seed))
+    ingest(warehouse, layers="none")
+    with warehouse.write() as connection:
+        for noise in range(1, 10):
+            copied = f"'noise-{noise}' as run"
+            connection.execute(
+                f"insert into runs select * replace ({copied}, 'noise-{noise}' as family) "
+                "from runs where run = 'french-small'"
+            )
+            connection.execute(
+                f"insert into scores select * replace ({copied}, logp_correct - {noise} * random() as logp_correct) "
+                "from scores where run = 'french-small'"
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--items", type=int, default=500, help="In each dataset.")
+    parser.add_argument("--keep", type=Path, help="A folder in which to leave the warehouse, or find it again.")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(arguments.keep or name).resolve()
+        if not (folder / "agreebase.duckdb").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            fill(folder, arguments.items)
+        measure(["report"], folder)
+        print(f"  the report is {(folder / 'report.html').stat().st_size / 1e6:.1f} MB")

@@ -1,0 +1,72 @@
+"""What a report says of margins that were planted."""
+
+import html
+import re
+
+import pytest
+from planted import plant
+
+from agreebase.ingest import add, generate
+from agreebase.reports import write_report
+from agreebase.reports.findings import MOST_FINDINGS
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def items(warehouse):
+    add(warehouse, generate("many.conllu", 400))
+    return warehouse.query("from items order by item_id").to_dicts()
+
+
+def margins(items, is_right):
+    return [1 if is_right(item) else -1 for item in items]
+
+
+def findings_of(warehouse):
+    """The sentences at the top of the page, each of which must lead to a chart; and the page."""
+    page = write_report(warehouse).path.read_text()
+    top = re.search(r'<ul class="findings">(.*?)</ul>', page, re.DOTALL)[1]
+    linked = re.findall(r'<li>(.*?) <a href="#(.*?)"', top)
+    assert 0 < len(linked) == top.count("<li>") <= MOST_FINDINGS
+    assert all(f'<figure id="{chart}"' in page and text.count("[") <= 1 for text, chart in linked)
+    return html.unescape(" ".join(text for text, _ in linked)), page
+
+
+def test_a_preference_for_one_value_is_a_finding_and_is_not_taken_for_attraction(warehouse, items):
+    plant(warehouse, margins(items, lambda item: item["value"] == "Sing" or item["item_id"] % 3 == 0))
+    plurals = [item["item_id"] % 3 == 0 for item in items if item["value"] == "Plur"]
+    told, _ = findings_of(warehouse)
+    assert f"right on 100.0% of singulars, but on only {sum(plurals) / len(plurals):.1%} [" in told
+    assert "One attractor has no clear effect on accuracy" in told
+
+
+def test_attraction_and_the_masks_that_matter_are_findings(warehouse, items):
+    unmasked = margins(items, lambda item: item["n_attractors"] == 0)
+    plant(warehouse, unmasked)
+    plant(warehouse, unmasked, condition="mask_controller")
+    plant(warehouse, [1 if item["n_attractors"] else None for item in items], condition="mask_attractors")
+    with warehouse.write() as connection:
+        connection.execute("update scores set n_hidden = 1 where condition != 'none'")
+    told, _ = findings_of(warehouse)
+    assert "One attractor lowers accuracy (-100.0 points" in told
+    assert "hiding those raises accuracy (+100.0 points" in told
+    assert "mask_controller has no clear effect" in told
+    assert "singulars" not in told
+
+
+def test_a_share_that_lies_between_two_roundings_reads_the_same_everywhere(warehouse, items, cli):
+    plant(warehouse, margins(items, lambda item: item["item_id"] <= 309))
+    _, page = findings_of(warehouse)
+    shown = re.findall(r"77\.[23]%", page + cli("slice").stdout)
+    assert len(shown) > 3
+    assert len(set(shown)) == 1
+
+
+def test_runs_are_ranked_by_their_paired_differences_and_seeds_stay_together(warehouse, items):
+    for run, n_right in {"good": 380, "close": 379, "seed-1": 300, "seed-2": 320}.items():
+        plant(warehouse, [1] * n_right + [-1] * (400 - n_right), run, family=run.partition("-")[0])
+    told, page = findings_of(warehouse)
+    assert "good is the most accurate, with 95.0% [" in told
+    assert "The nearest run to good, close, is not clearly behind it (-0.2 points" in told
+    assert "77.5% (the mean of 2 seeds, sd 3.5)" in page
