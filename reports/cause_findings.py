@@ -61,10 +61,12 @@ def patching(results: StudyResults) -> Iterator[Finding]:
         first, last = (max(clear, key=lambda row: (side * row["layer"], row["recovery"])) for side in (-1, 1))
         recovery = with_interval(last["recovery"], last["recovery_low"], last["recovery_high"], "share")
         start = f"at “{first['slot']}” in layer {first['layer']}, and " * (first["slot"] != last["slot"])
-        text = f"With {DONORS[kind]}, patching swaps the value best {start}at “{last['slot']}” in layer {last['layer']}"
-        yield Finding(
-            f"{text}, where it recovers {recovery} of the donor's effect.{few(last['n'])}", chart, Weight.MAJOR
+        text = (
+            f"Patching, which copies one word's state from a sentence of the other value (here {DONORS[kind]}), moves "
+            f"the choice most {start}at “{last['slot']}” in layer {last['layer']}, where it does {recovery} of what "
+            f"that whole sentence does.{few(last['n'])}"
         )
+        yield Finding(text, chart, Weight.MAJOR)
 
 
 def directions(results: StudyResults) -> Iterator[Finding]:

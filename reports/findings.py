@@ -146,7 +146,7 @@ def heuristics(results: StudyResults) -> Iterator[Finding]:
             row["n"] < row["n_items"]
         )
         text = (
-            f"It {verdict} the best surface heuristic, agreeing with the {row['heuristic']}{of_all} ({points(lead)})."
+            f"It {verdict} the best surface heuristic, which follows the {row['heuristic']}{of_all} ({points(lead)})."
         )
         yield Finding(
             text + few(row["n"]), "model_against_heuristics", Weight.MINOR if verdict == "beats" else Weight.USUAL
@@ -177,13 +177,13 @@ def probes(results: StudyResults) -> Iterator[Finding]:
         figure = f"({accuracy_with_interval(best)} at layer {best['layer']})"
         if best["ci_low"] <= max(best["majority_baseline"], best["control_accuracy"]):
             text = f"No probe reads the {feature} clearly above its baseline, "
-            text += f"not even from {_REGIONS[best['region']]} {figure}."
+            text += f"not even in {_REGIONS[best['region']]} {figure}."
         elif best["ci_low"] <= second["ci_high"]:
-            text = f"Linear probes read the {feature} from {_REGIONS[best['region']]} {figure}, "
-            text += f"but not clearly better than from {_REGIONS[second['region']]}."
+            text = f"Linear probes read the {feature} in {_REGIONS[best['region']]} {figure}, "
+            text += f"but not clearly better than in {_REGIONS[second['region']]}."
         else:
-            text = f"Linear probes read the {feature} best from {_REGIONS[best['region']]} {figure}."
-        yield Finding(text + few(best["n_test"], "test words"), "table1", Weight.USUAL)
+            text = f"Linear probes read the {feature} best in {_REGIONS[best['region']]} {figure}."
+        yield Finding(text + few(best["n_test"], "test words"), "table1", Weight.MAJOR)
     sets = {row["dimension_set"]: row for row in results.probed("sparse", "sparse_summary").rows}
     if {"all", "selected"} <= set(sets) and sets["all"]["ci_low"] > sets["all"]["control_accuracy"] + CLEAR_LEAD:
         small, every = sets["selected"], sets["all"]

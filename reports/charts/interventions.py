@@ -76,11 +76,11 @@ def layer_effects(results: StudyResults) -> Plot:
             EFFECT,
             "change",
             series=row["condition"],
-            label=" to ".join(dict.fromkeys(map(str, (row["first_layer"], row["last_layer"])))),
+            label="layer " + " to ".join(dict.fromkeys(map(str, (row["first_layer"], row["last_layer"])))),
         )
         for row in sorted(need_rows(result.rows), key=lambda row: (row["first_layer"], row["last_layer"]))
     ]
-    note = f"A mask is applied in these blocks alone. {_PAIRED}"
+    note = f"A mask is applied in these layers alone. {_PAIRED}"
     return dots(
         points,
         series_of(points),

@@ -77,15 +77,17 @@ def _coloured(series: tuple[Series, ...]) -> dict[str, Any]:
 
 
 def _labels(title: str | None, **options: Any) -> alt.Y:
-    """`tick` is the label with its n, in lines."""
-    lines = "split(datum.value, '\\n')"
+    """`tick` is the label with its n, in lines. Where lines part the rows, the first line has none."""
+    lines = "split(datum.value || '', '\\n')"
     centred = alt.ExprRef(f"(1 - length({lines})) * {_LINE / 2}")
     axis = alt.Axis(ticks=False, domain=False, labelPadding=6, labelExpr=lines, labelOffset=centred, **options)
     return alt.Y("tick:N", sort=None, title=title, axis=axis)
 
 
 def _number_axis(unit: Unit) -> alt.Axis:
-    return alt.Axis(format=".0%" if unit == "share" else ".1~%" if unit == "points" else ".2~f", tickCount=4)
+    if unit == "points":
+        return alt.Axis(labelExpr="format(100 * datum.value, '.1~f')", tickCount=4)
+    return alt.Axis(format=".0%" if unit == "share" else ".2~f", tickCount=4)
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,8 @@ class Dots:
         scale = alt.Scale(domain=[0, 1]) if self.unit == "share" else alt.Scale(zero=True, padding=6)
 
         def at(field: str) -> alt.X:
-            return alt.X(f"{field}:Q", title=self.axis_title, axis=_number_axis(self.unit), scale=scale)
+            title = self.axis_title + " (points)" * (self.unit == "points")
+            return alt.X(f"{field}:Q", title=title, axis=_number_axis(self.unit), scale=scale)
 
         if self.has_bars:
             bars = rowed.mark_bar(opacity=0.55, height=16).encode(x=at("estimate"), color=coloured["color"])

@@ -4,6 +4,7 @@ import { saveButtons } from "saving.js";
 import { change } from "state.js";
 import { filterOf, valuesOf } from "values.js";
 
+const ONLY_ERRORS = 1;
 const drawn = new Set();
 let queue = Promise.resolve();
 
@@ -11,19 +12,20 @@ function pointsOf({ columns, rows }) {
   return rows.map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at]])));
 }
 
-function specification(chart) {
+async function viewIn(container, chart, settings) {
   const size = { width: chart.width ?? 420, height: chart.height };
-  return structuredClone({ ...size, data: { values: pointsOf(chart) }, layer: data.shapes[chart.shape], config: data.config });
+  const specification = { ...size, data: { values: pointsOf(chart) }, layer: data.shapes[chart.shape], config: data.config, ...settings };
+  const options = { renderer: "svg", actions: false, defaultStyle: false, logLevel: ONLY_ERRORS };
+  return (await vegaEmbed(container, structuredClone(specification), options)).view;
 }
 
 async function draw(figure) {
   const [chart, container] = [data.charts[figure.id], figure.querySelector(".chart")];
   const points = pointsOf(chart);
   figure.querySelector(".tools").prepend(valuesOf(chart, points));
-  figure.querySelector(".tools").append(...saveButtons(figure.id, points, () => ({ ...specification(chart), title: chart.heading })));
+  figure.querySelector(".tools").append(...saveButtons(figure.id, points, () => viewIn(element("div"), chart, { title: chart.heading })));
   const fitted = chart.width ? {} : { width: figure.offsetWidth || 440, autosize: { type: "fit-x", contains: "padding" } };
-  const options = { renderer: "svg", actions: false, defaultStyle: false, logLevel: vega.Error };
-  const { view } = await vegaEmbed(container, { ...specification(chart), ...fitted }, options);
+  const view = await viewIn(container, chart, fitted);
   container.querySelector("svg").setAttribute("aria-hidden", "true");
   if (!chart.facets.length) return;
   container.style.cursor = "pointer";

@@ -19,18 +19,18 @@ function csv(points) {
   return [columns, ...points.map((point) => columns.map((name) => csvCell(point[name])))].map((row) => `${row.join(",")}\n`).join("");
 }
 
-async function picture(specification, kind) {
-  const view = new vega.View(vega.parse(vegaLite.compile(specification, { logger: vega.logger(vega.Error) }).spec));
+async function picture(view, kind) {
   if (kind === "svg") return new Blob([await view.toSVG()], { type: "image/svg+xml" });
   const canvas = await view.toCanvas(3);
   return new Promise((done) => canvas.toBlob(done));
 }
 
-export function saveButtons(name, points, specification) {
+// `drawTitled` makes a view of the chart with its title, apart from the page.
+export function saveButtons(name, points, drawTitled) {
   return ["svg", "png", "csv"].map((kind) => {
     const button = element("button", { type: "button", ariaLabel: `Save as ${kind.toUpperCase()}` }, kind.toUpperCase());
     button.addEventListener("click", async () => {
-      const file = kind === "csv" ? new Blob([csv(points)], { type: "text/csv" }) : await picture(specification(), kind);
+      const file = kind === "csv" ? new Blob([csv(points)], { type: "text/csv" }) : await picture(await drawTitled(), kind);
       const href = URL.createObjectURL(file);
       element("a", { href, download: `${name.replace(/-[0-9a-f]{8}$/, "")}.${kind}` }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60_000);
