@@ -32,6 +32,7 @@ def plant(warehouse, margins, run="model", condition="none", family=None):
                 "family": family or run,
                 "kind": "causal",
                 "scoring_version": 10**6,
+                "settings": "{takes_masks=true, takes_scopes=true}",
             }
             connection.execute(
                 f"insert into runs ({', '.join(row)}) values ({', '.join('?' * len(row))})", list(row.values())
