@@ -77,14 +77,14 @@ def _effect(rows: list[Row]) -> tuple[str, bool]:
     factors, what = factors_of(row["term"]), f"the {row['measure']}"
     n_alike = len({own["run"] for own in clear if own["estimate"] * row["estimate"] > 0})
     if len(factors) > 1:
-        text = f"{in_words(factors)} {'interact' if clear else 'show no clear interaction'} on {what}"
+        text = f"The factors {in_words(factors)} {'interact' if clear else 'show no clear interaction'} on {what}"
     elif clear:
         verb = "lowers" if row["estimate"] < 0 else "raises"
-        text = f"{row['level']} in place of {row['reference']}, as the {factors[0]}, {verb} {what}"
+        text = f"Changing {factors[0]} from {row['reference']} to {row['level']} {verb} {what}"
     else:
-        text = f"{factors[0]} has no clear effect on {what}"
+        text = f"The factor {factors[0]} has no clear effect on {what}"
     if n_runs > 1:
         count = "any run" if not clear else f"all {n_runs} runs" if n_alike == n_runs else f"{n_alike} of {n_runs} runs"
-        opposed = f", and the other way in {len(clear) - n_alike}" * (len(clear) > n_alike)
-        text += f" in {count}{opposed}; {'most' if clear else 'the largest is'} in {row['run']}"
-    return f"In the design, {text} ({estimate_of(row)}).", bool(clear)
+        opposed = f" but does the opposite in {len(clear) - n_alike}" * (len(clear) > n_alike)
+        text += f" in {count}{opposed}; the effect is largest in {row['run']}"
+    return f"{text} ({estimate_of(row)}).", bool(clear)

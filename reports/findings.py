@@ -26,7 +26,7 @@ MASKS = {
     "mask_both": "both the controller and the relativizer",
     "mask_others": "the other words between controller and target",
     "mask_attractors": "the attractors",
-    "mask_random": "two of those other words at random, as a control",
+    "mask_random": "up to two other words at random (a control)",
 }
 """What each of the built-in masks hides."""
 
@@ -153,21 +153,30 @@ def heuristics(results: StudyResults) -> Iterator[Finding]:
         )
 
 
+def _hidden_by(mask: str) -> str:
+    return MASKS.get(mask, f"the words of {mask}")
+
+
 def masks(results: StudyResults) -> Iterator[Finding]:
-    rows = {row["condition"]: row for row in results.named("mask_effects").rows}
+    effects = results.named("mask_effects").rows
+    rows = {row["condition"]: row for row in effects}
     of_attractors = rows.pop("mask_attractors", None)
-    if clear := [row for name, row in rows.items() if name != "mask_random" and is_clear(difference(row))]:
+    is_of_attractors = of_attractors is not None and is_clear(difference(of_attractors))
+    if clear := [row for row in rows.values() if is_clear(difference(row))]:
         row = max(clear, key=lambda row: abs(row["difference"]))
-        hidden = MASKS.get(row["condition"], f"the words of {row['condition']}")
-        text = f"Hiding {hidden} {moves(difference(row))}{', more than any other mask' * (len(rows) > 1)}."
+        is_largest = len(effects) > 1 and abs(row["difference"]) == max(abs(own["difference"]) for own in effects)
+        text = f"Hiding {_hidden_by(row['condition'])} {moves(difference(row))}"
+        text += f"{', the largest effect of the masks' * is_largest}."
         yield Finding(text + few(row["n"]), "mask_effects", Weight.MAJOR)
     elif rows:
-        which = " or ".join(rows) if len(rows) < 3 else f"any of {len(rows)} masks"
-        text = f"Hiding words with {which} has no clear effect on accuracy."
+        text = f"Hiding {' or '.join(map(_hidden_by, rows))} has no clear effect on accuracy."
+        if len(rows) > 2:
+            text = f"Hiding words has no clear effect on accuracy{', unless they are attractors' * is_of_attractors}."
         yield Finding(text + few(max(row["n"] for row in rows.values())), "mask_effects", Weight.USUAL)
-    if row := of_attractors or {}:
-        text = f"In the items that have attractors, hiding those {moves(difference(row))}.{few(row['n'])}"
-        yield Finding(text, "mask_effects", Weight.MAJOR if is_clear(difference(row)) else Weight.MINOR)
+    if of_attractors:
+        text = f"In the items that have attractors, hiding those {moves(difference(of_attractors))}."
+        weight = Weight.MAJOR if is_of_attractors else Weight.MINOR
+        yield Finding(text + few(of_attractors["n"]), "mask_effects", weight)
 
 
 def probes(results: StudyResults) -> Iterator[Finding]:

@@ -57,7 +57,9 @@ def _ranking(answers: Answers) -> Iterator[Finding]:
         ((items, model),) = best.items()
         top = [name for name, seeds in found[items].items() if mean_accuracy(seeds) == mean_accuracy(scores[items])]
         text = f"{model} is right on" if len(found[items]) == 1 else f"{model} is the most accurate, with"
-        text = text if len(top) == 1 else f"{len(top)} of the {len(found[items])} models share the best accuracy,"
+        if len(top) > 1:
+            how_many = "All" if len(top) == len(found[items]) else f"{len(top)} of the"
+            text = f"{how_many} {len(found[items])} models share the best accuracy,"
         yield Finding(
             f"{text} {accuracy_of(scores[items])} of {scores[items][0]['n']:,} items.", "overview", Weight.ESSENTIAL
         )

@@ -23,6 +23,10 @@ from agreebase.reports.study_results import StudyResults
 from agreebase.reports.tables import Table
 
 SEVERAL_RUNS = "several runs"
+_WITHOUT_FRAMES = (
+    "The intervals of this section take the items as independent, though they share frames. So they differ from "
+    "those of the section above, and may be too narrow."
+)
 
 
 class Figure(NamedTuple):
@@ -125,6 +129,8 @@ class Builder:
     def masking(self) -> Panel:
         panel = self._panel(findings.masks, makers=[tables.table2])
         self._draw(panel, charts.mask_effects, charts.table2)
+        if panel.figures and any(row["n_frames"] for row in self._together.slice().rows):
+            panel.notes.append(_WITHOUT_FRAMES)
         panel.gaps += [no_masks(results) for results in self._each if not results.named("mask_effects").rows]
         return panel
 

@@ -87,7 +87,7 @@ def comparisons(answers: Answers) -> Table:
         "difference [95% interval]": lambda row: points(difference(row)),
         "p (exact McNemar)": lambda row: p_value(row["p"]),
     }
-    return _table("comparisons", "Each two, on the items that they share", QueryResult(sql, rows), columns)
+    return _table("comparisons", "Each pair of runs, on the items that both scored", QueryResult(sql, rows), columns)
 
 
 def datasets(answers: Answers) -> Table:

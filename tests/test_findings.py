@@ -51,7 +51,7 @@ def test_attraction_and_the_masks_that_matter_are_findings(warehouse, items):
     told, _ = findings_of(warehouse)
     assert "One attractor lowers accuracy (-100.0 points" in told
     assert "hiding those raises accuracy (+100.0 points" in told
-    assert "mask_controller has no clear effect" in told
+    assert "Hiding the controller with its determiners and modifiers has no clear effect" in told
     assert "singulars" not in told
 
 

@@ -128,9 +128,7 @@ def leads(answers: Answers) -> tuple[str, list[Row]]:
 def differences(answers: Answers) -> Plot:
     best, rows = leads(answers)
     points = [point(row, DIFFERENCE, "points", label=row["items"]) for row in need_rows(rows)]
-    note = (
-        f"{best} is the most accurate on average. Each difference is paired, on the items that both scored. {INTERVAL}"
-    )
+    note = f"No run is more accurate on average than {best}. Each difference is paired, item by item. {INTERVAL}"
     title = f"How far is each model from {best}?"
     return dots(
         points,

@@ -128,7 +128,7 @@ class Dots:
         extras = {
             "baseline": rowed.mark_tick(color=INK, thickness=2, size=7 if self.has_lanes else 16, opacity=1),
             "control": rowed.mark_point(shape="cross", angle=45, color=GREY, filled=True, size=55),
-            "balanced": rowed.mark_point(fill=PAPER, stroke=INK, strokeWidth=1, size=35, opacity=1),
+            "balanced": rowed.mark_point(color=INK, strokeWidth=1, size=90, opacity=1),
             "paper": rowed.mark_point(shape="diamond", color=INK, size=60, strokeWidth=1, opacity=1),
         }
         layers += [extras[name].encode(x=at(name)) for name in self.extras]
