@@ -15,7 +15,7 @@ from agreebase.reports.overview_findings import overview_findings
 from agreebase.reports.sections import Builder, Figure, Panel
 from agreebase.reports.tables import Table
 
-_CAVEATS = ("masks", "table2", "interventions", "frames")
+_CAVEATS = ("masks", "table2", "interventions")
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from agreebase.reports.findings import (
     gap_in_words,
     widest_gap,
 )
-from agreebase.reports.formats import difference, is_clear, points
+from agreebase.reports.formats import Row, difference, few, is_clear, points
 from agreebase.reports.study_results import StudyResults
 
 
@@ -40,36 +40,42 @@ def _named(results: StudyResults) -> str:
     return study.run + f" on {items_name(study, studies)}" * has_others
 
 
+def _best_of(models: dict[str, list[Row]]) -> list[str]:
+    """The most accurate model, or all that tie."""
+    highest = max(map(mean_accuracy, models.values()))
+    return [name for name, seeds in models.items() if mean_accuracy(seeds) == highest]
+
+
 def _ranking(answers: Answers) -> Iterator[Finding]:
     found = by_items_and_model(answers)
-    best = {items: max(models, key=lambda model: mean_accuracy(models[model])) for items, models in found.items()}
+    best = {items: _best_of(models)[0] for items, models in found.items()}
     scores = {items: found[items][model] for items, model in best.items()}
     if len(scores) > 1:
         for word, choose in (("easiest", max), ("hardest", min)):
             items = choose(scores, key=lambda items: mean_accuracy(scores[items]))
             who = f"the best model there, {best[items]}," if len(found[items]) > 1 else best[items]
             text = f"The {word} items are those of {items}: {who} is right on {accuracy_of(scores[items])}."
-            yield Finding(text, "overview", Weight.MAJOR if word == "hardest" else Weight.USUAL)
-    contested = {items: model for items, model in best.items() if len(found[items]) > 1}
+            text += few(scores[items][0]["n"])
+            yield Finding(text, "overview_accuracy", Weight.MAJOR if word == "hardest" else Weight.USUAL)
+    contested = [items for items, models in found.items() if len(models) > 1]
     leader, rows = leads(answers)
     n_behind = sum(row["difference_high"] < 0 for row in rows)
     if len(scores) == 1:
         ((items, model),) = best.items()
-        top = [name for name, seeds in found[items].items() if mean_accuracy(seeds) == mean_accuracy(scores[items])]
+        top = _best_of(found[items])
         text = f"{model} is right on" if len(found[items]) == 1 else f"{model} is the most accurate, with"
         if len(top) > 1:
             how_many = "All" if len(top) == len(found[items]) else f"{len(top)} of the"
             text = f"{how_many} {len(found[items])} models share the best accuracy,"
         yield Finding(
-            f"{text} {accuracy_of(scores[items])} of {scores[items][0]['n']:,} items.", "overview", Weight.ESSENTIAL
-        )
-    elif contested and any(is_clear(difference(row)) for row in rows):
-        ((model, n),) = Counter(contested.values()).most_common(1)
-        yield Finding(
-            f"No model is more accurate than {model} on {n} of the {len(contested)} sets of items.",
-            "overview",
+            f"{text} {accuracy_of(scores[items])} of {scores[items][0]['n']:,} items.",
+            "overview_accuracy",
             Weight.ESSENTIAL,
         )
+    elif contested and any(is_clear(difference(row)) for row in rows):
+        ((model, n),) = Counter(name for items in contested for name in _best_of(found[items])).most_common(1)
+        text = f"{model} is the most accurate model, alone or in a tie, on {n} of {len(contested)} sets of items."
+        yield Finding(text, "overview_accuracy", Weight.ESSENTIAL)
     if rows and not any(is_clear(difference(row)) for row in rows):
         yield Finding(
             f"There is no clear difference in accuracy between {leader} and any other run.", "differences", Weight.MAJOR
@@ -91,7 +97,7 @@ def _baselines(answers: Answers) -> Iterator[Finding]:
         text = (
             f"{who} not clearly beat the baseline, so {'its' if len(weak) == 1 else 'their'} other results mean little."
         )
-        yield Finding(text, "overview", Weight.MAJOR)
+        yield Finding(text, "overview_accuracy", Weight.MAJOR)
 
 
 def _widest_gap(each: Sequence[StudyResults]) -> Iterator[Finding]:
@@ -107,14 +113,11 @@ def _attraction(each: Sequence[StudyResults]) -> Iterator[Finding]:
     costs = [(results, row) for results in each if (row := cost_of_attractors(results.attraction().rows))]
     if clear := [(results, row) for results, row in costs if is_clear(difference(row))]:
         results, row = max(clear, key=lambda pair: abs(pair[1]["difference"]))
-        count = (
-            f"Attractors have a clear effect in {len(clear)} of {len(costs)} studies, and most in"
-            if len(costs) > 1
-            else "In"
-        )
-        yield Finding(
-            f"{count} {_named(results)}, where {attraction_in_words(row)}.", "attraction", Weight.MAJOR, results.study
-        )
+        text = f"In {_named(results)}, {attraction_in_words(row)}"
+        if len(costs) > 1:
+            text += f"; that is the {'largest' if len(clear) > 1 else 'only'} clear effect of attractors"
+            text += f", which {len(clear)} of {len(costs)} studies show" if len(clear) > 1 else " in any study"
+        yield Finding(f"{text}.", "attraction", Weight.MAJOR, results.study)
     elif costs:
         text = "Attractors have no clear effect on accuracy in any study."
         yield Finding(text, "attraction", Weight.USUAL, costs[0][0].study)

@@ -29,6 +29,8 @@ def findings_of(warehouse):
     top = re.search(r'<ul class="findings">(.*?)</ul>', page, re.DOTALL)[1]
     linked = re.findall(r'<li>(.*?) <a href="#(.*?)"', top)
     assert 0 < len(linked) == top.count("<li>") <= MOST_FINDINGS
+    ids = re.findall(r'<\w+ id="(.*?)"', page)
+    assert len(ids) == len(set(ids))
     assert all(f'<figure id="{chart}"' in page and text.count("[") <= 1 for text, chart in linked)
     return html.unescape(" ".join(text for text, _ in linked)), page
 

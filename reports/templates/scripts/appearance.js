@@ -6,6 +6,7 @@ const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const isDark = ({ theme }) => (["dark", "light"].includes(theme) ? theme === "dark" : prefersDark.matches);
 const PAPER_WIDTH = 680;
 let unfolded = [];
+let timer;
 
 export function showTheme(state) {
   document.documentElement.dataset.theme = isDark(state) ? "dark" : "light";
@@ -13,24 +14,28 @@ export function showTheme(state) {
 }
 
 // A table that does not fit is stacked. On paper its type is a quarter smaller.
-export function fitTables(room = Infinity) {
-  for (const table of document.querySelectorAll("details[open] > table")) {
-    if (table.closest("[hidden]")) continue;
-    table.classList.remove("stacked");
-    table.style.width = "min-content";
-    const isTooWide = table.offsetWidth > (room === Infinity ? table.parentElement.clientWidth : room);
-    table.style.width = "";
-    table.classList.toggle("stacked", isTooWide);
+export function fitTables(room) {
+  const tables = [...document.querySelectorAll("details[open] > table")].filter((own) => !own.closest("[hidden]"));
+  for (const table of tables) table.className = "narrowest";
+  const tooWide = tables.filter((own) => own.offsetWidth > (room ?? own.parentElement.clientWidth));
+  for (const table of tables) table.className = tooWide.includes(table) ? "stacked" : "";
+  for (const table of tooWide) {
     const headings = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
-    for (const cell of isTooWide ? table.querySelectorAll("td") : []) cell.dataset.heading = headings[cell.cellIndex];
+    for (const cell of table.querySelectorAll("td")) cell.dataset.heading = headings[cell.cellIndex];
   }
+}
+
+// Once for any number of changes, and not while the page is printed.
+function fitSoon() {
+  clearTimeout(timer);
+  timer = setTimeout(() => unfolded.length || fitTables());
 }
 
 byId("theme").addEventListener("click", () => change({ theme: isDark(current()) ? "light" : "dark" }, { replaces: true }));
 prefersDark.addEventListener("change", () => showTheme(current()));
 // After the listeners that fill a fold.
-document.addEventListener("toggle", () => unfolded.length || setTimeout(fitTables), true);
-addEventListener("resize", () => unfolded.length || fitTables());
+document.addEventListener("toggle", fitSoon, true);
+addEventListener("resize", fitSoon);
 addEventListener("beforeprint", () => {
   unfolded = [...document.querySelectorAll("details:not([open], .tools > *, #list *)")];
   for (const fold of unfolded) fold.open = true;
