@@ -102,22 +102,23 @@ def _baselines(answers: Answers) -> Iterator[Finding]:
 
 def _widest_gap(each: Sequence[StudyResults]) -> Iterator[Finding]:
     if gaps := [(results, gap) for results in each if (gap := widest_gap(results))]:
-        results, gap = max(gaps, key=lambda pair: pair[1][1]["accuracy"] - pair[1][0]["accuracy"])
-        others = f", the widest of such gaps in {len(gaps)} studies" * (len(gaps) > 1)
-        yield Finding(
-            f"{_named(results)} {gap_in_words(*gap)}{others}.", "accuracy_by_value", Weight.MAJOR, results.study
-        )
+        results, gap = max(gaps, key=lambda pair: pair[1][1]["ci_low"] - pair[1][0]["ci_high"])
+        others = f"; {len(gaps)} of the {len(each)} studies have such a gap" * (len(gaps) > 1)
+        text = f"{_named(results)} {gap_in_words(*gap)}{others}.{few(gap[0]['n'])}"
+        yield Finding(text, "accuracy_by_value", Weight.MAJOR, results.study)
 
 
 def _attraction(each: Sequence[StudyResults]) -> Iterator[Finding]:
     costs = [(results, row) for results in each if (row := cost_of_attractors(results.attraction().rows))]
     if clear := [(results, row) for results, row in costs if is_clear(difference(row))]:
-        results, row = max(clear, key=lambda pair: abs(pair[1]["difference"]))
+        # The largest estimate would mostly be that of the fewest items.
+        results, row = max(clear, key=lambda pair: min(map(abs, difference(pair[1]))))
         text = f"In {_named(results)}, {attraction_in_words(row)}"
         if len(costs) > 1:
-            text += f"; that is the {'largest' if len(clear) > 1 else 'only'} clear effect of attractors"
+            text += f"; that is the {'clearest' if len(clear) > 1 else 'only clear'} effect of attractors"
             text += f", which {len(clear)} of {len(costs)} studies show" if len(clear) > 1 else " in any study"
-        yield Finding(f"{text}.", "attraction", Weight.MAJOR, results.study)
+        text += f".{few(row['n'], 'items with an attractor')}"
+        yield Finding(text, "attraction", Weight.MAJOR, results.study)
     elif costs:
         text = "Attractors have no clear effect on accuracy in any study."
         yield Finding(text, "attraction", Weight.USUAL, costs[0][0].study)

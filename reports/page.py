@@ -122,7 +122,7 @@ def _page(contents: Contents, path: Path) -> str:
 
     # An item takes about as much room for its text as for its margins in two runs.
     room = sum(2 + len(group.studies) for group in contents.groups)
-    n_listed = max(_FEWEST_LISTED_ITEMS, min(MAX_LISTED_ITEMS, 4 * MAX_LISTED_ITEMS // room))
+    n_listed = max(_FEWEST_LISTED_ITEMS, min(MAX_LISTED_ITEMS, 6 * MAX_LISTED_ITEMS // room))
     groups = [
         {"name": group.name, "first_run": group.first_run, **listed_items(answers, group.studies, n_listed)}
         for group in contents.groups
