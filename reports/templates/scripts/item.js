@@ -23,7 +23,7 @@ function sentence(item) {
   const last = Object.keys(item.marks).findLast((at) => item.marks[at] === "target");
   const wrong = [" ", element("del", {}, item.wrong)];
   const words = item.words.flatMap((word, at) => [marked(item, at), ...(`${at}` === last ? wrong : []), word.slice(word.trimEnd().length)]);
-  return element("span", { className: "sentence" }, ...words, ...(last ? [] : wrong));
+  return element("span", { className: "sentence", dir: "auto" }, ...words, ...(last ? [] : wrong));
 }
 
 function shadedWords(item, run, wanted) {
@@ -38,7 +38,7 @@ function shadedWords(item, run, wanted) {
     cell.style.background = `rgba(${figure < 0 ? "230, 159, 0" : "86, 150, 233"}, ${(0.45 * Math.abs(figure)) / reach})`;
     return word ? [cell] : [];
   });
-  return [element("div", { className: "words" }, ...words), element("p", { className: "note" }, LEGENDS[shade])];
+  return [element("div", { className: "words", dir: "auto" }, ...words), element("p", { className: "note" }, LEGENDS[shade])];
 }
 
 function details(item, { group, run, shade }) {
