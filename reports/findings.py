@@ -127,7 +127,7 @@ def cost_of_attractors(rows: Sequence[Row]) -> Row | None:
 
 def attraction_in_words(row: Row) -> str:
     subject = "one attractor" if row["attractors"] == "1" else "having two or more attractors"
-    return f"{subject} {moves(difference(row))}" + ", with the values weighed equally" * row["is_balanced"]
+    return f"{subject} {moves(difference(row))}{', with the values weighed equally' * row['is_balanced']}"
 
 
 def attraction(results: StudyResults) -> Iterator[Finding]:

@@ -38,6 +38,25 @@ def test_every_python_example_runs(page, studied):
     assert len(names) > 1
 
 
+def reads_the_same(shown, printed):
+    """Another processor may round a last digit the other way."""
+    figure = r"-?\d+\.\d+"
+    if re.sub(figure, "0", shown).split() != re.sub(figure, "0", printed).split():
+        return False
+    pairs = zip(re.findall(figure, shown), re.findall(figure, printed), strict=True)
+    return all(abs(float(one) - float(other)) < 1.5 * 10 ** -len(one.partition(".")[2]) for one, other in pairs)
+
+
+def test_the_tutorial_prints_what_it_shows(cli):
+    steps = re.split(r"^\$ agreebase ", "".join(blocks("tutorial.md", "console")), flags=re.MULTILINE)[1:]
+    assert len(steps) > 5
+    for command, *shown in map(str.splitlines, steps):
+        printed = cli(*shlex.split(command)).stdout
+        rest = iter(printed.splitlines())
+        for line in (line for line in shown if line != "..."):
+            assert any(reads_the_same(line, own) for own in rest), (line, printed)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "csv")])
 def test_every_example_of_stimuli_is_read(page, cli):
     for number, example in enumerate(blocks(page, "csv")):

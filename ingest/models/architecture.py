@@ -1,4 +1,4 @@
-"""All that agreebase knows about the insides of models: blocks, windows, and where hooks go."""
+"""Where a model's parts are: its blocks, its attention windows, and where hooks go."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -49,7 +49,7 @@ DONORS = {"twin": "twins", "natural": "natural donors"}
 def word_effects(results: StudyResults, by: Literal["role", "upos", "from_target"] = "role") -> Plot:
     result, order = results.named("word_effects", grouped_by=by), defaultdict[str, float](float)
     for row in need_rows(result.rows):
-        place = {"< -12": "-13", "> 12": "13"}.get(row["level"], row["level"])
+        place = {"< -12": "-13", "> 12": "13"}.get(row["level"]) or row["level"]
         order[row["level"]] = int(place) if by == "from_target" else order[row["level"]] + row["mean_effect"]
     points = [
         point(row, EFFECT, "change", label=row["level"])
