@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from agreebase.analyses.probes.limits import DEFAULT_MAX_WORDS, word_limit
+from agreebase.analyses.probes.limits import is_default_limit
 from agreebase.analyses.studies import Study
 from agreebase.history import command_line, flags
 from agreebase.ingest.jobs.absence import why_absent
@@ -55,7 +55,7 @@ def refit_probes(warehouse: Warehouse, run: Run, stale: pl.DataFrame) -> list[li
             is_map = row["analysis"] == "layers"
             if is_map and row["layer"] not in fullest:
                 lacking.add(row["layer"])  # A map leaves out a layer that lacks some of the sentences.
-            is_usual = row["max_words"] == word_limit(row["analysis"], run.width, DEFAULT_MAX_WORDS)
+            is_usual = is_default_limit(row["analysis"], run.width, row["max_words"])
             options = {
                 "--layer": None if is_map else row["layer"],
                 "--split": None if row["split"] == "sentence" else row["split"],

@@ -1,6 +1,7 @@
-"""Scoring on a GPU, with random weights and random sentences: no data and no network. On a CPU it is scaled down.
+"""Scoring and a probe on a GPU, with random weights and random sentences: no data and no network.
 
-It needs torch, transformers, accelerate, psutil and lazy-loader. A part that needs another package says so.
+On a CPU it is scaled down. It needs torch, transformers, accelerate, psutil and lazy-loader.
+A part that needs another package says so.
 """
 
 import argparse
@@ -189,6 +190,29 @@ def against_minicons(size, n_items, device):
     )
 
 
+def one_probe(n_words, width, device):
+    print(f"A probe on {n_words:,} words of width {width:,}, against one core of the CPU:")
+    if not find_spec("sklearn"):
+        print("  not measured, for lack of scikit-learn")
+        return
+    from threadpoolctl import threadpool_limits
+
+    from agreebase.analyses.probes.logistic import fit_and_predict
+
+    draw, n_train = np.random.default_rng(0), n_words * 4 // 5
+    labels, vectors = draw.integers(2, size=n_words), draw.standard_normal((n_words, width), np.float32)
+    vectors[:, :8] += labels[:, None]
+    # Real vectors have correlated dimensions, which is what makes a fit long.
+    vectors = vectors @ (draw.normal(size=(width, width)) / np.sqrt(np.arange(1, width + 1))[:, None]).astype("f")
+    train, test = np.split((vectors - vectors.mean(axis=0)) / vectors.std(axis=0), [n_train])
+    fit_and_predict(train, labels[:n_train], test, device)  # To warm the kernels.
+    seconds, (ours, _) = timed(fit_and_predict, train, labels[:n_train], test, device)
+    with threadpool_limits(1):
+        cpu_seconds, (theirs, _) = timed(fit_and_predict, train, labels[:n_train], test)
+    gap = 100 * abs((ours == labels[n_train:]).mean() - (theirs == labels[n_train:]).mean())
+    print(f"  {seconds:.2f} s against {cpu_seconds:.2f} s: {cpu_seconds / seconds:.1f}x, {gap:.2f} points apart")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
@@ -198,14 +222,17 @@ def main():
     device = choose_device(arguments.device)
     print(f"{describe(device)}, torch {torch.__version__}, transformers {transformers.__version__}")
     if arguments.tiny:
-        study, races = ("tiny", 50), [("tiny", 50)]
+        study, races, probes = ("tiny", 50), [("tiny", 50)], [(500, 16)]
     elif device.type == "cuda":
         study, races = ("paper", N_PAPER_ITEMS), [("paper", 20_000), ("7B", 4096)]
+        probes = [(50_000, 768), (50_000, 4096)]
     else:
-        study, races = ("small", 300), [("small", 300)]
+        study, races, probes = ("small", 300), [("small", 300)], [(10_000, 192)]
     whole_study(*study, device)
     for race in races:
         against_minicons(*race, device)
+    for size in probes:
+        one_probe(*size, device)
 
 
 if __name__ == "__main__":

@@ -1,37 +1,44 @@
 """Time and peak memory of each command, on generated corpora with french-small. Linux only."""
 
 import argparse
-import subprocess
+import os
 import sys
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+import psutil
 
 WHOLE = [["ingest"], ["probe"], ["slice", "--by", "n_attractors,value"], ["report"]]
 SCORES_ONLY = [["ingest", "--layers", "none", "--conditions", "none"], ["slice", "--by", "n_attractors,value"]]
 
 
-def resident(pid):
-    """Bytes resident for a process and all its descendants."""
-    with suppress(OSError):
-        children = [
-            child for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()
-        ]
-        return 4096 * int(Path(f"/proc/{pid}/statm").read_text().split()[1]) + sum(map(resident, children))
-    return 0
+class Usage(NamedTuple):
+    """What a command took, with all the processes that it started."""
+
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+    def __str__(self):
+        return f"{self.seconds:7.1f} s, {self.cpu_seconds:7.1f} s of CPU, {self.peak_bytes / 1e9:5.2f} GB"
 
 
-def measure(words, folder):
-    start, peak = time.perf_counter(), 0
+def watched(command, folder, **environment):
+    start, peak, cpu_seconds = time.perf_counter(), 0, {}
     with (folder / "log").open("w") as log:
-        job = subprocess.Popen([sys.executable, "-m", "agreebase.cli", *words], cwd=folder, stdout=log, stderr=log)
+        job = psutil.Popen(command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log)
         while job.poll() is None:
-            peak = max(peak, resident(job.pid))
+            with suppress(psutil.Error):
+                processes = [job, *job.children(recursive=True)]
+                peak = max(peak, sum(process.memory_info().rss for process in processes))
+                cpu_seconds |= {process.pid: sum(process.cpu_times()[:2]) for process in processes}
             time.sleep(0.05)
     if job.returncode:
         raise SystemExit((folder / "log").read_text())
-    print(f"  {words[0]:<9} {time.perf_counter() - start:7.1f} s {peak / 1e9:5.2f} GB", flush=True)
+    return Usage(time.perf_counter() - start, sum(cpu_seconds.values()), peak)
 
 
 def main():
@@ -45,7 +52,8 @@ def main():
             (folder := Path(arguments.keep or name, str(size))).mkdir(parents=True)
             start = [["generate", "-o", "corpus.conllu", "--items", str(size)], ["add", "corpus.conllu"]]
             for words in start + (WHOLE if size <= 100_000 else SCORES_ONLY):
-                measure([*words, "--db", "scale.duckdb"], folder)
+                usage = watched([sys.executable, "-m", "agreebase.cli", *words, "--db", "scale.duckdb"], folder)
+                print(f"  {words[0]:<9} {usage}", flush=True)
             if (report := folder / "report.html").exists():
                 print(f"  the report is {report.stat().st_size / 1e6:.1f} MB")
 

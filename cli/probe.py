@@ -72,6 +72,7 @@ probe_options = options(
 @probe_options
 @click.option("--where", metavar="PREDICATE", help="For custom: the words, in SQL over item_tokens and items.")
 @click.option("--label", metavar="EXPRESSION", help="For custom: what to predict. By default the item's value.")
+@click.option("--device", default="auto", metavar="D", help="auto (CUDA if there is one), cpu, cuda:1...")
 @click.option("--tables", is_flag=True, help="Print the full tables and each problem cell, in place of the findings.")
 @db_option
 def probe_command(analyses: tuple[str, ...], tables: bool, db: Path, **choices: Any) -> None:

@@ -54,6 +54,8 @@ def run_command(files: tuple[Path, ...], output: Path, db: Path, **choices: Any)
     require_ending(output, "html")
     warehouse = open_warehouse(db, create=True)
     for_probes, for_report = (_taken(choices, "split", "patterns", "max_words"), _taken(choices, "figures", "raw"))
+    # A cluster's GPUs are not this machine's, where the probes are fitted.
+    for_probes["device"] = "auto" if choices["cluster"] and choices["device"] != "cpu" else choices["device"]
     datasets = add_and_tell(warehouse, files, _taken(choices, *ADD_OPTIONS))
     designs = {name: own for name, own in stored_designs(warehouse).items() if name in datasets and own.factors}
     choices["surprisal"] |= any(GRAMMATICALITY in design.factors for design in designs.values())

@@ -1,5 +1,6 @@
 """These need a GPU, and no database."""
 
+import numpy as np
 import pytest
 import slow
 import test_masked
@@ -8,6 +9,8 @@ import torch
 from tasks import batch_of
 from test_scoring import MASKABLE, TASKS, assert_equals_slow, backend_and_reference
 
+from agreebase.analyses.probes.gpu import find_gpu
+from agreebase.analyses.probes.logistic import fit_and_predict
 from agreebase.ingest.models.backends.registry import load_backend
 from agreebase.ingest.models.spec import ModelSpec, Resources
 from agreebase.ingest.scoring.rescoring import Band
@@ -55,3 +58,20 @@ def test_a_batch_is_queued_without_waiting_for_the_gpu(dtype):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert len(wait().scores) == sum(len(task.variants) for task in TASKS)
+
+
+@pytest.mark.parametrize("n_labels", [2, 3])
+def test_a_gpu_gives_the_probe_of_the_cpu(n_labels):
+    draw = np.random.default_rng(0)
+    labels, noise = draw.integers(n_labels, size=10_000), draw.normal(size=(10_000, 256))
+    noise[np.arange(10_000), labels] += 1.5
+    vectors = noise @ (draw.normal(size=(256, 256)) / np.arange(1, 257)[:, None])  # Correlated, as real ones are.
+    train, test = np.split((vectors / vectors.std(axis=0)).astype(np.float32), [8000])
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    on_gpu, is_converged = fit_and_predict(train, labels[:8000], test, find_gpu("auto"))
+    on_cpu, _ = fit_and_predict(train, labels[:8000], test)
+    assert torch.cuda.max_memory_allocated() - before >= train.nbytes
+    assert is_converged
+    assert (on_gpu == labels[8000:]).mean() == pytest.approx((on_cpu == labels[8000:]).mean(), abs=0.01)
+    assert (on_gpu == on_cpu).mean() > 0.98

@@ -1,27 +1,42 @@
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from agreebase import Warehouse
-from agreebase.analyses import probe
-from agreebase.analyses.probes import classifier
+from agreebase.analyses import find_studies, probe
+from agreebase.analyses.advice import refit_probes
+from agreebase.analyses.probes import classifier, logistic, workers
 from agreebase.analyses.probes import probe as probe_module
 from agreebase.analyses.probes.accuracy import TestSet
+from agreebase.analyses.probes.cells import study_words
 from agreebase.analyses.probes.lasso import l1_path, smallest_c
+from agreebase.analyses.probes.sampling import shuffled
+from agreebase.analyses.probes.scaling import standardised
 from agreebase.analyses.probes.sparse import sparse_probes
+from agreebase.errors import AgreebaseError
 from agreebase.ingest import add, generate, ingest
+from agreebase.memory import available_memory
 from agreebase.reports.study_results import StudyResults
+from agreebase.runs import stored_runs
 from agreebase.store.folder import checksum
 
 PLANTED = [3, 17, 20]
 
 
-def plant(warehouse, layer, make):
+def plant(warehouse, layer, make, width=32):
     """Overwrite a layer's stored vectors with noise, plus `make(words, vectors)`'s signal."""
     words = warehouse.query(
         "select * from activation_refs join item_tokens using (sentence_id, position) join (select "
@@ -29,7 +44,7 @@ def plant(warehouse, layer, make):
         "where layer = ? order by path, row_index",
         [layer],
     )
-    vectors = np.random.default_rng(layer).normal(size=(len(words), 32))
+    vectors = np.random.default_rng(layer).normal(size=(len(words), width))
     make(words, vectors)
     for (path,), own in words.with_row_index().group_by("path"):
         np.save(file := warehouse.path.parent / path, vectors[own["index"]].astype(np.float16))
@@ -197,7 +212,7 @@ def test_probing_again_fits_nothing_until_the_words_change(filled, model_folder,
 
 def test_small_cells_and_unconverged_probes_are_named(filled, model_folder, cli, monkeypatch):
     ingest(filled, model_folder(), conditions="none", layers="last")
-    monkeypatch.setattr(classifier, "MAX_ITERATIONS", 1)
+    monkeypatch.setattr(logistic, "MAX_ITERATIONS", 1)
     assert re.search(r"not converged \(\d+\), too few words \(\d+\)", cli("probe", "regions").stderr)
     told = cli("probe", "regions", "--tables").stderr
     assert re.search("too few words: .*prefix ADP", told)
@@ -313,3 +328,144 @@ def test_the_path_finds_the_dimensions_of_three_values():
     assert steps[-1].figures.balanced_accuracy > 0.9
     assert selected.measures["all"].figures.balanced_accuracy > 0.85
     assert len(selected.dimensions) < 3 or abs(without.measures["all"].figures.balanced_accuracy - 1 / 3) < 0.1
+
+
+@pytest.mark.thorough
+def test_a_wide_model_is_probed_on_the_words_of_a_narrow_one(probed, tmp_path):
+    shutil.copytree(probed.path.parent, tmp_path / "copy")
+    warehouse = Warehouse(tmp_path / "copy/a.duckdb")
+    plant(warehouse, 0, number_in_context, width=4096)
+    for layer, width in ((1, 32), (0, 4096)):
+        with warehouse.write() as connection:
+            connection.execute("update runs set width = ?", [width])
+        probe(warehouse, "custom", layer=layer, where="position > 0", max_words=15_000)
+    sizes = "select distinct seed, n_train from probe_scores where predicate = 'position > 0'"
+    assert len(warehouse.query(sizes)) == 3
+    assert warehouse.query(sizes)["n_train"].min() > 11_000
+
+
+def test_another_limit_refits_only_the_probes_that_it_gives_other_words(filled, model_folder, monkeypatch):
+    """A limit that format 5 lowered for a wide model is stored as if the user had asked for it."""
+    ingest(filled, model_folder(), conditions="none", layers="last")
+    probe(filled, "custom", where="true", max_words=200)
+    probe(filled, "custom", where="region = 'context'", max_words=200)
+    with monkeypatch.context() as patch:
+        patch.setattr(probe_module, "_probe_cell", None)
+        for _ in range(2):
+            assert probe(filled, "custom", where="region = 'context'")["max_words"].item() == 50_000
+    assert filled.query("select bool_or(n_sampled < n_words) from probes").item()
+    probe(filled, "custom", where="true")
+    assert filled.query("select bool_and(n_sampled = n_words) from probes").item()
+
+
+def test_the_advice_for_a_stale_probe_does_not_repeat_a_limit_that_the_width_set(probed):
+    (run,) = stored_runs(probed).values()
+    stale = probed.query("from probe_analyses where analysis = 'regions'").with_columns(max_words=10_240)
+    assert "--max-words" in refit_probes(probed, run, stale)[0]
+    assert "--max-words" not in refit_probes(probed, replace(run, width=4096), stale)[0]
+
+
+def test_too_little_memory_is_an_error_that_names_a_limit_which_fits(studied, cli, monkeypatch):
+    monkeypatch.setattr(workers, "available_memory", lambda: 330_000_000)
+    asked = ["probe", "custom", "--where", "true"]
+    (limit,) = re.findall(r"lower --max-words to (\d+)", cli.error(*asked))
+    assert studied.query("probes_custom").is_empty()
+    monkeypatch.setattr(workers, "_WORTH_PROCESSES", 0)
+    assert probe(studied, "custom", where="true", max_words=int(limit))["max_words"].item() == int(limit) > 1000
+
+
+@pytest.mark.parametrize(
+    ("line", "top", "limit", "none", "used"),
+    [
+        ("0::", "", "memory.max", "max", "anon"),
+        ("4:memory:", "memory", "memory.limit_in_bytes", str(2**63 - 4096), "total_rss"),
+    ],
+)
+def test_a_jobs_memory_limit_counts_and_its_cached_files_do_not(tmp_path, line, top, limit, none, used):
+    assert available_memory(tmp_path) > 10**6
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(f"1:cpu:/\n{line}/job/step\n")
+    for group, most in (("job", "5000"), ("job/step", none)):
+        (folder := tmp_path / "sys/fs/cgroup" / top / group).mkdir(parents=True)
+        (folder / limit).write_text(f"{most}\n")
+        (folder / "memory.stat").write_text(f"file 3000\n{used} 1000\n")
+    assert available_memory(tmp_path) == 4000
+
+
+def test_standardising_is_exact_with_offsets_outliers_and_constants():
+    vectors = np.random.default_rng(0).normal(size=(3000, 5)).astype(np.float32)
+    is_train = np.arange(3000) < 2500
+    vectors[:, 1] += 3000
+    vectors[0, 2] = 60_000
+    vectors[:, 3] = 0.1
+    vectors[is_train, 4] = 0
+    exact = StandardScaler().fit(vectors[is_train].astype(float)).transform(vectors.astype(float))
+    exact[:, 3:] = 0
+    np.testing.assert_allclose(np.vstack(standardised(vectors, is_train, ~is_train)), exact, rtol=1e-5, atol=1e-5)
+
+
+def test_the_control_deals_the_labels_out_by_sentence():
+    draw = np.random.default_rng(0)
+    labels, sentences = draw.choice([2, 5, 9], 500), draw.choice(draw.integers(-(2**62), 2**62, 90), 500)
+    groups = sorted(set(zip(sentences, labels, strict=True)))
+    dealt = dict(zip(groups, np.random.default_rng(20).permutation([label for _, label in groups]), strict=True))
+    assert shuffled(labels, sentences, 20).tolist() == [dealt[own] for own in zip(sentences, labels, strict=True)]
+
+
+@pytest.fixture
+def tensors_for_a_gpu(monkeypatch):
+    """torch's CPU stands in for a GPU. Like a GPU's, its tensors refuse to become numpy's arrays unasked."""
+    monkeypatch.setattr(logistic, "WORTH_A_GPU", 0)
+    monkeypatch.setattr(probe_module, "WORTH_A_GPU", 0)
+    monkeypatch.setattr(torch.Tensor, "__array__", lambda *_, **__: pytest.fail("a tensor left its device"))
+    return torch.device("cpu")
+
+
+@pytest.mark.parametrize(("layer", "label"), [(2, "value"), (5, "value"), (5, "region")])
+def test_real_vectors_give_plain_scikit_learns_accuracy_on_either_device(studied, tensors_for_a_gpu, layer, label):
+    """Plain L-BFGS, which is the release's probe, takes up to hundreds of iterations on these."""
+    words = study_words(studied, find_studies(studied, None)[0], "region != 'target'", label).head(4000)
+    cell, vectors = classifier.SplitCell(words, 0, "sentence"), studied.activations(words, layer=layer)
+    scaled = StandardScaler().fit(vectors[cell.is_train]).transform(vectors)
+    train, test = cell.standardised(vectors)
+    for labels in (cell.labels, cell.control_labels)[: 2 if label == "value" else 1]:
+        with threadpool_limits(1):
+            plain = LogisticRegression(class_weight="balanced", max_iter=1000)
+            expected = plain.fit(scaled[cell.is_train], labels[cell.is_train]).predict(scaled[cell.is_test])
+            assert plain.n_iter_ > 40
+            for gpu in (None, tensors_for_a_gpu):
+                predicted, is_converged = classifier.fit_and_predict(train, labels[cell.is_train], test, gpu)
+                accuracies = [(own == labels[cell.is_test]).mean() for own in (predicted, expected)]
+                assert is_converged
+                assert accuracies[0] == pytest.approx(accuracies[1], abs=0.01)
+                assert (predicted == expected).mean() > 0.98
+
+
+def test_run_hands_its_device_to_the_probes(filled, model_folder, cli, tensors_for_a_gpu, monkeypatch):
+    asked, fitted, fit = [], set(), LogisticRegression.fit
+    monkeypatch.setattr(probe_module, "find_gpu", lambda name: asked.append(name) or tensors_for_a_gpu)
+    monkeypatch.setattr(LogisticRegression, "fit", lambda self, x, y: fitted.add(type(x)) or fit(self, x, y))
+    monkeypatch.setattr(probe_module.probe, "__defaults__", (["regions"],))
+    monkeypatch.setattr("agreebase.cli.study.report_and_tell", lambda *_: None)
+    monkeypatch.delenv("SCIPY_ARRAY_API", raising=False)
+    cli("run", "small.conllu", "--model", model_folder(), "--layers", "last", "--conditions", "none", "--device", "cpu")
+    assert (asked, fitted) == (["cpu"], {torch.Tensor})
+    assert "SCIPY_ARRAY_API" not in os.environ
+
+
+def test_a_device_that_is_missing_or_full_is_an_error(filled, tensors_for_a_gpu, monkeypatch):
+    with pytest.raises(AgreebaseError, match="no device 'cuda:99'"):
+        probe(filled, device="cuda:99")
+    monkeypatch.setattr(LogisticRegression, "fit", Mock(side_effect=torch.OutOfMemoryError))
+    with pytest.raises(AgreebaseError, match="--device cpu, or a lower --max-words"):
+        classifier.fit_and_predict(np.eye(2, dtype="f"), np.arange(2), np.eye(2, dtype="f"), tensors_for_a_gpu)
+
+
+@pytest.mark.slow
+def test_probing_with_no_gpu_does_not_import_torch(studied):
+    script = (
+        "import sys; from agreebase.cli.main import main; from agreebase.analyses.probes import gpu; "
+        "gpu._has_cuda_driver = lambda: False; "
+        "main(['probe', 'custom', '--where', 'position = 4'], standalone_mode=False); assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

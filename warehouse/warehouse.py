@@ -27,7 +27,7 @@ from agreebase.families import join_seeds
 from agreebase.location import command_at, default_path
 from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
 from agreebase.source_columns import unpacked
-from agreebase.store.activations import read_vectors, verify_file
+from agreebase.store.activations import read_vectors, verify_files
 from agreebase.store.folder import MANIFEST, Store
 
 
@@ -269,5 +269,4 @@ class Warehouse:
     def verify(self, paths: Iterable[str]) -> None:
         """Raise an error if one of these activation files is damaged."""
         sql = "select path, sha256 from activation_files where path in (select unnest(?::varchar[]))"
-        for path, sha256 in self.query(sql, [list(paths)]).rows():
-            verify_file(self.store, path, sha256)
+        verify_files(self.store, dict(self.query(sql, [list(paths)]).rows()))

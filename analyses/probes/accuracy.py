@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,19 @@ N_RESAMPLES = 1000
 _POISSON_STEPS = np.cumsum(np.exp(-1) / np.cumprod([1, *range(1, 9)]))
 
 
-def resampling_weights(sentences: Integers) -> npt.NDArray[np.uint8]:
+@lru_cache(maxsize=2**16)
+def _draws(sentence: int) -> bytes:
+    draws = uniform(np.array([sentence]), Purpose.BOOTSTRAP, np.arange(N_RESAMPLES))
+    return bytes((draws > _POISSON_STEPS[:, None]).sum(axis=0, dtype=np.uint8))
+
+
+def resampling_weights(sentences: Integers) -> npt.NDArray[np.float32]:
     """How often each resample draws each sentence: (sentences, resamples), Poisson with mean 1.
 
     A sentence's draws depend on its key alone, so the resamples of different probes can be averaged.
     """
-    draws = uniform(sentences[:, None], Purpose.BOOTSTRAP, np.arange(N_RESAMPLES))
-    return sum(((draws > step).view(np.uint8) for step in _POISSON_STEPS), np.zeros(draws.shape, np.uint8))
+    counts = np.frombuffer(b"".join(map(_draws, sentences.tolist())), np.uint8)
+    return counts.reshape(-1, N_RESAMPLES).astype(np.float32)
 
 
 class Figures(NamedTuple):
@@ -52,9 +59,7 @@ class TestSet:
 
     def __init__(self, sentences: Integers, labels: Integers, control_labels: Integers, *, is_balanced: bool) -> None:
         keys, self._sentence_of = np.unique(sentences, return_inverse=True)
-        self._weights = np.concatenate(
-            [resampling_weights(part) for part in np.array_split(keys, len(keys) // 500 + 1)]
-        )
+        self._weights = resampling_weights(keys)
         self._labels, self._control_labels, self._is_balanced = labels, control_labels, is_balanced
 
     def measure(self, predicted: Integers, control: Integers, subset: Flags | None = None) -> Measure:
@@ -74,7 +79,9 @@ class TestSet:
         with np.errstate(invalid="ignore"):
             resampled = (rights / totals).mean(axis=0, dtype=np.float64)
         # Where labels weigh equally, the rarest sets the precision.
-        n_sentences = int(shape[0] * min(len(np.unique(sentence_of[group == at])) for at in range(shape[0])))
+        n_sentences = int(
+            shape[0] * min(np.count_nonzero(np.bincount(sentence_of[group == at])) for at in range(shape[0]))
+        )
         if not self._is_balanced:
             accuracy, control_accuracy = float(is_right.mean()), float(is_control_right.mean())
             baseline = float(sizes.max() / len(labels))

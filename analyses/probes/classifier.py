@@ -1,44 +1,41 @@
 """One cell of words and one seed: the split, the probe and its control."""
 
-import warnings
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-import numpy.typing as npt
 import polars as pl
-import sklearn
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from agreebase.analyses.probes.accuracy import TestSet
 from agreebase.analyses.probes.limits import MIN_WORDS
+from agreebase.analyses.probes.logistic import Matrix, fit_and_predict
 from agreebase.analyses.probes.records import Probe
 from agreebase.analyses.probes.sampling import Flags, Integers, Split, equalised, is_held_out, shuffled
+from agreebase.analyses.probes.scaling import standardised
 
-Matrix = npt.NDArray[np.float32]
+if TYPE_CHECKING:
+    import torch
+
+__all__ = ["Matrix", "SplitCell", "fit_and_predict"]
 
 MIN_TRAINING_WORDS = 5
 """Of each of two labels at least."""
 MIN_TEST_WORDS = 5
-MAX_ITERATIONS = 1000
-
-
-def fit_and_predict(train: Matrix, labels: Integers, test: Matrix) -> tuple[Integers, bool]:
-    """The design's probe. Returns its predictions, and whether it converged."""
-    if len(np.unique(labels)) < 2:
-        return np.full(len(test), labels[0]), True
-    with warnings.catch_warnings(), sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        model = LogisticRegression(class_weight="balanced", max_iter=MAX_ITERATIONS).fit(train, labels)
-        return model.predict(test), bool(model.n_iter_.max() < MAX_ITERATIONS)
 
 
 class SplitCell:
     """A cell's words, split by one seed. `words` has `item_id`, `position`, `sentence`, `label` and subsets."""
 
-    def __init__(self, words: pl.DataFrame, seed: int, split: Split, *, is_balanced: bool = False) -> None:
-        self.words, self.seed, self._is_balanced = words, seed, is_balanced
+    def __init__(
+        self,
+        words: pl.DataFrame,
+        seed: int,
+        split: Split,
+        *,
+        is_balanced: bool = False,
+        gpu: "torch.device | None" = None,
+    ) -> None:
+        self.words, self.seed, self.gpu, self._is_balanced = words, seed, gpu, is_balanced
         self.sentences: Integers = words["sentence"].to_numpy()
         self.labels: Integers = np.unique(words["label"].to_numpy(), return_inverse=True)[1]
         self.units: Integers = self.sentences ^ (words["position"].to_numpy() * (split == "word"))
@@ -55,14 +52,7 @@ class SplitCell:
         return None if is_enough else "too few words"
 
     def standardised(self, vectors: Matrix) -> tuple[Matrix, Matrix]:
-        """The training and the test vectors, both scaled by the training part's mean and deviation."""
-        train, test = vectors[self.is_train], vectors[self.is_test]
-        mean = train.mean(axis=0, dtype=np.float64).astype(np.float32)
-        train -= mean
-        deviation = np.sqrt(np.einsum("ij,ij->j", train, train, dtype=np.float64) / len(train)).astype(np.float32)
-        deviation[deviation <= 1e-6 * np.abs(mean)] = np.inf
-        train /= deviation
-        return train, (test - mean) / deviation
+        return standardised(vectors, self.is_train, self.is_test)
 
     @cached_property
     def test_set(self) -> TestSet:
@@ -70,9 +60,9 @@ class SplitCell:
         return TestSet(*(column[self.is_test] for column in columns), is_balanced=self._is_balanced)
 
     def probe(self, train: Matrix, test: Matrix) -> Probe:
-        predicted, is_converged = fit_and_predict(train, self.labels[self.is_train], test)
-        control, _ = fit_and_predict(train, self.control_labels[self.is_train], test)
-        tested = self.words.filter(self.is_test)
+        predicted, is_converged = fit_and_predict(train, self.labels[self.is_train], test, self.gpu)
+        control, _ = fit_and_predict(train, self.control_labels[self.is_train], test, self.gpu)
+        tested = self.words["item_id", "position", "has_attractor", "is_right"].filter(self.is_test)
         subsets = {"all": np.ones(len(tested), np.bool_)}
         for column, names in {
             "has_attractor": ("no_attractor", "attractor"),

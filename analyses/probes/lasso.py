@@ -19,6 +19,11 @@ Vector = npt.NDArray[np.float64]
 _TOLERANCE = 0.01
 """The largest violation of the optimality conditions, as a share of the penalty."""
 _MAX_NEWTON_STEPS = 50
+_STEPS_ON_AN_OLD_HESSIAN = 4
+"""At each c. A fit that takes more gets a new Hessian for each further step."""
+_MOST_DRIFT = 0.2
+"""The share of the words' curvature that may have moved to other words, for an old Hessian to serve."""
+_BLOCK_ROWS = 2048
 
 
 class Fit(NamedTuple):
@@ -78,15 +83,16 @@ def smallest_c(vectors: Matrix, labels: npt.NDArray[np.int64]) -> float:
 
 def l1_path(vectors: Matrix, labels: npt.NDArray[np.int64], cs: Iterable[float]) -> Iterator[Fit]:
     """A fit for each c, which should rise. `labels` are 0 and 1."""
-    importance, signs = _importance(labels), 2.0 * labels - 1
+    vectors, importance, signs = np.ascontiguousarray(vectors), _importance(labels), 2.0 * labels - 1
     weights, intercept, scores = np.zeros(vectors.shape[1]), 0.0, np.zeros(len(labels))
+    hessian: _Hessian | None = None
 
     def objective(scores: Vector, weights: Vector, penalty: float) -> float:
         return float(importance @ np.logaddexp(0, -signs * scores) + penalty * np.abs(weights).sum())
 
     for c in cs:
         penalty, is_converged = 1 / c, False
-        for _ in range(_MAX_NEWTON_STEPS):
+        for n_steps in range(_MAX_NEWTON_STEPS):
             chances = special.expit(scores)
             residuals = importance * (chances - labels)
             gradient = (residuals.astype(np.float32) @ vectors).astype(np.float64)
@@ -97,9 +103,11 @@ def l1_path(vectors: Matrix, labels: npt.NDArray[np.int64], cs: Iterable[float])
                 break
             working = _working_set(weights, violations)
             curvature = importance * chances * (1 - chances)
+            if hessian is None or n_steps >= _STEPS_ON_AN_OLD_HESSIAN or not hessian.serves(working, curvature):
+                hessian = _Hessian(vectors, working, curvature)
             step = np.zeros_like(weights)
             step[working], shift = _newton_step(
-                vectors, working, curvature, gradient, residuals.sum(), weights, penalty
+                *hessian.on(working, curvature), gradient[working], residuals.sum(), weights[working], penalty
             )
             change, size, before = (vectors @ step.astype(np.float32) + shift, 1.0, objective(scores, weights, penalty))
             while size > 1e-3 and objective(scores + size * change, weights + size * step, penalty) > before:
@@ -115,30 +123,47 @@ def _working_set(weights: Vector, violations: Vector) -> npt.NDArray[np.int64]:
     return np.union1d(used, [*worst[violations[worst] > 0], worst[0]])
 
 
+class _Hessian:
+    """The loss's second derivatives, which cost more than all else in a step, and so serve for several.
+
+    They only choose a step's direction: whether a fit is finished is judged by its exact gradient.
+    """
+
+    def __init__(self, vectors: Matrix, working: npt.NDArray[np.int64], curvature: Vector) -> None:
+        width = vectors.shape[1]
+        self._dimensions = working if 3 * len(working) < width else np.arange(width)  # It will soon need the rest.
+        self._shares = curvature / curvature.sum()
+        # Centring takes the intercept out of the problem.
+        self._centre = (self._shares.astype(np.float32) @ vectors)[self._dimensions]
+        self._matrix = np.zeros((len(self._dimensions),) * 2, np.float32)
+        # Words that are classified with confidence add next to nothing.
+        rows = np.flatnonzero(curvature > 1e-4 * curvature.mean())
+        for own in np.array_split(rows, len(rows) // _BLOCK_ROWS + 1):
+            is_whole = len(self._dimensions) == width
+            block = vectors[own] if is_whole else vectors.take(own[:, None] * width + self._dimensions)
+            block -= self._centre
+            block *= np.sqrt(self._shares[own, None]).astype(np.float32)
+            self._matrix += block.T @ block
+
+    def serves(self, working: npt.NDArray[np.int64], curvature: Vector) -> bool:
+        drift = np.abs(curvature / curvature.sum() - self._shares).sum() / 2
+        return bool(drift < _MOST_DRIFT and np.isin(working, self._dimensions).all())
+
+    def on(self, working: npt.NDArray[np.int64], curvature: Vector) -> tuple[Vector, Vector, float]:
+        """The matrix for these dimensions, the centre of their words, and the intercept's own curvature."""
+        at, total = np.searchsorted(self._dimensions, working), float(curvature.sum())
+        matrix = np.multiply(self._matrix[at].take(at, 1), total, dtype=np.float64)
+        matrix[np.diag_indices_from(matrix)] += 1e-5 * matrix.diagonal().mean() + 1e-12
+        return matrix, self._centre[at].astype(np.float64), total
+
+
 def _newton_step(
-    vectors: Matrix,
-    working: npt.NDArray[np.int64],
-    curvature: Vector,
-    gradient: Vector,
-    slope: float,
-    weights: Vector,
-    penalty: float,
+    hessian: Vector, centre: Vector, total: float, gradient: Vector, slope: float, start: Vector, penalty: float
 ) -> tuple[Vector, float]:
     """Minimise the loss's quadratic model plus the penalty. Returns the change of weights and of intercept."""
-    # Words that are classified with confidence add next to nothing to the Hessian.
-    rows = np.flatnonzero(curvature > 1e-4 * curvature.mean())
-    roots = np.sqrt(curvature[rows]).astype(np.float32)
-    scaled = vectors[rows] if len(working) == vectors.shape[1] else vectors[np.ix_(rows, working)]
-    scaled *= roots[:, None]
-    total = curvature[rows].sum()
-    centre = (roots @ scaled) / total
-    scaled -= np.outer(roots, centre.astype(np.float32))  # Centring takes the intercept out of the problem.
-    hessian = (scaled.T @ scaled).astype(np.float64)
-    hessian[np.diag_indices_from(hessian)] += 1e-5 * hessian.diagonal().mean() + 1e-12
-    start = weights[working]
     # With H = R'R, the model is a lasso of only as many rows as there are weights.
     factor = np.asfortranarray(linalg.cholesky(hessian))
-    linear = hessian @ start - (gradient[working] - slope * centre)
+    linear = hessian @ start - (gradient - slope * centre)
     target = linalg.solve_triangular(factor, linear, trans="T")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)

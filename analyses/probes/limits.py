@@ -5,10 +5,15 @@ DEFAULT_MAX_WORDS = 50_000
 
 _MAX_MAP_WORDS = 10_000
 """The maps by layer repeat every cell at every layer, so their cells are smaller."""
-_MAX_CELL_BYTES = 160 * 2**20
+_FORMAT_5_CELL_BYTES = 160 * 2**20
 
 
-def word_limit(analysis: str, width: int, max_words: int) -> int:
-    """The size that larger cells are sampled down to, when the user asks for `max_words`."""
-    most = min(max_words, _MAX_CELL_BYTES // (4 * width))
-    return min(most, _MAX_MAP_WORDS) if analysis == "layers" else most
+def word_limit(analysis: str, max_words: int) -> int:
+    """The size that larger cells are sampled down to, when the user asks for `max_words`. Every model has the same."""
+    return min(max_words, _MAX_MAP_WORDS) if analysis == "layers" else max_words
+
+
+def is_default_limit(analysis: str, width: int, stored: int) -> bool:
+    """Whether an analysis has this `max_words` without the user's asking. Format 5 lowered it for a wide model."""
+    usual = word_limit(analysis, DEFAULT_MAX_WORDS)
+    return stored in (usual, min(usual, _FORMAT_5_CELL_BYTES // (4 * width)))

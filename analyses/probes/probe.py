@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import polars as pl
 from threadpoolctl import threadpool_limits
@@ -13,11 +14,14 @@ from agreebase.analyses.obstacles import Obstacles
 from agreebase.analyses.probes import cells
 from agreebase.analyses.probes.cells import Cell
 from agreebase.analyses.probes.classifier import SplitCell
+from agreebase.analyses.probes.gpu import find_gpu
 from agreebase.analyses.probes.limits import DEFAULT_MAX_WORDS, word_limit
+from agreebase.analyses.probes.logistic import WORTH_A_GPU
 from agreebase.analyses.probes.records import Analysis, CellName, Probe, SparseStep
 from agreebase.analyses.probes.results import stable_id, store_analysis
 from agreebase.analyses.probes.sampling import SEEDS, Split, sample_sentences
 from agreebase.analyses.probes.sparse import sparse_probes
+from agreebase.analyses.probes.workers import count_workers
 from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.errors import AgreebaseError
 from agreebase.parallel import in_processes
@@ -28,13 +32,10 @@ from agreebase.store.folder import Store
 from agreebase.store.locks import run_lock
 from agreebase.warehouse import Warehouse
 
-ANALYSES = ("regions", "patterns", "layers", "sparse")
+if TYPE_CHECKING:
+    import torch
 
-_MEMORY_BYTES = 2 * 2**30
-_WORKER_BYTES = 200 * 2**20
-_COPIES_OF_A_CELL = 5
-_WORTH_PROCESSES = 1_000_000
-"""Numbers in all of an analysis's cells. Below this, starting processes costs more than they save."""
+ANALYSES = ("regions", "patterns", "layers", "sparse")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class _Request:
     where: str
     label: str
     max_words: int
+    gpu: "torch.device | None"
 
     def command(self, study: Study) -> history.Command:
         options = {
@@ -70,12 +72,14 @@ def probe(
     where: str | None = None,
     label: str | None = None,
     max_words: int = DEFAULT_MAX_WORDS,
+    device: str = "auto",
     progress: Progress = IN_NOTEBOOKS,
 ) -> pl.DataFrame:
     """Fit and store the probes that are missing or stale. Returns these analyses' rows of `probe_analyses`.
 
     `layer` is by default the last stored. `patterns` are tags from controller to target. The analysis "custom"
     probes the words for which `where` is true for `label`; both are SQL over `item_tokens` and `items`.
+    `device` is "auto" (CUDA if there is one), "cpu", "cuda" or "cuda:N".
     """
     analyses = [analyses] if isinstance(analyses, str) else list(dict.fromkeys(analyses))
     if unknown := set(analyses) - {*ANALYSES, "custom"}:
@@ -85,7 +89,7 @@ def probe(
     if ("custom" in analyses) != bool(where or label):
         raise AgreebaseError("A custom probe is asked for by the analysis `custom` together with --where or --label.")
     wanted = [cells.normal_pattern(pattern) for pattern in ([patterns] if isinstance(patterns, str) else patterns)]
-    request = _Request(analyses, split, layer, wanted, where or "true", label or "value", max_words)
+    request = _Request(analyses, split, layer, wanted, where or "true", label or "value", max_words, find_gpu(device))
     done: list[int] = []
     studies, unprobed = find_studies(warehouse, runs, datasets), []
     for study in studies:
@@ -175,55 +179,68 @@ class _Prober:
         key = ["sentence_id", "position", *["item_id"] * rows["item_id"].is_not_null().any()]
         return words.join(rows.select(*key, "path", "row_index"), on=key, maintain_order="left")
 
-    def _is_stored(self, analysis_id: int, inputs: str) -> bool:
-        """Whether it was fitted on these very words. If so it is not stale, whatever else the study has gained."""
-        stored = self._warehouse.query(
-            "select is_stale from probe_analyses where analysis_id = ? and inputs = ?", [analysis_id, inputs]
-        )
-        if stored["is_stale"].any():
-            with self._warehouse.write(self._progress) as connection:
-                connection.execute("update probe_analyses set is_stale = false where analysis_id = ?", [analysis_id])
-        return not stored.is_empty()
-
-    def _fit(self, analysis: str, layer: int, own: list[Cell], **names: str) -> int:
-        max_words = word_limit(analysis, self._width, self._request.max_words)
-        split = self._request.split
-        analysis_id = stable_id(self._study._asdict() | {"analysis": analysis, "split": split, "layer": layer, **names})
+    def _inputs(self, own: list[Cell], max_words: int) -> str:
         inputs = hashlib.sha256(f"{max_words} {self._n_items}".encode())
         for cell in own:
             known = cell.words.select("item_id", "position", "label", pl.col("is_right").cast(pl.Int8).fill_null(-1))
             inputs.update(known.to_numpy().tobytes())
-        if self._is_stored(analysis_id, inputs.hexdigest()):
+        return inputs.hexdigest()
+
+    def _is_stored(self, analysis_id: int, own: list[Cell], max_words: int) -> bool:
+        """Whether it was fitted on these very words. If so it is not stale, whatever else the study has gained."""
+        stored = self._warehouse.query(
+            "select max_words, inputs, is_stale from probe_analyses where analysis_id = ?", [analysis_id]
+        )
+        if stored.is_empty():
+            return False
+        limit, inputs, is_stale = stored.row(0)
+        # Two limits give the same words if no cell is larger than either.
+        is_sampled_alike = limit == max_words or all(len(cell.words) <= min(limit, max_words) for cell in own)
+        if not is_sampled_alike or inputs != self._inputs(own, limit):
+            return False
+        if is_stale or limit != max_words:
+            with self._warehouse.write(self._progress) as connection:
+                connection.execute(
+                    "update probe_analyses set is_stale = false, max_words = ?, inputs = ? where analysis_id = ?",
+                    [max_words, self._inputs(own, max_words), analysis_id],
+                )
+        return True
+
+    def _fit(self, analysis: str, layer: int, own: list[Cell], **names: str) -> int:
+        max_words, split, is_sparse = (
+            word_limit(analysis, self._request.max_words),
+            self._request.split,
+            analysis == "sparse",
+        )
+        analysis_id = stable_id(self._study._asdict() | {"analysis": analysis, "split": split, "layer": layer, **names})
+        if self._is_stored(analysis_id, own, max_words):
             return analysis_id
 
         samples = [_sampled(cell, max_words) for cell in own]
+        n_workers = count_workers(samples, self._width, is_sparse=is_sparse)
         self._warehouse.verify({path for cell in samples for path in cell.words["path"].unique()})
-        sizes = [len(cell.words) * self._width for cell in samples] or [0]
-        most = (
-            _MEMORY_BYTES // (_WORKER_BYTES + _COPIES_OF_A_CELL * 4 * max(sizes))
-            if sum(sizes) > _WORTH_PROCESSES
-            else 1
-        )
-        seeds = [SEEDS] if len(samples) > 4 else [(seed,) for seed in SEEDS]
+        gpu = self._request.gpu if any(len(cell.words) * self._width >= WORTH_A_GPU for cell in samples) else None
+        if gpu is not None:
+            n_workers = 1  # On many clusters, a GPU admits only one process.
+        seeds = [SEEDS] if len(samples) >= n_workers else [(seed,) for seed in SEEDS]
         calls = [
-            (self._warehouse.store, self._width, cell, len(whole.words), some, split, analysis == "sparse")
+            (self._warehouse.store, self._width, cell, len(whole.words), some, split, is_sparse, gpu)
             for whole, cell in zip(own, samples, strict=True)
             for some in seeds
         ]
         probes: list[Probe] = []
         steps: list[SparseStep] = []
-        # Threads only slow down fits as small as those that stay in this process.
+        # Threads only slow down small fits. Beside a GPU, the L1 path has the cores to itself.
         with (
-            threadpool_limits(1),
+            threadpool_limits(1 if gpu is None or not is_sparse else None),
             self._progress.task(f"probing {analysis}, layer {layer}", len(calls), "cells") as advance,
         ):
-            for new_probes, new_steps in in_processes(_probe_cell, calls, max(1, most)):
+            for new_probes, new_steps in in_processes(_probe_cell, calls, n_workers):
                 probes += new_probes
                 steps += new_steps
                 advance(1)
-        record = Analysis(
-            analysis_id, *self._study, analysis, split, layer, self._n_items, max_words, inputs.hexdigest(), **names
-        )
+        inputs = self._inputs(own, max_words)
+        record = Analysis(analysis_id, *self._study, analysis, split, layer, self._n_items, max_words, inputs, **names)
         store_analysis(self._warehouse, record, probes, steps, self._request.command(self._study), self._progress)
         return analysis_id
 
@@ -234,12 +251,19 @@ def _sampled(cell: Cell, max_words: int) -> Cell:
 
 
 def _probe_cell(
-    store: Store, width: int, cell: Cell, n_words: int, seeds: Sequence[int], split: Split, is_sparse: bool
+    store: Store,
+    width: int,
+    cell: Cell,
+    n_words: int,
+    seeds: Sequence[int],
+    split: Split,
+    is_sparse: bool,
+    gpu: "torch.device | None",
 ) -> tuple[list[Probe], list[SparseStep]]:
     """`cell` has been sampled from `n_words` words."""
     probes, steps, vectors = [], [], None
     for seed in seeds:
-        split_cell = SplitCell(cell.words, seed, split, is_balanced=cell.is_balanced)
+        split_cell = SplitCell(cell.words, seed, split, is_balanced=cell.is_balanced, gpu=gpu)
         if obstacle := split_cell.obstacle():
             probes.append(Probe(seed, obstacle))
             continue
@@ -248,6 +272,7 @@ def _probe_cell(
             vectors = read_vectors(store, references, len(cell.words), width)
         parts = split_cell.standardised(vectors)
         new_probes, new_steps = sparse_probes(split_cell, *parts) if is_sparse else ([split_cell.probe(*parts)], [])
+        del parts  # Before the next seed's are made.
         probes += new_probes
         steps += new_steps
     names = [cell.name._replace(dimension_set=own.cell.dimension_set) for own in probes]

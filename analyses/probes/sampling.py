@@ -61,6 +61,8 @@ def equalised(labels: Integers, among: Flags, seed: int) -> Flags:
 
 def shuffled(labels: Integers, sentences: Integers, seed: int) -> Integers:
     """The labels dealt out again among sentences. Words that shared a sentence and a label still do."""
-    groups, group_of = np.unique(np.stack([sentences, labels], axis=1), axis=0, return_inverse=True)
-    dealt: Integers = np.random.default_rng(seed).permutation(groups[:, 1])[group_of.ravel()]
+    names, label_of = np.unique(labels, return_inverse=True)
+    sentence_of = np.unique(sentences, return_inverse=True)[1]
+    groups, group_of = np.unique(sentence_of * len(names) + label_of, return_inverse=True)
+    dealt: Integers = np.random.default_rng(seed).permutation(names[groups % len(names)])[group_of]
     return dealt

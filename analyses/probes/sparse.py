@@ -39,7 +39,8 @@ def sparse_probes(split_cell: SplitCell, train: Matrix, test: Matrix) -> tuple[l
     def accuracy_on(dimensions: tuple[int, ...]) -> float | None:
         if not dimensions:
             return None
-        return float((fit_and_predict(train[:, dimensions], labels, test[:, dimensions])[0] == truth).mean())
+        predicted, _ = fit_and_predict(train.take(dimensions, 1), labels, test.take(dimensions, 1), split_cell.gpu)
+        return float((predicted == truth).mean())
 
     steps = []
     control_labels = split_cell.control_labels[split_cell.is_train]
@@ -70,7 +71,9 @@ def sparse_probes(split_cell: SplitCell, train: Matrix, test: Matrix) -> tuple[l
     }
     probes = [
         replace(
-            split_cell.probe(train[:, own], test[:, own]), cell=CellName(dimension_set=name), dimensions=own.tolist()
+            split_cell.probe(train.take(own, 1), test.take(own, 1)),
+            cell=CellName(dimension_set=name),
+            dimensions=own.tolist(),
         )
         for name, own in sets.items()
         if len(own)
@@ -89,7 +92,7 @@ def _choose_step(split_cell: SplitCell, train: Matrix, labels: Integers, cs: lis
         classes = np.unique(labels[is_aside])
         return float(recall_score(labels[is_aside], predicted, labels=classes, average="macro")) - 1 / len(classes)
 
-    needed = KEPT_GAIN * gain(fit_and_predict(inner, labels[~is_aside], aside)[0])
+    needed = KEPT_GAIN * gain(fit_and_predict(inner, labels[~is_aside], aside, split_cell.gpu)[0])
     gains = []
     # The same penalty for each word is a larger c on fewer words.
     for fit in class_paths(inner, labels[~is_aside], [c * len(train) / len(inner) for c in cs]):
