@@ -432,7 +432,7 @@ def test_real_vectors_give_plain_scikit_learns_accuracy_on_either_device(studied
         with threadpool_limits(1):
             plain = LogisticRegression(class_weight="balanced", max_iter=1000)
             expected = plain.fit(scaled[cell.is_train], labels[cell.is_train]).predict(scaled[cell.is_test])
-            assert plain.n_iter_ > 40
+            assert plain.n_iter_ > 20, "which is where Newton's method takes over"
             for gpu in (None, tensors_for_a_gpu):
                 predicted, is_converged = classifier.fit_and_predict(train, labels[cell.is_train], test, gpu)
                 accuracies = [(own == labels[cell.is_test]).mean() for own in (predicted, expected)]

@@ -1,5 +1,6 @@
 """Word vectors as `.npy` files."""
 
+import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -62,7 +63,7 @@ def _unreadable(store: Store, path: str, cause: object) -> AgreebaseError:
 
 
 def read_vectors(store: Store, references: pl.DataFrame, n_words: int, width: int) -> npt.NDArray[np.float32]:
-    """Gather rows through memory maps. `references` has a `path`, and lists of `wanted` and `row_index`."""
+    """Gather rows. `references` has a `path`, and lists of `wanted` and `row_index`."""
     n_found = int(references["wanted"].list.len().sum())
     if n_found != n_words:
         raise AgreebaseError(
@@ -72,19 +73,25 @@ def read_vectors(store: Store, references: pl.DataFrame, n_words: int, width: in
     matrix = np.empty((n_words, width), np.float32)
     for path, wanted, rows in zip(*references.select("path", "wanted", "row_index"), strict=True):
         try:
-            stored = np.load(store.locate(path), mmap_mode="r", allow_pickle=False)
-            _copy_rows(np.asarray(stored), rows.to_numpy(), matrix, wanted.to_numpy())
+            _copy_rows(store.locate(path), rows.to_numpy(), matrix, wanted.to_numpy())
         except (OSError, ValueError, IndexError, EOFError) as error:
             raise _unreadable(store, path, error) from error
     return matrix
 
 
-def _copy_rows(
-    stored: npt.NDArray[Any], rows: npt.NDArray[Any], matrix: npt.NDArray[np.float32], wanted: npt.NDArray[Any]
-) -> None:
-    """A few at a time, which stay in the processor's cache."""
-    size = 2**16 // matrix.shape[1] + 1
-    for start in range(0, len(rows), size):
-        block = stored[rows[start : start + size]]
-        is_half = block.dtype == np.float16
-        matrix[wanted[start : start + size]] = _HALVES.take(block.view(np.uint16), mode="wrap") if is_half else block
+def _copy_rows(file: Path, rows: npt.NDArray[Any], matrix: npt.NDArray[np.float32], wanted: npt.NDArray[Any]) -> None:
+    """Scattered rows are read faster than their pages are mapped. A few at a time stay in the processor's cache."""
+    stored, width = np.load(file, mmap_mode="r", allow_pickle=False), matrix.shape[1]
+    if stored.shape[1:] != (width,) or not stored.flags.c_contiguous or not 0 <= rows.min() <= rows.max() < len(stored):
+        raise ValueError("it is not the array that the database describes")
+    size, n_bytes = 2**16 // width + 1, width * stored.itemsize
+    places = (stored.offset + rows.astype(np.int64) * n_bytes).tolist()
+    with file.open("rb", buffering=0) as opened:
+        number = opened.fileno()
+        for start in range(0, len(rows), size):
+            read = b"".join([os.pread(number, n_bytes, place) for place in places[start : start + size]])
+            block = np.frombuffer(read, stored.dtype).reshape(-1, width)
+            is_half = block.dtype == np.float16
+            matrix[wanted[start : start + size]] = (
+                _HALVES.take(block.view(np.uint16), mode="wrap") if is_half else block
+            )
