@@ -35,7 +35,7 @@ def watched(command, folder, **environment):
                 processes = [job, *job.children(recursive=True)]
                 peak = max(peak, sum(process.memory_info().rss for process in processes))
                 cpu_seconds |= {process.pid: sum(process.cpu_times()[:2]) for process in processes}
-            time.sleep(0.05)
+            time.sleep(0.2)
     if job.returncode:
         raise SystemExit((folder / "log").read_text())
     return Usage(time.perf_counter() - start, sum(cpu_seconds.values()), peak)

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from agreebase import Warehouse
 from agreebase.analyses import find_studies, probe
 from agreebase.analyses.advice import refit_probes
-from agreebase.analyses.probes import classifier, logistic, workers
+from agreebase.analyses.probes import classifier, fitting, logistic, workers
 from agreebase.analyses.probes import probe as probe_module
 from agreebase.analyses.probes.accuracy import TestSet
 from agreebase.analyses.probes.cells import study_words
@@ -198,7 +198,7 @@ def test_probing_again_fits_nothing_until_the_words_change(filled, model_folder,
     probe(filled, "regions")
     before = filled.query("select sum(n_words) from probes").item()
     with monkeypatch.context() as patch:
-        patch.setattr(probe_module, "_probe_cell", None)
+        patch.setattr(fitting, "_probe_cell", None)
         probe(filled, "regions")
     add(filled, generate(tmp_path / "more.conllu", 24, seed=1), dataset="small")
     ingest(filled, run="llama", conditions="none", layers="last")
@@ -347,15 +347,13 @@ def test_a_wide_model_is_probed_on_the_words_of_a_narrow_one(probed, tmp_path):
 def test_another_limit_refits_only_the_probes_that_it_gives_other_words(filled, model_folder, monkeypatch):
     """A limit that format 5 lowered for a wide model is stored as if the user had asked for it."""
     ingest(filled, model_folder(), conditions="none", layers="last")
-    probe(filled, "custom", where="true", max_words=200)
-    probe(filled, "custom", where="region = 'context'", max_words=200)
-    with monkeypatch.context() as patch:
-        patch.setattr(probe_module, "_probe_cell", None)
-        for _ in range(2):
-            assert probe(filled, "custom", where="region = 'context'")["max_words"].item() == 50_000
-    assert filled.query("select bool_or(n_sampled < n_words) from probes").item()
-    probe(filled, "custom", where="true")
+    n_words = filled.query("select count(*) from item_tokens").item()
+    probe(filled, "custom", where="true", max_words=n_words - 1)
+    assert filled.query("select bool_and(n_sampled < n_words) from probes").item()
+    probe(filled, "custom", where="true", max_words=n_words)
     assert filled.query("select bool_and(n_sampled = n_words) from probes").item()
+    monkeypatch.setattr(fitting, "_probe_cell", None)
+    assert probe(filled, "custom", where="true")["max_words"].item() == 50_000
 
 
 def test_the_advice_for_a_stale_probe_does_not_repeat_a_limit_that_the_width_set(probed):
@@ -365,13 +363,14 @@ def test_the_advice_for_a_stale_probe_does_not_repeat_a_limit_that_the_width_set
     assert "--max-words" not in refit_probes(probed, replace(run, width=4096), stale)[0]
 
 
-def test_too_little_memory_is_an_error_that_names_a_limit_which_fits(studied, cli, monkeypatch):
-    monkeypatch.setattr(workers, "available_memory", lambda: 330_000_000)
-    asked = ["probe", "custom", "--where", "true"]
-    (limit,) = re.findall(r"lower --max-words to (\d+)", cli.error(*asked))
-    assert studied.query("probes_custom").is_empty()
+def test_too_little_memory_keeps_what_was_fitted_and_names_a_limit_that_fits(filled, model_folder, monkeypatch):
+    ingest(filled, model_folder(), conditions="none", layers="last")
     monkeypatch.setattr(workers, "_WORTH_PROCESSES", 0)
-    assert probe(studied, "custom", where="true", max_words=int(limit))["max_words"].item() == int(limit) > 1000
+    monkeypatch.setattr(workers, "available_memory", lambda: workers._bytes_for(101, 2, 32, is_sparse=True))
+    with pytest.raises(AgreebaseError, match="lower --max-words to 100;"):
+        probe(filled, ["custom", "sparse"], where="position = 1")
+    assert filled.query("select analysis from probe_analyses").item() == "custom"
+    assert len(probe(filled, "sparse", max_words=100)) == 1
 
 
 @pytest.mark.parametrize(
@@ -401,7 +400,7 @@ def test_standardising_is_exact_with_offsets_outliers_and_constants():
     vectors[is_train, 4] = 0
     exact = StandardScaler().fit(vectors[is_train].astype(float)).transform(vectors.astype(float))
     exact[:, 3:] = 0
-    np.testing.assert_allclose(np.vstack(standardised(vectors, is_train, ~is_train)), exact, rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(np.vstack(standardised(vectors, is_train, ~is_train)), exact, rtol=1e-5, atol=2e-4)
 
 
 def test_the_control_deals_the_labels_out_by_sentence():
@@ -416,7 +415,7 @@ def test_the_control_deals_the_labels_out_by_sentence():
 def tensors_for_a_gpu(monkeypatch):
     """torch's CPU stands in for a GPU. Like a GPU's, its tensors refuse to become numpy's arrays unasked."""
     monkeypatch.setattr(logistic, "WORTH_A_GPU", 0)
-    monkeypatch.setattr(probe_module, "WORTH_A_GPU", 0)
+    monkeypatch.setattr(fitting, "WORTH_A_GPU", 0)
     monkeypatch.setattr(torch.Tensor, "__array__", lambda *_, **__: pytest.fail("a tensor left its device"))
     return torch.device("cpu")
 

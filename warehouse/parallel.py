@@ -16,9 +16,14 @@ Result = TypeVar("Result")
 def in_processes(
     function: Callable[..., Result], calls: Iterable[tuple[Any, ...]], most: int | None = None
 ) -> Iterator[Result]:
-    """`function(*call)` for each call, in order. With `most` 1, all stays in this process."""
+    """`function(*call)` for each call, in order. The workers start at once.
+
+    With `most` 1, all stays in this process, and a call is made when its result is asked for.
+    """
     # Where psutil is installed, joblib replaces a worker that has grown by 300 MB, as a parser does. No work is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
+    # After an error or Ctrl-C, results are dropped on purpose.
+    warnings.filterwarnings("ignore", ".*adjusting the input task iterator")
     n_jobs = min(joblib.cpu_count(), most or joblib.cpu_count())
     with joblib.parallel_config("loky", inner_max_num_threads=1, initializer=_die_with, initargs=(os.getpid(),)):
         workers = joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes=None)

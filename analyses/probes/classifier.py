@@ -51,8 +51,8 @@ class SplitCell:
         is_enough = len(self.labels) >= MIN_WORDS and n_learnable >= 2 and self.is_test.sum() >= MIN_TEST_WORDS
         return None if is_enough else "too few words"
 
-    def standardised(self, vectors: Matrix) -> tuple[Matrix, Matrix]:
-        return standardised(vectors, self.is_train, self.is_test)
+    def standardised(self, vectors: Matrix, room: Matrix | None = None) -> tuple[Matrix, Matrix]:
+        return standardised(vectors, self.is_train, self.is_test, room)
 
     @cached_property
     def test_set(self) -> TestSet:

@@ -2,33 +2,27 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from agreebase import history
 from agreebase.analyses.advice import advise, ingest_layers
 from agreebase.analyses.obstacles import Obstacles
 from agreebase.analyses.probes import cells
 from agreebase.analyses.probes.cells import Cell
-from agreebase.analyses.probes.classifier import SplitCell
+from agreebase.analyses.probes.fitting import Fitting, Setting
 from agreebase.analyses.probes.gpu import find_gpu
 from agreebase.analyses.probes.limits import DEFAULT_MAX_WORDS, word_limit
-from agreebase.analyses.probes.logistic import WORTH_A_GPU
-from agreebase.analyses.probes.records import Analysis, CellName, Probe, SparseStep
+from agreebase.analyses.probes.records import Analysis, CellName
 from agreebase.analyses.probes.results import stable_id, store_analysis
-from agreebase.analyses.probes.sampling import SEEDS, Split, sample_sentences
-from agreebase.analyses.probes.sparse import sparse_probes
-from agreebase.analyses.probes.workers import count_workers
+from agreebase.analyses.probes.sampling import Split
 from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.errors import AgreebaseError
-from agreebase.parallel import in_processes
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.runs import stored_runs
-from agreebase.store.activations import read_vectors
-from agreebase.store.folder import Store
 from agreebase.store.locks import run_lock
 from agreebase.warehouse import Warehouse
 
@@ -124,10 +118,42 @@ class _Prober:
     def __init__(self, warehouse: Warehouse, study: Study, request: _Request, progress: Progress) -> None:
         self._warehouse, self._study, self._request, self._progress = warehouse, study, request, progress
         run = stored_runs(warehouse)[study.run]
-        self._width, self._obstacles = run.width, Obstacles(warehouse, run, study)
+        self._setting = Setting(warehouse.store, run.width, request.split, request.gpu)
+        self._obstacles = Obstacles(warehouse, run, study)
         self._n_items = study.n_scored(warehouse)
 
-    def run(self, coverage: dict[int, int]) -> Iterator[int]:
+    def run(self, coverage: dict[int, int]) -> list[int]:
+        """While the workers fit an analysis, this process stores the last one and prepares the next."""
+        ids, running = [], None
+        try:
+            for analysis, own in self._analyses(coverage):
+                ids.append(analysis.analysis_id)
+                if self._is_stored(analysis, own):
+                    continue
+                fitting = Fitting(analysis, own, self._setting)
+                self._warehouse.verify(fitting.paths())
+                last, running = running, None
+                with self._storing(last):
+                    fitting.start()
+                running = fitting
+        except AgreebaseError:
+            with self._storing(running):  # What was begun before the obstacle is kept.
+                raise
+        with self._storing(running):
+            return ids
+
+    @contextmanager
+    def _storing(self, fitting: Fitting | None) -> Iterator[None]:
+        """Wait for its probes before the block, and store them after it."""
+        results = fitting and fitting.finish(self._progress)
+        try:
+            yield
+        finally:
+            if fitting and results:
+                command = self._request.command(self._study)
+                store_analysis(self._warehouse, fitting.analysis, *results, command, self._progress)
+
+    def _analyses(self, coverage: dict[int, int]) -> Iterator[tuple[Analysis, list[Cell]]]:
         request, study = self._request, self._study
         layers = study.fullest_layers(self._warehouse)
         main = layers[-1] if request.layer is None else request.layer
@@ -142,7 +168,7 @@ class _Prober:
             words = self._located(cells.study_words(self._warehouse, study, request.where, request.label), main)
             if words.is_empty():
                 self._progress.note(f"{study}: no word meets `{request.where}` and has a `{request.label}`.")
-            yield self._fit("custom", main, [Cell(CellName(), words)], predicate=request.where, label=request.label)
+            yield self._named("custom", main, [Cell(CellName(), words)], predicate=request.where, label=request.label)
         if not (asked := set(request.analyses) - {"custom"}):
             return
         everywhere = cells.study_words(self._warehouse, study)
@@ -158,12 +184,12 @@ class _Prober:
                 name for name in ANALYSES if name in asked and layer in (layers if name == "layers" else [main])
             ):
                 if analysis == "regions":
-                    yield self._fit(analysis, layer, cells.by_region_and_upos(words))
+                    yield self._named(analysis, layer, cells.by_region_and_upos(words))
                 elif analysis != "patterns":
                     regions = ["context"] if analysis == "sparse" else cells.REGIONS
-                    yield self._fit(analysis, layer, cells.by_region(words, regions))
+                    yield self._named(analysis, layer, cells.by_region(words, regions))
                 for pattern in patterns if analysis in ("patterns", "layers") else ():
-                    yield self._fit(analysis, layer, cells.by_slot(study, words, pattern), pattern=pattern)
+                    yield self._named(analysis, layer, cells.by_slot(study, words, pattern), pattern=pattern)
 
     def _located(self, words: pl.DataFrame, layer: int) -> pl.DataFrame:
         """The words that have a vector at this layer, and where it is."""
@@ -186,8 +212,15 @@ class _Prober:
             inputs.update(known.to_numpy().tobytes())
         return inputs.hexdigest()
 
-    def _is_stored(self, analysis_id: int, own: list[Cell], max_words: int) -> bool:
+    def _named(self, name: str, layer: int, own: list[Cell], **names: str) -> tuple[Analysis, list[Cell]]:
+        max_words, split = word_limit(name, self._request.max_words), self._request.split
+        analysis_id = stable_id(self._study._asdict() | {"analysis": name, "split": split, "layer": layer, **names})
+        inputs = self._inputs(own, max_words)
+        return Analysis(analysis_id, *self._study, name, split, layer, self._n_items, max_words, inputs, **names), own
+
+    def _is_stored(self, analysis: Analysis, own: list[Cell]) -> bool:
         """Whether it was fitted on these very words. If so it is not stale, whatever else the study has gained."""
+        analysis_id, max_words = analysis.analysis_id, analysis.max_words
         stored = self._warehouse.query(
             "select max_words, inputs, is_stale from probe_analyses where analysis_id = ?", [analysis_id]
         )
@@ -202,81 +235,6 @@ class _Prober:
             with self._warehouse.write(self._progress) as connection:
                 connection.execute(
                     "update probe_analyses set is_stale = false, max_words = ?, inputs = ? where analysis_id = ?",
-                    [max_words, self._inputs(own, max_words), analysis_id],
+                    [max_words, analysis.inputs, analysis_id],
                 )
         return True
-
-    def _fit(self, analysis: str, layer: int, own: list[Cell], **names: str) -> int:
-        max_words, split, is_sparse = (
-            word_limit(analysis, self._request.max_words),
-            self._request.split,
-            analysis == "sparse",
-        )
-        analysis_id = stable_id(self._study._asdict() | {"analysis": analysis, "split": split, "layer": layer, **names})
-        if self._is_stored(analysis_id, own, max_words):
-            return analysis_id
-
-        samples = [_sampled(cell, max_words) for cell in own]
-        n_workers = count_workers(samples, self._width, is_sparse=is_sparse)
-        self._warehouse.verify({path for cell in samples for path in cell.words["path"].unique()})
-        gpu = self._request.gpu if any(len(cell.words) * self._width >= WORTH_A_GPU for cell in samples) else None
-        if gpu is not None:
-            n_workers = 1  # On many clusters, a GPU admits only one process.
-        seeds = [SEEDS] if len(samples) >= n_workers else [(seed,) for seed in SEEDS]
-        calls = [
-            (self._warehouse.store, self._width, cell, len(whole.words), some, split, is_sparse, gpu)
-            for whole, cell in zip(own, samples, strict=True)
-            for some in seeds
-        ]
-        probes: list[Probe] = []
-        steps: list[SparseStep] = []
-        # Threads only slow down small fits. Beside a GPU, the L1 path has the cores to itself.
-        with (
-            threadpool_limits(1 if gpu is None or not is_sparse else None),
-            self._progress.task(f"probing {analysis}, layer {layer}", len(calls), "cells") as advance,
-        ):
-            for new_probes, new_steps in in_processes(_probe_cell, calls, n_workers):
-                probes += new_probes
-                steps += new_steps
-                advance(1)
-        inputs = self._inputs(own, max_words)
-        record = Analysis(analysis_id, *self._study, analysis, split, layer, self._n_items, max_words, inputs, **names)
-        store_analysis(self._warehouse, record, probes, steps, self._request.command(self._study), self._progress)
-        return analysis_id
-
-
-def _sampled(cell: Cell, max_words: int) -> Cell:
-    words = cell.words.filter(sample_sentences(cell.words["sentence"].to_numpy(), max_words))
-    return replace(cell, words=words.drop("region", "upos", "pattern").cast({"path": pl.String}))
-
-
-def _probe_cell(
-    store: Store,
-    width: int,
-    cell: Cell,
-    n_words: int,
-    seeds: Sequence[int],
-    split: Split,
-    is_sparse: bool,
-    gpu: "torch.device | None",
-) -> tuple[list[Probe], list[SparseStep]]:
-    """`cell` has been sampled from `n_words` words."""
-    probes, steps, vectors = [], [], None
-    for seed in seeds:
-        split_cell = SplitCell(cell.words, seed, split, is_balanced=cell.is_balanced, gpu=gpu)
-        if obstacle := split_cell.obstacle():
-            probes.append(Probe(seed, obstacle))
-            continue
-        if vectors is None:
-            references = cell.words.with_row_index("wanted").group_by("path").agg("wanted", "row_index")
-            vectors = read_vectors(store, references, len(cell.words), width)
-        parts = split_cell.standardised(vectors)
-        new_probes, new_steps = sparse_probes(split_cell, *parts) if is_sparse else ([split_cell.probe(*parts)], [])
-        del parts  # Before the next seed's are made.
-        probes += new_probes
-        steps += new_steps
-    names = [cell.name._replace(dimension_set=own.cell.dimension_set) for own in probes]
-    return [
-        replace(own, cell=name, n_words=n_words, n_sampled=len(cell.words))
-        for own, name in zip(probes, names, strict=True)
-    ], steps

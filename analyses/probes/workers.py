@@ -25,7 +25,7 @@ def count_workers(cells: Sequence[Cell], width: int, *, is_sparse: bool) -> int:
     needed, available = _bytes_for(n_words, n_labels, width, is_sparse), available_memory()
     if needed > available:
         fitting = (
-            n for n in range(n_words // 100 * 100, 0, -100) if _bytes_for(n, n_labels, width, is_sparse) < available
+            n for n in range(n_words // 100 * 100, 0, -100) if _bytes_for(n, n_labels, width, is_sparse) <= available
         )
         most = next(fitting, None)
         raise OutOfMemoryError(
