@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from agreebase import AgreebaseError, Warehouse, history
-from agreebase.analyses import find_studies, probe
+from agreebase.analyses import find_studies, intervene, probe
 from agreebase.ingest import add, ingest
 from agreebase.reports import charts, page, write_report
 from agreebase.reports.charts.marks import base
@@ -22,6 +22,7 @@ pytestmark = pytest.mark.slow
 
 def test_every_chart_is_valid_and_its_sql_gives_its_rows(studied):
     probe(studied, "custom", where="upos = 'NOUN'", label="gender", max_words=300)
+    intervene(studied, "direction", limit=60)
     with studied.write() as connection:
         connection.execute("update items set n_heuristics = item_id % 6")
     for name in set(charts.__all__) - {"learning_curve"}:
@@ -106,7 +107,7 @@ def test_a_model_at_baseline_and_missing_analyses_are_said_to_be_so(studied, mod
     (sentences,) = (own for study, own in report.findings.items() if study.run == "llama")
     assert "the other results mean little" in sentences[0]
     assert "agreebase probe regions patterns layers sparse --run llama --dataset generated" in text
-    assert "agreebase intervene words layers heads erase --run llama" in text
+    assert "agreebase intervene words layers heads erase patch direction --run llama" in text
     (pair,) = studied.query("comparisons").to_dicts()
     assert pair["difference_low"] > 0.2
     assert "< 0.001" in text
