@@ -31,6 +31,7 @@ from agreebase.ingest import add, generate, ingest
 from agreebase.memory import available_memory
 from agreebase.reports.study_results import StudyResults
 from agreebase.runs import stored_runs
+from agreebase.store.activations import read_vectors, write_layer
 from agreebase.store.folder import checksum
 
 PLANTED = [3, 17, 20]
@@ -363,13 +364,13 @@ def test_the_advice_for_a_stale_probe_does_not_repeat_a_limit_that_the_width_set
     assert "--max-words" not in refit_probes(probed, replace(run, width=4096), stale)[0]
 
 
-def test_too_little_memory_keeps_what_was_fitted_and_names_a_limit_that_fits(filled, model_folder, monkeypatch):
+def test_too_little_memory_is_told_before_any_fit_with_a_limit_that_fits(filled, model_folder, monkeypatch):
     ingest(filled, model_folder(), conditions="none", layers="last")
     monkeypatch.setattr(workers, "_WORTH_PROCESSES", 0)
     monkeypatch.setattr(workers, "available_memory", lambda: workers._bytes_for(101, 2, 32, is_sparse=True))
     with pytest.raises(AgreebaseError, match="lower --max-words to 100;"):
         probe(filled, ["custom", "sparse"], where="position = 1")
-    assert filled.query("select analysis from probe_analyses").item() == "custom"
+    assert filled.query("from probe_analyses").is_empty()
     assert len(probe(filled, "sparse", max_words=100)) == 1
 
 
@@ -389,6 +390,15 @@ def test_a_jobs_memory_limit_counts_and_its_cached_files_do_not(tmp_path, line, 
         (folder / limit).write_text(f"{most}\n")
         (folder / "memory.stat").write_text(f"file 3000\n{used} 1000\n")
     assert available_memory(tmp_path) == 4000
+
+
+def test_every_finite_float16_is_read_back_exactly(warehouse):
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    stored = halves[np.isfinite(halves)].reshape(-1, 64)
+    path = warehouse.store.reference(write_layer(warehouse.store.folder("own"), 0, stored.astype(np.float32)))
+    rows = np.random.default_rng(0).permutation(len(stored))
+    references = pl.DataFrame({"path": [path], "wanted": [list(range(len(rows)))], "row_index": [rows.tolist()]})
+    assert read_vectors(warehouse.store, references, *stored.shape).tobytes() == stored[rows].astype("f").tobytes()
 
 
 def test_standardising_is_exact_with_offsets_outliers_and_constants():

@@ -70,17 +70,15 @@ class TestSet:
         _, group, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         balanced = _balanced(is_right, labels) if len(sizes) > 1 else None
         group = group if self._is_balanced else np.zeros_like(group)
-        # Rows: each group's words, then its right ones. Columns: sentences.
-        shape = (group.max() + 1, len(self._weights))
-        totals, rights = (
-            sparse.csr_array((counts, (group, sentence_of)), shape) @ self._weights
-            for counts in (np.ones(len(labels), np.float32), is_right.astype(np.float32))
-        )
+        # Rows: each group's wrong words, then its right ones. Columns: sentences.
+        n_groups = group.max() + 1
+        cells = np.ones(len(labels), np.float32), (is_right * n_groups + group, sentence_of)
+        wrongs, rights = np.split(sparse.csr_array(cells, (2 * n_groups, len(self._weights))) @ self._weights, 2)
         with np.errstate(invalid="ignore"):
-            resampled = (rights / totals).mean(axis=0, dtype=np.float64)
+            resampled = (rights / (wrongs + rights)).mean(axis=0, dtype=np.float64)
         # Where labels weigh equally, the rarest sets the precision.
         n_sentences = int(
-            shape[0] * min(np.count_nonzero(np.bincount(sentence_of[group == at])) for at in range(shape[0]))
+            n_groups * min(np.count_nonzero(np.bincount(sentence_of[group == at])) for at in range(n_groups))
         )
         if not self._is_balanced:
             accuracy, control_accuracy = float(is_right.mean()), float(is_control_right.mean())

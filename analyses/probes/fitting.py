@@ -1,8 +1,9 @@
-"""An analysis's cells on their way through the workers."""
+"""A study's cells on their way through the workers."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -23,8 +24,6 @@ from agreebase.store.folder import Store
 if TYPE_CHECKING:
     import torch
 
-Results = tuple[list[Probe], list[SparseStep]]
-
 
 @dataclass(frozen=True)
 class Setting:
@@ -36,52 +35,70 @@ class Setting:
     gpu: "torch.device | None"
 
 
-class Fitting:
-    """Between `start` and `finish` the workers fit the probes, and the caller is free."""
+@dataclass(frozen=True)
+class Sample:
+    """An analysis's cells, cut down to its limit of words."""
 
-    def __init__(self, analysis: Analysis, cells: Sequence[Cell], setting: Setting) -> None:
-        self.analysis, self._is_sparse = analysis, analysis.analysis == "sparse"
-        self._samples = [_sampled(cell, analysis.max_words) for cell in cells]
-        self._sizes = [len(cell.words) for cell in cells]
-        is_large = any(len(cell.words) * setting.width >= WORTH_A_GPU for cell in self._samples)
-        self._setting = setting if is_large else replace(setting, gpu=None)
+    analysis: Analysis
+    cells: list[Cell]
+    sizes: list[int]
+    """Each cell's words before that."""
+
+    @classmethod
+    def of(cls, analysis: Analysis, cells: Sequence[Cell]) -> Self:
+        return cls(analysis, [_sampled(cell, analysis.max_words) for cell in cells], [len(own.words) for own in cells])
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.analysis.analysis == "sparse"
 
     def paths(self) -> set[str]:
-        """The files that it reads."""
-        return {path for cell in self._samples for path in cell.words["path"].unique()}
+        return {path for cell in self.cells for path in cell.words["path"].unique()}
 
-    def start(self) -> None:
-        n_workers = count_workers(self._samples, self._setting.width, is_sparse=self._is_sparse)
-        if self._setting.gpu is not None:
-            n_workers = 1  # On many clusters, a GPU admits only one process.
-        seeds = [SEEDS] if len(self._samples) >= n_workers else [(seed,) for seed in SEEDS]
-        calls = [
-            (self._setting, cell, n_words, some, self._is_sparse)
-            for cell, n_words in zip(self._samples, self._sizes, strict=True)
-            for some in seeds
+
+def fit_samples(
+    samples: Sequence[Sample], setting: Setting, progress: Progress
+) -> Iterator[tuple[Analysis, list[Probe], list[SparseStep]]]:
+    """In order. All the cells stand in one queue, so no worker waits for an analysis to end or to be stored."""
+    cells = [(cell, sample.is_sparse) for sample in samples for cell in sample.cells]
+    n_workers = count_workers(cells, setting.width)
+    if setting.gpu is not None and any(len(cell.words) * setting.width >= WORTH_A_GPU for cell, _ in cells):
+        n_workers = 1  # On many clusters, a GPU admits only one process.
+    else:
+        setting = replace(setting, gpu=None)
+    calls = [
+        [
+            (setting, cell, n_words, seeds, sample.is_sparse)
+            for cell, n_words in zip(sample.cells, sample.sizes, strict=True)
+            for seeds in ([SEEDS] if len(sample.cells) >= n_workers else [(seed,) for seed in SEEDS])
         ]
-        self._n_calls, self._results = len(calls), in_processes(_probe_cell, calls, n_workers)
-
-    def finish(self, progress: Progress) -> Results:
+        for sample in samples
+    ]
+    results = in_processes(_probe_cell, itertools.chain.from_iterable(calls), n_workers)
+    for sample, own in zip(samples, calls, strict=True):
         probes: list[Probe] = []
         steps: list[SparseStep] = []
-        title = f"probing {self.analysis.analysis}, layer {self.analysis.layer}"
+        title = f"probing {sample.analysis.analysis}, layer {sample.analysis.layer}"
         # Threads only slow down small fits. Beside a GPU, the L1 path has the cores to itself.
-        n_threads = None if self._is_sparse and self._setting.gpu is not None else 1
-        with threadpool_limits(n_threads), progress.task(title, self._n_calls, "cells") as advance:
-            for new_probes, new_steps in self._results:
+        n_threads = None if sample.is_sparse and setting.gpu is not None else 1
+        with threadpool_limits(n_threads), progress.task(title, len(own), "cells") as advance:
+            for new_probes, new_steps in itertools.islice(results, len(own)):
                 probes += new_probes
                 steps += new_steps
                 advance(1)
-        return probes, steps
+        yield sample.analysis, probes, steps
+    next(results, None)  # Else joblib takes the queue for abandoned, and kills its workers.
 
 
 def _sampled(cell: Cell, max_words: int) -> Cell:
     words = cell.words.filter(sample_sentences(cell.words["sentence"].to_numpy(), max_words))
-    return replace(cell, words=words.drop("region", "upos", "pattern").cast({"path": pl.String}))
+    kept = words.select("item_id", "position", "sentence", "label", "has_attractor", "is_right", "path", "row_index")
+    return replace(cell, words=kept.cast({"path": pl.String}))
 
 
-def _probe_cell(setting: Setting, cell: Cell, n_words: int, seeds: Sequence[int], is_sparse: bool) -> Results:
+def _probe_cell(
+    setting: Setting, cell: Cell, n_words: int, seeds: Sequence[int], is_sparse: bool
+) -> tuple[list[Probe], list[SparseStep]]:
     """`cell` has been sampled from `n_words` words."""
     probes, steps, vectors = [], [], None
     room = np.empty((len(cell.words), setting.width), np.float32)  # Each seed's parts take the place of the last's.

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ from agreebase.analyses.advice import advise, ingest_layers
 from agreebase.analyses.obstacles import Obstacles
 from agreebase.analyses.probes import cells
 from agreebase.analyses.probes.cells import Cell
-from agreebase.analyses.probes.fitting import Fitting, Setting
+from agreebase.analyses.probes.fitting import Sample, Setting, fit_samples
 from agreebase.analyses.probes.gpu import find_gpu
 from agreebase.analyses.probes.limits import DEFAULT_MAX_WORDS, word_limit
 from agreebase.analyses.probes.records import Analysis, CellName
@@ -121,37 +120,19 @@ class _Prober:
         self._setting = Setting(warehouse.store, run.width, request.split, request.gpu)
         self._obstacles = Obstacles(warehouse, run, study)
         self._n_items = study.n_scored(warehouse)
+        self._stored = warehouse.query("select analysis_id, max_words, inputs, is_stale from probe_analyses")
 
     def run(self, coverage: dict[int, int]) -> list[int]:
-        """While the workers fit an analysis, this process stores the last one and prepares the next."""
-        ids, running = [], None
-        try:
-            for analysis, own in self._analyses(coverage):
-                ids.append(analysis.analysis_id)
-                if self._is_stored(analysis, own):
-                    continue
-                fitting = Fitting(analysis, own, self._setting)
-                self._warehouse.verify(fitting.paths())
-                last, running = running, None
-                with self._storing(last):
-                    fitting.start()
-                running = fitting
-        except AgreebaseError:
-            with self._storing(running):  # What was begun before the obstacle is kept.
-                raise
-        with self._storing(running):
-            return ids
-
-    @contextmanager
-    def _storing(self, fitting: Fitting | None) -> Iterator[None]:
-        """Wait for its probes before the block, and store them after it."""
-        results = fitting and fitting.finish(self._progress)
-        try:
-            yield
-        finally:
-            if fitting and results:
-                command = self._request.command(self._study)
-                store_analysis(self._warehouse, fitting.analysis, *results, command, self._progress)
+        """Each analysis is stored as soon as it is whole, while the workers go on with the next."""
+        ids, missing = [], []
+        for analysis, own in self._analyses(coverage):
+            ids.append(analysis.analysis_id)
+            if not self._is_stored(analysis, own):
+                missing.append(Sample.of(analysis, own))
+        self._warehouse.verify({path for sample in missing for path in sample.paths()})
+        for analysis, probes, steps in fit_samples(missing, self._setting, self._progress):
+            store_analysis(self._warehouse, analysis, probes, steps, self._request.command(self._study), self._progress)
+        return ids
 
     def _analyses(self, coverage: dict[int, int]) -> Iterator[tuple[Analysis, list[Cell]]]:
         request, study = self._request, self._study
@@ -178,7 +159,7 @@ class _Prober:
         patterns = request.patterns or cells.default_patterns(study, everywhere)
         if "patterns" in asked and not patterns:
             self._progress.note(f"{study}: no slots are probed. {self._obstacles.to_probe('patterns')}")
-        for layer in sorted({main, *layers}) if "layers" in asked else [main]:
+        for layer in dict.fromkeys([main, *layers]) if "layers" in asked else [main]:
             words = self._located(everywhere, layer)
             for analysis in (
                 name for name in ANALYSES if name in asked and layer in (layers if name == "layers" else [main])
@@ -188,7 +169,7 @@ class _Prober:
                 elif analysis != "patterns":
                     regions = ["context"] if analysis == "sparse" else cells.REGIONS
                     yield self._named(analysis, layer, cells.by_region(words, regions))
-                for pattern in patterns if analysis in ("patterns", "layers") else ():
+                for pattern in dict.fromkeys(patterns) if analysis in ("patterns", "layers") else ():
                     yield self._named(analysis, layer, cells.by_slot(study, words, pattern), pattern=pattern)
 
     def _located(self, words: pl.DataFrame, layer: int) -> pl.DataFrame:
@@ -221,9 +202,7 @@ class _Prober:
     def _is_stored(self, analysis: Analysis, own: list[Cell]) -> bool:
         """Whether it was fitted on these very words. If so it is not stale, whatever else the study has gained."""
         analysis_id, max_words = analysis.analysis_id, analysis.max_words
-        stored = self._warehouse.query(
-            "select max_words, inputs, is_stale from probe_analyses where analysis_id = ?", [analysis_id]
-        )
+        stored = self._stored.filter(analysis_id=analysis_id).drop("analysis_id")
         if stored.is_empty():
             return False
         limit, inputs, is_stale = stored.row(0)
