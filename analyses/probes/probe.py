@@ -2,39 +2,33 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from agreebase import history
 from agreebase.analyses.advice import advise, ingest_layers
 from agreebase.analyses.obstacles import Obstacles
 from agreebase.analyses.probes import cells
 from agreebase.analyses.probes.cells import Cell
-from agreebase.analyses.probes.classifier import SplitCell
+from agreebase.analyses.probes.fitting import Sample, Setting, fit_samples
+from agreebase.analyses.probes.gpu import find_gpu
 from agreebase.analyses.probes.limits import DEFAULT_MAX_WORDS, word_limit
-from agreebase.analyses.probes.records import Analysis, CellName, Probe, SparseStep
+from agreebase.analyses.probes.records import Analysis, CellName
 from agreebase.analyses.probes.results import stable_id, store_analysis
-from agreebase.analyses.probes.sampling import SEEDS, Split, sample_sentences
-from agreebase.analyses.probes.sparse import sparse_probes
+from agreebase.analyses.probes.sampling import Split
 from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.errors import AgreebaseError
-from agreebase.parallel import in_processes
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.runs import stored_runs
-from agreebase.store.activations import read_vectors
-from agreebase.store.folder import Store
 from agreebase.store.locks import run_lock
 from agreebase.warehouse import Warehouse
 
-ANALYSES = ("regions", "patterns", "layers", "sparse")
+if TYPE_CHECKING:
+    import torch
 
-_MEMORY_BYTES = 2 * 2**30
-_WORKER_BYTES = 200 * 2**20
-_COPIES_OF_A_CELL = 5
-_WORTH_PROCESSES = 1_000_000
-"""Numbers in all of an analysis's cells. Below this, starting processes costs more than they save."""
+ANALYSES = ("regions", "patterns", "layers", "sparse")
 
 
 @dataclass(frozen=True)
@@ -46,6 +40,7 @@ class _Request:
     where: str
     label: str
     max_words: int
+    gpu: "torch.device | None"
 
     def command(self, study: Study) -> history.Command:
         options = {
@@ -70,12 +65,14 @@ def probe(
     where: str | None = None,
     label: str | None = None,
     max_words: int = DEFAULT_MAX_WORDS,
+    device: str = "auto",
     progress: Progress = IN_NOTEBOOKS,
 ) -> pl.DataFrame:
     """Fit and store the probes that are missing or stale. Returns these analyses' rows of `probe_analyses`.
 
     `layer` is by default the last stored. `patterns` are tags from controller to target. The analysis "custom"
     probes the words for which `where` is true for `label`; both are SQL over `item_tokens` and `items`.
+    `device` is "auto" (CUDA if there is one), "cpu", "cuda" or "cuda:N".
     """
     analyses = [analyses] if isinstance(analyses, str) else list(dict.fromkeys(analyses))
     if unknown := set(analyses) - {*ANALYSES, "custom"}:
@@ -85,7 +82,7 @@ def probe(
     if ("custom" in analyses) != bool(where or label):
         raise AgreebaseError("A custom probe is asked for by the analysis `custom` together with --where or --label.")
     wanted = [cells.normal_pattern(pattern) for pattern in ([patterns] if isinstance(patterns, str) else patterns)]
-    request = _Request(analyses, split, layer, wanted, where or "true", label or "value", max_words)
+    request = _Request(analyses, split, layer, wanted, where or "true", label or "value", max_words, find_gpu(device))
     done: list[int] = []
     studies, unprobed = find_studies(warehouse, runs, datasets), []
     for study in studies:
@@ -120,10 +117,24 @@ class _Prober:
     def __init__(self, warehouse: Warehouse, study: Study, request: _Request, progress: Progress) -> None:
         self._warehouse, self._study, self._request, self._progress = warehouse, study, request, progress
         run = stored_runs(warehouse)[study.run]
-        self._width, self._obstacles = run.width, Obstacles(warehouse, run, study)
+        self._setting = Setting(warehouse.store, run.width, request.split, request.gpu)
+        self._obstacles = Obstacles(warehouse, run, study)
         self._n_items = study.n_scored(warehouse)
+        self._stored = warehouse.query("select analysis_id, max_words, inputs, is_stale from probe_analyses")
 
-    def run(self, coverage: dict[int, int]) -> Iterator[int]:
+    def run(self, coverage: dict[int, int]) -> list[int]:
+        """Each analysis is stored as soon as it is whole, while the workers go on with the next."""
+        ids, missing = [], []
+        for analysis, own in self._analyses(coverage):
+            ids.append(analysis.analysis_id)
+            if not self._is_stored(analysis, own):
+                missing.append(Sample.of(analysis, own))
+        self._warehouse.verify({path for sample in missing for path in sample.paths()})
+        for analysis, probes, steps in fit_samples(missing, self._setting, self._progress):
+            store_analysis(self._warehouse, analysis, probes, steps, self._request.command(self._study), self._progress)
+        return ids
+
+    def _analyses(self, coverage: dict[int, int]) -> Iterator[tuple[Analysis, list[Cell]]]:
         request, study = self._request, self._study
         layers = study.fullest_layers(self._warehouse)
         main = layers[-1] if request.layer is None else request.layer
@@ -138,7 +149,7 @@ class _Prober:
             words = self._located(cells.study_words(self._warehouse, study, request.where, request.label), main)
             if words.is_empty():
                 self._progress.note(f"{study}: no word meets `{request.where}` and has a `{request.label}`.")
-            yield self._fit("custom", main, [Cell(CellName(), words)], predicate=request.where, label=request.label)
+            yield self._named("custom", main, [Cell(CellName(), words)], predicate=request.where, label=request.label)
         if not (asked := set(request.analyses) - {"custom"}):
             return
         everywhere = cells.study_words(self._warehouse, study)
@@ -148,18 +159,18 @@ class _Prober:
         patterns = request.patterns or cells.default_patterns(study, everywhere)
         if "patterns" in asked and not patterns:
             self._progress.note(f"{study}: no slots are probed. {self._obstacles.to_probe('patterns')}")
-        for layer in sorted({main, *layers}) if "layers" in asked else [main]:
+        for layer in dict.fromkeys([main, *layers]) if "layers" in asked else [main]:
             words = self._located(everywhere, layer)
             for analysis in (
                 name for name in ANALYSES if name in asked and layer in (layers if name == "layers" else [main])
             ):
                 if analysis == "regions":
-                    yield self._fit(analysis, layer, cells.by_region_and_upos(words))
+                    yield self._named(analysis, layer, cells.by_region_and_upos(words))
                 elif analysis != "patterns":
                     regions = ["context"] if analysis == "sparse" else cells.REGIONS
-                    yield self._fit(analysis, layer, cells.by_region(words, regions))
-                for pattern in patterns if analysis in ("patterns", "layers") else ():
-                    yield self._fit(analysis, layer, cells.by_slot(study, words, pattern), pattern=pattern)
+                    yield self._named(analysis, layer, cells.by_region(words, regions))
+                for pattern in dict.fromkeys(patterns) if analysis in ("patterns", "layers") else ():
+                    yield self._named(analysis, layer, cells.by_slot(study, words, pattern), pattern=pattern)
 
     def _located(self, words: pl.DataFrame, layer: int) -> pl.DataFrame:
         """The words that have a vector at this layer, and where it is."""
@@ -175,83 +186,34 @@ class _Prober:
         key = ["sentence_id", "position", *["item_id"] * rows["item_id"].is_not_null().any()]
         return words.join(rows.select(*key, "path", "row_index"), on=key, maintain_order="left")
 
-    def _is_stored(self, analysis_id: int, inputs: str) -> bool:
-        """Whether it was fitted on these very words. If so it is not stale, whatever else the study has gained."""
-        stored = self._warehouse.query(
-            "select is_stale from probe_analyses where analysis_id = ? and inputs = ?", [analysis_id, inputs]
-        )
-        if stored["is_stale"].any():
-            with self._warehouse.write(self._progress) as connection:
-                connection.execute("update probe_analyses set is_stale = false where analysis_id = ?", [analysis_id])
-        return not stored.is_empty()
-
-    def _fit(self, analysis: str, layer: int, own: list[Cell], **names: str) -> int:
-        max_words = word_limit(analysis, self._width, self._request.max_words)
-        split = self._request.split
-        analysis_id = stable_id(self._study._asdict() | {"analysis": analysis, "split": split, "layer": layer, **names})
+    def _inputs(self, own: list[Cell], max_words: int) -> str:
         inputs = hashlib.sha256(f"{max_words} {self._n_items}".encode())
         for cell in own:
             known = cell.words.select("item_id", "position", "label", pl.col("is_right").cast(pl.Int8).fill_null(-1))
             inputs.update(known.to_numpy().tobytes())
-        if self._is_stored(analysis_id, inputs.hexdigest()):
-            return analysis_id
+        return inputs.hexdigest()
 
-        samples = [_sampled(cell, max_words) for cell in own]
-        self._warehouse.verify({path for cell in samples for path in cell.words["path"].unique()})
-        sizes = [len(cell.words) * self._width for cell in samples] or [0]
-        most = (
-            _MEMORY_BYTES // (_WORKER_BYTES + _COPIES_OF_A_CELL * 4 * max(sizes))
-            if sum(sizes) > _WORTH_PROCESSES
-            else 1
-        )
-        seeds = [SEEDS] if len(samples) > 4 else [(seed,) for seed in SEEDS]
-        calls = [
-            (self._warehouse.store, self._width, cell, len(whole.words), some, split, analysis == "sparse")
-            for whole, cell in zip(own, samples, strict=True)
-            for some in seeds
-        ]
-        probes: list[Probe] = []
-        steps: list[SparseStep] = []
-        # Threads only slow down fits as small as those that stay in this process.
-        with (
-            threadpool_limits(1),
-            self._progress.task(f"probing {analysis}, layer {layer}", len(calls), "cells") as advance,
-        ):
-            for new_probes, new_steps in in_processes(_probe_cell, calls, max(1, most)):
-                probes += new_probes
-                steps += new_steps
-                advance(1)
-        record = Analysis(
-            analysis_id, *self._study, analysis, split, layer, self._n_items, max_words, inputs.hexdigest(), **names
-        )
-        store_analysis(self._warehouse, record, probes, steps, self._request.command(self._study), self._progress)
-        return analysis_id
+    def _named(self, name: str, layer: int, own: list[Cell], **names: str) -> tuple[Analysis, list[Cell]]:
+        max_words, split = word_limit(name, self._request.max_words), self._request.split
+        analysis_id = stable_id(self._study._asdict() | {"analysis": name, "split": split, "layer": layer, **names})
+        inputs = self._inputs(own, max_words)
+        return Analysis(analysis_id, *self._study, name, split, layer, self._n_items, max_words, inputs, **names), own
 
-
-def _sampled(cell: Cell, max_words: int) -> Cell:
-    words = cell.words.filter(sample_sentences(cell.words["sentence"].to_numpy(), max_words))
-    return replace(cell, words=words.drop("region", "upos", "pattern").cast({"path": pl.String}))
-
-
-def _probe_cell(
-    store: Store, width: int, cell: Cell, n_words: int, seeds: Sequence[int], split: Split, is_sparse: bool
-) -> tuple[list[Probe], list[SparseStep]]:
-    """`cell` has been sampled from `n_words` words."""
-    probes, steps, vectors = [], [], None
-    for seed in seeds:
-        split_cell = SplitCell(cell.words, seed, split, is_balanced=cell.is_balanced)
-        if obstacle := split_cell.obstacle():
-            probes.append(Probe(seed, obstacle))
-            continue
-        if vectors is None:
-            references = cell.words.with_row_index("wanted").group_by("path").agg("wanted", "row_index")
-            vectors = read_vectors(store, references, len(cell.words), width)
-        parts = split_cell.standardised(vectors)
-        new_probes, new_steps = sparse_probes(split_cell, *parts) if is_sparse else ([split_cell.probe(*parts)], [])
-        probes += new_probes
-        steps += new_steps
-    names = [cell.name._replace(dimension_set=own.cell.dimension_set) for own in probes]
-    return [
-        replace(own, cell=name, n_words=n_words, n_sampled=len(cell.words))
-        for own, name in zip(probes, names, strict=True)
-    ], steps
+    def _is_stored(self, analysis: Analysis, own: list[Cell]) -> bool:
+        """Whether it was fitted on these very words. If so it is not stale, whatever else the study has gained."""
+        analysis_id, max_words = analysis.analysis_id, analysis.max_words
+        stored = self._stored.filter(analysis_id=analysis_id).drop("analysis_id")
+        if stored.is_empty():
+            return False
+        limit, inputs, is_stale = stored.row(0)
+        # Two limits give the same words if no cell is larger than either.
+        is_sampled_alike = limit == max_words or all(len(cell.words) <= min(limit, max_words) for cell in own)
+        if not is_sampled_alike or inputs != self._inputs(own, limit):
+            return False
+        if is_stale or limit != max_words:
+            with self._warehouse.write(self._progress) as connection:
+                connection.execute(
+                    "update probe_analyses set is_stale = false, max_words = ?, inputs = ? where analysis_id = ?",
+                    [max_words, analysis.inputs, analysis_id],
+                )
+        return True
