@@ -70,7 +70,17 @@ def _pipeline(folder: Path) -> Any:
     pipeline = spacy.load(folder, exclude=["ner", "senter"])
     if not pipeline.has_pipe("parser"):
         raise AgreebaseError(f"The spaCy pipeline in {folder} has no parser.")
+    _index_lemmas(pipeline)
     return pipeline
+
+
+def _index_lemmas(pipeline: Any) -> None:
+    """spaCy's lemmatizer looks each new word up in lists, which can take as long as parsing. Sets give the same."""
+    lookups = getattr(pipeline.get_pipe("lemmatizer"), "lookups", None) if pipeline.has_pipe("lemmatizer") else None
+    if lookups is not None and lookups.has_table("lemma_index"):
+        index = lookups.get_table("lemma_index")
+        for tag, lemmas in list(index.items()):
+            index[tag] = frozenset(lemmas)
 
 
 def _parse_chunk(folder: Path, texts: Sequence[str], path: Path) -> int:

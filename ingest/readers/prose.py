@@ -13,6 +13,11 @@ _START = re.compile(r"\*+ ?START OF (THE|THIS) PROJECT GUTENBERG|\*END\*THE SMAL
 _END = re.compile(r"\*+ ?END OF (THE|THIS) PROJECT GUTENBERG|End of (the )?Project Gutenberg", re.IGNORECASE)
 _ENDS_SENTENCE = re.compile(r"[.!?…:][\s»\"”’')]*$")
 _INVISIBLE = str.maketrans(dict.fromkeys("\u00ad\u200b\u2060_"))
+_SPACED_ELISION = re.compile(
+    r"(?<![\w'’‘])([cdjlmnst]|(?:lors|puis|quoi|quel|jus|pres)?qu|aujourd)"
+    r"(?:\s+(’)\s*|(['’])\s+)(?=[aeiouyhàâéèêëîïôœæû])",
+    re.IGNORECASE,
+)
 _WRAP_WIDTH = 130
 _TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".xlsx", ".parquet")
 
@@ -57,13 +62,14 @@ def paragraphs(source: Source) -> Iterator[str]:
             yield re.sub(r"\u00ad\n|(?<=\w[-'’])\n", "", "\n".join(lines)).replace("\n", " ")
 
 
-def _plain(paragraph: str) -> str:
-    """With `—` for `--`, and no soft hyphens or underscores for italics."""
-    return paragraph.translate(_INVISIBLE).replace("--", "—")
+def _plain(paragraph: str, language: str | None) -> str:
+    """With `—` for `--`, no soft hyphens or underscores for italics, and in French `qu'il` for `qu' il`."""
+    plain = paragraph.translate(_INVISIBLE).replace("--", "—")
+    return _SPACED_ELISION.sub(r"\1\2\3", plain) if language == "fr" else plain
 
 
 def _read(source: Source, request: Request) -> Iterator[Entry]:
-    found = (split_sentences(_plain(paragraph), request.language) for paragraph in paragraphs(source))
+    found = (split_sentences(_plain(own, request.language), request.language) for own in paragraphs(source))
     texts = (text.lstrip("—– ") for text in itertools.chain.from_iterable(found))
     for ordinal, text in enumerate(filter(None, texts), 1):
         yield Entry(ordinal, Sentence(str(ordinal), text, ()))
