@@ -21,7 +21,7 @@ _FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority
 _NEWER_FIGURES = ("mean_margin", "margin_low", "margin_high", "n_frames", "mean")
 _NEWER_COLUMNS = {
     *("family", "step", "wrong_value", "needs_suffix", "n_pieces_correct", "n_pieces_wrong"),
-    *("target_lemma", "controller_form", GRAMMATICALITY),
+    *("target_lemma", "controller_form", "is_recovered", GRAMMATICALITY),
 }
 """The columns that format 5 lacks. A source's own column of such a name goes first."""
 _READ_INTO_ITEMS = ("value", "n_attractors", "phenomenon", "feature", "text", "source_id")

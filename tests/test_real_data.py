@@ -11,6 +11,7 @@ import pytest
 from agreebase.analyses import probe, slice_accuracy
 from agreebase.ingest import add, ingest
 from agreebase.ingest.languages.french_participles import contrast
+from agreebase.records import DISAGREES
 
 
 def reference(data, name):
@@ -22,8 +23,9 @@ def test_extraction_finds_the_authors_items(data, warehouse):
     expected = reference(data, "items.tsv")
     ours, theirs = warehouse.query("select * from items order by item_id").partition_by("dataset")
     is_listed = pl.Series([row in expected.rows() for row in ours.select(expected.columns).rows()])
-    assert (is_listed.sum(), ours.filter(~is_listed)["correct_form"].to_list()) == (103, ["eue"])
-    assert warehouse.query("select count(*) from skipped").item() == 1
+    # The authors do not list the second of two coordinated relatives.
+    assert (is_listed.sum(), ours.filter(~is_listed)["correct_form"].to_list()) == (103, ["acceptés", "eue"])
+    assert warehouse.query("select count(*) from skipped where reason = ?", [DISAGREES]).item() == 1
     n_same = {
         name: (ours.filter(is_listed)[name] == theirs[name]).sum() for name in ours.columns if name.startswith("guess_")
     }

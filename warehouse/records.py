@@ -122,6 +122,7 @@ class Item:
     attractor_positions: tuple[int, ...] | None = None
     guesses: Guesses = field(default_factory=Guesses)
     extra: Mapping[str, str] = field(default_factory=dict)
+    is_recovered: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +133,12 @@ class Skip:
     phenomenon: str | None = None
     feature: str | None = None
     """What was sought. `add` fills these in."""
+
+
+class PassedOver(Skip):
+    """Words that only look like the construction. Raw text has so many that their sentences are not stored."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True)

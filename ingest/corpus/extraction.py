@@ -20,7 +20,7 @@ from agreebase.ingest.readers.columns import are_of_single_sentences, parse_colu
 from agreebase.ingest.readers.conllu import GENERATED_MARK
 from agreebase.ingest.readers.source import Source
 from agreebase.progress import Progress
-from agreebase.records import Entry, Sentence, Skip
+from agreebase.records import Entry, PassedOver, Sentence, Skip
 
 MAX_PARSED_WORDS = 200
 """A longer stretch of raw text is seldom one sentence, and a parser seldom gets it right."""
@@ -180,8 +180,10 @@ class Extraction:
         for entry in entries:
             self.has_trees = self.has_trees or any(word.deprel for word in entry.sentence.tokens)
             found = tuple(own for search in searches for own in search.find(entry, paradigms, is_parsed=bool(parser)))
-            if found or self.format.kind != "prose":
+            if self.format.kind != "prose" or not all(isinstance(own, PassedOver) for own in found):
                 yield replace(entry, findings=found)
+            elif found:
+                yield replace(entry, sentence=replace(entry.sentence, tokens=()), findings=found)
 
     def _parsed(
         self, entries: list[Entry], parser: Parser, paradigms: Paradigms, progress: Progress

@@ -5,6 +5,8 @@ import re
 from agreebase.ingest.languages.case import match_case
 from agreebase.records import DISAGREES, SPELT_ALIKE, Skip
 
+INVARIABLE = "the participle is invariable"
+
 _CELLS = [("Masc", "Sing"), ("Masc", "Plur"), ("Fem", "Sing"), ("Fem", "Plur")]
 _OTHER = {"Sing": "Plur", "Plur": "Sing", "Masc": "Fem", "Fem": "Masc"}
 # Participles whose s belongs to the stem: the families of prendre, mettre, acquérir, asseoir and clore.
@@ -34,6 +36,20 @@ def paradigm(form: str) -> dict[tuple[str, str], str] | None:
     return dict(zip(_CELLS, forms, strict=True))
 
 
+def cells(form: str) -> list[tuple[str, str]]:
+    """The genders and numbers that are spelt so. Pris has two."""
+    return [cell for cell, spelling in (paradigm(form) or {}).items() if spelling == form.lower()]
+
+
+def shows_agreement(form: str) -> bool:
+    """Whether the form is feminine or plural. The masculine singular is also the form that agrees with nothing."""
+    return ("Masc", "Sing") not in cells(form)
+
+
+def is_invariable(form: str) -> bool:
+    return form.lower() in _INVARIABLE
+
+
 def contrast(
     form: str, feature: str, *, number: str | None = None, gender: str | None = None
 ) -> tuple[str, str] | Skip:
@@ -41,18 +57,17 @@ def contrast(
 
     `number` and `gender` are the controller's, where they are known.
     """
-    if form.lower() in _INVARIABLE:
-        return Skip("the participle is invariable", form)
-    forms = paradigm(form) or {}
-    cells = [cell for cell, spelling in forms.items() if spelling == form.lower()]
-    if not cells:
+    if is_invariable(form):
+        return Skip(INVARIABLE, form)
+    forms = paradigm(form)
+    if not forms or not cells(form):
         return Skip("the target is not spelt as a participle", form)
-    cells = [(g, n) for g, n in cells if gender in (None, g) and number in (None, n)]
-    if not cells:
+    fitting = [(g, n) for g, n in cells(form) if gender in (None, g) and number in (None, n)]
+    if not fitting:
         return Skip(DISAGREES, form)
-    if len(cells) > 1 and feature == "gender":
+    if len(fitting) > 1 and feature == "gender":
         return Skip("the participle's number is not known", form)
-    own_gender, own_number = cells[0]
+    own_gender, own_number = fitting[0]
     wrong = forms[(own_gender, _OTHER[own_number]) if feature == "number" else (_OTHER[own_gender], own_number)]
     if wrong == form.lower():
         return Skip(SPELT_ALIKE, form)

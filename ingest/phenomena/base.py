@@ -19,6 +19,8 @@ class Link:
     target: Token
     relativizer: Token | None = None
     auxiliary: Token | None = None
+    is_recovered: bool = False
+    """Whether it was read from the words, where the parser's tree has another link or none."""
 
     def positions(self) -> dict[str, Any]:
         words = {"controller": self.controller, "relativizer": self.relativizer, "auxiliary": self.auxiliary}
@@ -76,35 +78,40 @@ class Phenomenon(ABC):
         self, sentence: Sentence, feature: str, paradigms: Paradigms, *, is_parsed: bool = False
     ) -> Iterator[Item | Skip]:
         for target in sentence.tokens:
-            if (link := self.link(sentence, target)) is None:
-                continue
-            follows = link.controller.position > target.position
-            if follows and self.order != "any":
-                contrast: tuple[str, str] | Skip = Skip("the controller follows the target")
-            elif self._is_contracted(sentence, link):
-                contrast = Skip("the target is part of a contraction")
-            else:
-                contrast = self.contrast(sentence, link, feature, paradigms)
-            if not isinstance(contrast, Skip) and is_parsed and (doubt := self.doubt(sentence, link)):
-                contrast = Skip(f"doubtful parse: {doubt}")
-            if isinstance(contrast, Skip):
-                words = f"{link.controller.form} … {target.form} (word {target.position})"
-                yield Skip(contrast.reason, f"{words}: {contrast.detail}" if _says_more(contrast, target) else words)
-                continue
-            item = Item(
-                phenomenon=self.name,
-                feature=feature,
-                value=contrast[0],
-                wrong_value=contrast.wrong_value if isinstance(contrast, Contrast) else None,
-                target_position=target.position,
-                target_end_position=target.position,
-                correct_form=sentence.text[target.char_start : target.char_end],
-                wrong_form=contrast[1],
-                wrong_text=sentence.replaced(target.position, target.position, contrast[1]) if follows else None,
-                needs_suffix=follows,
-                **link.positions(),
-            )
-            yield with_measures(item, sentence)
+            if link := self.link(sentence, target):
+                yield self._finding(sentence, link, feature, paradigms, is_parsed=is_parsed)
+
+    def _finding(
+        self, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms, *, is_parsed: bool
+    ) -> Item | Skip:
+        target = link.target
+        follows = link.controller.position > target.position
+        if follows and self.order != "any":
+            contrast: tuple[str, str] | Skip = Skip("the controller follows the target")
+        elif self._is_contracted(sentence, link):
+            contrast = Skip("the target is part of a contraction")
+        else:
+            contrast = self.contrast(sentence, link, feature, paradigms)
+        if not isinstance(contrast, Skip) and is_parsed and (doubt := self.doubt(sentence, link)):
+            contrast = Skip(f"doubtful parse: {doubt}")
+        if isinstance(contrast, Skip):
+            words = f"{link.controller.form} … {target.form} (word {target.position})"
+            return Skip(contrast.reason, f"{words}: {contrast.detail}" if _says_more(contrast, target) else words)
+        item = Item(
+            phenomenon=self.name,
+            feature=feature,
+            value=contrast[0],
+            wrong_value=contrast.wrong_value if isinstance(contrast, Contrast) else None,
+            target_position=target.position,
+            target_end_position=target.position,
+            correct_form=sentence.text[target.char_start : target.char_end],
+            wrong_form=contrast[1],
+            wrong_text=sentence.replaced(target.position, target.position, contrast[1]) if follows else None,
+            needs_suffix=follows,
+            is_recovered=link.is_recovered,
+            **link.positions(),
+        )
+        return with_measures(item, sentence)
 
     def _is_contracted(self, sentence: Sentence, link: Link) -> bool:
         return sentence.text[link.target.char_start : link.target.char_end] != link.target.form

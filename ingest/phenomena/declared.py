@@ -53,6 +53,12 @@ class Declared(Phenomenon):
     def _controller(self, sentence: Sentence, clause: Token) -> Token | None:
         declared = self.declaration
         if declared.dependent == "target":
+            while (
+                declared.is_shared_by_conjuncts
+                and clause.relation == "conj"
+                and 0 < (clause.head or 0) < clause.position
+            ):
+                clause = sentence.word(clause.head or 0)
             return sentence.word(clause.head) if clause.head and has_relation(clause, declared.relation) else None
         found = [word for word in sentence.tokens if word.head == clause.position and word.deprel != "nsubj:outer"]
         found = [word for word in found if has_relation(word, declared.relation)]

@@ -52,7 +52,8 @@ select
     scores.n_pieces_correct,
     scores.n_pieces_wrong,
     items.target_lemma,
-    items.controller_form
+    items.controller_form,
+    items.is_recovered
 from scores
 inner join items on scores.item_id = items.item_id
 inner join sentences on items.sentence_id = sentences.sentence_id
