@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from agreebase import Warehouse
-from agreebase.cli.common import show
+from agreebase.cli.output import show
 from agreebase.ingest import add
 
 SPANS = """

@@ -11,13 +11,19 @@ QUE_THEN_AVOIR = (
     r"\bqu(e\s|['’])(\S+\s){0,6}(\w['’])?(a[is]?|ont|av(ons|ez|ai[st]|aient|ions|iez)|aur\w+|e[uû]t|ai(t|ent))\s"
 )
 
+
+def plain_training(novels, tables, output):
+    """The command's words without the upsampling: french-small's novels, less the sentences of Li et al.'s files."""
+    excluded = [word for file in sorted(tables.glob("*.*")) for word in ("--exclude", file)]
+    _, books = split_novels(novels)
+    return ["train", *books, "-o", output, *excluded]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("novels", type=Path, help="The folder of ELTeC novels.")
     parser.add_argument("tables", type=Path, help="The folder of Li et al.'s files, whose sentences are excluded.")
     parser.add_argument("output", type=Path)
     arguments = parser.parse_args()
-    excluded = [word for file in sorted(arguments.tables.glob("*.*")) for word in ("--exclude", file)]
-    _, books = split_novels(arguments.novels)
-    words = ["train", *books, "-o", arguments.output, *excluded, "--upsample", QUE_THEN_AVOIR, 4]
+    words = [*plain_training(arguments.novels, arguments.tables, arguments.output), "--upsample", QUE_THEN_AVOIR, 4]
     main([str(word) for word in words])

@@ -19,8 +19,9 @@ _TIMES = {"jour", "soir", "matin", "nuit", "fois", "temps", "moment", "instant",
 _TIMES |= {"heure", "minute", "dimanche", "hiver", "été", "soirée", "journée", "veille", "lendemain", "siècle"}
 _DEGREES = {"tel", "telle", "tels", "telles", "si", "tant", "tellement", "autant", "aussi", "plutôt", "ainsi", "mieux"}
 _TAKES_INFINITIVE = re.compile(
-    "(cess|tent|essay|cherch|commenc|décid|jur|oubli|refus|continu|manqu|risqu|song|hésit|achev|projet|rêv|ordonn|demand|contribu)é"
-    "|(évit|accept|propos|tâch|souhait)é|(réuss|fin|fail+|consent|chois)i|promis|permis|résolu|prévu|eu|appris|entrepris"
+    "(cess|tent|essay|cherch|commenc|décid|jur|oubli|refus|continu|manqu|risqu|song|hésit|achev|projet|rêv|ordonn|demand"
+    "|contribu|évit|accept|propos|tâch|souhait)é"
+    "|(réuss|fin|fail+|consent|chois)i|promis|permis|résolu|prévu|eu|appris|entrepris"
 )
 _CLEFT = re.compile(
     r"\b(c' (est|était)|ce (fut|sera|serait|n' est|n' était)|est -ce|était -ce) ((pas|point|donc|bien|même|"
