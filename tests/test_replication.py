@@ -25,7 +25,7 @@ def test_each_step_is_a_command_that_agreebase_takes(replicate, warehouse):
     arguments = replicate.parse_arguments([".", *options.split(), "--paper-options=--tokens 9000"])
     steps = [[*map(str, step)] for step in replicate.steps(arguments, warehouse.path)]
     for name, *words in steps:
-        command = main.get_command(context := click.Context(main), name)
+        command = main.get_command(context := click.Context(main, **main.context_settings), name)
         command.make_parser(click.Context(command, context)).parse_args(list(words))
     assert [step[1] for step in steps if step[0] == "add"][:2] == ["books-0.txt", "europarl-0.txt"]
     assert [step[-2:] for step in steps if step[0] == "train"] == [
