@@ -1,4 +1,4 @@
-"""Confounds that can be seen in the rows of a slice: attractors with distance or value, errors with unknown words."""
+"""Confounds that a slice's rows show: attractors with distance, value or recovery, and errors with unknown words."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -36,6 +36,7 @@ class _Nuisance(NamedTuple):
 _DISTANCE = _Nuisance("distance", "abs(distance)", 1.0, "the mean distance", ".1f")
 _VALUE = _Nuisance("value", f"predictions.value = {_LAST_VALUE}", 0.15, "the share of one of the values", ".0%")
 _ATTRACTORS = _Nuisance("n_attractors", "n_attractors > 0", 0.15, "the share of items with an attractor", ".0%")
+_RECOVERY = _Nuisance("is_recovered", "predictions.is_recovered", 0.15, "the share of recovered items", ".0%")
 _LEAST_ERRORS = 0.05
 
 
@@ -88,7 +89,7 @@ def find_confounds(selection: Selection, shared: str, margin: str) -> Iterator[s
 
 def _suspects(selection: Selection) -> Iterator[tuple[str, _Nuisance]]:
     for name, mentioned in selection.mentions.items():
-        nuisances = [_DISTANCE, _VALUE] * ("n_attractors" in mentioned or "attract" in name.lower())
+        nuisances = [_DISTANCE, _VALUE, _RECOVERY] * ("n_attractors" in mentioned or "attract" in name.lower())
         nuisances += [_ATTRACTORS] * bool(mentioned & {"distance", "value"})
         yield from ((name, own) for own in nuisances if not selection.reads(own.column))
 

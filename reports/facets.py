@@ -23,6 +23,7 @@ FACETS = {
         "case when abs(distance) <= 2 then '1-2' when abs(distance) <= 4 then '3-4' when abs(distance) <= 6 "
         "then '5-6' when abs(distance) <= 9 then '7-9' when abs(distance) >= 10 then '10+' end",
     ),
+    "recovery": Facet("parse", "if(predictions.is_recovered, 'recovered', 'not recovered')"),
     "n_heuristics": Facet("heuristics right", "n_heuristics"),
     "upos_controller": Facet("controller's part of speech", _tag_at("controller_position")),
     "upos_before": Facet("part of speech before the target", _tag_at("target_position - 1")),

@@ -133,9 +133,12 @@ def attraction_in_words(row: Row) -> str:
 def attraction(results: StudyResults) -> Iterator[Finding]:
     if row := cost_of_attractors(results.attraction().rows):
         text = attraction_in_words(row)
-        yield Finding(
-            f"{text[0].upper()}{text[1:]}.{few(row['n'], 'items with an attractor')}", "attraction", Weight.MAJOR
-        )
+        text = f"{text[0].upper()}{text[1:]}.{few(row['n'], 'items with an attractor')}"
+        yield Finding(text, "attraction", Weight.MAJOR)
+        plain = results.attraction(with_recovered=False).rows if results.has_recovered else []
+        for own in (own for own in plain if (own["attractors"], own["score"]) == (row["attractors"], row["score"])):
+            text = f"Without the items that were recovered from the parser's mistakes, it {moves(difference(own))}."
+            yield Finding(text + few(own["n"], "items with an attractor"), "attraction-not_recovered", Weight.MAJOR)
 
 
 def heuristics(results: StudyResults) -> Iterator[Finding]:

@@ -24,6 +24,10 @@ from agreebase.reports.study_results import StudyResults
 from agreebase.reports.tables import Table
 
 SEVERAL_RUNS = "several runs"
+_RECOVERED = (
+    "Some items were recovered: the parser missed their antecedent, and the participle's form showed it. That works "
+    "best where a nearer noun does not fit, so the results on attractors are also given without them."
+)
 
 
 class Figure(NamedTuple):
@@ -117,6 +121,10 @@ class Builder:
         self._draw(
             panel, charts.accuracy_overall, charts.accuracy_by_value, charts.accuracy_by_attractors, charts.attraction
         )
+        if self._together.has_recovered:
+            panel.notes.append(_RECOVERED)
+            self._draw(panel, charts.accuracy_by_attractors_and_recovery)
+            self._draw(panel, charts.attraction, items="not_recovered")
         self._draw(panel, charts.accuracy_by_distance, charts.model_against_heuristics)
         minor = (charts.accuracy_by_attractors_and_value, charts.accuracy_by_heuristics)
         self._draw(panel, *minor, charts.accuracy_by_pos_before, charts.accuracy_by_pos_after, is_minor=True)
@@ -124,7 +132,7 @@ class Builder:
         return panel
 
     def masking(self) -> Panel:
-        panel = self._panel(findings.masks, makers=[tables.table2])
+        panel = self._panel(findings.masks, makers=[tables.table2, tables.table2_not_recovered])
         self._draw(panel, charts.mask_effects, charts.table2)
         panel.notes += _frame_notes(panel.figures, self._together.slice().rows)
         panel.gaps += [no_masks(results) for results in self._each if not results.named("mask_effects").rows]
@@ -135,6 +143,8 @@ class Builder:
         self._draw(panel, charts.table1, charts.probes_by_layer)
         for pattern in probed_patterns(self._together, "patterns"):
             self._draw(panel, charts.probes_by_slot, pattern=pattern)
+            for results in (own for own in self._each if own.has_recovered):
+                self._draw_one(panel, results, charts.probes_by_slot_not_recovered, is_minor=True, pattern=pattern)
         self._draw(panel, charts.sparse_path, charts.custom_probes)
         self._draw(panel, charts.probes_by_pos, is_minor=True)
         queries = {

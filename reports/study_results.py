@@ -60,9 +60,16 @@ class StudyResults:
         rows = self.answers.by_study(self.answers.slice_sql(facets, self.answers.scope))
         return QueryResult(self.answers.slice_sql(facets, self.scope), self._own(rows, {}))
 
-    def attraction(self) -> QueryResult:
+    @property
+    def has_recovered(self) -> bool:
+        """Whether some items were recovered from a parser's mistakes, which goes with having an attractor."""
+        sql = "select distinct run, dataset, phenomenon, feature from predictions where is_recovered"
+        return bool(self._own(self.answers.by_study(sql), {}))
+
+    def attraction(self, *, with_recovered: bool = True) -> QueryResult:
         def sql(scope: Filter) -> str:
-            return internal_sql("attraction", slices=self.answers.slice_sql(("attractors",), scope))
+            wanted = scope if with_recovered else {**scope, "predictions.is_recovered": False}
+            return internal_sql("attraction", slices=self.answers.slice_sql(("attractors",), wanted))
 
         return QueryResult(sql(self.scope), self._own(self.answers.by_study(sql(self.answers.scope)), {}))
 

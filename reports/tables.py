@@ -9,7 +9,7 @@ from agreebase.analyses.studies import Study
 from agreebase.reports import paper
 from agreebase.reports.answers import Answers, QueryResult
 from agreebase.reports.charts import overview as models
-from agreebase.reports.formats import Row, accuracy_with_interval, difference, percent, points
+from agreebase.reports.formats import Row, accuracy_with_interval, difference, percent, points, with_interval
 from agreebase.reports.readable import UNITS, estimate_of, factors_of, level_name, p_value
 from agreebase.reports.study_results import StudyResults
 
@@ -150,6 +150,15 @@ def table2(results: StudyResults) -> Table:
             cells.append(["· the paper*", f"{n:,}", "", *figures])
     title = "Accuracy under each mask, with its paired difference from none (the paper's Table 2)"
     return Table("table2", title, result, ["attractors", "n", "baseline", *conditions], cells * (len(conditions) > 1))
+
+
+def table2_not_recovered(results: StudyResults) -> Table:
+    result = results.named("attractor_effects", items="not recovered") if results.has_recovered else QueryResult("", [])
+    columns: Columns = {"mask": "condition", "attractors": "attractors", "n": "n", **_ACCURACY, **_BASELINES}
+    columns["balanced, minus that with no attractor"] = lambda row: with_interval(
+        row["effect"], row["effect_low"], row["effect_high"], "points"
+    )
+    return _table("table2_not_recovered", "Accuracy under each mask, without the recovered items", result, columns)
 
 
 def _masked_accuracy(row: Row, n_in_all: int) -> str:

@@ -57,6 +57,17 @@ def test_attraction_and_the_masks_that_matter_are_findings(warehouse, items):
     assert "singulars" not in told
 
 
+def test_attraction_that_is_only_in_the_recovered_items_is_shown_to_be_so(warehouse, items, cli):
+    with warehouse.write() as connection:
+        connection.execute("update items set is_recovered = n_attractors > 0 and item_id % 3 = 0")
+    plant(warehouse, margins(items, lambda item: item["n_attractors"] == 0 or item["item_id"] % 3))
+    told, page = findings_of(warehouse)
+    assert "One attractor lowers accuracy" in told
+    assert "recovered from the parser's mistakes, it has no clear effect on accuracy (0.0 points" in told
+    assert "Accuracy under each mask, without the recovered items" in page
+    assert "n_attractors is confounded with is_recovered" in cli("slice", "--by", "n_attractors").stderr
+
+
 def test_a_share_that_lies_between_two_roundings_reads_the_same_everywhere(warehouse, items, cli):
     plant(warehouse, margins(items, lambda item: item["item_id"] <= 309))
     _, page = findings_of(warehouse)

@@ -2,6 +2,7 @@
 
 from agreebase.reports.charts.accuracy import (
     accuracy_by_attractors,
+    accuracy_by_attractors_and_recovery,
     accuracy_by_attractors_and_value,
     accuracy_by_distance,
     accuracy_by_heuristics,
@@ -31,12 +32,14 @@ from agreebase.reports.charts.probes import (
     probes_by_layer_and_slot,
     probes_by_pos,
     probes_by_slot,
+    probes_by_slot_not_recovered,
     sparse_path,
     table1,
 )
 
 __all__ = [
     "accuracy_by_attractors",
+    "accuracy_by_attractors_and_recovery",
     "accuracy_by_attractors_and_value",
     "accuracy_by_distance",
     "accuracy_by_heuristics",
@@ -60,6 +63,7 @@ __all__ = [
     "probes_by_layer_and_slot",
     "probes_by_pos",
     "probes_by_slot",
+    "probes_by_slot_not_recovered",
     "sparse_path",
     "table1",
     "table2",

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from typing import Literal
 
 from agreebase.reports import paper
 from agreebase.reports.charts.plots import (
@@ -100,8 +101,8 @@ _SCORES = {"target": "all items", "sentence": "pairs scored as whole sentences"}
 
 
 @ChartFunction
-def attraction(results: StudyResults) -> Plot:
-    result = results.attraction()
+def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "all") -> Plot:
+    result = results.attraction(with_recovered=items == "all")
     names = {"1": "one attractor", "2+": "two or more"}
     rows = sorted(need_rows(result.rows), key=lambda row: row["attractors"])
     is_mixed = len({row["score"] for row in rows}) > 1
@@ -112,7 +113,14 @@ def attraction(results: StudyResults) -> Plot:
     note = (
         f"The difference from the items with none. The values weigh equally, where both groups have several. {INTERVAL}"
     )
-    return dots_by_run(results, result, points, "points", "change in accuracy", "What does an attractor cost?", note)
+    title = f"What does an attractor cost{', without the recovered items' * (items != 'all')}?"
+    return dots_by_run(results, result, points, "points", "change in accuracy", title, note)
+
+
+@ChartFunction
+def accuracy_by_attractors_and_recovery(results: StudyResults) -> Plot:
+    """The two are confounded, since an antecedent is recovered where a nearer noun does not fit the participle."""
+    return _by(results, "Are the items that the parser missed harder?", "attractors", "recovery")
 
 
 @ChartFunction

@@ -29,6 +29,7 @@ _SHUFFLED = "A cross is the same probe on shuffled labels, where there is nothin
 _MARKS = f"{INTERVAL} {BASELINE} {_SHUFFLED}"
 _SLOTS = "b3 is the third word before the controller, and a1 the first after the target."
 _SUBSETS = {"all": "", "model_right": ", model right", "model_wrong": ", model wrong"}
+_BY_ATTRACTOR = {"no attractor": shapes.BLUE, "attractor": shapes.ORANGE}
 _AXIS = "probe accuracy"
 
 
@@ -123,12 +124,26 @@ def probes_by_slot(results: StudyResults, pattern: str | None = None) -> Plot:
         for row in sorted(rows, key=lambda row: row["slot_index"])
         if (row["subset"] != "all") == is_parted
     ]
-    colours = {"no attractor": shapes.BLUE, "attractor": shapes.ORANGE, "all": shapes.BLUE}
+    colours = _BY_ATTRACTOR | {"all": shapes.BLUE}
     series = by_model(results.answers, points) if results.is_together else series_of(points, colours)
     note = f"{_SLOTS} The values weigh equally. {_setting(rows)}"
     if results.study.phenomenon == "object-participle" and pattern in paper.PATTERN_FIGURES:
         note += f" This is the paper's {paper.PATTERN_FIGURES[pattern]}."
     return _curves(result, points, series, ("word", "slots"), f"At which word of {pattern} can it be read?", note)
+
+
+@ChartFunction
+def probes_by_slot_not_recovered(results: StudyResults, pattern: str | None = None) -> Plot:
+    pattern = pattern or next(iter(probed_patterns(results, "patterns")), None)
+    result = results.each[0].probed("patterns", "attractors_by_slot", pattern=pattern, items="not recovered")
+    rows = need_rows(row for row in result.rows if row["balanced_accuracy"] is not None)
+    columns, names = ("balanced_accuracy", "balanced_low", "balanced_high"), list(_BY_ATTRACTOR)
+    points = [
+        point(row, columns, "share", x=row["slot"], series=names[row["has_attractor"]], baseline=0.5) for row in rows
+    ]
+    title = f"At which word of {pattern} can it be read, without the recovered items?"
+    note = f"{_SLOTS} The values weigh equally. {_setting(rows)}"
+    return _curves(result, points, series_of(points, _BY_ATTRACTOR), ("word", "slots"), title, note)
 
 
 @ChartFunction
