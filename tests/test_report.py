@@ -52,7 +52,7 @@ def test_the_report_needs_only_the_database_and_its_queries_run(studied, cli):
     text = Path("report.html").read_text()
     assert "beats the majority baseline of 50.0%" in told
     assert "probes read the number" in text
-    first, *others = re.findall(r"<h2>(.*)</h2>", text)
+    first, *others = re.findall(r"\n  <h2>(.*)</h2>", text)
     assert (first, len(others), {heading[-1] for heading in others}) == ("Findings", 7, {"?"})
     assert "These sentences are generated" in text
     assert "93.6%" in text, "the paper's figure stands beside ours"
