@@ -30,7 +30,7 @@ stored as (
 select
     item_id,
     [n for n in range(len($conditions)) if not list_contains(coalesce(conditions, []), $conditions[n + 1])] as treatments,
-    [layer for layer in $layers::integer[] if not list_contains(coalesce(done_layers, []), layer)] as layers
+    [layer for layer in ($layers::integer[]) if not list_contains(coalesce(done_layers, []), layer)] as layers
 from chosen
 left join settled using (item_id)
 left join stored on chosen.sentence_id = stored.sentence_id and chosen.item_id = coalesce(owner_id, chosen.item_id)
