@@ -10,7 +10,7 @@ from agreebase.analyses.slices import slice_sql
 from agreebase.analyses.studies import Study
 from agreebase.database.sqltext import internal_sql, literal, named_query
 from agreebase.reports.facets import FACETS
-from agreebase.reports.formats import Row
+from agreebase.reports.formats import Row, in_words
 from agreebase.runs import stored_runs
 from agreebase.warehouse import Warehouse
 
@@ -72,6 +72,16 @@ class Answers:
         for study, step in steps.items():
             last[self.models[study.run], study[1:]] = max(last[self.models[study.run], study[1:]], step or 0)
         return [study for study, step in steps.items() if step in (None, last[self.models[study.run], study[1:]])]
+
+    def checkpoint_note(self, studies: Sequence[Study]) -> str:
+        """Which checkpoints `latest` keeps, if it leaves any out."""
+        kept = self.latest(studies)
+        families = {self.models[study.run] for study in studies if study not in kept}
+        runs = dict.fromkeys(study.run for study in kept if self.models[study.run] in families)
+        named = [f"{run} (step {self.runs[run].step})" for run in runs]
+        return f"Of each family's checkpoints, only those of its last step are compared: {in_words(named)}." * bool(
+            runs
+        )
 
     def by_study(self, sql: str) -> dict[Study, list[Row]]:
         """The rows of a query that has the columns of a study."""

@@ -15,8 +15,8 @@ def words(results: StudyResults) -> Iterator[Finding]:
     rows = [row for row in results.named("word_effects", grouped_by="role").rows if row["effect_high"] is not None]
     for row in [row for row in rows if row["effect_high"] < 0][:1]:
         change = with_interval(row["mean_effect"], row["effect_low"], row["effect_high"], "change")
-        text = f"Of single words, hiding the {row['level']} lowers the margin most ({change}).{few(row['n'])}"
-        yield Finding(text, "word_effects-role", Weight.MINOR)
+        text = f"Of the single words with a clear effect, hiding the {row['level']} lowers the margin most ({change})."
+        yield Finding(text + few(row["n"]), "word_effects-role", Weight.MINOR)
     if rows and all(row["effect_low"] <= 0 <= row["effect_high"] for row in rows):
         yield Finding("Hiding any single word has no clear effect on the margin.", "word_effects-role", Weight.MINOR)
 
@@ -56,15 +56,20 @@ def patching(results: StudyResults) -> Iterator[Finding]:
         chart, most = f"patch_map-{kind}-other_value", max(row["n"] for row in rows)
         clear = [row for row in rows if (row["recovery_low"] or 0) > _SOME_RECOVERY and 2 * row["n"] >= most]
         if not clear:
-            yield Finding(f"With {DONORS[kind]}, patching has no clear effect at any layer.", chart, Weight.MINOR)
+            text = f"With {DONORS[kind]}, no patch clearly recovers over a tenth of the donor's effect."
+            if all((row["recovery_low"] or 0) <= 0 <= (row["recovery_high"] or 0) for row in rows):
+                text = f"With {DONORS[kind]}, patching has no clear effect at any layer."
+            yield Finding(text, chart, Weight.MINOR)
             continue
         first, last = (max(clear, key=lambda row: (side * row["layer"], row["recovery"])) for side in (-1, 1))
+        if first["slot"] == last["slot"]:
+            first = last = max(clear, key=lambda row: row["recovery"])
         recovery = with_interval(last["recovery"], last["recovery_low"], last["recovery_high"], "share")
-        start = f"at “{first['slot']}” in layer {first['layer']}, and " * (first["slot"] != last["slot"])
+        start = f"at “{first['slot']}” within layer {first['layer']}, and " * (first["slot"] != last["slot"])
         text = (
             f"Patching, which copies one word's state from a sentence of the other value (here {DONORS[kind]}), moves "
-            f"the choice most {start}at “{last['slot']}” in layer {last['layer']}, where it does {recovery} of what "
-            f"that whole sentence does.{few(last['n'])}"
+            f"the choice most {start}at “{last['slot']}” {'within' if start else 'in'} layer {last['layer']}, "
+            f"where it does {recovery} of what that whole sentence does.{few(last['n'])}"
         )
         yield Finding(text, chart, Weight.MAJOR)
 

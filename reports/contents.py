@@ -11,7 +11,7 @@ from agreebase.reports.answers import Answers
 from agreebase.reports.charts.overview import items_name
 from agreebase.reports.design_results import Designed, design_findings, designed_datasets
 from agreebase.reports.findings import Finding, foremost
-from agreebase.reports.overview_findings import overview_findings
+from agreebase.reports.overview_findings import overview_findings, overview_notes
 from agreebase.reports.sections import Builder, Figure, Panel
 from agreebase.reports.tables import Table
 
@@ -27,6 +27,13 @@ class Group:
     first_run: str
     designed: Designed | None
     panels: dict[str, Panel]
+
+    def design_findings(self) -> list[Finding]:
+        """Over all its runs."""
+        study = self.studies[0]._replace(run=self.first_run)
+        return [
+            own._replace(study=study) for own in design_findings(self.designed.of(study).rows if self.designed else [])
+        ]
 
     def findings(self, study: Study) -> list[Finding]:
         return foremost(own for panel in self.panels.values() for own in panel.findings if own.study == study)
@@ -46,13 +53,14 @@ class Contents:
         self.overview = sections.overview(answers)
         self.sources = Panel(tables=[(None, make(answers)) for make in (tables.datasets, tables.skipped)])
         self.caveats = find_caveats(answers.warehouse, list(answers.runs), answers.datasets, _CAVEATS)
-        first = self.groups[0]
+        self.overview_notes, first = overview_notes(answers), self.groups[0]
         self.findings = first.findings(first.studies[0]) if len(answers.studies) == 1 else foremost(self._of_several())
 
     def _of_several(self) -> Iterator[Finding]:
-        if designed := (first := self.groups[0]).designed:
-            study = first.studies[0]._replace(run=first.first_run)
-            yield from (own._replace(study=study) for own in design_findings(designed.of(study).rows))
+        first = self.groups[0]
+        whose = str(first.studies[0]) if len(first.studies) == 1 else first.name if len(self.groups) > 1 else None
+        for own in first.design_findings():
+            yield own._replace(text=f"In {whose}, {own.text[0].lower()}{own.text[1:]}") if whose else own
         yield from sorted(overview_findings(self.answers), key=lambda own: own.weight)
 
     def caveats_of(self, study: Study) -> list[str]:

@@ -72,8 +72,17 @@ def accuracy(results: StudyResults) -> Iterator[Finding]:
         yield Finding(f"{text}{known}{few(row['n'])}", "accuracy_overall", Weight.ESSENTIAL)
 
 
-def beats_baseline(row: Row) -> bool:
-    baseline = row["majority_baseline"] or 0.5
+def _baseline(row: Row) -> float:
+    """The choice is between two forms, so a coin gets half, however many values there are."""
+    return float(max(row["majority_baseline"] or 0, 0.5))
+
+
+def shows_agreement(row: Row) -> bool:
+    return _beats_baseline(row) or _is_skilled(row)
+
+
+def _beats_baseline(row: Row) -> bool:
+    baseline = _baseline(row)
     return bool(row["ci_low"] > baseline and (row["accuracy"] >= baseline + CLEAR_LEAD or _is_skilled(row)))
 
 
@@ -82,11 +91,11 @@ def _is_skilled(row: Row) -> bool:
 
 
 def _verdict(row: Row) -> str:
-    baseline = row["majority_baseline"] or 0.5
-    name = f"the majority baseline of {percent(baseline)}" if row["majority_baseline"] else "chance (50%)"
+    baseline = _baseline(row)
+    name = f"the majority baseline of {percent(baseline)}" if baseline == row["majority_baseline"] else "chance (50%)"
     if baseline == 1:
         return ", but all have the same value, so this cannot tell agreement from a preference for one form."
-    if beats_baseline(row):
+    if _beats_baseline(row):
         return f", which beats {name}."
     if row["accuracy"] >= baseline + CLEAR_LEAD:
         return f", which at this size is within noise of {name}."
@@ -110,8 +119,12 @@ def widest_gap(results: StudyResults) -> tuple[Row, Row] | None:
     return found if found and found[1]["accuracy"] - found[0]["accuracy"] >= _WIDE_GAP else None
 
 
+def _items_of(value: str) -> str:
+    return VALUES.get(value, f"the items of the value {value}")
+
+
 def gap_in_words(low: Row, high: Row) -> str:
-    easy, hard = (VALUES.get(row["value"], f"the items of the value {row['value']}") for row in (high, low))
+    easy, hard = _items_of(high["value"]), _items_of(low["value"])
     return f"is right on {percent(high['accuracy'])} of {easy}, but on only {accuracy_with_interval(low)} of {hard}"
 
 
@@ -127,7 +140,10 @@ def cost_of_attractors(rows: Sequence[Row]) -> Row | None:
 
 def attraction_in_words(row: Row) -> str:
     subject = "one attractor" if row["attractors"] == "1" else "having two or more attractors"
-    return f"{subject} {moves(difference(row))}{', with the values weighed equally' * row['is_balanced']}"
+    text, values = f"{subject} {moves(difference(row))}", row["compared_values"]
+    if row["is_balanced"]:
+        return f"{text}, with the values weighed equally"
+    return f"{text} among {_items_of(values)}" if values else text
 
 
 def attraction(results: StudyResults) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from agreebase.reports.answers import Answers, predicate
 from agreebase.reports.facets import FACETS, Facet
 from agreebase.reports.formats import Row
 
-FOLDED = {"œ": "oe", "æ": "ae", "ß": "ss", "ĳ": "ij", "ﬁ": "fi", "ﬂ": "fl", "ﬀ": "ff", "’": "'"}
+FOLDED = {"œ": "oe", "æ": "ae", "ß": "ss", "ĳ": "ij", "ﬁ": "fi", "ﬂ": "fl", "ﬀ": "ff", "ς": "σ", "’": "'"}
 """What a search takes as the same, besides accents and capitals."""
 
 _MOST_LEVELS, _MOST_OWN_FACETS = 40, 8

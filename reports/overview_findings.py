@@ -16,13 +16,26 @@ from agreebase.reports.findings import (
     Finding,
     Weight,
     attraction_in_words,
-    beats_baseline,
     cost_of_attractors,
     gap_in_words,
+    shows_agreement,
     widest_gap,
 )
-from agreebase.reports.formats import Row, difference, few, is_clear, points
+from agreebase.reports.formats import Row, difference, few, in_words, is_clear, points
 from agreebase.reports.study_results import StudyResults
+
+_NEARLY_ALL = 0.95
+
+
+def overview_notes(answers: Answers) -> list[str]:
+    """What makes the overview's accuracies unlike each other."""
+    sizes = {
+        items: [row["n"] for seeds in models.values() for row in seeds]
+        for items, models in by_items_and_model(answers).items()
+    }
+    uneven = [items for items, own in sizes.items() if min(own) < _NEARLY_ALL * max(own)]
+    text = f"The runs scored different items of {in_words(uneven)}, so compare them by their paired differences."
+    return list(filter(None, [text * bool(uneven), answers.checkpoint_note(answers.studies)]))
 
 
 def overview_findings(answers: Answers) -> Iterator[Finding]:
@@ -50,7 +63,7 @@ def _ranking(answers: Answers) -> Iterator[Finding]:
     found = by_items_and_model(answers)
     best = {items: _best_of(models)[0] for items, models in found.items()}
     scores = {items: found[items][model] for items, model in best.items()}
-    if len(scores) > 1:
+    if len(set(map(mean_accuracy, scores.values()))) > 1:
         for word, choose in (("easiest", max), ("hardest", min)):
             items = choose(scores, key=lambda items: mean_accuracy(scores[items]))
             who = f"the best model there, {best[items]}," if len(found[items]) > 1 else best[items]
@@ -59,7 +72,6 @@ def _ranking(answers: Answers) -> Iterator[Finding]:
             yield Finding(text, "overview_accuracy", Weight.MAJOR if word == "hardest" else Weight.USUAL)
     contested = [items for items, models in found.items() if len(models) > 1]
     leader, rows = leads(answers)
-    n_behind = sum(row["difference_high"] < 0 for row in rows)
     if len(scores) == 1:
         ((items, model),) = best.items()
         top = _best_of(found[items])
@@ -80,9 +92,11 @@ def _ranking(answers: Answers) -> Iterator[Finding]:
         yield Finding(
             f"There is no clear difference in accuracy between {leader} and any other run.", "differences", Weight.MAJOR
         )
-    elif n_behind and len(scores) == 1:
+    elif rows and len(scores) == 1:
         row = max(rows, key=lambda row: row["difference"])
         verdict = "is clearly behind it" if is_clear(difference(row)) else "is not clearly behind it"
+        if row["difference_low"] > 0:
+            verdict = f"is clearly ahead of it on the {row['n']:,} items that both scored"
         yield Finding(
             f"The nearest run to {leader}, {row['run']}, {verdict} ({points(difference(row))}).",
             "differences",
@@ -92,7 +106,7 @@ def _ranking(answers: Answers) -> Iterator[Finding]:
 
 def _baselines(answers: Answers) -> Iterator[Finding]:
     rows = [row for row in accuracies(answers).rows if row["majority_baseline"] != 1]
-    if weak := [row for row in rows if not beats_baseline(row)]:
+    if weak := [row for row in rows if not shows_agreement(row)]:
         who = f"{study_of(weak[0])} does" if len(weak) == 1 else f"{len(weak)} of the {len(rows)} studies do"
         text = (
             f"{who} not clearly beat the baseline, so {'its' if len(weak) == 1 else 'their'} other results mean little."

@@ -90,7 +90,7 @@ def write_report(
     return Report(
         path,
         {study: [own.text for own in found[study]] for study in contents.answers.studies},
-        [own.text for own in contents.findings if len(found) > 1],
+        [own.text for own in contents.findings if len(found) > 1] + contents.overview_notes,
         [*contents.caveats, *(f"{gap.study}: {gap.text} {gap.command or ''}".strip() for gap in stale)],
     )
 
@@ -115,10 +115,17 @@ def _write_figures(contents: Contents, folder: Path, progress: Progress, *, raw:
 def _page(contents: Contents, path: Path) -> str:
     answers, figures = contents.answers, contents.figures
     ids = {exports.file_stem(figure.name, figure.study) for figure in figures}
+    latest = set(answers.latest(answers.studies))
 
     def chart_of(finding: Finding) -> str | None:
-        owners = [finding.study, finding.study and finding.study._replace(run=SEVERAL_RUNS)]
-        return next((stem for owner in owners if (stem := exports.file_stem(finding.chart, owner)) in ids), None)
+        places = [(finding.chart, study := finding.study)]
+        if study and study in latest:
+            places.append((finding.chart, study._replace(run=SEVERAL_RUNS)))
+        elif study and finding.chart in ("accuracy_overall", "attraction"):
+            # An earlier checkpoint is in none of the charts that have the runs together.
+            family = [own for own in latest if answers.models[own.run] == answers.models[study.run]]
+            places += [("learning_curve", own) for own in family if own[1:] == study[1:]]
+        return next((stem for place in places if (stem := exports.file_stem(*place)) in ids), None)
 
     # An item takes about as much room for its text as for its margins in two runs.
     room = sum(2 + len(group.studies) for group in contents.groups)

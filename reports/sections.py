@@ -71,13 +71,17 @@ class Builder:
         self._answers, self._designed = answers, designed
         self._together, self._each = StudyResults(answers, answers.latest(studies)), StudyResults(answers, studies).each
         self.study = studies[0] if len(studies) == 1 else studies[0]._replace(run=SEVERAL_RUNS)
-        self.runs = [study.run for study in studies]
+        self._checkpoint_note = answers.checkpoint_note(studies)
         self.first_run = self._together.study.run
 
     def _draw(self, panel: Panel, *functions: ChartFunction, is_minor: bool = False, **options: Any) -> None:
         for function in functions:
             name = "-".join([function.name, *options.values()])
-            panel.add(name, self.study, partial(function.plot, self._together, **options), is_minor=is_minor)
+            panel.add(name, self.study, partial(self._plot_together, function, options), is_minor=is_minor)
+
+    def _plot_together(self, function: ChartFunction, options: dict[str, Any]) -> Plot:
+        plot = function.plot(self._together, **options)
+        return replace(plot, note=f"{plot.note} {self._checkpoint_note}".strip())
 
     def _draw_one(
         self, panel: Panel, results: StudyResults, function: ChartFunction, *, is_minor: bool = False, **options: Any

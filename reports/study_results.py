@@ -69,7 +69,7 @@ class StudyResults:
     def attraction(self, *, with_recovered: bool = True) -> QueryResult:
         def sql(scope: Filter) -> str:
             wanted = scope if with_recovered else {**scope, "predictions.is_recovered": False}
-            return internal_sql("attraction", slices=self.answers.slice_sql(("attractors",), wanted))
+            return internal_sql("attraction", slices=self.answers.slice_sql(("attractors", "value"), wanted))
 
         return QueryResult(sql(self.scope), self._own(self.answers.by_study(sql(self.answers.scope)), {}))
 

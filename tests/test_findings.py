@@ -3,8 +3,9 @@
 import html
 import re
 
+import numpy as np
 import pytest
-from planted import plant
+from planted import plant, stimuli
 
 from agreebase.ingest import add, generate
 from agreebase.reports import write_report
@@ -41,6 +42,47 @@ def test_a_preference_for_one_value_is_a_finding_and_is_not_taken_for_attraction
     told, _ = findings_of(warehouse)
     assert f"right on 100.0% of singulars, but on only {sum(plurals) / len(plurals):.1%} [" in told
     assert "One attractor has no clear effect on accuracy" in told
+
+
+def test_attraction_is_measured_within_the_values_that_both_groups_have(warehouse, items):
+    def margin(item):
+        if item["value"] == "Sing":
+            return None if item["n_attractors"] else 1
+        return 1 if item["item_id"] % 3 else -1
+
+    plant(warehouse, list(map(margin, items)))
+    assert re.search(r"One attractor has no clear effect on accuracy \(.*?\) among plurals", findings_of(warehouse)[0])
+
+
+def test_a_coin_does_not_beat_the_baseline_of_three_values(warehouse, items):
+    with warehouse.write() as connection:
+        connection.execute("update items set value = ['Masc', 'Fem', 'Neut'][1 + item_id % 3]")
+    plant(warehouse, margins(items, lambda item: item["item_id"] % 2))
+    assert "within noise of chance (50%)" in findings_of(warehouse)[0]
+
+
+def test_runs_on_unlike_items_and_checkpoints_are_said_to_be_so(warehouse, items):
+    plant(warehouse, [1] * 80 + [-1] * 20, "part")
+    plant(warehouse, [1] * 240 + [-1] * 160, "late", family="trained")
+    plant(warehouse, [1, -1] * 200, "early", family="trained")
+    with warehouse.write() as connection:
+        connection.execute("update runs set step = case run when 'early' then 0 when 'late' then 9 end")
+    told, page = findings_of(warehouse)
+    assert "late, is clearly ahead of it on the 100 items that both scored (+20.0 points" in told
+    assert "The runs scored different items of many" in page
+    assert "only those of its last step are compared: late (step 9)" in page
+    assert re.search(r'right on 50.0% [^<]*<a href="#learning_curve', page)
+
+
+def test_each_level_of_a_factor_has_its_own_finding(warehouse):
+    levels = ["a", "b", "c", "c"] * 12
+    add(warehouse, stimuli(12, k=levels), factors="k", within="frame", language="en")
+    noise = np.random.default_rng(0).normal(0, 0.1, (12, 4))
+    noise[:, 1] += (noise[:, 0] - noise[:, 1]).mean()
+    plant(warehouse, (noise + np.array([3, 3, 1, 1])).ravel())
+    told, _ = findings_of(warehouse)
+    assert told.startswith("Changing k from a to c lowers the margin")
+    assert "Changing k from a to b has no clear effect on the margin" in told
 
 
 def test_attraction_and_the_masks_that_matter_are_findings(warehouse, items):

@@ -110,9 +110,7 @@ def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "
         point(row, DIFFERENCE, "points", label=joined(names[row["attractors"]], *[row["score"]] * is_mixed))
         for row in rows
     ]
-    note = (
-        f"The difference from the items with none. The values weigh equally, where both groups have several. {INTERVAL}"
-    )
+    note = f"The difference from the items with none, averaged over the values that both groups have. {INTERVAL}"
     title = f"What does an attractor cost{', without the recovered items' * (items != 'all')}?"
     return dots_by_run(results, result, points, "points", "change in accuracy", title, note)
 

@@ -128,7 +128,8 @@ def leads(answers: Answers) -> tuple[str, list[Row]]:
 def differences(answers: Answers) -> Plot:
     best, rows = leads(answers)
     points = [point(row, DIFFERENCE, "points", label=row["items"]) for row in need_rows(rows)]
-    note = f"No run is more accurate on average than {best}. Each difference is paired, item by item. {INTERVAL}"
+    note = f"Of the runs that scored the most datasets, none is more accurate on average than {best}. "
+    note += f"Each difference is paired, on the items that both runs scored. {INTERVAL}"
     title = f"How far is each model from {best}?"
     return dots(
         points,

@@ -1,28 +1,33 @@
--- One row is what one attractor, or several, do to accuracy. Where both groups have several values, those weigh equally.
+-- One row is what one attractor, or several, do to accuracy. It is measured within each value that both groups of items
+-- have, and those values weigh equally: else a preference for one value would pass for attraction.
 with slices as (
 {slices}
 ),
 
-pairs as (
+within_values as (
     select
-        run, dataset, phenomenon, feature, score, own.attractors, own.n,
-        own.balanced_accuracy + without.balanced_accuracy is not null as is_balanced,
-        if(is_balanced, [own.balanced_accuracy, own.balanced_low, own.balanced_high], [own.accuracy, own.ci_low, own.ci_high]) as a,
-        if(
-            is_balanced,
-            [without.balanced_accuracy, without.balanced_low, without.balanced_high],
-            [without.accuracy, without.ci_low, without.ci_high]
-        ) as b
+        own.run, own.dataset, own.phenomenon, own.feature, own.score, own.attractors, own.value, own.n,
+        own.accuracy - plain.accuracy as change,
+        change - difference_reach(own.accuracy, own.ci_low, plain.accuracy, plain.ci_high) as low,
+        change + difference_reach(own.accuracy, own.ci_high, plain.accuracy, plain.ci_low) as high
     from slices as own
-    inner join (select * exclude (phenomenon, feature), (phenomenon, feature) as kind from slices where attractors = '0') as without
-        using (run, dataset, score)
-    where own.attractors != '0' and (phenomenon, feature) is not distinct from kind
+    inner join slices as plain
+        on (own.run, own.dataset, own.phenomenon, own.feature, own.score, own.value)
+            is not distinct from (plain.run, plain.dataset, plain.phenomenon, plain.feature, plain.score, plain.value)
+    where own.attractors != '0' and plain.attractors = '0'
+    -- Items of no known value count only where there are no others.
+    qualify own.value is not null
+        or count(own.value) over (partition by own.run, own.dataset, own.phenomenon, own.feature, own.score, own.attractors) = 0
 )
 
 select
-    run, dataset, phenomenon, feature, score, attractors, n, is_balanced,
-    a[1] - b[1] as difference,
-    difference - difference_reach(a[1], a[2], b[1], b[3]) as difference_low,
-    difference + difference_reach(a[1], a[3], b[1], b[2]) as difference_high
-from pairs
+    run, dataset, phenomenon, feature, score, attractors,
+    sum(n)::bigint as n,
+    string_agg(value, ', ' order by value) as compared_values,
+    count(*) > 1 as is_balanced,
+    avg(change) as difference,
+    difference - mean_reach(change, low) as difference_low,
+    difference + mean_reach(change, high) as difference_high
+from within_values
+group by run, dataset, phenomenon, feature, score, attractors
 order by all
