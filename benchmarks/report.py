@@ -1,10 +1,11 @@
 """Time and size of a report of ten runs on ten datasets. The runs are french-small's scores with noise added."""
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
-from scale import measure
+from scale import watched
 
 from agreebase import Warehouse
 from agreebase.ingest import add, generate, ingest
@@ -30,7 +31,7 @@ def fill(folder, n_items):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--items", type=int, default=500, help="In each dataset.")
+    parser.add_argument("--items", type=int, default=300, help="In each dataset.")
     parser.add_argument("--keep", type=Path, help="A folder in which to leave the warehouse, or find it again.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -38,5 +39,5 @@ if __name__ == "__main__":
         if not (folder / "agreebase.duckdb").exists():
             folder.mkdir(parents=True, exist_ok=True)
             fill(folder, arguments.items)
-        measure(["report"], folder)
-        print(f"  the report is {(folder / 'report.html').stat().st_size / 1e6:.1f} MB")
+        print(watched([sys.executable, "-m", "agreebase.cli", "report"], folder))
+        print(f"The report is {(folder / 'report.html').stat().st_size / 1e6:.1f} MB")
