@@ -1,12 +1,14 @@
-"""Scoring and a probe on a GPU, with random weights and random sentences: no data and no network.
+"""Scoring, a probe and training on a GPU, with random weights and random sentences: no data and no network.
 
 On a CPU it is scaled down. It needs torch, transformers, accelerate, psutil and lazy-loader.
 A part that needs another package says so.
 """
 
 import argparse
+import itertools
 import random
 import tempfile
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +27,12 @@ from agreebase.ingest.scoring.arrays import Lists, strings
 from agreebase.ingest.scoring.batches import Batch, Items, Treatment, Variants
 from agreebase.ingest.scoring.rescoring import Band
 from agreebase.ingest.scoring.scorer import Scorer
+from agreebase.ingest.training.corpus import Corpus
+from agreebase.ingest.training.feeding import feeds
+from agreebase.ingest.training.network import Network
+from agreebase.ingest.training.optimisers import Optimisers
+from agreebase.ingest.training.presets import PRESETS
+from agreebase.ingest.training.vocabulary import word_tokenizer
 
 # Pieces, width, feed-forward width, blocks and heads.
 SIZES = {"paper": (50_000, 768, 2048, 16, 16), "7B": (32_000, 4096, 11_008, 32, 32)}
@@ -213,6 +221,28 @@ def one_probe(n_words, width, device):
     print(f"  {seconds:.2f} s against {cpu_seconds:.2f} s: {cpu_seconds / seconds:.1f}x, {gap:.2f} points apart")
 
 
+def training(size, n_rows, n_steps, device):
+    print(f"Training the size {size} as the preset paper does, on batches of {n_rows} rows:")
+    n_words, width, feed_forward, n_layers, n_heads = SIZES[size]
+    sizes = {"width": width, "feed_forward": feed_forward, "n_layers": n_layers, "n_heads": n_heads}
+    preset = replace(PRESETS["paper"], batch_rows=n_rows, **sizes)
+    network = Network(preset, word_tokenizer(vocabulary(size)[3:], lower_case=False)).to(device)
+    optimisers, draw = Optimisers(network), np.random.default_rng(0)
+    lengths = draw.integers(5, 45, 40 * n_rows * n_steps)
+    corpus = Corpus(Lists.of_lengths(draw.integers(n_words, size=lengths.sum()), lengths), lengths * 0 + 1, n_words)
+    coming = feeds(corpus.batches(n_rows, preset.context, (0,)), device)
+
+    def run():
+        steps = [(feed.n_tokens, optimisers.step(feed, 0)) for feed in itertools.islice(coming, n_steps)]
+        if not steps[-1][1].isfinite():  # This waits for the device.
+            raise SystemExit("The loss is not a number, so the timing means nothing.")
+        return sum(n_tokens for n_tokens, _ in steps)
+
+    run()  # To warm the kernels.
+    (seconds, n_tokens), busy = timed(run), busy_seconds(run, device)
+    print(f"  {n_tokens / seconds:,.0f} tokens a second, device busy {busy / seconds:.0%}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
@@ -223,16 +253,19 @@ def main():
     print(f"{describe(device)}, torch {torch.__version__}, transformers {transformers.__version__}")
     if arguments.tiny:
         study, races, probes = ("tiny", 50), [("tiny", 50)], [(500, 16)]
+        steps = ("tiny", 1, 1)
     elif device.type == "cuda":
         study, races = ("paper", N_PAPER_ITEMS), [("paper", 20_000), ("7B", 4096)]
-        probes = [(50_000, 768), (50_000, 4096)]
+        probes, steps = [(50_000, 768), (50_000, 4096)], ("paper", PRESETS["paper"].batch_rows, 50)
     else:
         study, races, probes = ("small", 300), [("small", 300)], [(10_000, 192)]
+        steps = ("small", 8, 5)
     whole_study(*study, device)
     for race in races:
         against_minicons(*race, device)
     for size in probes:
         one_probe(*size, device)
+    training(*steps, device)
 
 
 if __name__ == "__main__":

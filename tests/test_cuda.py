@@ -1,5 +1,8 @@
 """These need a GPU, and no database."""
 
+import copy
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import slow
@@ -13,8 +16,15 @@ from agreebase.analyses.probes.gpu import find_gpu
 from agreebase.analyses.probes.logistic import fit_and_predict
 from agreebase.ingest.models.backends.registry import load_backend
 from agreebase.ingest.models.spec import ModelSpec, Resources
+from agreebase.ingest.scoring.arrays import Lists
 from agreebase.ingest.scoring.rescoring import Band
 from agreebase.ingest.scoring.scorer import Scorer
+from agreebase.ingest.training import network
+from agreebase.ingest.training.corpus import Corpus
+from agreebase.ingest.training.feeding import feeds
+from agreebase.ingest.training.optimisers import Optimisers
+from agreebase.ingest.training.presets import PRESETS
+from agreebase.ingest.training.vocabulary import word_tokenizer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -75,3 +85,28 @@ def test_a_gpu_gives_the_probe_of_the_cpu(n_labels):
     assert is_converged
     assert (on_gpu == labels[8000:]).mean() == pytest.approx((on_cpu == labels[8000:]).mean(), abs=0.01)
     assert (on_gpu == on_cpu).mean() > 0.98
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_gpu_trains_as_the_cpu_does_and_the_papers_steps_never_wait_for_it(name, monkeypatch):
+    monkeypatch.setattr(network, "_MOST_LOGITS", 20_000)
+    sizes = {"n_layers": 2, "n_heads": 2, "width": 32, "feed_forward": 48, "context": 40, "batch_rows": 8}
+    preset = replace(PRESETS[name], n_tokens=320 * 30, embedding_rate=0.01, **sizes)
+    starts = np.random.default_rng(0).integers(3, 180, 2000)
+    counting = Corpus(Lists.ranges(starts, starts + 5 + starts % 15), np.ones_like(starts), 200)
+    batches = list(counting.batches(8, 40, (0,)))[: preset.n_steps]
+    torch.manual_seed(0)
+    untrained, found = network.Network(preset, word_tokenizer(list(map(str, range(197))), lower_case=False)), []
+    for device in map(torch.device, ("cpu", "cuda")):
+        optimisers, losses = Optimisers(copy.deepcopy(untrained).to(device)), []
+        try:
+            for step, feed in enumerate(
+                feeds(iter(batches), device, counting.word_shares() if preset.is_frugal else None)
+            ):
+                losses.append(optimisers.step(feed, step))
+                torch.cuda.set_sync_debug_mode("error" if name == "paper" else "default")
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        found.append(torch.stack(losses).tolist())
+    assert found[1] == pytest.approx(found[0], rel=0.05)
+    assert found[1][-1] < 0.8 * found[1][0]

@@ -16,13 +16,15 @@ from safetensors.torch import save_file
 
 from agreebase.display import displayed
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.models.devices import choose_device, has_bfloat16
+from agreebase.ingest.models.devices import choose_device
 from agreebase.ingest.models.files import CHECKPOINTS
-from agreebase.ingest.training.corpus import Corpus, Exclusions, split_text
+from agreebase.ingest.training.corpus import Corpus
+from agreebase.ingest.training.exclusions import Exclusions
+from agreebase.ingest.training.feeding import feeds
 from agreebase.ingest.training.network import Network
 from agreebase.ingest.training.optimisers import Optimisers
+from agreebase.ingest.training.preparation import prepare
 from agreebase.ingest.training.presets import Preset
-from agreebase.ingest.training.vocabulary import learn_vocabulary
 from agreebase.progress import SILENT, Progress
 
 RECORD = "training.json"
@@ -61,14 +63,11 @@ def train_on_paragraphs(
     patterns = _compile(upsample or {})
     if folder.exists() and not (folder / RECORD).exists() and any(folder.iterdir()):
         raise AgreebaseError(f"{folder} holds files that `train` did not make. Choose an empty folder.")
-    split = split_text(paragraphs, Exclusions(exclude))
-    tokenizer = learn_vocabulary(split.training, preset.n_words, lower_case=preset.is_frugal)
-    repeats = [max((n for regex, n in patterns if regex.search(text)), default=1) for text in split.training]
-    corpus = Corpus(split.training, tokenizer, repeats)
-    validation = Corpus(split.validation, tokenizer, [1] * len(split.validation))
+    text = prepare(paragraphs, preset, Exclusions(exclude), patterns)
+    tokenizer, corpus, validation = text.tokenizer, text.training, text.validation
     progress.note(
         f"{corpus.n_tokens:,} tokens to train on, {validation.n_tokens:,} held out, "
-        f"{tokenizer.get_vocab_size():,} words known; {split.n_excluded_paragraphs:,} paragraphs excluded."
+        f"{tokenizer.get_vocab_size():,} words known; {text.n_excluded_paragraphs:,} paragraphs excluded."
     )
     recipe = {"preset": asdict(preset), "seed": seed, "text": corpus.fingerprint()}
     record = _open_record(folder, recipe, corpus.n_tokens)
@@ -85,9 +84,9 @@ def train_on_paragraphs(
         record |= {
             "upsample": dict(upsample or {}),
             "n_text_tokens": corpus.n_tokens,
-            "n_upsampled_sentences": sum(n > 1 for n in repeats),
-            "n_sentences": len(repeats),
-            "n_excluded_paragraphs": split.n_excluded_paragraphs,
+            "n_upsampled_sentences": int((corpus.repeats > 1).sum()),
+            "n_sentences": len(corpus.repeats),
+            "n_excluded_paragraphs": text.n_excluded_paragraphs,
             "device": str(where),
             "perplexity_by_step": history,
             "perplexity": history[str(preset.n_steps)],
@@ -165,33 +164,38 @@ def _fit(
     done, history = _load_checkpoint(checkpoint, network, optimisers) if checkpoint.exists() else (0, {})
     if done:
         progress.note(f"Resuming at step {done:,} of {preset.n_steps:,}.")
-    shares = torch.tensor(corpus.counts / corpus.counts.sum(), dtype=torch.float32, device=device)
+    shares = corpus.word_shares() if preset.is_frugal else None
     passes = (corpus.batches(preset.batch_rows, preset.context, (seed, n)) for n in itertools.count())
     batches = itertools.islice(itertools.chain.from_iterable(passes), done, preset.n_steps)
-    saved_at = time.monotonic()
     keep(done)
+    started_at, n_tokens = 0.0, 0
     with progress.task("training", preset.n_steps - done, "steps") as advance:
-        for step, batch in enumerate(batches, done + 1):
-            with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
-                loss = network(batch, shares if preset.is_frugal else None).mean()
-            loss.backward()
-            optimisers.step(step - 1)
+        for step, feed in enumerate(feeds(batches, device, shares), done + 1):
+            if not n_tokens:
+                started_at = time.monotonic()
+            loss = optimisers.step(feed, step - 1)
+            n_tokens += feed.n_tokens
             advance(1)
             keep(step)
             is_checked = (preset.n_steps - step) % math.ceil(preset.n_steps / _N_VALIDATIONS) == 0
+            if not is_checked and time.monotonic() - started_at < _CHECKPOINT_SECONDS:
+                continue
+            told = f"Step {step:,} of {preset.n_steps:,}: loss {loss.item():.2f}"  # This waits for the device.
+            told += f", {n_tokens / (time.monotonic() - started_at):,.0f} tokens a second"
             if is_checked:
                 history[str(step)] = _perplexity(network, validation)
-                progress.note(f"Step {step:,} of {preset.n_steps:,}: held-out perplexity {history[str(step)]}")
-            if is_checked or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
-                _save_checkpoint(checkpoint, network, optimisers, step, history)
-                saved_at = time.monotonic()
+                told += f", held-out perplexity {history[str(step)]}"
+            progress.note(told)
+            _save_checkpoint(checkpoint, network, optimisers, step, history)
+            n_tokens = 0
     return history
 
 
 @torch.no_grad()
 def _perplexity(network: Network, validation: Corpus) -> float:
-    losses = torch.cat([network(batch) for batch in validation.batches(8, network.preset.context, (0,))])
-    return round(float(losses.mean().exp()), 2)
+    held_out = list(feeds(validation.batches(8, network.preset.context, (0,)), network.parts.device))
+    loss = torch.cat([network(feed) for feed in held_out]).sum() / sum(feed.n_tokens for feed in held_out)
+    return round(float(loss.exp()), 2)
 
 
 def _save_checkpoint(

@@ -6,11 +6,29 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 from transformers import LlamaConfig, LlamaForCausalLM, LlamaModel, PreTrainedTokenizerFast, logging
 
-from agreebase.ingest.training.corpus import Batch
+from agreebase.ingest.training.feeding import Feed
 from agreebase.ingest.training.presets import Preset
 from agreebase.ingest.training.vocabulary import END, SPECIAL, START, UNKNOWN, word_parts
+
+_MOST_LOGITS = 2**26
+"""At once: 270 MB in float32, where a batch of the preset `paper` has 3.3 GB."""
+
+
+def token_losses(states: Tensor, embeddings: Tensor, correction: Tensor | None, targets: Tensor) -> Tensor:
+    """Cross-entropy for a few tokens at a time. Their logits are dropped, and computed again for the gradient."""
+
+    def losses(states: Tensor, targets: Tensor) -> Tensor:
+        logits = functional.linear(states, embeddings, correction)
+        return functional.cross_entropy(logits.float(), targets, ignore_index=-1, reduction="none")
+
+    size = max(1, _MOST_LOGITS // len(embeddings))
+    if len(targets) <= size:
+        return losses(states, targets)
+    parts = zip(states.split(size), targets.split(size), strict=True)
+    return torch.cat([checkpoint(losses, *part, use_reentrant=False, preserve_rng_state=False) for part in parts])
 
 
 class Network(nn.Module):
@@ -38,37 +56,22 @@ class Network(nn.Module):
             eos_token_id=END,
         )
 
-    def forward(self, batch: Batch, word_shares: Tensor | None = None) -> Tensor:
-        """The loss of each token. With `word_shares`, the softmax runs over the batch's own words."""
-        device = self.parts.device
-        inputs, targets, positions = (
-            torch.from_numpy(array).to(device) for array in (batch.inputs, batch.targets, batch.positions)
-        )
-        is_real = targets >= 0
-        targets = targets[is_real]  # (tokens,)
-        if word_shares is None:
-            words = torch.arange(len(self.parts), device=device)
-        else:
-            words, found = torch.cat([inputs.flatten(), targets]).unique(return_inverse=True)
-            inputs, targets = found[: inputs.numel()].view_as(inputs), found[inputs.numel() :]
-        embeddings = self.vectors(self.parts[words])  # (words, width)
+    def forward(self, feed: Feed) -> Tensor:
+        """The loss of each token, row after row; 0 in padding."""
+        embeddings = self.vectors.weight  # (words, width)
+        if self.preset.is_frugal:
+            embeddings = self.vectors(self.parts if feed.words is None else self.parts[feed.words])
 
-        back = torch.arange(inputs.shape[1], device=device)
+        back = torch.arange(feed.inputs.shape[1], device=feed.inputs.device)
         back = back[:, None] - back[None, :]  # (query, key): how far back the key is
-        sees = (back >= 0) & (back <= positions[:, None, :, None])  # (rows, 1, query, key)
+        sees = (back >= 0) & (back <= feed.positions[:, None, :, None])  # (rows, 1, query, key)
         states = self.body(
-            inputs_embeds=functional.embedding(inputs, embeddings),
-            position_ids=positions,
+            inputs_embeds=functional.embedding(feed.inputs, embeddings),
+            position_ids=feed.positions,
             attention_mask=torch.where(sees, 0.0, -torch.inf),
             use_cache=False,
-        ).last_hidden_state[is_real]  # (tokens, width)
-
-        correction = None
-        if word_shares is not None:
-            # A sampled word stands for all those like it: divide by its chance of being in the batch.
-            correction = -torch.log(-torch.expm1(-len(targets) * word_shares[words]))
-        logits = functional.linear(states, embeddings, correction)
-        return functional.cross_entropy(logits.float(), targets, reduction="none")
+        ).last_hidden_state.flatten(0, 1)
+        return token_losses(states, embeddings, feed.correction, feed.targets.flatten())
 
     @torch.no_grad()
     def save_pretrained(self, folder: Path) -> None:

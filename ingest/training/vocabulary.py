@@ -1,8 +1,9 @@
 """A word-level tokenizer in the Hugging Face format, and the parts that its words share."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
 
 import numpy as np
 import numpy.typing as npt
@@ -31,16 +32,23 @@ def word_tokenizer(words: Sequence[str], *, lower_case: bool) -> Tokenizer:
     return tokenizer
 
 
-def learn_vocabulary(sentences: Sequence[str], size: int, *, lower_case: bool) -> Tokenizer:
-    """Keep the `size` commonest words. Ties go by spelling, so that the result is repeatable."""
-    splitter = word_tokenizer([], lower_case=lower_case)
-    chunks = Counter(chunk for sentence in sentences for chunk in sentence.split())
-    counts: Counter[str] = Counter()
-    for chunk, n in chunks.items():
-        for word, _ in splitter.pre_tokenizer.pre_tokenize_str(splitter.normalizer.normalize_str(chunk)):
-            counts[word] += n
-    words = sorted(counts, key=lambda word: (-counts[word], word))
-    return word_tokenizer(words[: size - len(SPECIAL)], lower_case=lower_case)
+@cache
+def word_cutter(lower_case: bool) -> Callable[[str], tuple[str, ...]]:
+    """A function from what stands between two spaces to the tokenizer's words. No rule reaches across a space."""
+    tokenizer = word_tokenizer([], lower_case=lower_case)
+    normalise, cut = tokenizer.normalizer.normalize_str, tokenizer.pre_tokenizer.pre_tokenize_str
+
+    @lru_cache(maxsize=2**18)
+    def words(chunk: str) -> tuple[str, ...]:
+        return tuple(sys.intern(word) for word, _ in cut(normalise(chunk)))
+
+    return words
+
+
+def commonest(counts: Mapping[str, int], size: int) -> list[str]:
+    """The words that fill a vocabulary of `size`. Ties go by spelling, so that the result is repeatable."""
+    words = (word for word, n in counts.items() if n and word not in SPECIAL)
+    return sorted(words, key=lambda word: (-counts[word], word))[: size - len(SPECIAL)]
 
 
 def word_parts(tokenizer: Tokenizer, *, shared: bool) -> npt.NDArray[np.int64]:
