@@ -8,6 +8,8 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from agreebase.ingest.training.chunks import numbered_words
+
 Hashes = npt.NDArray[np.uint64]
 
 OVERLAP_WORDS = 8
@@ -36,12 +38,12 @@ class Exclusions:
 
 def _hashed_words(texts: Sequence[str]) -> tuple[Hashes, npt.NDArray[np.int64]]:
     """The words of all the texts, and the text that each is from."""
-    words: list[str] = []
-    ends = [0]
-    for text in texts:
-        words += _LETTERS.findall(unicodedata.normalize("NFC", text).lower().replace("œ", "oe"))
-        ends.append(len(words))
-    return pl.Series(words, dtype=pl.String).hash().to_numpy(), np.repeat(np.arange(len(texts)), np.diff(ends))
+    words, places = numbered_words(texts, _letter_words)
+    return pl.Series(words, dtype=pl.String).hash().to_numpy()[places.values], places.rows
+
+
+def _letter_words(text: str) -> list[str]:
+    return _LETTERS.findall(unicodedata.normalize("NFC", text).lower().replace("œ", "oe"))
 
 
 def _runs(words: Hashes, owners: npt.NDArray[np.int64]) -> Iterator[tuple[int, Hashes, npt.NDArray[np.int64]]]:

@@ -19,6 +19,7 @@ from tokenizers import Tokenizer
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.languages.detection import detect_language
 from agreebase.ingest.scoring.arrays import Flags, Integers, Lists
+from agreebase.ingest.training.chunks import numbered_words
 from agreebase.ingest.training.corpus import Corpus
 from agreebase.ingest.training.cutting import cut_sentences
 from agreebase.ingest.training.exclusions import Exclusions
@@ -53,7 +54,8 @@ class _Block:
 
 def prepare(paragraphs: Iterable[str], preset: Preset, exclusions: Exclusions, upsampling: Upsampling = ()) -> Text:
     """Some sentences are set aside by their hash, so that no copy is on both sides. They add no known word."""
-    numbers, blocks = _numbering(), []
+    numbers: dict[str, int] = defaultdict(itertools.count().__next__)  # A new word gets the next number.
+    blocks = []
     with TemporaryFile() as file:
         for block, words, tokens in _read(paragraphs, preset.is_frugal, exclusions, upsampling):
             file.write(np.array([numbers[word] for word in words], np.int32)[tokens].data)
@@ -87,11 +89,6 @@ def prepare(paragraphs: Iterable[str], preset: Preset, exclusions: Exclusions, u
             corpus(is_held_out, is_repeated=False),
             sum(block.n_excluded_paragraphs for block in blocks),
         )
-
-
-def _numbering() -> dict[str, int]:
-    """Gives a word the next number when it is first looked up."""
-    return defaultdict(itertools.count(len(SPECIAL)).__next__, {word: at for at, word in enumerate(SPECIAL)})
 
 
 def _tokens(file: IO[bytes], blocks: Sequence[_Block], chosen: Sequence[Flags]) -> Iterator[Integers]:
@@ -130,18 +127,18 @@ def _read_block(
     """Returns also the block's distinct words, and its tokens as places among them."""
     is_excluded = exclusions.overlap(paragraphs)
     sentences = [own for text in itertools.compress(paragraphs, ~is_excluded) for own in cut_sentences(text, language)]
-    cut, numbers = word_cutter(lower_case), _numbering()
-    tokens, ends = [], [0]
-    for sentence in sentences:
-        words = itertools.chain.from_iterable(map(cut, sentence.split()))
-        tokens += [START, *map(numbers.__getitem__, words), END]
-        ends.append(len(tokens))
-    repeats = [max((n for regex, n in upsampling if regex.search(text)), default=1) for text in sentences]
+    words, places = numbered_words(sentences, word_cutter(lower_case))
+    # The special tokens come first among the words, and stand around each sentence.
+    ends, marks = places.offsets.repeat(2)[1:-1], np.tile([START, END], len(sentences))
+    tokens = np.insert(places.values + len(SPECIAL), ends, marks)
+    repeats = np.ones(len(sentences), np.int64)
+    for regex, n in sorted(upsampling, key=lambda own: own[1]):  # The largest number wins.
+        repeats[[bool(regex.search(sentence)) for sentence in sentences]] = n
     block = _Block(
-        np.diff(ends),
+        places.lengths + 2,
         np.array([zlib.crc32(sentence.encode()) for sentence in sentences], np.int64),
-        np.array(repeats, np.int64),
+        repeats,
         sum(sentence.count(" ") + 1 for sentence in sentences),
         int(is_excluded.sum()),
     )
-    return block, list(numbers), np.array(tokens, np.int32)
+    return block, [*SPECIAL, *words], tokens

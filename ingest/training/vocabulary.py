@@ -38,7 +38,7 @@ def word_cutter(lower_case: bool) -> Callable[[str], tuple[str, ...]]:
     tokenizer = word_tokenizer([], lower_case=lower_case)
     normalise, cut = tokenizer.normalizer.normalize_str, tokenizer.pre_tokenizer.pre_tokenize_str
 
-    @lru_cache(maxsize=2**18)
+    @lru_cache(maxsize=2**19)
     def words(chunk: str) -> tuple[str, ...]:
         return tuple(sys.intern(word) for word, _ in cut(normalise(chunk)))
 
