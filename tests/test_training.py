@@ -21,7 +21,7 @@ from agreebase.ingest.training.cutting import cut_sentences
 from agreebase.ingest.training.exclusions import Exclusions
 from agreebase.ingest.training.feeding import feeds
 from agreebase.ingest.training.network import Network
-from agreebase.ingest.training.optimisers import Muon
+from agreebase.ingest.training.optimisers import Muon, Optimisers
 from agreebase.ingest.training.preparation import prepare
 from agreebase.ingest.training.presets import PRESETS
 from agreebase.ingest.training.vocabulary import END, word_tokenizer
@@ -109,6 +109,21 @@ def test_training_resumes_to_the_same_weights(sentences, preset):
     torch.testing.assert_close(
         *(load_file(f"stopped/{own}/model.safetensors") for own in (".", "checkpoints/checkpoint-64"))
     )
+
+
+def test_the_paper_preset_resumes_from_the_sparse_adam_of_format_5(sentences):
+    text = prepare(sentences, TINY["paper"], Exclusions([]))
+    model = Network(TINY["paper"], text.tokenizer)
+    released = Optimisers(model)
+    released._all[1] = torch.optim.SparseAdam(model.vectors.parameters(), 0.01, betas=(0.9, 0.99))
+    model.vectors.weight.grad = torch.randn_like(model.vectors.weight).to_sparse(1)
+    released._all[1].step()
+    model.zero_grad()
+    resumed = Optimisers(model)
+    resumed.load({name: own.clone() for name, own in released.tensors().items()})
+    torch.testing.assert_close(resumed.tensors(), released.tensors(), check_dtype=False)
+    resumed.step(next(feeds(text.training.batches(2, 40, (0,)), torch.device("cpu"))), 1)
+    assert resumed.tensors()["1.0.step"] == 2
 
 
 def test_the_checkpoints_of_two_seeds_give_one_learning_curve(sentences, filled):
