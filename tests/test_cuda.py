@@ -92,7 +92,7 @@ def test_a_gpu_trains_as_the_cpu_does_and_the_papers_steps_never_wait_for_it(nam
     monkeypatch.setattr(network, "_MOST_LOGITS", 20_000)
     sizes = {"n_layers": 2, "n_heads": 2, "width": 32, "feed_forward": 48, "context": 40, "batch_rows": 8}
     preset = replace(PRESETS[name], n_tokens=320 * 30, embedding_rate=0.01, **sizes)
-    starts = np.random.default_rng(0).integers(3, 180, 2000)
+    starts = np.random.default_rng(0).integers(180, size=2000)
     counting = Corpus(Lists.ranges(starts, starts + 5 + starts % 15), np.ones_like(starts), 200)
     batches = list(counting.batches(8, 40, (0,)))[: preset.n_steps]
     torch.manual_seed(0)

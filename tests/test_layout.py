@@ -40,7 +40,10 @@ def test_every_package_is_shipped():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("absent", "expected"),
-    [(["duckdb", "polars", "pyarrow", "altair"], "the whole ingest: not measured"), ([], r"the whole ingest: \d")],
+    [
+        (["duckdb", "polars", "pyarrow", "altair", "sklearn"], "the whole ingest: not measured"),
+        ([], r"the whole ingest: \d"),
+    ],
 )
 def test_the_gpu_benchmark_runs_with_or_without_the_database_packages(absent, expected):
     script = (

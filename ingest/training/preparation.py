@@ -14,6 +14,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
+import numpy.typing as npt
 from tokenizers import Tokenizer
 
 from agreebase.errors import AgreebaseError
@@ -91,7 +92,7 @@ def prepare(paragraphs: Iterable[str], preset: Preset, exclusions: Exclusions, u
         )
 
 
-def _tokens(file: IO[bytes], blocks: Sequence[_Block], chosen: Sequence[Flags]) -> Iterator[Integers]:
+def _tokens(file: IO[bytes], blocks: Sequence[_Block], chosen: Sequence[Flags]) -> Iterator[npt.NDArray[np.int32]]:
     """Those of each block's chosen sentences."""
     file.seek(0)
     for block, own in zip(blocks, chosen, strict=True):
