@@ -68,8 +68,8 @@ def prepare(paragraphs: Iterable[str], preset: Preset, exclusions: Exclusions, u
             raise AgreebaseError(f"{n_sentences} sentences are too few to train on and to hold some out.")
 
         counts = np.zeros(len(numbers), np.int64)
-        for tokens in _tokens(file, blocks, is_training):
-            counts += np.bincount(tokens, minlength=len(numbers))
+        for read in _tokens(file, blocks, is_training):
+            counts += np.bincount(read, minlength=len(numbers))
         known = commonest(dict(zip(numbers, counts.tolist(), strict=True)), preset.n_words)
         n_words = len(SPECIAL) + len(known)
         ids = np.full(len(numbers), UNKNOWN, np.min_scalar_type(n_words))
