@@ -8,7 +8,12 @@ from agreebase.ingest.phenomena.base import Link
 from agreebase.ingest.phenomena.declarations import built_in
 from agreebase.ingest.phenomena.declared import Declared
 from agreebase.ingest.phenomena.object_participle_antecedents import antecedent, first_relativizer
-from agreebase.ingest.phenomena.object_participle_clauses import Clause, compound_clauses, is_one_clause
+from agreebase.ingest.phenomena.object_participle_clauses import (
+    PARTICIPLE_TAGS,
+    Clause,
+    compound_clauses,
+    is_one_clause,
+)
 from agreebase.ingest.phenomena.object_participle_doubts import doubt
 from agreebase.records import Item, PassedOver, Sentence, Skip
 
@@ -51,6 +56,8 @@ def _recover(sentence: Sentence, clause: Clause) -> Link | str:
     que, auxiliary, participle = clause
     if not is_one_clause(sentence, clause):
         return "que opens another clause than the participle's"
+    if participle.upos not in PARTICIPLE_TAGS:
+        return "the participle is tagged as another kind of word"
     if french_participles.is_invariable(participle.form):
         return french_participles.INVARIABLE
     noun = antecedent(sentence, first_relativizer(sentence, que) or que, participle)

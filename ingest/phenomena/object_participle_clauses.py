@@ -20,6 +20,9 @@ _INSERTED = re.compile(
 """Words that stand between an auxiliary and its participle, whatever their tag."""
 _BARE_OBJECTS = {"envie", "lieu", "droit", "trait", "tort", "pitié", "souci", "partie", "vie", "foi", "esprit"}
 """They follow avoir and end as participles do: il a envie."""
+PARTICIPLE_TAGS = ("VERB", "AUX", "ADJ", "NOUN")
+"""Those that taggers give to participles, rightly or not."""
+_USUAL_PARTICIPLE = re.compile(r"(\w*é|\w*[^\Waeioudq]u|\w+[^\Waeo]du|\w+[^\Waeiou]i)e?s?")
 _MAX_WORDS_TO_PARTICIPLE = 10
 
 
@@ -45,10 +48,13 @@ def compound_clauses(sentence: Sentence) -> Iterator[Clause]:
             waiting.append(word)
         elif form in STOPS:
             waiting.clear()
-        elif waiting and AVOIR.fullmatch(form) and (participle := _participle(sentence, word)):
-            yield (clause := Clause(waiting[-1], word, participle))
-            if is_one_clause(sentence, clause):
-                waiting.pop()
+        elif waiting and AVOIR.fullmatch(form):
+            if participle := _participle(sentence, word):
+                yield (clause := Clause(waiting[-1], word, participle))
+                if is_one_clause(sentence, clause):
+                    waiting.pop()
+            elif participle := _mistagged_participle(sentence, word):
+                yield Clause(waiting[-1], word, participle)
 
 
 def _participle(sentence: Sentence, auxiliary: Token) -> Token | None:
@@ -69,6 +75,13 @@ def _participle(sentence: Sentence, auxiliary: Token) -> Token | None:
             return None
         is_next = False
     return None
+
+
+def _mistagged_participle(sentence: Sentence, auxiliary: Token) -> Token | None:
+    """A word just after avoir that has a participle's commonest endings, though it is tagged as none can be."""
+    words = (word for word in sentence.tokens[auxiliary.position :] if not _INSERTED.fullmatch(word.form.lower()))
+    word = next((word for word in words if word.form.lower() != "pas"), None)
+    return word if word and word.upos not in PARTICIPLE_TAGS and _USUAL_PARTICIPLE.fullmatch(word.form) else None
 
 
 def is_one_clause(sentence: Sentence, clause: Clause) -> bool:
