@@ -23,13 +23,14 @@ order by all
 # `subsets` has a row for each item in each subset that it belongs to.
 ACCURACY = """
 with subsets as (
-    select *, unnest(list_filter([
+    select *, unnest([
         'all',
-        if(n_heuristics is not null, n_heuristics || ' of 5 heuristics right', null),
+        if(n_heuristics <= 1, 'at most one heuristic is right', null),
         if(guess_noun_before_que != value, 'the noun before que misleads', null),
         if(guess_closest_noun != value, 'the closest noun misleads', null),
-        if(n_pieces_correct = n_pieces_wrong, 'forms of equal length, attractors: ' || least(n_attractors, 1), null)
-    ], own -> own is not null)) as subset
+        if(n_attractors > 0, 'with', 'without') || ' an attractor',
+        if(n_pieces_correct = n_pieces_wrong, 'equal pieces, ' || if(n_attractors > 0, 'with', 'without'), null)
+    ]) as subset
     from unmasked
     where is_correct is not null
 ),
@@ -37,7 +38,7 @@ with subsets as (
 by_value as (
     select run, dataset, subset, items, value, count(*) as n_value, count_if(is_correct) as n_right
     from subsets, unnest(['all', 'not recovered']) as kinds (items)
-    where items = 'all' or not is_recovered
+    where subset is not null and (items = 'all' or not is_recovered)
     group by all
 )
 

@@ -123,6 +123,7 @@ def test_raw_text_stores_the_mark_and_a_trace_of_each_loss(warehouse, parser, mo
     add(warehouse, "a.txt", language="fr", format="text")
     stored = warehouse.query("select text, is_recovered, n_attractors from items join sentences using (sentence_id)")
     assert stored.rows() == [("les lettres de change qu'il a signées.", True, 1)]
+    assert warehouse.query("select pattern from items").item() == "NOUN ADP NOUN PRON PRON AUX VERB"
     assert warehouse.query("select reason, detail from skipped").rows() == [
         ("que does not follow a noun", "il dit qu'il a lu (word 6)")
     ]

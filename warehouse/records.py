@@ -123,6 +123,8 @@ class Item:
     guesses: Guesses = field(default_factory=Guesses)
     extra: Mapping[str, str] = field(default_factory=dict)
     is_recovered: bool = False
+    pattern: str | None = None
+    """Where more is known of the words than their tags say. Otherwise it follows from the tags."""
 
 
 @dataclass(frozen=True, slots=True)

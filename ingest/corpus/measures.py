@@ -67,7 +67,7 @@ def item_columns(item: Item, sentence: Sentence) -> dict[str, Any]:
         seed = zlib.crc32(sentence.text.encode()) + target
         columns |= {
             "distance": target - controller,
-            "pattern": " ".join(tags) if all(tags) else None,
+            "pattern": item.pattern or (" ".join(tags) if all(tags) else None),
             "controller_group": group,
             "random_order": sorted(others, key=lambda p: blake2b(f"{seed} {p}".encode(), digest_size=8).digest()),
         }

@@ -1,6 +1,7 @@
 """French: les amis que mon père a rencontrés."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from agreebase.ingest.languages import french_participles
 from agreebase.ingest.languages.paradigms import Paradigms
@@ -33,7 +34,8 @@ class ObjectParticiple(Declared):
         self, sentence: Sentence, feature: str, paradigms: Paradigms, *, is_parsed: bool = False
     ) -> Iterator[Item | Skip]:
         def finding(link: Link) -> Item | Skip:
-            return self._finding(sentence, link, feature, paradigms, is_parsed=is_parsed)
+            own = self._finding(sentence, link, feature, paradigms, is_parsed=is_parsed)
+            return replace(own, pattern=_pattern(sentence, link)) if is_parsed and isinstance(own, Item) else own
 
         clauses = {clause.participle.position: clause for clause in compound_clauses(sentence)}
         for target in sentence.tokens:
@@ -64,6 +66,14 @@ def _recover(sentence: Sentence, clause: Clause) -> Link | str:
     if isinstance(noun, str):
         return noun
     return Link(noun, participle, que, auxiliary, is_recovered=True)
+
+
+def _pattern(sentence: Sentence, link: Link) -> str | None:
+    """The tags from antecedent to participle. Que, avoir and the participle have the tags of their roles."""
+    known = {link.relativizer: "PRON", link.auxiliary: "AUX", link.target: "VERB"}
+    words = sentence.tokens[link.controller.position - 1 : link.target.position]
+    tags = [known.get(word) or word.upos or "" for word in words]
+    return " ".join(tags) if all(tags) else None
 
 
 def _quoted(sentence: Sentence, clause: Clause) -> str:
