@@ -1,6 +1,7 @@
 """The whole study of docs/replication.md. Run it again to resume, or with more parts or models to extend it."""
 
 import argparse
+import re
 import shlex
 from pathlib import Path
 
@@ -9,11 +10,19 @@ from train_french_small import plain_training
 
 from agreebase import Warehouse
 from agreebase.cli.main import main
+from agreebase.ingest.phenomena.object_participle_clauses import AVOIR
+from agreebase.ingest.readers.source import Source
 
 CORPORA = {"novels": "books-*.txt*", "debates": "europarl-*.txt*"}
-PRETRAINED = {"HuggingFaceTB/SmolLM2-135M": (), "FacebookAI/xlm-roberta-base": ("--pll", "none")}
+CAUSAL, MASKED = "HuggingFaceTB/SmolLM2-135M", "FacebookAI/xlm-roberta-base"
 PAPER_CONDITIONS = ("--conditions", "none,mask_others,mask_controller,mask_relativizer,mask_both")
 N_TWINS = 200
+LIKE_A_PATTERN = re.compile(
+    r"(que (l['’] ?|(les?|la|une?|des|ce[st]?|cette|[mts](on|a|es)|[nv](os|otre)|leurs?) )[\w-]+"
+    r"| (d['’] ?|(de|du|des|à|aux?|en|sans) )[\w-]+ (que (j['’] ?|(tu|nous|vous) )|qu['’] ?(ils?|elles?|on) ))"
+    rf" ?({AVOIR.pattern}) (?!été )\w+[éiutes]\b"
+)
+"""Que le juge a vus, or de change qu'il a vues: the words of the paper's two patterns."""
 SAMPLE = """
 select text
 from items
@@ -30,21 +39,33 @@ def each(option, values):
 
 
 def extraction(arguments):
-    for dataset, pattern in CORPORA.items():
-        parts = sorted(arguments.relatives.glob(pattern))[: arguments.parts]
+    for dataset, names in CORPORA.items():
+        parts = sorted(arguments.relatives.glob(names))[: arguments.parts]
         if not parts:
-            raise SystemExit(f"{arguments.relatives} has no file named {pattern}.")
+            raise SystemExit(f"{arguments.relatives} has no file named {names}.")
         for part in parts:
             yield "add", part, "--dataset", dataset, "--format", "text", "--language", "fr"
     yield "generate", "--twins", "--items", N_TWINS, "-o", (twins := arguments.output / "twins.conllu")
     yield "add", twins
 
 
+def pattern_extraction(arguments):
+    """The two patterns are rare, so their sentences are taken from all the files, whatever --parts is."""
+    for dataset, names in CORPORA.items():
+        lines = (line for part in sorted(arguments.relatives.glob(names)) for _, line in Source(part).lines())
+        path = arguments.output / f"{dataset}-patterns.txt"
+        path.write_text("\n\n".join(line.strip() for line in lines if LIKE_A_PATTERN.search(line)), "utf-8")
+        yield "add", path, "--format", "text", "--language", "fr"
+
+
 def judgement(model, run, *options):
-    """All of the paper's experiments on all the items, and patching."""
+    """The paper's experiments, and patching."""
     corpora = ("--run", run, *each("--dataset", CORPORA))
+    patterns = ("--run", run, *each("--dataset", [f"{dataset}-patterns" for dataset in CORPORA]))
     yield "ingest", "--model", model, *corpora, "--dataset", "twins", *PAPER_CONDITIONS, "--layers", "last", *options
-    yield "probe", "regions", "patterns", "sparse", *corpora, "--max-words", 20_000
+    yield "ingest", "--model", model, *patterns, "--conditions", "none", "--layers", "last"
+    yield "probe", "regions", "sparse", *corpora, "--max-words", 20_000
+    yield "probe", "patterns", *patterns
     yield "intervene", "patch", *corpora, "--dataset", "twins"
 
 
@@ -55,21 +76,13 @@ def pretrained(arguments, database):
         texts = Warehouse(database).query(SAMPLE, [dataset, arguments.sample // 2])["text"]
         (path := arguments.output / f"{name}.txt").write_text("\n\n".join(texts), "utf-8")
         yield "add", path, "--format", "text", "--language", "fr"
-    for model, options in PRETRAINED.items():
-        chosen = ("--run", Path(model).name, *each("--dataset", samples))
-        yield (
-            "ingest",
-            "--model",
-            model,
-            *chosen,
-            *PAPER_CONDITIONS,
-            "--layers",
-            "last",
-            "--dtype",
-            arguments.dtype,
-            *options,
-        )
-        yield "probe", "regions", *chosen
+    chosen = each("--dataset", samples)
+    causal, masked = (("--run", Path(model).name, *chosen) for model in (CAUSAL, MASKED))
+    yield "ingest", "--model", CAUSAL, *causal, *PAPER_CONDITIONS, "--layers", "last", "--dtype", arguments.dtype
+    yield "probe", "regions", *causal
+    # A masked model needs passes of its own for each mask. Like a causal one, it reads no word after the target.
+    accuracy_alone = ("--conditions", "none", "--layers", "none", "--pll", "none", "--context", "prefix")
+    yield "ingest", "--model", MASKED, *masked, *accuracy_alone, "--dtype", arguments.dtype
 
 
 def own_models(arguments):
@@ -87,13 +100,21 @@ def own_models(arguments):
 
 def steps(arguments, database):
     yield from extraction(arguments)
+    yield from pattern_extraction(arguments)
     yield from judgement("french-small", "french-small")
     if arguments.sample:
         yield from pretrained(arguments, database)
     yield from own_models(arguments)
     for dataset in CORPORA:
         page = arguments.output / f"{dataset}.html"
-        yield "report", "--dataset", dataset, "-o", page, "--figures", arguments.output / dataset
+        yield (
+            "report",
+            *each("--dataset", [dataset, f"{dataset}-patterns"]),
+            "-o",
+            page,
+            "--figures",
+            arguments.output / dataset,
+        )
 
 
 def run(step, database):

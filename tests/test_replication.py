@@ -20,7 +20,9 @@ def replicate(monkeypatch):
 def test_each_step_is_a_command_that_agreebase_takes(replicate, warehouse):
     held_out = (ModelSpec(FRENCH_SMALL).find().model.folder / "held-out-authors.txt").read_text().split()[0]
     for name in ("books-0", "books-1", "europarl-0", f"1_{held_out}"):
-        Path(f"{name}.txt").touch()
+        Path(f"{name}.txt").write_text(
+            "Les amis que le juge a vus.\nLe livre qu'il a lu.\nLa lettre de change qu' il a lue.\n"
+        )
     options = "--parts 1 --seeds 0 1 --training-data . . --paper books-0.txt --trained mine -o ."
     arguments = replicate.parse_arguments([".", *options.split(), "--paper-options=--tokens 9000"])
     steps = [[*map(str, step)] for step in replicate.steps(arguments, warehouse.path)]
@@ -33,6 +35,9 @@ def test_each_step_is_a_command_that_agreebase_takes(replicate, warehouse):
         ["--seed", "1"],
         ["--tokens", "9000"],
     ]
+    assert (
+        Path("debates-patterns.txt").read_text() == "Les amis que le juge a vus.\n\nLa lettre de change qu' il a lue."
+    )
     assert not any("--upsample" in step for step in steps)
     patched = [step[3] for step in steps if step[0] == "intervene"]
     assert patched == ["french-small", "small-plain-0", "small-plain-1", "paper", "mine"]
@@ -53,4 +58,4 @@ def test_probes_by_kind_of_item_are_those_of_the_figures(studied):
         "where items = 'not recovered' and subset = if(has_attractor, 'attractor', 'no_attractor')"
     ).drop_nulls()
     assert len(both) > 10
-    assert both["balanced_accuracy"].to_list() == pytest.approx(both["accuracy"].to_list(), abs=0.02)
+    assert both["balanced_accuracy"].to_list() == pytest.approx(both["accuracy"].to_list(), abs=1e-6)

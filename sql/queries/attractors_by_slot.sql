@@ -25,14 +25,20 @@ by_value as (
         avg(n_seed) as n_value,
         avg(seed_share) as share,
         bool_or(is_stale) as is_stale
-    from by_seed
+    from (
+        -- A seed whose test words all have one value gives no balanced accuracy.
+        select * from by_seed
+        qualify count(*) over (
+            partition by run, dataset, phenomenon, feature, split, layer, pattern, slot, items, has_attractor, seed
+        ) > 1
+    )
     group by all
 )
 
 select
     run, dataset, phenomenon, feature, split, layer, pattern, slot, slot_index, items, has_attractor,
     round(sum(n_value))::bigint as n_test,
-    case when count(*) > 1 then avg(share) end as balanced_accuracy,
+    avg(share) as balanced_accuracy,
     balanced_accuracy - mean_reach(share, wilson_low(share * n_value, n_value)) as balanced_low,
     balanced_accuracy + mean_reach(share, wilson_high(share * n_value, n_value)) as balanced_high,
     bool_or(is_stale) as is_stale
