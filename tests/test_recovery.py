@@ -21,7 +21,7 @@ TAGS = {
     "ADP//": "de à dans par",
     "SCONJ//": "que qu'",
     "CCONJ//": "et",
-    "PRON//": "il je qui lui celle",
+    "PRON//": "il je qui relus celle",
     "ADV//": "déjà",
     "PUNCT//": ",",
     "AUX/F/": "a avait",
@@ -77,6 +77,7 @@ def test_the_one_noun_that_agrees_is_recovered(text, antecedents):
         ("celle qu' il a lue", "does not follow a noun"),
         ("le livre qu' il voit et qui a parlé", "another clause"),
         ("le juge qu' il a été", "invariable"),
+        ("les livres qu' il a relus", "tagged as another kind"),
         ("le fait qu' il a lu", "conjunction"),
         ("il dit à son frère qu' il avait lu", "conjunction"),
         ("je crois , monsieur le juge , qu' il a lu", "conjunction"),
@@ -122,6 +123,7 @@ def test_raw_text_stores_the_mark_and_a_trace_of_each_loss(warehouse, parser, mo
     add(warehouse, "a.txt", language="fr", format="text")
     stored = warehouse.query("select text, is_recovered, n_attractors from items join sentences using (sentence_id)")
     assert stored.rows() == [("les lettres de change qu'il a signées.", True, 1)]
+    assert warehouse.query("select pattern from items").item() == "NOUN ADP NOUN PRON PRON AUX VERB"
     assert warehouse.query("select reason, detail from skipped").rows() == [
         ("que does not follow a noun", "il dit qu'il a lu (word 6)")
     ]

@@ -1,6 +1,7 @@
 """French: les amis que mon père a rencontrés."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from agreebase.ingest.languages import french_participles
 from agreebase.ingest.languages.paradigms import Paradigms
@@ -8,7 +9,12 @@ from agreebase.ingest.phenomena.base import Link
 from agreebase.ingest.phenomena.declarations import built_in
 from agreebase.ingest.phenomena.declared import Declared
 from agreebase.ingest.phenomena.object_participle_antecedents import antecedent, first_relativizer
-from agreebase.ingest.phenomena.object_participle_clauses import Clause, compound_clauses, is_one_clause
+from agreebase.ingest.phenomena.object_participle_clauses import (
+    PARTICIPLE_TAGS,
+    Clause,
+    compound_clauses,
+    is_one_clause,
+)
 from agreebase.ingest.phenomena.object_participle_doubts import doubt
 from agreebase.records import Item, PassedOver, Sentence, Skip
 
@@ -28,7 +34,8 @@ class ObjectParticiple(Declared):
         self, sentence: Sentence, feature: str, paradigms: Paradigms, *, is_parsed: bool = False
     ) -> Iterator[Item | Skip]:
         def finding(link: Link) -> Item | Skip:
-            return self._finding(sentence, link, feature, paradigms, is_parsed=is_parsed)
+            own = self._finding(sentence, link, feature, paradigms, is_parsed=is_parsed)
+            return replace(own, pattern=_pattern(sentence, link)) if is_parsed and isinstance(own, Item) else own
 
         clauses = {clause.participle.position: clause for clause in compound_clauses(sentence)}
         for target in sentence.tokens:
@@ -51,12 +58,22 @@ def _recover(sentence: Sentence, clause: Clause) -> Link | str:
     que, auxiliary, participle = clause
     if not is_one_clause(sentence, clause):
         return "que opens another clause than the participle's"
+    if participle.upos not in PARTICIPLE_TAGS:
+        return "the participle is tagged as another kind of word"
     if french_participles.is_invariable(participle.form):
         return french_participles.INVARIABLE
     noun = antecedent(sentence, first_relativizer(sentence, que) or que, participle)
     if isinstance(noun, str):
         return noun
     return Link(noun, participle, que, auxiliary, is_recovered=True)
+
+
+def _pattern(sentence: Sentence, link: Link) -> str | None:
+    """The tags from antecedent to participle. Que, avoir and the participle have the tags of their roles."""
+    known = {link.relativizer: "PRON", link.auxiliary: "AUX", link.target: "VERB"}
+    words = sentence.tokens[link.controller.position - 1 : link.target.position]
+    tags = [known.get(word) or word.upos or "" for word in words]
+    return " ".join(tags) if all(tags) else None
 
 
 def _quoted(sentence: Sentence, clause: Clause) -> str:
