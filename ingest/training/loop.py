@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 
 from agreebase.display import displayed
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.models.devices import choose_device
+from agreebase.ingest.models.devices import choose_device, has_bfloat16
 from agreebase.ingest.models.files import CHECKPOINTS
 from agreebase.ingest.training.corpus import Corpus
 from agreebase.ingest.training.exclusions import Exclusions
@@ -74,6 +74,9 @@ def train_on_paragraphs(
     if "perplexity" not in record:
         torch.manual_seed(seed)
         network = Network(preset, tokenizer).to(where)
+        if where.type == "cpu" and has_bfloat16(where):
+            # There, the gradient of torch's fused attention alone takes two fifths of a step.
+            network.body.set_attn_implementation("eager")
 
         def keep(step: int) -> None:
             if step in kept and not kept[step].exists():
