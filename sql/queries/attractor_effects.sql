@@ -24,7 +24,7 @@ cells as (
         wilson_low(sum(n_right), n) as ci_low,
         wilson_high(sum(n_right), n) as ci_high,
         max(n_value) / n as majority_baseline,
-        list(value order by value) as its_values,
+        list_sort(list(value)) as its_values,
         case when count(*) > 1 then avg(share) end as balanced_accuracy,
         balanced_accuracy - mean_reach(share, wilson_low(n_right, n_value)) as balanced_low,
         balanced_accuracy + mean_reach(share, wilson_high(n_right, n_value)) as balanced_high
