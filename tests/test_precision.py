@@ -53,6 +53,19 @@ def test_faster_layers_keep_rescoring_exact(saved, tmp_path, monkeypatch):
     assert_rescoring_is_exact(load(folder, "bfloat16"), folder)
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+def test_bfloat16_runs_on_a_cpu_where_onednn_has_only_float32(tmp_path, monkeypatch):
+    def reorder_only_float32(weight, n_rows, reorder=torch.ops.mkldnn._reorder_linear_weight):
+        if weight.dtype != torch.float32:
+            raise RuntimeError("bf16 path needs the cpu support avx512bw")
+        return reorder(weight, n_rows)
+
+    always_swap_kernels(monkeypatch)
+    monkeypatch.setattr(torch.ops.mkldnn, "_reorder_linear_weight", reorder_only_float32)
+    folder = tiny.save(tmp_path / "model")
+    assert [load(folder, dtype).facts.settings["kernels"] for dtype in ("float32", "bfloat16")] == ["onednn", "torch"]
+
+
 def test_a_float32_tensor_among_16_bit_ones_keeps_its_values(tmp_path):
     folder = tiny.save(tmp_path / "model", dtype=torch.bfloat16)
     weights = load_file(folder / "model.safetensors")

@@ -15,7 +15,7 @@ from agreebase.ingest.models.precision import is_stand_in
 _WORTH_TIMING = 2_000_000
 _ROWS = 1024
 _NO_SUCH_KERNEL = (AttributeError, RuntimeError, TypeError)
-"""oneDNN's operators are private to torch, and not in every build."""
+"""oneDNN's operators are private to torch, and not in every build. Many CPUs cannot run them in bfloat16."""
 
 
 class _OneDnnLinear(nn.Module):
@@ -78,7 +78,8 @@ def choose_kernels(architecture: Architecture, *, fast: bool = False) -> str:
     if sum(weight.numel() for weight in layers.values()) < _WORTH_TIMING:
         return "torch"
     swapper = _Swapper(architecture)
-    is_onednn = _is_onednn_faster(sorted(layers.values(), key=Tensor.numel)[len(layers) * 3 // 4].float())
+    typical = sorted(layers.values(), key=Tensor.numel)[len(layers) * 3 // 4]
+    is_onednn = _is_onednn_faster(typical.float(), fast=fast)
     while is_onednn and layers:
         name, weight = layers.popitem()
         swapper.offer(name, _OneDnnLinear(weight, getattr(model.get_submodule(name), "bias", None), fast=fast))
@@ -131,10 +132,10 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
 
 
-def _is_onednn_faster(typical: Tensor) -> bool:
+def _is_onednn_faster(typical: Tensor, *, fast: bool) -> bool:
     states = torch.ones(_ROWS, typical.shape[1])
     try:
-        packed = _OneDnnLinear(typical, None, fast=False)
+        packed = _OneDnnLinear(typical, None, fast=fast)
         trials = [
             (timeit.timeit(lambda: packed(states), number=1), timeit.timeit(lambda: states @ typical.T, number=1))
             for _ in range(7)
