@@ -8,7 +8,7 @@ with by_value as (
     from (
         select
             run, dataset, phenomenon, feature, condition, value, is_correct,
-            unnest(['all', if(is_recovered, 'recovered', 'not recovered')]) as items,
+            unnest(['all', case when is_recovered then 'recovered' else 'not recovered' end]) as items,
             case when n_attractors < 2 then n_attractors::varchar else '2+' end as attractors
         from predictions
         where is_correct is not null and value is not null and n_attractors is not null

@@ -10,7 +10,7 @@ with by_seed as (
             probe_predictions.*,
             items.value,
             items.n_attractors > 0 as has_attractor,
-            unnest(['all', if(items.is_recovered, 'recovered', 'not recovered')]) as items
+            unnest(['all', case when items.is_recovered then 'recovered' else 'not recovered' end]) as items
         from probe_predictions
         inner join items on probe_predictions.item_id = items.item_id
         where analysis = 'patterns' and items.n_attractors is not null
