@@ -10,6 +10,7 @@ from agreebase.analyses.studies import Study
 from agreebase.history import command_line, flags
 from agreebase.ingest.jobs.absence import why_absent
 from agreebase.runs import Run
+from agreebase.shell import one_after_another
 from agreebase.warehouse import Warehouse
 
 
@@ -32,7 +33,7 @@ def advise(warehouse: Warehouse, run: Run, dataset: str, *steps: Sequence[str]) 
         if absence := why_absent(warehouse, run):
             return Advice(obstacle=absence)
     commands = (command_line(warehouse, *words, "--run", run.run, "--dataset", dataset) for words in steps)
-    return Advice(" && ".join(dict.fromkeys(commands)))
+    return Advice(one_after_another(dict.fromkeys(commands)))
 
 
 def ingest_scores(warehouse: Warehouse, run: Run, *options: str) -> list[str]:

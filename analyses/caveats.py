@@ -8,6 +8,7 @@ import polars as pl
 
 from agreebase.analyses.advice import advise, ingest_scores, refit_probes, repeat_interventions
 from agreebase.analyses.studies import Names
+from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import internal_sql, named_query, packaged
 from agreebase.designs import stored_designs
 from agreebase.families import how_to_join
@@ -34,6 +35,7 @@ _SIGNS = {
 }
 
 
+@quick_reads()
 def find_caveats(
     warehouse: Warehouse, runs: Names = None, datasets: Names = None, topics: Collection[str] = TOPICS
 ) -> list[str]:
@@ -50,6 +52,7 @@ def find_caveats(
         return [caveat for topic in TOPICS if topic in wanted for caveat in getattr(finder, topic)()]
 
 
+@quick_reads()
 def caveats_of_query(warehouse: Warehouse, query: str, result: pl.DataFrame) -> list[str]:
     """Those of the relations that a query, or a named query, mentions; for the runs and datasets in its result."""
     own = re.sub("--.*", "", query).lower()

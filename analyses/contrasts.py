@@ -15,11 +15,13 @@ from agreebase.analyses.confounds import find_confounds
 from agreebase.analyses.selection import Selection
 from agreebase.analyses.slices import MARGINS, Score
 from agreebase.analyses.studies import Names, Study
+from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import internal_sql
 from agreebase.designs import GRAMMATICALITY, Design, stored_designs
 from agreebase.errors import AgreebaseError
 from agreebase.history import command_line
 from agreebase.progress import IN_NOTEBOOKS, Progress
+from agreebase.shell import one_after_another
 from agreebase.warehouse import Warehouse
 
 Measure = Literal["margin", "accuracy", "surprisal"]
@@ -57,6 +59,7 @@ class _EachNoteOnce(Progress):
             self._listener.note(message)
 
 
+@quick_reads()
 def contrast(
     warehouse: Warehouse,
     factors: str | Sequence[str] | None = None,
@@ -159,7 +162,7 @@ class _Contrast:
             )
         runs = [["--run", run] for run in request.runs or self._warehouse.names("run")] or [[]]
         commands = (command_line(self._warehouse, "ingest", *run, "--dataset", dataset, *flags) for run in runs)
-        return AgreebaseError(f"The dataset {dataset} has no {request.measure} yet. Run: {' && '.join(commands)}")
+        return AgreebaseError(f"The dataset {dataset} has no {request.measure} yet. Run: {one_after_another(commands)}")
 
     def rows(self) -> list[tuple[object, ...]]:
         selection, request = self._selection, self._request

@@ -8,6 +8,7 @@ import polars as pl
 from agreebase.analyses.confounds import find_confounds
 from agreebase.analyses.selection import Selection
 from agreebase.analyses.studies import Study
+from agreebase.database.connections import quick_reads
 from agreebase.database.results import distinct_names
 from agreebase.database.sqltext import identifier, internal_sql, literal
 from agreebase.designs import stored_designs
@@ -28,6 +29,7 @@ MARGINS = {
 """By `Score`: SQL for an item's margin, and for the name of the score that it is."""
 
 
+@quick_reads()
 def slice_accuracy(
     warehouse: Warehouse,
     by: str | Sequence[str] = (),
@@ -57,6 +59,7 @@ def slice_accuracy(
     return pivoted(rows, across, measure) if across else rows
 
 
+@quick_reads()
 def slice_table(
     warehouse: Warehouse,
     by: str | Sequence[str],

@@ -1,4 +1,20 @@
+"""The program's entry: the command, in a process that is ours to tune."""
+
+import gc
+
 from agreebase.cli.main import main
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+
+
+def run() -> None:
+    """torch and transformers make a million lasting objects, and looking for garbage among them takes seconds."""
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    try:
+        main(prog_name="agreebase")
+    finally:
+        gc.freeze()
+
+
 if __name__ == "__main__":
-    main(prog_name="agreebase")
+    run()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.common import Console, db_option, open_warehouse, options, tell, tell_caveats
+from agreebase.cli.common import Console, db_option, expand_wildcards, open_warehouse, options, tell, tell_caveats
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
@@ -16,7 +16,7 @@ ADD_OPTIONS = (
 )
 
 add_options = options(
-    click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path)),
+    click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), callback=expand_wildcards),
     click.option("--dataset", metavar="NAME", help="Pool the files under this name. By default each has its own."),
     click.option(
         "--phenomenon",

@@ -1,5 +1,6 @@
 """What the commands share: options, and progress and notes on stderr."""
 
+import glob
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from agreebase import shell
 from agreebase.progress import Console as Console
 
 if TYPE_CHECKING:
@@ -71,6 +73,17 @@ def tell_caveats(warehouse: "Warehouse", runs: Sequence[str], datasets: Sequence
 
     for caveat in find_caveats(warehouse, runs, datasets, topics):
         click.echo(caveat, err=True)
+
+
+def expand_wildcards(_context: click.Context, _argument: click.Parameter, given: tuple[Path, ...]) -> tuple[Path, ...]:
+    """A click callback for files. On Windows the shell leaves `*.conllu` and `~` to the program."""
+    if not shell.IS_WINDOWS:
+        return given
+    files: list[Path] = []
+    for path in map(Path.expanduser, given):
+        matches = [] if path.exists() else sorted(glob.glob(str(path)))  # noqa: PTH207 (it may be absolute)
+        files += map(Path, matches or [str(path)])
+    return tuple(files)
 
 
 def assignments(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

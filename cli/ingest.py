@@ -58,9 +58,10 @@ scoring_options = options(
     ),
     click.option(
         "--dtype",
-        type=click.Choice(["auto", "float32", "bfloat16"]),
+        type=click.Choice(["auto", "float32", "float16", "bfloat16"]),
         default="auto",
-        help="auto is bfloat16 on a GPU that has it. Close decisions are scored again in float32.",
+        help="auto is float32, or on a GPU 16 bits if a sample shows errors under 0.1 nat. Close decisions are always "
+        "scored in float32.",
     ),
 )
 ingest_options = options(

@@ -1,7 +1,9 @@
 """The `agreebase` command, and the one place where errors become messages."""
 
 import errno
+import io
 import os
+import sys
 from typing import Any
 
 import click
@@ -9,16 +11,35 @@ import click
 from agreebase.cli import add, generate, ingest, intervene, probe, questions, report, score, sql, study, train, upkeep
 from agreebase.errors import AgreebaseError, NotUtf8Error, readable
 
+_DISK_FULL = [*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "not enough space on the disk"]
+
 
 def _failure(message: str) -> click.ClickException:
     """DuckDB and polars give no error number, only the system's words for it."""
     message = readable(message)
-    if any(os.strerror(number) in message for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+    if any(words in message for words in _DISK_FULL):
         message = f"{message.rstrip('.')}. Finished work is kept: free some space and run the same command again."
     return click.ClickException(message)
 
 
+def _accept_any_text(stream: object) -> None:
+    """Redirected output is UTF-8 with plain line ends on every system. A terminal escapes what it cannot show."""
+    if not isinstance(stream, io.TextIOWrapper):
+        return
+    if stream.isatty():
+        stream.reconfigure(errors="backslashreplace")
+    else:
+        stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
+
+
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        _accept_any_text(sys.stdout)
+        _accept_any_text(sys.stderr)
+        # On Windows, click would expand wildcards, `%` and `$` in every argument, SQL and sentences included.
+        options["windows_expand_args"] = False
+        return super().main(*args, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 

@@ -1,16 +1,16 @@
 """`train`."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 
-from agreebase.cli.common import Console, db_option
+from agreebase import shell
+from agreebase.cli.common import Console, db_option, expand_wildcards
 
 
 @click.command("train")
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), callback=expand_wildcards)
 @click.option(
     "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The model's folder."
 )
@@ -62,4 +62,4 @@ def train_command(
     trained = train(files, output, upsample=dict(upsample), progress=Console(), **choices)
     click.echo(" ".join([*trained.summary(), "Use it as --model."]))
     if choices["n_checkpoints"] and (trained.folder / CHECKPOINTS).is_dir():
-        click.echo(f"For a learning curve, give --model {shlex.quote(str(trained.folder / CHECKPOINTS))}")
+        click.echo(f"For a learning curve, give --model {shell.quote(str(trained.folder / CHECKPOINTS))}")

@@ -7,6 +7,7 @@ import click
 from agreebase.cli.common import Console, db_option, open_warehouse, tell, tell_caveats, unpack_option
 from agreebase.cli.output import show
 from agreebase.errors import AgreebaseError
+from agreebase.shell import one_after_another
 
 
 @click.command("status")
@@ -47,7 +48,7 @@ def check_command(db: Path) -> None:
         )
         return
     show(damaged)
-    commands = " && ".join(
+    commands = one_after_another(
         command_line(warehouse, "ingest", "--run", run, "--limit", "0") for run in sorted(set(damaged["run"]))
     )
     raise AgreebaseError(

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from agreebase.database.connections import quick_reads
 from agreebase.errors import BusyError
 from agreebase.history import command_line
 from agreebase.progress import SILENT, Progress
@@ -9,6 +10,7 @@ from agreebase.runs import Run, stored_runs
 from agreebase.warehouse import Warehouse
 
 
+@quick_reads()
 def review(warehouse: Warehouse, progress: Progress = SILENT) -> None:
     """Mark each run and file as outdated or as current. One that is not on this machine stays unchecked."""
     # If another process holds the database, a later command does it.

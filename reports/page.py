@@ -82,7 +82,7 @@ def write_report(
         contents = Contents(Answers(warehouse, find_studies(warehouse, runs, datasets)), progress)
         page = _page(contents, path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(page, "utf-8")
+        path.write_text(page, "utf-8", newline="")
         if figures is not None:
             _write_figures(contents, Path(figures), progress, raw=raw)
     found = {study: group.findings(study) for group in contents.groups for study in group.studies}

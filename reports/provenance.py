@@ -50,7 +50,7 @@ def _recorded_commands(warehouse: Warehouse, runs: list[str], datasets: list[str
             "--model": run.model,
             "--revision": run.revision,
             "--adapter": run.adapter,
-            "--dtype": run.dtype,
+            "--dtype": run.asked_dtype,
             "--context": run.context,
             "--pll": run.pll,
         }

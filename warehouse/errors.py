@@ -14,6 +14,11 @@ def readable(name: object) -> str:
     return str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
+def first_line(error: BaseException) -> str:
+    """Of a library's message, without its full stop. The later lines are mostly advice for its own developers."""
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A question to add to a message, with the space before it; or nothing, if no known name is near."""
     spellings = {own.lower(): own for own in known}
@@ -60,6 +65,10 @@ class NoLocksError(AgreebaseError):
             f"The file system of {self.args[0]} has no file locks (flock), which keep jobs apart. Put the warehouse "
             "on one that has, such as the node's own disk, with --db; or have it mounted with the option flock."
         )
+
+
+class NotFiniteError(AgreebaseError):
+    """A model gave infinity or NaN. In float16, that is usually an overflow."""
 
 
 class OutOfMemoryError(AgreebaseError):

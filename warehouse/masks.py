@@ -1,13 +1,13 @@
 """Conditions: named SQL predicates that choose the words to hide."""
 
 import re
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import duckdb
 
+from agreebase import shell
 from agreebase.database.sqltext import children, expression, packaged, syntax_tree
 from agreebase.errors import AgreebaseError
 from agreebase.records import NO_TARGET
@@ -116,5 +116,5 @@ def _check_stored(warehouse: Warehouse, condition: Condition) -> None:
         except duckdb.PermissionException:
             raise AgreebaseError(
                 f"The condition {condition.name} reads a file, which SQL from a warehouse may not do. If you trust "
-                f"it, give it again: --mask {shlex.quote(f'{condition.name}={condition.predicate}')}"
+                f"it, give it again: --mask {shell.quote(f'{condition.name}={condition.predicate}')}"
             ) from None

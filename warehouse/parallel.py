@@ -6,9 +6,11 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import joblib
+import psutil
 
 Result = TypeVar("Result")
 
@@ -31,12 +33,15 @@ def in_processes(
     return results
 
 
-def _die_with(parent: int) -> None:
+def _die_with(job_id: int) -> None:
     """A job that is killed cannot stop its workers, so they watch for that. Ctrl-C is the job's to handle."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        # On Windows, a process's own parent never changes, and in a virtual environment it is only a launcher.
+        with suppress(psutil.NoSuchProcess):
+            job = psutil.Process(job_id)
+            while job.is_running() and job.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -10,6 +10,10 @@ from agreebase.warehouse import Warehouse
 
 SCORING_VERSION = 2
 """It grows when a correction changes the scores of some models under the same fingerprint."""
+TOLERANCE = 0.1
+"""In nats: the largest error of a margin or of a word's surprisal at which `auto` takes a 16-bit precision."""
+IMPRECISE = f"bfloat16 put its margins off by more than {TOLERANCE} nat"
+"""Why a run is outdated whose precision an earlier release chose."""
 READS_BOTH_SIDES = (
     "--context prefix applies to the target's score alone. Surprisal and sentence margins are a "
     "pseudo-log-likelihood's, which reads both sides of each word."
@@ -51,12 +55,22 @@ class Run:
         return self.context == "sentence"
 
     @property
+    def asked_dtype(self) -> str:
+        """The precision that it was started with: "auto", or its `dtype`. Formats before 11 did not record "auto"."""
+        return self.settings.get("asked_dtype", self.dtype)
+
+    @property
     def scoring(self) -> tuple[str, str | None, str | None]:
-        """What sets it apart from another run of the same weights."""
-        return self.dtype, self.context, self.pll
+        """What sets it apart from another run of the same weights. Whatever `auto` chose stands for float32."""
+        return self.asked_dtype.replace("auto", "float32"), self.context, self.pll
 
     def can(self, ability: str) -> bool:
         return self.settings[ability] == "true"
+
+    def why_not(self, ability: str) -> str:
+        """A sentence on what its self-test met, with a space before it. Formats before 11 did not record that."""
+        obstacle = self.settings.get(f"why_not_{ability}") or self.settings.get("why_not_takes_masks")
+        return f" Its self-test found: {obstacle}." if obstacle else ""
 
 
 def stored_runs(warehouse: Warehouse) -> dict[str, Run]:
@@ -80,5 +94,8 @@ def store_run(connection: DuckDBPyConnection, run: Run) -> None:
         parameters += [list(value), list(value.values())] if isinstance(value, dict) else [value]
     connection.execute(f"insert or ignore into runs ({', '.join(vars(run))}) values ({', '.join(values)})", parameters)
     if run.band is not None:
+        # A run of format 5 learns its error only when it is extended, and one of format 10 from a waiting shard.
+        is_imprecise = "asked_dtype" not in run.settings and (run.largest_error or 0) > TOLERANCE
         measured = {"run": run.run, "band": run.band, "largest_error": run.largest_error}
+        measured["outdated"] = IMPRECISE if is_imprecise else None
         connection.execute(internal_sql("record_rescoring"), measured)

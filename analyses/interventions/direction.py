@@ -22,6 +22,7 @@ from agreebase.analyses.interventions.donors import (
 from agreebase.analyses.interventions.experiment import Description, Experiment, Intervention
 from agreebase.analyses.probes.cells import study_words
 from agreebase.analyses.probes.sampling import SEEDS, Purpose, is_held_out, uniform
+from agreebase.errors import NotFiniteError
 from agreebase.ingest.scoring.arrays import Flags, Matrix
 from agreebase.ingest.scoring.batches import Patch, Treatment
 from agreebase.masks import Condition
@@ -128,11 +129,17 @@ class _Fitter:
         warehouse, study = self._experiment.warehouse, self._experiment.study
         key = [study.run, study.dataset, self._name(method)]
         stored = warehouse.query("from agreebase_directions where run = ? and dataset = ? and intervention = ?", key)
-        if len(stored):
-            return np.array(stored["direction"][0], np.float32)
+        # Format 10 could store a direction of NaN. That one is fitted again.
+        if len(stored) and np.isfinite(vector := np.array(stored["direction"][0], np.float32)).all():
+            return vector
         vector = fit()
+        if not np.isfinite(vector).all():
+            raise NotFiniteError(f"{study}: the direction by {method} is infinite or not a number, and was not stored.")
         vector = (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
         with warehouse.write(self._experiment.progress) as connection:
+            connection.execute(
+                "delete from agreebase_directions where run = ? and dataset = ? and intervention = ?", key
+            )
             connection.execute("insert into agreebase_directions values (?, ?, ?, ?)", [*key, vector.tolist()])
         return vector
 

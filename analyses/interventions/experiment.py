@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +63,7 @@ class Experiment:
             what = {"takes_masks": "attention masks", "takes_scopes": "masks in single layers or heads"}[ability]
             raise AgreebaseError(
                 f"{self.run.model} ({self.run.architecture}) cannot take {what}, so not `{self.name}`."
+                + self.run.why_not(ability)
             )
 
     def items(self) -> pl.DataFrame:
@@ -93,9 +93,9 @@ class Experiment:
         """
         if not interventions:
             return
-        find_missing = partial(self._missing, items, interventions, donors, patchable)
-        job, outcome = find_missing(), self.outcome
-        tally = self._coordinator.complete(job, find_missing)
+        job = self._missing(items, interventions, donors, patchable)
+        tally = self._coordinator.carry_out(job)
+        outcome = self.outcome
         outcome.n_items = max(outcome.n_items, len(job.missing))
         outcome.n_scores += tally.n_scores
         for (_, reason), n in tally.skipped.items():
@@ -161,7 +161,7 @@ class Experiment:
         else:
             wanted = wanted.join(patchable, ["number", "position"])
         if not is_all:
-            key = {"run": self.run.run, "experiment": self.name, "band": self._coordinator.band.width}
+            key = {"run": self.run.run, "experiment": self.name}
             done = self.warehouse.query(internal_sql("done_interventions"), key)
             wanted = wanted.join(done, ["item_id", "intervention"], "anti")
         missing = wanted.group_by("item_id").agg(pl.col("treatments").sort())

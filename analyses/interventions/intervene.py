@@ -10,6 +10,7 @@ from agreebase.analyses.interventions.experiment import Experiment
 from agreebase.analyses.interventions.outcomes import Outcomes
 from agreebase.analyses.probes.limits import DEFAULT_MAX_WORDS
 from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.database.connections import quick_reads
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import open_run
 from agreebase.ingest.jobs.run_choice import files_of, own_runs
@@ -33,6 +34,7 @@ _OPTIONS = {
 }
 
 
+@quick_reads()
 def intervene(
     warehouse: Warehouse,
     experiments: str | Sequence[str],

@@ -19,6 +19,7 @@ from agreebase.analyses.probes.records import Analysis, CellName
 from agreebase.analyses.probes.results import stable_id, store_analysis
 from agreebase.analyses.probes.sampling import Split
 from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.database.connections import quick_reads
 from agreebase.errors import AgreebaseError
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.runs import stored_runs
@@ -53,6 +54,7 @@ class _Request:
         return history.Command(study.run, study.dataset, ["probe", *self.analyses, *history.flags(options | custom)])
 
 
+@quick_reads()
 def probe(
     warehouse: Warehouse,
     analyses: str | Sequence[str] = ANALYSES,
@@ -82,7 +84,8 @@ def probe(
     if ("custom" in analyses) != bool(where or label):
         raise AgreebaseError("A custom probe is asked for by the analysis `custom` together with --where or --label.")
     wanted = [cells.normal_pattern(pattern) for pattern in ([patterns] if isinstance(patterns, str) else patterns)]
-    request = _Request(analyses, split, layer, wanted, where or "true", label or "value", max_words, find_gpu(device))
+    gpu = find_gpu(device, progress.note)
+    request = _Request(analyses, split, layer, wanted, where or "true", label or "value", max_words, gpu)
     done: list[int] = []
     studies, unprobed = find_studies(warehouse, runs, datasets), []
     for study in studies:

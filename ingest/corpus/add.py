@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
+from agreebase.database.connections import quick_reads
 from agreebase.database.schema import take_ids
 from agreebase.database.staging import Staging, load_staged, table_schemas
 from agreebase.errors import AgreebaseError, readable, require_utf8
@@ -30,6 +31,7 @@ from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.readers import FORMATS
 from agreebase.ingest.readers.containers import sources_in
 from agreebase.ingest.readers.source import Source, plain_name
+from agreebase.location import path_from
 from agreebase.outdated import outdated_dataset
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.records import Entry, Item, Sentence, parse_feats
@@ -40,6 +42,7 @@ from agreebase.warehouse import Warehouse
 PathLike = str | os.PathLike[str]
 
 
+@quick_reads()
 def add(
     warehouse: Warehouse,
     files: PathLike | Iterable[PathLike] | DataFrame,
@@ -286,7 +289,7 @@ class _Addition:
             file_id=self._next_ids["file_id"],
             dataset=dataset,
             path=readable(path),
-            location=os.path.relpath(place, home) if place.drive == home.drive else str(place),
+            location=path_from(home, place),
             sha256=given.sha256,
             format=extraction.format.name,
             language=extraction.language,

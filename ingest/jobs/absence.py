@@ -4,6 +4,7 @@ from pathlib import Path
 
 from agreebase.history import command_line
 from agreebase.ingest.models.spec import OWN_MODEL
+from agreebase.location import is_absolute
 from agreebase.runs import Run
 from agreebase.warehouse import Warehouse
 
@@ -15,7 +16,7 @@ def why_absent(warehouse: Warehouse, run: Run) -> str | None:
             "again, as `model=`."
         )
     for flag, folder in (("--model", run.model), ("--adapter", run.adapter)):
-        if folder and Path(folder).is_absolute() and not Path(folder).exists():
+        if folder and is_absolute(folder) and not Path(folder).exists():
             command = command_line(warehouse, "ingest", "--run", run.run, flag, "FOLDER", "--limit", "0")
             return f"There is no model folder {folder}. If it has moved, say where: {command}"
     return None

@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 import os
+import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,7 +22,7 @@ from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import Resources
 from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.batches import Batch
-from agreebase.ingest.scoring.rescoring import Band
+from agreebase.ingest.scoring.rescoring import Precision
 from agreebase.ingest.scoring.results import Result
 from agreebase.ingest.scoring.scorer import Scorer
 
@@ -49,7 +50,9 @@ class RemoteScorer:
 
     def __init__(self, files: ModelFiles, dtype: str, resources: Resources, n_threads: int) -> None:
         self._files, self._dtype, self._resources, self._n_threads = files, dtype, resources, n_threads
-        self._loading, self._folder = threading.Lock(), tempfile.TemporaryDirectory(prefix="agreebase-model-")
+        self._loading = threading.Lock()
+        # Windows keeps a file for as long as weights are mapped from it.
+        self._folder = tempfile.TemporaryDirectory(prefix="agreebase-model-", ignore_cleanup_errors=True)
         self._scorer: Scorer[Any] | None = None
 
     def _loaded(self, blocks: Blocks) -> Scorer[Any]:
@@ -72,17 +75,20 @@ class RemoteScorer:
             with (root / name).open("wb") as file:
                 file.writelines(ray.get(part) for part in parts)
         adapter = files.adapter and replace(files.adapter, folder=root / "adapter")
-        return replace(files, model=replace(files.model, folder=root / "model"), adapter=adapter)
+        model = replace(files.model, folder=root / "model")
+        return replace(files, model=model, adapter=adapter, known_fingerprint=files.fingerprint)
 
     def facts(self, blocks: Blocks) -> ModelFacts:
         return self._loaded(blocks).backend.facts
 
-    def score(self, blocks: Blocks, batch: Batch, band: Band) -> tuple[str, Result, Band]:
-        scorer = self._loaded(blocks)
-        return scorer.backend.facts.dtype, *scorer.score(batch, band)
+    def score(self, blocks: Blocks, batch: Batch, precision: Precision) -> Result:
+        return self._loaded(blocks).score(batch, precision)
 
-    def search_direction(self, blocks: Blocks, batches: Sequence[Batch], n_steps: int) -> Matrix:
-        return self._loaded(blocks).backend.search_direction(batches, n_steps, lambda _done: None)
+    def measure_errors(self, blocks: Blocks, batches: Sequence[Batch], dtypes: Sequence[str]) -> dict[str, float]:
+        return self._loaded(blocks).measure_errors(batches, dtypes)
+
+    def search_direction(self, blocks: Blocks, batches: Sequence[Batch], dtype: str, n_steps: int) -> Matrix:
+        return self._loaded(blocks).backend.search_direction(batches, dtype, n_steps, lambda _done: None)
 
     def close(self) -> None:
         self._folder.cleanup()
@@ -113,7 +119,7 @@ class RayWorkers:
     def _actors(self) -> list[Any]:
         self._connect()
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-        n_gpus = 0 if self._resources.device == "cpu" else int(sum(node["Resources"].get("GPU", 0) for node in nodes))
+        n_gpus = sum(map(count_cuda_gpus, nodes)) if self._resources.device in ("auto", "cuda") else 0
         n_workers = self._n_workers or n_gpus or len(nodes)
         if not nodes or (n_gpus and n_workers > n_gpus):
             raise AgreebaseError(f"Ray has {len(nodes)} machines and {n_gpus} GPUs: too few for {n_workers} workers.")
@@ -136,17 +142,20 @@ class RayWorkers:
     @cached_property
     def facts(self) -> ModelFacts:
         with _plain_errors():
-            facts: ModelFacts = ray.get([actor.facts.remote(self._blocks) for actor in self._actors])[0]
-        return facts
+            by_worker: list[ModelFacts] = ray.get([actor.facts.remote(self._blocks) for actor in self._actors])
+        first = by_worker[0]
+        shared_dtypes = [dtype for dtype in first.fast_dtypes if all(dtype in facts.fast_dtypes for facts in by_worker)]
+        notes = dict.fromkeys(note for facts in by_worker for note in facts.notes)
+        return replace(first, fast_dtypes=tuple(shared_dtypes), notes=tuple(notes))
 
-    def work(self, shards: Iterable[PlannedShard], band: Band) -> Iterator[Done]:
+    def work(self, shards: Iterable[PlannedShard], precision: Precision) -> Iterator[Done]:
         """Each actor has two batches in hand, and prepares one while its device runs the other."""
         shards = iter(shards)
         running: dict[Any, tuple[Any, PlannedShard]] = {}
 
         def give(actor: Any) -> None:
             for shard in itertools.islice(shards, 1):
-                running[actor.score.remote(self._blocks, shard.batch, band)] = actor, shard
+                running[actor.score.remote(self._blocks, shard.batch, precision)] = actor, shard
 
         for actor in self._actors * _BATCHES_IN_HAND:
             give(actor)
@@ -154,16 +163,20 @@ class RayWorkers:
             (done,), _ = ray.wait(list(running), num_returns=1)
             actor, shard = running.pop(done)
             with _plain_errors():
-                dtype, result, own_band = ray.get(done)
-            if dtype != self.facts.dtype:
-                raise AgreebaseError("The workers' hardware differs in precision. Choose one with --dtype.")
-            band = band.merged(own_band)
+                result = ray.get(done)
             give(actor)
-            yield shard, result, band
+            yield shard, result
 
-    def search_direction(self, batches: Sequence[Batch], n_steps: int, advance: Callable[[int], object]) -> Matrix:
+    def measure_errors(self, batches: Sequence[Batch], dtypes: Sequence[str]) -> dict[str, float]:
         with _plain_errors():
-            direction: Matrix = ray.get(self._actors[0].search_direction.remote(self._blocks, batches, n_steps))
+            errors: dict[str, float] = ray.get(self._actors[0].measure_errors.remote(self._blocks, batches, dtypes))
+        return errors
+
+    def search_direction(
+        self, batches: Sequence[Batch], dtype: str, n_steps: int, advance: Callable[[int], object]
+    ) -> Matrix:
+        with _plain_errors():
+            direction: Matrix = ray.get(self._actors[0].search_direction.remote(self._blocks, batches, dtype, n_steps))
         advance(n_steps)
         return direction
 
@@ -175,6 +188,13 @@ class RayWorkers:
             ray.kill(actor)
         if self._owns_connection:
             ray.shutdown()
+
+
+def count_cuda_gpus(node: dict[str, Any]) -> int:
+    """Of one of `ray.nodes()`. Ray also counts a Mac's GPU, as of the type M1, M2 and so on. Workers share that."""
+    resources = node["Resources"]
+    is_mac = any(re.fullmatch(r"accelerator_type:M\d(\D.*)?", name) for name in resources)
+    return 0 if is_mac else int(resources.get("GPU", 0))
 
 
 def _shipped(path: Path) -> Iterator[Any]:

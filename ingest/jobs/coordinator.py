@@ -1,14 +1,13 @@
 """Jobs on one run: the lock, the workers, and the shards' way into the database."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import polars as pl
-import psutil
 
 from agreebase.errors import AgreebaseError, BusyError
 from agreebase.families import recipe_of
@@ -22,8 +21,10 @@ from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import CONTEXTS, PLLS, ModelSpec
 from agreebase.ingest.scoring.arrays import Matrix
-from agreebase.ingest.scoring.rescoring import Band
+from agreebase.ingest.scoring.rescoring import FLOAT32, Precision
 from agreebase.ingest.scoring.results import Result
+from agreebase.location import is_absolute
+from agreebase.memory import available_memory
 from agreebase.progress import Progress
 from agreebase.runs import SCORING_VERSION, Run, stored_runs
 from agreebase.store.locks import run_lock
@@ -43,7 +44,7 @@ def shard_size(facts: ModelFacts, n_layers: int) -> int:
     is_cpu = facts.device == "cpu"
     by_time = min(1024 if is_cpu else 4096, int((4e10 if is_cpu else 2e13) / max(1, facts.n_parameters)))
     by_time //= _PASSES_OF_A_MASKED_ITEM if facts.kind == "masked" else 1
-    n_bytes = 2**28 if is_cpu else min(2**31, psutil.virtual_memory().total // 24)
+    n_bytes = min(2**28 if is_cpu else 2**31, available_memory() // 20)
     by_memory = n_bytes // (4 * facts.width * _TYPICAL_WORDS * n_layers + 1)
     two_passes = 2 * facts.pieces_in_a_pass // _TYPICAL_PIECES
     return max(1, min(max(by_time, 16, two_passes), max(by_memory, min(two_passes, 4 * by_memory))))
@@ -53,12 +54,22 @@ class Coordinator:
     """Holds a run's lock, and is the only one to write its results."""
 
     def __init__(
-        self, warehouse: Warehouse, run: Run, workers: Workers, hardware: Hardware, scratch: Path, progress: Progress
+        self,
+        warehouse: Warehouse,
+        run: Run,
+        asked_dtype: str,
+        workers: Workers,
+        hardware: Hardware,
+        scratch: Path,
+        progress: Progress,
     ) -> None:
         self.warehouse, self.workers, self.scratch, self.progress = warehouse, workers, scratch, progress
         self.run = run
         """The first shard's commit stores it, if it is new."""
-        self.band = Band(run.largest_error or 0)
+        self.is_new = run.run not in stored_runs(warehouse)
+        self.asked_dtype = asked_dtype
+        self.precision = _precision_of_experiments(run)
+        """An ingest sets its own: see `precision_choice`."""
         self._hardware, self._shards = hardware, RunShards(warehouse, run.run)
         self._commit_at, self._told = 0.0, set[str]()
 
@@ -67,13 +78,10 @@ class Coordinator:
             self._told.add(message)
             self.progress.note(message)
 
-    def complete(self, job: Job, find_missing: Callable[[], Job]) -> Tally:
-        """Do a job. If that widens the band, some stored margins become close: find those, and score them again."""
-        width, tally = self.band.width, self._carry_out(job)
-        while self.band.width > width:
-            width = self.band.width
-            self._carry_out(replace(find_missing(), label="scoring close margins again"))
-        return tally
+    def load_model(self) -> None:
+        """Have the workers load the model, if they have not yet, and say what the user should know of that."""
+        for note in self.workers.facts.notes:
+            self._tell_once(note)
 
     def _plan(self, job: Job, size: int | None) -> Plan:
         def sized(n_layers: int) -> int:
@@ -85,24 +93,26 @@ class Coordinator:
         """Have the workers do a job, of which nothing is stored."""
         plan = self._plan(job, self._hardware.shard_size)
         with self.progress.task(job.label, plan.n_rows, "items") as advance:
-            for planned, result, _ in self.workers.work(plan.shards(), self.band):
+            for planned, result in self.workers.work(plan.shards(), self.precision):
                 yield result
                 advance(len(planned.origins))
+
+    def measure_errors(self, job: Job, dtypes: Sequence[str]) -> dict[str, float]:
+        """Have one worker find each 16-bit precision's largest error on a small job, in nats."""
+        return self.workers.measure_errors([planned.batch for planned in self._plan(job, None).shards()], dtypes)
 
     def search_direction(self, job: Job, batch_size: int, n_steps: int) -> Matrix:
         """Have one worker train the direction along which this job's patches best turn the model's choice."""
         batches = [planned.batch for planned in self._plan(job, batch_size).shards()]
         with self.progress.task(job.label, n_steps, "steps") as advance:
-            return self.workers.search_direction(batches, n_steps, advance)
+            return self.workers.search_direction(batches, self.precision.dtype, n_steps, advance)
 
-    def _carry_out(self, job: Job) -> Tally:
+    def carry_out(self, job: Job) -> Tally:
         """Have the workers do a job. Shards are written and committed on a thread, while the model runs."""
         tally = Tally()
-        if job.missing.is_empty() and job.versions.is_empty():
+        if job.is_empty:
             return tally
-        facts = self.workers.facts  # Loading the model is no part of the rate that the user is shown.
-        for note in facts.notes:
-            self._tell_once(note)
+        self.load_model()  # That is no part of the rate that the user is shown.
         plan = self._plan(job, self._hardware.shard_size)
         noted = self.warehouse.query(
             "select item_id from skipped where run = ? and reason = ?", [self.run.run, rows.CUT]
@@ -110,10 +120,9 @@ class Coordinator:
         stored: Future[None] | None = None
         self._commit_at = time.monotonic() + _COMMIT_SECONDS
         with ThreadPoolExecutor(1) as writer, self.progress.task(job.label, plan.n_rows, "items") as advance:
-            for planned, result, band in self.workers.work(plan.shards(), self.band):
-                self.band = band
-                if self.run.dtype != "float32":
-                    self.run = replace(self.run, band=band.width, largest_error=band.largest_error)
+            for planned, result in self.workers.work(plan.shards(), self.precision):
+                if self.precision.dtype != self.run.dtype:  # These are float32 rows in a 16-bit run.
+                    result.scores.is_rescored[:] = True
                 if stored:
                     stored.result()
                 stored = writer.submit(self._store, job, self.run, planned, result, noted, tally)
@@ -156,6 +165,13 @@ class Coordinator:
             self._commit_at = start + max(_COMMIT_SECONDS, min(30, (time.monotonic() - start) / _COMMIT_SHARE))
 
 
+def _precision_of_experiments(run: Run) -> Precision:
+    """Their effects are often smaller than a 16-bit error, so they take float32 unless the user named another."""
+    if run.band is None or run.settings.get("asked_dtype") != run.dtype:
+        return FLOAT32
+    return Precision(run.dtype, run.band, error_limit=run.band)
+
+
 @contextmanager
 def open_run(
     warehouse: Warehouse, name: str, files: ModelFiles, spec: ModelSpec, hardware: Hardware, progress: Progress
@@ -178,16 +194,23 @@ def open_run(
                 f"The run {name!r} has --context {run.context} and --pll {run.pll}. Choose another --run, or leave "
                 "it out to have one named."
             )
-        with closing(hardware.start(files, run.dtype if run else spec.dtype)) as workers:
+        dtype = spec.dtype
+        if run and dtype == "auto":
+            dtype = "float32" if run.dtype == "float32" else run.asked_dtype
+        with closing(hardware.start(files, dtype)) as workers:
             run = run or _new_run(name, files, workers.facts, spec)
-            yield Coordinator(warehouse, run, workers, hardware, scratch, progress)
+            yield Coordinator(warehouse, run, dtype, workers, hardware, scratch, progress)
         _follow(warehouse, run, files, progress)
 
 
 def _new_run(name: str, files: ModelFiles, facts: ModelFacts, spec: ModelSpec) -> Run:
     is_masked = facts.kind == "masked"
     abilities = {ability: str(has).lower() for ability, has in asdict(facts.abilities).items()}
-    origin = {"asked_as": str(spec)} | files.marks | ({} if files.adapter else recipe_of(files.name))
+    origin = (
+        {"asked_as": str(spec), "asked_dtype": spec.dtype}
+        | files.marks
+        | ({} if files.adapter else recipe_of(files.name))
+    )
     return Run(
         run=name,
         model=files.name,
@@ -195,7 +218,7 @@ def _new_run(name: str, files: ModelFiles, facts: ModelFacts, spec: ModelSpec) -
         adapter=str(files.adapter) if files.adapter else None,
         fingerprint=files.fingerprint,
         kind=facts.kind,
-        dtype=facts.dtype,
+        dtype=spec.dtype.replace("auto", "float32"),
         device=facts.device,
         architecture=facts.architecture,
         n_layers=facts.n_layers,
@@ -212,9 +235,9 @@ def _new_run(name: str, files: ModelFiles, facts: ModelFacts, spec: ModelSpec) -
 def _follow(warehouse: Warehouse, run: Run, files: ModelFiles, progress: Progress) -> None:
     """A run follows its model and its adapter to a new folder, and learns its commit if it has none."""
     model, revision, adapter = run.model, run.revision, run.adapter
-    if Path(model).is_absolute() or (model == files.name and revision is None):
+    if is_absolute(model) or (model == files.name and revision is None):
         model, revision = files.name, files.model.revision
-    if adapter and Path(adapter).is_absolute():
+    if adapter and is_absolute(adapter):
         adapter = str(files.adapter)
     if (model, revision, adapter) != (run.model, run.revision, run.adapter):
         with warehouse.write(progress) as connection:

@@ -13,6 +13,7 @@ from agreebase.display import displayed
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Coordinator
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, VERSIONS_SCHEMA, Job
+from agreebase.ingest.jobs.precision_choice import choose_precision
 from agreebase.ingest.scoring.batches import UNMASKED, Treatment
 from agreebase.masks import Condition, built_in
 from agreebase.warehouse import Warehouse
@@ -105,7 +106,10 @@ def fill(coordinator: Coordinator, request: Request) -> Ingested:
     job = _missing(coordinator, request, layers)
     _tell_of_pseudo_likelihoods(coordinator, job)
     _check_space(coordinator, job.missing)
-    tally = coordinator.complete(job, lambda: _missing(coordinator, request, layers))
+    if not job.is_empty:
+        coordinator.load_model()
+        choose_precision(coordinator, job)
+    tally = coordinator.carry_out(job)
     commands = [history.Command(run, *own) for own in job.arguments.items()]
     history.finish(coordinator.warehouse, commands, coordinator.progress)
     counts = len(job.missing), tally.n_scores, tally.n_words
@@ -116,7 +120,7 @@ def fill(coordinator: Coordinator, request: Request) -> Ingested:
 def _missing(coordinator: Coordinator, request: Request, layers: Sequence[int]) -> Job:
     warehouse, run, names = coordinator.warehouse, coordinator.run.run, [own.name for own in request.conditions]
     chosen = {"datasets": request.datasets, "limit": 2**62 if request.limit is None else request.limit}
-    wanted = {"run": run, "band": coordinator.band.width, "conditions": names, "layers": list(layers)}
+    wanted = {"run": run, "conditions": names, "layers": list(layers)}
     versions = VERSIONS_SCHEMA.to_frame()
     if request.by_word:
         versions = warehouse.query(internal_sql("missing_versions"), chosen | {"run": run, "wanted": request.by_word})

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from agreebase.database.connections import quick_reads
 from agreebase.errors import AgreebaseError, require_utf8
 from agreebase.families import check_family, set_family
 from agreebase.first_steps import how_to_add, not_in_french
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 Vocabulary = str | Path | Sequence[str] | Mapping[str, int]
 
 
+@quick_reads()
 def ingest(
     warehouse: Warehouse,
     model: "str | Path | Sequence[str | Path] | Module | None" = None,
@@ -196,6 +198,7 @@ class _Task:
     def _without_masks(self, run: Run) -> Request:
         if refused := [own.name for own in self.request.conditions if own.name != "none"]:
             refusal = f"{run.model} ({run.architecture}) cannot take attention masks, so not {', '.join(refused)}."
+            refusal += run.why_not("takes_masks")
             if self.request.insists_on_masks:
                 raise AgreebaseError(f"{refusal} Use --conditions none.")
             self.progress.note(f"{refusal} Only the condition none is scored.")

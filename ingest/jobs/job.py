@@ -33,6 +33,10 @@ class Job:
     """For patches: a row for each donor of each item, as `jobs/donors.py` reads them."""
 
     @property
+    def is_empty(self) -> bool:
+        return self.missing.is_empty() and self.versions.is_empty()
+
+    @property
     def n_donor_layers(self) -> int:
         return len({own.edit.layer for own in self.treatments if isinstance(own.edit, Patch)})
 

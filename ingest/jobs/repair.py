@@ -36,7 +36,7 @@ def _remake(coordinator: Coordinator, shard_id: int, layers: list[int]) -> None:
     missing = items.select("item_id", treatments=pl.lit([]), layers=pl.lit(layers)).cast(MISSING_SCHEMA)
     job = Job(label="mending", arguments={}, missing=missing)
     plan = Plan(warehouse, coordinator.run, job, lambda _: len(missing), scratch)
-    ((_, result, _),) = coordinator.workers.work(plan.shards(), coordinator.band)
+    ((_, result),) = coordinator.workers.work(plan.shards(), coordinator.precision)
     made = word_rows(result.words).with_row_index("row")
     rows = words.join(made, on=words.columns, nulls_equal=True, maintain_order="left")["row"].to_numpy()
     if len(rows) != len(words) or not re.fullmatch("[0-9a-f]+", name):

@@ -9,6 +9,7 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.models import hub
 from agreebase.ingest.models.files import ModelFiles, Repository
 from agreebase.ingest.models.spec import FRENCH_SMALL
+from agreebase.location import is_absolute
 from agreebase.outdated import outdated_run
 from agreebase.runs import SCORING_VERSION, Run
 from agreebase.warehouse import Warehouse
@@ -52,7 +53,7 @@ def review_run(warehouse: Warehouse, run: Run, files: ModelFiles | None = None) 
 def _local_copies(run: Run) -> Iterator[ModelFiles]:
     """One with code of its own is loaded only when the user says that it is trusted."""
     folder = Path(run.model)
-    found = [Repository(run.model, folder)] if folder.is_absolute() else hub.cached_revisions(run.model)
+    found = [Repository(run.model, folder)] if is_absolute(run.model) else hub.cached_revisions(run.model)
     return (ModelFiles(repository) for repository in found if not repository.matching("*.py"))
 
 

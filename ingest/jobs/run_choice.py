@@ -11,12 +11,13 @@ from agreebase.ingest.jobs.absence import why_absent
 from agreebase.ingest.models import hub
 from agreebase.ingest.models.files import STATE_DICTS, ModelFiles
 from agreebase.ingest.models.spec import CONTEXTS, FRENCH_SMALL, OWN_MODEL, PLLS, ModelSpec
+from agreebase.location import is_absolute
 from agreebase.runs import Run, start_of, stored_runs
 from agreebase.warehouse import Warehouse
 
 
 def _is_from_hub(run: Run) -> bool:
-    return run.model != FRENCH_SMALL and not Path(run.model).is_absolute() and not run.model.startswith(OWN_MODEL)
+    return run.model != FRENCH_SMALL and not is_absolute(run.model) and not run.model.startswith(OWN_MODEL)
 
 
 def _is_scored_as(run: Run, spec: ModelSpec) -> bool:

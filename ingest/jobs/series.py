@@ -2,11 +2,11 @@
 
 import hashlib
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agreebase import shell
 from agreebase.errors import AgreebaseError
 from agreebase.families import recipe_of
 from agreebase.ingest.models.files import ADAPTER_CONFIG, CHECKPOINTS, TRAINING_CHECKPOINT
@@ -48,7 +48,7 @@ def members_of(spec: ModelSpec, revisions: Sequence[str], name: str | None, prog
         if not (found := _checkpoints_in(folder.parent)):
             raise AgreebaseError(f"{folder.parent} has no folder named checkpoint-N.")
     elif (found := _checkpoints_in(folder)) and any((folder / own).exists() for own in ("config.json", ADAPTER_CONFIG)):
-        pattern = shlex.quote(str(folder / _EVERY_CHECKPOINT))
+        pattern = shell.quote(str(folder / _EVERY_CHECKPOINT))
         progress.note(f"{folder} is a model itself. For its checkpoints: --model {pattern}")
         found = []
     checkpoints = [Member(replace(spec, name=str(own)), series, step, f"{series}@step{step}") for step, own in found]

@@ -14,11 +14,11 @@ from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import OWN_MODEL, Resources
 from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.batches import Batch
-from agreebase.ingest.scoring.rescoring import Band
+from agreebase.ingest.scoring.rescoring import Precision
 from agreebase.ingest.scoring.results import Result
 from agreebase.ingest.scoring.scorer import Scorer
 
-Done = tuple[PlannedShard, Result, Band]
+Done = tuple[PlannedShard, Result]
 
 
 class Workers(Protocol):
@@ -26,10 +26,15 @@ class Workers(Protocol):
     def facts(self) -> ModelFacts:
         """Asking loads the model."""
 
-    def work(self, shards: Iterable[PlannedShard], band: Band) -> Iterator[Done]:
-        """Each shard with its result, and with the band as it then stands."""
+    def work(self, shards: Iterable[PlannedShard], precision: Precision) -> Iterator[Done]:
+        """Each shard with its result."""
 
-    def search_direction(self, batches: Sequence[Batch], n_steps: int, advance: Callable[[int], object]) -> Matrix:
+    def measure_errors(self, batches: Sequence[Batch], dtypes: Sequence[str]) -> dict[str, float]:
+        """As `Scorer.measure_errors`, on one worker."""
+
+    def search_direction(
+        self, batches: Sequence[Batch], dtype: str, n_steps: int, advance: Callable[[int], object]
+    ) -> Matrix:
         """On one worker."""
 
     def close(self) -> None: ...
@@ -55,6 +60,11 @@ class Hardware:
             raise AgreebaseError(
                 "A model that is loaded already runs in this process, and not on Ray. Leave out `workers` and "
                 "`cluster`, or save the model and give its folder."
+            )
+        if self.device.startswith("cuda:"):
+            raise AgreebaseError(
+                f"Ray gives each worker a GPU of its own, so none can be told to take {self.device}. Use --device "
+                "cuda, and choose the GPUs with the variable CUDA_VISIBLE_DEVICES where Ray starts."
             )
         from agreebase.ingest.jobs.cluster import RayWorkers
 
@@ -87,7 +97,7 @@ class LocalWorker:
     def facts(self) -> ModelFacts:
         return self._scorer.backend.facts
 
-    def work(self, shards: Iterable[PlannedShard], band: Band) -> Iterator[Done]:
+    def work(self, shards: Iterable[PlannedShard], precision: Precision) -> Iterator[Done]:
         handed_over: deque[PlannedShard] = deque()
 
         def batches() -> Iterator[Batch]:
@@ -95,11 +105,16 @@ class LocalWorker:
                 handed_over.append(shard)
                 yield shard.batch
 
-        for scored in self._scorer.score_all(batches(), band):
-            yield handed_over.popleft(), scored.result, scored.band
+        for result in self._scorer.score_all(batches(), precision):
+            yield handed_over.popleft(), result
 
-    def search_direction(self, batches: Sequence[Batch], n_steps: int, advance: Callable[[int], object]) -> Matrix:
-        return self._scorer.backend.search_direction(batches, n_steps, advance)
+    def measure_errors(self, batches: Sequence[Batch], dtypes: Sequence[str]) -> dict[str, float]:
+        return self._scorer.measure_errors(batches, dtypes)
+
+    def search_direction(
+        self, batches: Sequence[Batch], dtype: str, n_steps: int, advance: Callable[[int], object]
+    ) -> Matrix:
+        return self._scorer.backend.search_direction(batches, dtype, n_steps, advance)
 
     def close(self) -> None:
         self.__dict__.pop("_scorer", None)

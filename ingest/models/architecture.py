@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
 
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.models.overrides import replaced
+from agreebase.ingest.models.precision import multiplying_in
 
 _NO_LIMIT = 10**9
 _NOT_FOR_TEXT = re.compile("audio|image|vision|visual")
@@ -69,15 +71,28 @@ class Architecture:
         whole = head.forward
 
         def forward(states: Tensor) -> Any:
-            kind = states.device.type
-            with torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext():
+            with multiplying_in("float32", states.device):
                 return whole(states.flatten(0, 1)[None, rows.to(states.device)].float())
 
-        head.forward = forward
-        try:
+        with replaced(head, "forward", forward):
             yield
-        finally:
-            head.forward = whole
+
+    @contextmanager
+    def recomputing(self) -> Iterator[None]:
+        """Keep only each block's input for a gradient, and run the block again when the gradient reaches it.
+
+        Otherwise each pass would keep its own copy of every weight that it widened, rounded or fetched.
+        """
+
+        def checkpointed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False, preserve_rng_state=False)
+
+        with ExitStack() as stack:
+            # A block that was stopped half way would leave the weights that it fetched on the device.
+            stack.enter_context(set_checkpoint_early_stop(False))
+            for unit in {*self.blocks, self.model.get_output_embeddings()}:
+                stack.enter_context(replaced(unit, "forward", partial(checkpointed, unit.forward)))
+            yield
 
     @contextmanager
     def finishing_only(self, rows: Tensor) -> Iterator[None]:

@@ -1,14 +1,21 @@
 """Where a model runs, and what the memory there allows."""
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 
-import psutil
 import torch
 
-from agreebase.errors import AgreebaseError, OutOfMemoryError
+from agreebase.errors import AgreebaseError, OutOfMemoryError, first_line
+from agreebase.ingest.models import cuda_driver
 from agreebase.ingest.models.architecture import Architecture
 from agreebase.ingest.scoring.packing import Budget
+from agreebase.memory import available_memory
 
+CPU = torch.device("cpu")
+
+_LEAST_FREE_BYTES = 2**30
+"""A GPU with less is passed over as full, unless it is named."""
 _MOST_PIECES = {"mps": 4096, "cuda": 32768}
 _MOST_LOGITS = {"cpu": 2**24, "mps": 2**26, "cuda": 2**29}
 _LOGIT_BYTES = 24
@@ -19,32 +26,91 @@ _OUT_OF_MEMORY = re.compile(
 )
 
 
-def choose_device(name: str) -> torch.device:
-    """`auto` takes CUDA, then MPS, then the CPU."""
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-    if name == "auto":
-        name = next(kind for kind, n in counts.items() if n)
+def choose_device(name: str, tell: Callable[[str], object]) -> torch.device:
+    """The first of `usable_devices`."""
+    return next(usable_devices(name, tell))
+
+
+def usable_devices(name: str, tell: Callable[[str], object]) -> Iterator[torch.device]:
+    """The devices that a name allows. Starting CUDA on a GPU takes some of its memory, so each starts in its turn.
+
+    Args:
+        name: "cuda" is each GPU that starts and is not full. "auto" is the same, or else MPS, or else the CPU.
+            Any other name is that one device.
+        tell: Hears why "auto" did not take a GPU that this machine seems to have.
+    """
+    if name not in ("auto", "cuda"):
+        yield _named_device(name)
+        return
+    obstacles = []
+    n_gpus = torch.cuda.device_count()
+    for index in range(n_gpus):
+        gpu = torch.device("cuda", index)
+        obstacle = _why_not_started(gpu) or _why_full(gpu)
+        if obstacle:
+            obstacles.append(obstacle)
+        else:
+            yield gpu
+    if len(obstacles) < n_gpus:
+        return
+    if not torch.backends.cuda.is_built() and not n_gpus and cuda_driver.has_cuda_driver():
+        obstacles.append(f"This machine has NVIDIA's driver, but torch {torch.__version__} was built without CUDA.")
+    if name == "cuda":
+        raise AgreebaseError(" ".join(obstacles) or _no_such_device(name))
+    if obstacles:
+        tell(f"{' '.join(obstacles)} The CPU is used.")
+    yield torch.device("mps") if torch.backends.mps.is_available() else CPU
+
+
+def _named_device(name: str) -> torch.device:
     try:
         device = torch.device(name)
     except RuntimeError:
         raise AgreebaseError(f"Unknown device {name!r}. Use auto, cpu, mps, cuda or cuda:N.") from None
-    if (device.index or 0) >= counts.get(device.type, 0):
-        raise AgreebaseError(f"This machine has no device {name!r} that torch can use. Try --device auto.")
+    if device == CPU or (name in ("mps", "mps:0") and torch.backends.mps.is_available()):
+        return torch.device(device.type)
+    if device.type != "cuda" or device.index >= torch.cuda.device_count():
+        raise AgreebaseError(_no_such_device(name))
+    if obstacle := _why_not_started(device):
+        raise AgreebaseError(obstacle)
     return device
+
+
+def _no_such_device(name: str) -> str:
+    return f"This machine has no device {name!r} that torch can use. Try --device auto."
+
+
+def _why_not_started(gpu: torch.device) -> str | None:
+    """torch also counts a GPU whose driver is too old, that it has no code for, or that is taken."""
+    try:
+        torch.ones(1, device=gpu).sum().item()
+    except (AssertionError, RuntimeError) as error:
+        return f"CUDA does not start on {gpu} ({first_line(error)})."
+    return None
+
+
+def _why_full(gpu: torch.device) -> str | None:
+    free = free_memory(gpu)
+    return f"{gpu} has only {free / 1e6:,.0f} MB free." if free < _LEAST_FREE_BYTES else None
+
+
+def as_current(device: torch.device) -> AbstractContextManager[object]:
+    """Within it, a call that names no GPU goes to this one, and does not start CUDA on the first."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware computes in bfloat16. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        return torch.cuda.get_device_capability(device) >= (8, 0)
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def choose_dtype(name: str, device: torch.device) -> str:
-    """`auto` is bfloat16 on a GPU that has it, and float32 elsewhere."""
-    if name != "auto":
-        return name
-    return "bfloat16" if device.type == "cuda" and has_bfloat16(device) else "float32"
+def fast_dtypes(device: torch.device) -> tuple[str, ...]:
+    """The 16-bit precisions that `auto` tries: those that a GPU's tensor cores compute in."""
+    if device.type != "cuda" or torch.cuda.get_device_capability(device) < (7, 0):
+        return ()
+    return ("float16", "bfloat16") if has_bfloat16(device) else ("float16",)
 
 
 def describe(device: torch.device) -> str:
@@ -58,7 +124,7 @@ def free_memory(device: torch.device) -> int:
         return int(torch.cuda.mem_get_info(device)[0] + unused)
     if device.type == "mps":
         return int(torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
-    return int(psutil.virtual_memory().available)
+    return available_memory()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -85,4 +151,5 @@ def pass_budget(device: torch.device, architecture: Architecture) -> Budget:
         length_step=8 if is_cpu else 64,
         pads_rows=not is_cpu,
         width=width,
+        max_length=architecture.context,
     )

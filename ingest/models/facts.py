@@ -22,7 +22,8 @@ class ModelFacts:
     kind: str
     architecture: str
     device: str
-    dtype: str
+    fast_dtypes: tuple[str, ...] = ()
+    """The 16-bit precisions that `auto` may take, if they err little."""
     n_layers: int
     n_heads: int | None
     width: int

@@ -62,6 +62,8 @@ class ModelFiles:
     model: Repository
     adapter: Repository | None = None
     trust_remote_code: bool = False
+    known_fingerprint: str | None = None
+    """For a copy of files that have been hashed already."""
 
     @property
     def name(self) -> str:
@@ -133,6 +135,8 @@ class ModelFiles:
 
     @cached_property
     def fingerprint(self) -> str:
+        if self.known_fingerprint:
+            return self.known_fingerprint
         whole = hashlib.sha256()
         for path in self.model_paths + self.adapter_paths:
             whole.update(path.name.encode() + file_hash(path))
@@ -145,13 +149,13 @@ def cache_folder() -> Path:
 
 
 def file_hash(path: Path) -> bytes:
-    """A file's SHA-256, which is remembered until its size or one of its times changes.
+    """A file's SHA-256, which is remembered until its size or one of its times changes, or it is replaced.
 
-    Copying can set the time of modification, but not that of the last change of status.
+    Copying can set the time of modification, but not that of the last change of status. Windows lacks that one.
     """
     path = path.resolve()
     state = path.stat()
-    stamp = f"{state.st_size} {state.st_mtime_ns} {state.st_ctime_ns}\n".encode()
+    stamp = f"{state.st_ino} {state.st_size} {state.st_mtime_ns} {state.st_ctime_ns}\n".encode()
     entry = cache_folder() / "hashes" / hashlib.sha256(os.fsencode(path)).hexdigest()
     with suppress(OSError):
         remembered = entry.read_bytes()

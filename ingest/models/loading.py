@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 import tempfile
 import weakref
 from collections import Counter
@@ -18,8 +19,10 @@ from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.models.devices import CPU
 from agreebase.ingest.models.files import ModelFiles, Repository, cache_folder
 from agreebase.ingest.models.load_errors import plain_errors
+from agreebase.ingest.models.overrides import environment_variable, without_hub_kernels
 from agreebase.ingest.models.placement import Placement, choose_placement, find_rooms, room_on
 from agreebase.ingest.models.precision import NARROW_DTYPES
 from agreebase.ingest.models.spec import Resources
@@ -38,6 +41,8 @@ class LoadedModel:
     is_spread: bool = False
     """Whether accelerate moves its weights or its states between devices."""
     tokenizer_warning: str | None = None
+    fingerprint: str | None = None
+    """Of its files. Without one, nothing that is found out about it is remembered."""
 
 
 def load_pretrained(
@@ -50,14 +55,16 @@ def load_pretrained(
     logging.getLogger("accelerate.big_modeling").setLevel(logging.ERROR)  # We say what is offloaded ourselves.
     transformers.logging.disable_progress_bar()
     library_tokenizer, config, warning = load_tokenizer(files)
-    with plain_errors(files.name):
+    notes = [f"{files.name} may be tokenized wrongly. {warning}"] if warning else []
+    # The variable also has a quantised model use torch's own operators, where it can.
+    with plain_errors(files.name), without_hub_kernels(), environment_variable("USE_HUB_KERNELS", "0"):
         saved = _saved_tensors(files)
         sizes = Counter[torch.dtype]()
         for tensor in saved.values():
             sizes[tensor.dtype] += tensor.numel()
         is_quantised = getattr(config, "quantization_config", None)
         saved_dtype = torch.float32 if is_quantised else sizes.most_common(1)[0][0]
-        placement = choose_placement(sizes.total(), saved_dtype, dtype, find_rooms(resources))
+        placement = choose_placement(sizes.total(), saved_dtype, dtype, find_rooms(resources, notes.append))
         if files.adapter and placement.is_offloaded:
             raise AgreebaseError(
                 f"{files.name} has to be offloaded, and then takes no adapter. Give it more memory, or merge the "
@@ -67,22 +74,35 @@ def load_pretrained(
         network = _load_network(files, choose_class(config), config, placement, others)
     if files.adapter:
         network = _with_adapter(network, files.adapter)
-    notes = [f"{files.name} may be tokenized wrongly. {warning}"] if warning else []
-    if placement.is_spread:
-        places = sorted({f"cuda:{own}" if isinstance(own, int) else str(own) for own in _device_map(network).values()})
-        slow = " Weights that wait elsewhere are fetched for each pass, which is slow." * placement.is_offloaded
-        notes.append(f"{files.name} does not fit on one device, and is spread over {', '.join(places)}.{slow}")
+    device = _first_device(network)
+    if device == CPU and CPU not in placement.rooms:
+        notes.append(f"No block of {files.name} fits on {', '.join(map(str, placement.rooms))}, so the CPU runs it.")
+    places = getattr(network, "hf_device_map", {}).values()
+    if places:
+        names = sorted({f"cuda:{place}" if isinstance(place, int) else str(place) for place in places})
+        notes.append(f"{files.name} does not fit on one device, and is spread over {', '.join(names)}.")
+        if placement.is_offloaded:
+            notes[-1] += " Weights that wait elsewhere are fetched for each pass, which is slow."
     if placement.dtype in NARROW_DTYPES and saved_dtype not in NARROW_DTYPES:
         notes.append(
-            f"There is no room for the float32 weights of {files.name}. They are rounded to bfloat16, and close "
+            f"There is no room for the float32 weights of {files.name}. They are rounded to {dtype}, and close "
             "margins are scored again with the rounded ones."
         )
-    tokenizer = tokenizer_for(library_tokenizer, config, files.name)
-    return LoadedModel(network, tokenizer, next(iter(placement.rooms)), tuple(notes), placement.is_spread, warning)
+    return LoadedModel(
+        network,
+        tokenizer_for(library_tokenizer, config, files.name),
+        device,
+        notes=tuple(notes),
+        is_spread=bool(places),
+        tokenizer_warning=warning,
+        fingerprint=files.fingerprint,
+    )
 
 
-def _device_map(network: nn.Module) -> dict[str, int | str]:
-    return getattr(network, "hf_device_map", {})
+def _first_device(network: nn.Module) -> torch.device:
+    """The first GPU that has some of the weights, which also runs the offloaded ones; or else the CPU."""
+    gpus = {weight.device for weight in network.parameters() if weight.device.type in ("cuda", "mps")}
+    return min(gpus, key=lambda gpu: gpu.index or 0, default=CPU)
 
 
 def _saved_tensors(files: ModelFiles) -> dict[str, Tensor]:
@@ -103,17 +123,18 @@ def _load_network(files: ModelFiles, auto_class: Any, config: Any, placement: Pl
     folder, scratch = files.model.folder, None
     if placement.is_spread or files.model.has_adapter:
         cache_folder().mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix="model-", dir=cache_folder())
+        scratch = tempfile.TemporaryDirectory(prefix="model-", dir=cache_folder(), ignore_cleanup_errors=True)
     if scratch and files.model.has_adapter:
         # transformers would apply an adapter that it found beside the weights, or not, by what is installed.
         folder = Path(scratch.name)
         for path in files.model_paths:
-            (folder / path.name).symlink_to(path)
+            _link_or_copy(path, folder / path.name)
     with _kept_in_float32(skeleton, exact):
         network, report = auto_class.from_pretrained(
             folder,
             dtype=placement.dtype,
             output_loading_info=True,
+            use_kernels=False,
             offload_folder=scratch and scratch.name,
             **_device_options(placement),
             **options,
@@ -128,13 +149,21 @@ def _load_network(files: ModelFiles, auto_class: Any, config: Any, placement: Pl
     return loaded
 
 
+def _link_or_copy(file: Path, target: Path) -> None:
+    """Windows lets only administrators and developers make symbolic links."""
+    try:
+        target.symlink_to(file)
+    except OSError:
+        shutil.copyfile(file, target)
+
+
 def _device_options(placement: Placement) -> dict[str, object]:
     device = next(iter(placement.rooms))
     if not placement.is_spread:
         return {} if device.type == "cpu" else {"device_map": {"": device}}
     limits = {own.index if own.type == "cuda" else own.type: room for own, room in placement.rooms.items()}
     if device.type == "cuda":
-        limits["cpu"] = room_on(torch.device("cpu"), None)
+        limits["cpu"] = room_on(CPU, None)
     return {"device_map": "auto", "max_memory": limits}
 
 

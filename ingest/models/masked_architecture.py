@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from agreebase.ingest.models.architecture import Architecture
+from agreebase.ingest.models.overrides import replaced
 
 
 class MaskedArchitecture(Architecture):
@@ -37,11 +38,8 @@ class MaskedArchitecture(Architecture):
                 yield
             return
         whole: Any = block.feed_forward_chunk
-        vars(block)["feed_forward_chunk"] = lambda states: after(block, (), whole(before(block, (states,))))
-        try:
+        with replaced(block, "feed_forward_chunk", lambda states: after(block, (), whole(before(block, (states,))))):
             yield
-        finally:
-            del vars(block)["feed_forward_chunk"]
 
 
 def _unshare_blocks(model: Any) -> None:

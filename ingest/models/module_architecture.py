@@ -145,6 +145,11 @@ class ModuleArchitecture(Architecture):
             self._rows = None
 
     @contextmanager
+    def recomputing(self) -> Iterator[None]:
+        """Its weights are float32 and on the device, so a pass has no copy of them to keep."""
+        yield
+
+    @contextmanager
     def at_layer(self, layer: int, visit: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
         tap = self._taps[layer]
 

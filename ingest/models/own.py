@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,7 @@ from agreebase.ingest.models.devices import is_out_of_memory
 from agreebase.ingest.models.files import ModelFiles, Repository
 from agreebase.ingest.models.kinds import is_masked
 from agreebase.ingest.models.module_architecture import first_of
+from agreebase.ingest.models.overrides import exact_float32, without_hub_kernels
 from agreebase.ingest.models.spec import OWN_MODEL
 from agreebase.ingest.models.tokenization import HuggingFaceTokenizer
 from agreebase.ingest.models.tokenizer_setup import tokenizer_for
@@ -79,7 +81,7 @@ class OwnModel(ModelFiles):
         device = next((own.device for own in network.parameters()), None)
         ids = torch.tensor(np.random.default_rng(0).integers(n_pieces, size=(length, length)), device=device)
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), exact_float32(), without_hub_kernels():
                 logp = first_of(network(ids)).float().log_softmax(-1)
                 picked = logp.gather(2, ids.T[..., None].to(logp.device))[..., 0]
                 return [round(own, 6) for own in (*picked.diagonal().tolist(), *picked.mean(0).tolist())]
@@ -121,15 +123,26 @@ class OwnModel(ModelFiles):
         draft.replace(run_folder / _KEPT_TOKENIZER)
 
     def copy(self) -> nn.Module:
-        """Its modules are new, and its tensors are new views of the same memory."""
+        """Its modules are new, and its tensors are new views of the same memory. It uses no kernel from the Hub."""
         shared: dict[int, Any] = {id(own): nn.Parameter(own.data, False) for own in self.module.parameters()}
         for part in self.module.modules():
             tensors = (*part.buffers(recurse=False), *vars(part).values())
             shared = {id(own): own.detach() for own in tensors if isinstance(own, Tensor)} | shared
         try:
-            return copy.deepcopy(self.module, shared)
+            network = copy.deepcopy(self.module, shared)
         except (RuntimeError, TypeError) as error:
             raise AgreebaseError(f"{self.name} cannot be copied, so as to be left as it is: {error}") from error
+        for part in network.modules():
+            if isinstance(part, transformers.PreTrainedModel):
+                _use_torch_kernels(part)
+        return network
+
+
+def _use_torch_kernels(model: transformers.PreTrainedModel) -> None:
+    """On a GPU, transformers loads a model with kernels from the Hub. Those, and FlashAttention, refuse our inputs."""
+    model.use_kernels = False
+    if re.search("/|flash", model.config._attn_implementation or ""):
+        model.set_attn_implementation("sdpa" if model._supports_sdpa else "eager")
 
 
 def _users_hooks(part: nn.Module) -> list[Any]:

@@ -1,22 +1,26 @@
 """Deciding where a model's weights go, and in which dtype they are held."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import torch
 
-from agreebase.ingest.models.devices import choose_device, free_memory
+from agreebase.ingest.models.devices import fast_dtypes, free_memory, usable_devices
 from agreebase.ingest.models.precision import NARROW_DTYPES
 from agreebase.ingest.models.spec import Resources
 
 _SHARE_FOR_WEIGHTS = 0.8
 """Of a device's free memory. The rest is for the batches."""
 
+Room = tuple[torch.device, int]
+"""A device, and the bytes that the weights may take on it."""
+
 
 @dataclass(frozen=True)
 class Placement:
     dtype: torch.dtype
     rooms: dict[torch.device, int]
-    """The bytes that each device may take, the one that runs the model first."""
+    """The bytes that each device may take."""
     is_offloaded: bool = False
     """Whether what these devices cannot take waits in the host's memory and on disk."""
 
@@ -30,32 +34,35 @@ def room_on(device: torch.device, max_memory: int | None) -> int:
     return min(room, max_memory or room)
 
 
-def find_rooms(resources: Resources) -> dict[torch.device, int]:
-    """All the visible GPUs may be used, unless one is named."""
-    device = choose_device(resources.device)
-    devices = [device]
-    if device.type == "cuda" and device.index is None:
-        devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
-    return {own: room_on(own, resources.max_memory) for own in devices}
+def find_rooms(resources: Resources, tell: Callable[[str], object]) -> Iterator[Room]:
+    """One for each of `usable_devices`, which is left alone until its room is asked for."""
+    for device in usable_devices(resources.device, tell):
+        yield device, room_on(device, resources.max_memory)
 
 
-def choose_placement(n_weights: int, saved: torch.dtype, dtype: str, rooms: dict[torch.device, int]) -> Placement:
-    """Hold the weights in the best dtype that fits: on one device if they can be, else over all.
+def choose_placement(n_weights: int, saved: torch.dtype, dtype: str, rooms: Iterable[Room]) -> Placement:
+    """Put the weights on the first device that holds them; or else over all the devices; or else offload some.
 
-    Float32 products want float32 weights, and can widen 16-bit ones at a small cost. Bfloat16 products leave 16-bit
-    weights as they are. They keep float32 ones exact, for rescoring, unless only rounding spares them offloading.
+    Float32 weights are rounded only if the user names a 16-bit precision and that spares them offloading.
+
+    Args:
+        n_weights: How many numbers the model has.
+        saved: The dtype of most of them in its files.
+        dtype: The precision of the matrix products, or "auto".
+        rooms: In the order in which to try them. None is asked for after one that is enough.
     """
-    if saved in NARROW_DTYPES:
-        choices = [torch.float32, saved] if dtype == "float32" else [saved]
-    else:
-        saved = torch.float32
-        choices = [saved] if dtype == "float32" else [saved, torch.bfloat16]
-    roomiest = max(rooms, key=rooms.__getitem__)
-    for held in choices:
-        n_bytes = n_weights * held.itemsize
-        if n_bytes <= rooms[roomiest]:
-            first = next(device for device, room in rooms.items() if n_bytes <= room)
-            return Placement(held, {first: rooms[first]})
-        if n_bytes <= sum(rooms.values()):
-            return Placement(held, rooms)
-    return Placement(saved, rooms, is_offloaded=True)
+    exact = saved if saved in NARROW_DTYPES else torch.float32
+    tried = {}
+    for device, room in rooms:
+        # Float32 products can widen 16-bit weights as they go, at a small cost.
+        is_float32 = dtype == "float32" or (dtype == "auto" and not fast_dtypes(device))
+        for held in (torch.float32, exact) if is_float32 else (exact,):
+            if n_weights * held.itemsize <= room:
+                return Placement(held, {device: room})
+        tried[device] = room
+    if n_weights * exact.itemsize <= sum(tried.values()):
+        return Placement(exact, tried)
+    named = getattr(torch, dtype, None)
+    if named in NARROW_DTYPES and n_weights * named.itemsize <= sum(tried.values()):
+        return choose_placement(n_weights, named, dtype, tried.items())
+    return Placement(exact, tried, is_offloaded=True)

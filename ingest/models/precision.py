@@ -1,74 +1,68 @@
-"""Computing in float32 or in bfloat16, on weights that may be held in 16 bits.
+"""Computing in float32 or in 16 bits, on weights that may be held in 16 bits.
 
-The states between blocks are always float32. In bfloat16, autocast rounds the inputs of each matrix product. In
+The states between blocks are always float32. In 16 bits, autocast rounds the inputs of each matrix product. In
 float32, each block's weights are widened while it runs, which is exact: the results are those of the model
 loaded in float32, in little more memory than its file.
 """
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from agreebase.ingest.models.architecture import Architecture
-
 NARROW_DTYPES = (torch.bfloat16, torch.float16)
 
 
-class Precision:
-    def __init__(self, architecture: Architecture, device: torch.device) -> None:
-        self._device, self._is_exact = device, True
-        model = architecture.model
-        if not _narrow_weights(model, recurse=True):
-            return
-        embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
-        for module in model.modules():
-            _widen_vectors(module)
-            if type(module) is type(embedding) and isinstance(module, nn.Embedding):
-                _widen_rows(module)
-        if type(head) is nn.Linear:
-            _widen_in_slices(head)
-        in_blocks = set(architecture.blocks.modules())
-        for block in architecture.blocks:
-            self._widen_while_running(block, is_block=True)
-        for module in model.modules():
-            if module not in in_blocks and _narrow_weights(module, recurse=False):
-                self._widen_while_running(module, is_block=False)
+def multiplying_in(dtype: str, device: torch.device) -> AbstractContextManager[object]:
+    """The precision of the matrix products. Float32 holds within another autocast too, such as the caller's own."""
+    if dtype != "float32":
+        return torch.autocast(device.type, getattr(torch, dtype))
+    return torch.autocast(device.type, enabled=False) if _is_rounding(device) else nullcontext()
 
-    @contextmanager
-    def multiplying_in(self, dtype: str) -> Iterator[None]:
-        self._is_exact = dtype == "float32"
+
+def _is_rounding(device: torch.device) -> bool:
+    return torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+
+
+def widen_as_needed(model: Any, blocks: nn.ModuleList, device: torch.device) -> None:
+    """Let a model whose weights are held in 16 bits keep float32 states, and multiply in any precision."""
+    if not _narrow_weights(model, recurse=True):
+        return
+    embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
+    for module in model.modules():
+        _widen_vectors(module)
+        if type(module) is type(embedding) and isinstance(module, nn.Embedding):
+            _widen_rows(module)
+    if type(head) is nn.Linear:
+        _widen_in_slices(head)
+    in_blocks = set(blocks.modules())
+    for block in blocks:
+        _widen_while_running(block, device, is_block=True)
+    for module in model.modules():
+        if module not in in_blocks and _narrow_weights(module, recurse=False):
+            _widen_while_running(module, device, is_block=False)
+
+
+def _widen_while_running(unit: nn.Module, device: torch.device, *, is_block: bool) -> None:
+    """A block is widened for float32 alone, and the few other layers always.
+
+    An offloaded weight is an empty one here, and accelerate then fetches it in that one's dtype.
+    """
+    plain_forward = unit.forward
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        narrow = [] if is_block and _is_rounding(device) else _narrow_weights(unit, recurse=is_block)
         try:
-            with nullcontext() if self._is_exact else torch.autocast(self._device.type, torch.bfloat16):
-                yield
-        finally:
-            self._is_exact = True
-
-    def without_autocast(self) -> AbstractContextManager[object]:
-        return nullcontext() if self._is_exact else torch.autocast(self._device.type, enabled=False)
-
-    def _widen_while_running(self, unit: nn.Module, *, is_block: bool) -> None:
-        """A block is widened for float32 alone, and the few other layers always.
-
-        An offloaded weight is an empty one here, and accelerate then fetches it in that one's dtype.
-        """
-        narrow: list[tuple[nn.Module, str, nn.Parameter]] = []
-
-        def widen(*_: object) -> None:
-            narrow[:] = _narrow_weights(unit, recurse=is_block) if self._is_exact or not is_block else ()
             for owner, name, weight in narrow:
                 owner._parameters[name] = _parameter(weight.float())
-
-        def restore(*_: object) -> None:
-            while narrow:
-                owner, name, weight = narrow.pop()
+            return plain_forward(*args, **kwargs)
+        finally:
+            for owner, name, weight in narrow:
                 owner._parameters[name] = weight
 
-        unit.register_forward_pre_hook(widen)
-        unit.register_forward_hook(restore, always_call=True)
+    unit.forward = forward
 
 
 def _narrow_weights(unit: nn.Module, *, recurse: bool) -> list[tuple[nn.Module, str, nn.Parameter]]:

@@ -7,11 +7,12 @@ from pathlib import Path
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models import hub
 from agreebase.ingest.models.files import ADAPTER_CONFIG, STATE_DICTS, ModelFiles, Repository
+from agreebase.location import is_absolute
 
 FRENCH_SMALL = "french-small"
 OWN_MODEL = "python:"
 """What starts the name of a model that was given as a Python object."""
-DTYPES = ("auto", "float32", "bfloat16")
+DTYPES = ("auto", "float32", "float16", "bfloat16")
 CONTEXTS = ("sentence", "prefix")
 PLLS = ("word-l2r", "original", "none")
 """Of these two, the first is the default."""
@@ -35,7 +36,7 @@ class ModelSpec:
     adapter: str | None = None
     """A LoRA adapter: a folder, or NAME[@REVISION] on the Hub."""
     dtype: str = "auto"
-    """Of the matrix products. "auto" is bfloat16 on a GPU that has it, and float32 elsewhere."""
+    """Of the matrix products. "auto" is float32, or on a GPU 16 bits if those are measured to err little."""
     trust_remote_code: bool = False
     context: str | None = None
     """With `pll`: how a masked model is scored. None is the default, or what a named run has."""
@@ -54,7 +55,7 @@ class ModelSpec:
 
     def __post_init__(self) -> None:
         if self.dtype not in DTYPES:
-            raise AgreebaseError(f"Unknown dtype {self.dtype!r}. Use float32 or bfloat16.")
+            raise AgreebaseError(f"Unknown dtype {self.dtype!r}. Use auto, float32, float16 or bfloat16.")
         for option, value, known in (("context", self.context, CONTEXTS), ("pll", self.pll, PLLS)):
             if value not in (None, *known):
                 raise AgreebaseError(f"--{option} is {' or '.join(known)}, not {value!r}.")
@@ -88,13 +89,13 @@ class ModelSpec:
             if is_state_dict:
                 return Repository(str(folder.parent.resolve() / folder.name), folder.parent.resolve())
             return Repository(str(folder.resolve()), folder.resolve())
-        if folder.exists() or folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
+        if folder.exists() or is_absolute(str(folder)) or name.startswith(".") or name.count("/") > 1 or "\\" in name:
             raise AgreebaseError(f"There is no model folder {name}.")
         return hub.download(name, revision, with_code=self.trust_remote_code)
 
 
 def _is_folder(name: str) -> bool:
-    return Path(name).expanduser().is_dir() or Path(name).is_absolute()
+    return Path(name).expanduser().is_dir() or is_absolute(name)
 
 
 def _base_of(adapter: Repository) -> str:

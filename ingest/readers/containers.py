@@ -62,7 +62,7 @@ class _Walk:
         """Its files, then its subfolders'. A link to a folder that has been read is not followed again."""
         self._folders.add(folder.resolve())
         inside = {Path(path.name): path for path in folder.iterdir()}
-        for name in self._data_among(folder, sorted(inside, key=lambda name: (inside[name].is_dir(), name))):
+        for name in self._data_among(folder, sorted(inside, key=lambda name: (inside[name].is_dir(), name.name))):
             if not (path := inside[name]).is_dir():
                 yield from self.file(path, path)
             elif path.resolve() not in self._folders:

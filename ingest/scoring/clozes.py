@@ -91,7 +91,7 @@ def _shapes(lengths: Integers, budget: Budget, *, pads: bool) -> list[Shape]:
     is_fixed, shapes, start = pads and budget.pads_rows, [], 0
     step = _FIXED_LENGTH_STEP if is_fixed else 1
     while start < len(lengths):
-        length = -(-int(lengths[start]) // step) * step
+        length = min(-(-int(lengths[start]) // step) * step, budget.max_length)
         padding = np.cumsum(length - lengths[start:][: max(1, min(budget.max_pieces // length, budget.max_reads))])
         n_rows = len(padding) if is_fixed else int(np.searchsorted(padding, PASS_OVERHEAD * pads, side="right"))
         shapes.append(Shape(n_rows, length))

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
-from agreebase.errors import AgreebaseError
+from agreebase.errors import AgreebaseError, NotFiniteError, OutOfMemoryError
+from agreebase.ingest.models.devices import is_out_of_memory
 from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.engine import Engine
 from agreebase.ingest.scoring.forms import Forms
@@ -35,19 +37,35 @@ def search_direction(
     optimiser = torch.optim.Adam([weights], lr=_STEP_LENGTH / width**0.5)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, n_steps)
     order = np.concatenate([random.permutation(len(lessons)) for _ in range(-(-n_steps // len(lessons)))])
-    for forms, layout, donor_states in (lessons[at] for at in order[:n_steps]):
-        with torch.enable_grad():
-            sums = engine.sums_along(weights / weights.norm(), layout, len(forms.owner), dtype, donor_states)
-            owners = np.unique(forms.owner, return_inverse=True)[1]
-            signed = torch.where(engine.send(forms.is_wrong), -sums, sums)
-            margins = sums.new_zeros(owners.max() + 1).index_add(0, engine.send(owners), signed)
-            try:
-                (weights.grad,) = torch.autograd.grad(functional.softplus(margins).mean(), weights)
-            except RuntimeError as error:
-                raise AgreebaseError(f"No gradient can be taken through {engine.architecture.name}: {error}") from error
-        optimiser.step()
-        schedule.step()
-        with torch.no_grad():
-            weights /= weights.norm()
-        advance(1)
+    with engine.taking_gradients():
+        for at in order[:n_steps]:
+            weights.grad = _gradient(engine, weights, lessons[at], dtype)
+            optimiser.step()
+            schedule.step()
+            with torch.no_grad():
+                weights /= weights.norm()
+            advance(1)
     return weights.detach().cpu().numpy()
+
+
+def _gradient(engine: Engine, weights: Tensor, lesson: Lesson, dtype: str) -> Tensor:
+    """Of the loss on one batch, with respect to the direction."""
+    forms, layout, donor_states = lesson
+    sums = engine.sums_along(weights / weights.norm(), layout, len(forms.owner), dtype, donor_states)
+    owners = np.unique(forms.owner, return_inverse=True)[1]
+    signed = torch.where(engine.transfers.send(forms.is_wrong), -sums, sums)
+    margins = sums.new_zeros(owners.max() + 1).index_add(0, engine.transfers.send(owners), signed)
+    try:
+        (gradient,) = torch.autograd.grad(functional.softplus(margins).mean(), weights)
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise OutOfMemoryError(
+                f"The gradient of one block does not fit in the memory of {engine.device}. Free some, or leave more "
+                "of it to the batches with --max-memory."
+            ) from error
+        raise AgreebaseError(f"No gradient can be taken through {engine.architecture.name}: {error}") from error
+    if gradient.isfinite().all():
+        return gradient
+    if dtype != "float32":
+        return _gradient(engine, weights, lesson, "float32")
+    raise NotFiniteError(f"The gradient through {engine.architecture.name} is infinite or not a number.")

@@ -1,22 +1,22 @@
 """Running a layout's passes through a model, without waiting for the device."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import numpy.typing as npt
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from agreebase.errors import AgreebaseError, OutOfMemoryError
 from agreebase.ingest.models.architecture import Architecture
-from agreebase.ingest.models.devices import is_out_of_memory, pass_budget
+from agreebase.ingest.models.devices import as_current, is_out_of_memory, pass_budget
 from agreebase.ingest.models.facts import Abilities
-from agreebase.ingest.models.precision import Precision
+from agreebase.ingest.models.overrides import exact_float32, without_cudnn, without_hub_kernels
+from agreebase.ingest.models.precision import multiplying_in, widen_as_needed
 from agreebase.ingest.scoring.arrays import Flags, Integers, Matrix
 from agreebase.ingest.scoring.attention import BidirectionalMasks, Masks, scope_table
 from agreebase.ingest.scoring.batches import UNMASKED, Edit, Patch, Treatment
@@ -24,6 +24,7 @@ from agreebase.ingest.scoring.clozes import Clozes, place_clozes
 from agreebase.ingest.scoring.layout import Inputs, Layout
 from agreebase.ingest.scoring.packing import Shape
 from agreebase.ingest.scoring.sequences import Readings, Sequences
+from agreebase.ingest.scoring.transfers import Transfers
 from agreebase.ingest.scoring.tree_rows import place_trees
 
 _READS_STEP = 256
@@ -35,12 +36,25 @@ class Engine:
     def __init__(self, architecture: Architecture, word_ends: Flags, device: torch.device) -> None:
         """`word_ends` says of each piece whether the word before it is over."""
         self.architecture, self.device = architecture, device
-        self.precision = Precision(architecture, device)
+        widen_as_needed(architecture.model, architecture.blocks, device)
+        self.transfers = Transfers(device)
         self.abilities = Abilities()
         self.budget = pass_budget(device, architecture)
         self._word_ends = torch.from_numpy(word_ends).to(device, torch.float32)
-        self._turn = threading.Lock()
-        """A pass hangs its hooks on the model, so threads take turns."""
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around any call of the model. A pass hangs its hooks on it, so threads take turns."""
+        device = self.device
+        with self._lock, as_current(device), exact_float32(), multiplying_in("float32", device), without_hub_kernels():
+            yield
+
+    @contextmanager
+    def taking_gradients(self) -> Iterator[None]:
+        """Around `sums_along`, and the backward pass that follows it."""
+        with self.running(), without_cudnn(), self.architecture.recomputing(), torch.enable_grad():
+            yield
 
     def lay_out(self, sequences: Sequences | Clozes, treatments: Sequence[Treatment] = (UNMASKED,)) -> Layout:
         if isinstance(sequences, Clozes):
@@ -59,20 +73,17 @@ class Engine:
 
         Patches take from the `donor_states` of their layers.
         """
-        with self._turn:
+        with self.running():
             return self._run(
                 _Queue(self, layout, layers if layout.n_vectors else (), dtype, donor_states or {})
             ).close()
 
-    @torch.enable_grad()
     def sums_along(
         self, direction: Tensor, layout: Layout, n_sequences: int, dtype: str, donor_states: Mapping[int, Matrix]
     ) -> Tensor:
         """Each sequence's log-probability, as a differentiable function of the one direction that patches swap."""
-        # cuDNN's recurrent layers give no gradient outside training.
-        with self._turn, torch.backends.cudnn.flags(enabled=False):
-            logp, logp_end = self._run(_Queue(self, layout, (), dtype, donor_states, direction)).terms()
-        of_pieces, of_ends, end_places = map(self.send, layout.sequences_of_terms())
+        logp, logp_end = self._run(_Queue(self, layout, (), dtype, donor_states, direction)).terms()
+        of_pieces, of_ends, end_places = map(self.transfers.send, layout.sequences_of_terms())
         return logp.new_zeros(n_sequences).index_add(0, of_pieces, logp).index_add(0, of_ends, logp_end[end_places])
 
     def _run(self, queue: "_Queue") -> "_Queue":
@@ -101,12 +112,6 @@ class Engine:
         n_first = shape.n_rows // 2
         self._run_within_memory(queue, start, Shape(n_first, shape.length))
         self._run_within_memory(queue, start + n_first * shape.length, Shape(shape.n_rows - n_first, shape.length))
-
-    def send(self, array: npt.NDArray[np.generic]) -> Tensor:
-        tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
-        if self.device.type == "cuda":
-            return tensor.pin_memory().to(self.device, non_blocking=True)
-        return tensor.to(self.device)
 
     def log_probabilities(self, logits: Tensor, inputs: Inputs[Tensor]) -> tuple[Tensor, Tensor]:
         """Those of the scored pieces, and those of a word's end."""
@@ -139,9 +144,8 @@ class _Queue:
         """A patch that has no direction of its own takes this `direction`."""
         self._donor_states, self._direction = donor_states, direction
         self._engine, self.layout, self._layers, self._dtype = engine, layout, layers, dtype
-        self._is_cuda = engine.device.type == "cuda"
         table = scope_table(layout.treatments, engine.architecture.n_layers, engine.architecture.n_heads)
-        self._scopes = None if table is None else engine.send(table)
+        self._scopes = None if table is None else engine.transfers.send(table)
         self._edits: dict[Edit, list[Tensor]] = {}
         self._treatments_of: dict[Edit | Patch, list[int]] = {}
         for index, treatment in enumerate(layout.treatments):
@@ -149,26 +153,29 @@ class _Queue:
                 self._treatments_of.setdefault(treatment.edit, []).append(index)
         self._logp: list[Tensor] = []
         self._logp_end: list[Tensor] = []
-        self._vectors: dict[int, Tensor] = {}
+        self._vectors: dict[int, Matrix] = {}
         self._n_vectors = 0
 
     def add(self, on_host: Inputs[Integers], shape: Shape) -> None:
         engine, model = self._engine, self._engine.architecture
         # One small copy takes all of a pass to the device.
-        sent = engine.send(np.concatenate(on_host, dtype=np.int32)).long()
+        sent = engine.transfers.send(np.concatenate(on_host, dtype=np.int32)).long()
         inputs: Inputs[Tensor] = Inputs(*sent.split(list(map(len, on_host))))
         # Node 0 is the padding. It also stands in where only vectors are wanted: not every kernel takes no rows.
         step = _READS_STEP if engine.budget.pads_rows else 1
         reads = _padded(inputs.reads, step)
         with ExitStack() as hooks:
-            hooks.enter_context(engine.precision.multiplying_in(self._dtype))
+            hooks.enter_context(multiplying_in(self._dtype, engine.device))
             hooks.enter_context(model.reading_only(reads))
-            finished = torch.cat([inputs.reads, inputs.vector_nodes]) if model.n_layers in self._layers else reads
-            if engine.abilities.skips_unread_rows and len(finished) < len(inputs.pieces):
+            # For a gradient, the last block runs again after these hooks have gone.
+            if engine.abilities.skips_unread_rows and self._direction is None:
+                finished = inputs.reads
+                if model.n_layers in self._layers:
+                    finished = engine.transfers.send(np.union1d(on_host.reads, on_host.vector_nodes))
                 hooks.enter_context(model.finishing_only(_padded(finished, step)))
             for edit, indices in self._treatments_of.items():
                 if (is_own := np.isin(on_host.treatments, indices)).any():
-                    nodes = engine.send(on_host.treated_nodes[is_own])
+                    nodes = engine.transfers.send(on_host.treated_nodes[is_own])
                     if isinstance(edit, Patch):
                         change = partial(self._patch, edit, on_host.donor_rows[is_own], nodes)
                     else:
@@ -194,44 +201,46 @@ class _Queue:
         self._n_vectors += len(inputs.vector_nodes)
 
     def _patch(self, patch: Patch, rows: Integers, nodes: Tensor, states: Tensor) -> Tensor:
-        send, flat, nodes = self._engine.send, states.flatten(0, 1), nodes.to(states.device)
+        send, flat, nodes = self._engine.transfers.send, states.flatten(0, 1), nodes.to(states.device)
         given = send(self._donor_states[patch.layer][rows]).to(states.device)
         direction = self._direction if patch.direction is None else send(patch.direction)
         if direction is not None:
             direction = direction.to(states.device)
-            with self._engine.precision.without_autocast():
+            with multiplying_in("float32", states.device):
                 given = flat[nodes] + ((given - flat[nodes]) @ direction)[:, None] * direction
         return flat.index_copy(0, nodes, given.to(flat.dtype)).view_as(states)
 
     def _change(self, edit: Edit, nodes: Tensor, states: Tensor) -> Tensor:
         if edit not in self._edits:
-            self._edits[edit] = [self._engine.send(own).to(states.device) for own in (edit.mean, edit.read, edit.write)]
+            self._edits[edit] = [
+                self._engine.transfers.send(own).to(states.device) for own in (edit.mean, edit.read, edit.write)
+            ]
         (mean, read, write), nodes, flat = self._edits[edit], nodes.to(states.device), states.flatten(0, 1)
-        with self._engine.precision.without_autocast():
+        with multiplying_in("float32", states.device):
             removed = ((flat[nodes] - mean) @ read) @ write
         return flat.index_add(0, nodes, removed.to(flat.dtype), alpha=-1).view_as(states)
 
     def _keep(self, layer: int, nodes: Tensor, states: Tensor) -> None:
-        """From CUDA, the vectors land in pinned memory while the device goes on."""
         vectors = states.flatten(0, 1)[nodes.to(states.device)].to(self._engine.device, torch.float32)
         if layer not in self._vectors:
-            size = (self.layout.n_vectors, vectors.shape[1])
-            self._vectors[layer] = torch.empty(size, dtype=torch.float32, pin_memory=self._is_cuda)
-        self._vectors[layer][self._n_vectors :][: len(vectors)].copy_(vectors, non_blocking=self._is_cuda)
+            self._vectors[layer] = np.empty((self.layout.n_vectors, vectors.shape[1]), np.float32)
+        self._engine.transfers.fetch(vectors, self._vectors[layer][self._n_vectors :][: len(vectors)])
 
     def terms(self) -> tuple[Tensor, Tensor]:
         """The log-probabilities of the scored pieces and of the word ends, in the passes' order."""
         return torch.cat(self._logp), torch.cat(self._logp_end)
 
     def close(self) -> Callable[[], Readings]:
-        logp, logp_end = (own.to("cpu", non_blocking=self._is_cuda) for own in self.terms())
-        done = torch.cuda.current_stream(self._engine.device).record_event() if self._is_cuda else None
+        transfers = self._engine.transfers
+        on_device = self.terms()
+        logp, logp_end = (np.empty(len(terms), np.float32) for terms in on_device)
+        transfers.fetch(on_device[0], logp)
+        transfers.fetch(on_device[1], logp_end)
+        wait_for_copies = transfers.waiter()
 
         def wait() -> Readings:
-            if done is not None:
-                done.synchronize()
-            vectors = {layer: own.numpy() for layer, own in self._vectors.items()}
-            return self.layout.readings(logp.numpy(), logp_end.numpy(), vectors)
+            wait_for_copies()
+            return self.layout.readings(logp, logp_end, self._vectors)
 
         return wait
 

@@ -34,6 +34,8 @@ class Budget:
     """Whether a pass that is not full still has a power of two of rows, so that its shape recurs."""
     width: int
     """The model's, which sets what attention costs beside the rest."""
+    max_length: int
+    """The model's context. Padding takes no row past it, since many models have a table of that size."""
 
 
 _Rows = list[tuple[list[int], int]]
@@ -45,12 +47,14 @@ def pack(sizes: Integers, budget: Budget, *, shares_rows: bool, n_reserved: int 
     waiting, shapes = Counter(sizes.tolist()), []
     dealt: list[list[int]] = []
     while waiting:
-        n_steps = -(-(max(waiting) + n_reserved) // budget.length_step)
+        longest = max(waiting) + n_reserved
+        n_steps = -(-longest // budget.length_step)
         most = max(n_steps, min(2 * n_steps, budget.max_pieces // budget.length_step)) if shares_rows else n_steps
         tried = range(n_steps, most + 1, (most - n_steps) // _N_LENGTHS_TRIED + 1)
+        lengths = [max(longest, min(n * budget.length_step, budget.max_length)) for n in tried]
         plans = {
             length: _fill(waiting, length - n_reserved, max(1, budget.max_pieces // length), shares_rows=shares_rows)
-            for length in (n * budget.length_step for n in tried)
+            for length in lengths
         }
         length = min(plans, key=lambda length: _cost(plans[length], length, budget))
         rows = [row for row, times in plans[length] for _ in range(times)]

@@ -1,57 +1,78 @@
-"""Which margins of a bfloat16 pass are scored again in float32."""
+"""How far scores in 16 bits are from float32's, and which of them are scored again."""
 
 from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 
 from agreebase.ingest.scoring.arrays import Flags, Floats
 from agreebase.ingest.scoring.batches import Batch
-from agreebase.ingest.scoring.results import Scores
+from agreebase.ingest.scoring.results import Result, Scores
 
-N_SAMPLED_ITEMS = 64
-_SAMPLED_VARIANTS_OF_AN_ITEM = 4
-_WIDTH_IN_ERRORS = 2
+_BAND_IN_ERRORS = 4
+"""A whole corpus has larger errors than a sample of it."""
 
 
 @dataclass(frozen=True)
-class Band:
-    """What is known of a model's error in bfloat16."""
+class Precision:
+    """How a job computes."""
 
-    largest_error: float = 0
-    n_items_to_sample: int = N_SAMPLED_ITEMS
-    """Some margins of a command's first items are scored again whatever their size, to measure the error."""
+    dtype: str = "float32"
+    """Of the matrix products."""
+    band: float = 0
+    """A margin nearer to zero than this may have the wrong sign, and is scored again in float32."""
+    error_limit: float = 0
+    """If that changes one by more than this, its whole batch is scored again."""
 
-    @property
-    def width(self) -> float:
-        """A margin nearer to zero than this may have the wrong sign."""
-        return _WIDTH_IN_ERRORS * self.largest_error
+    @classmethod
+    def measured(cls, dtype: str, error: float, tolerance: float = np.inf) -> Self:
+        """For a 16-bit precision whose largest error on a sample was `error`, and is to stay within `tolerance`."""
+        band = _BAND_IN_ERRORS * error
+        return cls(dtype, band, error_limit=min(band, tolerance))
 
-    def merged(self, other: "Band") -> "Band":
-        return Band(max(self.largest_error, other.largest_error), min(self.n_items_to_sample, other.n_items_to_sample))
+
+FLOAT32 = Precision()
 
 
 def _margins(scores: Scores) -> Floats:
+    """(3, variants)"""
     return np.stack([scores.margin, scores.sentence_margin, scores.baseline_margin])
 
 
-def to_rescore(batch: Batch, scores: Scores, band: Band) -> Flags:
-    """The close variants and the sample. An item's untreated variants go with any other, since they cost nothing."""
-    margins, item = _margins(scores), batch.variants.item
-    is_open = ~np.isnan(margins).all(axis=0) & ~scores.is_rescored
-    is_chosen = is_open & (np.abs(margins[: 2 + batch.judges_baselines]) < band.width).any(axis=0)
-    if band.n_items_to_sample > 0:
-        draw = np.random.default_rng(0)
-        for row in draw.permutation(np.unique(item[is_open]))[: band.n_items_to_sample]:
-            is_chosen[draw.permutation(np.flatnonzero(is_open & (item == row)))[:_SAMPLED_VARIANTS_OF_AN_ITEM]] = True
-    chosen: Flags = is_chosen | (is_open & (batch.variants.words.lengths == 0) & np.isin(item, item[is_chosen]))
+def close_variants(batch: Batch, scores: Scores, band: float) -> Flags:
+    """Those with a decision inside the band. An item's untreated variants go with them, since they cost nothing."""
+    margins = _margins(scores)
+    decisions = margins if batch.judges_baselines else margins[:2]
+    is_close = (np.abs(decisions) < band).any(axis=0)
+    is_scored = ~np.isnan(margins).all(axis=0)
+    is_untreated = batch.variants.words.lengths == 0
+    item = batch.variants.item
+    chosen: Flags = is_close | (is_scored & is_untreated & np.isin(item, item[is_close]))
     return chosen
 
 
-def put_back(batch: Batch, scores: Scores, is_chosen: Flags, exact: Scores, band: Band) -> Band:
-    """Write the float32 scores over the chosen ones. Returns the band that their errors call for."""
-    error = float(np.nanmax(np.abs(_margins(scores[is_chosen]) - _margins(exact))))
+def margin_error(rounded: Scores, exact: Scores) -> float:
+    """The largest difference between two scorings of the same variants, in nats."""
+    return _largest_difference(_margins(rounded), _margins(exact))
+
+
+def result_error(rounded: Result, exact: Result) -> float:
+    """The largest difference between two scorings of a batch, in a margin or in a word's surprisal, in nats."""
+    error = margin_error(rounded.scores, exact.scores)
+    if rounded.word_scores is None or exact.word_scores is None:
+        return error
+    return max(error, _largest_difference(rounded.word_scores.logp, exact.word_scores.logp))
+
+
+def _largest_difference(first: Floats, second: Floats) -> float:
+    """NaN stands for a score that neither has."""
+    return float(np.nanmax(np.abs(first - second), initial=0))
+
+
+def put_back(result: Result, is_chosen: Flags, exact: Result) -> None:
+    """Write the float32 scores of the chosen variants over their 16-bit ones."""
     for field in fields(Scores):
-        getattr(scores, field.name)[is_chosen] = getattr(exact, field.name)
-    scores.is_rescored[is_chosen] = True
-    n_items = len(np.unique(batch.variants.item[is_chosen]))
-    return band.merged(Band(error, max(0, band.n_items_to_sample - n_items)))
+        getattr(result.scores, field.name)[is_chosen] = getattr(exact.scores, field.name)
+    result.scores.is_rescored[is_chosen] = True
+    if result.donor_margins is not None:
+        result.donor_margins[is_chosen] = exact.donor_margins

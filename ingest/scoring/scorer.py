@@ -1,48 +1,60 @@
 """Batches through a back end, with the host's work done while the device runs."""
 
+import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import Generic
 
+from agreebase.errors import NotFiniteError
 from agreebase.ingest.models.backends.base import Backend, Prepared
 from agreebase.ingest.scoring.arrays import Flags
 from agreebase.ingest.scoring.batches import Batch
-from agreebase.ingest.scoring.rescoring import Band, put_back, to_rescore
+from agreebase.ingest.scoring.rescoring import FLOAT32, Precision, close_variants, margin_error, put_back, result_error
 from agreebase.ingest.scoring.results import Result
 
 _MAX_PREPARING_THREADS = 4
 
 
-class Scored(NamedTuple):
-    result: Result
-    band: Band
-    """As it stands after this batch."""
-
-
 @dataclass(frozen=True)
-class _Review(Generic[Prepared]):
-    """A batch after its first pass, with the inputs of the variants to score again."""
+class _FirstPass(Generic[Prepared]):
+    """A batch that has been scored once, in the job's precision."""
 
-    batch: Batch
-    result: Result
-    is_chosen: Flags | None = None
-    again: Prepared | None = None
+    prepared: Prepared
+    result: Result | None
+    """None if it overflowed."""
+    close: tuple[Flags, Prepared] | None = None
+    """The variants to score again, if there are any, and their inputs."""
 
 
 class Scorer(Generic[Prepared]):
     def __init__(self, backend: Backend[Prepared]) -> None:
-        self.backend, self._dtype = backend, backend.facts.dtype
+        self.backend = backend
 
-    def score(self, batch: Batch, band: Band) -> Scored:
+    def measure_errors(self, batches: Sequence[Batch], dtypes: Sequence[str]) -> dict[str, float]:
+        """Each 16-bit precision's largest error on these batches, in nats. It is infinite if one overflows."""
+        errors = dict.fromkeys(dtypes, 0.0)
+        for batch in batches:
+            prepared = self.backend.prepare(batch)
+            exact = self.backend.start(prepared, "float32")()
+            for dtype in dtypes:
+                try:
+                    error = result_error(self.backend.start(prepared, dtype)(), exact)
+                except NotFiniteError:
+                    error = math.inf
+                errors[dtype] = max(errors[dtype], error)
+        return errors
+
+    def score(self, batch: Batch, precision: Precision = FLOAT32) -> Result:
         """One batch from start to end. Several threads may call this, to overlap their batches."""
-        wait = self.backend.start(self.backend.prepare(batch), self._dtype)
-        return self._finish(self._review(batch, wait, band), band)
+        prepared = self.backend.prepare(batch)
+        wait = self.backend.start(prepared, precision.dtype)
+        return self._finish(self._review(batch, prepared, wait, precision), precision)
 
-    def score_all(self, batches: Iterable[Batch], band: Band) -> Iterator[Scored]:
+    def score_all(self, batches: Iterable[Batch], precision: Precision = FLOAT32) -> Iterator[Result]:
         """In order. This thread only feeds the device; others read, prepare and review the batches.
 
         A device that works on its own is given the next batch before the last one's results are waited for.
@@ -52,21 +64,17 @@ class Scorer(Generic[Prepared]):
             reader, preparers, reviewer = (ThreadPoolExecutor(n) for n in (1, n_threads, 1))
             for pool in (reader, preparers, reviewer):
                 stack.callback(pool.shutdown, cancel_futures=True)
-            earlier: Future[_Review[Prepared]] | None = None
+            earlier: Future[_FirstPass[Prepared]] | None = None
             for batch, prepared in self._prepared(iter(batches), reader, preparers, n_threads):
-                wait = self.backend.start(prepared, self._dtype)
+                wait = self.backend.start(prepared, precision.dtype)
                 if not self.backend.is_asynchronous:
-                    scored = self._finish(self._review(batch, wait, band), band)
-                    band = scored.band
-                    yield scored
+                    yield self._finish(self._review(batch, prepared, wait, precision), precision)
                     continue
                 if earlier:
-                    scored = self._finish(earlier.result(), band)
-                    band = scored.band
-                    yield scored
-                earlier = reviewer.submit(self._review, batch, wait, band)
+                    yield self._finish(earlier.result(), precision)
+                earlier = reviewer.submit(self._review, batch, prepared, wait, precision)
             if earlier:
-                yield self._finish(earlier.result(), band)
+                yield self._finish(earlier.result(), precision)
 
     def _prepared(
         self, batches: Iterator[Batch], reader: Executor, preparers: Executor, n_ahead: int
@@ -83,19 +91,31 @@ class Scorer(Generic[Prepared]):
                 return
             yield ready
 
-    def _review(self, batch: Batch, wait: Callable[[], Result], band: Band) -> _Review[Prepared]:
-        result = wait()
-        if self._dtype == "float32" or not (is_chosen := to_rescore(batch, result.scores, band)).any():
-            return _Review(batch, result)
-        return _Review(batch, result, is_chosen, self.backend.prepare(batch.only(is_chosen)))
+    def _review(
+        self, batch: Batch, prepared: Prepared, wait: Callable[[], Result], precision: Precision
+    ) -> _FirstPass[Prepared]:
+        """Wait for a batch's scores, and prepare those that need float32."""
+        if precision.dtype == "float32":
+            return _FirstPass(prepared, wait())
+        try:
+            result = wait()
+        except NotFiniteError:
+            return _FirstPass(prepared, None)
+        is_close = close_variants(batch, result.scores, precision.band)
+        if not is_close.any():
+            return _FirstPass(prepared, result)
+        return _FirstPass(prepared, result, (is_close, self.backend.prepare(batch.only(is_close))))
 
-    def _finish(self, review: _Review[Prepared], band: Band) -> Scored:
-        """One more pass, in float32; and another whenever its errors widen the band."""
-        batch, result = review.batch, review.result
-        while review.is_chosen is not None and review.again is not None:
-            exact = self.backend.start(review.again, "float32")()
-            if result.donor_margins is not None:
-                result.donor_margins[review.is_chosen] = exact.donor_margins
-            band = put_back(batch, result.scores, review.is_chosen, exact.scores, band)
-            review = self._review(batch, lambda: result, band)
-        return Scored(result, band)
+    def _finish(self, first: _FirstPass[Prepared], precision: Precision) -> Result:
+        """Score the close variants again in float32; or all of a batch that overflowed, or that erred too much."""
+        if first.result is not None:
+            if first.close is None:
+                return first.result
+            is_close, inputs = first.close
+            exact = self.backend.start(inputs, "float32")()
+            if margin_error(first.result.scores[is_close], exact.scores) <= precision.error_limit:
+                put_back(first.result, is_close, exact)
+                return first.result
+        result = self.backend.start(first.prepared, "float32")()
+        result.scores.is_rescored[:] = True
+        return result

@@ -16,8 +16,9 @@ from safetensors.torch import save_file
 
 from agreebase.display import displayed
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.models.devices import choose_device, has_bfloat16
+from agreebase.ingest.models.devices import as_current, choose_device, has_bfloat16
 from agreebase.ingest.models.files import CHECKPOINTS
+from agreebase.ingest.models.overrides import without_cudnn
 from agreebase.ingest.training.corpus import Corpus
 from agreebase.ingest.training.exclusions import Exclusions
 from agreebase.ingest.training.feeding import feeds
@@ -58,7 +59,7 @@ def train_on_paragraphs(
     progress: Progress = SILENT,
 ) -> Trained:
     """Train into `folder`, or carry on from the checkpoint there. See `agreebase.ingest.train`."""
-    where = choose_device(device)
+    where = choose_device(device, progress.note)
     kept = {step: folder / CHECKPOINTS / f"checkpoint-{step}" for step in steps_to_keep(preset.n_steps, n_checkpoints)}
     patterns = _compile(upsample or {})
     if folder.exists() and not (folder / RECORD).exists() and any(folder.iterdir()):
@@ -82,7 +83,8 @@ def train_on_paragraphs(
             if step in kept and not kept[step].exists():
                 _keep(network, kept[step], recipe | {"step": step})
 
-        history = _fit(network, corpus, validation, seed, folder / CHECKPOINT, keep, progress)
+        with as_current(where), without_cudnn():
+            history = _fit(network, corpus, validation, seed, folder / CHECKPOINT, keep, progress)
         network.cpu().save_pretrained(folder)
         record |= {
             "upsample": dict(upsample or {}),

@@ -1,5 +1,4 @@
 -- One row is an item for which a run lacks some of the conditions or layers asked for, and which those are.
--- A bfloat16 score that a wider band has made close counts as lacking.
 with chosen as (
     select item_id, sentence_id from items where list_contains($datasets, dataset) order by item_id limit $limit
 ),
@@ -7,12 +6,7 @@ with chosen as (
 settled as (
     select item_id, list(condition) as conditions, bool_or(condition is null) as is_skipped
     from (
-        select item_id, condition
-        from scores
-        where run = $run and (
-            is_rescored is not false
-            or least(abs(logp_correct + logp_end_correct - logp_wrong - logp_end_wrong), abs(sentence_margin)) >= $band
-        )
+        select item_id, condition from scores where run = $run
         union all
         select item_id, condition from skipped where run = $run and experiment is null
     )

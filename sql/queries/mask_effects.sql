@@ -4,7 +4,7 @@ with pairs as (
         masked.run, masked.dataset, masked.phenomenon, masked.feature, masked.condition, masked.n_hidden,
         masked.is_correct,
         plain.is_correct as was_correct,
-        -- In a bfloat16 run, the two rows may be of different precisions.
+        -- In a 16-bit run, the two rows may be of different precisions.
         masked.margin - coalesce(scores.baseline_margin, plain.margin) as effect
     from predictions as masked
     inner join scores

@@ -1,6 +1,5 @@
 """Word vectors as `.npy` files."""
 
-import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -78,18 +77,15 @@ def read_vectors(store: Store, references: pl.DataFrame, n_words: int, width: in
 
 
 def _copy_rows(file: Path, rows: npt.NDArray[Any], matrix: npt.NDArray[np.float32], wanted: npt.NDArray[Any]) -> None:
-    """Scattered rows are read faster than their pages are mapped. A few at a time stay in the processor's cache."""
+    """A few rows at a time, which stay in the processor's cache."""
     stored, width = np.load(file, mmap_mode="r", allow_pickle=False), matrix.shape[1]
     if stored.shape[1:] != (width,) or not stored.flags.c_contiguous or not 0 <= rows.min() <= rows.max() < len(stored):
         raise ValueError("it is not the array that the database describes")
-    size, n_bytes = 2**16 // width + 1, width * stored.itemsize
-    places = (stored.offset + rows.astype(np.int64) * n_bytes).tolist()
-    with file.open("rb", buffering=0) as opened:
-        number = opened.fileno()
-        for start in range(0, len(rows), size):
-            read = b"".join([os.pread(number, n_bytes, place) for place in places[start : start + size]])
-            block = np.frombuffer(read, stored.dtype).reshape(-1, width)
-            matrix[wanted[start : start + size]] = _widened(block) if block.dtype == np.float16 else block
+    size = 2**16 // width + 1
+    mapped = np.asarray(stored)
+    for start in range(0, len(rows), size):
+        block = mapped.take(rows[start : start + size], axis=0)
+        matrix[wanted[start : start + size]] = _widened(block) if block.dtype == np.float16 else block
 
 
 def _widened(halves: npt.NDArray[np.float16]) -> npt.NDArray[np.float32]:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path, PurePosixPath
 
 from agreebase.errors import AgreebaseError
+from agreebase.location import path_from
 from agreebase.progress import SILENT, Progress
 from agreebase.store import locks
 
@@ -51,7 +52,7 @@ class Store:
                 f"{self.database.name} would share the folder {root} with {owner.name}. Choose another name; a "
                 "copy of a warehouse needs a copy of that folder too, under its own name."
             )
-        if self.database.exists() and named != (own := os.path.relpath(self.database, root)):
+        if self.database.exists() and named != (own := path_from(root, self.database)):
             with suppress(OSError):  # A warehouse that cannot be written to can still be read.
                 note.write_bytes(os.fsencode(own))
 

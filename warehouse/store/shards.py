@@ -33,7 +33,7 @@ _RESCORED_KEYS = {
     "scores": ("run", "item_id", "condition"),
     "intervention_scores": ("run", "item_id", "experiment", "intervention"),
 }
-"""In a bfloat16 run, a row may come again once a wider band has made it close."""
+"""A shard that format 10 left waiting may have float32 scores for rows that were stored in bfloat16."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,7 +169,7 @@ class RunShards:
 def _conflict(connection: DuckDBPyConnection, manifest: _Manifest) -> str | None:
     run = manifest.run
     stored = connection.execute("select fingerprint, dtype, context, pll from runs where run = ?", [run.run]).fetchall()
-    if stored and stored[0] != (run.fingerprint, *run.scoring):
+    if stored and stored[0] != (run.fingerprint, run.dtype, run.context, run.pll):
         return f"the run {run.run}"
     for name, predicate in connection.execute("select condition, predicate from conditions").fetchall():
         if manifest.conditions.get(name, predicate) != predicate:

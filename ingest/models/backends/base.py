@@ -40,8 +40,13 @@ class Backend(ABC, Generic[Prepared]):
 
     @abstractmethod
     def start(self, prepared: Prepared, dtype: str) -> Callable[[], Result]:
-        """Give a batch to the device, with its matrix products in `dtype`. The function returned waits for it."""
+        """Give a batch to the device, with its matrix products in `dtype`.
 
-    def search_direction(self, batches: Sequence[Batch], n_steps: int, advance: Callable[[int], object]) -> Matrix:
+        The function returned waits for it, and raises NotFiniteError if its numbers overflowed.
+        """
+
+    def search_direction(
+        self, batches: Sequence[Batch], dtype: str, n_steps: int, advance: Callable[[int], object]
+    ) -> Matrix:
         """The one direction along which these batches' patches best turn the model's choice. A step takes one batch."""
         raise AgreebaseError(f"No direction can be trained through {self.facts.architecture}.")

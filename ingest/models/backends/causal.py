@@ -6,7 +6,6 @@ import transformers
 
 from agreebase.ingest.models.architecture import Architecture
 from agreebase.ingest.models.backends.network import NetworkBackend
-from agreebase.ingest.models.devices import choose_device, choose_dtype
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.loading import load_pretrained
 from agreebase.ingest.models.spec import Resources
@@ -25,7 +24,6 @@ class CausalBackend(NetworkBackend):
 
     @classmethod
     def load(cls, files: ModelFiles, dtype: str, resources: Resources) -> Self:
-        dtype = choose_dtype(dtype, choose_device(resources.device))
         return cls(load_pretrained(files, auto_class, dtype, resources), files.name, dtype)
 
     def _align(self, batch: Batch) -> Alignment:

@@ -5,7 +5,6 @@ from typing import Self, cast
 import transformers
 
 from agreebase.ingest.models.backends.network import NetworkBackend
-from agreebase.ingest.models.devices import choose_device, choose_dtype
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.loading import load_pretrained
 from agreebase.ingest.models.masked_architecture import MaskedArchitecture
@@ -25,7 +24,6 @@ class MaskedBackend(NetworkBackend):
 
     @classmethod
     def load(cls, files: ModelFiles, dtype: str, resources: Resources) -> Self:
-        dtype = choose_dtype(dtype, choose_device(resources.device))
         loaded = load_pretrained(files, lambda _: transformers.AutoModelForMaskedLM, dtype, resources)
         return cls(loaded, files.name, dtype)
 

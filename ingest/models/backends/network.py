@@ -8,12 +8,13 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from agreebase.errors import AgreebaseError
+from agreebase.errors import AgreebaseError, NotFiniteError
 from agreebase.ingest.models.architecture import Architecture
 from agreebase.ingest.models.backends.base import Backend
-from agreebase.ingest.models.devices import describe
+from agreebase.ingest.models.backends.trial import start_engine
+from agreebase.ingest.models.devices import describe, fast_dtypes
 from agreebase.ingest.models.facts import ModelFacts, package_versions
-from agreebase.ingest.models.kernels import choose_kernels
+from agreebase.ingest.models.kernels import matrix_kernel
 from agreebase.ingest.models.loading import LoadedModel
 from agreebase.ingest.models.word_lists import WordListTokenizer
 from agreebase.ingest.scoring.alignment import Alignment
@@ -21,7 +22,6 @@ from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.batches import UNMASKED, Batch, Donors, Treatment
 from agreebase.ingest.scoring.clozes import Clozes
 from agreebase.ingest.scoring.das import Lesson, search_direction
-from agreebase.ingest.scoring.engine import Engine
 from agreebase.ingest.scoring.layout import Layout
 from agreebase.ingest.scoring.masked_alignment import MaskedAlignment
 from agreebase.ingest.scoring.patching import Patching
@@ -50,40 +50,42 @@ class NetworkBackend(Backend[LaidOut | LaidOutPatches]):
     self_test: ClassVar[type[SelfTest]]
 
     def __init__(self, loaded: LoadedModel, name: str, dtype: str) -> None:
-        """The network is on its devices. `dtype` is float32 or bfloat16."""
+        """The network is on its devices. `dtype` is the precision that it was loaded for, or "auto"."""
         self._name, self.tokenizer, device = name, loaded.tokenizer, loaded.device
         model = self.architecture(loaded.network)
         if isinstance(self.tokenizer, WordListTokenizer) and len(self.tokenizer.words) != model.n_outputs:
             counts = f"{len(self.tokenizer.words):,} words, and the model gives {model.n_outputs:,} logits"
             raise AgreebaseError(f"The vocabulary of {name} has {counts}.")
         largest = max(model.blocks.parameters(), key=torch.Tensor.numel, default=torch.zeros(0))
-        weights = str(largest.dtype).removeprefix("torch.")
-        self.engine = Engine(model, self.tokenizer.word_ends(model.n_outputs), device)
-        self.is_asynchronous, self.needs_files = device.type == "cuda", loaded.is_spread
-        test, kernels = self.self_test(self.engine), "torch"
-        if device.type == "cpu" and not loaded.is_spread and model.takes_kernels:
-            kernels = choose_kernels(model, fast=dtype == "bfloat16")
-        test.settle(name)
-        if dtype != "float32" and not test.runs_in(dtype):
-            raise AgreebaseError(f"{name} ({model.name}) cannot run in {dtype}. Use --dtype float32.")
+        self.engine, trial = start_engine(loaded, model, self.self_test, name, dtype)
+        if dtype in trial.obstacles:
+            raise AgreebaseError(
+                f"{name} ({model.name}) cannot run in {dtype} on {device}: {trial.obstacles[dtype]}. Leave out --dtype."
+            )
+        self.is_asynchronous = device.type == "cuda"
+        self.needs_files = loaded.is_spread
+        settings = {
+            "kernels": matrix_kernel(model),
+            "weights": str(largest.dtype).removeprefix("torch."),
+            "context": str(model.context),
+            "is_word_level": str(self.tokenizer.is_word_level).lower(),
+        }
+        settings |= {f"why_not_{what}": obstacle for what, obstacle in trial.obstacles.items()}
+        if loaded.tokenizer_warning:
+            settings["tokenizer_warning"] = loaded.tokenizer_warning
+        tried = fast_dtypes(device) if dtype == "auto" else ()
         self.facts = ModelFacts(
             kind="causal" if model.is_causal else "masked",
             architecture=model.name,
             device=describe(device),
-            dtype=dtype,
+            fast_dtypes=tuple(narrow for narrow in tried if narrow not in trial.obstacles),
             n_layers=model.n_layers,
             n_heads=model.n_heads,
-            width=test.width(),
+            width=trial.width,
             n_parameters=model.n_parameters,
             pieces_in_a_pass=self.engine.budget.max_pieces,
             abilities=self.engine.abilities,
-            settings={
-                "kernels": kernels,
-                "weights": weights,
-                "context": str(model.context),
-                "is_word_level": str(self.tokenizer.is_word_level).lower(),
-            }
-            | ({"tokenizer_warning": loaded.tokenizer_warning} if loaded.tokenizer_warning else {}),
+            settings=settings,
             versions=package_versions(),
             notes=loaded.notes,
         )
@@ -117,31 +119,33 @@ class NetworkBackend(Backend[LaidOut | LaidOutPatches]):
     def start(self, prepared: LaidOut | LaidOutPatches, dtype: str) -> Callable[[], Result]:
         if isinstance(prepared, LaidOut):
             wait = self._start(prepared.layout, prepared.layers, dtype)
-            return lambda: prepared.alignment.result(wait())
+            return lambda: prepared.alignment.result(self._finite(wait(), dtype))
         contexts = self._start(prepared.contexts, prepared.patching.layers, dtype)()
         wait = self._start(prepared.layout, (), dtype, Patching.donor_states(contexts))
-        return lambda: prepared.patching.result(contexts, wait())
+        return lambda: prepared.patching.result(self._finite(contexts, dtype), self._finite(wait(), dtype))
 
     def _start(
         self, layout: Layout | None, layers: Sequence[int], dtype: str, donor_states: dict[int, Matrix] | None = None
     ) -> Callable[[], Readings]:
-        wait = self.engine.start(layout, layers, dtype, donor_states) if layout else Readings.empty
+        return self.engine.start(layout, layers, dtype, donor_states) if layout else Readings.empty
 
-        def checked() -> Readings:
-            readings = wait()
-            if not np.isfinite(np.append(readings.by_piece.values, readings.by_end.values)).all():
-                raise AgreebaseError(f"{self._name} gave a log-probability that is infinite or not a number.")
-            return readings
+    def _finite(self, readings: Readings, dtype: str) -> Readings:
+        """In 16 bits, a vector can overflow where no score does."""
+        if not np.isfinite(np.append(readings.by_piece.values, readings.by_end.values)).all():
+            raise NotFiniteError(f"{self._name} gave a log-probability that is infinite or not a number.")
+        if dtype != "float32" and not all(np.isfinite(vectors).all() for vectors in readings.vectors.values()):
+            raise NotFiniteError(f"{self._name} gave a vector that is infinite or not a number.")
+        return readings
 
-        return checked
-
-    def search_direction(self, batches: Sequence[Batch], n_steps: int, advance: Callable[[int], object]) -> Matrix:
-        lessons, dtype = [], self.facts.dtype
+    def search_direction(
+        self, batches: Sequence[Batch], dtype: str, n_steps: int, advance: Callable[[int], object]
+    ) -> Matrix:
+        lessons = []
         for batch in batches:
             if batch.donors is not None and len(batch.variants):
                 patching = self._patching(batch, batch.donors)
                 if layout := self._lay_out(patching.patched.sequences, batch.treatments):
-                    contexts = self._start(self._lay_out(patching.contexts), patching.layers, dtype)()
+                    contexts = self._start(self._lay_out(patching.contexts), patching.layers, "float32")()
                     lessons.append(Lesson(patching.patched, layout, Patching.donor_states(contexts)))
         if not lessons:
             raise AgreebaseError("No training item can be patched at these words, so no direction can be trained.")

@@ -8,7 +8,7 @@ from agreebase.ingest.models.backends.causal import CausalBackend
 from agreebase.ingest.models.backends.li_et_al import LiEtAlBackend
 from agreebase.ingest.models.backends.masked import MaskedBackend
 from agreebase.ingest.models.backends.modules import ModuleBackend, load_own
-from agreebase.ingest.models.devices import choose_device, is_out_of_memory
+from agreebase.ingest.models.devices import is_out_of_memory
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.own import OwnModel
 from agreebase.ingest.models.spec import Resources
@@ -18,7 +18,6 @@ BACKENDS: list[type[Backend[Any]]] = [LiEtAlBackend, ModuleBackend, MaskedBacken
 
 
 def load_backend(files: ModelFiles, dtype: str, resources: Resources) -> Backend[Any]:
-    device = choose_device(resources.device)
     try:
         if isinstance(files, OwnModel):
             return load_own(files, dtype, resources)
@@ -27,6 +26,6 @@ def load_backend(files: ModelFiles, dtype: str, resources: Resources) -> Backend
         if not is_out_of_memory(error):
             raise
     raise OutOfMemoryError(
-        f"The memory of {device} ran out while {files.name} was being loaded and tested. Free some, or offload a "
+        f"Memory ran out while {files.name} was being loaded and tested. Free some, or offload a "
         "part of the model with --max-memory."
     )
