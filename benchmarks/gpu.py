@@ -9,6 +9,7 @@ import itertools
 import random
 import tempfile
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from agreebase.ingest.models.loading import LoadedModel
 from agreebase.ingest.models.tokenizer_setup import tokenizer_for
 from agreebase.ingest.scoring.arrays import Lists, strings
 from agreebase.ingest.scoring.batches import Batch, Items, Treatment, Variants
-from agreebase.ingest.scoring.rescoring import Band
+from agreebase.ingest.scoring.rescoring import Precision
 from agreebase.ingest.scoring.scorer import Scorer
 from agreebase.ingest.training.corpus import Corpus
 from agreebase.ingest.training.feeding import feeds
@@ -39,6 +40,7 @@ SIZES = {"paper": (50_000, 768, 2048, 16, 16), "7B": (32_000, 4096, 11_008, 32, 
 SIZES |= {"small": (4000, 192, 512, 4, 4), "tiny": (2000, 64, 128, 2, 4)}
 N_PAPER_ITEMS = 68_497
 SHARD = 4096
+SAMPLE = 64
 FORMS = ["portés", "porté"]
 WORDS = ["<s>", "<unk>", "les", "que", "ont", *FORMS]
 
@@ -105,23 +107,32 @@ def batch_of(sentences, conditions):
     return Batch(items, variants, list(map(Treatment, conditions)))
 
 
+def sixteen_bits(device):
+    """What `auto` mostly takes on a GPU; and on a CPU, the one that is not too slow to try the benchmark with."""
+    return "float16" if device.type == "cuda" else "bfloat16"
+
+
 def random_model(size, device):
     pieces = {word: at for at, word in enumerate(vocabulary(size))}
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel(pieces, "<unk>"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     special = {"bos_token": "<s>", "eos_token": "<s>", "pad_token": "<s>", "unk_token": "<unk>"}
     with device:
-        model = random_llama(*SIZES[size], torch.bfloat16)
+        model = random_llama(*SIZES[size], getattr(torch, sixteen_bits(device)))
     return model, transformers.PreTrainedTokenizerFast(tokenizer_object=words, **special)
 
 
 def scoring(model, tokenizer, sentences, conditions):
     """A function that scores the sentences as an ingest does, with no database. The kernels are warm by then."""
+    dtype = sixteen_bits(model.device)
     loaded = LoadedModel(model, tokenizer_for(tokenizer, model.config, "random"), model.device)
-    scorer = Scorer(CausalBackend(loaded, "random", "bfloat16"))
+    scorer = Scorer(CausalBackend(loaded, "random", dtype))
     batches = [batch_of(sentences[at : at + SHARD], conditions) for at in range(0, len(sentences), SHARD)]
-    scorer.score(batches[0], Band())
-    return lambda: [scored.result.scores for scored in scorer.score_all(batches, Band())]
+    error = scorer.measure_errors([batch_of(sentences[:SAMPLE], conditions)], [dtype])[dtype]
+    precision = Precision.measured(dtype, error)
+    print(f"  {dtype} errs by up to {error:.3f} nats on a sample")
+    scorer.score(batches[0], precision)
+    return lambda: [result.scores for result in scorer.score_all(batches, precision)]
 
 
 def share_rescored(scores):
@@ -165,18 +176,19 @@ def whole_ingest(folder, size, sentences, device):
     (folder / "items.conllu").write_text("".join(line for own in sentences for line in own.conllu()), "utf-8")
     warehouse = Warehouse(folder / "bench.duckdb", create=True)
     add(warehouse, folder / "items.conllu", language="fr")
+    dtype = sixteen_bits(device)
     files = ModelSpec(str(folder / "model")).find()
     assert files.fingerprint, "hashing the weights is a part of loading"
-    loaded = registry.load_backend(files, "bfloat16", Resources(str(device)))
+    loaded = registry.load_backend(files, dtype, Resources(str(device)))
     with mock.patch.object(registry, "load_backend", return_value=loaded):
-        seconds, done = timed(ingest, warehouse, folder / "model", layers="none", conditions=FIVE, dtype="bfloat16")
+        seconds, done = timed(ingest, warehouse, folder / "model", layers="none", conditions=FIVE, dtype=dtype)
     if done.n_predictions != len(FIVE) * len(sentences):
         raise SystemExit(f"Only {done.n_predictions:,} predictions were stored, so the timing means nothing.")
     return seconds
 
 
 def against_minicons(size, n_items, device):
-    print(f"The size {size}, {n_items:,} items, none, against minicons, both in bfloat16:")
+    print(f"The size {size}, {n_items:,} items, none, against minicons, both in {sixteen_bits(device)}:")
     if not find_spec("minicons"):
         print("  not measured, for lack of minicons")
         return
@@ -186,11 +198,11 @@ def against_minicons(size, n_items, device):
     # minicons goes first, since loading a back end hangs hooks on the model.
     peer = IncrementalLMScorer(model, str(device), tokenizer=tokenizer)
     pairs = [(" ".join(own.words[:-1]), *FORMS) for own in sentences]
-    batch_size = best_batch_size(peer, pairs, (32, 64, 128, 256, 512))
+    batch_size = best_batch_size(partial(run_minicons, peer), pairs, (32, 64, 128, 256, 512))
     peer_seconds, theirs = timed(run_minicons, peer, pairs, batch_size)
     seconds, scores = timed(scoring(model, tokenizer, sentences, ["none"]))
     ours = [pair for own in scores for pair in zip(own.logp_correct, own.logp_wrong, strict=True)]
-    # The two forms of an item differ by about 1 on average; minicons rounds even its logits to bfloat16.
+    # The two forms of an item differ by about 1 on average; minicons rounds even its logits to 16 bits.
     gap = largest_gap(ours, theirs, tolerance=1)
     print(
         f"  {seconds:.2f} s against {peer_seconds:.2f} s in batches of {batch_size}: {peer_seconds / seconds:.1f}x, "
@@ -249,7 +261,7 @@ def main():
     parser.add_argument("--tiny", action="store_true", help="Only show that the benchmark runs.")
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
-    device = choose_device(arguments.device)
+    device = choose_device(arguments.device, print)
     print(f"{describe(device)}, torch {torch.__version__}, transformers {transformers.__version__}")
     if arguments.tiny:
         study, races, probes = ("tiny", 50), [("tiny", 50)], [(500, 16)]

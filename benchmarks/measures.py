@@ -39,13 +39,13 @@ def run_minicons(peer, pairs, batch_size):
     return [(found[at], found[at + 1]) for at in range(0, len(queries), 2)]
 
 
-def best_batch_size(peer, pairs, sizes):
-    """Tried twice on neighbours in length, as a batch of the whole sample has them."""
+def best_batch_size(score, pairs, sizes):
+    """For `score(pairs, size)`. Each is tried twice on neighbours in length, as a whole sample has them."""
     n, times = max(sizes) // 2, []
     middle = sorted(pairs, key=lambda pair: len(pair[0]))[max(0, (len(pairs) - n) // 2) :][:n]
     for size in sizes * 2:
         try:
-            times.append((timed(run_minicons, peer, middle, size)[0], size))
+            times.append((timed(score, middle, size)[0], size))
         except torch.OutOfMemoryError:
             continue
     return min(times)[1]

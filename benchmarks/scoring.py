@@ -1,187 +1,246 @@
-"""Scoring on the CPU, beside the last release and two peers: same items, model and threads. Linux only."""
+"""Scoring on the CPU, beside the least time that float32 allows, minicons and CTranslate2. Linux only.
+
+The sides take turns, with the same items, model and threads. Each keeps its best time.
+"""
 
 import argparse
 import json
 import os
 import random
-import runpy
 import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
+from functools import cached_property, partial
+from importlib.resources import files
 from pathlib import Path
+from unittest import mock
 
+import limit
 import torch
 import transformers
-from measures import FIVE, best_batch_size, largest_gap, random_llama, run_minicons, timed
-from tokenizers import ByteLevelBPETokenizer
+from measures import FIVE, best_batch_size, largest_gap, run_minicons, timed
 
 from agreebase import Warehouse
-from agreebase.ingest import generate
-from agreebase.ingest.models.spec import ModelSpec
+from agreebase.ingest import add, generate, ingest
+from agreebase.ingest.models.backends import registry
+from agreebase.ingest.models.spec import ModelSpec, Resources
 
 HERE = Path(__file__).parent
-SOURCES = runpy.run_path(HERE.parent / "scripts/sources.py")
-RELEASE = SOURCES["RELEASES"][max(SOURCES["RELEASES"])]
+STIMULI = HERE.parent / "examples/attraction/stimuli.csv"
 
 
 class Bench:
     def __init__(self, arguments, folder):
-        self.arguments, self.folder = arguments, folder
-        self.sides = {RELEASE: SOURCES["check_out"](RELEASE, folder / "release"), "now": SOURCES["lay_out"](folder)}
+        self.arguments = arguments
+        self.folder = folder
+        self.files = ModelSpec(arguments.model).find()
 
-    def python(self, side, *words):
-        environment = os.environ | {"PYTHONPATH": str(self.sides[side])}
-        done = subprocess.run([sys.executable, *words], env=environment, cwd=HERE, capture_output=True, text=True)
-        if done.returncode:
-            raise SystemExit(done.stderr)
-        return done.stdout
+    def new_folder(self):
+        return Path(tempfile.mkdtemp(dir=self.folder))
 
-    def sample(self, n, n_datasets=1):
-        """A warehouse that the release made, of n seeded rows of the table, or of generated sentences."""
-        folder = Path(tempfile.mkdtemp(dir=self.folder))
-        if table := self.arguments.table:
-            header, *rows = table.read_text("utf-8").splitlines()
-            random.Random(0).shuffle(rows)
-            (file := folder / "sample.tab").write_text("\n".join([header, *rows[:n]]), "utf-8")
-        else:
-            file = generate(folder / "sample.conllu", n)
-        copies = [shutil.copy(file, file.with_stem(str(number))) for number in range(n_datasets)]
-        self.python(RELEASE, "-m", "agreebase.cli", "add", *copies, "--db", folder / "sample.duckdb")
-        return folder / "sample.duckdb"
+    def warehouse_of(self, file):
+        warehouse = Warehouse(self.new_folder() / "bench.duckdb", create=True)
+        add(warehouse, file)
+        return warehouse
 
-    def copy(self, database):
-        return shutil.copy(database, tempfile.mkdtemp(dir=self.folder))
+    def copy(self, warehouse):
+        return Warehouse(shutil.copy(warehouse.path, self.new_folder()))
 
-    def ingest(self, side, database, model, **options):
-        options = {"db": self.copy(database), "model": str(model), "conditions": FIVE, "dtype": "float32"} | options
-        return json.loads(self.python(side, HERE / "one_ingest.py", json.dumps(options)))
+    def sample(self, n_items):
+        """A warehouse of seeded rows of the table, or of generated sentences."""
+        if not self.arguments.table:
+            return self.warehouse_of(generate(self.new_folder() / "sample.conllu", n_items))
+        header, *rows = self.arguments.table.read_text("utf-8").splitlines()
+        random.Random(0).shuffle(rows)
+        file = self.new_folder() / "sample.tab"
+        file.write_text("\n".join([header, *rows[:n_items]]), "utf-8")
+        return self.warehouse_of(file)
 
-    def race(self, *runners):
-        """They take turns, and each keeps its best time."""
-        rounds = [[run() for run in runners] for _ in range(self.arguments.rounds)]
-        return [min(own, key=lambda figures: figures["seconds"]) for own in zip(*rounds, strict=True)]
+    def load(self):
+        return registry.load_backend(ModelSpec(self.arguments.model).find(), "float32", Resources("cpu"))
 
-    def both(self, database, model, **options):
-        return [lambda side=side: self.ingest(side, database, model, **options) for side in self.sides]
+    @cached_property
+    def peer(self):
+        from minicons.scorer import IncrementalLMScorer
 
-    def save(self, model, database):
-        """With a tokenizer of 2,000 pieces, learnt from the items."""
-        folder, pieces = Path(tempfile.mkdtemp(dir=self.folder)), ByteLevelBPETokenizer()
-        texts = Warehouse(self.copy(database)).query("select text from sentences")["text"]
-        pieces.train_from_iterator(texts, vocab_size=2000, special_tokens=["<s>"], show_progress=False)
-        transformers.PreTrainedTokenizerFast(tokenizer_object=pieces._tokenizer, bos_token="<s>").save_pretrained(
-            folder
-        )
-        model.save_pretrained(folder)
-        return folder
+        return IncrementalLMScorer(str(self.files.model.folder), "cpu", dtype=torch.float32)
+
+    def our_side(self, warehouse, conditions):
+        """The whole of `ingest`, with planning and writing, on a model that is loaded already."""
+        backend = self.load()
+
+        def run():
+            copy = self.copy(warehouse)
+            with mock.patch.object(registry, "load_backend", return_value=backend):
+                seconds, _ = timed(ingest, copy, self.arguments.model, layers="none", conditions=conditions)
+            return seconds, stored_scores(copy)
+
+        return run
+
+    def limit_side(self, items):
+        operations = limit.least_operations(items, self.peer.model, self.peer.tokenizer)
+        return lambda: (operations / limit.best_matrix_rate(self.peer.model, seconds=1), None)
+
+    def race(self, sides):
+        """Each side's best time. A side gives its seconds and its scores, which must be ours."""
+        times = {name: [] for name in sides}
+        for _ in range(self.arguments.rounds):
+            scores = {}
+            for name, run in sides.items():
+                seconds, scores[name] = run()
+                times[name].append(seconds)
+            for theirs in filter(None, scores.values()):
+                largest_gap(scores["agreebase"], theirs)
+        return times
 
 
-def host_work(bench):
-    database = bench.sample(2000, n_datasets=20)
-    model = bench.save(random_llama(2000, 8, 16, 1, 1), database)
-    old, new = bench.race(*bench.both(database, model, one_core=True))
-    print(
-        f"Host work an item, five conditions, one core. Scores agree to {largest_gap(new['logps'], old['logps']):.0e}."
-    )
-    for title, share in (("in all", 0), ("tokenizer apart", 1)):
-        before, now = (own["host"] - share * own["tokenizer"] for own in (old, new))
-        print(f"  {title}: {1e3 * now:.3f} ms against {1e3 * before:.3f} at {RELEASE}: {before / now:.1f}x less")
+@contextmanager
+def on_cores(n_cores):
+    cores, n_threads = os.sched_getaffinity(0), torch.get_num_threads()
+    os.sched_setaffinity(0, sorted(cores)[:n_cores])
+    torch.set_num_threads(n_cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+        torch.set_num_threads(n_threads)
 
 
-def stored_items(bench, database):
-    """Each item's text up to its target, its two forms, and for each condition the characters that it hides."""
-    warehouse = Warehouse(bench.copy(database))
-    predicates = dict(zip(FIVE, (HERE.parent / f"sql/conditions/{name}.sql" for name in FIVE), strict=True))
-    hidden = ", ".join(
-        f"list([char_start, char_end]) filter (where from_target < 0 and ({path.read_text()}))"
-        for _, path in sorted(predicates.items())
-    )
-    return warehouse.query(
-        "select any_value(text)[:min(char_start) filter (where from_target = 0)], any_value(correct_form), "
-        f"any_value(wrong_form), min(char_start) filter (where from_target = -1), [{hidden}] "
-        "from item_tokens inner join items using (item_id) inner join sentences on items.sentence_id = "
-        "sentences.sentence_id group by item_id order by item_id"
-    ).rows()
+def stored_scores(warehouse):
+    return warehouse.query("select logp_correct, logp_wrong from predictions order by item_id, condition").rows()
+
+
+def stored_items(warehouse, conditions):
+    predicates = [files("agreebase.conditions").joinpath(f"{name}.sql").read_text() for name in sorted(conditions)]
+    hidden = [
+        f"list([char_start, char_end] order by position) filter (from_target < 0 and ({sql}))" for sql in predicates
+    ]
+    rows = warehouse.query(f"""
+        select
+            any_value(text)[:min(char_start) filter (from_target = 0)],
+            [any_value(correct_form), any_value(wrong_form)],
+            min(char_start) filter (from_target = -1),
+            [{", ".join(hidden)}]
+        from item_tokens
+        inner join items using (item_id)
+        inner join sentences on items.sentence_id = sentences.sentence_id
+        group by item_id
+        order by item_id
+    """).rows()
+    return [limit.Item(*row) for row in rows]
+
+
+def ctranslate2_side(bench, pairs):
+    """In float32, in batches sorted by length, of the best of a few sizes."""
+    import ctranslate2
+
+    folder = str(bench.new_folder() / "model")
+    ctranslate2.converters.TransformersConverter(str(bench.files.model.folder)).convert(folder, quantization="float32")
+    generator = ctranslate2.Generator(folder, compute_type="float32", intra_threads=torch.get_num_threads())
+    tokenizer = bench.peer.tokenizer
+
+    def score(some_pairs, batch_size):
+        texts = [(prefix, f"{prefix} {form}") for prefix, *forms in some_pairs for form in forms]
+        pieces = [[tokenizer.bos_token, *tokenizer.tokenize(text)] for _, text in texts]
+        results = generator.score_batch(pieces, max_batch_size=batch_size)
+        sums = [
+            sum(result.log_probs[len(tokenizer.tokenize(prefix)) :])
+            for (prefix, _), result in zip(texts, results, strict=True)
+        ]
+        return list(zip(sums[::2], sums[1::2], strict=True))
+
+    return partial(timed, score, pairs, best_batch_size(score, pairs, (4, 8, 16, 32)))
 
 
 @torch.inference_mode()
-def pass_per_form(peer, items):
+def pass_for_each(peer, items):
     """The authors' way: one forward pass for each form and condition."""
 
-    def logp(prefix, form, own_start, spans):
-        encoded = peer.tokenizer(prefix + form, add_special_tokens=False, return_offsets_mapping=True)
+    def logp(item, form, spans):
+        encoded = peer.tokenizer(item.prefix + form, add_special_tokens=False, return_offsets_mapping=True)
         ids = torch.tensor([[peer.tokenizer.bos_token_id, *encoded.input_ids]])
         starts, ends = torch.tensor([(0, 0), *encoded.offset_mapping]).T
         is_hidden = sum(((starts < end) & (ends > start) for start, end in spans or ()), ends < 0)
-        is_unseen = torch.ones(len(ends), len(ends)).triu(1).bool() | ((ends > own_start)[:, None] & is_hidden)
+        is_later = torch.ones(len(ends), len(ends)).triu(1).bool()
+        is_unseen = is_later | ((ends > item.masked_from)[:, None] & is_hidden)
         logits = peer.model(ids, attention_mask=torch.finfo(torch.float32).min * is_unseen[None, None]).logits[0]
-        places = (ends > len(prefix.rstrip())).nonzero()[:, 0]
+        places = (ends > len(item.prefix.rstrip())).nonzero()[:, 0]
         return float(logits[places - 1].log_softmax(-1).gather(1, ids[0, places, None]).sum())
 
-    return [
-        [logp(prefix, form, own_start, spans) for form in forms]
-        for prefix, *forms, own_start, conditions in items
-        for spans in conditions
-    ]
+    return [[logp(item, form, spans) for form in item.forms] for item in items for spans in item.hidden]
 
 
-def against_peers(bench):
-    from minicons.scorer import IncrementalLMScorer
-
-    arguments = bench.arguments
-    peer = IncrementalLMScorer(str(ModelSpec(arguments.model).find().model.folder), "cpu", dtype=torch.float32)
-
-    def compare(title, database, conditions, n_items, run_peer):
-        def theirs():
-            seconds, logps = timed(run_peer)
-            return {"seconds": seconds / n_items, "logps": logps}
-
-        other, old, new = bench.race(theirs, *bench.both(database, arguments.model, conditions=conditions))
-        print(f"{arguments.model}, {title}: {other['seconds']:.3f} s an item, on {n_items} items.")
-        for side, own in ((RELEASE, old), ("now", new)):
-            gap = largest_gap(own["logps"], other["logps"])
-            print(f"  {side}: {own['seconds']:.4f} s, {other['seconds'] / own['seconds']:.2f}x. Agrees to {gap:.0e}.")
-
-    database = bench.sample(arguments.items)
-    pairs = [(prefix.rstrip(), correct, wrong) for prefix, correct, wrong, *_ in stored_items(bench, database)]
-    size = best_batch_size(peer, pairs, (4, 8, 16, 32))
-    title = f"none, against minicons in batches of {size}"
-    compare(title, database, ["none"], len(pairs), lambda: run_minicons(peer, pairs, size))
-    items = stored_items(bench, database := bench.sample(arguments.slow_items))
-    compare("five conditions, against a pass for each", database, FIVE, len(items), lambda: pass_per_form(peer, items))
+def print_race(title, times, n_items):
+    print(f"{title}, {n_items} items on {torch.get_num_threads()} of the cores. In ms an item, best and each round:")
+    ours = min(times["agreebase"])
+    for name, rounds in times.items():
+        each = ", ".join(f"{1e3 * seconds / n_items:.0f}" for seconds in rounds)
+        print(f"  {name}: {1e3 * min(rounds) / n_items:.0f} ({each}), {min(rounds) / ours:.2f} of our time")
 
 
-def precision(bench):
-    database, model = bench.sample(bench.arguments.precision_items), bench.arguments.model
-    exact = bench.ingest("now", database, model)
-    print(f"{model} in bfloat16, five conditions, against {exact['seconds']:.4f} s an item in float32:")
-    for side in bench.sides:
-        fast = bench.ingest(side, database, model, dtype="bfloat16")
-        pairs = list(zip(exact["margins"], fast["margins"], strict=True))
-        print(
-            f"  {side}: {fast['seconds']:.4f} s. {sum((a > 0) != (b > 0) for a, b in pairs)} of {len(pairs):,} "
-            f"decisions differ, and a margin by at most {max(abs(a - b) for a, b in pairs):.2f}."
-        )
+def without_masks(bench):
+    warehouse = bench.sample(bench.arguments.items)
+    items = stored_items(warehouse, ["none"])
+    pairs = [(item.prefix.rstrip(), *item.forms) for item in items]
+    with on_cores(bench.arguments.cores):
+        sides = {"the limit": bench.limit_side(items), "agreebase": bench.our_side(warehouse, ["none"])}
+        if not bench.arguments.alone:
+            minicons = partial(run_minicons, bench.peer)
+            sides["minicons"] = partial(timed, minicons, pairs, best_batch_size(minicons, pairs, (4, 8, 16, 32)))
+            sides["CTranslate2"] = ctranslate2_side(bench, pairs)
+        print_race(f"{bench.arguments.model} under none", bench.race(sides), len(items))
+
+
+def with_masks(bench):
+    warehouse = bench.sample(bench.arguments.items)
+    items = stored_items(warehouse, FIVE)
+    with on_cores(bench.arguments.cores):
+        sides = {"the limit": bench.limit_side(items), "agreebase": bench.our_side(warehouse, FIVE)}
+        print_race(f"{bench.arguments.model} under five conditions", bench.race(sides), len(items))
+        if not bench.arguments.alone:
+            few = bench.sample(bench.arguments.slow_items)
+            items = stored_items(few, FIVE)
+            sides = {"agreebase": bench.our_side(few, FIVE)}
+            sides["a pass for each form and condition"] = partial(timed, pass_for_each, bench.peer, items)
+            print_race("The same", bench.race(sides), len(items))
+
+
+def loading(bench):
+    with mock.patch.dict(os.environ, AGREEBASE_CACHE=str(bench.new_folder())):
+        first, *later = (timed(bench.load)[0] for _ in range(1 + bench.arguments.rounds))
     print(
-        "  Band {band:.2f}, largest error {largest_error:.2f}, {share_rescored:.0%} scored again.".format(**fast["run"])
+        f"Loading {bench.arguments.model}: {first:.1f} s the first time, with its self-test; then {min(later):.1f} s."
     )
 
 
-def memory(bench):
-    database = bench.sample(40)
-    tiny, large = (
-        bench.save(random_llama(*sizes, torch.bfloat16), database)
-        for sizes in ((2000, 8, 16, 1, 1), (32000, 1536, 4096, 16, 12))
-    )
-    n_bytes = (large / "model.safetensors").stat().st_size
-    print(f"The host's peak memory for a bfloat16 checkpoint of {n_bytes / 1e9:.2f} GB, beyond a tiny model's:")
-    for side in bench.sides:
-        least, most = (bench.ingest(side, database, model, dtype="bfloat16")["peak"] for model in (tiny, large))
-        print(f"  {side}: {(most - least) / 1e9:.2f} GB, {(most - least) / n_bytes:.2f}x its file")
+def whole_command(bench):
+    """From the start of Python to its end, imports included."""
+    model, warehouse = "distilbert/distilgpt2", bench.warehouse_of(STIMULI)
+
+    def python(*words):
+        return timed(subprocess.run, [sys.executable, *words], capture_output=True, check=True)
+
+    def ours():
+        copy = bench.copy(warehouse)
+        options = ["--model", model, "--layers", "none", "--conditions", "none", "--db", copy.path]
+        seconds, _ = python("-m", "agreebase.cli", "ingest", *options)
+        scores = copy.query("select logp_correct, logp_wrong, sentence_margin from predictions order by item_id")
+        return seconds, scores.rows()
+
+    def theirs():
+        seconds, done = python(HERE / "minicons_script.py", model, STIMULI)
+        return seconds, json.loads(done.stdout)
+
+    with mock.patch.dict(os.environ, AGREEBASE_CACHE=str(bench.new_folder())):
+        times = bench.race({"minicons": theirs, "agreebase": ours})
+    first, best, peer = times["agreebase"][0], min(times["agreebase"]), min(times["minicons"])
+    print(f"The whole command on the example stimuli with {model}, against {peer:.1f} s for a minicons script:")
+    print(f"  {best:.1f} s, {best / peer:.2f} of its time. The first time, with the self-test: {first:.1f} s.")
 
 
-PARTS = {"host": host_work, "peers": against_peers, "precision": precision, "memory": memory}
+PARTS = {"none": without_masks, "masks": with_masks, "loading": loading, "command": whole_command}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -189,9 +248,10 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--items", type=int, default=200)
-    parser.add_argument("--slow-items", type=int, default=40, help="For the pass per form and condition.")
-    parser.add_argument("--precision-items", type=int, default=1000)
+    parser.add_argument("--slow-items", type=int, default=12, help="For the pass for each form and condition.")
+    parser.add_argument("--cores", type=int, default=1, help="For none and masks.")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--alone", action="store_true", help="Beside the limit only, with no peers.")
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as name:
