@@ -32,6 +32,12 @@ def _own_cache(tmp_path_factory):
     os.environ["AGREEBASE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture
+def forgetful(tmp_path, monkeypatch):
+    """No earlier test's trial of a model is remembered, and no later test gets this one's."""
+    monkeypatch.setenv("AGREEBASE_CACHE", str(tmp_path / "cache"))
+
+
 _DATA = os.environ.get("AGREEBASE_TEST_DATA") and Path(os.environ["AGREEBASE_TEST_DATA"]).resolve()
 
 

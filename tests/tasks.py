@@ -8,7 +8,6 @@ import numpy as np
 
 from agreebase.ingest.scoring.arrays import Lists, strings
 from agreebase.ingest.scoring.batches import Batch, Items, Treatment, Variants
-from agreebase.ingest.scoring.rescoring import Band
 from agreebase.ingest.scoring.scorer import Scorer
 
 
@@ -74,7 +73,7 @@ class Outcome:
 
     def __init__(self, backend, tasks, layers=(), **settings):
         batch = batch_of(tasks, layers, **settings)
-        result, self.band = Scorer(backend).score(batch, Band())
+        result = Scorer(backend).score(batch)
         scores, ids = result.scores, batch.items.item_id.tolist()
         self.omissions = [(ids[row], None, reason) for row, reason in enumerate(result.items.reason) if reason]
         self.logps, self.margins, self.sentence_margins = {}, {}, {}

@@ -22,6 +22,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 _MANUAL = (Path(__file__).parents[1] / "docs/models.md").read_text().partition("### Architectures")[2]
 _ROWS = re.findall(r"^\| ([\w ,]+) \| (\d+) \|(.*)$", _MANUAL.partition("\n#")[0], re.MULTILINE)
 DOCUMENTED = {name: outcome for outcome, _, names in _ROWS for name in re.findall(r"`([\w-]+)`", names)}
+TESTED = [name for name in architectures.NAMES if DOCUMENTED.get(name) != "not tested"]
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +30,10 @@ def tokenizer():
     return tiny.tokenizer("bytes")
 
 
-def outcome_of(name, tokenizer):
+def outcome_of(name, tokenizer, device="cpu"):
     model = architectures.shrunk(name, len(tokenizer))
     reference = slow.Slow(copy.deepcopy(model), tokenizer)
-    loaded = LoadedModel(model, tokenizer_for(tokenizer, model.config, name), torch.device("cpu"))
+    loaded = LoadedModel(model.to(device), tokenizer_for(tokenizer, model.config, name), torch.device(device))
     try:
         backend = CausalBackend(loaded, name, "float32")
     except AgreebaseError:
@@ -50,7 +51,7 @@ def outcome_of(name, tokenizer):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("name", [name for name in architectures.NAMES if DOCUMENTED.get(name) != "not tested"])
+@pytest.mark.parametrize("name", TESTED)
 def test_an_architecture_does_what_the_manual_says(name, tokenizer, monkeypatch):
     always_swap_kernels(monkeypatch)
     assert outcome_of(name, tokenizer) == DOCUMENTED.get(name, "all")

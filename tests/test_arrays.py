@@ -52,7 +52,7 @@ def test_each_node_of_a_layout_sees_just_its_own_prefix(sequences, max_pieces, p
         return hash((*prefix, piece)) % 1000
 
     sequences = [[0, *own] for own in sequences]
-    budget = Budget(max_pieces, max_reads=100, length_step=8, pads_rows=pads_rows, width=32)
+    budget = Budget(max_pieces, max_reads=100, length_step=8, pads_rows=pads_rows, width=32, max_length=10**9)
     layout, found, start = (
         Layout(place_trees(Sequences.plain(Lists.of(sequences), 1), budget, shares=shares), [UNMASKED]),
         [],

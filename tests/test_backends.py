@@ -21,7 +21,6 @@ class Counting(Backend):
         kind="counting",
         architecture="abacus",
         device="cpu",
-        dtype="float32",
         n_layers=1,
         n_heads=None,
         width=2,

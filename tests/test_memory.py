@@ -13,7 +13,7 @@ from test_scoring import TASKS, assert_equals_slow, backend_and_reference
 from agreebase import AgreebaseError
 from agreebase.ingest.models import devices, loading
 from agreebase.ingest.models.architecture import Architecture
-from agreebase.ingest.models.placement import choose_placement
+from agreebase.ingest.models.placement import choose_placement, room_on
 
 GB = 10**9
 FIRST, SECOND = torch.device("cuda", 0), torch.device("cuda", 1)
@@ -59,10 +59,11 @@ def test_a_row_that_does_not_fit_gets_a_message(monkeypatch):
         Outcome(backend, TASKS)
 
 
+@pytest.mark.usefixtures("forgetful")
 @pytest.mark.parametrize("error", SHORTAGES, ids=repr)
 def test_running_out_in_the_self_test_is_no_missing_ability(error, model_folder, monkeypatch):
     run_out(monkeypatch, error, lambda _, mask: mask is not None)
-    with pytest.raises(AgreebaseError, match="memory of cpu ran out"):
+    with pytest.raises(AgreebaseError, match="Memory ran out"):
         load(model_folder())
 
 
@@ -78,6 +79,7 @@ def test_batches_are_sized_from_the_free_memory(monkeypatch):
     ("saved", "dtype", "rooms", "held", "used", "is_offloaded"),
     [
         ("bfloat16", "bfloat16", [64, 64], "bfloat16", [FIRST], False),
+        ("bfloat16", "bfloat16", [20, 64], "bfloat16", [FIRST], False),
         ("float16", "bfloat16", [8, 64], "float16", [SECOND], False),
         ("bfloat16", "bfloat16", [8, 8], "bfloat16", [FIRST, SECOND], False),
         ("bfloat16", "float32", [64], "float32", [FIRST], False),
@@ -91,12 +93,17 @@ def test_batches_are_sized_from_the_free_memory(monkeypatch):
 )
 def test_where_a_7b_model_goes(saved, dtype, rooms, held, used, is_offloaded):
     rooms = {device: room * GB for device, room in zip((FIRST, SECOND), rooms, strict=False)}
-    placement = choose_placement(7 * GB, getattr(torch, saved), dtype, rooms)
+    placement = choose_placement(7 * GB, getattr(torch, saved), dtype, rooms.items())
     assert (placement.dtype, list(placement.rooms), placement.is_offloaded) == (
         getattr(torch, held),
         used,
         is_offloaded,
     )
+
+
+def test_a_containers_limit_bounds_the_room_for_weights(monkeypatch):
+    monkeypatch.setattr(devices, "available_memory", lambda: 10 * GB)
+    assert room_on(devices.CPU, None) == 8 * GB
 
 
 def most_of(folder):

@@ -19,7 +19,6 @@ from agreebase.ingest import add, generate, ingest
 from agreebase.ingest.models.kernels import _OneDnnLinear
 from agreebase.ingest.scoring.arrays import Lists
 from agreebase.ingest.scoring.batches import Donors, Patch
-from agreebase.ingest.scoring.rescoring import Band
 from agreebase.ingest.scoring.scorer import Scorer
 from agreebase.reports.cause_findings import erasure_verdict
 
@@ -198,7 +197,7 @@ def test_patching_with_itself_or_after_the_target_changes_nothing():
     item = task_of("Les amis que j'ai {vus|vu} sont là.", variants=variants)
     donor = task_of("Un chien que j'ai {vus|vu} est parti.")
     donors = Donors(np.array([0, 0]), np.array([0, 1]), batch_of([donor, item]).items, Lists.of([range(1, 10)] * 2))
-    scores = Scorer(backend).score(replace(batch_of([item]), donors=donors), Band()).result.scores
+    scores = Scorer(backend).score(replace(batch_of([item]), donors=donors)).scores
     assert scores.margin[:2] == pytest.approx([reference.margin(item)] * 2, abs=1e-4)
     assert scores.margin[2] == pytest.approx(
         patched_margin(reference, item, donor, [(2, 2)], 1, direction)[0], abs=1e-4

@@ -1,6 +1,4 @@
-"""Weights in 16 bits, products in bfloat16, and the margins that are scored again."""
-
-from dataclasses import replace
+"""Weights and products in 16 bits, and the margins that are scored again."""
 
 import numpy as np
 import polars as pl
@@ -14,13 +12,13 @@ from test_scoring import TASKS, VARIANTS, always_swap_kernels, assert_equals_slo
 
 from agreebase.analyses import intervene
 from agreebase.ingest import add, generate, ingest
-from agreebase.ingest.jobs import coordinator
 from agreebase.ingest.models.backends.registry import load_backend
 from agreebase.ingest.models.spec import ModelSpec, Resources
-from agreebase.ingest.scoring.rescoring import Band
+from agreebase.ingest.scoring.rescoring import Precision
 from agreebase.ingest.scoring.scorer import Scorer
 
-EVERYTHING = Band(largest_error=1e9)
+EVERYTHING = Precision("bfloat16", band=np.inf, error_limit=np.inf)
+"""Each margin is scored again."""
 
 
 def load(folder, dtype="float32", **resources):
@@ -28,7 +26,7 @@ def load(folder, dtype="float32", **resources):
 
 
 def assert_rescoring_is_exact(backend, folder, tasks=TASKS):
-    reference, scores = slow.Slow.load(folder), Scorer(backend).score(batch_of(tasks), EVERYTHING).result.scores
+    reference, scores = slow.Slow.load(folder), Scorer(backend).score(batch_of(tasks), EVERYTHING).scores
     expected = [reference.margin(task, variant.words) for task in tasks for variant in task.variants]
     np.testing.assert_allclose(scores.margin, expected, atol=3e-4)
 
@@ -85,15 +83,45 @@ def test_only_close_variants_are_scored_again_with_their_items_unmasked_ones():
     exact = np.array(list(Outcome(backend_and_reference("llama")[0], TASKS).margins.values()))
     backend, batch = backend_and_reference("llama", dtype="bfloat16")[0], batch_of(TASKS)
     fast = backend.start(backend.prepare(batch), "bfloat16")().scores.margin
-    band = Band(np.abs(fast - exact).max() * 1.5, n_items_to_sample=0)
-    band = replace(band, largest_error=max(band.largest_error, np.sort(np.abs(fast))[2] / 2))
-    scores, after = Scorer(backend).score(batch, band)
-    is_close = np.abs(fast) < band.width
+    band = np.sort(np.abs(fast))[3]
+    scores = Scorer(backend).score(batch, Precision("bfloat16", band, error_limit=np.inf))
+    is_close = np.abs(fast) < band
     is_companion = (batch.variants.words.lengths == 0) & np.isin(batch.variants.item, batch.variants.item[is_close])
-    assert after == band
     assert 0 < is_close.sum() < len(exact) / 2
     assert scores.scores.is_rescored.tolist() == (is_close | is_companion).tolist()
     np.testing.assert_allclose(scores.scores.margin, np.where(is_close | is_companion, exact, fast), atol=1e-4)
+
+
+def test_a_batch_that_errs_more_than_its_sample_did_is_all_scored_in_float32():
+    exact = np.array(list(Outcome(backend_and_reference("llama")[0], TASKS).margins.values()))
+    backend = backend_and_reference("llama", dtype="bfloat16")[0]
+    precision = Precision("bfloat16", band=np.sort(np.abs(exact))[3], error_limit=1e-6)
+    scores = Scorer(backend).score(batch_of(TASKS), precision).scores
+    assert scores.is_rescored.all()
+    np.testing.assert_allclose(scores.margin, exact, atol=1e-4)
+
+
+def save_overflowing(folder):
+    """A model whose feed-forward layers exceed float16's range inside."""
+    weights = load_file(tiny.save(folder) / "model.safetensors")
+    weights["model.layers.0.mlp.up_proj.weight"] *= 2**18
+    weights["model.layers.0.mlp.down_proj.weight"] /= 2**18
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+def test_a_batch_that_overflows_is_all_scored_in_float32(tmp_path):
+    folder = save_overflowing(tmp_path / "model")
+    scores = Scorer(load(folder, "float16")).score(batch_of(TASKS), Precision("float16")).scores
+    assert scores.is_rescored.all()
+    exact = list(Outcome(load(folder), TASKS).margins.values())
+    np.testing.assert_allclose(scores.margin, exact, atol=1e-4)
+
+
+def test_a_named_dtype_that_overflows_on_the_sample_is_refused(filled, cli, tmp_path):
+    told = cli.error("ingest", "--model", save_overflowing(tmp_path / "m"), "--dtype", "float16", "--device", "cpu")
+    assert "overflows in float16" in told
+    assert filled.query("from runs").is_empty()
 
 
 @pytest.mark.parametrize("is_asynchronous", [False, True])
@@ -101,7 +129,7 @@ def test_batches_come_back_in_order_and_whole_whether_or_not_the_device_is_waite
     backend, reference = backend_and_reference("llama", dtype="bfloat16")
     backend.is_asynchronous = is_asynchronous
     done = Scorer(backend).score_all((batch_of([task]) for task in TASKS * 3), EVERYTHING)
-    for task, (result, _) in zip(TASKS * 3, done, strict=True):
+    for task, result in zip(TASKS * 3, done, strict=True):
         assert result.scores.margin == pytest.approx([reference.margin(task, own.words) for own in VARIANTS], abs=3e-4)
 
 
@@ -127,32 +155,9 @@ def test_no_decision_differs_from_float32s_and_the_run_records_its_band(architec
     assert ((margins["fast"] > 0) == (margins["exact"] > 0)).all()
     runs = warehouse.query("select band, largest_error, share_rescored from runs order by run").rows()
     (band, largest_error, share), of_float32 = runs
-    assert band == 2 * largest_error > 0
+    assert band == 4 * largest_error > 0
     assert share == pytest.approx(((margins["fast"] - margins["exact"]).abs() < 1e-4).mean(), abs=0.01)
     assert of_float32 == (None, None, None)
-
-
-def test_margins_stored_under_a_narrower_band_are_scored_again(warehouse, model_folder, monkeypatch):
-    both_precisions(warehouse, model_folder(), 150, limit=100, conditions="none")
-    (narrow,) = warehouse.query("select band from runs where run = 'bfloat16'")["band"]
-    work = coordinator.Coordinator._carry_out
-
-    def meets_a_large_error(own, job):
-        own.band = own.band.merged(Band(1.0))
-        return work(own, job)
-
-    def n_close_and_inexact():
-        return len(compared(warehouse).filter(fast_is_close & is_inexact))
-
-    fast_is_close, is_inexact = pl.col("fast").abs() < 2, (pl.col("fast") - pl.col("exact")).abs() > 1e-4
-    assert narrow < 2
-    assert n_close_and_inexact() > 0
-    monkeypatch.setattr(coordinator.Coordinator, "_carry_out", meets_a_large_error)
-    ingest(warehouse, run="bfloat16", layers="none", conditions="none", device="cpu")
-    assert n_close_and_inexact() == 0
-    assert warehouse.query("select band, (select count(*) from scores where run = runs.run) from runs").sort("band")[
-        -1
-    ].row(0) == (2, 150)
 
 
 def test_both_margins_of_an_effect_are_of_one_precision(warehouse, model_folder):

@@ -452,7 +452,7 @@ def test_real_vectors_give_plain_scikit_learns_accuracy_on_either_device(studied
 
 def test_run_hands_its_device_to_the_probes(filled, model_folder, cli, tensors_for_a_gpu, monkeypatch):
     asked, fitted, fit = [], set(), LogisticRegression.fit
-    monkeypatch.setattr(probe_module, "find_gpu", lambda name: asked.append(name) or tensors_for_a_gpu)
+    monkeypatch.setattr(probe_module, "find_gpu", lambda name, _tell: asked.append(name) or tensors_for_a_gpu)
     monkeypatch.setattr(LogisticRegression, "fit", lambda self, x, y: fitted.add(type(x)) or fit(self, x, y))
     monkeypatch.setattr(probe_module.probe, "__defaults__", (["regions"],))
     monkeypatch.setattr("agreebase.cli.study.report_and_tell", lambda *_: None)

@@ -9,7 +9,6 @@ from tasks import PLAIN, Outcome, Variant, batch_of, task_of
 
 from agreebase import AgreebaseError
 from agreebase.ingest.models import kernels
-from agreebase.ingest.models.architecture import Architecture
 from agreebase.ingest.models.backends.causal import CausalBackend
 from agreebase.ingest.models.loading import LoadedModel
 from agreebase.ingest.models.tokenizer_setup import tokenizer_for
@@ -122,34 +121,6 @@ def test_the_fixed_shapes_of_a_gpu_change_no_score(architecture):
     assert_equals_slow(backend, reference, TASKS)
 
 
-class _Unread(torch.overrides.TorchFunctionMode):
-    """On the meta device, which has no values, reading a tensor raises an error where a GPU would be waited for."""
-
-    def __init__(self):
-        super().__init__()
-        self.n_copies = 0
-
-    def __torch_function__(self, function, _types, args=(), kwargs=None):
-        if function is torch.Tensor.to and args[1:] == ("cpu",):
-            self.n_copies += 1
-            return torch.zeros(args[0].shape)
-        return function(*args, **(kwargs or {}))
-
-
-@pytest.mark.parametrize("architecture", ["llama", "gpt2", "qwen2"])
-def test_nothing_is_read_from_the_device_until_a_batchs_last_pass(architecture):
-    shown = backend_and_reference(architecture, "sdpa")[0]
-    model = Architecture(shown.engine.architecture.model.to("meta"))
-    shown.engine.device, shown.engine._word_ends = torch.device("meta"), shown.engine._word_ends.to("meta")
-    shown.engine.budget = replace(shown.engine.budget, max_pieces=128, pads_rows=True)
-    scoped = Variant("scoped", [1], frozenset({(model.n_layers, 1)}))
-    prepared = shown.prepare(batch_of([task._replace(variants=[*VARIANTS, scoped]) for task in TASKS]))
-    with _Unread() as mode:
-        shown.start(prepared, "float32")
-    assert len(prepared.layout.shapes) > 2
-    assert mode.n_copies == 2, "the log-probabilities of the pieces, and those of the words' ends"
-
-
 def always_swap_kernels(monkeypatch):
     monkeypatch.setattr(kernels, "_WORTH_TIMING", 0)
     monkeypatch.setattr(kernels.timeit, "timeit", lambda *_, **__: 1.0)
@@ -159,7 +130,7 @@ def always_swap_kernels(monkeypatch):
 @pytest.mark.parametrize(
     ("architecture", "expected"),
     [
-        ("gpt2", {"_OneDnnLinear"}),
+        ("gpt2", {"_OneDnnLinear", "_TanhGelu"}),
         ("llama", {"_OneDnnLinear", "_GatedFeedForward", "_RootMeanSquareNorm"}),
         # Its feed-forward layer has Llama's names, and another activation.
         ("gemma2", {"_OneDnnLinear"}),

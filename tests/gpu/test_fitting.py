@@ -1,73 +1,25 @@
-"""These need a GPU, and no database."""
+"""What is fitted on a GPU: probes, directions and whole models."""
 
 import copy
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import slow
-import test_masked
 import tiny
 import torch
-from tasks import batch_of
-from test_scoring import MASKABLE, TASKS, assert_equals_slow, backend_and_reference
+from tasks import Variant, batch_of, task_of
 
 from agreebase.analyses.probes.gpu import find_gpu
 from agreebase.analyses.probes.logistic import fit_and_predict
-from agreebase.ingest.models.backends.registry import load_backend
-from agreebase.ingest.models.spec import ModelSpec, Resources
 from agreebase.ingest.scoring.arrays import Lists
-from agreebase.ingest.scoring.rescoring import Band
-from agreebase.ingest.scoring.scorer import Scorer
+from agreebase.ingest.scoring.batches import Donors, Patch
 from agreebase.ingest.training import network
 from agreebase.ingest.training.corpus import Corpus
 from agreebase.ingest.training.feeding import feeds
 from agreebase.ingest.training.optimisers import Optimisers
 from agreebase.ingest.training.presets import PRESETS
 from agreebase.ingest.training.vocabulary import word_tokenizer
-
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-
-
-@pytest.mark.parametrize("architecture", MASKABLE)
-def test_a_gpu_gives_the_scores_of_the_cpu(architecture):
-    backend, reference = backend_and_reference(architecture, "sdpa", device="cuda")
-    assert backend.engine.abilities.takes_trees
-    assert_equals_slow(backend, reference, TASKS)
-
-
-@pytest.mark.parametrize("architecture", ["bert", "roberta", "modernbert"])
-def test_a_gpu_gives_a_masked_model_the_scores_of_the_cpu(architecture):
-    test_masked.assert_equals_slow(*test_masked.backend_and_reference(architecture, device="cuda"), test_masked.TASKS)
-
-
-@pytest.mark.parametrize("saved", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("share_on_gpu", [None, 0.4])
-def test_bfloat16_on_a_gpu_decides_as_float32_does(saved, share_on_gpu, tmp_path):
-    folder = tiny.save(tmp_path / "model", dtype=saved)
-    limit = share_on_gpu and int(share_on_gpu * (folder / "model.safetensors").stat().st_size)
-    backend, reference = (
-        load_backend(ModelSpec(str(folder)).find(), "bfloat16", Resources("cuda", limit)),
-        slow.Slow.load(folder),
-    )
-    done = Scorer(backend).score_all((batch_of([task], [0, 3]) for task in TASKS), Band())
-    for task, (result, _) in zip(TASKS, done, strict=True):
-        scores = result.scores
-        for variant, margin, is_rescored in zip(task.variants, scores.margin, scores.is_rescored, strict=True):
-            exact = reference.margin(task, variant.words)
-            assert margin == pytest.approx(exact, abs=1e-3) if is_rescored else (margin > 0) == (exact > 0)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_batch_is_queued_without_waiting_for_the_gpu(dtype):
-    backend, _ = backend_and_reference("llama", "sdpa", device="cuda", dtype=dtype)
-    prepared = backend.prepare(batch_of(TASKS, [0, 3]))
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        wait = backend.start(prepared, dtype)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert len(wait().scores) == sum(len(task.variants) for task in TASKS)
+from gpu.loading import load, share_of
 
 
 @pytest.mark.parametrize("n_labels", [2, 3])
@@ -79,12 +31,62 @@ def test_a_gpu_gives_the_probe_of_the_cpu(n_labels):
     train, test = np.split((vectors / vectors.std(axis=0)).astype(np.float32), [8000])
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    on_gpu, is_converged = fit_and_predict(train, labels[:8000], test, find_gpu("auto"))
+    on_gpu, is_converged = fit_and_predict(train, labels[:8000], test, find_gpu("auto", print))
     on_cpu, _ = fit_and_predict(train, labels[:8000], test)
     assert torch.cuda.max_memory_allocated() - before >= train.nbytes
     assert is_converged
     assert (on_gpu == labels[8000:]).mean() == pytest.approx((on_cpu == labels[8000:]).mean(), abs=0.01)
     assert (on_gpu == on_cpu).mean() > 0.98
+
+
+def batch_of_swaps(n_items):
+    """Each item takes the state of its second word from a donor of the other number."""
+    swap = [Variant("swap", [2], edit=Patch(0))]
+    starts = ["Les", "Ces", "Mes", "Des", "Nos", "Vos", "Tes", "Ses"][:n_items]
+    rest = "de la maison du juge que mon père et ses sœurs avaient déjà {vus|vu}"
+    items = [task_of(f"{start} amis {rest}", at, swap) for at, start in enumerate(starts)]
+    contexts = batch_of([task_of(f"Un ami {rest}", at) for at in range(n_items)]).items
+    rows = np.arange(n_items)
+    positions = Lists.of([range(1, len(item.spans) + 1) for item in items])
+    return replace(batch_of(items), donors=Donors(rows, rows * 0, contexts, positions))
+
+
+def search(backend, dtype="float32"):
+    return backend.search_direction([batch_of_swaps(8)], dtype, 1, lambda _: None)
+
+
+@pytest.mark.parametrize(("saved", "share_on_gpu"), [(torch.bfloat16, None), (torch.float32, 0.4)])
+def test_a_gradient_keeps_no_copy_of_the_blocks_however_many_passes_it_takes(
+    saved, share_on_gpu, tmp_path, monkeypatch
+):
+    """The weights are widened or fetched for each pass. Here they are large beside the states."""
+    sizes = {"hidden_size": 512, "intermediate_size": 1024, "num_hidden_layers": 6}
+    monkeypatch.setitem(tiny.CONFIGS, "llama", tiny.CONFIGS["llama"] | sizes)
+    folder = tiny.save(tmp_path / "model", dtype=saved)
+    backend = load(folder, max_memory=share_on_gpu and share_of(folder, share_on_gpu))
+    backend.engine.budget = replace(backend.engine.budget, max_pieces=64)
+    assert len(backend.prepare(batch_of_swaps(8)).layout.shapes) >= 4
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    direction = search(backend)
+    one_float32_copy = 4 * backend.facts.n_parameters
+    assert torch.cuda.max_memory_allocated() - before < one_float32_copy / 2
+    assert direction @ search(load(folder, device="cpu")) > 0.99
+
+
+def test_no_gradient_goes_through_cudnns_attention(model_folder, monkeypatch):
+    backend = load(model_folder())
+    attend, cudnn_was_allowed = torch.nn.functional.scaled_dot_product_attention, set()
+
+    def watched(query, *args, **options):
+        if query.requires_grad:
+            cudnn_was_allowed.add(torch.backends.cuda.cudnn_sdp_enabled())
+        return attend(query, *args, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", watched)
+    assert np.isfinite(search(backend, "float16")).all()
+    assert cudnn_was_allowed == {False}
+    assert torch.backends.cuda.cudnn_sdp_enabled()
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -1,0 +1,115 @@
+"""What `--dtype auto` takes on a GPU, for models whose errors in 16 bits have been planted."""
+
+import pytest
+import tiny
+import torch
+
+from agreebase.analyses import intervene
+from agreebase.ingest import add, generate, ingest
+from agreebase.ingest.jobs import precision_choice
+from agreebase.runs import TOLERANCE
+
+N_ITEMS = 24
+OPTIONS = {"layers": "none", "conditions": "none,mask_both", "surprisal": True}
+
+
+@pytest.fixture(autouse=True)
+def _small_sample(monkeypatch):
+    monkeypatch.setattr(precision_choice, "N_SAMPLED_SENTENCES", N_ITEMS // 2)
+
+
+@torch.no_grad()
+def save(folder, kind):
+    """A `calm` model errs little. A `sensitive` one has sharp attention, and a `loud` one exceeds float16's range."""
+    tokenizer = tiny.tokenizer("bytes")
+    model = tiny.model("llama", len(tokenizer))
+    model.lm_head.weight *= 3 if kind == "sensitive" else 0.1
+    for block in model.model.layers:
+        if kind == "sensitive":
+            block.self_attn.q_proj.weight *= 100
+        if kind == "loud":
+            block.mlp.up_proj.weight *= 2**17
+            block.mlp.down_proj.weight /= 2**17
+    tokenizer.save_pretrained(folder)
+    model.save_pretrained(folder)
+    return folder
+
+
+def largest_gap(warehouse, relation, value, key):
+    """Between the runs. Each row is in both."""
+    rows = warehouse.query(f"select count(*) as n, max({value}) - min({value}) as gap from {relation} group by {key}")
+    assert set(rows["n"]) == {2}
+    return rows["gap"].max()
+
+
+def run_of(warehouse, name="auto"):
+    return warehouse.query("select * exclude created_at from runs where run = ?", [name]).row(0, named=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "gpu", "expected"),
+    [
+        ("calm", "T4", "float16"),
+        ("sensitive", "H100", "float32"),
+        ("loud", "H100", "bfloat16"),
+        ("loud", "T4", "float32"),
+    ],
+)
+def test_auto_takes_16_bits_only_within_the_tolerance(kind, gpu, expected, stand_in, filled, tmp_path):
+    stand_in.machine.plug_in(getattr(stand_in, gpu))
+    folder = save(tmp_path / kind, kind)
+    ingest(filled, folder, run="auto", **OPTIONS)
+    ingest(filled, folder, run="cpu", device="cpu", **OPTIONS)
+    run = run_of(filled)
+    assert run["dtype"] == expected
+    assert largest_gap(filled, "predictions", "margin", "item_id, condition") < TOLERANCE
+    assert largest_gap(filled, "predictions", "is_correct::int", "item_id, condition") == 0
+    assert largest_gap(filled, "word_scores", "surprisal * ln(2)", "sentence_id, item_id, position") < TOLERANCE
+    if expected == "float32":
+        assert run["largest_error"] is None
+    else:
+        assert 0 < run["largest_error"] < TOLERANCE
+        assert run["share_rescored"] < 0.5
+    if kind == "sensitive":
+        assert filled.query("select settings['float16_error']::double from runs where run = 'auto'").item() > TOLERANCE
+
+
+@pytest.mark.parametrize(("dtype", "expected"), [("auto", {"float32"}), ("bfloat16", {"float32", "bfloat16"})])
+def test_interventions_are_in_float32_unless_a_dtype_was_named(dtype, expected, stand_in, filled, tmp_path):
+    ingest(filled, save(tmp_path / "calm", "calm"), run="auto", dtype=dtype, **OPTIONS)
+    assert run_of(filled)["dtype"] == dtype.replace("auto", "float16")
+    stand_in.machine.products.clear()
+    intervene(filled, "words", limit=4)
+    assert set(stand_in.machine.products) == expected
+
+
+def test_a_named_dtype_is_obeyed_and_its_error_is_told(filled, tmp_path, cli):
+    told = cli("ingest", "--model", save(tmp_path / "m", "sensitive"), "--dtype", "float16", "--layers", "none").stderr
+    assert "float16 errs by up to" in told
+    run = run_of(filled, "m-float16")
+    assert (run["dtype"], run["outdated"]) == ("float16", None)
+    assert run["largest_error"] > TOLERANCE
+
+
+@pytest.mark.parametrize("change", ["the device", "the error"])
+def test_a_run_goes_on_in_float32_where_its_16_bits_do_not_hold(change, filled, tmp_path, monkeypatch):
+    ingest(filled, save(tmp_path / "calm", "calm"), run="auto", limit=4, **OPTIONS)
+    if change == "the error":
+        monkeypatch.setattr(precision_choice, "TOLERANCE", 1e-9)
+    ingest(filled, run="auto", device="cpu" if change == "the device" else "auto", **OPTIONS)
+    assert run_of(filled)["dtype"] == "float16"
+    assert filled.query("select bool_and(is_rescored), count(*) from scores where item_id > 4").row(0) == (True, 40)
+
+
+def test_too_few_sentences_to_measure_on_are_scored_in_float32(warehouse, tmp_path):
+    add(warehouse, generate("few.conllu", 3))
+    ingest(warehouse, save(tmp_path / "calm", "calm"), run="auto", **OPTIONS)
+    assert run_of(warehouse)["dtype"] == "float32"
+
+
+def test_checkpoints_are_one_family_whichever_precision_each_gets(filled, tmp_path):
+    save(tmp_path / "training/checkpoint-1", "calm")
+    save(tmp_path / "training/checkpoint-2", "sensitive")
+    ingest(filled, tmp_path / "training", layers="none", conditions="none")
+    runs = filled.query("select family, dtype from runs order by step").rows()
+    assert runs == [("training", "float16"), ("training", "float32")]

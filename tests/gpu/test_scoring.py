@@ -1,0 +1,161 @@
+"""Scores on a GPU, against the slow scorers on the CPU."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import slow
+import test_masked
+import tiny
+import torch
+import transformers
+from slow_masked import SlowMasked
+from tasks import PLAIN, Outcome, batch_of
+from test_scoring import MASKABLE, TASKS, assert_equals_slow
+
+from agreebase import AgreebaseError
+from agreebase.ingest.models.backends.registry import load_backend
+from agreebase.ingest.models.own import own_model
+from agreebase.ingest.models.spec import Resources
+from agreebase.ingest.scoring import transfers
+from gpu.loading import load
+
+UNMASKED_TASKS = [task._replace(variants=[PLAIN]) for task in TASKS]
+
+
+@pytest.mark.parametrize("architecture", [*MASKABLE, "gemma2", "mixtral"])
+def test_a_causal_model_gives_the_scores_of_the_cpu(architecture, model_folder):
+    backend = load(model_folder(architecture))
+    assert backend.facts.device.startswith("cuda:0")
+    assert backend.facts.abilities == load(model_folder(architecture), device="cpu").facts.abilities
+    assert_equals_slow(backend, slow.Slow.load(model_folder(architecture)), TASKS)
+
+
+@pytest.mark.parametrize("architecture", ["bert", "distilbert", "albert", "modernbert", "deberta-v2"])
+def test_a_masked_model_gives_the_scores_of_the_cpu(architecture, model_folder):
+    folder = model_folder(architecture, "lowercase")
+    backend = load(folder)
+    assert backend.facts.abilities == load(folder, device="cpu").facts.abilities
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    reference = SlowMasked(tiny.model(architecture, len(tokenizer)), tokenizer)
+    tasks = test_masked.TASKS if backend.facts.abilities.takes_masks else UNMASKED_TASKS
+    test_masked.assert_equals_slow(backend, reference, tasks)
+
+
+def test_an_ability_is_denied_with_the_error_that_its_check_met(model_folder):
+    settings = load(model_folder("opt")).facts.settings
+    assert "OPTDecoderLayer has no attribute `mlp`" in settings["why_not_skips_unread_rows"]
+
+
+def test_padding_takes_no_row_past_the_models_context(tmp_path, monkeypatch):
+    """OpenAI's first GPT takes no positions from us, and has a table of them."""
+    monkeypatch.setitem(tiny.CONFIGS, "openai-gpt", tiny.CONFIGS["gpt2"] | {"max_position_embeddings": 60})
+    folder = tiny.save(tmp_path / "model", "openai-gpt")
+    backend, task = load(folder), UNMASKED_TASKS[0]
+    assert Outcome(backend, [task]).logps[0, "none"] == pytest.approx(slow.Slow.load(folder).score(task), abs=3e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_batch_is_queued_without_waiting_for_the_gpu(dtype, model_folder):
+    backend = load(model_folder())
+    prepared = backend.prepare(batch_of(TASKS, [0, 3]))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        wait = backend.start(prepared, dtype)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len(wait().scores) == sum(len(task.variants) for task in TASKS)
+
+
+def test_pinned_memory_is_bounded_however_many_vectors_wait(stand_in, model_folder, monkeypatch):
+    monkeypatch.setattr(transfers, "_N_BUFFERS", 3)
+    monkeypatch.setattr(transfers, "_BUFFER_NUMBERS", 500)
+    backend = load(model_folder())
+    backend.engine.budget = replace(backend.engine.budget, max_pieces=128)
+    prepared = backend.prepare(batch_of(TASKS, range(4)))
+    waits = [backend.start(prepared, "float32") for _ in range(3)]
+    results = [wait() for wait in waits]
+    assert stand_in.machine.pinned.peak < sum(vectors.nbytes for vectors in results[0].vectors.values()) / 2
+    for result in results[1:]:
+        np.testing.assert_array_equal(result.vectors[3], results[0].vectors[3])
+    assert_equals_slow(backend, slow.Slow.load(model_folder()), TASKS)
+
+
+def precision_switches():
+    backends = torch.backends
+    return [switch.fp32_precision for switch in (backends, backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn)]
+
+
+@pytest.fixture(params=["the older switch", "the newer switch"])
+def with_tf32(request):
+    if request.param == "the older switch":
+        torch.backends.cuda.matmul.allow_tf32 = True
+        yield
+        assert torch.backends.cuda.matmul.allow_tf32
+        torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cuda.matmul.fp32_precision = "none"
+    else:
+        torch.backends.fp32_precision = "tf32"
+        yield
+        torch.backends.fp32_precision = "none"
+        assert torch.backends.cuda.matmul.fp32_precision == "none", "it still follows the general switch"
+
+
+@pytest.mark.usefixtures("with_tf32")
+def test_float32_is_float32_whatever_the_caller_has_set_and_that_comes_back(stand_in, model_folder):
+    before = precision_switches()
+    with torch.autocast("cuda", torch.bfloat16):
+        backend = load(model_folder(), "float32")
+        Outcome(backend, TASKS)
+    assert set(stand_in.machine.products) == {"float32"}
+    assert precision_switches() == before
+    torch.ones(2, 2, device="cuda") @ torch.ones(2, 2, device="cuda")
+    assert stand_in.machine.products["tf32"] == 1
+
+
+def test_a_gpu_that_cannot_be_kept_from_tf32_is_refused(stand_in, model_folder, monkeypatch):
+    monkeypatch.setattr(stand_in.tensors, "uses_tf32", lambda _device: True)
+    with pytest.raises(AgreebaseError, match="NVIDIA_TF32_OVERRIDE"):
+        load(model_folder())
+
+
+@pytest.fixture
+def asked_of_the_hub(monkeypatch):
+    """The kernels that have been asked for. None is fetched."""
+    from kernels._internals.layer import func, layer
+    from transformers.integrations import hub_kernels
+
+    asked = []
+
+    def get_kernel(name, *_args, **_options):
+        asked.append(name)
+        raise FileNotFoundError(name)
+
+    for module, name in ((hub_kernels, "get_kernel_hub"), (func, "get_kernel"), (layer, "get_kernel")):
+        monkeypatch.setattr(module, name, get_kernel)
+    return asked
+
+
+@pytest.mark.parametrize("architecture", ["llama", "rwkv"])
+def test_no_kernel_is_fetched_from_the_hub(architecture, asked_of_the_hub, tmp_path, monkeypatch):
+    monkeypatch.setitem(tiny.CONFIGS, "rwkv", {"hidden_size": 32, "num_hidden_layers": 2})
+    monkeypatch.setattr("transformers.models.rwkv.modeling_rwkv.is_ninja_available", lambda: True)
+    monkeypatch.setattr("transformers.models.rwkv.modeling_rwkv.is_torch_cuda_available", lambda: True)
+    folder = tiny.save(tmp_path / "model", architecture)
+    asked_of_the_hub.clear()
+    Outcome(load(folder), UNMASKED_TASKS)
+    assert asked_of_the_hub == []
+
+
+def test_a_users_model_runs_without_its_kernels_from_the_hub_and_keeps_them(model_folder):
+    def refuse(*_args, **_options):
+        raise RuntimeError("this kernel takes only one dtype")
+
+    folder = model_folder()
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder).to("cuda")
+    rotary = model.model.layers[0].self_attn._kernel_funcs["rotary_pos_emb"]
+    rotary.forward, model._use_kernels = refuse.__get__(rotary), True
+    own = own_model(model, transformers.AutoTokenizer.from_pretrained(folder), None, [], None)
+    assert_equals_slow(load_backend(own, "auto", Resources()), slow.Slow.load(folder), TASKS)
+    with pytest.raises(RuntimeError, match="this kernel"):
+        model(torch.tensor([[1, 2]], device="cuda"))
