@@ -9,6 +9,10 @@ DEV := [dev,parse,lora,cluster]
 SITE := $(CURDIR)/build/site
 # One thread for each of pytest's processes: torch's threads spin while they wait for a core.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+# Not empty where the stand-in for a GPU can run: on Linux, with g++ and a CPU build of torch.
+STAND_IN = $(shell command -v g++ >/dev/null && $(BIN)/python -c \
+	'import sys, torch; print("yes" if sys.platform == "linux" and not torch.version.cuda else "")')
+GPU_TESTS_APART = $(if $(STAND_IN),--ignore tests/gpu)
 
 .PHONY: demo check test test-all lint bench bench-gpu wheel docs install
 
@@ -20,11 +24,13 @@ check: lint
 
 test: EXTRAS := $(DEV)
 test: install lint
-	$(PYTEST) -m 'not thorough'
+	$(PYTEST) -m 'not thorough' $(GPU_TESTS_APART)
+	$(if $(STAND_IN),$(PYTEST) -m 'not thorough' -p stand_in tests/gpu)
 
 test-all: EXTRAS := $(DEV)
 test-all: install lint
-	$(PYTEST)
+	$(PYTEST) $(GPU_TESTS_APART)
+	$(if $(STAND_IN),$(PYTEST) -p stand_in tests/gpu)
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-RELEASES = {5: "5c12323"}
+RELEASES = {5: "5c12323", 10: "4a2d26f"}
 """The commit of each released format."""
 
 

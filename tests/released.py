@@ -1,10 +1,14 @@
-"""Run as a script on a release's own code: it leaves what that release stores and offers in the working folder."""
+"""Run as a script on a release's own code: it leaves what that release stores and offers in the working folder.
+
+Its argument is the release's format.
+"""
 
 import dataclasses
 import inspect
 import json
 import pkgutil
 import shutil
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -91,14 +95,15 @@ def make_study():
     np.save("vectors.npy", warehouse.activations(WORDS, run="french-small", layer=2))
 
 
-def make_half_and_whole():
+def make_half_and_whole(version):
     """In `half`, 20 items of 60 are committed, and 20 wait in shards. `whole` is the same job at its end."""
     warehouse = Warehouse("half/agreebase.duckdb", create=True)
     add(warehouse, generate("half/generated.conllu", 60))
     ingest(warehouse, "trained", layers="last", limit=20)
     shutil.copytree("half", "whole")
     ingest(Warehouse("whole/agreebase.duckdb"), "trained", layers="last")
-    with mock.patch("agreebase.shards.RunShards.commit"):
+    shards = "agreebase.shards" if version == 5 else "agreebase.store.shards"
+    with mock.patch(f"{shards}.RunShards.commit"):
         ingest(warehouse, "trained", layers="last", limit=40, shard_size=10)
 
 
@@ -114,7 +119,7 @@ FILES = {
 }
 
 
-def make_faults():
+def make_faults_of_format_5():
     """Files and runs that later corrections affect, beside some that they do not; and two seeds of one model."""
     warehouse = Warehouse("faults/agreebase.duckdb", create=True)
     languages = {"latin2.csv": "pl", "spaces.conllu": "fr", "chinese.csv": "zh"}
@@ -131,10 +136,20 @@ def make_faults():
     ingest(warehouse, "sound", datasets=["sound", "chinese", "braces"], layers="none", conditions="none")
 
 
+def make_faults_of_format_10():
+    """Two runs in bfloat16, of which one errs by more than today's tolerance."""
+    warehouse = Warehouse("faults/agreebase.duckdb", create=True)
+    add(warehouse, generate("faults/generated.conllu", 20))
+    for kind in ("calm", "sensitive"):
+        model = tiny.save_with_planted_error(Path(kind), kind)
+        ingest(warehouse, model, run=kind, dtype="bfloat16", layers="none", conditions="none")
+
+
 if __name__ == "__main__":
+    version = int(sys.argv[1])
     Path("surface.json").write_text(json.dumps([{name: parameters(name) for name in offered()}, options()]))
     for folder in ("study", "half", "faults"):
         Path(folder).mkdir(exist_ok=True)
     make_study()
-    make_half_and_whole()
-    make_faults()
+    make_half_and_whole(version)
+    {5: make_faults_of_format_5, 10: make_faults_of_format_10}[version]()

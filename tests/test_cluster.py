@@ -118,3 +118,15 @@ def test_ray_patches_and_fits_directions_as_one_process_does(model_folder, two_n
         intervene(warehouse, ["patch", "direction"], limit=6, **options)
         found.append(warehouse.query("select margin from interventions order by item_id, intervention")["margin"])
     assert found[0].to_list() == pytest.approx(found[1].to_list(), abs=0.01)
+
+
+def test_a_worker_cannot_be_told_which_gpu_to_take(filled, model_folder, cli):
+    told = cli.error("ingest", "--model", model_folder(), "--workers", 2, "--device", "cuda:1")
+    assert "CUDA_VISIBLE_DEVICES" in told
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("T4", 2), ("M60", 2), ("M2", 0), ("M3 Max", 0)])
+def test_a_macs_gpu_is_not_counted_as_one_for_cuda(kind, expected):
+    from agreebase.ingest.jobs.cluster import count_cuda_gpus
+
+    assert count_cuda_gpus({"Resources": {"CPU": 8, "GPU": 2, f"accelerator_type:{kind}": 1}}) == expected

@@ -12,6 +12,7 @@ from tasks import Variant, batch_of, stored_task, task_of
 from test_scoring import backend_and_reference
 from tokenizers import Tokenizer
 
+from agreebase import AgreebaseError
 from agreebase.analyses import intervene
 from agreebase.analyses.interventions.erasure import fit_leace
 from agreebase.analyses.interventions.erasure_check import readability
@@ -226,7 +227,8 @@ class Planted(torch.nn.Module):
         return self.head(self.blocks[0](self.embedding(ids)))
 
 
-def test_each_way_finds_a_planted_direction_and_the_controls_do_not(warehouse):
+def plant_a_direction(warehouse):
+    """Returns the model of a new run, and its direction."""
     kinds = (("one", "is|are", "sg"), ("many", "are|is", "pl"))
     rows = [
         (f"the [{kind}{frame}] here {{{forms}}}", value, frame) for frame in range(150) for kind, forms, value in kinds
@@ -244,6 +246,24 @@ def test_each_way_finds_a_planted_direction_and_the_controls_do_not(warehouse):
     direction = torch.nn.functional.normalize(torch.arange(16.0) % 3 - 1, dim=0)
     model = Planted(words, direction)
     ingest(warehouse, model, vocabulary=words, layers="none")
+    return model, direction
+
+
+def test_a_direction_that_is_not_finite_is_never_stored(warehouse):
+    model, _ = plant_a_direction(warehouse)
+
+    def spoil_gradient(_module, _inputs, logits):
+        if logits.requires_grad:
+            logits.register_hook(lambda gradient: gradient * torch.nan)
+
+    model.head.register_forward_hook(spoil_gradient)
+    with pytest.raises(AgreebaseError, match="not a number"):
+        intervene(warehouse, "direction", model=model, layer=0)
+    assert all(np.isfinite(direction).all() for direction in warehouse.query("from agreebase_directions")["direction"])
+
+
+def test_each_way_finds_a_planted_direction_and_the_controls_do_not(warehouse):
+    model, direction = plant_a_direction(warehouse)
     intervene(warehouse, "direction", model=model, layer=0)
     cosines = {
         row["method"]: abs(direction.numpy() @ row["direction"]) for row in warehouse.query("directions").to_dicts()

@@ -101,17 +101,8 @@ def test_a_batch_that_errs_more_than_its_sample_did_is_all_scored_in_float32():
     np.testing.assert_allclose(scores.margin, exact, atol=1e-4)
 
 
-def save_overflowing(folder):
-    """A model whose feed-forward layers exceed float16's range inside."""
-    weights = load_file(tiny.save(folder) / "model.safetensors")
-    weights["model.layers.0.mlp.up_proj.weight"] *= 2**18
-    weights["model.layers.0.mlp.down_proj.weight"] /= 2**18
-    save_file(weights, folder / "model.safetensors", {"format": "pt"})
-    return folder
-
-
 def test_a_batch_that_overflows_is_all_scored_in_float32(tmp_path):
-    folder = save_overflowing(tmp_path / "model")
+    folder = tiny.save_with_planted_error(tmp_path / "model", "loud")
     scores = Scorer(load(folder, "float16")).score(batch_of(TASKS), Precision("float16")).scores
     assert scores.is_rescored.all()
     exact = list(Outcome(load(folder), TASKS).margins.values())
@@ -119,7 +110,8 @@ def test_a_batch_that_overflows_is_all_scored_in_float32(tmp_path):
 
 
 def test_a_named_dtype_that_overflows_on_the_sample_is_refused(filled, cli, tmp_path):
-    told = cli.error("ingest", "--model", save_overflowing(tmp_path / "m"), "--dtype", "float16", "--device", "cpu")
+    folder = tiny.save_with_planted_error(tmp_path / "model", "loud")
+    told = cli.error("ingest", "--model", folder, "--dtype", "float16", "--device", "cpu")
     assert "overflows in float16" in told
     assert filled.query("from runs").is_empty()
 

@@ -33,18 +33,28 @@ SOURCES = runpy.run_path(ROOT / "scripts/sources.py")
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="session", params=SOURCES["RELEASES"].values())
-def release(request, tmp_path_factory):
+def only_format(version):
+    return pytest.mark.parametrize("version", [version])
+
+
+@pytest.fixture(params=SOURCES["RELEASES"])
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def release(version, tmp_path_factory):
     """A folder with the release's files in `code`, and with all that `released.py` made with them."""
-    if not SOURCES["has_commit"](request.param):
+    commit = SOURCES["RELEASES"][version]
+    if not SOURCES["has_commit"](commit):
         assert not os.environ.get("CI"), "CI must check the promises: fetch the whole history"
-        pytest.skip(f"this checkout lacks the commit {request.param}")
+        pytest.skip(f"this checkout lacks the commit {commit}")
 
     def make(folder):
-        environment = os.environ | {"PYTHONPATH": str(SOURCES["check_out"](request.param, folder / "code"))}
-        subprocess.run([sys.executable, released.__file__], cwd=folder, env=environment, check=True)
+        environment = os.environ | {"PYTHONPATH": str(SOURCES["check_out"](commit, folder / "code"))}
+        subprocess.run([sys.executable, released.__file__, str(version)], cwd=folder, env=environment, check=True)
 
-    return made_once(tmp_path_factory, request.param, make)
+    return made_once(tmp_path_factory, commit, make)
 
 
 @pytest.fixture
@@ -65,12 +75,6 @@ def test_released_functions_take_their_arguments(release):
         assert new[: len(positional)] == positional, name
         assert [own for own in old if own not in new] == [], name
         assert [own for own in new if own not in old and own[2] == "required"] == [], name
-
-
-def test_a_renamed_class_keeps_its_old_name():
-    with pytest.deprecated_call():
-        from agreebase.ingest.models.tokenization import Speller, Tokenizer
-    assert Speller is Tokenizer
 
 
 def test_released_commands_take_their_flags(release):
@@ -94,7 +98,7 @@ def in_order(frame):
     return frame.sort(*exact, pl.selectors.float().round(6))
 
 
-# What docs/upgrading.md lists as corrected, and these data show.
+# What CHANGELOG.md lists as corrected since format 5, and these data show.
 CORRECTED = {
     "mask_effects": lambda rows: rows.filter(pl.col("condition") != "mask_random"),
     "sparse_curve": lambda rows: rows.drop("ci_low", "ci_high"),
@@ -102,12 +106,13 @@ CORRECTED = {
 }
 
 
-def test_a_released_warehouse_gives_the_answers_that_it_gave(release, study):
+def test_a_released_warehouse_gives_the_answers_that_it_gave(version, release, study):
+    corrected = CORRECTED if version == 5 else {}
     for path in sorted((release / "answers").iterdir()):
         old = pl.read_parquet(path)
         new = study.query(f"from {path.stem}" if path.stem in PUBLIC_RELATIONS else path.stem)
         assert [name for name in new.columns if name in old.columns] == old.columns, path.stem
-        new, old = (CORRECTED.get(path.stem, lambda rows: rows)(rows) for rows in (new.select(old.columns), old))
+        new, old = (corrected.get(path.stem, lambda rows: rows)(rows) for rows in (new.select(old.columns), old))
         assert len(new) == len(old), path.stem
         assert_frame_equal(in_order(new), in_order(old))
     assert np.array_equal(
@@ -116,6 +121,7 @@ def test_a_released_warehouse_gives_the_answers_that_it_gave(release, study):
     assert check(study).is_empty()
 
 
+@only_format(5)
 def test_a_query_keeps_its_meaning_where_a_newer_column_has_the_same_name(study):
     assert len(study.query("select extra from items join sentences using (sentence_id)")) == 300
     joined = "activation_refs join item_tokens using (sentence_id, position)"
@@ -123,6 +129,7 @@ def test_a_query_keeps_its_meaning_where_a_newer_column_has_the_same_name(study)
         assert study.query(query)["item_id"].n_unique() > 150
 
 
+@only_format(5)
 def test_a_users_relation_keeps_the_name_of_a_newer_view(release, tmp_path):
     shutil.copytree(release / "study", tmp_path, dirs_exist_ok=True)
     with duckdb.connect("agreebase.duckdb") as connection:
@@ -179,6 +186,7 @@ def faults(release, tmp_path):
     shutil.copytree(release / "faults", tmp_path, dirs_exist_ok=True)
 
 
+@only_format(5)
 @pytest.mark.usefixtures("faults")
 def test_just_what_a_correction_affects_is_flagged(cli):
     told = cli("status").output
@@ -191,6 +199,7 @@ def test_just_what_a_correction_affects_is_flagged(cli):
     assert "stand alone: dropout, sound. If some are seeds" in told
 
 
+@only_format(5)
 @pytest.mark.usefixtures("faults")
 def test_what_is_outdated_is_not_extended_and_its_message_makes_it_again(cli):
     follow(cli, cli("ingest", "--run", "seed1", "--dataset", "braces").stderr, "To add it again")
@@ -203,3 +212,13 @@ def test_what_is_outdated_is_not_extended_and_its_message_makes_it_again(cli):
     assert (
         len(cli.rows("sql", f"select distinct round(margin, 3) from ({margins} and run in ('dropout', 'sound'))")) == 1
     )
+
+
+@only_format(10)
+@pytest.mark.usefixtures("faults")
+def test_a_run_whose_16_bits_erred_too_much_is_outdated_and_is_scored_again_in_float32(cli):
+    assert re.findall(r"The run (\w+) is outdated", cli("status").output) == ["sensitive"]
+    assert cli.rows("sql", "select count(*) as n from predictions where run = 'sensitive'") == [{"n": 20}]
+    follow(cli, cli.error("ingest", "--run", "sensitive"), "To score it again")
+    runs = Warehouse("agreebase.duckdb").query("select run, dtype, outdated from runs order by run").rows()
+    assert runs == [("calm", "bfloat16", None), ("sensitive", "float32", None)]

@@ -10,6 +10,7 @@ import pytest
 from agreebase import AgreebaseError, Warehouse
 from agreebase.analyses import intervene, probe
 from agreebase.database import schema
+from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import packaged
 from agreebase.exporting import PUBLIC_RELATIONS
 from agreebase.ingest import add, generate, ingest
@@ -261,3 +262,12 @@ def test_no_stored_view_has_an_if_which_duckdb_1_2_could_not_read():
         for name, own in schema.definitions().items()
         if "if(" in own.sql.replace("_if(", "").replace("nullif(", "")
     ] == []
+
+
+def test_quick_reads_leave_the_file_free_and_see_each_write(warehouse):
+    with quick_reads():
+        assert warehouse.query("select count(*) from items").item() == 0
+        add(warehouse, generate("a.conllu", 3))
+        assert warehouse.query("select count(*) from items").item() == 3
+    with duckdb.connect(warehouse.path) as connection:
+        connection.execute("create table mine as select 1")

@@ -117,3 +117,20 @@ def with_dropout(folder):
     described["model"]["dropout"] = 0.4
     path.write_text(json.dumps(described))
     return folder
+
+
+@torch.no_grad()
+def save_with_planted_error(folder, kind):
+    """A `calm` model errs little. A `sensitive` one has sharp attention, and a `loud` one exceeds float16's range."""
+    pieces = tokenizer("bytes")
+    network = model("llama", len(pieces))
+    network.lm_head.weight *= 3 if kind == "sensitive" else 0.1
+    for block in network.model.layers:
+        if kind == "sensitive":
+            block.self_attn.q_proj.weight *= 100
+        if kind == "loud":
+            block.mlp.up_proj.weight *= 2**17
+            block.mlp.down_proj.weight /= 2**17
+    pieces.save_pretrained(folder)
+    network.save_pretrained(folder)
+    return folder

@@ -2,7 +2,6 @@
 
 import itertools
 import unicodedata
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -205,10 +204,3 @@ def _word_numbers(text: str, encoding: tokenizers.Encoding) -> list[int]:
 def _continues_word(character: str) -> bool:
     """A letter, a digit, a combining mark, or the replacement for part of a character."""
     return character == "\ufffd" or (bool(character) and unicodedata.category(character)[0] in "LNM")
-
-
-def __getattr__(name: str) -> type:
-    if name != "Speller":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    warnings.warn("Speller is deprecated: use Tokenizer.", DeprecationWarning, stacklevel=2)
-    return Tokenizer

@@ -6,6 +6,7 @@ import pytest
 import slow
 import tiny
 import torch
+from tasks import Outcome
 from test_scoring import TASKS, assert_equals_slow
 
 from agreebase import AgreebaseError
@@ -70,10 +71,11 @@ def test_a_model_that_does_not_fit_on_one_gpu_still_runs(saved, n_gpus, share, e
 def test_a_batch_shrinks_when_the_gpu_fills_up(stand_in, model_folder):
     backend = load(model_folder())
     budget = backend.engine.budget
-    stand_in.machine.gpus[0] = replace(stand_in.H100, n_bytes=torch.cuda.memory_allocated() + 1_200_000)
-    assert_equals_slow(
-        backend, slow.Slow.load(model_folder()), [task._replace(item_id=at) for at, task in enumerate(TASKS * 3)]
-    )
+    torch.cuda.reset_peak_memory_stats()
+    Outcome(backend, TASKS)
+    too_little = (torch.cuda.memory_allocated() + 2 * torch.cuda.max_memory_allocated()) // 3
+    stand_in.machine.gpus[0] = replace(stand_in.H100, n_bytes=too_little)
+    assert_equals_slow(backend, slow.Slow.load(model_folder()), TASKS)
     assert backend.engine.budget.max_pieces < budget.max_pieces
 
 

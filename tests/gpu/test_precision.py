@@ -2,7 +2,6 @@
 
 import pytest
 import tiny
-import torch
 
 from agreebase.analyses import intervene
 from agreebase.ingest import add, generate, ingest
@@ -16,23 +15,6 @@ OPTIONS = {"layers": "none", "conditions": "none,mask_both", "surprisal": True}
 @pytest.fixture(autouse=True)
 def _small_sample(monkeypatch):
     monkeypatch.setattr(precision_choice, "N_SAMPLED_SENTENCES", N_ITEMS // 2)
-
-
-@torch.no_grad()
-def save(folder, kind):
-    """A `calm` model errs little. A `sensitive` one has sharp attention, and a `loud` one exceeds float16's range."""
-    tokenizer = tiny.tokenizer("bytes")
-    model = tiny.model("llama", len(tokenizer))
-    model.lm_head.weight *= 3 if kind == "sensitive" else 0.1
-    for block in model.model.layers:
-        if kind == "sensitive":
-            block.self_attn.q_proj.weight *= 100
-        if kind == "loud":
-            block.mlp.up_proj.weight *= 2**17
-            block.mlp.down_proj.weight /= 2**17
-    tokenizer.save_pretrained(folder)
-    model.save_pretrained(folder)
-    return folder
 
 
 def largest_gap(warehouse, relation, value, key):
@@ -57,7 +39,7 @@ def run_of(warehouse, name="auto"):
 )
 def test_auto_takes_16_bits_only_within_the_tolerance(kind, gpu, expected, stand_in, filled, tmp_path):
     stand_in.machine.plug_in(getattr(stand_in, gpu))
-    folder = save(tmp_path / kind, kind)
+    folder = tiny.save_with_planted_error(tmp_path / kind, kind)
     ingest(filled, folder, run="auto", **OPTIONS)
     ingest(filled, folder, run="cpu", device="cpu", **OPTIONS)
     run = run_of(filled)
@@ -76,7 +58,7 @@ def test_auto_takes_16_bits_only_within_the_tolerance(kind, gpu, expected, stand
 
 @pytest.mark.parametrize(("dtype", "expected"), [("auto", {"float32"}), ("bfloat16", {"float32", "bfloat16"})])
 def test_interventions_are_in_float32_unless_a_dtype_was_named(dtype, expected, stand_in, filled, tmp_path):
-    ingest(filled, save(tmp_path / "calm", "calm"), run="auto", dtype=dtype, **OPTIONS)
+    ingest(filled, tiny.save_with_planted_error(tmp_path / "calm", "calm"), run="auto", dtype=dtype, **OPTIONS)
     assert run_of(filled)["dtype"] == dtype.replace("auto", "float16")
     stand_in.machine.products.clear()
     intervene(filled, "words", limit=4)
@@ -84,7 +66,15 @@ def test_interventions_are_in_float32_unless_a_dtype_was_named(dtype, expected, 
 
 
 def test_a_named_dtype_is_obeyed_and_its_error_is_told(filled, tmp_path, cli):
-    told = cli("ingest", "--model", save(tmp_path / "m", "sensitive"), "--dtype", "float16", "--layers", "none").stderr
+    told = cli(
+        "ingest",
+        "--model",
+        tiny.save_with_planted_error(tmp_path / "m", "sensitive"),
+        "--dtype",
+        "float16",
+        "--layers",
+        "none",
+    ).stderr
     assert "float16 errs by up to" in told
     run = run_of(filled, "m-float16")
     assert (run["dtype"], run["outdated"]) == ("float16", None)
@@ -93,7 +83,7 @@ def test_a_named_dtype_is_obeyed_and_its_error_is_told(filled, tmp_path, cli):
 
 @pytest.mark.parametrize("change", ["the device", "the error"])
 def test_a_run_goes_on_in_float32_where_its_16_bits_do_not_hold(change, filled, tmp_path, monkeypatch):
-    ingest(filled, save(tmp_path / "calm", "calm"), run="auto", limit=4, **OPTIONS)
+    ingest(filled, tiny.save_with_planted_error(tmp_path / "calm", "calm"), run="auto", limit=4, **OPTIONS)
     if change == "the error":
         monkeypatch.setattr(precision_choice, "TOLERANCE", 1e-9)
     ingest(filled, run="auto", device="cpu" if change == "the device" else "auto", **OPTIONS)
@@ -103,13 +93,13 @@ def test_a_run_goes_on_in_float32_where_its_16_bits_do_not_hold(change, filled, 
 
 def test_too_few_sentences_to_measure_on_are_scored_in_float32(warehouse, tmp_path):
     add(warehouse, generate("few.conllu", 3))
-    ingest(warehouse, save(tmp_path / "calm", "calm"), run="auto", **OPTIONS)
+    ingest(warehouse, tiny.save_with_planted_error(tmp_path / "calm", "calm"), run="auto", **OPTIONS)
     assert run_of(warehouse)["dtype"] == "float32"
 
 
 def test_checkpoints_are_one_family_whichever_precision_each_gets(filled, tmp_path):
-    save(tmp_path / "training/checkpoint-1", "calm")
-    save(tmp_path / "training/checkpoint-2", "sensitive")
+    tiny.save_with_planted_error(tmp_path / "training/checkpoint-1", "calm")
+    tiny.save_with_planted_error(tmp_path / "training/checkpoint-2", "sensitive")
     ingest(filled, tmp_path / "training", layers="none", conditions="none")
     runs = filled.query("select family, dtype from runs order by step").rows()
     assert runs == [("training", "float16"), ("training", "float32")]

@@ -11,7 +11,7 @@ import torch
 import transformers
 from slow_masked import SlowMasked
 from tasks import PLAIN, Outcome, batch_of
-from test_scoring import MASKABLE, TASKS, assert_equals_slow
+from test_scoring import TASKS, assert_equals_slow
 
 from agreebase import AgreebaseError
 from agreebase.ingest.models.backends.registry import load_backend
@@ -23,7 +23,7 @@ from gpu.loading import load
 UNMASKED_TASKS = [task._replace(variants=[PLAIN]) for task in TASKS]
 
 
-@pytest.mark.parametrize("architecture", [*MASKABLE, "gemma2", "mixtral"])
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "gpt_neox", "opt", "mistral", "gemma2", "mixtral"])
 def test_a_causal_model_gives_the_scores_of_the_cpu(architecture, model_folder):
     backend = load(model_folder(architecture))
     assert backend.facts.device.startswith("cuda:0")
