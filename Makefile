@@ -9,6 +9,7 @@ DEV := [dev,parse,lora,cluster]
 SITE := $(CURDIR)/build/site
 # One thread for each of pytest's processes: torch's threads spin while they wait for a core.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+OTHER_SYSTEM := MYPYPATH="$(SITE)" $(BIN)/mypy -p agreebase --config-file scripts/other_systems.ini --platform
 # Not empty where the stand-in for a GPU can run: on Linux, with g++ and a CPU build of torch.
 STAND_IN = $(shell command -v g++ >/dev/null && $(BIN)/python -c \
 	'import sys, torch; print("yes" if sys.platform == "linux" and not torch.version.cuda else "")')
@@ -37,6 +38,8 @@ lint: $(VENV)/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/python scripts/sources.py "$(SITE)"
 	MYPYPATH="$(SITE)" $(BIN)/mypy -p agreebase
+	$(OTHER_SYSTEM) win32 --cache-dir .mypy_cache/win32
+	$(OTHER_SYSTEM) darwin --cache-dir .mypy_cache/darwin
 
 bench: EXTRAS := [bench]
 bench: install

@@ -9,9 +9,9 @@ permissions:
   contents: read
 
 jobs:
-  test:
+  linux:
     runs-on: ubuntu-latest
-    timeout-minutes: 25
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
         with:
@@ -24,4 +24,30 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      - name: Install a CPU build of torch, which the stand-in for a GPU needs
+        run: |
+          python -m venv .venv
+          pip install uv
+          uv pip install --python .venv --torch-backend cpu --constraints constraints.txt torch
       - run: .ci/run
+
+  macos-and-windows:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - run: pip install --constraint constraints.txt ".[dev]"
+      - run: agreebase demo
+      # The other tests kill processes and fill disks in Linux's ways.
+      - run: >-
+          python -X utf8 -m pytest --numprocesses auto -m "not thorough" tests/test_systems.py tests/test_trials.py
+          tests/test_scoring.py tests/test_precision.py tests/test_slices.py tests/test_contrasts.py

@@ -73,8 +73,7 @@ def test_a_batch_shrinks_when_the_gpu_fills_up(stand_in, model_folder):
     budget = backend.engine.budget
     torch.cuda.reset_peak_memory_stats()
     Outcome(backend, TASKS)
-    too_little = (torch.cuda.memory_allocated() + 2 * torch.cuda.max_memory_allocated()) // 3
-    stand_in.machine.gpus[0] = replace(stand_in.H100, n_bytes=too_little)
+    stand_in.machine.gpus[0] = replace(stand_in.H100, n_bytes=int(0.9 * torch.cuda.max_memory_allocated()))
     assert_equals_slow(backend, slow.Slow.load(model_folder()), TASKS)
     assert backend.engine.budget.max_pieces < budget.max_pieces
 
