@@ -62,7 +62,7 @@ def parameters(name):
 
     return [
         [own.name, own.kind.name, default(own.default)]
-        for own in inspect.signature(found, follow_wrapped=False).parameters.values()
+        for own in inspect.signature(found, follow_wrapped=inspect.isfunction(found)).parameters.values()
     ]
 
 

@@ -227,7 +227,7 @@ class Planted(torch.nn.Module):
         return self.head(self.blocks[0](self.embedding(ids)))
 
 
-def plant_a_direction(warehouse):
+def plant_a_direction(warehouse, hook=lambda *_: None):
     """Returns the model of a new run, and its direction."""
     kinds = (("one", "is|are", "sg"), ("many", "are|is", "pl"))
     rows = [
@@ -245,18 +245,17 @@ def plant_a_direction(warehouse):
     ]
     direction = torch.nn.functional.normalize(torch.arange(16.0) % 3 - 1, dim=0)
     model = Planted(words, direction)
+    model.head.register_forward_hook(hook)
     ingest(warehouse, model, vocabulary=words, layers="none")
     return model, direction
 
 
 def test_a_direction_that_is_not_finite_is_never_stored(warehouse):
-    model, _ = plant_a_direction(warehouse)
-
     def spoil_gradient(_module, _inputs, logits):
         if logits.requires_grad:
             logits.register_hook(lambda gradient: gradient * torch.nan)
 
-    model.head.register_forward_hook(spoil_gradient)
+    model, _ = plant_a_direction(warehouse, spoil_gradient)
     with pytest.raises(AgreebaseError, match="not a number"):
         intervene(warehouse, "direction", model=model, layer=0)
     assert all(np.isfinite(direction).all() for direction in warehouse.query("from agreebase_directions")["direction"])
@@ -283,7 +282,7 @@ def test_each_way_finds_a_planted_direction_and_the_controls_do_not(warehouse):
 
 def test_a_packed_layer_passes_the_gradient_of_the_plain_one():
     weight, states = torch.randn(48, 32), torch.randn(5, 32, requires_grad=True)
-    _OneDnnLinear(weight, torch.ones(48), fast=False)(states).sum().backward()
+    _OneDnnLinear(weight, torch.ones(48), torch.float32)(states).sum().backward()
     assert states.grad[0].numpy() == pytest.approx(weight.sum(0).numpy(), abs=1e-4)
 
 

@@ -103,16 +103,16 @@ def test_a_batch_that_errs_more_than_its_sample_did_is_all_scored_in_float32():
 
 def test_a_batch_that_overflows_is_all_scored_in_float32(tmp_path):
     folder = tiny.save_with_planted_error(tmp_path / "model", "loud")
-    scores = Scorer(load(folder, "float16")).score(batch_of(TASKS), Precision("float16")).scores
+    scores = Scorer(load(folder)).score(batch_of(TASKS), Precision("float16")).scores
     assert scores.is_rescored.all()
     exact = list(Outcome(load(folder), TASKS).margins.values())
     np.testing.assert_allclose(scores.margin, exact, atol=1e-4)
 
 
-def test_a_named_dtype_that_overflows_on_the_sample_is_refused(filled, cli, tmp_path):
+def test_a_named_dtype_that_overflows_is_refused(filled, cli, tmp_path):
     folder = tiny.save_with_planted_error(tmp_path / "model", "loud")
     told = cli.error("ingest", "--model", folder, "--dtype", "float16", "--device", "cpu")
-    assert "overflows in float16" in told
+    assert "cannot run in float16 on cpu: it overflows" in told
     assert filled.query("from runs").is_empty()
 
 
@@ -139,7 +139,7 @@ def compared(warehouse):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("architecture", ["llama", "mixtral", "qwen3_next"])
+@pytest.mark.parametrize("architecture", ["llama", "mixtral", pytest.param("qwen3_next", marks=pytest.mark.thorough)])
 def test_no_decision_differs_from_float32s_and_the_run_records_its_band(architecture, warehouse, model_folder):
     both_precisions(warehouse, model_folder(architecture), 400, shard_size=100)
     margins = compared(warehouse)

@@ -72,10 +72,9 @@ def test_a_model_loads_where_no_symbolic_link_may_be_made(monkeypatch):
         raise OSError("A required privilege is not held by the client")
 
     save_adapter()
-    expected = slow.Slow.load(Path("base"))
     shutil.copytree("adapter", "base", dirs_exist_ok=True)
     monkeypatch.setattr(Path, "symlink_to", refuse)
-    assert_equals_slow(load("base"), expected, TASKS[:1])
+    assert_equals_slow(load("base"), slow.Slow.load("merged"), TASKS[:1])
 
 
 @pytest.fixture

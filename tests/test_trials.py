@@ -10,7 +10,7 @@ from test_precision import load
 from test_scoring import TASKS, always_swap_kernels, assert_equals_slow
 
 from agreebase.ingest.models import remembered
-from agreebase.ingest.scoring.selftest import SelfTest
+from agreebase.ingest.scoring.selftest import CausalSelfTest
 
 pytestmark = pytest.mark.usefixtures("forgetful")
 
@@ -18,13 +18,13 @@ pytestmark = pytest.mark.usefixtures("forgetful")
 @pytest.fixture
 def self_tests(monkeypatch):
     """Those that have run."""
-    done, settle = [], SelfTest.settle
+    done, settle = [], CausalSelfTest.settle
 
     def counted(test):
         done.append(test)
         settle(test)
 
-    monkeypatch.setattr(SelfTest, "settle", counted)
+    monkeypatch.setattr(CausalSelfTest, "settle", counted)
     return done
 
 
