@@ -245,20 +245,20 @@ def plant_a_direction(warehouse, hook=lambda *_: None):
     ]
     direction = torch.nn.functional.normalize(torch.arange(16.0) % 3 - 1, dim=0)
     model = Planted(words, direction)
-    model.head.register_forward_hook(hook)
+    model.blocks[0].register_forward_hook(hook)
     ingest(warehouse, model, vocabulary=words, layers="none")
     return model, direction
 
 
 def test_a_direction_that_is_not_finite_is_never_stored(warehouse):
-    def spoil_gradient(_module, _inputs, logits):
-        if logits.requires_grad:
-            logits.register_hook(lambda gradient: gradient * torch.nan)
+    def spoil_gradient(_module, _inputs, states):
+        if states.requires_grad:
+            states.register_hook(lambda gradient: gradient * torch.nan)
 
     model, _ = plant_a_direction(warehouse, spoil_gradient)
     with pytest.raises(AgreebaseError, match="not a number"):
         intervene(warehouse, "direction", model=model, layer=0)
-    assert all(np.isfinite(direction).all() for direction in warehouse.query("from agreebase_directions")["direction"])
+    assert warehouse.query("from agreebase_directions")["direction"].explode().is_finite().all()
 
 
 def test_each_way_finds_a_planted_direction_and_the_controls_do_not(warehouse):
