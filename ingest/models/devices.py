@@ -96,7 +96,8 @@ def _why_full(gpu: torch.device) -> str | None:
 
 def as_current(device: torch.device) -> AbstractContextManager[object]:
     """Within it, a call that names no GPU goes to this one, and does not start CUDA on the first."""
-    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+    is_another_gpu = device.type == "cuda" and device.index != torch.cuda.current_device()
+    return torch.cuda.device(device) if is_another_gpu else nullcontext()
 
 
 def has_bfloat16(device: torch.device) -> bool:
