@@ -182,6 +182,9 @@ def wait_for_indices(name, indexed, indices, new_values=None):
 
 def multiply(operator, device, args, kwargs):
     """As tensor cores do: the inputs have the low precision, the sums are in float32, and the result is rounded."""
+    if operator._overloadname == "dtype":  # Only CUDA has products whose result is wider than their inputs.
+        *inputs, dtype = args
+        return operator.overloadpacket(*(value.float() for value in inputs)).to(dtype)
     dtypes = {value.dtype for value in args if isinstance(value, torch.Tensor) and value.is_floating_point()}
     if dtypes in ({torch.float16}, {torch.bfloat16}):
         (dtype,) = dtypes
