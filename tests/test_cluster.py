@@ -90,6 +90,7 @@ def test_a_masked_model_gives_on_ray_what_it_does_alone(filled, model_folder, tw
         assert set(gaps.rows()) == {(2, 0)}
 
 
+@pytest.mark.thorough
 def test_workers_go_to_each_machine_in_turn(model_folder, two_nodes):
     from agreebase.ingest.jobs.cluster import RayWorkers
 

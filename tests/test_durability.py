@@ -124,7 +124,9 @@ def commands(model_folder, tmp_path):
     }
 
 
-@pytest.mark.parametrize("name", ["add", "ingest", pytest.param("probe", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(
+    "name", ["ingest", *(pytest.param(name, marks=pytest.mark.thorough) for name in ("add", "probe"))]
+)
 def test_a_job_killed_at_any_moment_resumes_to_the_same_result(commands, name):
     Path("before").mkdir()
     for earlier in list(commands)[: list(commands).index(name)]:

@@ -42,7 +42,7 @@ def test_every_package_is_shipped():
     ("absent", "expected"),
     [
         (["duckdb", "polars", "pyarrow", "altair", "sklearn"], "the whole ingest: not measured"),
-        ([], r"the whole ingest: \d"),
+        pytest.param([], r"the whole ingest: \d", marks=pytest.mark.thorough),
     ],
 )
 def test_the_gpu_benchmark_runs_with_or_without_the_database_packages(absent, expected):

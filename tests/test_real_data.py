@@ -34,7 +34,9 @@ def test_extraction_finds_the_authors_items(data, warehouse):
     assert set(n_same.values()) == {103}
 
 
-@pytest.mark.parametrize("model", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"])
+@pytest.mark.parametrize(
+    "model", ["HuggingFaceTB/SmolLM2-135M", pytest.param("distilbert/distilgpt2", marks=pytest.mark.thorough)]
+)
 def test_scores_equal_the_reference(data, warehouse, model):
     expected = reference(data, "scores.tsv").filter(model=model)
     add(warehouse, data / "li-et-al/ud_treebank-103.conllu")
