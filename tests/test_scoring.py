@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,6 +123,8 @@ def test_the_fixed_shapes_of_a_gpu_change_no_score(architecture):
 
 
 def always_swap_kernels(monkeypatch):
+    """And forget what other tests chose for the same model."""
+    monkeypatch.setenv("AGREEBASE_CACHE", str(Path.cwd() / "cache"))
     monkeypatch.setattr(kernels, "_WORTH_TIMING", 0)
     monkeypatch.setattr(kernels.timeit, "timeit", lambda *_, **__: 1.0)
 
