@@ -9,7 +9,7 @@ from agreebase.analyses.probes.limits import is_default_limit
 from agreebase.analyses.studies import Study
 from agreebase.history import command_line, flags
 from agreebase.ingest.jobs.absence import why_absent
-from agreebase.runs import Run
+from agreebase.runs import Run, sentence_items
 from agreebase.shell import one_after_another
 from agreebase.warehouse import Warehouse
 
@@ -44,6 +44,11 @@ def ingest_scores(warehouse: Warehouse, run: Run, *options: str) -> list[str]:
 def ingest_layers(layers: Iterable[int] = ()) -> list[str]:
     """The words of an `ingest` that stores these layers, or else the usual ones, and scores no mask."""
     return ["ingest", "--conditions", "none", *flags({"--layers": ",".join(map(str, layers)) or None})]
+
+
+def n_without_sentences(warehouse: Warehouse, run: Run, dataset: str) -> int:
+    """How many scored items of this dataset need the score of their whole sentences too, which `ingest` would add."""
+    return int(sentence_items(warehouse, run, [dataset])["is_waiting"].sum())
 
 
 def refit_probes(warehouse: Warehouse, run: Run, stale: pl.DataFrame) -> list[list[str]]:

@@ -1,33 +1,26 @@
 """What a reader must know of some figures, and could not see in them. Each command that shows figures says it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 import polars as pl
 
-from agreebase.analyses.advice import advise, ingest_scores, refit_probes, repeat_interventions
+from agreebase.analyses.advice import advise, ingest_scores, n_without_sentences, refit_probes, repeat_interventions
 from agreebase.analyses.studies import Names
 from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import internal_sql, named_query, packaged
-from agreebase.designs import stored_designs
-from agreebase.families import how_to_join
-from agreebase.history import command_line
-from agreebase.masks import ONE_WORD_HIDDEN
 from agreebase.outdated import outdated_dataset, outdated_run
 from agreebase.runs import READS_BOTH_SIDES, Run, stored_runs
 from agreebase.warehouse import Warehouse
 
-TOPICS = (
-    *("files", "scores", "pieces", "surprisal", "masks", "table2"),
-    *("probes", "interventions", "families", "suffix", "frames"),
-)
+TOPICS = ("files", "runs", "scores", "surprisal", "masks", "probes", "interventions", "suffix")
 
-_AGGREGATE, _OF_MASKS = r"\b(avg|mean|median|sum|count_if)\s*\(", r"\b(condition|n_hidden)\b"
-_TABLE2 = ("mask_others", "mask_controller", "mask_relativizer", "mask_both")
+_AGGREGATE, _OF_MASKS = r"\b(avg|mean|median|sum|count_if|\w+_by_cell)\s*\(", r"\b(condition|n_hidden)\b"
 _SIGNS = {
     "files": r"\b(sentences|tokens|items|item_tokens)\b",
-    "scores": r"\b(predictions|unmasked|scores|activation_refs)\b",
+    "scores": r"\b(predictions|unmasked|scores|agreebase_(outcomes|mask_pairs|suite_items))\b",
     "surprisal": r"\bword_scores\b",
     "masks": r"\bcondition\b(?!\s*=\s*'none')",
     "probes": r"\b(probes|probe_\w+|sparse_path|sparse_steps)\b",
@@ -42,11 +35,7 @@ def find_caveats(
     """Sentences on these runs and datasets, by default on all. `topics` are some of `TOPICS`."""
     wanted = {*topics, "files"} if topics else set()
     if wanted - {"files"}:
-        wanted.add("scores")
-    if wanted - {"files", "surprisal"}:
-        wanted.add("pieces")
-    if wanted & {"masks", "probes", "interventions"}:
-        wanted.add("suffix")
+        wanted.add("runs")
     with warehouse.unchanging():
         finder = _Finder(warehouse, warehouse.names("run", runs), warehouse.names("dataset", datasets))
         return [caveat for topic in TOPICS if topic in wanted for caveat in getattr(finder, topic)()]
@@ -63,9 +52,10 @@ def caveats_of_query(warehouse: Warehouse, query: str, result: pl.DataFrame) -> 
         topics.discard("masks")
     elif "condition" in result.columns and result["condition"].dtype == pl.String:
         topics |= {"masks"} if (result["condition"] != "none").any() else set()
-    topics |= {topic for topic, sign in (("table2", "table2"), ("families", "across_runs")) if sign in " ".join(named)}
-    if re.search(r"\b(wilson_low|paired_low|mean_half_width)\b", text):
-        topics.add("frames")
+    if topics & {"masks", "interventions"}:
+        topics.add("suffix")
+    if "scores" in topics and not (named or re.search(_AGGREGATE, own)):
+        topics = topics - {"scores"} | {"runs"}  # Single rows do not depend on which others there are.
 
     def shown(kind: str, known: list[str]) -> list[str]:
         names = set(result[kind]) if result.schema.get(kind) == pl.String else set()
@@ -90,9 +80,6 @@ class _Finder:
         typed = re.sub(r"\$(runs|datasets)", r"\g<0>::varchar[]", sql)
         return self._warehouse.query(typed, {"runs": self._runs, "datasets": self._datasets})
 
-    def _command(self, run: str, dataset: str, *words: str) -> str:
-        return command_line(self._warehouse, *words, "--run", run, "--dataset", dataset)
-
     def _advice(self, lead: str, run: str, dataset: str, *steps: Sequence[str]) -> str:
         return advise(self._warehouse, self._stored[run], dataset, *steps).after(lead)
 
@@ -116,38 +103,30 @@ class _Finder:
         outdated = set(self._warehouse.query("select dataset from files where outdated is not null")["dataset"])
         return (outdated_dataset(self._warehouse, dataset) for dataset in self._datasets if dataset in outdated)
 
-    def scores(self) -> Iterator[str]:
+    def runs(self) -> Iterator[str]:
         for run in (self._stored[name] for name in self._items["run"].unique(maintain_order=True)):
             if run.outdated:
                 yield outdated_run(self._warehouse, run)
             if warning := run.settings.get("tokenizer_warning"):
                 yield f"The run {run.run} may be tokenized wrongly. {warning}"
-        suites = set(self._warehouse.query("select dataset from files where format = 'syntaxgym'")["dataset"])
-        for run, dataset, n_items, n_scored, n_skipped, reasons in self._items.rows():
-            if dataset in suites:
-                yield (
-                    f"{run} on {dataset}: each comparison of a suite is an item here. For the suite's own formula, "
-                    f"which needs all of them to hold: {command_line(self._warehouse, 'sql', 'suite_accuracy')}"
-                )
+
+    def scores(self) -> Iterator[str]:
+        left_out = defaultdict(list)
+        for run, dataset, n_items, n_scored, n_skipped, n_unfair, reasons in self._items.rows():
             if n_waiting := n_items - n_scored - n_skipped:
                 yield (
                     f"{run} on {dataset}: {n_waiting:,} of {n_items:,} items are not scored, and are in no figure. "
                     + self._ingest("To score them", run, dataset)
                 )
-            if n_skipped:
-                count = f"{n_skipped:,} of {n_items:,} items"
-                yield f"{run} on {dataset}: {count} were skipped, and are in no figure: {reasons}."
-
-    def pieces(self) -> Iterator[str]:
-        if all(run.kind != "masked" for run in self._stored.values()):
-            return
-        for run, dataset, n_items, n_unequal, n_shorter_wins in self._query(internal_sql("unequal_pieces")).rows():
-            command = self._command(run, dataset, "slice", "--where", "n_pieces_correct = n_pieces_wrong")
-            others = f" For the other items: {command}" * (n_unequal < n_items)
-            yield (
-                f"{run} on {dataset}: in {n_unequal:,} of {n_items:,} items one form has more pieces, which a masked "
-                f"model holds against it. The shorter wins in {n_shorter_wins:,}.{others}"
-            )
+            if n_unfair and n_without_sentences(self._warehouse, self._stored[run], dataset):
+                yield (
+                    f"{run} on {dataset}: {n_unfair:,} of {n_items:,} items have no fair score until whole sentences "
+                    "are compared. " + self._ingest("To score those", run, dataset, "--conditions", "none")
+                )
+            elif n_skipped + n_unfair:
+                left_out[dataset, n_skipped + n_unfair, n_items, reasons].append(run)
+        for (dataset, n, n_items, reasons), runs in left_out.items():
+            yield f"{', '.join(runs)} on {dataset}: {n:,} of {n_items:,} items are in no figure: {reasons}."
 
     def surprisal(self) -> Iterator[str]:
         covered = self._query(internal_sql("surprisal_coverage"))
@@ -167,10 +146,10 @@ class _Finder:
             yield f"{run} on {dataset}: in {n:,} sentences some words have no surprisal, and are in no sum: {reason}."
 
     def suffix(self) -> Iterator[str]:
-        for run in (name for name in self._items["run"].unique(maintain_order=True) if self._stored[name].sees_suffix):
+        if runs := [name for name in self._items["run"].unique(maintain_order=True) if self._stored[name].sees_suffix]:
             yield (
-                f"{run} is a masked model, and reads the words after the target. Those that agree too reveal the "
-                "value to it, under any mask, and to probes of any word. --context prefix cuts them."
+                f"{', '.join(runs)}: a masked model reads the words after the target. Those that agree too reveal the "
+                "value to it, whatever is hidden or changed before the target. --context prefix cuts them."
             )
 
     def masks(self) -> Iterator[str]:
@@ -183,22 +162,6 @@ class _Finder:
                 listed = ",".join(names["condition"])
                 advice = self._ingest("To go on", run, dataset, "--conditions", listed)
                 yield f"{where}: only {n:,} of {n_in_all:,} items are scored under {listed}. {advice}"
-            for n_bare in masks.filter(pl.col("n_bare") > 0, condition="mask_controller")["n_bare"]:
-                yield f"{where}: in {n_bare:,} items, {ONE_WORD_HIDDEN}"
-            for n_short in masks.filter(pl.col("n_short") > 0, condition="mask_random")["n_short"]:
-                yield (
-                    f"{where}: in {n_short:,} items, mask_random hides the very words of mask_others, and is no "
-                    "control. mask_effects leaves those out."
-                )
-
-    def table2(self) -> Iterator[str]:
-        partial = self._conditions.filter(pl.col("condition").is_in(_TABLE2), pl.col("n_left_out") > 0)
-        keys = ["run", "dataset", "n_scored", "n_in_all", "reason"]
-        for (run, dataset, n, n_in_all, reason), own in partial.group_by(keys, maintain_order=True):
-            yield (
-                f"{run} on {dataset}: Table 2 shows {' and '.join(own['condition'])} on the {n:,} of {n_in_all:,} "
-                f"items that can have it (most often, {reason}). Compare conditions by their paired differences."
-            )
 
     def _stale(self, relation: str, columns: str) -> Iterator[tuple[str, str, pl.DataFrame]]:
         rows = self._query(
@@ -221,20 +184,6 @@ class _Finder:
             names = ", ".join(stale["experiment"].sort())
             steps = repeat_interventions(self._warehouse, self._stored[run], dataset)
             yield (
-                f"{run} on {dataset}: some interventions ({names}) predate some of the scored items, and are marked "
+                f"{run} on {dataset}: some interventions ({names}) are out of date, and are marked "
                 f"is_stale. {self._advice('Run them again, with the options that they had', run, dataset, *steps)}"
             )
-
-    def families(self) -> Iterator[str]:
-        families = {run.family for run in self._stored.values() if run.run in self._runs}
-        if len(families) > 1:
-            joining = how_to_join(self._warehouse.path)
-            yield f"Runs are averaged only within a family, and these are of {len(families)}. {joining}"
-
-    def frames(self) -> Iterator[str]:
-        for dataset, design in stored_designs(self._warehouse).items():
-            if design.within and dataset in self._datasets:
-                yield (
-                    f"The items of {dataset} share frames ({design.within}). The intervals of slice and contrast allow "
-                    "for that. The named queries take items as independent, and theirs may be too narrow."
-                )

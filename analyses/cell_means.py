@@ -1,24 +1,29 @@
-"""The means of a design's cells and their weighted sums, with intervals that take frames, not items, as independent."""
+"""The means of a design's cells and their effects, by the macro that gives every other interval over items."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-import numpy.typing as npt
-from scipy.stats import norm
-from statsmodels.regression.linear_model import WLS
-from statsmodels.stats.contrast import ContrastResults
-from statsmodels.stats.sandwich_covariance import cov_cluster
+import polars as pl
+from scipy.special import stdtr
 
-from agreebase.analyses.stats import wilson_over_frames
+from agreebase.database.results import fetch
+from agreebase.database.sqltext import empty_database
 
-Integers = npt.NDArray[np.int64]
-Floats = npt.NDArray[np.float64]
-
-FEWEST_FRAMES = 4
-FEWEST_ERRORS = 5
-"""With fewer frames that have an error, or fewer that have none, the spread of an accuracy cannot be told."""
 _ROUNDING = 1e-10
 """A figure this small beside the means is what floating point leaves of 0."""
+_SQL = """
+with observations as (select *, '' as measure, $is_share as is_share from parts inner join counts using (design_cell))
+select estimate, low, high, std_error, df, n, n_clusters from agreebase_estimates('observations') order by cell_id
+"""
+
+
+class Part(NamedTuple):
+    """One cell's place in an estimate, which is the mean over strata of the signed sum of the arms."""
+
+    design_cell: int
+    stratum: int = 0
+    arm: int = 0
+    sign: int = 1
 
 
 class Inference(NamedTuple):
@@ -29,74 +34,29 @@ class Inference(NamedTuple):
     n: int = 0
     n_clusters: int = 0
     note: str | None = None
-    """Why a figure is missing, or what to know of it."""
+    """Why a figure is missing."""
 
 
-class CellMeans:
-    """A regression on the cells, with Bell and McCaffrey's cluster-robust variance (CR2).
+def infer(counts: pl.DataFrame, estimates: Sequence[Sequence[Part]], *, is_accuracy: bool) -> list[Inference]:
+    """`counts` has a row for each `cluster_id` in each `design_cell`: its `n` items, and the `total` of their figures.
 
-    With one item of each cell in each frame, its tests are paired t-tests. Between frames, its variance is Welch's.
+    With one item of each cell in each cluster, the test of a margin is the paired t-test. Between clusters, its
+    variance is Welch's.
     """
-
-    def __init__(self, cells: Integers, frames: Integers, n: Integers, totals: Floats, *, is_accuracy: bool) -> None:
-        """A row for each frame in each cell: its `n` items and the sum of their figures. Cells count from 0."""
-        self._cells, self._frames, self._n, self._totals = cells, frames, n, totals
-        self._is_accuracy = is_accuracy
-        indicators = np.equal.outer(cells, np.arange(cells.max() + 1)).astype(np.float64)
-        fit = WLS(totals / n, indicators, weights=n).fit(method="qr")
-        self._n_items, self._n_frames = np.bincount(cells, n), np.bincount(cells)
-        self._means = np.bincount(cells, totals) / self._n_items
-        # A frame's leverage is its share of the cell. A cell of one frame has no residual, and gets no interval.
-        rest = np.maximum(1 - n / self._n_items[cells], 1e-9)
-        scores = indicators * (n * fit.resid / np.sqrt(rest))[:, None]
-        numbered = np.unique(frames, return_inverse=True)[1]
-        self._covariance = cov_cluster((scores, fit.normalized_cov_params), numbered, use_correction=False)
-
-    def mean(self, cell: int) -> Inference:
-        weights = np.eye(len(self._means))[cell]
-        if not self._is_accuracy or self._n_frames[cell] < FEWEST_FRAMES:
-            return self.effect(weights)._replace(p_value=None)
-        value, low, high = self._accuracy(cell)
-        note = "at ceiling" if value == 1 else "at floor" if value == 0 else None
-        return Inference(value, low, high, None, int(self._n_items[cell]), int(self._n_frames[cell]), note)
-
-    def effect(self, weights: Floats) -> Inference:
-        """The degrees of freedom are those of the cell with the fewest frames."""
-        used = np.flatnonzero(weights)
-        rows = np.isin(self._cells, used)
-        value, fewest = float(weights @ self._means), int(self._n_frames[used].min())
-        rounding = _ROUNDING * max(1.0, float(np.abs(self._means[used]).max()))
-        value = value if abs(value) > rounding else 0.0
-        found = Inference(value, n=int(self._n[rows].sum()), n_clusters=len(np.unique(self._frames[rows])))
-        if fewest < FEWEST_FRAMES:
-            return found._replace(note=f"too few frames: a cell has {fewest}, and an interval needs {FEWEST_FRAMES}")
-        variance = float(weights @ self._covariance @ weights)
-        if self._is_accuracy:
-            n_wrong, n_right = self._frames_with_each_outcome(rows)
-            if min(n_wrong, n_right) < FEWEST_ERRORS:
-                where, outcome = ("ceiling", "an error") if n_wrong <= n_right else ("floor", "a right answer")
-                return found._replace(note=f"at {where}: under {FEWEST_ERRORS} frames have {outcome}. Use the margin")
-            variance += sum(weights[cell] ** 2 * self._unseen_variance(cell) for cell in used.tolist())
-        if variance <= rounding**2:
-            return found._replace(note="no interval: every frame gives the same figure")
-        error = np.sqrt(variance)
-        test = ContrastResults(effect=np.array([value]), t=np.array([value / error]), sd=error, df_denom=fewest - 1)
-        reach = np.abs(weights).sum() / 2 if self._is_accuracy else np.inf
-        low, high = np.clip(test.conf_int().ravel(), -reach, reach).tolist()
-        return found._replace(ci_low=low, ci_high=high, p_value=float(np.squeeze(test.pvalue)))
-
-    def _frames_with_each_outcome(self, rows: npt.NDArray[np.bool_]) -> tuple[int, int]:
-        wrong, right = (np.unique(self._frames[rows & has]) for has in (self._totals < self._n, self._totals > 0))
-        return len(wrong), len(right)
-
-    def _accuracy(self, cell: int) -> tuple[float, float, float]:
-        n_rarer = min(self._frames_with_each_outcome(self._cells == cell))
-        variance = self._covariance[cell, cell]
-        return wilson_over_frames(self._means[cell], variance, self._n_items[cell], self._n_frames[cell], n_rarer)
-
-    def _unseen_variance(self, cell: int) -> float:
-        """A cell near ceiling shows less variance than it has. It gets as much as its own interval implies."""
-        if min(self._frames_with_each_outcome(self._cells == cell)) >= FEWEST_ERRORS:
-            return 0.0
-        value, low, high = self._accuracy(cell)
-        return max(0.0, float((max(value - low, high - value) / norm.ppf(0.975)) ** 2 - self._covariance[cell, cell]))
+    rows = [(number, *part) for number, parts in enumerate(estimates) for part in parts]
+    with empty_database().cursor() as connection:
+        connection.register("parts", pl.DataFrame(rows, ["cell_id", *Part._fields], orient="row").to_arrow())
+        connection.register("counts", counts.to_arrow())
+        found = fetch(connection, _SQL, {"is_share": is_accuracy})
+    rounding = _ROUNDING * max(1.0, counts.select((pl.col("total") / pl.col("n")).abs().max()).item())
+    inferences = []
+    for parts, (value, low, high, error, df, n, n_clusters) in zip(estimates, found.rows(), strict=True):
+        bare = Inference(value if abs(value) > rounding else 0.0, n=n, n_clusters=n_clusters)
+        if low is None:
+            inferences.append(bare._replace(note="no interval: a cell has only one frame"))
+        elif not is_accuracy and error <= rounding:
+            inferences.append(bare._replace(note="no interval: every frame gives the same figure"))
+        else:
+            p_value = float(2 * stdtr(df, -abs(value) / error)) if len(parts) > 1 else None
+            inferences.append(bare._replace(ci_low=low, ci_high=high, p_value=p_value))
+    return inferences

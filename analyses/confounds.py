@@ -8,7 +8,7 @@ import polars as pl
 
 from agreebase.analyses.selection import Selection
 from agreebase.analyses.studies import Study
-from agreebase.database.sqltext import internal_sql
+from agreebase.database.sqltext import internal_sql, literal
 
 _FEWEST_ITEMS = 5
 _STANDARD_ERRORS = 2.5
@@ -31,12 +31,34 @@ class _Nuisance(NamedTuple):
     """A smaller one is passed over, however sure it is."""
     figure: str
     number_format: str
+    remedy: str | None = None
 
 
 _DISTANCE = _Nuisance("distance", "abs(distance)", 1.0, "the mean distance", ".1f")
-_VALUE = _Nuisance("value", f"predictions.value = {_LAST_VALUE}", 0.15, "the share of one of the values", ".0%")
-_ATTRACTORS = _Nuisance("n_attractors", "n_attractors > 0", 0.15, "the share of items with an attractor", ".0%")
-_RECOVERY = _Nuisance("is_recovered", "predictions.is_recovered", 0.15, "the share of recovered items", ".0%")
+_VALUE = _Nuisance(
+    "value",
+    f"predictions.value = {_LAST_VALUE}",
+    0.15,
+    "the share of one of the values",
+    ".0%",
+    "To tell them apart, add value to the columns.",
+)
+_ATTRACTORS = _Nuisance(
+    "n_attractors",
+    "n_attractors > 0",
+    0.15,
+    "the share of items with an attractor",
+    ".0%",
+    '--where "n_attractors = 0" leaves those out.',
+)
+_RECOVERY = _Nuisance(
+    "is_recovered",
+    "predictions.is_recovered",
+    0.15,
+    "the share of recovered items",
+    ".0%",
+    '--where "not is_recovered" leaves those out.',
+)
 _LEAST_ERRORS = 0.05
 
 
@@ -59,23 +81,24 @@ _Found = dict[Study, tuple[_Group, _Group]]
 """For each study that has them: the fullest two levels that differ, the lower first."""
 
 
-def find_confounds(selection: Selection, shared: str, margin: str) -> Iterator[str]:
+def find_confounds(selection: Selection, margin: str, *, is_balanced: bool) -> Iterator[str]:
     """Sentences on what goes with the columns that the rows are grouped by, and is not grouped by too.
 
-    `shared` are the steps that the selection's queries begin with, and `margin` is SQL for a row's.
+    `margin` is SQL for a row's. With `is_balanced`, the result has figures that weigh the values equally.
     """
-    suspects = list(_suspects(selection))
+    suspects = [(name, own) for name, own in _suspects(selection) if not (is_balanced and own is _VALUE)]
     checks = [_Check(selection.columns[name], own.sql, own.least_difference) for name, own in suspects]
     has_unknown = selection.warehouse.query("select exists (from scores where n_unknown > 0)").item()
-    if has_unknown and not selection.reads("n_unknown"):
+    if has_unknown and not selection.reads("n_unknown") and "n_unknown" not in selection.filtered_by:
         checks.append(_Check("n_unknown > 0", f"{margin} <= 0", _LEAST_ERRORS))
-    findings = _differing(selection, shared, checks)
+    findings = _differing(selection, checks)
     for (name, own), found in zip(suspects, findings, strict=False):
-        for (dataset, *kind), groups in {study[1:]: groups for study, groups in found.items()}.items():
+        for study, groups in {study[1:]: (study, groups) for study, groups in found.items()}.values():
             figures = " and ".join(f"{group.mean:{own.number_format}} for {group.level}" for group in groups)
+            remedy = own.remedy or _remedy_for_distance(selection, name, study, groups)
             yield (
-                f"In {', '.join(filter(None, [dataset, *kind]))}, {name} is confounded with {own.column}: "
-                f"{own.figure} is {figures}. Add {own.column} to the columns to tell them apart."
+                f"In {', '.join(filter(None, study[1:]))}, {name} is confounded with {own.column}: "
+                f"{own.figure} is {figures}. {remedy}"
             )
     for found in findings[len(suspects) :]:
         for study, (low, high) in found.items():
@@ -83,24 +106,39 @@ def find_confounds(selection: Selection, shared: str, margin: str) -> Iterator[s
                 yield (
                     f"{study}: errors are confounded with unknown words. It is wrong on {high.mean:.0%} of the "
                     f"{high.n:,} items that have one, and on {low.mean:.0%} of the others. "
-                    "--where 'n_unknown = 0' leaves those out."
+                    '--where "n_unknown = 0" leaves those out.'
                 )
+
+
+def _remedy_for_distance(selection: Selection, name: str, study: Study, groups: Sequence[_Group]) -> str:
+    """The cut of the distances that leaves most items in the emptiest of the two levels' four cells."""
+    levels = ", ".join(literal(group.level) for group in groups)
+    sql = internal_sql(
+        "distance_cut", level=selection.columns[name], levels=levels, source=selection.source, study=study.sql()
+    )
+    for cut, n_in_emptiest in selection.warehouse.query(sql).rows():
+        if n_in_emptiest >= _FEWEST_ITEMS:
+            return f'To tell them apart, add "bins(abs(distance), {cut})" to the columns.'
+    return "Too few items are alike in distance to tell them apart."
 
 
 def _suspects(selection: Selection) -> Iterator[tuple[str, _Nuisance]]:
     for name, mentioned in selection.mentions.items():
         nuisances = [_DISTANCE, _VALUE, _RECOVERY] * ("n_attractors" in mentioned or "attract" in name.lower())
         nuisances += [_ATTRACTORS] * bool(mentioned & {"distance", "value"})
-        yield from ((name, own) for own in nuisances if not selection.reads(own.column))
+        yield from (
+            (name, own)
+            for own in nuisances
+            if not selection.reads(own.column) and own.column not in selection.filtered_by
+        )
 
 
-def _differing(selection: Selection, shared: str, checks: Sequence[_Check]) -> list[_Found]:
+def _differing(selection: Selection, checks: Sequence[_Check]) -> list[_Found]:
     """One pass over the rows serves all the checks."""
     if not checks:
         return []
     sql = internal_sql(
         "confound",
-        shared=shared,
         source=selection.source,
         levels=", ".join(f"({check.by})::varchar" for check in checks),
         measures=", ".join(f"({check.measured})::double" for check in checks),

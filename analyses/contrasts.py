@@ -4,16 +4,26 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from agreebase.analyses.cell_means import CellMeans, Inference
+from agreebase.analyses.cell_means import Inference, Part, infer
 from agreebase.analyses.confounds import find_confounds
+from agreebase.analyses.likeness import (
+    OF_RUNS,
+    SCORES,
+    Score,
+    Scoring,
+    common_scoring,
+    even_out_masks,
+    leave_out_unfinished,
+    scoring_of,
+)
 from agreebase.analyses.selection import Selection
-from agreebase.analyses.slices import MARGINS, Score
+from agreebase.analyses.stats import holm
 from agreebase.analyses.studies import Names, Study
 from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import internal_sql
@@ -28,8 +38,7 @@ Measure = Literal["margin", "accuracy", "surprisal"]
 
 MOST_CELLS = 400
 _MOST_NUMBERS = 50_000_000
-"""In the regression's matrix, which has a row for each frame in each cell, and a column for each cell."""
-_OF_RUNS = ("run", "model", "family", "step")
+"""Each cluster of each cell may take part in as many effects as there are cells."""
 _SCHEMA = {
     **dict.fromkeys([*Study._fields, "measure", "term", "level", "reference"], pl.String),
     **dict.fromkeys(["estimate", "ci_low", "ci_high", "p_value"], pl.Float64),
@@ -76,15 +85,14 @@ def contrast(
     """A row for each cell's mean, each main effect and each interaction, with its 95% interval and p-value.
 
     `factors` and `within` are by default those that each dataset declares. A factor is anything that `slice_accuracy`
-    takes as `by`, `run`, `family` and `condition` included. With no `within`, each sentence is a frame.
+    takes as `by`, `run`, `family` and `condition` included. With no `within`, intervals go by `cluster_id`.
     An effect compares a level with the first in sorted order, or with the one that `references` gives for its factor.
+    `p_adjusted` allows for all the effects and runs of a dataset, by Holm's method.
     Where a figure cannot be told it is null, and `note` says why. `progress` hears what was left out.
     """
-    if measure not in ("margin", "accuracy", "surprisal") or score not in MARGINS:
-        raise AgreebaseError(
-            f"The measure is margin, accuracy or surprisal, and the score one of {', '.join(MARGINS)}."
-        )
-    told, rows, failures = _EachNoteOnce(progress), [], {}
+    if measure not in ("margin", "accuracy", "surprisal") or score not in SCORES:
+        raise AgreebaseError(f"The measure is margin, accuracy or surprisal, and the score one of {', '.join(SCORES)}.")
+    told, tables, failures = _EachNoteOnce(progress), [], {}
     with warehouse.unchanging():
         names, designs = warehouse.names("dataset", datasets), stored_designs(warehouse)
         request = _Request(
@@ -94,18 +102,24 @@ def contrast(
             r"(?i)(?<![\w.])dataset\b", factors if isinstance(factors, str) else " ".join(factors or ())
         )
         for group in [names] if is_across else [[name] for name in names]:
-            declared = {designs.get(name, Design()) for name in group}
-            if len({design.within for design in declared}) > 1 and within is None:
-                raise AgreebaseError("These datasets declare different frames. Say which to use with --within.")
             try:
-                rows += _Contrast(warehouse, group, declared.pop(), request, told).rows()
+                rows = _Contrast(warehouse, group, designs.get(group[0], Design()), request, told).rows()
+                tables.append(with_adjusted_p(pl.DataFrame(rows, _SCHEMA, orient="row")))
             except AgreebaseError as error:
                 failures[", ".join(group)] = error
-    if not rows:
+    if not tables:
         raise next(iter(failures.values()), AgreebaseError("There is no dataset yet."))
     for name, failure in failures.items():
         told.note(f"The dataset {name} is left out. {failure}")
-    return pl.DataFrame(rows, _SCHEMA, orient="row")
+    return pl.concat(tables)
+
+
+def with_adjusted_p(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each `p_value` of these rows is one of a family of tests."""
+    adjusted = iter(holm(rows["p_value"].drop_nulls().to_list()))
+    return rows.with_columns(
+        p_adjusted=pl.Series([p if p is None else next(adjusted) for p in rows["p_value"]], dtype=pl.Float64)
+    )
 
 
 class _Contrast:
@@ -123,17 +137,35 @@ class _Contrast:
         declared = [name for name in design.factors if is_surprisal or name != GRAMMATICALITY]
         for name in declared if request.factors is None else selection.split(request.factors):
             selection.group_by(name)
-        self._request = replace(request, within=design.within if request.within is None else request.within)
+        self._request = request
         if is_surprisal:
             self._hold_still(GRAMMATICALITY, "not agreebase_is_wrong", is_factor=not selection.columns)
-        else:
-            selection.filters.append(f"{MARGINS[request.score][0]} is not null")
         self._hold_still("condition", "predictions.condition = 'none'")
+        self._compared = [
+            name for name in Study._fields if any(map(selection.reads, OF_RUNS if name == "run" else [name]))
+        ]
+        """The parts of a study's name that are factors."""
+        compares_runs = "run" in self._compared and not is_surprisal
+        self._unfinished = leave_out_unfinished(selection, progress) if compares_runs else []
+        self._scoring = (
+            Scoring("predictions.agreebase_surprisal", "'region'") if is_surprisal else self._choose_margins()
+        )
         if not self._count("*"):
             raise self._nothing_scored()
         if not selection.columns:
             advice = "Give --measure surprisal" if design.factors else "Name some, as in --factors n_attractors,value"
             raise AgreebaseError(f"The dataset {self._name} declares no factors of the {request.measure}. {advice}.")
+
+    def _choose_margins(self) -> Scoring:
+        selection, request = self._selection, self._request
+        if self._compared:
+            apart = [name for name in Study._fields if name not in self._compared]
+            scoring = common_scoring(selection, request.score, apart, is_margin=request.measure == "margin")
+        else:
+            scoring = scoring_of(selection, request.score)
+        selection.filters.append(f"{scoring.margin} is not null")
+        even_out_masks(selection, self._progress)
+        return scoring
 
     def _count(self, what: str) -> int:
         return int(self._warehouse.query(f"select count({what}) from {self._selection.source}").item())
@@ -185,31 +217,26 @@ class _Contrast:
             notes += left_out
         if not rows:
             raise AgreebaseError(notes[0])
-        lacking = sorted(set(request.runs) - set(cells["runs"].explode()))
+        lacking = sorted(set(request.runs) - set(cells["runs"].explode()) - set(self._unfinished))
         notes += [
             f"The run {run} is left out: it has no {request.measure} for these items of {self._name}."
             for run in lacking
         ]
         for note in notes:
             self._progress.note(note)
-        if len({score for *_, score in studies}) > 1:
-            self._progress.note(
-                f"In {self._name}, pairs with no single target stand apart. --score sentence joins them."
-            )
         if request.measure != "surprisal":
-            for confound in find_confounds(selection, "", MARGINS[request.score][0]):
+            for confound in find_confounds(selection, self._scoring.margin, is_balanced=False):
                 self._progress.note(confound)
         return rows
 
     def _sql(self) -> str:
-        selection, (margin, score) = self._selection, MARGINS[self._request.score]
-        figures = {"margin": margin, "accuracy": f"{margin} > 0", "surprisal": "predictions.agreebase_surprisal"}
+        selection, scoring = self._selection, self._scoring
         is_surprisal = self._request.measure == "surprisal"
-        is_factor = {name: any(map(selection.reads, _OF_RUNS if name == "run" else [name])) for name in Study._fields}
-        study = {name: "null::varchar" if is_factor[name] else f"predictions.{name}" for name in Study._fields}
-        study["score"] = "'region'" if is_surprisal else score
+        study = {name: "null::varchar" if name in self._compared else f"predictions.{name}" for name in Study._fields}
+        study["score"] = scoring.name
         factors = {f"factor_{number}": sql for number, sql in enumerate(selection.columns.values())}
-        frame = selection.frame(self._request.within)
+        # This may add a join to the source.
+        cluster = selection.cluster(self._request.within, is_across="dataset" in self._compared)
         return internal_sql(
             "contrast_cells",
             study=", ".join(f"{sql} as own_{name}" for name, sql in study.items()),
@@ -221,8 +248,9 @@ class _Contrast:
                 f"dense_rank() over (order by {key}) as {key}_rank, {key}::varchar as {key}_level" for key in factors
             ),
             lacks_level=" or ".join(f"{key} is null" for key in factors),
-            frame=frame,
-            figure=figures[self._request.measure],
+            cluster=cluster,
+            repeat_of=selection.column("repeat_of"),
+            figure=f"{scoring.margin} > 0" if self._request.measure == "accuracy" else scoring.margin,
             version="predictions.agreebase_is_wrong" if is_surprisal else "0",
             source=selection.source,
         )
@@ -236,6 +264,14 @@ def _left_out(rows: pl.DataFrame, title: str) -> list[str]:
 def _level_named(wanted: str, levels: Sequence[str]) -> str | None:
     """Failing the very spelling, 2 names the level 2.0, and True names true."""
     return next((own for own in (wanted, f"{wanted}.0", wanted.lower()) if own in levels), None)
+
+
+class _Term(NamedTuple):
+    name: str
+    level: str
+    reference: str | None
+    """None for a cell's mean."""
+    parts: list[Part]
 
 
 class _Cells:
@@ -265,42 +301,55 @@ class _Cells:
                 f"{title}: these factors make {n_cells:,} cells, and the most for these data is "
                 f"{min(MOST_CELLS, _MOST_NUMBERS // len(rows))}. Use fewer levels, as in quantiles(freq, 3)."
             )
-        self._filled, cells = np.unique(np.ravel_multi_index(places, self._shape), return_inverse=True)
+        cells = np.ravel_multi_index(places, self._shape)
         n_families = pl.col("runs").explode().replace(families).n_unique()
         if rows.group_by(pl.Series(cells)).agg(n_families)["runs"].max() != 1:
             raise AgreebaseError(
                 f"{title}: runs are averaged only within one family and step. Make both of those factors, or choose "
                 "some runs with --run."
             )
-        figures = (rows[name].to_numpy() for name in ("frame", "n", "total"))
-        self._means = CellMeans(cells, *figures, is_accuracy=request.measure == "accuracy")
+        self._counts = rows.select("cluster_id", "n", "total", design_cell=pl.Series(cells))
+        self._is_accuracy = request.measure == "accuracy"
 
     def terms(self) -> Iterator[tuple[str, str, str | None, Inference]]:
         """Each as its term, its level, its reference, and what was found."""
+        terms, filled = list(self._terms()), set(self._counts["design_cell"])
+        empty = [[part.design_cell for part in term.parts if part.design_cell not in filled] for term in terms]
+        whole = [term.parts for term, lacking in zip(terms, empty, strict=True) if not lacking]
+        found = iter(infer(self._counts, whole, is_accuracy=self._is_accuracy))
+        for term, lacking in zip(terms, empty, strict=True):
+            if not lacking:
+                inference = next(found)
+            elif term.reference is None:
+                inference = Inference(None, note="this cell is empty")
+            else:
+                inference = Inference(None, note=f"it needs the cell {self._cell_name(min(lacking))}, which is empty")
+            yield term.name, term.level, term.reference, inference
+
+    def _terms(self) -> Iterator[_Term]:
         for cell in range(math.prod(self._shape)):
-            filled = np.flatnonzero(self._filled == cell)
-            found = self._means.mean(int(filled[0])) if len(filled) else Inference(None, note="this cell is empty")
-            yield "mean", self._cell_name(cell), None, found
+            yield _Term("mean", self._cell_name(cell), None, [Part(cell)])
         for order in range(1, len(self._factors) + 1):
-            for term in itertools.combinations(range(len(self._factors)), order):
-                for chosen in itertools.product(*(range(1, self._shape[factor]) for factor in term)):
-                    levels = dict(zip(term, chosen, strict=True))
-                    yield (
-                        ":".join(self._factors[factor] for factor in term),
+            for factors in itertools.combinations(range(len(self._factors)), order):
+                for chosen in itertools.product(*(range(1, self._shape[factor]) for factor in factors)):
+                    levels = dict(zip(factors, chosen, strict=True))
+                    yield _Term(
+                        ":".join(self._factors[factor] for factor in factors),
                         ":".join(self._levels[factor][level] for factor, level in levels.items()),
-                        ":".join(self._levels[factor][0] for factor in term),
-                        self._effect(levels),
+                        ":".join(self._levels[factor][0] for factor in factors),
+                        list(self._parts(levels)),
                     )
 
-    def _effect(self, levels: Mapping[int, int]) -> Inference:
-        """A difference in each of these factors, and the mean over the levels of the others."""
-        weights = np.ones(1)
-        for factor, size in enumerate(self._shape):
-            own = np.eye(size)[levels[factor]] - np.eye(size)[0] if factor in levels else np.full(size, 1 / size)
-            weights = np.kron(weights, own)
-        if len(empty := np.setdiff1d(np.flatnonzero(weights), self._filled)):
-            return Inference(None, note=f"it needs the cell {self._cell_name(int(empty[0]))}, which is empty")
-        return self._means.effect(weights[self._filled])
+    def _parts(self, levels: Mapping[int, int]) -> Iterator[Part]:
+        """An effect is a difference in each of these factors, and the mean over the levels of the others."""
+        others = [factor for factor in range(len(self._shape)) if factor not in levels]
+        strata = itertools.product(*(range(self._shape[factor]) for factor in others))
+        arms = list(itertools.product(*((level, 0) for level in levels.values())))
+        for stratum, other_levels in enumerate(strata):
+            for arm, arm_levels in enumerate(arms):
+                places = dict(zip([*others, *levels], [*other_levels, *arm_levels], strict=True))
+                cell = np.ravel_multi_index([places[factor] for factor in sorted(places)], self._shape)
+                yield Part(int(cell), stratum, arm, sign=(-1) ** arm_levels.count(0))
 
     def _cell_name(self, cell: int) -> str:
         return ":".join(own[at] for own, at in zip(self._levels, np.unravel_index(cell, self._shape), strict=True))

@@ -8,7 +8,8 @@ from agreebase.analyses.interventions.donors import FEWEST_TRAINING_ITEMS, donor
 from agreebase.analyses.probes.cells import PAPER_PATTERNS
 from agreebase.analyses.probes.limits import MIN_WORDS
 from agreebase.analyses.probes.sampling import SEEDS, is_held_out
-from agreebase.analyses.studies import SENTENCE_KEY, Study
+from agreebase.analyses.studies import Study
+from agreebase.database.results import fetch
 from agreebase.masks import Condition, built_in
 from agreebase.runs import Run
 from agreebase.warehouse import Warehouse
@@ -23,15 +24,16 @@ class Obstacles:
 
     def __init__(self, warehouse: Warehouse, run: Run, study: Study) -> None:
         self._warehouse, self._run, self._study = warehouse, run, study
+        self._hidden: dict[Condition, pl.Series] = {}
 
     @cached_property
     def _items(self) -> pl.DataFrame:
         """The scored items. `n_context` counts the words from the controller up to the target."""
         return self._warehouse.query(
-            f"select distinct item_id, {SENTENCE_KEY} as sentence, value, pattern, needs_suffix, controller_position, "
-            "relativizer_position, target_position, margin is not null as has_margin, "
+            "select distinct item_id, cluster_id, value, pattern, needs_suffix, controller_position, "
+            "relativizer_position, target_position, is_target_fair as has_margin, "
             "if(needs_suffix, null, target_position - controller_position) as n_context "
-            f"from predictions where {self._study.sql()} "
+            f"from predictions where {self._study.sql()} and not is_repeat "
             "qualify has_margin = bool_or(has_margin) over (partition by item_id)"
         )
 
@@ -44,7 +46,11 @@ class Obstacles:
             return None
         if self._items["needs_suffix"].all():
             return "What decides its targets' forms may follow them, so only whole sentences are compared."
-        return "Its pairs have no single target, so only whole sentences are compared."
+        if not self._items["target_position"].count():
+            return "Its pairs have no single target, so only whole sentences are compared."
+        if self._run.sees_suffix or self._items["controller_position"].count():
+            return "Its forms have unequal numbers of pieces, so only whole sentences are compared."
+        return _NO_CONTROLLER
 
     def to_regions(self) -> str | None:
         """To there being any context word whose item has a value."""
@@ -93,9 +99,37 @@ class Obstacles:
         if name == "words":
             first_target = {None: 3, "prefix": 2, "sentence": 1}[self._run.context]
             return None if (items["target_position"] >= first_target).any() else "It has no word that can be hidden."
-        with_relativizer = ["mask_both"] if name == "heads" else ["mask_controller", "mask_relativizer"]
-        names = with_relativizer if items["relativizer_position"].count() else ["mask_controller"]
-        return self._to_hiding([Condition(own, built_in()[own]) for own in names])
+        return self._to_hiding([Condition(own, built_in()[own]) for own in self.default_masks(name)])
+
+    def default_masks(self, experiment: str) -> list[str]:
+        """For "layers" or "heads": its usual masks, unless another suits twice as many items."""
+        usual = ["mask_both"] if experiment == "heads" else ["mask_controller", "mask_relativizer"]
+        names = dict.fromkeys([*usual, "mask_controller", "mask_relativizer"])
+        sizes = {name: len(self.items_hidden_by(Condition(name, built_in()[name]))) for name in names}
+        common = [name for name, size in sizes.items() if size and 2 * size >= max(sizes.values())]
+        return [name for name in common if name in usual] or common[:1] or ["mask_controller"]
+
+    def items_hidden_by(self, mask: Condition) -> pl.Series:
+        """The ids of the fair targets of which this mask hides a word, and which it has not been found unfit for."""
+        if mask not in self._hidden:
+            self._hidden[mask] = self._find_hidden(mask)
+        return self._hidden[mask]
+
+    def _find_hidden(self, mask: Condition) -> pl.Series:
+        run, hides = self._run, mask.words_sql(sees_suffix=self._run.sees_suffix)
+        tests = [f"bool_or({test})" for test in (hides, *mask.needs(sees_suffix=run.sees_suffix).values())]
+        if run.kind == "causal":
+            tests.append(f"bool_or({hides} and from_target = -1) is not true")
+        with self._warehouse.read(is_sealed=mask.is_stored) as connection:
+            found = fetch(
+                connection,
+                "select item_id from item_tokens where item_id in "
+                f"(select item_id from predictions where {self._study.sql()} "
+                "and is_target_fair except select item_id from skipped where run = ? and condition = ?) "
+                f"group by item_id having {' and '.join(tests)}",
+                [run.run, mask.name],
+            )
+        return found["item_id"]
 
     def _to_ability(self, ability: str) -> str | None:
         if self._run.can(ability):
@@ -104,25 +138,11 @@ class Obstacles:
         return f"The model ({self._run.architecture}) cannot take {what}."
 
     def _to_hiding(self, masks: list[Condition]) -> str | None:
-        """To one of these masks hiding a word of some item, which it has not been found unfit for already."""
-        run, study = self._run, self._study
-        for mask in masks:
-            hides = mask.words_sql(sees_suffix=run.sees_suffix)
-            tests = [f"bool_or({test})" for test in (hides, *mask.needs(sees_suffix=run.sees_suffix).values())]
-            if run.kind == "causal":
-                tests.append(f"bool_or({hides} and from_target = -1) is not true")
-            if len(
-                self._warehouse.query(
-                    f"select 1 from item_tokens where item_id in (select item_id from predictions where {study.sql()} "
-                    "and margin is not null except select item_id from skipped where run = ? and condition = ?) "
-                    f"group by item_id having {' and '.join(tests)} limit 1",
-                    [run.run, mask.name],
-                )
-            ):
-                return None
+        if any(len(self.items_hidden_by(mask)) for mask in masks):
+            return None
         if not self._items["controller_position"].count():
             return _NO_CONTROLLER
-        adjacent = " A causal model cannot do without the word before the target." * (run.kind == "causal")
+        adjacent = " A causal model cannot do without the word before the target." * (self._run.kind == "causal")
         return f"Its items have no word that these masks can hide.{adjacent}"
 
     def _all_skipped(self, experiment: str) -> str | None:
@@ -142,14 +162,14 @@ class Obstacles:
         if name == "patch":
             return None
         pool = pool.drop_nulls("value")
-        is_test = is_held_out(pool["unit"].to_numpy(), SEEDS[0])
+        is_test = is_held_out(pool["cluster_id"].to_numpy(), SEEDS[0])
         is_enough = (~is_test).sum() >= FEWEST_TRAINING_ITEMS and pool.filter(is_test)["value"].n_unique() > 1
         return self.to_regions() or (None if is_enough else _TOO_FEW)
 
     def _to_erasure(self, with_targets: pl.DataFrame) -> str | None:
         if obstacle := self.to_probe("sparse"):
             return obstacle
-        fitted = self._with_context.filter(~is_held_out(self._with_context["sentence"].to_numpy(), SEEDS[0]))
-        is_tested = is_held_out(with_targets["sentence"].to_numpy(), SEEDS[0]).any()
+        fitted = self._with_context.filter(~is_held_out(self._with_context["cluster_id"].to_numpy(), SEEDS[0]))
+        is_tested = is_held_out(with_targets["cluster_id"].to_numpy(), SEEDS[0]).any()
         is_enough = is_tested and fitted["n_context"].sum() >= MIN_WORDS and fitted["value"].n_unique() > 1
         return None if is_enough else _TOO_FEW

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+import polars as pl
+
 from agreebase.analyses import bins
+from agreebase.clusters import SENTENCE_KEY, merged_frames
 from agreebase.database.sqltext import children, expression, identifier, literal, syntax_tree
-from agreebase.designs import GRAMMATICALITY
+from agreebase.designs import GRAMMATICALITY, stored_designs
 from agreebase.errors import AgreebaseError, did_you_mean
 from agreebase.progress import SILENT, Progress
 from agreebase.source_columns import SourceColumn, source_columns
@@ -22,6 +25,8 @@ _NEWER_FIGURES = ("mean_margin", "margin_low", "margin_high", "n_frames", "mean"
 _NEWER_COLUMNS = {
     *("family", "step", "wrong_value", "needs_suffix", "n_pieces_correct", "n_pieces_wrong"),
     *("target_lemma", "controller_form", "is_recovered", GRAMMATICALITY),
+    *("score", "target_margin", "is_target_fair", "why_no_margin", "cluster_id", "is_repeat", "repeat_of"),
+    *("is_cue_first", "benchmark_score", "is_group_known"),
 }
 """The columns that format 5 lacks. A source's own column of such a name goes first."""
 _READ_INTO_ITEMS = ("value", "n_attractors", "phenomenon", "feature", "text", "source_id")
@@ -48,7 +53,8 @@ class Selection:
         hidden = sorted(_NEWER_COLUMNS & set(self._extras) & set(columns))
         self.own = [name for name in columns if name not in hidden and not name.startswith("agreebase_")]
         """The relation's columns that users may name."""
-        self._relation, self._star = relation, f"* exclude ({', '.join(hidden)})" if hidden else "*"
+        self._relation, self._hidden = relation, hidden
+        self._star = f"* rename ({', '.join(f'{name} as agreebase_{name}' for name in hidden)})" if hidden else "*"
         self._exposed: dict[str, str] = {}
         """The SQL of the source's columns that expressions name."""
         self._joins: dict[str, str] = {}
@@ -74,6 +80,10 @@ class Selection:
         selected = ", ".join([self._star, *(f"{sql} as {identifier(name)}" for name, sql in self._exposed.items())])
         relation = self._relation if selected == "*" else f"(select {selected} from {self._relation})"
         return f"{relation}{' as predictions' * (relation != 'predictions')}{joins}\n    where {filters}"
+
+    def column(self, name: str) -> str:
+        """SQL for a column of the relation, even if the source has one of the same name."""
+        return f"predictions.agreebase_{name}" if name in self._hidden else f"predictions.{name}"
 
     def reads(self, column: str) -> bool:
         """Whether the rows are grouped by this column of the relation, or by something made from it."""
@@ -129,17 +139,62 @@ class Selection:
             )
         return name, bins.bins_sql(self.warehouse, call, binned, self.source), mentioned
 
-    def frame(self, within: str | None, dataset: str | None = None) -> str:
-        """SQL for a row's frame. A row with none has its sentence as one, and copies of a sentence are the same.
+    def cluster(self, within: str | None, *, is_across: bool = False) -> str:
+        """SQL for a row's unit of independence, once the columns to group by are chosen.
 
-        A column of the source is read as it is in `dataset`, by default as in all those selected.
+        That is its `cluster_id`; or by `within`, its frame, which is joined to those that share a sentence with it.
+        An empty `within` leaves the sentence. With `is_across`, datasets are compared, and share declared frames.
         """
-        if not within:
-            return "md5(predictions.text)"
+        if within is not None:
+            return self._merged(self._frame(within), is_across=is_across) if within else SENTENCE_KEY
+        designs = {
+            name: own for name, own in stored_designs(self.warehouse).items() if name in (self.datasets or [name])
+        }
+        declared = {designs[name].declared_within if name in designs else None for name in self.datasets}
+        if is_across and len(declared - {""}) > 1:
+            raise AgreebaseError("These datasets declare different frames. Say which to use with --within.")
+        if is_across and len(declared) == 1 and (shared := declared.pop()):
+            return self.cluster(shared, is_across=True)
+        cases = []
+        grouped_by = set(map(_source_name, self.columns))
+        for dataset, design in designs.items():
+            if design.within and design.is_guessed and _source_name(design.within) in grouped_by:
+                cases.append(f"when predictions.dataset = {literal(dataset)} then {SENTENCE_KEY}::varchar")
+            elif design.within and self._relation != "predictions":
+                frame = f"predictions.dataset || {self._frame(design.within, dataset)}"
+                cases.append(
+                    f"when predictions.dataset = {literal(dataset)} and predictions.item_id is null then {frame}"
+                )
+        stored = self.column("cluster_id")
+        if not (cases or is_across or self._relation != "predictions"):
+            return stored
+        cases.append(f"when true then coalesce({stored}, {SENTENCE_KEY})::varchar")
+        return self._merged(f"case {' '.join(cases)} end", is_across=is_across)
+
+    def _frame(self, within: str, dataset: str | None = None) -> str:
+        """A row with none has its sentence as one. A column of the source is read as it is in `dataset`, or in all."""
         name = within.strip()
         is_theirs = name.lower() not in self.own and _source_name(name) in self._extras
         sql = self._typed(name, dataset).as_typed if is_theirs else self.resolve(name)[1]
         return f"coalesce({sql}::varchar, md5(predictions.text))"
+
+    def _merged(self, frame: str, *, is_across: bool) -> str:
+        """Frames that share a sentence get one name. Unless `is_across`, each dataset's are its own."""
+        scope = "" if is_across else "predictions.dataset || ' ' || "
+        frame = f"({scope}{frame})"
+        members = self.warehouse.query(
+            f"select distinct {frame} as frame, hash({scope}predictions.text) as sentence from {self.source}"
+        )
+        if not members["sentence"].is_duplicated().any():
+            return frame
+        renamed = merged_frames(members).with_columns(name=pl.col("frame").min().over("cluster_id"))
+        renamed = renamed.filter(pl.col("frame") != pl.col("name")).sort("frame")
+        old, new = (", ".join(map(literal, renamed[column])) for column in ("frame", "name"))
+        self._joins["merged"] = (
+            f"left join (select unnest([{old}]) as agreebase_frame, unnest([{new}]) as agreebase_cluster)\n"
+            f"        on agreebase_frame = {frame}"
+        )
+        return f"coalesce(agreebase_cluster, {frame})"
 
     def _tell_whose(self, key: str) -> None:
         if key in self._extras and key not in (*_READ_INTO_ITEMS, "run", "dataset"):
@@ -164,9 +219,9 @@ class Selection:
         shift = int(offset or 0)
         alias = f"word_{column}_{anchor or 'target'}_{'before' if shift < 0 else 'after'}_{abs(shift)}"
         self._joins[alias] = (
-            f"left join (select sentence_id, position, {column} from tokens) as {alias} "
-            f"({alias}_sentence, {alias}_position, {alias}_value)\n"
-            f"        on {alias}_sentence = predictions.sentence_id "
+            f"left join (select item_id, position, {column} from item_tokens) as {alias} "
+            f"({alias}_item, {alias}_position, {alias}_value)\n"
+            f"        on {alias}_item = predictions.item_id "
             f"and {alias}_position = {anchor or 'target'}_position + {shift}"
         )
         return f"{alias}_value"

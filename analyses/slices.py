@@ -6,27 +6,20 @@ from typing import Any, Literal
 import polars as pl
 
 from agreebase.analyses.confounds import find_confounds
+from agreebase.analyses.likeness import Score, Scoring, even_out_masks, leave_out_unfinished, scoring_of
 from agreebase.analyses.selection import Selection
 from agreebase.analyses.studies import Study
 from agreebase.database.connections import quick_reads
 from agreebase.database.results import distinct_names
-from agreebase.database.sqltext import identifier, internal_sql, literal
-from agreebase.designs import stored_designs
+from agreebase.database.sqltext import identifier, internal_sql
 from agreebase.errors import AgreebaseError
-from agreebase.progress import IN_NOTEBOOKS, Progress
+from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
 from agreebase.warehouse import Warehouse
 
-Score = Literal["auto", "target", "sentence"]
 SliceMeasure = Literal["accuracy", "margin"]
 
 MEASURES = {"accuracy": ("accuracy", "ci_low", "ci_high"), "margin": ("mean_margin", "margin_low", "margin_high")}
 """The columns of each: the figure, and the ends of its interval."""
-MARGINS = {
-    "auto": ("coalesce(margin, sentence_margin)", "if(margin is null, 'sentence', 'target')"),
-    "target": ("margin", "'target'"),
-    "sentence": ("sentence_margin", "'sentence'"),
-}
-"""By `Score`: SQL for an item's margin, and for the name of the score that it is."""
 
 
 @quick_reads()
@@ -49,9 +42,9 @@ def slice_accuracy(
     before the target), SQL expressions, `bins(distance, 3, 6)` or `quantiles(freq, 4)`. `where` is a predicate.
     Only the condition `none` is used, unless `by` or `where` names `condition`; conditions are then compared
     on the items that all of them cover. The baseline and the balanced accuracy rest on the items with a value.
-    `score` "auto" judges the target, or the whole sentence for a pair that has only that score; the two stay apart.
-    Intervals respect the frames of `within`, by default the dataset's declared ones. `pivot` lays the `measure` of
-    one more column across. `progress` hears of confounds.
+    `score` "auto" takes each study's own score, and the fair targets where masks are compared.
+    Intervals go by `cluster_id`, or by the frames of `within`. `pivot` lays the `measure` of one more column across;
+    runs are then compared on the items that all have. `progress` hears of confounds.
     """
     rows, across = slice_table(
         warehouse, by, pivot, where=where, runs=runs, datasets=datasets, score=score, within=within, progress=progress
@@ -73,11 +66,13 @@ def slice_table(
     """The slices, a row each, and the name of the column that is to lie across."""
     with warehouse.unchanging():
         selection = Selection(warehouse, progress=progress, **choices)
-        shared, names = _group(selection, [*selection.split(by), *filter(None, [pivot])], score)
-        rows = warehouse.query(_sql(selection, shared, score, within))
-        for confound in find_confounds(selection, shared, MARGINS[score][0]):
+        names = _group(selection, [*selection.split(by), *filter(None, [pivot])])
+        across = names[-1] if pivot else None
+        scoring = _choose_rows(selection, score, progress, compares_runs=across == "run")
+        rows = warehouse.query(_sql(selection, scoring, within, has_suites=score == "auto"))
+        for confound in find_confounds(selection, scoring.margin, is_balanced=True):
             progress.note(confound)
-        return rows, names[-1] if pivot else None
+        return rows, across
 
 
 def slice_sql(
@@ -93,55 +88,57 @@ def slice_sql(
 ) -> str:
     """The query behind `slice_accuracy`, which any DuckDB client can run. `derived` names expressions to slice by."""
     selection = Selection(warehouse, where=where, runs=runs, datasets=datasets)
-    shared, _ = _group(selection, selection.split(by), score)
+    _group(selection, selection.split(by))
+    scoring = _choose_rows(selection, score, SILENT, compares_runs=False)
     selection.columns |= derived or {}
-    return _sql(selection, shared, score, within)
+    return _sql(selection, scoring, within, has_suites=score == "auto" and not derived)
 
 
-def _group(selection: Selection, by: Sequence[str], score: Score) -> tuple[str, list[str]]:
-    """Returns the steps that a query of the selection must begin with, and the names of the columns."""
-    if score not in MARGINS:
-        raise AgreebaseError(f"The score is one of {', '.join(MARGINS)}, not {score!r}.")
-    selection.filters.append(f"{MARGINS[score][0]} is not null")
-    names = [selection.group_by(name.strip()) for name in [*Study._fields, *{"condition"} & selection.filtered_by, *by]]
+def _group(selection: Selection, by: Sequence[str]) -> list[str]:
+    """Returns the names of the columns."""
+    return [selection.group_by(name.strip()) for name in [*Study._fields, *{"condition"} & selection.filtered_by, *by]]
+
+
+def _choose_rows(selection: Selection, score: Score, progress: Progress, *, compares_runs: bool) -> Scoring:
+    """Keep those that have a margin, and on which the cells can be compared."""
     if not selection.reads("condition"):
         selection.filters.append("predictions.condition = 'none'")
-        return "", names
-    steps = internal_sql("slice_covered", source=selection.source)
-    selection.filters.append(
-        "exists (from covered where covered.run = predictions.run and covered.item_id = predictions.item_id)"
-    )
-    return f"{steps}\n\n", names
+    scoring = scoring_of(selection, score)
+    selection.filters.append(f"{scoring.margin} is not null")
+    even_out_masks(selection, progress)
+    if compares_runs:
+        leave_out_unfinished(selection, progress)
+        selection.filters.append(f"predictions.item_id in ({internal_sql('slice_shared', source=selection.source)})")
+    if selection.reads("condition"):
+        covered = internal_sql(
+            "slice_covered", source=selection.source, takes_fair_targets=str(score == "auto").lower()
+        )
+        selection.filters.append(f"(predictions.run, predictions.item_id) in ({covered})")
+    return scoring
 
 
-def _sql(selection: Selection, shared: str, score: Score, within: str | None) -> str:
+def _sql(selection: Selection, scoring: Scoring, within: str | None, *, has_suites: bool) -> str:
+    """With `has_suites`, a SyntaxGym suite's own score comes first."""
     keys = {f"by_{number}": own for number, own in enumerate(selection.columns.items(), 1)}
-    frame = _frame_sql(selection, within)
+    has_suites = (
+        has_suites and selection.warehouse.query("select exists (from files where format = 'syntaxgym')").item()
+    )
+    # This may add a join to the source.
+    cluster = selection.cluster(within)
     return internal_sql(
         "slice",
-        shared=shared,
         source=selection.source,
-        columns=",\n        ".join(f"{sql} as {key}" for key, (_, sql) in keys.items()),
-        keys=", ".join(keys),
+        columns=",\n            ".join(f"{key} := {sql}" for key, (_, sql) in keys.items()),
         names=", ".join(
-            f"slices.{key}{'::varchar' * ('::enum(' in sql)} as {identifier(name)}" for key, (name, sql) in keys.items()
+            f"cell.levels.{key}{'::varchar' * ('::enum(' in sql)} as {identifier(name)}"
+            for key, (name, sql) in keys.items()
         ),
-        frame=frame,
-        margin=MARGINS[score][0],
-        score=MARGINS[score][1],
+        cluster=cluster,
+        repeat_of=selection.column("repeat_of"),
+        margin=scoring.margin,
+        score=scoring.name,
+        suites="\n" + internal_sql("slice_suites") if has_suites else "",
     )
-
-
-def _frame_sql(selection: Selection, within: str | None) -> str:
-    """Null in a dataset with no frames, whose items are taken as independent."""
-    if within is not None:
-        return selection.frame(within) if within else "null"
-    cases = [
-        f"when {literal(dataset)} then {selection.frame(design.within, dataset)}"
-        for dataset, design in stored_designs(selection.warehouse).items()
-        if design.within and dataset in (selection.datasets or [dataset])
-    ]
-    return f"case predictions.dataset {' '.join(cases)} end" if cases else "null"
 
 
 def slice_keys(rows: pl.DataFrame) -> list[str]:

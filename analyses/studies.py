@@ -11,9 +11,6 @@ from agreebase.warehouse import Warehouse
 
 Names = str | Sequence[str] | None
 
-SENTENCE_KEY = "('0x' || left(md5(text), 15))::bigint"
-"""SQL for a number that copies of a sentence share, in any warehouse. Splits and samples are drawn from it."""
-
 
 class Study(NamedTuple):
     run: str

@@ -36,7 +36,8 @@ from agreebase.cli.ingest import hardware_options
 @click.option(
     "--where",
     metavar="PREDICATE",
-    help="The words to change together, over item_tokens. By default the context; for patch, each word in turn.",
+    help="The words to change together, over item_tokens. By default the context and the controller's group; "
+    "for patch, each word in turn.",
 )
 @hardware_options
 @db_option

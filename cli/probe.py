@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 
 _FIGURES = [
     "n_test",
+    "balanced_accuracy",
+    "balanced_low",
+    "balanced_high",
+    "chance",
+    "balanced_control",
     "accuracy",
     "sd",
-    "ci_low",
-    "ci_high",
-    "balanced_accuracy",
-    "majority_baseline",
-    "control_accuracy",
 ]
 _TABLES = {
     "regions": ("Table 1", ["region", "subset", "averaged_upos"]),
@@ -45,7 +45,7 @@ probe_options = options(
         "--split",
         type=click.Choice(["sentence", "word"]),
         default="sentence",
-        help="word is the authors' split, which puts a sentence's words on both sides.",
+        help="sentence keeps a sentence, its twin and its frame on one side. word, the authors' split, does not.",
     ),
     click.option(
         "--pattern",
@@ -99,7 +99,7 @@ def probe_command(analyses: tuple[str, ...], tables: bool, db: Path, **choices: 
             tell(listed(probe_findings(warehouse, done)))
             tell_problems(warehouse, done)
             click.echo(f"For the full tables: {_with_tables(warehouse, analyses)}")
-    tell_caveats(warehouse, choices["runs"], choices["datasets"], "scores")
+    tell_caveats(warehouse, choices["runs"], choices["datasets"], "runs")
 
 
 def _with_tables(warehouse: "Warehouse", analyses: tuple[str, ...]) -> str:

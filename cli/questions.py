@@ -24,16 +24,21 @@ from agreebase.errors import AgreebaseError
 if TYPE_CHECKING:
     import polars as pl
 
+_OF_MASKS = ["scores", "masks", "suffix"]
+"""The caveats of figures that compare masks."""
+
 _selection_options = options(
     click.option("--where", metavar="PREDICATE", help="Keep the predictions for which this SQL is true."),
     click.option(
-        "--within", metavar="COLUMN", help="The frame that stimuli were made from. By default the declared one."
+        "--within",
+        metavar="COLUMN",
+        help="The frame that stimuli were made from. By default the dataset's own; '' for none.",
     ),
     click.option(
         "--score",
         type=click.Choice(["auto", "target", "sentence"]),
         default="auto",
-        help="Judge the target or the whole sentence. auto takes the sentence only for pairs with no target.",
+        help="Judge the target or the whole sentence. auto takes each study's fair score.",
     ),
     runs_option,
     datasets_option,
@@ -131,7 +136,7 @@ def slice_command(
             show(frame, table_format, raw=raw)
     notes.tell()
     runs, datasets = (sorted({*choices[f"{kind}s"], *rows[kind]}) for kind in ("run", "dataset"))
-    tell_caveats(warehouse, runs, datasets, "masks" if "condition" in rows else "scores")
+    tell_caveats(warehouse, runs, datasets, *(_OF_MASKS if "condition" in rows else ["scores"]))
 
 
 @click.command("contrast")
@@ -185,8 +190,8 @@ def contrast_command(
     notes.tell()
     runs, datasets = (sorted({*choices[f"{kind}s"], *rows[kind].drop_nulls()}) for kind in ("run", "dataset"))
     has_masks = "condition" in ":".join(rows["term"]).split(":")
-    topic = "surprisal" if choices["measure"] == "surprisal" else "masks" if has_masks else "scores"
-    tell_caveats(warehouse, runs, datasets, topic)
+    topics = ["surprisal"] if choices["measure"] == "surprisal" else _OF_MASKS if has_masks else ["scores"]
+    tell_caveats(warehouse, runs, datasets, *topics)
 
 
 def _print_contrast(rows: "pl.DataFrame") -> None:

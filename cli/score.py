@@ -30,7 +30,7 @@ def score_command(sentence: str, table_format: str, raw: bool, **choices: Any) -
 
     \b
     Example:
-      agreebase score "Les [amis] que j'ai {vus|vu} sont là."
+      agreebase score "[Les amis] que j'ai {vus|vu} sont là."
       agreebase score "The horse raced past the barn fell." --model openai-community/gpt2
     """
     import polars as pl

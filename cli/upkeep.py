@@ -23,7 +23,7 @@ def status_command(db: Path) -> None:
 
     warehouse = open_warehouse(db)
     tell(warehouse.summary())
-    tell_caveats(warehouse, [], [], "masks", "probes", "interventions")
+    tell_caveats(warehouse, [], [], "scores", "masks", "probes", "interventions")
     for note in unchecked(warehouse):
         click.echo(note, err=True)
 

@@ -15,7 +15,7 @@ from agreebase.reports.overview_findings import overview_findings, overview_note
 from agreebase.reports.sections import Builder, Figure, Panel
 from agreebase.reports.tables import Table
 
-_CAVEATS = ("masks", "table2", "interventions")
+_CAVEATS = ("scores", "masks", "interventions", "suffix")
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,15 @@ class Contents:
 
     def caveats_of(self, study: Study) -> list[str]:
         """Those that are not of another study."""
-        others = tuple(f"{own.run} on {own.dataset}: " for own in self.answers.studies if own[:2] != study[:2])
-        return [
-            own.removeprefix(f"{study.run} on {study.dataset}: ") for own in self.caveats if not own.startswith(others)
-        ]
+        found = []
+        for caveat in self.caveats:
+            heading, _, text = caveat.partition(": ")
+            runs, _, dataset = heading.partition(" on ")
+            if dataset not in self.answers.datasets:
+                found.append(caveat)
+            elif dataset == study.dataset and study.run in runs.split(", "):
+                found.append(text)
+        return found
 
     @property
     def _panels(self) -> list[Panel]:

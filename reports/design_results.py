@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from agreebase.analyses.contrasts import Measure, contrast
+from agreebase.analyses.stats import ALPHA
 from agreebase.analyses.studies import Study
 from agreebase.designs import GRAMMATICALITY, Design, stored_designs
 from agreebase.errors import AgreebaseError
@@ -61,7 +62,7 @@ def design_findings(rows: Sequence[Row]) -> Iterator[Finding]:
     """One for each effect, over all the runs that these rows have. The clear ones come first."""
     effects = defaultdict(list)
     for row in rows:
-        if row["reference"] is not None and row["ci_low"] is not None:
+        if row["reference"] is not None and row["p_value"] is not None:
             effects[row["term"], row["level"]].append(row)
     n_of_term = Counter(term for term, _ in effects)
     found = [_effect(own, is_one_of_several=n_of_term[term] > 1) for (term, _), own in effects.items()]
@@ -71,19 +72,47 @@ def design_findings(rows: Sequence[Row]) -> Iterator[Finding]:
 
 
 def _effect(rows: list[Row], *, is_one_of_several: bool) -> tuple[str, bool]:
-    """The sentence, and whether any run shows the effect clearly."""
-    clear = [row for row in rows if not row["ci_low"] <= 0 <= row["ci_high"]]
-    row, n_runs = max(clear or rows, key=lambda row: abs(row["estimate"])), len({row["run"] for row in rows})
-    factors, what = factors_of(row["term"]), f"the {row['measure']}"
-    n_alike = len({own["run"] for own in clear if own["estimate"] * row["estimate"] > 0})
-    if len(factors) > 1:
-        text = f"The factors {in_words(factors)} {'interact' if clear else 'show no clear interaction'} on {what}"
-        text += f" for {level_name(row)}" * is_one_of_several
+    """The sentence, and whether any run shows the effect clearly. Its figure is that of the run with the least p."""
+    row, factors = min(rows, key=lambda row: row["p_value"]), factors_of(rows[0]["term"])
+    clear = [own for own in rows if own["p_adjusted"] < ALPHA]
+    if clear:
+        text = _direction(row)
+    elif len(factors) > 1:
+        text = f"The factors {in_words(factors)} show no clear interaction on the {row['measure']}"
+        text += f" for {level_name(row)}" if is_one_of_several else ""
     else:
-        verb = "has no clear effect on" if not clear else "lowers" if row["estimate"] < 0 else "raises"
-        text = f"Changing {factors[0]} from {row['reference']} to {row['level']} {verb} {what}"
-    if n_runs > 1:
-        count = "any run" if not clear else f"all {n_runs} runs" if n_alike == n_runs else f"{n_alike} of {n_runs} runs"
-        opposed = f" but does the opposite in {len(clear) - n_alike}" * (len(clear) > n_alike)
-        text += f" in {count}{opposed}; the effect is largest in {row['run']}"
-    return f"{text} ({estimate_of(row)}).", bool(clear)
+        text = f"{_change(row)} has no clear effect on the {row['measure']}"
+    figure = estimate_of(row)
+    if len({own["run"] for own in rows}) > 1:
+        alike = [own["run"] for own in clear if own["estimate"] * row["estimate"] > 0]
+        opposed = [own["run"] for own in clear if own["run"] not in alike]
+        text += " in any run" if not clear else " in every run" if len(alike) == len(rows) else f" in {in_words(alike)}"
+        text += f", but the opposite holds in {in_words(opposed)}" if opposed else ""
+        figure = f"{row['run']}: {figure}"
+    why = ", given how many were tested" if not clear and row["p_value"] < ALPHA else ""
+    return f"{text}{why} ({figure}).", bool(clear)
+
+
+def _change(row: Row) -> str:
+    return f"Changing {row['term']} from {row['reference']} to {row['level']}"
+
+
+def _direction(row: Row) -> str:
+    """Of a clear effect. An interaction says how the first factor's effect differs with the others."""
+    factors, is_lower = factors_of(row["term"]), row["estimate"] < 0
+    levels, references = row["level"].split(":"), row["reference"].split(":")
+    if len(factors) == 1:
+        verb = "lowers" if is_lower else "raises"
+        return f"{_change(row)} {verb} the {row['measure']}"
+    size = "more negative" if is_lower else "more positive"
+    if not len(factors) == len(levels) == len(references):  # A level has a colon of its own.
+        sign = "negative" if is_lower else "positive"
+        return f"The interaction of {in_words(factors)} on the {row['measure']} is {sign} for {level_name(row)}"
+    if len(factors) == 2:
+        subject = f"the effect of changing {factors[0]} from {references[0]} to {levels[0]}"
+    else:
+        subject = f"the interaction of {in_words(factors[:-1])}"
+    return (
+        f"The factors {in_words(factors)} interact on the {row['measure']}: {subject} is {size} where {factors[-1]} is "
+        f"{levels[-1]} than where it is {references[-1]}"
+    )

@@ -10,7 +10,7 @@ class Facet(NamedTuple):
 
 
 def _tag_at(position: str) -> str:
-    return f"(select upos from tokens where sentence_id = predictions.sentence_id and position = {position})"
+    return f"(select upos from item_tokens where item_id = predictions.item_id and position = {position})"
 
 
 FACETS = {

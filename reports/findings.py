@@ -1,12 +1,24 @@
 """A study's findings: plain sentences of one figure each, computed from its numbers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from agreebase.analyses.stats import Estimate
+from agreebase.analyses.stats import ALPHA, Estimate, are_clear
 from agreebase.analyses.studies import Study
-from agreebase.reports.formats import Row, accuracy_with_interval, difference, few, is_clear, percent, points
+from agreebase.reports import probe_findings
+from agreebase.reports.formats import (
+    Row,
+    accuracy_with_interval,
+    balanced_difference,
+    balanced_with_interval,
+    difference,
+    effect,
+    percent,
+    points,
+)
 from agreebase.reports.probe_findings import CLEAR_LEAD
 from agreebase.reports.study_results import StudyResults
 
@@ -45,7 +57,7 @@ class Weight(IntEnum):
 class Finding(NamedTuple):
     text: str
     chart: str
-    """The name of the chart behind it."""
+    """The name of the chart or the table that has each of its numbers."""
     weight: Weight
     study: Study | None = None
     """Whose chart that is; None for one of the overview."""
@@ -58,18 +70,42 @@ def foremost(findings: Iterable[Finding]) -> list[Finding]:
     return [own for own in found if own in chosen]
 
 
-def moves(change: Estimate, what: str = "accuracy") -> str:
+class Test(NamedTuple):
+    row: Row
+    estimate: Estimate
+    is_clear: bool
+
+
+def judged(
+    results: StudyResults, rows_of: Callable[[StudyResults], Sequence[Row]], estimate_of: Callable[[Row], Estimate]
+) -> list[Test]:
+    """A study's rows of some result. Each verdict allows for the other rows, and for those of the other runs."""
+    rows = rows_of(results.with_rivals)
+    estimates = list(map(estimate_of, rows))
+    tests = map(Test, rows, estimates, are_clear(estimates))
+    return [test for test in tests if test.row["run"] == results.study.run]
+
+
+def moves(change: Estimate, is_clear: bool) -> str:
     """lowers accuracy (-3.1 points [-6.4, -0.3]); or has no clear effect on it."""
-    verb = "has no clear effect on" if not is_clear(change) else "lowers" if change.value < 0 else "raises"
-    return f"{verb} {what} ({points(change)})"
+    if is_clear:
+        return f"{'lowers' if change.value < 0 else 'raises'} accuracy ({points(change)})"
+    why = ", given how many were tested" if change.p_value() < ALPHA else ""
+    return f"has no clear effect on accuracy{why} ({points(change)})"
 
 
 def accuracy(results: StudyResults) -> Iterator[Finding]:
-    for row in results.slice().rows:
-        what = "items" if row["score"] == "target" else "pairs, scored as whole sentences"
-        text = f"The model is right on {accuracy_with_interval(row)} of {row['n']:,} {what}{_verdict(row)}"
-        known = f" The value is known for {row['n_with_value']:,} of them." * (0 < row["n_with_value"] < row["n"])
-        yield Finding(f"{text}{known}{few(row['n'])}", "accuracy_overall", Weight.ESSENTIAL)
+    rows = results.slice().rows
+    for row in rows:
+        figure = f"{accuracy_with_interval(row)} of {row['n']:,}"
+        if row["score"] == "suite":
+            text = f"By the suite's own formula, the model is right on {figure} items."
+        elif row is not rows[0]:
+            text = f"Taken singly, {figure} comparisons hold{_verdict(row)}"
+        else:
+            what = "items" if row["score"] == "target" else "pairs, scored as whole sentences"
+            text = f"The model is right on {figure} {what}{_verdict(row)}"
+        yield Finding(text, "accuracy_overall", Weight.ESSENTIAL if row is rows[0] else Weight.MINOR)
 
 
 def _baseline(row: Row) -> float:
@@ -92,7 +128,7 @@ def _is_skilled(row: Row) -> bool:
 
 def _verdict(row: Row) -> str:
     baseline = _baseline(row)
-    name = f"the majority baseline of {percent(baseline)}" if baseline == row["majority_baseline"] else "chance (50%)"
+    name = f"the majority baseline of {percent(baseline)}" if baseline == row["majority_baseline"] else "chance"
     if baseline == 1:
         return ", but all have the same value, so this cannot tell agreement from a preference for one form."
     if _beats_baseline(row):
@@ -106,70 +142,78 @@ def _verdict(row: Row) -> str:
     return f", which is {relation} {name}{warning}."
 
 
-def widest_gap(results: StudyResults) -> tuple[Row, Row] | None:
-    """The hardest and the easiest value, if they are far apart and clearly so."""
-    rows = [row for row in results.slice("value").rows if row["value"]]
-    pairs = [
-        (low, high)
-        for low in rows
-        for high in rows
-        if low["score"] == high["score"] and low["ci_high"] < high["ci_low"]
-    ]
-    found = max(pairs, key=lambda pair: pair[1]["accuracy"] - pair[0]["accuracy"], default=None)
-    return found if found and found[1]["accuracy"] - found[0]["accuracy"] >= _WIDE_GAP else None
+class Gap(NamedTuple):
+    """Between the accuracies of two values."""
+
+    hard: Row
+    easy: Row
+
+    @property
+    def size(self) -> Estimate:
+        """Its interval holds however the two are correlated, as they are in frames."""
+        hard, easy = self
+        return Estimate(easy["accuracy"] - hard["accuracy"], easy["ci_low"] - hard["ci_high"], None)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.size.value >= _WIDE_GAP
+
+
+def gaps_between_values(results: StudyResults) -> list[Gap]:
+    rows = sorted((row for row in results.slice("value").rows if row["value"]), key=lambda row: row["accuracy"])
+    return [Gap(hard, easy) for hard, easy in itertools.combinations(rows, 2) if hard["run"] == easy["run"]]
 
 
 def _items_of(value: str) -> str:
     return VALUES.get(value, f"the items of the value {value}")
 
 
-def gap_in_words(low: Row, high: Row) -> str:
-    easy, hard = _items_of(high["value"]), _items_of(low["value"])
-    return f"is right on {percent(high['accuracy'])} of {easy}, but on only {accuracy_with_interval(low)} of {hard}"
+def gap_in_words(gap: Gap) -> str:
+    easy = f"{percent(gap.easy['accuracy'])} of {_items_of(gap.easy['value'])}"
+    return f"is right on {easy}, but on only {accuracy_with_interval(gap.hard)} of {_items_of(gap.hard['value'])}"
 
 
 def values(results: StudyResults) -> Iterator[Finding]:
-    if gap := widest_gap(results):
-        yield Finding(f"It {gap_in_words(*gap)}.{few(gap[0]['n'])}", "accuracy_by_value", Weight.ESSENTIAL)
+    gaps = gaps_between_values(results.with_rivals)
+    flags = are_clear([gap.size for gap in gaps])
+    clear = [
+        gap for gap, is_clear in zip(gaps, flags, strict=True) if is_clear and gap.hard["run"] == results.study.run
+    ]
+    if wide := [gap for gap in clear if gap.is_wide]:
+        widest = max(wide, key=lambda gap: gap.size.value)
+        yield Finding(f"It {gap_in_words(widest)}.", "accuracy_by_value", Weight.ESSENTIAL)
 
 
-def cost_of_attractors(rows: Sequence[Row]) -> Row | None:
-    """Of a study's rows of `attraction`: that for one attractor, unless only that for more is clear."""
-    return min(rows, key=lambda row: (not is_clear(difference(row)), row["attractors"], -row["n"]), default=None)
-
-
-def attraction_in_words(row: Row) -> str:
+def attraction_in_words(row: Row, *, is_clear: bool) -> str:
     subject = "one attractor" if row["attractors"] == "1" else "having two or more attractors"
-    text, values = f"{subject} {moves(difference(row))}", row["compared_values"]
-    if row["is_balanced"]:
-        return f"{text}, with the values weighed equally"
-    return f"{text} among {_items_of(values)}" if values else text
+    text, values = f"{subject} {moves(effect(row), is_clear)}", row["compared_values"]
+    if not values:
+        return text
+    return f"{text}, with the values weighed equally" if "," in values else f"{text} among {_items_of(values)}"
 
 
 def attraction(results: StudyResults) -> Iterator[Finding]:
-    if row := cost_of_attractors(results.attraction().rows):
-        text = attraction_in_words(row)
-        text = f"{text[0].upper()}{text[1:]}.{few(row['n'], 'items with an attractor')}"
-        yield Finding(text, "attraction", Weight.MAJOR)
-        plain = results.attraction(with_recovered=False).rows if results.has_recovered else []
-        for own in (own for own in plain if (own["attractors"], own["score"]) == (row["attractors"], row["score"])):
-            text = f"Without the items that were recovered from the parser's mistakes, it {moves(difference(own))}."
-            yield Finding(text + few(own["n"], "items with an attractor"), "attraction-not_recovered", Weight.MAJOR)
+    """Of one attractor, unless only that of more is clear."""
+    if not (tests := judged(results, lambda runs: runs.attraction().rows, effect)):
+        return
+    row, _, is_clear = min(tests, key=lambda test: (not test.is_clear, test.row["attractors"]))
+    text = attraction_in_words(row, is_clear=is_clear)
+    yield Finding(f"{text[0].upper()}{text[1:]}.", "attraction", Weight.MAJOR)
+    if not results.has_recovered:
+        return
+    for plain, change, is_clear in judged(results, lambda runs: runs.attraction(with_recovered=False).rows, effect):
+        if plain["attractors"] == row["attractors"]:
+            text = f"Without the items that were recovered from the parser's mistakes, it {moves(change, is_clear)}."
+            yield Finding(text, "attraction-not_recovered", Weight.MAJOR)
 
 
 def heuristics(results: StudyResults) -> Iterator[Finding]:
-    for row in results.named("heuristics").rows[:1]:
-        lead = difference(row)
-        verdict = "is within noise of" if not is_clear(lead) else "beats" if lead.value > 0 else "falls short of"
-        of_all = f" on the {row['n']:,} of {row['n_items']:,} items where that has a guess" * (
-            row["n"] < row["n_items"]
-        )
-        text = (
-            f"It {verdict} the best surface heuristic, which follows the {row['heuristic']}{of_all} ({points(lead)})."
-        )
-        yield Finding(
-            text + few(row["n"]), "model_against_heuristics", Weight.MINOR if verdict == "beats" else Weight.USUAL
-        )
+    for row, lead, is_clear in judged(results, lambda runs: runs.named("heuristics").rows, difference)[:1]:
+        verdict = "is within noise of" if not is_clear else "beats" if lead.value > 0 else "falls short of"
+        where = f", on the {row['n']:,} items where that has a guess" if row["n"] < row["n_items"] else ""
+        heuristic = f"the surface heuristic that is most often right, the {row['heuristic']}"
+        text = f"It {verdict} {heuristic}{where} ({points(lead)})."
+        yield Finding(text, "model_against_heuristics", Weight.MINOR if verdict == "beats" else Weight.USUAL)
 
 
 def _hidden_by(mask: str) -> str:
@@ -177,51 +221,40 @@ def _hidden_by(mask: str) -> str:
 
 
 def masks(results: StudyResults) -> Iterator[Finding]:
-    effects = results.named("mask_effects").rows
-    rows = {row["condition"]: row for row in effects}
-    of_attractors = rows.pop("mask_attractors", None)
-    is_of_attractors = of_attractors is not None and is_clear(difference(of_attractors))
-    if clear := [row for row in rows.values() if is_clear(difference(row))]:
-        row = max(clear, key=lambda row: abs(row["difference"]))
-        is_largest = len(effects) > 1 and abs(row["difference"]) == max(abs(own["difference"]) for own in effects)
-        text = f"Hiding {_hidden_by(row['condition'])} {moves(difference(row))}"
-        text += f"{', the largest effect of the masks' * is_largest}."
-        yield Finding(text + few(row["n"]), "mask_effects", Weight.MAJOR)
-    elif rows:
-        text = f"Hiding {' or '.join(map(_hidden_by, rows))} has no clear effect on accuracy."
-        if len(rows) > 2:
-            text = f"Hiding words has no clear effect on accuracy{', unless they are attractors' * is_of_attractors}."
-        yield Finding(text + few(max(row["n"] for row in rows.values())), "mask_effects", Weight.USUAL)
+    tests = judged(results, lambda runs: runs.named("mask_effects").rows, balanced_difference)
+    by_mask = {test.row["condition"]: test for test in tests}
+    of_attractors = by_mask.pop("mask_attractors", None)
+    if clear := [test for test in by_mask.values() if test.is_clear]:
+        chosen = max(clear, key=lambda test: abs(test.estimate.value))
+        others = [test for test in tests if test is not chosen]
+        text = f"Hiding {_hidden_by(chosen.row['condition'])} {moves(chosen.estimate, True)}"
+        if not math.isclose(chosen.row["balanced_difference"], chosen.row["difference"]):
+            text += ", with the values weighed equally"
+        is_costliest = others and all(test.estimate.exceeds(chosen.estimate) for test in others)
+        text += ". No other mask costs as much." if is_costliest and chosen.estimate.value < 0 else "."
+        yield Finding(text, "mask_effects", Weight.MAJOR)
+    elif by_mask:
+        text = f"Hiding {' or '.join(map(_hidden_by, by_mask))} has no clear effect on accuracy."
+        if len(by_mask) > 2:
+            exception = ", unless they are attractors" if of_attractors and of_attractors.is_clear else ""
+            text = f"Hiding words has no clear effect on accuracy{exception}."
+        yield Finding(text, "mask_effects", Weight.USUAL)
     if of_attractors:
-        text = f"In the items that have attractors, hiding those {moves(difference(of_attractors))}."
-        weight = Weight.MAJOR if is_of_attractors else Weight.MINOR
-        yield Finding(text + few(of_attractors["n"]), "mask_effects", weight)
+        text = (
+            f"In the items that have attractors, hiding those {moves(of_attractors.estimate, of_attractors.is_clear)}."
+        )
+        yield Finding(text, "mask_effects", Weight.MAJOR if of_attractors.is_clear else Weight.MINOR)
 
 
 def probes(results: StudyResults) -> Iterator[Finding]:
-    rows, feature = results.probed("regions", "table1", subset="all").rows, results.study.feature or "value"
-    if rows:
-        best, second = sorted(rows, key=lambda row: -row["accuracy"])[:2]
-        figure = f"({accuracy_with_interval(best)} at layer {best['layer']})"
-        if best["ci_low"] <= max(best["majority_baseline"], best["control_accuracy"]):
-            text = f"No probe reads the {feature} clearly above its baseline, "
-            text += f"not even in {_REGIONS[best['region']]} {figure}."
-        elif best["ci_low"] <= second["ci_high"]:
-            text = f"Linear probes read the {feature} in {_REGIONS[best['region']]} {figure}, "
-            text += f"but not clearly better than in {_REGIONS[second['region']]}."
-        else:
-            text = f"Linear probes read the {feature} best in {_REGIONS[best['region']]} {figure}."
-        yield Finding(text + few(best["n_test"], "test words"), "table1", Weight.MAJOR)
-    sets = {row["dimension_set"]: row for row in results.probed("sparse", "sparse_summary").rows}
-    if {"all", "selected"} <= set(sets) and sets["all"]["ci_low"] > sets["all"]["control_accuracy"] + CLEAR_LEAD:
+    regions = results.probed("regions", "table1", subset="all").rows
+    if verdict := probe_findings.verdict_on_regions(regions, is_masked=results.run.kind == "masked"):
+        yield Finding(verdict, "table1", Weight.MAJOR)
+    sets = {
+        row["dimension_set"]: row for row in probe_findings.judgeable(results.probed("sparse", "sparse_summary").rows)
+    }
+    if {"all", "selected"} <= set(sets) and probe_findings.reads_well(sets["all"]):
         small, every = sets["selected"], sets["all"]
         text = f"A probe on only {small['n_dimensions']:.0f} of the {every['n_dimensions']:.0f} dimensions "
-        text += f"is right on {accuracy_with_interval(small)} of the context's words."
-        yield Finding(text + few(small["n_test"], "test words"), "sparse_path", Weight.MINOR)
-
-
-_REGIONS = {
-    "prefix": "the words before the controller",
-    "context": "the words from the controller up to the target",
-    "suffix": "the words after the target",
-}
+        text += f"reaches a balanced accuracy of {balanced_with_interval(small)} on the context's words."
+        yield Finding(text, "dimensions", Weight.MINOR)

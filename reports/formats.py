@@ -17,13 +17,7 @@ _UNITS: dict[Unit, tuple[int, int, str, str]] = {
 }
 """The scale, the decimals, the sign and the name of each."""
 
-FEW_ITEMS = 100
 NOT_KNOWN = "not known"
-
-
-def few(n: int, what: str = "items") -> str:
-    """A warning to end a finding with, if it needs one."""
-    return f" This rests on few {what} ({n:,})." if n < FEW_ITEMS else ""
 
 
 def _fixed(value: float, digits: int, sign: str = "") -> str:
@@ -50,16 +44,32 @@ def accuracy_with_interval(row: Row) -> str:
 
 
 def difference(row: Row) -> Estimate:
-    return Estimate(row["difference"], row["difference_low"], row["difference_high"])
+    return Estimate(row["difference"], row["difference_low"], row["difference_high"], row["df"])
+
+
+def effect(row: Row) -> Estimate:
+    return Estimate(row["effect"], row["effect_low"], row["effect_high"], row["df"])
+
+
+def balanced_difference(row: Row) -> Estimate:
+    return Estimate(row["balanced_difference"], row["balanced_low"], row["balanced_high"], row["df"])
+
+
+def balanced_effect(row: Row) -> Estimate:
+    return Estimate(row["balanced_effect"], row["balanced_effect_low"], row["balanced_effect_high"], row["df"])
+
+
+def balanced_accuracy(row: Row) -> Estimate:
+    return Estimate(row["balanced_accuracy"], row["balanced_low"], row["balanced_high"])
+
+
+def balanced_with_interval(row: Row) -> str:
+    return with_interval(row["balanced_accuracy"], row["balanced_low"], row["balanced_high"], "share")
 
 
 def points(change: Estimate) -> str:
     """A difference of accuracies, with its interval."""
-    return with_interval(*change, "points")
-
-
-def is_clear(change: Estimate) -> bool:
-    return not change.low <= 0 <= change.high
+    return with_interval(change.value, change.low, change.high, "points")
 
 
 def counted(sizes: Iterable[int]) -> str:

@@ -53,14 +53,14 @@ def listed_items(answers: Answers, studies: Sequence[Study], n: int) -> ItemList
     ).to_dicts()
     items, ids = {row["item_id"]: _item(row) for row in rows}, {"ids": [row["item_id"] for row in rows]}
     margins = warehouse.query(
-        "select item_id, run, condition, coalesce(margin, sentence_margin) from predictions "
-        f"where {scored} and item_id in (select unnest($ids::bigint[]))",
+        "select item_id, run, condition, margin from predictions "
+        f"where {scored} and margin is not null and item_id in (select unnest($ids::bigint[]))",
         ids,
     )
     conditions = sorted(set(margins["condition"]), key=lambda name: (name != "none", name))
     for item in items.values():
         item["margins"] = [[None] * len(conditions) for _ in runs]
-    for item_id, run, condition, margin in margins.drop_nulls().rows():
+    for item_id, run, condition, margin in margins.rows():
         # The script tells right from wrong by the sign, which rounding must keep.
         rounded = round(margin, 2) or (0.001 if margin > 0 else 0)
         items[item_id]["margins"][runs.index(run)][conditions.index(condition)] = rounded

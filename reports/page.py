@@ -54,7 +54,7 @@ class Report:
         told: dict[Any, list[str]] = {"In all": self.overview} if self.overview else {}
         told |= self.findings if len(self.findings) <= _MOST_STUDIES_TOLD else {}
         notes = [f"Note: {own}" for own in self.caveats] if len(self.findings) <= _MOST_STUDIES_TOLD else []
-        rest = f"The report has each study's findings, and {len(self.caveats):,} notes on how to read them."
+        rest = f"The report has each study's findings{', and notes on how to read them' * bool(self.caveats)}."
         return [
             *listed(told),
             *notes,
@@ -115,17 +115,23 @@ def _write_figures(contents: Contents, folder: Path, progress: Progress, *, raw:
 def _page(contents: Contents, path: Path) -> str:
     answers, figures = contents.answers, contents.figures
     ids = {exports.file_stem(figure.name, figure.study) for figure in figures}
+    tables = {f"table-{exports.file_stem(table.name, study)}" for study, table in contents.tables}
     latest = set(answers.latest(answers.studies))
 
     def chart_of(finding: Finding) -> str | None:
         places = [(finding.chart, study := finding.study)]
         if study and study in latest:
             places.append((finding.chart, study._replace(run=SEVERAL_RUNS)))
-        elif study and finding.chart in ("accuracy_overall", "attraction"):
+        elif study and finding.chart == "accuracy_overall":
             # An earlier checkpoint is in none of the charts that have the runs together.
             family = [own for own in latest if answers.models[own.run] == answers.models[study.run]]
             places += [("learning_curve", own) for own in family if own[1:] == study[1:]]
-        return next((stem for place in places if (stem := exports.file_stem(*place)) in ids), None)
+        stems = [exports.file_stem(*place) for place in places]
+        return next((name for name in [*stems, f"table-{stems[0]}"] if name in ids or name in tables), None)
+
+    def is_shown(finding: Finding) -> bool:
+        """An earlier checkpoint's finding is on the page only if its numbers are."""
+        return finding.study is None or finding.study in latest or chart_of(finding) is not None
 
     # An item takes about as much room for its text as for its margins in two runs.
     room = sum(2 + len(group.studies) for group in contents.groups)
@@ -154,6 +160,7 @@ def _page(contents: Contents, path: Path) -> str:
         stem=exports.file_stem,
         latex=exports.to_latex,
         chart_of=chart_of,
+        is_shown=is_shown,
         in_words=in_words,
         several_runs=SEVERAL_RUNS,
         sql_command=command_line(answers.warehouse, "sql", "-"),

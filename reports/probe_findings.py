@@ -1,15 +1,23 @@
 """What probes found, in sentences. Each analysis has a function, which takes one study's rows of its named query."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import polars as pl
 
+from agreebase.analyses.stats import are_clear
 from agreebase.analyses.studies import Study
-from agreebase.reports.formats import Row, accuracy_with_interval, few, percent
+from agreebase.reports.formats import Row, balanced_accuracy, balanced_with_interval, percent
+from agreebase.runs import stored_runs
 from agreebase.warehouse import Warehouse
 
 CLEAR_LEAD = 0.05
 
+_REGIONS = {
+    "prefix": "the words before the controller",
+    "context": "the words from the controller up to the target",
+    "suffix": "the words after the target",
+}
 _QUERIES = {
     "regions": "table1",
     "patterns": "probes_by_slot",
@@ -31,12 +39,19 @@ def probe_tables(warehouse: Warehouse, done: pl.DataFrame) -> Iterator[tuple[Stu
 
 def probe_findings(warehouse: Warehouse, done: pl.DataFrame) -> dict[str, list[str]]:
     """The findings of these rows of `probe_analyses`, which one call of `probe` returned, by study."""
-    tellers = {"regions": regions, "patterns": slots, "layers": layers, "sparse": dimensions, "custom": custom}
+    runs = stored_runs(warehouse)
     found: dict[str, list[str]] = {}
-    tables = sorted(probe_tables(warehouse, done), key=lambda table: list(tellers).index(table[1]))
+    tables = sorted(probe_tables(warehouse, done), key=lambda table: list(_QUERIES).index(table[1]))
     for study, analysis, rows in tables:
         sentences = found.setdefault(f"{study}, split by {done['split'][0]}", [])
-        sentences += list(tellers[analysis](rows)) or [_no_finding(analysis)]
+        tellers: dict[str, Callable[[pl.DataFrame], Iterator[str]]] = {
+            "regions": partial(regions, is_masked=runs[study.run].kind == "masked"),
+            "patterns": slots,
+            "layers": layers,
+            "sparse": dimensions,
+            "custom": custom,
+        }
+        sentences += list(tellers[analysis](rows.drop_nulls("balanced_low"))) or [_no_finding(analysis)]
         if analysis == "patterns" and len(rows):
             asked = done.filter(*(pl.col(name).eq_missing(own) for name, own in study._asdict().items()))
             unseen = set(asked.filter(analysis=analysis)["pattern"]) - set(rows["pattern"])
@@ -54,59 +69,88 @@ def _no_finding(analysis: str) -> str:
     }[analysis]
 
 
-def _is_clear(row: Row) -> bool:
-    return bool(row["ci_low"] > max(row["majority_baseline"], row["control_accuracy"]))
+def judgeable(rows: Iterable[Row]) -> list[Row]:
+    """A probe is judged by its balanced accuracy. Test words of one label give none, nor did earlier releases."""
+    return [row for row in rows if row["balanced_low"] is not None]
+
+
+def _floor(row: Row) -> float:
+    return float(max(row["chance"], row["balanced_control"]))
+
+
+def _above_chance(rows: Sequence[Row]) -> list[Row]:
+    """Those that are clearly above chance and above their control, with all of these allowed for."""
+    flags = are_clear(list(map(balanced_accuracy, rows)), list(map(_floor, rows)))
+    return [
+        row for row, is_clear in zip(rows, flags, strict=True) if is_clear and row["balanced_accuracy"] > _floor(row)
+    ]
+
+
+def reads_well(row: Row) -> bool:
+    return bool(row["balanced_low"] > _floor(row) + CLEAR_LEAD)
+
+
+def _is_best(row: Row, among: Sequence[Row]) -> bool:
+    others = [other for other in among if other is not row]
+    return bool(others) and all(balanced_accuracy(row).exceeds(balanced_accuracy(other)) for other in others)
+
+
+def _highest(rows: Sequence[Row]) -> Row:
+    return max(rows, key=lambda row: row["balanced_accuracy"])
 
 
 def _baselines(row: Row) -> str:
-    return (
-        f"majority baseline is {percent(row['majority_baseline'])}, and shuffled labels give "
-        f"{percent(row['control_accuracy'])}.{few(row['n_test'], 'test words')}"
-    )
+    return f"Chance is {percent(row['chance'])}, and shuffled labels give {percent(row['balanced_control'])}."
 
 
-def regions(table1: pl.DataFrame) -> Iterator[str]:
-    rows = table1.filter(subset="all").sort("accuracy", descending=True).to_dicts()
-    if not rows:
-        return
-    best, second = rows[:2]
-    feature = best["feature"] or "value"
-    listed = ", ".join(f"{row['region']} {accuracy_with_interval(row)}" for row in rows)
-    if not _is_clear(best):
-        verdict = "no region's probes are clearly above their baseline"
-    elif best["ci_low"] <= second["ci_high"]:
-        verdict = (
-            f"probes read the {feature} from the {best['region']}, "
-            f"but not clearly better than from the {second['region']}"
-        )
-    else:
-        verdict = f"probes read the {feature} best from the {best['region']}"
-    yield f"At layer {best['layer']}, {verdict}: {listed}. The {best['region']}'s {_baselines(best)}"
+def verdict_on_regions(table1: Sequence[Row], *, is_masked: bool) -> str | None:
+    """In a masked model, each word's vector draws on all the others, so no region is named."""
+    if not (rows := judgeable(table1)):
+        return None
+    clear = _above_chance(rows)
+    top = _highest(clear or rows)
+    feature, place = top["feature"] or "value", _REGIONS[top["region"]]
+    figure = f"(balanced accuracy {balanced_with_interval(top)} at layer {top['layer']})"
+    if not clear:
+        return f"No probe reads the {feature} clearly above chance {figure}."
+    if is_masked:
+        return f"Linear probes read the {feature} {figure}. A masked model's regions are not ranked."
+    if _is_best(top, rows):
+        return f"Linear probes read the {feature} best in {place} {figure}."
+    second = _REGIONS[_highest([row for row in rows if row is not top] or rows)["region"]]
+    return f"Linear probes read the {feature} in {place} {figure}, but not clearly better than in {second}."
+
+
+def regions(table1: pl.DataFrame, *, is_masked: bool) -> Iterator[str]:
+    rows = table1.filter(subset="all").to_dicts()
+    if verdict := verdict_on_regions(rows, is_masked=is_masked):
+        listed = ", ".join(f"{row['region']} {balanced_with_interval(row)}" for row in rows)
+        yield f"{verdict} By region: {listed}. {_baselines(_highest(rows))}"
 
 
 def slots(probes_by_slot: pl.DataFrame) -> Iterator[str]:
     for (pattern,), own in probes_by_slot.filter(subset="all").group_by("pattern", maintain_order=True):
         rows = own.to_dicts()
-        best = max(rows, key=lambda row: row["accuracy"])
-        clear = [row["slot"] for row in rows if _is_clear(row)]
-        where = f"{len(clear)} of the {len(rows)} slots probed: {', '.join(clear)}"
-        yield (
-            f"At layer {best['layer']}, in the pattern {pattern}, probes are clearly above their baseline at "
-            f"{where if clear else f'none of the {len(rows)} slots probed'}. With the values weighed equally, the "
-            f"highest is {best['slot']}, {accuracy_with_interval(best)}. Its {_baselines(best)}"
-        )
+        clear = [f"{row['slot']} ({percent(row['balanced_accuracy'])})" for row in _above_chance(rows)]
+        where = f"{len(clear) or 'none'} of the {len(rows)} slots probed"
+        listed = f": {', '.join(clear)}" if clear else ""
+        layer = rows[0]["layer"]
+        yield f"At layer {layer}, in the pattern {pattern}, probes are clearly above chance at {where}{listed}."
 
 
 def layers(probes_by_layer: pl.DataFrame) -> Iterator[str]:
     rows = probes_by_layer.filter(region="context").sort("layer").to_dicts()
     if not rows:
         return
-    best = max(rows, key=lambda row: row["accuracy"])
-    shown = {row["layer"]: row for row in sorted((rows[0], best, rows[-1]), key=lambda row: row["layer"])}
-    listed = ", ".join(f"{accuracy_with_interval(row)} at layer {layer}" for layer, row in shown.items())
-    peak = f" Of the {len(rows)} layers probed, layer {best['layer']} scores best." * (len(rows) > 1)
-    unclear = " No layer is clearly above its baseline." * (not any(map(_is_clear, rows)))
-    yield f"On all the words of the context, probes give {listed}.{peak}{unclear} The {_baselines(best)}"
+    top = _highest(rows)
+    shown = {row["layer"]: row for row in sorted((rows[0], top, rows[-1]), key=lambda row: row["layer"])}
+    listed = ", ".join(f"{balanced_with_interval(row)} at layer {layer}" for layer, row in shown.items())
+    sentences = [f"On all the words of the context, probes reach a balanced accuracy of {listed}."]
+    if not _above_chance(rows):
+        sentences.append("No layer is clearly above chance.")
+    elif _is_best(top, rows):
+        sentences.append(f"Of the {len(rows)} layers probed, layer {top['layer']} is the best.")
+    yield " ".join([*sentences, _baselines(top)])
 
 
 def dimensions(sparse_summary: pl.DataFrame) -> Iterator[str]:
@@ -114,28 +158,25 @@ def dimensions(sparse_summary: pl.DataFrame) -> Iterator[str]:
     if not {"all", "selected", "random"} <= set(sets):
         return
     every, small = sets["all"], sets["selected"]
-    if every["ci_low"] <= every["control_accuracy"] + CLEAR_LEAD:
+    if not reads_well(every):
         yield (
-            f"A probe on all dimensions of the context gives {accuracy_with_interval(every)}, not clearly above the "
-            f"{percent(every['control_accuracy'])} of shuffled labels, so no small set stands out."
+            f"A probe on all dimensions of the context has a balanced accuracy of {balanced_with_interval(every)}, "
+            f"so no small set stands out. {_baselines(every)}"
         )
         return
-    rest = (
-        f" Without them, the others give {percent(sets['without_selected']['accuracy'])}."
-        if "without_selected" in sets
-        else ""
-    )
+    figures = {name: percent(row["balanced_accuracy"]) for name, row in sets.items()}
+    rest = f" Without them, the others give {figures['without_selected']}." if "without_selected" in sets else ""
     yield (
         f"In the context at layer {every['layer']}, {small['n_dimensions']:.0f} of {every['n_dimensions']:.0f} "
-        f"dimensions give {accuracy_with_interval(small)}, against {percent(every['accuracy'])} for all and "
-        f"{percent(sets['random']['accuracy'])} for as many drawn at random.{rest}{few(every['n_test'], 'test words')}"
+        f"dimensions give a balanced accuracy of {balanced_with_interval(small)}, against {figures['all']} for all and "
+        f"{figures['random']} for as many drawn at random.{rest}"
     )
 
 
 def custom(probes_custom: pl.DataFrame) -> Iterator[str]:
     for row in probes_custom.to_dicts():
+        verdict = "clearly" if _above_chance([row]) else "not clearly"
         yield (
-            f"At layer {row['layer']}, a probe for `{row['label']}` in the words where `{row['predicate']}` gives "
-            f"{accuracy_with_interval(row)}, {'' if _is_clear(row) else 'not '}clearly above its baseline. "
-            f"The {_baselines(row)}"
+            f"At layer {row['layer']}, a probe for `{row['label']}` in the words where `{row['predicate']}` has a "
+            f"balanced accuracy of {balanced_with_interval(row)}, {verdict} above chance. {_baselines(row)}"
         )

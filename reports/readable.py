@@ -34,7 +34,7 @@ def readable_slice(rows: pl.DataFrame, pivot: str | None = None, measure: str = 
     if pivot is None:
         figures = {
             "n": rows["n"],
-            "frames": rows["n_frames"],
+            "frames": rows["n_frames"] if (rows["n_frames"] < rows["n"]).any() else [None] * len(rows),
             "accuracy": list(map(_measured("accuracy"), records)),
             "mean margin": list(map(_measured("margin"), records)),
             "balanced": [percent(row["balanced_accuracy"]) for row in records],
@@ -66,6 +66,7 @@ def readable_contrast(rows: pl.DataFrame) -> pl.DataFrame:
         "level": list(map(level_name, records)),
         f"{UNITS[rows['measure'][0]]} [95% CI]": list(map(estimate_of, records)),
         "p": [p_value(row["p_value"]) for row in records],
+        "p (Holm)": [p_value(row["p_adjusted"]) for row in records],
         "n": rows["n"],
         "frames": rows["n_clusters"],
         "note": rows["note"],

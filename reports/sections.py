@@ -1,7 +1,7 @@
 """What each section of the report shows of one set of items: its runs together, and what belongs to each alone."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +18,6 @@ from agreebase.reports.charts.plots import ChartFunction, NothingToDrawError, Pl
 from agreebase.reports.charts.probes import probed_patterns
 from agreebase.reports.design_results import Designed, design_findings
 from agreebase.reports.findings import Finding
-from agreebase.reports.formats import Row, in_words
 from agreebase.reports.gaps import Gap, intervention_gaps, no_accuracy, no_masks, probe_gaps
 from agreebase.reports.study_results import StudyResults
 from agreebase.reports.tables import Table
@@ -138,7 +137,6 @@ class Builder:
     def masking(self) -> Panel:
         panel = self._panel(findings.masks, makers=[tables.table2, tables.table2_not_recovered])
         self._draw(panel, charts.mask_effects, charts.table2)
-        panel.notes += _frame_notes(panel.figures, self._together.slice().rows)
         panel.gaps += [no_masks(results) for results in self._each if not results.named("mask_effects").rows]
         return panel
 
@@ -187,19 +185,11 @@ class Builder:
             }
             done |= {"words" for _ in results.named("word_effects").rows}
             panel.gaps += intervention_gaps(results, [name for name in EXPERIMENTS if name not in done])
-        panel.notes += _frame_notes(panel.figures, self._together.slice().rows)
         return panel
 
     def panels(self) -> dict[str, Panel]:
         makers = (self.design, self.task, self.accuracy, self.masking, self.probes, self.interventions)
         return {make.__name__: make() for make in makers}
-
-
-def _frame_notes(figures: Sequence[Figure], slices: Sequence[Row], what: str = "The intervals here") -> list[str]:
-    """Slices and contrasts allow for frames, and the named queries do not."""
-    framed = list(dict.fromkeys(row["dataset"] for row in slices if row["n_frames"]))
-    text = f"{what} take the items as independent, and may be too narrow: those of {in_words(framed)} share frames."
-    return [text] if figures and framed else []
 
 
 def overview(answers: Answers) -> Panel:
@@ -209,8 +199,6 @@ def overview(answers: Answers) -> Panel:
             panel.add("overview_map", None, partial(models.overview_map, answers))
         panel.add("overview_accuracy", None, partial(models.overview, answers))
         panel.add("differences", None, partial(models.differences, answers))
-        paired = [figure for figure in panel.figures if figure.name == "differences"]
-        panel.notes += _frame_notes(paired, models.accuracies(answers).rows, "The intervals of the paired differences")
     made = (make(answers) for make in (tables.families, tables.overview, tables.comparisons))
     panel.tables += [(None, table) for table in made if table.cells]
     return panel

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 from agreebase.analyses.studies import Names, Study, find_studies
-from agreebase.database.sqltext import internal_sql
 from agreebase.errors import AgreebaseError
 from agreebase.reports.answers import Answers, Filter, QueryResult, fits, predicate
 from agreebase.reports.formats import Row
@@ -67,11 +66,15 @@ class StudyResults:
         return bool(self._own(self.answers.by_study(sql), {}))
 
     def attraction(self, *, with_recovered: bool = True) -> QueryResult:
-        def sql(scope: Filter) -> str:
-            wanted = scope if with_recovered else {**scope, "predictions.is_recovered": False}
-            return internal_sql("attraction", slices=self.answers.slice_sql(("attractors", "value"), wanted))
+        """The rows of `attractor_effects` that have an effect, with no mask."""
+        result = self.named("attractor_effects", condition="none", items="all" if with_recovered else "not recovered")
+        return result._replace(rows=[row for row in result.rows if row["effect"] is not None])
 
-        return QueryResult(sql(self.scope), self._own(self.answers.by_study(sql(self.answers.scope)), {}))
+    @cached_property
+    def with_rivals(self) -> "StudyResults":
+        """This study, and those of the report's other runs on the same items. A verdict allows for them all."""
+        others = [study for study in self.answers.latest(self.answers.studies) if study[1:] == self.study[1:]]
+        return StudyResults(self.answers, list(dict.fromkeys([*self.studies, *others])))
 
     @property
     def fullest_layers(self) -> list[int]:

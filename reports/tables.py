@@ -4,12 +4,21 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agreebase.analyses.stats import mcnemar_p
+from agreebase.analyses.stats import holm
 from agreebase.analyses.studies import Study
 from agreebase.reports import paper
 from agreebase.reports.answers import Answers, QueryResult
 from agreebase.reports.charts import overview as models
-from agreebase.reports.formats import Row, accuracy_with_interval, difference, percent, points, with_interval
+from agreebase.reports.formats import (
+    Row,
+    accuracy_with_interval,
+    balanced_with_interval,
+    difference,
+    effect,
+    percent,
+    points,
+    with_interval,
+)
 from agreebase.reports.readable import UNITS, estimate_of, factors_of, level_name, p_value
 from agreebase.reports.study_results import StudyResults
 
@@ -19,7 +28,12 @@ _BASELINES: Columns = {
     "balanced": lambda row: percent(row["balanced_accuracy"]),
     "majority baseline": lambda row: percent(row["majority_baseline"]),
 }
-_CONTROL: Columns = {"shuffled labels": lambda row: percent(row["control_accuracy"])}
+_PROBE: Columns = {
+    "balanced [95% interval]": balanced_with_interval,
+    "chance": lambda row: percent(row["chance"]),
+    "shuffled labels": lambda row: percent(row["balanced_control"]),
+    "plain accuracy": accuracy_with_interval,
+}
 _ACCURACY: Columns = {"accuracy [95% interval]": accuracy_with_interval}
 
 
@@ -58,6 +72,7 @@ def families(answers: Answers) -> Table:
             "items": items,
             "family": family,
             "n_seeds": len(seeds),
+            "n": seeds[0]["n"],
             "accuracy": models.mean_accuracy(seeds),
             "text": models.accuracy_of(seeds),
         }
@@ -66,26 +81,29 @@ def families(answers: Answers) -> Table:
         for family, seeds in own.items()
         if len(seeds) > 1
     ]
-    columns: Columns = {"family": "family", "items": "items", "accuracy": "text"}
+    columns: Columns = {"family": "family", "items": "items", "n": "n", "accuracy": "text"}
     columns["range"] = lambda row: f"{percent(row['least'])} to {percent(row['most'])}"
+    sql = models.ranking(answers, within_families=True).sql if rows else ""
     return _table(
-        "families", "The spread over each family's seeds", QueryResult(models.accuracies(answers).sql, rows), columns
+        "families", "The spread over each family's seeds, on the items that all scored", QueryResult(sql, rows), columns
     )
 
 
 def comparisons(answers: Answers) -> Table:
     sql, rows = models.comparisons(answers)
     is_across = any(row["dataset"] != row["other_dataset"] for row in rows)
-    rows = [{**row, "p": mcnemar_p(row["n_only_first"], row["n_only_other"])} for row in rows]
+    p_values = holm([difference(row).p_value() for row in rows])
+    rows = [{**row, "p_adjusted": p} for row, p in zip(rows, p_values, strict=True)]
     columns: Columns = {
         "dataset": lambda row: None if is_across else row["dataset"],
         "first": lambda row: row["run"] + f" on {row['dataset']}" * is_across,
         "second": lambda row: row["other_run"] + f" on {row['other_dataset']}" * is_across,
         "agreement": lambda row: ", ".join(filter(None, (row["phenomenon"], row["feature"]))),
+        "score": "score",
         "shared items": "n",
         "accuracies": lambda row: f"{percent(row['accuracy'])}, {percent(row['other_accuracy'])}",
         "difference [95% interval]": lambda row: points(difference(row)),
-        "p (exact McNemar)": lambda row: p_value(row["p"]),
+        "p (Holm)": lambda row: p_value(row["p_adjusted"]),
     }
     return _table("comparisons", "Each pair of runs, on the items that both scored", QueryResult(sql, rows), columns)
 
@@ -122,6 +140,7 @@ def effects(result: QueryResult) -> Table:
         "levels": level_name,
         f"{UNITS[result.rows[0]['measure']]} [95% interval]": estimate_of,
         "p": lambda row: p_value(row["p_value"]),
+        "p (Holm)": lambda row: p_value(row["p_adjusted"]),
         "frames": "n_clusters",
         "note": "note",
     }
@@ -143,7 +162,7 @@ def table2(results: StudyResults) -> Table:
         figures = [_masked_accuracy(row, most["n"]) if row else "" for row in rows]
         cells.append([attractors, f"{most['n']:,}", percent(most["majority_baseline"]), *figures])
         if most["balanced_accuracy"] is not None:
-            cells.append(["· balanced", "", "", *(percent(row["balanced_accuracy"]) if row else "" for row in rows)])
+            cells.append(["· balanced", "", "", *(_balanced_under_mask(row) if row else "" for row in rows)])
         if paper.applies(results.study):
             n, published = paper.TABLE2[attractors]
             figures = [percent(published[paper.CONDITIONS.index(name)]) for name in conditions]
@@ -155,9 +174,7 @@ def table2(results: StudyResults) -> Table:
 def table2_not_recovered(results: StudyResults) -> Table:
     result = results.named("attractor_effects", items="not recovered") if results.has_recovered else QueryResult("", [])
     columns: Columns = {"mask": "condition", "attractors": "attractors", "n": "n", **_ACCURACY, **_BASELINES}
-    columns["balanced, minus that with no attractor"] = lambda row: with_interval(
-        row["effect"], row["effect_low"], row["effect_high"], "points"
-    )
+    columns["the attractors' effect"] = lambda row: points(effect(row))
     return _table("table2_not_recovered", "Accuracy under each mask, without the recovered items", result, columns)
 
 
@@ -165,7 +182,15 @@ def _masked_accuracy(row: Row, n_in_all: int) -> str:
     own_n = f", n = {row['n']:,}" if row["n"] < n_in_all else ""
     if row["difference"] is None:
         return accuracy_with_interval(row) + own_n
-    return f"{percent(row['accuracy'])} ({points(difference(row)).replace(' points', '')}){own_n}"
+    change = with_interval(row["difference"], row["difference_low"], row["difference_high"], "points")
+    return f"{percent(row['accuracy'])} ({change.replace(' points', '')}){own_n}"
+
+
+def _balanced_under_mask(row: Row) -> str:
+    if row["balanced_accuracy"] is None or row["balanced_difference"] is None:
+        return percent(row["balanced_accuracy"])
+    change = with_interval(row["balanced_difference"], row["balanced_low"], row["balanced_high"], "points")
+    return f"{percent(row['balanced_accuracy'])} ({change.replace(' points', '')})"
 
 
 def table1(results: StudyResults) -> Table:
@@ -174,12 +199,8 @@ def table1(results: StudyResults) -> Table:
         "region": "region",
         "items": lambda row: row["subset"].replace("_", " "),
         "test words": "n_test",
-        **_ACCURACY,
-    }
-    columns |= {
-        "sd over seeds": lambda row: None if row["sd"] is None else f"{100 * row['sd']:.1f}",
-        **_BASELINES,
-        **_CONTROL,
+        **_PROBE,
+        "its sd over seeds": lambda row: None if row["sd"] is None else f"{100 * row['sd']:.1f}",
     }
     if paper.applies(results.study):
         columns["the paper*"] = lambda row: percent(paper.TABLE1[row["region"]][row["subset"]])
@@ -201,9 +222,7 @@ def dimensions(results: StudyResults) -> Table:
         "dimensions": lambda row: names[row["dimension_set"]],
         "how many": lambda row: f"{row['n_dimensions']:.0f}",
         "test words": "n_test",
-        **_ACCURACY,
-        **_BASELINES,
-        **_CONTROL,
+        **_PROBE,
         "overlap of the seeds' sets": lambda row: percent(row["seed_agreement"]),
     }
     if paper.applies(results.study):

@@ -22,7 +22,7 @@ def goldberg(warehouse, data, limit=None):
     add(warehouse, data / "pairs/gulordava/generated.tab", dataset="gulordava")
     run = ingest(warehouse, "google-bert/bert-base-uncased", datasets="gulordava", limit=limit, pll="none", **PLAIN).run
     ours = warehouse.query(
-        "select ordinal, predictions.text, margin as ours from predictions join sentences using (sentence_id) "
+        "select ordinal, predictions.text, target_margin as ours from predictions join sentences using (sentence_id) "
         "where run = ? and predictions.dataset = 'gulordava' and condition = 'none'",
         [run],
     )
@@ -84,7 +84,7 @@ def sap(warehouse, data, *, with_space):
 def blimp(warehouse, data, model, **options):
     datasets = [own.dataset for own in add(warehouse, sorted(data.glob("pairs/blimp/*.jsonl")))]
     run = ingest(warehouse, model, datasets=datasets, **PLAIN, **options).run
-    sql = "select run, dataset, avg(is_sentence_correct::integer), avg(is_correct::integer) from predictions"
+    sql = "select run, dataset, avg(is_sentence_correct::integer), avg((target_margin > 0)::integer) from predictions"
     return warehouse.query(
         f"{sql} where run = ? and list_contains(?, dataset) group by all order by all", [run, datasets]
     )

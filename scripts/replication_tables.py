@@ -28,48 +28,33 @@ with subsets as (
         if(n_heuristics <= 1, 'at most one heuristic is right', null),
         if(guess_noun_before_que != value, 'the noun before que misleads', null),
         if(guess_closest_noun != value, 'the closest noun misleads', null),
-        if(n_attractors > 0, 'with', 'without') || ' an attractor',
-        if(n_pieces_correct = n_pieces_wrong, 'equal pieces, ' || if(n_attractors > 0, 'with', 'without'), null)
+        if(n_attractors > 0, 'with', 'without') || ' an attractor'
     ]) as subset
     from unmasked
     where is_correct is not null
 ),
 
-by_value as (
-    select run, dataset, subset, items, value, count(*) as n_value, count_if(is_correct) as n_right
+outcomes as (
+    select struct_pack(run, dataset, subset, items) as cell, cluster_id, value, is_correct, margin
     from subsets, unnest(['all', 'not recovered']) as kinds (items)
     where subset is not null and (items = 'all' or not is_recovered)
-    group by all
 )
 
-select
-    run, dataset, subset, items,
-    sum(n_value)::bigint as n,
-    sum(n_right) / n as accuracy,
-    wilson_low(sum(n_right), n) as ci_low,
-    wilson_high(sum(n_right), n) as ci_high,
-    max(n_value) / n as majority_baseline,
-    if(count(*) > 1, avg(n_right / n_value), null) as balanced_accuracy,
-    balanced_accuracy - mean_reach(n_right / n_value, wilson_low(n_right, n_value)) as balanced_low,
-    balanced_accuracy + mean_reach(n_right / n_value, wilson_high(n_right, n_value)) as balanced_high
-from by_value
-group by run, dataset, subset, items
-order by run, dataset, subset, items
+select cell.*, n, accuracy, ci_low, ci_high, majority_baseline, balanced_accuracy, balanced_low, balanced_high
+from accuracy_by_cell('outcomes')
 """
 QUE_AGAINST_ANTECEDENT = """
-select
-    run, dataset,
-    count(*) as n,
-    count_if(que.is_correct > antecedent.is_correct) as n_gained,
-    count_if(que.is_correct < antecedent.is_correct) as n_lost,
-    (n_gained - n_lost) / n as difference,
-    paired_low(n_gained, n_lost, n) as difference_low,
-    paired_high(n_gained, n_lost, n) as difference_high
-from predictions as que
-inner join predictions as antecedent using (run, dataset, item_id)
-where que.condition = 'mask_relativizer' and antecedent.condition = 'mask_controller'
-group by run, dataset
-order by run, dataset
+with paired as (
+    select
+        struct_pack(run, dataset) as cell, que.cluster_id, que.value, que.is_correct,
+        antecedent.is_correct as was_correct,
+        que.margin - antecedent.margin as effect
+    from predictions as que
+    inner join predictions as antecedent using (run, dataset, item_id)
+    where que.condition = 'mask_relativizer' and antecedent.condition = 'mask_controller'
+)
+
+select cell.*, n, difference, difference_low, difference_high from change_by_cell('paired')
 """
 
 

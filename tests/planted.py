@@ -38,7 +38,8 @@ def plant(warehouse, margins, run="model", condition="none", family=None):
                 f"insert into runs ({', '.join(row)}) values ({', '.join('?' * len(row))})", list(row.values())
             )
         connection.execute(
-            "insert into scores by name select $1 as run, $2 as condition, item_id, 0 as n_hidden, 0 as n_unknown, "
+            "insert into scores by name select $1 as run, $2 as condition, item_id, ($2 != 'none')::int as n_hidden, "
+            " 0 as n_unknown, "
             "$3[item_id] as logp_correct, 0 as logp_wrong, 0 as logp_end_correct, 0 as logp_end_wrong "
             "from items where $3[item_id] is not null",
             [run, condition, list(margins)],

@@ -108,9 +108,9 @@ def make_half_and_whole(version):
 
 
 FILES = {
-    "sound.csv": b"sentence\nThe [dogs] next door {bark|barks} a lot\n",
-    "braces.csv": b"sentence\nThe [dogs] next door{ bark| barks} a lot\n",
-    "attractors.csv": b"sentence\nThe [dog] by the [cats:attractor] {is|are} old\nThe [dog] {is|are} old\n",
+    "sound.csv": b"sentence\n[Dogs] next door {bark|barks} a lot\n",
+    "braces.csv": b"sentence\n[Dogs] next door{ bark| barks} a lot\n",
+    "attractors.csv": b"sentence\n[Rex] by the [cats:attractor] {is|are} old\n[Rex] {is|are} old\n",
     "latin2.csv": "good,bad\nŚliwki i gąski na półce są świeże,Śliwki i gąski na półce jest świeże\n".encode(
         "iso8859-2"
     ),
@@ -136,13 +136,28 @@ def make_faults_of_format_5():
     ingest(warehouse, "sound", datasets=["sound", "chinese", "braces"], layers="none", conditions="none")
 
 
+STIMULI = {
+    "frames.csv": ["frame,sentence", *(f"{n // 2},[The cat{n}] here {{is|are}} big." for n in [*range(10), 0])],
+    "bare.csv": ["sentence", "I know the [dogs] here {are|is} big."],
+    "mixed.csv": ["good,bad,value", "The dog is old.,The dogs is old.,sg", "She sat on it.,She sat at it.,"],
+}
+
+
 def make_faults_of_format_10():
-    """Two runs in bfloat16, of which one errs by more than today's tolerance."""
+    """Two runs in bfloat16, of which one errs too much; and in `stimuli.duckdb`, figures that misled."""
     warehouse = Warehouse("faults/agreebase.duckdb", create=True)
     add(warehouse, generate("faults/generated.conllu", 20))
     for kind in ("calm", "sensitive"):
         model = tiny.save_with_planted_error(Path(kind), kind)
         ingest(warehouse, model, run=kind, dtype="bfloat16", layers="none", conditions="none")
+
+    warehouse = Warehouse("faults/stimuli.duckdb", create=True)
+    for name, lines in STIMULI.items():
+        Path("faults", name).write_text("\n".join(lines), "utf-8")
+        add(warehouse, Path("faults", name).resolve(), language="en")
+    add(warehouse, generate("faults/trees.conllu", 6))
+    ingest(warehouse, "calm", layers="none", conditions="none,mask_controller")
+    ingest(warehouse, tiny.save(Path("bert"), "bert", "lowercase"), datasets="trees", layers="none", conditions="none")
 
 
 if __name__ == "__main__":

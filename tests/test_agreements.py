@@ -251,9 +251,11 @@ def test_a_controller_that_comes_last_gives_a_pair_of_sentences(warehouse, model
     assert warehouse.query("from skipped").is_empty()
     ingest(warehouse, model_folder(), layers="last")
     (row,) = warehouse.query("from predictions where needs_suffix").to_dicts()
-    assert has(row, wrong_text="Hoy caen la nieve", margin=None, condition="none", target_position=2, distance=-2)
-    assert row["sentence_margin"] is not None
-    assert slice_accuracy(warehouse).select("score", "n").rows() == [("sentence", 1), ("target", 1)]
+    assert has(
+        row, wrong_text="Hoy caen la nieve", target_margin=None, condition="none", target_position=2, distance=-2
+    )
+    assert row["margin"] == row["sentence_margin"] is not None
+    assert slice_accuracy(warehouse).select("score", "n").rows() == [("sentence", 2)]
 
 
 def test_a_users_declaration_works_as_a_built_in_one(warehouse, cli):

@@ -207,7 +207,10 @@ def test_a_suite_is_scored_by_its_own_formula(warehouse, model_folder, cli):
         connection.execute("delete from scores where item_id = 8")
     found = warehouse.query("suite_accuracy").select("prediction", "n", "accuracy").rows()
     assert found == [("1", 3, 1 / 3), ("2", 4, 3 / 4), ("all", 3, 1 / 3)]
-    assert "suite_accuracy" in cli("slice").stderr
+    sliced = [(row["score"], row["n"], row["accuracy"]) for row in cli.rows("slice")]
+    assert sliced == [("suite", 3, pytest.approx(1 / 3)), ("target", 7, pytest.approx(5 / 7))]
+    assert {row["score"] for row in cli.rows("slice", "--by", "wrong_condition_name")} == {"target"}
+    assert "- By the suite's own formula, the model is right on 33.3% [" in cli("report").stdout
     assert "the suite number_mine" in cli.error(
         "add", save("b.json", suite("[(2;%a%) < (2;%b%)] | [(2;%a%) < (2;%c%)]"))
     )

@@ -47,8 +47,7 @@ def test_table2_shows_each_condition_on_the_items_that_can_have_it(subjects, cli
         "select is_correct from predictions where condition = 'none' and relativizer_position > 0"
     )
     assert rows.filter(condition="mask_both")["unmasked_accuracy"].item() == was_right.item()
-    for words in (["sql", "table2"], ["report"]):
-        assert "on the 1 of 4 items that can have it (most often, the item has no relativizer)" in told(cli, *words)
+    assert cli("sql", "table2").stderr == "", "each row has its n"
 
 
 def test_the_control_is_never_the_mask_that_it_controls(subjects):
@@ -76,14 +75,15 @@ def test_unscored_items_and_older_interventions_are_named_until_their_advice_is_
     intervene(filled, "layers")
     assert find_caveats(filled, topics=["scores", "interventions"]) == []
     add(filled, generate("more.conllu", 3, seed=1), dataset="small")
-    for words in (["report"], ["slice"], ["sql", "intervention_effects"], ["status"], ["sql", "from predictions"]):
+    for words in (["report"], ["slice"], ["sql", "table2"], ["status"], ["sql", "select avg(margin) from unmasked"]):
         message = told(cli, *words)
         assert "3 of 27 items are not scored" in message, words
+    assert cli("sql", "select text from unmasked").stderr == "", "no row depends on the others"
     follow(cli, message, "To score them")
     assert filled.query("intervention_effects")["is_stale"].all()
     for words in (["report"], ["status"], ["sql", "intervention_effects"]):
         message = told(cli, *words)
-        assert "some interventions (layers) predate" in message, words
+        assert "some interventions (layers) are out of date" in message, words
     follow(cli, message, "that they had")
     assert find_caveats(filled, topics=["scores", "interventions"]) == []
     assert set(filled.query("intervention_effects")["n"]) == {27}
@@ -106,10 +106,8 @@ def test_runs_are_averaged_only_within_a_family_and_a_step(filled, model_folder,
     for architecture in ("gpt2", "llama", "opt"):
         ingest(filled, model_folder(architecture), layers="none", conditions="none")
     assert across() == [(name, None, name) for name in ("gpt2", "llama", "opt")]
-    assert "--family NAME --limit 0" in told(cli, "sql", "table2_across_runs")
     for run, step in {"gpt2": 10, "llama": 10, "opt": 20}.items():
         cli("ingest", "--run", run, "--family", "mine", "--step", step, "--limit", 0)
     assert across() == [("mine", 10, "gpt2, llama"), ("mine", 20, "opt")]
-    assert "--family" not in told(cli, "sql", "table2_across_runs")
     assert filled.query("select count(*) from scores").item() == 72
     assert "cannot be empty" in cli.error("ingest", "--run", "opt", "--family", " ", "--limit", 0)

@@ -82,7 +82,7 @@ def test_a_masked_model_gives_on_ray_what_it_does_alone(filled, model_folder, tw
     ingest(filled, model_folder("bert"), run="alone", **options)
     ingest(filled, model_folder("bert"), run="together", cluster=two_nodes, workers=1, **options)
     for query in (
-        "margin from predictions group by item_id, condition",
+        "target_margin from predictions group by item_id, condition",
         "surprisal from word_scores group by sentence_id, item_id, position",
     ):
         column, rest = query.split(maxsplit=1)

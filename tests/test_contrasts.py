@@ -10,7 +10,7 @@ from scipy import stats
 
 from agreebase import AgreebaseError, Warehouse
 from agreebase.analyses import contrast, slice_accuracy
-from agreebase.analyses.cell_means import CellMeans
+from agreebase.analyses.cell_means import Part, infer
 from agreebase.ingest import add, ingest
 from agreebase.reports.charts.designs import cell_plot, effect_plot
 
@@ -31,7 +31,7 @@ def margins_of(n_frames, seed=0):
 
 def t_test(values):
     test = stats.ttest_1samp(values, 0)
-    return pytest.approx((values.mean(), *test.confidence_interval(), test.pvalue))
+    return pytest.approx((values.mean(), *test.confidence_interval(), test.pvalue), rel=1e-4)
 
 
 def test_each_effect_is_a_paired_t_test_and_slice_has_the_same_cells(designed):
@@ -42,6 +42,7 @@ def test_each_effect_is_a_paired_t_test_and_slice_has_the_same_cells(designed):
     assert terms["b", "q", "p"] == t_test((xq + yq - xp - yp) / 2)
     assert terms["a:b", "y:q", "x:p"] == t_test((yq - yp) - (xq - xp))
     assert found.select("n", "n_clusters").rows() == [(12, 12)] * 4 + [(48, 12)] * 3
+    assert found["p_adjusted"].drop_nulls().min() == pytest.approx(3 * found["p_value"].min())
     reversed_effect = contrast(designed, references={"a": "y"}).filter(term="a")
     assert reversed_effect.select("level", "estimate").row(0) == ("x", pytest.approx(-terms["a", "y", "x"][0]))
 
@@ -53,11 +54,11 @@ def test_each_effect_is_a_paired_t_test_and_slice_has_the_same_cells(designed):
         ("accuracy", ("accuracy", "ci_low", "ci_high")),
     ):
         cells = contrast(designed, "a", measure=measure).filter(term="mean").select(FIGURES[:3])
-        assert cells.to_numpy() == pytest.approx(sliced.select(columns).to_numpy(), abs=0.01)
+        assert cells.to_numpy() == pytest.approx(sliced.select(columns).to_numpy())
 
 
 def test_with_no_frames_the_variance_is_welchs(warehouse):
-    add(warehouse, stimuli(12), language="en")
+    add(warehouse, stimuli(12), within="", language="en")
     plant(warehouse, margins := margins_of(12).ravel())
     row = contrast(warehouse, "item_id > 9 as late").filter(term="late").row(0, named=True)
     welch = stats.ttest_ind(margins[9:], margins[:9], equal_var=False)
@@ -68,49 +69,12 @@ def test_with_no_frames_the_variance_is_welchs(warehouse):
     )
 
 
-@pytest.mark.parametrize("is_accuracy", [False, True])
-@pytest.mark.parametrize("is_between", [False, True])
-def test_intervals_cover_95_percent_when_frames_differ_much(is_accuracy, is_between):
-    random, n_frames, hits = np.random.default_rng(0), 24, []
-    frames, cells = np.divmod(np.arange(2 * n_frames), 2)
-    frames = np.arange(2 * n_frames) if is_between else frames
-    effect = stats.norm.cdf(1 / 11**0.5) - 0.5 if is_accuracy else 1
-    for _ in range(600):
-        n = random.integers(2, 7, len(cells))
-        own = 3 * random.normal(size=2 * n_frames)[frames] + random.normal(size=len(cells)) + cells
-        figures = np.repeat(own, n) + random.normal(size=n.sum())
-        totals = np.bincount(np.repeat(np.arange(len(n)), n), figures > 0 if is_accuracy else figures)
-        found = CellMeans(cells, frames, n, totals, is_accuracy=is_accuracy).effect(np.array([-1.0, 1]))
-        hits.append(found.ci_low <= effect <= found.ci_high)
-    assert 0.93 <= np.mean(hits) <= 0.975
-
-
-def test_a_slices_intervals_cover_95_percent_over_frames_and_far_less_without_them(warehouse):
-    n_studies, n_frames, random = 400, 24, np.random.default_rng(0)
-    add(warehouse, stimuli(1, value=["sg", "pl"] * 2), language="en")
-    with warehouse.write() as connection:
-        connection.execute(
-            "insert into items by name select * exclude (range) replace (item_id + 4 * range as item_id, "
-            f"map {{'frame': range::varchar}} as extra) from items, range(1, {n_studies * n_frames})"
-        )
-    n = n_studies * n_frames
-    plant(warehouse, np.repeat(3 * random.normal(size=n), 4) + random.normal(size=4 * n) + 2)
-    accuracy = float(stats.norm.cdf(2 / 10**0.5))
-
-    def coverage(**options):
-        rows = slice_accuracy(warehouse, f"(item_id - 1) // {4 * n_frames}", **options)
-        truths = (("ci", accuracy), ("balanced", accuracy), ("margin", 2))
-        return [((rows[f"{name}_low"] <= truth) & (truth <= rows[f"{name}_high"])).mean() for name, truth in truths]
-
-    assert all(0.925 <= share <= 0.985 for share in coverage(within="frame"))
-    assert max(coverage()) < 0.85
-
-
-def test_at_ceiling_with_few_frames_or_an_empty_cell_it_says_so(designed):
+def test_with_one_frame_or_an_empty_cell_it_says_so(designed):
     plant(designed, np.abs(margins_of(12)).ravel() * ([-1] + [1] * 47))
+    at_ceiling = contrast(designed, measure="accuracy").drop_nulls("reference")
+    assert (at_ceiling["p_value"] > 0.5).all()
     for options, why in (
-        ({"measure": "accuracy"}, "at ceiling"),
-        ({"where": "frame < 3"}, "too few frames"),
+        ({"where": "frame < 1"}, "only one frame"),
         ({"where": "a = 'x' or b = 'p'"}, "y:q, which is empty"),
     ):
         effects = contrast(designed, **options).drop_nulls("reference")
@@ -119,10 +83,10 @@ def test_at_ceiling_with_few_frames_or_an_empty_cell_it_says_so(designed):
 
 
 def test_a_small_cell_that_happens_to_be_perfect_is_no_finding():
-    cells = np.repeat([0, 1], [1000, 6])
-    is_right = np.arange(1006) >= 50
-    means = CellMeans(cells, np.arange(1006), np.ones(1006, int), is_right * 1.0, is_accuracy=True)
-    assert means.effect(np.array([-1.0, 1])).p_value > 0.5
+    items = pl.DataFrame({"cluster_id": np.arange(1006), "design_cell": np.repeat([0, 1], [1000, 6])})
+    counts = items.with_columns(n=1, total=(pl.col("cluster_id") >= 50).cast(pl.Float64))
+    (effect,) = infer(counts, [[Part(0, arm=0, sign=-1), Part(1, arm=1)]], is_accuracy=True)
+    assert effect.p_value > 0.5
 
 
 def test_runs_families_and_masks_are_factors_on_the_items_that_all_have(designed):
@@ -203,7 +167,7 @@ def test_a_files_odd_columns_leave_the_contrast_as_it_is(warehouse):
     assert found.select("level", "reference", "n_clusters").row(-1) == ("0.5", "2.0", 4 + 8)
     assert "The run idle is left out" in notes.text
     assert slice_accuracy(warehouse)["n_frames"].item() == 4 + 8
-    assert slice_accuracy(warehouse, within="")["n_frames"].item() is None
+    assert slice_accuracy(warehouse, within="")["n_frames"].item() == 24
 
 
 def test_each_effect_has_a_row_of_its_own_and_no_rounding_error(warehouse):

@@ -10,7 +10,7 @@ from planted import Notes, plant, stimuli
 from polars.testing import assert_frame_equal
 
 from agreebase import AgreebaseError, Warehouse
-from agreebase.analyses import slice_accuracy
+from agreebase.analyses import contrast, slice_accuracy
 from agreebase.database import catalog, schema
 from agreebase.database.sqltext import packaged
 from agreebase.designs import Design, stored_designs
@@ -149,7 +149,10 @@ def test_a_slice_warns_of_the_confounds_that_are_there(warehouse):
         connection.execute("update items set distance = 2 + 3 * n_attractors + item_id % 3")
         connection.execute("update items set value = 'Plur' where n_attractors = 1 and item_id % 10 != 0")
         connection.execute("update scores set n_unknown = 1 where logp_correct < 0.2")
-    assert "confounded with distance" in (text := told("n_attractors > 0")) and "with value" in text
+    assert "confounded with distance" in (text := told("n_attractors > 0"))
+    assert "with value" not in text, "a slice has the balanced accuracy"
+    contrast(warehouse, "n_attractors", progress=(notes := Notes()))
+    assert "with value" in notes.text
     assert "with unknown words" in text
     assert "confounded with n_attractors" in told("distance")
     assert told("n_attractors,distance,value,n_unknown") == ""

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from statistics import mean
+from statistics import mean, variance
 
 import pytest
 from scipy import stats
@@ -13,24 +13,22 @@ RUNS = ("a", "b")
 
 
 def student(values):
-    """The view's quantile is a series, good to 1% of the half width."""
     low, high = stats.ttest_1samp(values, 0).confidence_interval()
-    return {
-        "mean_effect": pytest.approx(mean(values)),
-        "effect_low": pytest.approx(low, abs=(high - low) / 200),
-        "effect_high": pytest.approx(high, abs=(high - low) / 200),
-    }
+    figures = {"mean_effect": mean(values), "effect_low": low, "effect_high": high}
+    return {name: pytest.approx(figure, abs=1e-4) for name, figure in figures.items()}
 
 
-def agresti_min(before, after):
-    """Wald's interval for a paired difference, after adding a half to each of the four counts."""
+def change_of_accuracy(before, after):
+    """Student's interval of independent items' changes, with the variance of what each side may not have seen."""
     changes = [int(new) - int(old) for old, new in zip(before, after, strict=True)]
-    n, gained, lost = len(changes) + 2, changes.count(1) + 0.5, changes.count(-1) + 0.5
-    centre, half = (gained - lost) / n, stats.norm.ppf(0.975) * (gained + lost - (gained - lost) ** 2 / n) ** 0.5 / n
+    n = len(changes)
+    is_sparse = n - changes.count(0) < 5
+    unseen = sum(1 if is_sparse or min(sum(side), n - sum(side)) < 5 else 0.5 for side in (before, after))
+    half = stats.t.ppf(0.975, n - 1) * (variance(changes) / n + unseen / n**2) ** 0.5
     return {
         "difference": pytest.approx(mean(changes)),
-        "difference_low": pytest.approx(max(-1, centre - half), abs=1e-6),
-        "difference_high": pytest.approx(min(1, centre + half), abs=1e-6),
+        "difference_low": pytest.approx(max(-1, mean(changes) - half), abs=1e-4),
+        "difference_high": pytest.approx(min(1, mean(changes) + half), abs=1e-4),
     }
 
 
@@ -38,7 +36,7 @@ def paired(pairs, baseline_name):
     """What a query should say of (margin before, margin after) pairs."""
     before, after = ([margin > 0 for margin in side] for side in zip(*pairs, strict=True))
     counts = {"n": len(pairs), baseline_name: pytest.approx(mean(before)), "accuracy": pytest.approx(mean(after))}
-    return counts | agresti_min(before, after) | student([new - old for old, new in pairs])
+    return counts | change_of_accuracy(before, after) | student([new - old for old, new in pairs])
 
 
 def insert(warehouse, table, rows):
@@ -76,7 +74,7 @@ def items(warehouse, tmp_path):
         for run in RUNS:
             connection.execute(
                 "insert into runs (run, model, fingerprint, dtype, device, architecture, n_layers, width, settings, "
-                "versions) values (?, 'm', 'f', 'float32', 'cpu', 'llama', 2, 8, map(), map())",
+                "versions, kind) values (?, 'm', 'f', 'float32', 'cpu', 'llama', 2, 8, map(), map(), 'causal')",
                 [run],
             )
     return warehouse.query("select * from items order by item_id").to_dicts()
@@ -187,7 +185,7 @@ def test_heuristics_meet_the_model_on_the_items_where_they_have_a_guess(warehous
         low, high = stats.binomtest(sum(guessed), len(own)).proportion_ci(method="wilson")
         figures = {"accuracy": mean(guessed), "ci_low": low, "ci_high": high, "model_accuracy": mean(right)}
         expected[key] = {name: pytest.approx(value, abs=1e-6) for name, value in figures.items()}
-        expected[key] |= {"n": len(own)} | agresti_min(guessed, right)
+        expected[key] |= {"n": len(own)} | change_of_accuracy(guessed, right)
     assert_rows(warehouse, "heuristics", ("run", "dataset", "heuristic"), expected)
 
 

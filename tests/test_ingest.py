@@ -62,12 +62,16 @@ def test_a_mask_that_cannot_apply_gives_no_row_and_a_reason(warehouse, model_fol
     assert "word before the target" in skipped["near", "mask_controller"]
     scored = {
         (a, b): rest
-        for a, b, *rest in warehouse.query("select source_id, condition, n_hidden, margin from predictions").rows()
+        for a, b, *rest in warehouse.query(
+            "select source_id, condition, n_hidden, target_margin from predictions"
+        ).rows()
     }
     assert len(scored) + len(skipped) == len(scored.keys() | skipped.keys()) == 3 * 8
     assert scored["near", "mask_others"] == scored["near", "none"]
     assert scored["far", "mask_others"][0] == 1
-    assert warehouse.query("table2").filter(attractors="all")["n"].to_list() == [3, 2, 1], "each on its own items"
+    assert warehouse.query("table2").filter(attractors="all")["n"].to_list() == [2, 2, 1], (
+        "each on its own fair targets"
+    )
 
 
 def test_stored_vectors_follow_the_rows_of_any_query(filled, model_folder):

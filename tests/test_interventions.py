@@ -103,7 +103,8 @@ def test_erasure_equals_the_slow_scorer(warehouse, model_folder, tmp_path, monke
     assert rows["effect"].abs().min() > 0
     for row in rows.to_dicts():
         words = warehouse.query(
-            "select position from item_tokens where item_id = ? and region = 'context'", [row["item_id"]]
+            "select position from item_tokens where item_id = ? and (region = 'context' or in_controller_group)",
+            [row["item_id"]],
         )
         expected = reference.margin(
             stored_task(warehouse, row["item_id"]), words["position"], edit=edits[row["method"]]

@@ -32,12 +32,9 @@ def test_a_marked_group_is_hidden_as_a_tree_hides_it(warehouse, model_folder):
     assert {name: n for name, n, *_ in marked}["mask_controller"] == 2
 
 
-def test_one_word_with_no_tags_says_what_stays_visible(warehouse, model_folder, cli):
-    save("a.csv", table("La [voisine] de mes tantes {est|sont} là.", "[Elles] ne {sont|est} pas là."))
-    told = "in 1 items, the controller is one word with no tags"
-    assert told in cli("add", "a.csv").stdout
-    assert told in cli("ingest", "--model", model_folder(), "--layers", "none").stderr
-    assert told in cli("sql", "table2").stderr
+def test_add_says_how_many_controllers_have_a_group_that_cannot_be_told(warehouse, cli):
+    save("a.csv", table("La vieille [voisine] de mes tantes {est|sont} là.", "La [voisine] ne {est|sont} pas là."))
+    assert "1 of them cannot have their controller masked" in cli("add", "a.csv", "--language", "fr").stdout
 
 
 @pytest.mark.parametrize(
@@ -88,9 +85,9 @@ def test_a_value_that_contradicts_its_forms_is_named_by_line(warehouse, cli):
     assert "line 2" not in told
 
 
-def test_an_empty_value_does_not_make_a_second_study(warehouse):
+def test_a_row_with_no_value_has_a_feature_if_that_is_stated(warehouse):
     text = "sentence,value\nDie [Hunde] {bellen|bellt},Plur\nDer [Hund] {bellt|bellen},\n"
-    assert [row["feature"] for row in added(warehouse, text, language="de")] == ["number", "number"]
+    assert [row["feature"] for row in added(warehouse, text, language="de", feature="number")] == ["number"] * 2
 
 
 @pytest.mark.parametrize("apostrophes", ["'’'", "’'’", "’’'"])
@@ -104,8 +101,8 @@ def test_a_pair_that_differs_only_in_its_apostrophes_is_skipped(warehouse):
     assert warehouse.query("select reason from skipped").item() == "the two sentences are the same"
 
 
-def test_the_parser_leaves_a_file_one_study(warehouse, parser):
+def test_the_parser_leaves_a_file_one_phenomenon(warehouse, parser):
     sentences = ["Les [lettres] que mon père a {écrites|écrite} sont là.", "Les [amis] de mon père {sont|est} là."]
     rows = added(warehouse, table(*sentences, "Les [fleurs] sont {belles|belle}."), parser=parser)
-    assert len({(row["phenomenon"], row["feature"]) for row in rows}) == 1
+    assert len({row["phenomenon"] for row in rows}) == 1
     assert [row["controller_group"] for row in rows[:2]] == [[1, 2], [1, 2]]

@@ -29,7 +29,7 @@ def test_the_settings_are_part_of_a_run(filled, model_folder, cli):
     assert margin.item() == pytest.approx(expected[0] - expected[1], abs=2e-4)
     assert "has --context sentence" in cli.error("ingest", "--run", "bert", "--context", "prefix")
     assert "for masked models" in cli.error("ingest", "--model", model_folder(), "--pll", "original")
-    assert [own.split()[0] for own in find_caveats(filled) if "reveal the value" in own] == ["bert", "bert-original"]
+    assert [own.split(":")[0] for own in find_caveats(filled) if "reveal the value" in own] == ["bert, bert-original"]
 
 
 def test_a_controller_after_its_target_has_a_margin_and_can_be_masked(warehouse, model_folder):
@@ -37,14 +37,13 @@ def test_a_controller_after_its_target_has_a_margin_and_can_be_masked(warehouse,
     add(warehouse, "pairs.csv")
     bert = model_folder("bert", "lowercase")
     ingest(warehouse, [bert, model_folder()], layers="none", pll="word-l2r")
-    margins = dict(warehouse.query("select condition, margin from predictions where run = 'bert'").rows())
+    margins = dict(warehouse.query("select condition, target_margin from predictions where run = 'bert'").rows())
     assert set(margins) == {"none", "mask_controller", "mask_attractors"}
     expected = SlowMasked.load(bert).score(stored_task(warehouse, 1), [6, 7])
     assert margins["mask_controller"] == pytest.approx(expected[0] - expected[1], abs=2e-4)
-    assert warehouse.query("select margin, sentence_margin != 0 from predictions where run = 'llama'").row(0) == (
-        None,
-        True,
-    )
+    assert warehouse.query("select target_margin, margin = sentence_margin from predictions where run = 'llama'").row(
+        0
+    ) == (None, True)
 
 
 def test_each_item_has_vectors_of_its_own_which_resume_and_are_mended(warehouse, model_folder):
@@ -78,11 +77,3 @@ def test_a_join_that_would_mix_the_vectors_of_several_items_stays_an_error(fille
     ingest(filled, model_folder("bert", "lowercase"), layers=[0], limit=1, conditions="none")
     with pytest.raises(AgreebaseError, match="mbiguous"):
         filled.query("select item_id from activation_refs join item_tokens using (sentence_id, position)")
-
-
-def test_forms_of_unequal_numbers_of_pieces_are_told_of(warehouse, model_folder):
-    Path("pairs.csv").write_text("sentence\nLes amis {a|b}\nLes amis {a|xyzxyz}\nLes amis {xyzxyz|a} là\n")
-    add(warehouse, "pairs.csv")
-    ingest(warehouse, model_folder("bert", "lowercase"), layers="none", conditions="none")
-    (caveat,) = find_caveats(warehouse, topics=["scores"])
-    assert "in 2 of 3 items one form has more pieces" in caveat and "The shorter wins in 2." in caveat

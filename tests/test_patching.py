@@ -294,7 +294,7 @@ def test_an_eraser_that_was_fitted_on_few_words_is_found_out(n_fitted, verdict):
     edit, unseen = fit_leace(vectors[1000:], labels[1000:], 0), vectors[:1000]
     before, after = (readability(own, labels[:1000], np.arange(1000)) for own in (unseen, edit.applied(unseen)))
     row = dict(zip(("probe_after", "probe_after_low", "probe_after_high"), after, strict=True))
-    assert verdict in erasure_verdict(row | {"probe_before": before.value, "probe_chance": 0.5, "first_layer": 1})
+    assert verdict in erasure_verdict(row | {"probe_before": before[0], "probe_chance": 0.5, "first_layer": 1})
 
 
 @pytest.mark.thorough

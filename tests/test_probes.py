@@ -223,13 +223,13 @@ def test_small_cells_and_unconverged_probes_are_named(filled, model_folder, cli,
 def test_probe_prints_the_findings_of_what_it_was_asked_and_the_command_for_their_tables(studied, cli):
     told = cli("probe", "--max-words", 1200)
     assert len(told.output.splitlines()) < 12
-    for words in ("At layer 5, probes read the number", "in the pattern NOUN", "at layer 2, ", "of 192 dimensions"):
+    for words in ("Linear probes read the number", "in the pattern NOUN", "at layer 2, ", "of 192 dimensions"):
         assert words in told.stdout
     asked = ["custom", "--where", "role = 'auxiliary'", "--layer", 2, "--split", "word"]
     heading, finding, *_, last = cli("probe", *asked).stdout.splitlines()
-    accuracy = studied.query("probes_custom")["accuracy"].item()
+    accuracy = studied.query("probes_custom")["balanced_accuracy"].item()
     assert heading.endswith("split by word")
-    assert re.match(rf"- At layer 2, .* gives {accuracy:.1%} ", finding)
+    assert re.match(rf"- At layer 2, .* of {accuracy:.1%} ", finding)
     assert f"{accuracy:.4f}" in cli(*shlex.split(last.partition(": agreebase")[2])).stdout
 
 
@@ -322,7 +322,8 @@ def test_the_path_finds_the_dimensions_of_three_values():
     vectors = generator.normal(size=(1500, 30)).astype(np.float32)
     vectors[np.arange(1500), np.array(PLANTED)[labels]] += 3
     flags = dict.fromkeys(("has_attractor", "is_right"), True)
-    words = pl.DataFrame({"item_id": range(1500), "sentence": range(1500), "position": 1, "label": labels} | flags)
+    keys = dict.fromkeys(("item_id", "sentence", "cluster_id"), range(1500))
+    words = pl.DataFrame(keys | {"position": 1, "label": labels} | flags)
     cell = classifier.SplitCell(words, 0, "sentence")
     (selected, _, _, without), steps = sparse_probes(cell, *cell.standardised(vectors))
     assert set(selected.dimensions) <= set(PLANTED)

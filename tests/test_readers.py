@@ -278,7 +278,7 @@ def test_the_limit_on_a_sentence_counts_words_and_not_characters():
 def test_the_counts_of_many_files_are_summed(warehouse, cli):
     Path("lists").mkdir()
     for n in range(12):
-        Path("lists", f"{n}.csv").write_text(f"sentence\nLes {n} [amis] {{sont|est}} là.\nUn [ami] {{est|est}} là.\n")
+        Path("lists", f"{n}.csv").write_text(f"sentence\n[Les {n} amis] {{sont|est}} là.\nUn [ami] {{est|est}} là.\n")
     cli("add", "lists/0.csv", "--dataset", "lists")
     lines = cli("add", "lists").stdout.splitlines()
     assert lines[-5] == "In all, from 11 files -> dataset lists"
@@ -320,10 +320,9 @@ def test_a_changed_file_is_known_from_any_folder_and_after_a_move(cli, monkeypat
     assert "2 items" in cli("add", "list.csv", *options).stdout, "another file of the same name"
 
 
-def test_items_that_a_dataset_would_count_twice_are_told_of_or_refused(warehouse, cli):
-    write_list("a.csv", 2, 3, 4)
-    write_list("renamed.csv", 2, 3, 5)
-    write_list("b.csv", 2, 6, 7)
+def test_items_that_a_benchmark_would_count_twice_are_told_of_or_refused(warehouse, cli):
+    for name, numbers in {"a.csv": (2, 3, 4), "renamed.csv": (2, 3, 5), "b.csv": (2, 6, 7)}.items():
+        Path(name).write_text("".join(f"True\tthe {n} dogs bark\nFalse\tthe {n} dogs barks\n" for n in numbers))
     assert "holds 2 of this file's 3 items, from a.csv" in cli.error("add", "a.csv", "renamed.csv", "--dataset", "mine")
     assert warehouse.query("from files").is_empty()
     assert not cli("add", "a.csv", "--dataset", "mine").stderr
@@ -443,7 +442,7 @@ def test_a_differing_controller_is_not_taken_for_the_target(warehouse, cli):
         "Ils sont là.,Ils est là.,",
     ]
     Path("a.csv").write_text("\n".join(rows))
-    assert "such as sont / est" in cli("add", "a.csv").stdout
+    assert "2 of them have no single target" in cli("add", "a.csv").stdout
     assert warehouse.query("select target_position from items order by item_id").to_series().to_list() == [
         None,
         None,

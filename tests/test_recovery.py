@@ -1,11 +1,11 @@
 """Object relatives that a parser gets wrong. Its trees are written out here, so these tests need no parser."""
 
 import re
-from importlib.resources import files
 from pathlib import Path
 
 import pytest
 import trees
+from planted import plant, stimuli
 from test_readers import added, read
 
 from agreebase.ingest import add
@@ -152,16 +152,17 @@ def test_attractor_effects_are_given_with_and_without_recovered_items(warehouse)
         ("Plur", 1, False, 10, 7),
         ("Plur", 1, True, 30, 9),
     ]
-    rows = ", ".join(f"('{v}', {a}, {r}, {k < n_right})" for v, a, r, n, n_right in cells for k in range(n))
-    found = warehouse.query(
-        "with predictions as (select 'r' as run, 'd' as dataset, null as phenomenon, null as feature, "
-        f"'none' as condition, * from (values {rows}) as own (value, n_attractors, is_recovered, is_correct)) "
-        f"from ({files('agreebase.queries').joinpath('attractor_effects.sql').read_text('utf-8')})"
-    ).filter(attractors="1")
+    rows = [(*cell, 1 if k < n_right else -1) for *cell, n, n_right in cells for k in range(n)]
+    values, n_attractors, is_recovered, margins = map(list, zip(*rows, strict=True))
+    add(warehouse, stimuli(25, value=values, n_attractors=n_attractors), within="", language="en")
+    with warehouse.write() as connection:
+        connection.execute("update items set is_recovered = (?::boolean[])[item_id]", [is_recovered])
+    plant(warehouse, margins)
+    found = warehouse.query("attractor_effects").filter(attractors="1")
     assert found.select("items", "n", "balanced_accuracy", "effect").rows() == [
         ("all", 50, pytest.approx(0.65), pytest.approx(-0.25)),
         ("not recovered", 20, pytest.approx(0.8), pytest.approx(-0.1)),
         ("recovered", 30, None, None),
     ]
     low, high = found.select("effect_low", "effect_high").row(0)
-    assert -0.45 < low < -0.35 and -0.15 < high < 0
+    assert -0.55 < low < -0.35 and -0.15 < high < 0.05

@@ -22,7 +22,7 @@ from test_caveats import follow
 from test_durability import assert_same
 
 from agreebase import Warehouse
-from agreebase.analyses import intervene, probe
+from agreebase.analyses import intervene, slice_accuracy
 from agreebase.exporting import PUBLIC_RELATIONS
 from agreebase.ingest import add, ingest
 from agreebase.integrity import check
@@ -69,8 +69,9 @@ def test_released_migrations_are_unchanged(release):
 
 
 def test_released_functions_take_their_arguments(release):
-    for name, old in json.loads((release / "surface.json").read_text())[0].items():
+    for name, parameters in json.loads((release / "surface.json").read_text())[0].items():
         new = released.parameters(name)
+        old = [own for own in parameters if own[0] != "topics"]  # No manual shows this argument of find_caveats.
         positional = [own for own in old if own[1].startswith("POSITIONAL")]
         assert new[: len(positional)] == positional, name
         assert [own for own in old if own not in new] == [], name
@@ -98,23 +99,25 @@ def in_order(frame):
     return frame.sort(*exact, pl.selectors.float().round(6))
 
 
-# What CHANGELOG.md lists as corrected since format 5, and these data show.
+# What CHANGELOG.md lists as corrected, and these data show.
 CORRECTED = {
     "mask_effects": lambda rows: rows.filter(pl.col("condition") != "mask_random"),
-    "sparse_curve": lambda rows: rows.drop("ci_low", "ci_high"),
     "table2_across_runs": lambda rows: rows.select("dataset", "attractors", "condition").unique(),
+    "coverage": lambda rows: rows.drop("stale_probes"),
 }
+CORRECTED_COLUMNS = pl.selectors.matches("^(difference|effect|balanced|ci)_(low|high)$")
 
 
-def test_a_released_warehouse_gives_the_answers_that_it_gave(version, release, study):
-    corrected = CORRECTED if version == 5 else {}
+def test_a_released_warehouse_gives_the_answers_that_it_gave(release, study):
     for path in sorted((release / "answers").iterdir()):
         old = pl.read_parquet(path)
         new = study.query(f"from {path.stem}" if path.stem in PUBLIC_RELATIONS else path.stem)
         assert [name for name in new.columns if name in old.columns] == old.columns, path.stem
-        new, old = (corrected.get(path.stem, lambda rows: rows)(rows) for rows in (new.select(old.columns), old))
+        new, old = (CORRECTED.get(path.stem, lambda rows: rows)(rows) for rows in (new.select(old.columns), old))
         assert len(new) == len(old), path.stem
-        assert_frame_equal(in_order(new), in_order(old))
+        if path.stem not in PUBLIC_RELATIONS:
+            new, old = new.drop(CORRECTED_COLUMNS), old.drop(CORRECTED_COLUMNS)
+        assert_frame_equal(in_order(new.drop("is_stale", strict=False)), in_order(old.drop("is_stale", strict=False)))
     assert np.array_equal(
         study.activations(released.WORDS, run="french-small", layer=2), np.load(release / "vectors.npy")
     )
@@ -140,7 +143,7 @@ def test_a_users_relation_keeps_the_name_of_a_newer_view(release, tmp_path):
     assert warehouse.query("from word_scores").item() == 7
 
 
-def test_what_a_release_computed_is_not_computed_again(study):
+def test_what_a_release_scored_is_not_computed_again(study):
     def counts():
         return [study.query(f"select count(*) from {name}").item() for name in PUBLIC_RELATIONS]
 
@@ -148,9 +151,17 @@ def test_what_a_release_computed_is_not_computed_again(study):
     add(study, "generated.conllu")
     assert ingest(study, layers="2,last", masks={"mine": "upos = 'NOUN'"}).n_items == 0
     assert ingest(study, run="trained-bfloat16", layers="none", limit=50).n_items == 0
-    probe(study, runs="french-small", max_words=600)
-    intervene(study, ["words", "layers", "heads", "erase"], runs="french-small", limit=8)
+    intervene(study, ["words", "layers", "heads"], runs="french-small", limit=8)
+    intervene(study, "erase", where="region = 'context'", runs="french-small", limit=8)
     assert counts() == before
+
+
+@only_format(10)
+def test_a_releases_probes_are_stale_until_the_command_that_is_named_has_run(study, cli):
+    assert study.query("select bool_and(is_stale) from probe_summaries").item()
+    assert "out of date" in cli("report", "--run", "french-small").stdout
+    follow(cli, cli("status").stderr, "Probe again")
+    assert study.query("select bool_or(is_stale), count(balanced_low) > 0 from probe_summaries").row(0) == (False, True)
 
 
 def test_a_released_bfloat16_run_goes_on_and_learns_its_band(study):
@@ -208,7 +219,7 @@ def test_what_is_outdated_is_not_extended_and_its_message_makes_it_again(cli):
     for run in ("dropout", "sound"):
         follow(cli, cli.error("ingest", "--run", run), "To score it again")
     assert "is outdated" not in cli("status").output
-    margins = "select distinct margin from predictions where condition = 'none' and text like 'The dogs next door b%'"
+    margins = "select distinct margin from predictions where condition = 'none' and text like 'Dogs next door b%'"
     assert (
         len(cli.rows("sql", f"select distinct round(margin, 3) from ({margins} and run in ('dropout', 'sound'))")) == 1
     )
@@ -222,3 +233,24 @@ def test_a_run_whose_16_bits_erred_too_much_is_outdated_and_is_scored_again_in_f
     follow(cli, cli.error("ingest", "--run", "sensitive"), "To score it again")
     runs = Warehouse("agreebase.duckdb").query("select run, dtype, outdated from runs order by run").rows()
     assert runs == [("calm", "bfloat16", None), ("sensitive", "float32", None)]
+
+
+@only_format(10)
+@pytest.mark.usefixtures("faults")
+def test_stored_stimuli_give_the_corrected_figures_at_once_or_name_their_command(cli):
+    warehouse = Warehouse("stimuli.duckdb")
+    assert "In the dataset frames, stimuli with the same frame now count as one frame." in warehouse.notes
+    sliced = slice_accuracy(warehouse, runs=["calm"], datasets=["frames", "mixed"])
+    expected = [(None, "target", 10, 5), ("number", "sentence", 1, 1), (None, "sentence", 1, 1)]
+    assert sliced["feature", "score", "n", "n_frames"].rows() == expected
+    assert set(warehouse.query("mask_effects")["dataset"]) == {"frames", "trees"}
+
+    def told():
+        return cli("status", "--db", "stimuli.duckdb").stderr
+
+    follow(cli, told(), "To add it again")
+    follow(cli, told(), "To score those")
+    assert warehouse.query("select controller_group from items where dataset = 'bare'").item().to_list() == [3, 4]
+    assert warehouse.query("select score, count(margin) from unmasked where run = 'bert' group by 1").rows() == [
+        ("sentence", 6)
+    ]

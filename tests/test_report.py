@@ -130,7 +130,7 @@ def test_figures_and_tables_are_written_with_users_text_kept_as_text(filled, cli
 )
 def test_run_succeeds_on_one_item(cli, content):
     Path("one.csv").write_text(content)
-    assert "This rests on few items (1)" in cli("run", "one.csv").stdout
+    assert re.search(r"right on .*\] of 1 ", cli("run", "one.csv").stdout)
     cli("intervene", "words", "layers", "heads")
     cli("report")
 

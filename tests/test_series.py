@@ -83,7 +83,7 @@ def test_seeds_of_one_recipe_share_a_family(filled):
 
 def test_the_learning_curve_finds_a_planted_course(warehouse, model_folder):
     """Step 1 prefers the singular, which only looks like attraction. At step 2, one seed follows the attractor."""
-    cells = [("Sing", 0)] * 6 + [("Sing", 1), ("Plur", 0)] + [("Plur", 1)] * 2
+    cells = [("Sing", 0)] * 12 + [("Sing", 1), ("Plur", 0)] * 2 + [("Plur", 1)] * 4
     rows = (f"Les amis {n} {{a|b}},{value},{n_attractors}" for n, (value, n_attractors) in enumerate(cells))
     Path("own.csv").write_text("\n".join(["sentence,value,n_attractors", *rows]))
     add(warehouse, "own.csv")
@@ -99,7 +99,7 @@ def test_the_learning_curve_finds_a_planted_course(warehouse, model_folder):
     columns = ("step", "n_runs", "mean_accuracy", "sd_accuracy", "mean_margin", "mean_attraction", "sd_attraction")
     first, second = warehouse.query("learning_curve").select(columns).rows()
     assert first == pytest.approx((1, 1, 0.7, None, 0.4, 0, None))
-    assert second == pytest.approx((2, 2, 0.85, 0.3 / 2**0.5, 0.7, 0.5, 1 / 2**0.5))
+    assert second == pytest.approx((2, 2, 0.85, 0.3 / 2**0.5, 0.7, -0.5, 1 / 2**0.5))
     chart = charts.learning_curve(warehouse)
     assert len(warehouse.query(chart.usermeta["sql"])) == 2
     assert "up to 2 seeds" in " ".join(chart.to_dict()["title"]["subtitle"])

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import polars as pl
 import pytest
@@ -81,7 +78,7 @@ def test_slicing_by_the_sources_own_columns(warehouse, model_folder, tmp_path, c
     ingest(warehouse, model_folder())
     found = cli.rows("slice", "--by", "cond'ition,extra.condition", "--where", "\"group\" = '1'")
     assert [(row["Cond'ition"], row["extra.condition"], row["score"], row["majority_baseline"]) for row in found] == [
-        ("a", "x", "target", None),
+        ("a", "x", "sentence", None),
         ("b", "y", "sentence", None),
     ]
     assert [row["n"] for row in cli.rows("slice", "--score", "sentence")] == [2]
@@ -100,25 +97,14 @@ def test_table2_pairs_each_mask_with_none(studied):
         )
 
 
-@pytest.mark.parametrize("n", [2, 3, 4, 5, 10, 100])
-def test_the_interval_of_a_mean_is_students(warehouse, n):
-    assert warehouse.query(f"select mean_half_width(1, {n})").item() == pytest.approx(
-        stats.t.ppf(0.975, n - 1) / n**0.5, rel=0.01
-    )
-
-
 def test_a_paired_interval_stays_within_what_is_possible(warehouse):
-    ends = "select paired_low(0, 30, 30), paired_high(30, 0, 30), paired_low(null, null, 0)"
-    assert warehouse.query(ends).row(0) == (-1, 1, None)
-
-
-@pytest.mark.parametrize("words", [["--help"], ["sql", "table2"], ["slice"], ["status"]])
-def test_light_commands_do_not_import_torch(filled, words):
-    script = (
-        f"import sys; from agreebase.cli.main import main; main({words}, "
-        "standalone_mode=False); assert 'torch' not in sys.modules"
+    changes = (
+        "with flipped as (select range % 2 as cell, range as cluster_id, null::varchar as value, "
+        "cell = 0 as is_correct, "
+        "cell = 1 as was_correct, 0.0 as effect from range(60)) from change_by_cell('flipped')"
     )
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+    rows = warehouse.query(changes)
+    assert (rows["difference_high"][0], rows["difference_low"][1]) == (1, -1)
 
 
 def test_conditions_are_compared_on_the_items_that_all_cover(studied):

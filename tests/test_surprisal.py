@@ -192,7 +192,7 @@ def test_score_gives_what_a_warehouse_would_and_leaves_none(model_folder, cli):
         [math.exp(logps[n] + logps[n + 2]) for n in (0, 1)], rel=1e-3
     )
     by_condition = {row["condition"]: row for row in masks.to_dicts()}
-    assert by_condition["mask_controller"]["margin"] == pytest.approx(reference.margin(task, [2]), abs=1e-3)
+    assert by_condition["mask_controller"]["margin"] == pytest.approx(reference.margin(task, [1, 2]), abs=1e-3)
     assert by_condition["mask_relativizer"]["reason"] == "the item has no relativizer"
     assert words["surprisal"].sum() * -math.log(2) == pytest.approx(reference.sentence(task.text), abs=1e-3)
     assert all(part in cli("score", marked).stdout for part in ("vus", "mask_controller", "█"))

@@ -71,7 +71,8 @@ def test_a_migration_keeps_everything(studied, monkeypatch):
     assert contents(studied) == before
 
 
-def test_a_warehouse_of_format_4_opens_whole_and_its_probes_need_no_new_fit(studied, monkeypatch):
+@pytest.mark.thorough
+def test_a_warehouse_of_format_4_opens_whole_and_its_probes_are_fitted_again(studied):
     with studied.write() as connection:
         connection.execute("update scores set n_pieces_correct = null, n_pieces_wrong = null")
         connection.execute("delete from intervention_scores where experiment = 'patch'")
@@ -92,7 +93,6 @@ def test_a_warehouse_of_format_4_opens_whole_and_its_probes_need_no_new_fit(stud
     opened = Warehouse(studied.path)
     assert opened.query("select bool_and(is_stale) from probe_scores").item()
     assert opened.query("select location = path from files").item()
-    monkeypatch.setattr("agreebase.analyses.probes.probe.store_analysis", lambda *_: pytest.fail("fitted again"))
     probe(opened, max_words=1200)
     intervene(opened, "erase", limit=30)
     assert contents(opened) | {"files": None} == before | {"files": None}

@@ -55,7 +55,7 @@ def additions(warehouse: Warehouse, datasets: list[str]) -> dict[str, list[str]]
         found[command] = [name, str(named[0]) if named and named[0] != Path(path).resolve() else path, *options]
     for dataset, design in stored_designs(warehouse).items():
         for command in [own for own, _, name in recorded.rows() if name == dataset][-1:]:
-            found[command] += flags({"--factors": ",".join(design.factors) or None, "--within": design.within})
+            found[command] += flags({"--factors": ",".join(design.factors) or None, "--within": design.declared_within})
     return found
 
 

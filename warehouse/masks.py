@@ -14,13 +14,11 @@ from agreebase.records import NO_TARGET
 from agreebase.warehouse import Warehouse
 
 SAME_AS_OTHERS = "the control would hide all that mask_others hides"
-ONE_WORD_HIDDEN = (
-    "the controller is one word with no tags, so mask_controller hides that word alone and any determiner stays "
-    "visible. To hide it too, mark the group, as in [Le frère], or add the file with --parser."
-)
 
 _WHOLE_SENTENCES = "words after the target may decide its form, so only whole sentences are compared"
 _NO_REGIONS = "its controller may follow its target, so it has no regions"
+_NO_GROUP = "the words that go with the controller cannot be told: mark them all, as in [les vieux amis] or [[Marie]]"
+_GROUP = "controller's group"
 _ROLES = ("controller", "relativizer", "auxiliary")
 _NEGATIONS = {"OPERATOR_NOT", "COMPARE_NOTEQUAL", "COMPARE_NOT_IN", "COMPARE_DISTINCT_FROM"}
 _NEED_CONTROLLER = {"region", "in_controller_group", "from_controller", "random_rank"}
@@ -45,12 +43,14 @@ class Condition:
         needs = {NO_TARGET: "role = 'target'"}
         if not sees_suffix or mentioned & _NEED_ORDER:
             needs[_NO_REGIONS if sees_suffix else _WHOLE_SENTENCES] = "from_target is not null"
-        for name in sorted(mentioned - _NEED_ORDER):
+        for name in sorted(mentioned - _NEED_ORDER - {_GROUP}):
             if name in _ANNOTATIONS:
                 what = "attractors are" if name == "is_attractor" else f"words' {name} is"
                 needs[f"the {what} not known"] = f"{name} is not null"
             else:
                 needs[f"the item has no {name}"] = f"role = '{name}'"
+        if _GROUP in mentioned:
+            needs[_NO_GROUP] = "position = 1 and in_controller_group is not null"
         if self.name == "mask_random":
             needs[SAME_AS_OTHERS] = "random_rank > 2"
         return needs
@@ -66,6 +66,8 @@ def _mentions(node: dict[str, Any], *, is_negated: bool) -> Iterator[str]:
         column = node["column_names"][-1].lower()
         yield from ["controller"] if column in _NEED_CONTROLLER else {column} & _ANNOTATIONS
         yield from {column} & _NEED_ORDER
+        if column == "in_controller_group" and not is_negated:
+            yield _GROUP
     elif node["class"] == "CONSTANT" and not is_negated:
         yield from (role for role in _ROLES if f"'{role}'" in str(node))
     for child in children(node):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 
+import polars as pl
 from duckdb import DuckDBPyConnection
 
 from agreebase.database.sqltext import internal_sql
@@ -71,6 +72,16 @@ class Run:
         """A sentence on what its self-test met, with a space before it. Formats before 11 did not record that."""
         obstacle = self.settings.get(f"why_not_{ability}") or self.settings.get("why_not_takes_masks")
         return f" Its self-test found: {obstacle}." if obstacle else ""
+
+
+def sentence_items(warehouse: Warehouse, run: Run, datasets: list[str], limit: int | None = None) -> pl.DataFrame:
+    """The items that a run must score as whole sentences too, though their files give only two forms.
+
+    Each has its `item_id`, and `is_waiting` if the run has scored only its target.
+    """
+    parameters = {"run": run.run, "kind": run.kind, "sees_suffix": run.sees_suffix, "datasets": datasets}
+    items = warehouse.query(internal_sql("sentence_items"), parameters | {"limit": 2**62 if limit is None else limit})
+    return items.clear() if run.pll == "none" else items
 
 
 def stored_runs(warehouse: Warehouse) -> dict[str, Run]:

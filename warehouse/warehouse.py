@@ -14,6 +14,7 @@ import numpy.typing as npt
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from agreebase.clusters import relate_stored_items
 from agreebase.database import schema
 from agreebase.database.catalog import Catalog, inspect
 from agreebase.database.connections import Reader, connect
@@ -59,7 +60,9 @@ class Warehouse:
         if version < schema.current_version():
             with self.write(is_sealed=True) as connection:
                 if schema.stored_version(connection) == version:  # Another process may have come first.
-                    self.notes += schema.migrate(connection) + join_seeds(connection, self.path)
+                    self.notes += schema.migrate(connection)
+                    self.notes += join_seeds(connection, self.path)
+                    self.notes += relate_stored_items(connection)
         if altered := self._catalog().altered:
             self.notes.append(
                 f"In {self.path.name}, {', '.join(altered)} is not as agreebase defines it. agreebase uses its own "

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from agreebase.analyses.interventions.experiment import Description, Experiment, Intervention
+from agreebase.analyses.obstacles import Obstacles
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.scoring.batches import Treatment
 from agreebase.masks import Condition, choose_conditions
@@ -15,6 +16,7 @@ from agreebase.masks import Condition, choose_conditions
 HEADS_SAMPLE = 100
 N_TOP_HEADS = 5
 _N_WINDOWS = 6
+_SCORES_WORTH_TELLING = 10_000
 
 
 def words(experiment: Experiment, limit: int | None) -> None:
@@ -30,8 +32,8 @@ def words(experiment: Experiment, limit: int | None) -> None:
 def layers(experiment: Experiment, limit: int | None, names: Sequence[str], window: int | None) -> None:
     """Apply each mask in one window of blocks at a time."""
     experiment.need("takes_scopes")
-    items, n_layers = experiment.items()[:limit], experiment.run.n_layers
-    conditions = _conditions(experiment, items, names, ["mask_controller", "mask_relativizer"])
+    conditions, items = _masks_and_items(experiment, names)
+    items, n_layers = items[:limit], experiment.run.n_layers
     size = window or math.ceil(n_layers / _N_WINDOWS)
     interventions = []
     for condition in conditions:
@@ -47,14 +49,15 @@ def layers(experiment: Experiment, limit: int | None, names: Sequence[str], wind
 def heads(experiment: Experiment, limit: int | None, names: Sequence[str], n_top: int) -> None:
     """Apply each mask in one head at a time; then in the heads that did most harm to one half, on the other half."""
     experiment.need("takes_scopes")
-    items, run = experiment.items()[: limit or HEADS_SAMPLE], experiment.run
-    conditions = _conditions(experiment, items, names, ["mask_both"])
+    conditions, items = _masks_and_items(experiment, names)
+    items, run = items[: limit or HEADS_SAMPLE], experiment.run
     every = [(block, head) for block in range(1, run.n_layers + 1) for head in range(1, (run.n_heads or 0) + 1)]
     n_scores = len(items) * len(every) * len(conditions)
-    experiment.progress.note(
-        f"{experiment.study}: {len(every):,} heads on {len(items):,} items make {n_scores:,} scores, "
-        f"which cost about as much as ingesting {n_scores // 12:,} items. --limit sets the sample."
-    )
+    if n_scores > _SCORES_WORTH_TELLING:
+        experiment.progress.note(
+            f"{experiment.study}: {len(every):,} heads on {len(items):,} items make {n_scores:,} scores, "
+            f"which cost about as much as ingesting {n_scores // 12:,} items. --limit sets the sample."
+        )
     singles = [
         Intervention(
             Treatment(f"{condition.name} in head {block}.{head}", frozenset([(block, head)])),
@@ -76,8 +79,8 @@ def _joint_heads(experiment: Experiment, condition: Condition, every: list[tuple
         [condition.name],
     )
     items = experiment.items().join(effects, on="item_id", how="semi")
-    # The items come in a random order, so every other sentence is a random half.
-    chooses = items["sentence"].rle_id().to_numpy() % 2 == 0
+    # The items come in a random order, so every other cluster is a random half.
+    chooses = items["cluster_id"].is_in(items["cluster_id"].unique(maintain_order=True)[::2].implode()).to_numpy()
     if chooses.all() or not chooses.any():
         experiment.progress.note(f"{experiment.study}: too few items to choose heads on some and test them on others.")
         return
@@ -95,10 +98,12 @@ def _joint_heads(experiment: Experiment, condition: Condition, every: list[tuple
     experiment.carry_out(items.filter(~chooses), joint)
 
 
-def _conditions(
-    experiment: Experiment, items: pl.DataFrame, names: Sequence[str], default: list[str]
-) -> list[Condition]:
+def _masks_and_items(experiment: Experiment, names: Sequence[str]) -> tuple[list[Condition], pl.DataFrame]:
+    """The named masks, or else those that suit the study; and the items, with those that can take one first."""
     if "none" in names:
         raise AgreebaseError("The condition none hides nothing, so it can have no effect in any layer or head.")
-    has_relativizer = items["relativizer_position"].is_not_null().any()
-    return choose_conditions(experiment.warehouse, names or (default if has_relativizer else ["mask_controller"]))
+    obstacles = Obstacles(experiment.warehouse, experiment.run, experiment.study)
+    conditions = choose_conditions(experiment.warehouse, names or obstacles.default_masks(experiment.name))
+    able = pl.concat([obstacles.items_hidden_by(condition) for condition in conditions])
+    items = experiment.items()
+    return conditions, items.sort(~pl.col("item_id").is_in(able.implode()), maintain_order=True)

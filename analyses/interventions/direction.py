@@ -27,7 +27,6 @@ from agreebase.ingest.scoring.arrays import Flags, Matrix
 from agreebase.ingest.scoring.batches import Patch, Treatment
 from agreebase.masks import Condition
 
-DEFAULT_WORDS = "region = 'context' or in_controller_group"
 N_STEPS, BATCH_SIZE = 100, 8
 _TEST_SAMPLE = 1000
 
@@ -45,7 +44,7 @@ def direction(experiment: Experiment, limit: int | None, layer: int | None, pred
     if pool["value"].n_unique() > 2:
         experiment.progress.note(f"{study}: one direction parts two values, so only {' and '.join(values)} are used.")
     pool = pool.filter(pl.col("value").is_in(values))
-    is_test = is_held_out(pool["unit"].to_numpy(), SEEDS[0])
+    is_test = is_held_out(pool["cluster_id"].to_numpy(), SEEDS[0])
     training = _Part(experiment, pool.filter(~is_test), values, N_STEPS * BATCH_SIZE)
     test = _Part(experiment, pool.filter(is_test), values, limit or _TEST_SAMPLE)
     if len(training.items) < FEWEST_TRAINING_ITEMS or test.items.is_empty():

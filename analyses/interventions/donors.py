@@ -7,10 +7,9 @@ from typing import NamedTuple
 import polars as pl
 
 from agreebase.analyses.probes.sampling import Purpose, uniform
-from agreebase.analyses.selection import Selection
-from agreebase.analyses.studies import SENTENCE_KEY, Study
+from agreebase.analyses.studies import Study
+from agreebase.clusters import SENTENCE_KEY
 from agreebase.database.sqltext import internal_sql
-from agreebase.designs import Design, stored_designs
 from agreebase.warehouse import Warehouse
 
 OTHER_VALUE, CONTROL = 0, 1
@@ -33,7 +32,7 @@ class Candidate(NamedTuple):
     pattern: str | None
     text: str
     sentence: int
-    unit: int
+    cluster_id: int
     controller_position: int | None
     relativizer_position: int | None
     auxiliary_position: int | None
@@ -59,11 +58,7 @@ _LIKENESSES: list[Callable[[Candidate], Hashable]] = [
 
 
 def donor_pool(warehouse: Warehouse, study: Study) -> pl.DataFrame:
-    within = stored_designs(warehouse).get(study.dataset, Design()).within
-    frame = Selection(warehouse, datasets=[study.dataset]).frame(within) if within else None
-    pair = f"min({SENTENCE_KEY}) over (partition by least(item_id, twin_id))"
-    unit = f"('0x' || left(md5({frame}), 15))::bigint" if frame else pair
-    return warehouse.query(internal_sql("donor_pool", study=study.sql(), sentence=SENTENCE_KEY, unit=unit))
+    return warehouse.query(internal_sql("donor_pool", study=study.sql(), sentence=SENTENCE_KEY))
 
 
 class Matchmaker:

@@ -18,10 +18,9 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.scoring.batches import Edit, Treatment
 from agreebase.masks import Condition
 
-CONTEXT = "region = 'context'"
 _MAX_WORDS = 50_000
 _SEED = SEEDS[0]
-"""The sparse probe of this seed never saw the sentences on which erasure is tested."""
+"""The sparse probe of this seed never saw the clusters on which erasure is tested."""
 
 
 def fit_leace(vectors: Matrix, labels: Integers, layer: int) -> Edit:
@@ -78,11 +77,11 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
     )
     key = ["sentence_id", "position", *["item_id"] * stored["item_id"].is_not_null().any()]
     words = words.join(stored, on=key, how="semi", maintain_order="left")
-    is_test = is_held_out(words["sentence"].to_numpy(), _SEED)
+    is_test = is_held_out(words["cluster_id"].to_numpy(), _SEED)
     words, unseen = words.filter(~is_test), words.filter(is_test)
     words = words.filter(sample_sentences(words["sentence"].to_numpy(), _MAX_WORDS))
     items = experiment.items()
-    items = items.filter(is_held_out(items["sentence"].to_numpy(), _SEED))[:limit]
+    items = items.filter(is_held_out(items["cluster_id"].to_numpy(), _SEED))[:limit]
     if len(words) < MIN_WORDS or words["label"].n_unique() < 2 or items.is_empty():
         experiment.progress.note(f"{study}: too few items to fit an eraser on some and test it on others.")
         return None
@@ -120,14 +119,14 @@ def _check(experiment: Experiment, words: pl.DataFrame, layer: int, intervention
     ):
         return
     vectors = warehouse.activations(words, run=study.run, layer=layer)
-    labels, sentences = words["label"].to_numpy().astype(np.int64), words["sentence"].to_numpy()
-    if (before := readability(vectors, labels, sentences)) is None:
+    labels, clusters = words["label"].to_numpy().astype(np.int64), words["cluster_id"].to_numpy()
+    if (before := readability(vectors, labels, clusters)) is None:
         experiment.progress.note(f"{study}: too few held-out words to check that the feature was erased.")
         return
     checks = []
     for name, _, edit in treatments:
-        if isinstance(edit, Edit) and (after := readability(edit.applied(vectors), labels, sentences)):
-            checks.append([*Check(before.value, *after, 1 / len(set(labels)), len(words)), study.run, name])
+        if isinstance(edit, Edit) and (after := readability(edit.applied(vectors), labels, clusters)):
+            checks.append([*Check(before[0], *after, 1 / len(set(labels)), len(words)), study.run, name])
     with warehouse.write(experiment.progress) as connection:
         changes = ", ".join(f"{name} = ?" for name in Check._fields)
         connection.executemany(f"update intervention_scores set {changes} where {rows} and intervention = ?", checks)
@@ -142,7 +141,7 @@ def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str,
     edits = {
         "leace": fit_leace(vectors, labels, layer),
         # The same fit to shuffled labels: a random direction, as large as the words' own spread makes it.
-        "random_direction": fit_leace(vectors, shuffled(labels, words["sentence"].to_numpy(), _SEED), layer),
+        "random_direction": fit_leace(vectors, shuffled(labels, words["cluster_id"].to_numpy(), _SEED), layer),
     }
     sets = warehouse.query(
         "select dimension_set, dimensions from probes inner join probe_analyses using (analysis_id) "

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from agreebase.analyses.probes.sampling import Purpose, uniform
-from agreebase.analyses.studies import SENTENCE_KEY, Study
+from agreebase.analyses.studies import Study
+from agreebase.clusters import SENTENCE_KEY
 from agreebase.database.sqltext import internal_sql
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Coordinator
@@ -67,16 +68,16 @@ class Experiment:
             )
 
     def items(self) -> pl.DataFrame:
-        """The study's scored items that have a target, in a seeded random order: the first n are a sample.
+        """The study's scored items whose target is fair, in a seeded random order: the first n are a sample.
 
         `last_hidden` is the last word that a mask can hide. A causal model predicts the target at the word before it.
         """
         last = {None: "target_position - 2", "prefix": "target_position - 1", "sentence": "n_words"}[self.run.context]
         items = self.warehouse.query(
-            f"select distinct item_id, sentence_id, {SENTENCE_KEY} as sentence, relativizer_position, target_position, "
+            f"select distinct item_id, sentence_id, {SENTENCE_KEY} as sentence, cluster_id, target_position, "
             f"target_end_position, {last} as last_hidden from predictions "
             "inner join (select sentence_id, count(*) as n_words from tokens group by all) using (sentence_id) "
-            f"where {self.study.sql()} and margin is not null order by item_id"
+            f"where {self.study.sql()} and is_target_fair and not is_repeat order by item_id"
         )
         return items.sort(pl.Series(uniform(items["sentence"].to_numpy(), Purpose.SAMPLE, 1)), maintain_order=True)
 

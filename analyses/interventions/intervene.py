@@ -8,6 +8,7 @@ from agreebase import history
 from agreebase.analyses.interventions import attention
 from agreebase.analyses.interventions.experiment import Experiment
 from agreebase.analyses.interventions.outcomes import Outcomes
+from agreebase.analyses.obstacles import Obstacles
 from agreebase.analyses.probes.limits import DEFAULT_MAX_WORDS
 from agreebase.analyses.studies import Names, Study, find_studies
 from agreebase.database.connections import quick_reads
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
 EXPERIMENTS = ("words", "layers", "heads", "erase", "patch", "direction")
+DEFAULT_WORDS = "region = 'context' or in_controller_group"
+"""Those that are erased, or swapped along a direction."""
 _OPTIONS = {
     "--condition": ("layers", "heads"),
     "--window": ("layers",),
@@ -57,9 +60,8 @@ def intervene(
     """Run experiments on a seeded sample of `limit` items of each study, and store what is missing.
 
     `conditions` are the masks of "layers" and "heads", `window` the blocks masked at once, and `top` the heads
-    masked together. "erase" changes the words for which `where` is true (the context) at `layer` (the middle
-    stored one). "patch" takes each word and each layer in turn, unless those two are given; "direction" by default
-    takes the context and the controller's group, at the middle layer.
+    masked together. "erase" and "direction" change the words for which `where` is true (the context and the
+    controller's group) at `layer` (the middle one). "patch" takes each word and layer in turn, unless those are given.
     `hardware` is as for `ingest`. `model` is the loaded model that `ingest` was given, and chooses
     the runs of its weights; they keep its `tokenizer` or `vocabulary`.
     """
@@ -96,7 +98,7 @@ def intervene(
                 commands.append(history.Command(run, study.dataset, arguments))
                 experiment = Experiment(name, coordinator, study, arguments)
                 if experiment.items().is_empty():
-                    progress.note(f"{study}: left out, since its pairs have no single target.")
+                    progress.note(f"{study}: left out. {Obstacles(warehouse, stored, study).to_targets()}")
                     continue
                 if name == "words":
                     attention.words(experiment, limit)
@@ -126,12 +128,12 @@ def _edit_states(experiment: Experiment, limit: int | None, layer: int | None, w
 
         return patch(experiment, limit, layer, where)
     if experiment.name == "direction":
-        from agreebase.analyses.interventions.direction import DEFAULT_WORDS, direction
+        from agreebase.analyses.interventions.direction import direction
 
         return direction(experiment, limit, layer, where or DEFAULT_WORDS)
-    from agreebase.analyses.interventions.erasure import CONTEXT, erase
+    from agreebase.analyses.interventions.erasure import erase
 
-    return erase(experiment, limit, layer or 0, where or CONTEXT)
+    return erase(experiment, limit, layer or 0, where or DEFAULT_WORDS)
 
 
 def _prepare_erasure(warehouse: Warehouse, study: Study, layer: int | None, progress: Progress) -> int:

@@ -12,8 +12,9 @@ from agreebase.database.sqltext import named_query
 from agreebase.display import Aside, Block, displayed
 from agreebase.warehouse import Warehouse
 
-_EFFECT = ["n", "mean_effect", "effect_low", "effect_high"]
-_ACCURACY = ["baseline_accuracy", "accuracy", "difference_low", "difference_high"]
+_SWAP_EFFECT = ["mean_effect", "effect_low", "effect_high"]
+_EFFECT = ["n", "balanced_effect", "balanced_effect_low", "balanced_effect_high"]
+_ACCURACY = ["balanced_difference", "balanced_low", "balanced_high"]
 _N_HEADS_SHOWN = 10
 
 
@@ -36,7 +37,7 @@ class Outcomes(dict[str, list[Outcome]]):
                 yield from (_effects(warehouse, experiment, done.study), "")
         if studies := [done.study for outcomes in self.values() for done in outcomes]:
             runs, datasets = [study.run for study in studies], [study.dataset for study in studies]
-            yield from map(Aside, find_caveats(warehouse, runs, datasets, ["interventions"]))
+            yield from map(Aside, find_caveats(warehouse, runs, datasets, ["interventions", "suffix"]))
 
 
 def _effects(warehouse: Warehouse, experiment: str, study: Study) -> pl.DataFrame:
@@ -46,7 +47,7 @@ def _effects(warehouse: Warehouse, experiment: str, study: Study) -> pl.DataFram
     if experiment in ("patch", "direction"):
         rows = warehouse.query(named_query("swap_effects", study.sql())).filter(experiment=experiment)
         if experiment == "direction":
-            return rows.select("donor_kind", "layer", "method", "n", "flips", "flips_low", "flips_high", *_EFFECT[1:])
+            return rows.select("donor_kind", "layer", "method", "n", "flips", "flips_low", "flips_high", *_SWAP_EFFECT)
         rows = rows.filter(method="other_value").select(
             "donor_kind",
             pl.col("slot").alias("recovery at layer:"),
@@ -57,7 +58,7 @@ def _effects(warehouse: Warehouse, experiment: str, study: Study) -> pl.DataFram
         return rows.sort("layer", maintain_order=True).pivot("layer", values="recovery")
     rows = warehouse.query(named_query("intervention_effects", study.sql())).filter(experiment=experiment)
     checks = ["probe_before", "probe_after"] * (experiment == "erase")
-    singles = rows.filter(method="head").sort("mean_effect").head(_N_HEADS_SHOWN)
+    singles = rows.filter(method="head").sort("balanced_effect").head(_N_HEADS_SHOWN)
     return pl.concat([singles, rows.filter(pl.col("method") != "head")]).select(
         "intervention", *_EFFECT, *_ACCURACY, *checks
     )

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from agreebase.analyses.probes.records import CellName
-from agreebase.analyses.studies import SENTENCE_KEY, Study
+from agreebase.analyses.studies import Study
+from agreebase.clusters import SENTENCE_KEY
 from agreebase.database.sqltext import expression, internal_sql
 from agreebase.errors import AgreebaseError
 from agreebase.records import UPOS

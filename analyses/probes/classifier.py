@@ -24,7 +24,7 @@ MIN_TEST_WORDS = 5
 
 
 class SplitCell:
-    """A cell's words, split by one seed. `words` has `item_id`, `position`, `sentence`, `label` and subsets."""
+    """A cell's words, split by one seed. `words` has the columns of `study_words`."""
 
     def __init__(
         self,
@@ -36,12 +36,13 @@ class SplitCell:
         gpu: "torch.device | None" = None,
     ) -> None:
         self.words, self.seed, self.gpu, self._is_balanced = words, seed, gpu, is_balanced
-        self.sentences: Integers = words["sentence"].to_numpy()
+        self.clusters: Integers = words["cluster_id"].to_numpy()
         self.labels: Integers = np.unique(words["label"].to_numpy(), return_inverse=True)[1]
-        self.units: Integers = self.sentences ^ (words["position"].to_numpy() * (split == "word"))
+        word_keys = words["sentence"].to_numpy() ^ words["position"].to_numpy()
+        self.units: Integers = word_keys if split == "word" else self.clusters
         """What stays on one side of a split."""
         self.is_test: Flags = is_held_out(self.units, seed)
-        self.control_labels = shuffled(self.labels, self.sentences, seed)
+        self.control_labels = shuffled(self.labels, self.clusters, seed)
         self.is_train: Flags = equalised(self.labels, ~self.is_test, seed) if is_balanced else ~self.is_test
 
     def obstacle(self) -> str | None:
@@ -56,7 +57,7 @@ class SplitCell:
 
     @cached_property
     def test_set(self) -> TestSet:
-        columns = (self.sentences, self.labels, self.control_labels)
+        columns = (self.clusters, self.labels, self.control_labels)
         return TestSet(*(column[self.is_test] for column in columns), is_balanced=self._is_balanced)
 
     def probe(self, train: Matrix, test: Matrix) -> Probe:

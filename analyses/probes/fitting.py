@@ -92,7 +92,9 @@ def fit_samples(
 
 def _sampled(cell: Cell, max_words: int) -> Cell:
     words = cell.words.filter(sample_sentences(cell.words["sentence"].to_numpy(), max_words))
-    kept = words.select("item_id", "position", "sentence", "label", "has_attractor", "is_right", "path", "row_index")
+    kept = words.select(
+        "item_id", "position", "sentence", "cluster_id", "label", "has_attractor", "is_right", "path", "row_index"
+    )
     return replace(cell, words=kept.cast({"path": pl.String}))
 
 

@@ -192,7 +192,9 @@ class _Prober:
     def _inputs(self, own: list[Cell], max_words: int) -> str:
         inputs = hashlib.sha256(f"{max_words} {self._n_items}".encode())
         for cell in own:
-            known = cell.words.select("item_id", "position", "label", pl.col("is_right").cast(pl.Int8).fill_null(-1))
+            known = cell.words.select(
+                "item_id", "position", "cluster_id", "label", pl.col("is_right").cast(pl.Int8).fill_null(-1)
+            )
             inputs.update(known.to_numpy().tobytes())
         return inputs.hexdigest()
 

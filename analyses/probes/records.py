@@ -63,5 +63,6 @@ class SparseStep(NamedTuple):
     dimensions: list[int]
     figures: Figures
     accuracy_without: float | None
+    balanced_without: float | None
     is_selected: bool
     is_converged: bool

@@ -76,7 +76,7 @@ def _means(cell: CellName, probes: Sequence[Probe]) -> Iterator[_Mean]:
     subsets: dict[str, dict[int, list[Measure]]] = defaultdict(lambda: defaultdict(list))
     for probe in probes:
         for subset, measure in probe.measures.items():
-            if measure.figures.accuracy is not None:
+            if measure.plain:
                 subsets[subset][probe.seed].append(measure)
     is_converged = all(probe.status != "not converged" for probe in probes)
     for subset, by_seed in subsets.items():
@@ -120,7 +120,7 @@ def _mean_of_cells(region: str, subset: str, cells: Sequence[Sequence[Probe]], a
     if all(len(own) == len(SEEDS) for own in by_cell):
         figures, sd = mean_over_seeds(list(zip(*by_cell, strict=True)))
     else:
-        n_test = round(sum(measure.figures.n_test for own in by_cell for measure in own) / len(SEEDS))
+        n_test = round(sum(measure.n_test for own in by_cell for measure in own) / len(SEEDS))
         figures, sd = mean_over_seeds(by_cell)[0]._replace(n_test=max(1, n_test)), None
     probes = [probe for cell in cells for probe in cell if subset in probe.measures]
     is_converged = all(probe.status != "not converged" for probe in probes)

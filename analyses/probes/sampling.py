@@ -1,4 +1,4 @@
-"""Seeded choices that depend on a sentence's text alone, so that every cell, run and analysis makes the same."""
+"""Seeded choices that depend on texts alone, so that every cell, run and analysis makes the same."""
 
 from enum import IntEnum
 from typing import Literal
@@ -36,8 +36,8 @@ def _mix(x: npt.NDArray[np.uint64]) -> npt.NDArray[np.uint64]:
     return x ^ (x >> np.uint64(31))
 
 
-def is_held_out(sentences: Integers, seed: int, purpose: Purpose = Purpose.TEST) -> Flags:
-    return uniform(sentences, purpose, seed) < TEST_SHARE
+def is_held_out(clusters: Integers, seed: int, purpose: Purpose = Purpose.TEST) -> Flags:
+    return uniform(clusters, purpose, seed) < TEST_SHARE
 
 
 def sample_sentences(sentences: Integers, max_words: int) -> Flags:
@@ -59,10 +59,10 @@ def equalised(labels: Integers, among: Flags, seed: int) -> Flags:
     return kept
 
 
-def shuffled(labels: Integers, sentences: Integers, seed: int) -> Integers:
-    """The labels dealt out again among sentences. Words that shared a sentence and a label still do."""
+def shuffled(labels: Integers, clusters: Integers, seed: int) -> Integers:
+    """The labels dealt out again among clusters. Words that shared a cluster and a label still do."""
     names, label_of = np.unique(labels, return_inverse=True)
-    sentence_of = np.unique(sentences, return_inverse=True)[1]
-    groups, group_of = np.unique(sentence_of * len(names) + label_of, return_inverse=True)
+    cluster_of = np.unique(clusters, return_inverse=True)[1]
+    groups, group_of = np.unique(cluster_of * len(names) + label_of, return_inverse=True)
     dealt: Integers = np.random.default_rng(seed).permutation(names[groups % len(names)])[group_of]
     return dealt

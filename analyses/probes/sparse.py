@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from sklearn.metrics import recall_score
 
+from agreebase.analyses.probes.accuracy import balanced_accuracy
 from agreebase.analyses.probes.classifier import Matrix, SplitCell, fit_and_predict
 from agreebase.analyses.probes.lasso import against_the_rest, class_paths, smallest_c
 from agreebase.analyses.probes.records import CellName, Probe, SparseStep
@@ -16,7 +17,7 @@ DECADES = 3.5
 KEPT_GAIN = 0.9
 RULE = (
     f"The small set is the path's first that keeps {KEPT_GAIN:.0%} of the full probe's balanced accuracy above "
-    "chance, on a fifth of the training sentences set aside for this choice."
+    "chance, on a fifth of the training part set aside for this choice."
 )
 
 
@@ -36,11 +37,12 @@ def sparse_probes(split_cell: SplitCell, train: Matrix, test: Matrix) -> tuple[l
     everything = np.arange(train.shape[1])
 
     @cache
-    def accuracy_on(dimensions: tuple[int, ...]) -> float | None:
+    def accuracy_on(dimensions: tuple[int, ...]) -> tuple[float | None, float | None]:
+        """Plain, and balanced."""
         if not dimensions:
-            return None
+            return None, None
         predicted, _ = fit_and_predict(train.take(dimensions, 1), labels, test.take(dimensions, 1), split_cell.gpu)
-        return float((predicted == truth).mean())
+        return float((predicted == truth).mean()), balanced_accuracy(predicted == truth, truth)
 
     steps = []
     control_labels = split_cell.control_labels[split_cell.is_train]
@@ -51,13 +53,15 @@ def sparse_probes(split_cell: SplitCell, train: Matrix, test: Matrix) -> tuple[l
         guesses = (
             control.predict(test) if control.dimensions else np.full(len(test), np.bincount(control_labels).argmax())
         )
+        accuracy_without, balanced_without = accuracy_on(tuple(np.setdiff1d(everything, dimensions)))
         step = SparseStep(
             seed=split_cell.seed,
             step=index + 1,
             c=cs[index],
             dimensions=dimensions,
             figures=split_cell.test_set.measure(fit.predict(test), guesses).figures,
-            accuracy_without=accuracy_on(tuple(np.setdiff1d(everything, dimensions))),
+            accuracy_without=accuracy_without,
+            balanced_without=balanced_without,
             is_selected=index == chosen,
             is_converged=fit.is_converged,
         )

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
+from agreebase.clusters import relate_items
 from agreebase.database.connections import quick_reads
 from agreebase.database.schema import take_ids
 from agreebase.database.staging import Staging, load_staged, table_schemas
@@ -26,7 +27,6 @@ from agreebase.ingest.corpus.repeats import find_repeats
 from agreebase.ingest.corpus.review import EXTRACTION_VERSION, review_file
 from agreebase.ingest.corpus.searches import Search
 from agreebase.ingest.corpus.summary import AddedFiles
-from agreebase.ingest.corpus.twins import find_twins
 from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.readers import FORMATS
 from agreebase.ingest.readers.containers import sources_in
@@ -78,12 +78,11 @@ def add(
             with warehouse.write(progress) as connection:
                 if is_new:
                     addition.commit(connection)
-                designed = {name for (name,) in connection.execute("select dataset from agreebase_designs").fetchall()}
                 for name, last in {added.dataset: added for added in results}.items():
-                    if has_design or name in designed:
-                        labels = [own.extraction.label_column for own in given if own.dataset == name]
-                        last.design = declare_design(connection, name, factors, within, labels)
-                    last.n_twins = find_twins(connection, name)
+                    labels = [own.extraction.label_column for own in given if own.dataset == name]
+                    last.design = declare_design(connection, name, factors, within, labels)
+                    last.n_twins = relate_items(connection, name)
+                addition.count_repeats(connection)
         shutil.rmtree(warehouse.store.inside("cache"), ignore_errors=True)
     return AddedFiles(results, warehouse.path, of_all_phenomena=chosen.phenomenon == "all")
 
@@ -199,13 +198,23 @@ class _Addition:
                 "delete from skipped where file_id = ? and phenomenon = ? and feature = ? and run is null", key
             )
         load_staged(connection, self._staging.folder, {"extractions": {"job_id": take_ids(connection, "job_id", 1)}})
+        for name, next_id in self._next_ids.items():
+            connection.execute("update counters set next_id = ? where name = ?", [next_id, name])
+
+    def count_repeats(self, connection: DuckDBPyConnection) -> None:
+        """Once the items are related. A benchmark's repeats all count, so a second copy of its file is refused."""
+        marked = connection.execute(
+            "select file_id, count(*) from items inner join sentences using (sentence_id) "
+            "where is_repeat and item_id >= ? group by file_id",
+            [self._first_item_id],
+        )
+        for file_id, n_items in marked.fetchall():
+            self._added[file_id].n_repeats = n_items
         for file_id, repeats in find_repeats(connection, self._first_item_id).items():
             (added := self._added[file_id]).repeats = repeats
             if repeats.n_items > added.n_items / 2:
                 cause = f"holds {repeats.n_items:,} of this file's {added.n_items:,} items, from {repeats.path}"
                 raise _conflict(self._warehouse, added.path, added.dataset, cause)
-        for name, next_id in self._next_ids.items():
-            connection.execute("update counters set next_id = ? where name = ?", [next_id, name])
 
     def _take_id(self, name: str) -> int:
         self._next_ids[name] += 1
@@ -359,10 +368,10 @@ class _Addition:
                     self._warehouse, added.path, added.dataset, "holds these items under another phenomenon or feature"
                 )
         if not any(own[1:] == kind for own in stored):
-            self._staging.add(
-                "items", item_columns(item, sentence) | key._asdict() | {"item_id": self._take_id("item_id")}
-            )
-            added.count_item(item, sentence.text)
+            columns = item_columns(item, sentence, added.language)
+            self._staging.add("items", columns | key._asdict() | {"item_id": self._take_id("item_id")})
+            added.count_item(item)
+            added.n_without_group += not columns["is_group_known"]
         # A file's own items may be asked for in several ways. Another search of trees is always news.
         added.is_repeat = not added.n_items and FORMATS[added.format].kind == "items"
 

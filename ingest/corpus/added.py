@@ -30,10 +30,12 @@ class Added:
     n_without_target: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     why_no_items: str | None = None
-    example: str | None = None
-    """For stimuli that mark no controller: what was taken as the target of the first."""
+    n_repeats: int = 0
+    """New items that repeat an earlier one, and count once with it."""
     repeats: Repeats | None = None
-    """New items that another file of the dataset has too."""
+    """In a benchmark: new items that another file of the dataset has too."""
+    n_without_group: int = 0
+    """Items whose controller's determiners and modifiers cannot be told."""
     word_as_read: str | None = None
     """If the encoding is not UTF-8: a word that shows whether it is the right one."""
     notes: list[str] = field(default_factory=list)
@@ -55,15 +57,12 @@ class Added:
     def n_items(self) -> int:
         return self.items.total()
 
-    def count_item(self, item: Item, text: str) -> None:
+    def count_item(self, item: Item) -> None:
         kind = item.phenomenon, item.feature
         self.items[kind] += 1
         self.n_without_target += item.target_position is None
         self.sentence_only[kind] += item.needs_suffix and item.target_position is not None
         self.adjacent[kind] += bool(item.controller_position and item.controller_position + 1 == item.target_position)
-        is_inferred = self.format in ("stimuli", "columns", "lines") and not item.controller_position
-        if item.correct_form and item.wrong_text and is_inferred:
-            self.example = self.example or f"{item.correct_form} / {item.wrong_form} in “{text}”"
 
     def count_skip(self, skip: Skip) -> None:
         self.skipped[skip.reason] += 1

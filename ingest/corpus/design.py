@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.database.results import fetch
 from agreebase.database.sqltext import identifier
-from agreebase.designs import GRAMMATICALITY, Design
+from agreebase.designs import GRAMMATICALITY, Design, design_of, guessed_design, store_design
 from agreebase.errors import AgreebaseError, did_you_mean
 from agreebase.ingest.readers.rows import column_key
 from agreebase.source_columns import MISSING, source_columns
@@ -33,26 +33,24 @@ def declare_design(
     factors: str | Sequence[str] | None,
     within: str | None,
     label_columns: Collection[str],
-) -> DesignSummary:
-    """Within the caller's transaction. What is None stays as it was declared before, and what is empty is dropped.
+) -> DesignSummary | None:
+    """Within the caller's transaction. What is None stays as it was declared before, and what is empty says: none.
 
-    The `label_columns` say which sentence of a pair is the good one.
+    The `label_columns` say which sentence of a pair is the good one. Returns None if there is nothing to tell.
     """
-    stimuli = _Stimuli(connection, dataset, label_columns)
-    stored = connection.execute("select factors, frame_column from agreebase_designs where dataset = ?", [dataset])
-    old_factors, old_within = next(iter(stored.fetchall()), ([], None))
-    names = old_factors if factors is None else factors.split(",") if isinstance(factors, str) else factors
-    within = old_within if within is None else within.strip()
+    stimuli, stored = _Stimuli(connection, dataset, label_columns), design_of(connection, dataset)
+    names = stored.factors if factors is None else factors.split(",") if isinstance(factors, str) else factors
+    frame = stored.declared_within if within is None else within.strip()
     design = Design(
         tuple(dict.fromkeys(stimuli.name_of(name) for name in names if name.strip())),
-        stimuli.name_of(within) if within else None,
+        stimuli.name_of(frame) if frame else frame,
     )
     if design.within in (*design.factors, *_OF_RESULTS):
-        raise AgreebaseError(f"--within names the frame that several stimuli were made from. {within} is a factor.")
-    connection.execute("delete from agreebase_designs where dataset = ?", [dataset])
-    if design == Design():
-        return DesignSummary("no design", [])
-    connection.execute("insert into agreebase_designs values (?, ?, ?)", [dataset, list(design.factors), design.within])
+        raise AgreebaseError(f"--within names the frame that several stimuli were made from. {frame} is a factor.")
+    design = guessed_design(connection, dataset, design)
+    store_design(connection, dataset, design)
+    if not (design.factors or design.within):
+        return None if factors is None and within is None else DesignSummary("no design", [])
     return _summary(design, stimuli.rows([*design.factors, *filter(None, [design.within])]), stimuli.relation)
 
 
@@ -110,6 +108,8 @@ def _summary(design: Design, rows: pl.DataFrame, unit: str) -> DesignSummary:
     counts = Counter(rows.select(factors).drop_nulls().rows() if factors else ())
     if design.within:
         description += f", within {rows[design.within].drop_nulls().n_unique():,} frames of {design.within}"
+    if design.is_guessed:
+        description += " (taken for its name; --within '' says that there are none)"
     if counts:
         least, most = min(counts.values()), max(counts.values())
         description += f"; {len(counts):,} cells of {f'{least:,} to ' * (least < most)}{most:,} {unit}"

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from agreebase.ingest.corpus.extraction import Extraction
 from agreebase.ingest.languages import contrast_value
-from agreebase.masks import ONE_WORD_HIDDEN
 from agreebase.records import Entry, Item
 
 _MOST_LISTED = 10
@@ -17,7 +16,6 @@ class Doubts:
     def __init__(self, extraction: Extraction) -> None:
         self._language, self._format = extraction.language, extraction.format
         self._contradictions: list[tuple[str, str]] = []
-        self._n_bare = 0
         self._group: str | None = None
         self._region: str | None = None
         self._spaced: str | None = None
@@ -42,8 +40,8 @@ class Doubts:
             if not item.controller_position:
                 continue
             head = entry.sentence.word(item.controller_position)
-            self._n_bare += not item.controller_group and head.upos is None and head.position > 1
-            if item.controller_group and not self._group:
+            # Of two words, the first is nearly always the determiner.
+            if item.controller_group and len(item.controller_group) > 2 and not self._group:
                 group = slice(*entry.sentence.span(item.controller_group[0], item.controller_group[-1]))
                 self._group = f"{head.form} in [{entry.sentence.text[group]}]"
 
@@ -79,7 +77,5 @@ class Doubts:
             yield f"the first {what} is on line {self._first.line}: “{self._first.sentence.text[:80]}”"
         if self._region:
             yield f"the first region of interest is {self._region}"
-        if self._n_bare:
-            yield f"in {self._n_bare:,} items, {ONE_WORD_HIDDEN}"
         if self._group:
             yield f"a controller's head is its last word, unless another has brackets of its own: {self._group}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from agreebase.ingest.corpus.measures import with_measures
 from agreebase.ingest.phenomena import phenomena
-from agreebase.ingest.readers.pairs import with_shared_feature, with_shown_value
+from agreebase.ingest.readers.pairs import with_shown_value
 from agreebase.ingest.readers.words import positions_of
 from agreebase.records import Entry, Item, Sentence, Token
 
@@ -35,7 +35,7 @@ class Enricher:
             enriched[index] = replace(
                 enriched[index], findings=(replace(found, phenomenon=phenomenon, feature=feature),)
             )
-        return with_shared_feature(enriched)
+        return enriched
 
     def enrich(self, entry: Entry, tokens: tuple[Token, ...]) -> Entry:
         """The entry over the parser's words. It stays as it was if they do not line up with its target."""

@@ -8,6 +8,7 @@ from hashlib import blake2b
 from typing import Any
 
 from agreebase.ingest.languages import QUE
+from agreebase.ingest.languages.noun_groups import n_words_of_group
 from agreebase.records import NOUNS, Guesses, Item, Sentence, Token
 
 
@@ -46,7 +47,7 @@ def _last(marked: Iterable[tuple[Token, str]]) -> str | None:
     return values[-1] if values else None
 
 
-def item_columns(item: Item, sentence: Sentence) -> dict[str, Any]:
+def item_columns(item: Item, sentence: Sentence, language: str | None) -> dict[str, Any]:
     """The item as a row of `items`, with the columns that follow from its positions."""
     columns = {name: getattr(item, name) for name in Item.__slots__ if name != "guesses"}
     columns |= {f"guess_{name}": guess for name, guess in zip(Guesses._fields, item.guesses, strict=True)}
@@ -57,28 +58,33 @@ def item_columns(item: Item, sentence: Sentence) -> dict[str, Any]:
     controller, target = item.controller_position, item.target_position
     columns["controller_form"] = sentence.word(controller).form if controller else None
     columns["target_lemma"] = sentence.word(target).lemma if target else None
-    if controller and target and controller > target:
-        group = item.controller_group or controller_group(sentence, controller, target)
-        columns |= {"distance": target - controller, "controller_group": group}
-    elif controller and target:
+    columns["is_group_known"] = True
+    if not (controller and target):
+        return columns
+    known_group = item.controller_group or controller_group(sentence, controller, target, language)
+    group = known_group or [controller]
+    columns |= {"distance": target - controller, "controller_group": group, "is_group_known": known_group is not None}
+    if controller < target:
         tags = [word.upos or "" for word in sentence.tokens[controller - 1 : target]]
-        group = item.controller_group or controller_group(sentence, controller, target)
         others = [p for p in range(controller, target - 1) if p not in group and p != item.relativizer_position]
         seed = zlib.crc32(sentence.text.encode()) + target
         columns |= {
-            "distance": target - controller,
             "pattern": item.pattern or (" ".join(tags) if all(tags) else None),
-            "controller_group": group,
             "random_order": sorted(others, key=lambda p: blake2b(f"{seed} {p}".encode(), digest_size=8).digest()),
         }
     return columns
 
 
-def controller_group(sentence: Sentence, controller: int, target: int) -> list[int]:
+def controller_group(sentence: Sentence, controller: int, target: int, language: str | None) -> list[int] | None:
+    """By the tree; or else by the tags; or else by the words, which may not show it."""
     if sentence.word(controller).head is not None:
         modifiers = sentence.dependents(sentence.word(controller), "det", "amod", "nummod")
         positions = [word.position for word in modifiers if word.position != target]
         return sorted([controller, *(own for own in positions if own < target or controller > target)])
+    if sentence.word(controller).upos is None:
+        earlier = [word.form for word in sentence.between(target if target < controller else 0, controller)]
+        n_before = n_words_of_group(earlier, sentence.word(controller).form, language)
+        return None if n_before is None else list(range(controller - n_before, controller + 1))
     first = controller
     while first - 1 not in (0, target) and sentence.word(first - 1).upos in ("DET", "ADJ", "NUM"):
         first -= 1

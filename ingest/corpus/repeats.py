@@ -1,4 +1,4 @@
-"""Items that two files of a dataset both give, and that would be counted twice."""
+"""Items that two files of a benchmark both give, and that would be counted twice."""
 
 from typing import NamedTuple
 

@@ -93,8 +93,6 @@ def _differences(warehouse: Warehouse, file_id: int, extraction: Extraction) -> 
             has_both = "’" in sentence.text + (item.wrong_text or "")
             if item.target_position and not stored["target_position"] and not is_parsed and has_both:
                 yield f"“{sentence.text[:80]}” had no single target, because of its apostrophes"
-            if item.feature and not stored["feature"]:
-                yield "some of its items have no feature, and make a study of their own"
             if item.n_attractors not in (None, stored["n_attractors"]):
                 yield "its attractors are now counted otherwise"
 

@@ -59,9 +59,6 @@ def _file(added: Added, counts: Iterable[Block]) -> Iterator[Block]:
         yield f"  {note}"
     for warning in added.warnings:
         yield Aside(f"{path}: warning: {warning}")
-    if added.example:
-        yield f"  the word that differs is taken as the target, such as {added.example}"
-        yield "  if that is the controller, name the target in a column `target`, or slice with --score sentence"
     if repeats := added.repeats:
         yield Aside(
             f"{path}: {repeats.n_items:,} items are in the dataset already, as in {repeats.path}. Each copy is counted."
@@ -91,6 +88,11 @@ def _counts(files: list[Added], database: Path) -> Iterator[Block]:
         (sum(added.n_without_target for added in files), "have no single target, and get a sentence score only"),
         (sentence_only.total(), "may agree with a later word: a causal model gives them a sentence score only"),
         (adjacent.total(), "have the controller just before the target, where it cannot be masked in a causal model"),
+        (sum(added.n_repeats for added in files), "repeat an earlier item, and count once with it"),
+        (
+            sum(added.n_without_group for added in files),
+            "cannot have their controller masked until all its words are marked, as in [les vieux amis] or [[Marie]]",
+        ),
     ):
         if n:
             yield f"  {n:,} of them {what}"

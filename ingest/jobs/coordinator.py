@@ -66,7 +66,6 @@ class Coordinator:
         self.warehouse, self.workers, self.scratch, self.progress = warehouse, workers, scratch, progress
         self.run = run
         """The first shard's commit stores it, if it is new."""
-        self.is_new = run.run not in stored_runs(warehouse)
         self.asked_dtype = asked_dtype
         self.precision = _precision_of_experiments(run)
         """An ingest sets its own: see `precision_choice`."""
@@ -140,13 +139,12 @@ class Coordinator:
         skipped, cut = rows.skipped_rows(job, planned, result), rows.cut_rows(planned, result)
         word_scores, lacking = rows.surprisal_rows(planned, result)
         left_out = pl.concat([skipped, cut.join(noted, "item_id", "anti"), lacking], how="diagonal")
-        items, dataset = planned.batch.items, planned.origins["dataset"][0]
-        wrong_sides = ([text or None for text in texts] for texts in (items.wrong_form, items.wrong_text))
+        dataset = planned.origins["dataset"][0]
         shard = Shard(
             run=run,
             command=Command(run.run, dataset, job.arguments[dataset]),
             conditions={own.name: own.predicate for own in job.conditions if own.name != own.predicate},
-            items=list(zip(items.item_id.tolist(), items.sentence_id.tolist(), items.text, *wrong_sides, strict=True)),
+            items=planned.keys,
             rows={table: scores, "agreebase_word_scores": word_scores, "skipped": left_out},
             words=rows.word_rows(result.words),
             vectors=result.vectors,

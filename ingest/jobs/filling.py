@@ -12,10 +12,11 @@ from agreebase.database.sqltext import internal_sql
 from agreebase.display import displayed
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Coordinator
-from agreebase.ingest.jobs.job import MISSING_SCHEMA, VERSIONS_SCHEMA, Job
+from agreebase.ingest.jobs.job import MISSING_SCHEMA, VERSIONS_SCHEMA, Job, Tally
 from agreebase.ingest.jobs.precision_choice import choose_precision
 from agreebase.ingest.scoring.batches import UNMASKED, Treatment
 from agreebase.masks import Condition, built_in
+from agreebase.runs import sentence_items
 from agreebase.warehouse import Warehouse
 
 _DEFAULT_N_LAYERS = 5
@@ -43,6 +44,8 @@ class Ingested:
     """If the call made several runs: those before this one, which is the last."""
     asked_for_items: bool = True
     """False with a limit of 0, which only mends or labels a run."""
+    n_sentence_scores: int = 0
+    """The items that had a target's score, and got that of their whole sentences."""
 
     @property
     def by_run(self) -> list["Ingested"]:
@@ -54,6 +57,7 @@ class Ingested:
     def _own_summary(self) -> Iterator[str]:
         news = [
             f"{self.n_predictions:,} new predictions on {self.n_items:,} items" * bool(self.n_items),
+            f"the whole sentences of {self.n_sentence_scores:,} items" * bool(self.n_sentence_scores),
             f"vectors of {self.n_words:,} words" * bool(self.n_words),
             f"the surprisal of {self.n_word_scores:,} words, in word_scores" * bool(self.n_word_scores),
         ]
@@ -104,17 +108,44 @@ def fill(coordinator: Coordinator, request: Request) -> Ingested:
         coordinator.progress.note(f"{refusal}, so {', '.join(request.by_word)} is left out.")
         request = replace(request, by_word=[])
     job = _missing(coordinator, request, layers)
-    _tell_of_pseudo_likelihoods(coordinator, job)
     _check_space(coordinator, job.missing)
-    if not job.is_empty:
-        coordinator.load_model()
-        choose_precision(coordinator, job)
-    tally = coordinator.carry_out(job)
+    tally = _carry_out(coordinator, job)
+    n_sentence_scores = _carry_out(coordinator, _missing_sentences(coordinator, request, job)).n_scores
     commands = [history.Command(run, *own) for own in job.arguments.items()]
     history.finish(coordinator.warehouse, commands, coordinator.progress)
     counts = len(job.missing), tally.n_scores, tally.n_words
     by_word = tally.n_word_scores, tally.lacking_surprisal
-    return Ingested(run, *counts, layers, tally.skipped, *by_word, asked_for_items=request.limit != 0)
+    return Ingested(
+        run,
+        *counts,
+        layers,
+        tally.skipped,
+        *by_word,
+        asked_for_items=request.limit != 0,
+        n_sentence_scores=n_sentence_scores,
+    )
+
+
+def _carry_out(coordinator: Coordinator, job: Job) -> Tally:
+    if not job.is_empty:
+        _tell_of_pseudo_likelihoods(coordinator, job)
+        coordinator.load_model()
+        choose_precision(coordinator, job)
+    return coordinator.carry_out(job)
+
+
+def _missing_sentences(coordinator: Coordinator, request: Request, first: Job) -> Job:
+    """What is left after the first job. Only its scores show whether a masked model's forms have as many pieces."""
+    waiting = sentence_items(coordinator.warehouse, coordinator.run, request.datasets, request.limit)
+    waiting = waiting.filter("is_waiting")
+    return Job(
+        label=f"scoring whole sentences in {coordinator.run.run}",
+        arguments=first.arguments,
+        missing=waiting.select("item_id", treatments=pl.lit([0]), layers=pl.lit([])).cast(MISSING_SCHEMA),
+        treatments=[UNMASKED],
+        words=[Condition(UNMASKED.name, built_in()[UNMASKED.name])],
+        sentence_items=waiting["item_id"].to_list(),
+    )
 
 
 def _missing(coordinator: Coordinator, request: Request, layers: Sequence[int]) -> Job:
@@ -131,6 +162,7 @@ def _missing(coordinator: Coordinator, request: Request, layers: Sequence[int]) 
         treatments=[Treatment(name) for name in names],
         words=request.conditions,
         versions=versions,
+        sentence_items=sentence_items(warehouse, coordinator.run, request.datasets, request.limit)["item_id"].to_list(),
     )
 
 
@@ -150,19 +182,20 @@ def _arguments(warehouse: Warehouse, request: Request, layers: Sequence[int], li
 
 
 def _tell_of_pseudo_likelihoods(coordinator: Coordinator, job: Job) -> None:
-    """They cost a pass for each piece, which a study of targets has no need of."""
+    """They cost a pass for each piece."""
     if coordinator.run.pll in (None, "none") or UNMASKED not in job.treatments:
         return
     unscored = job.missing.filter(pl.col("treatments").list.contains(job.treatments.index(UNMASKED)))
     n_words = coordinator.warehouse.query(
         "select 2 * count(*) from items inner join tokens using (sentence_id) "
-        "where wrong_text is not null and target_position is not null and item_id in (select unnest(?::bigint[]))",
-        [unscored["item_id"].to_list()],
+        "where target_position is not null and item_id in (select unnest(?::bigint[])) "
+        "and (wrong_text is not null or item_id in (select unnest(?::bigint[])))",
+        [unscored["item_id"].to_list(), job.sentence_items],
     ).item()
     if n_words > _PASSES_WORTH_TELLING:
         coordinator.progress.note(
-            f"Scoring the pairs as whole sentences takes over {n_words:,} passes, one for each piece. If their "
-            "targets are enough, --pll none is many times faster."
+            f"Scoring whole sentences takes over {n_words:,} passes, one for each piece. --pll none is many times "
+            "faster, and keeps only the targets whose forms have as many pieces."
         )
 
 

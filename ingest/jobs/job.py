@@ -29,6 +29,8 @@ class Job:
     """For an experiment: a row for each treatment, with the columns that describe it in `interventions`."""
     versions: pl.DataFrame = field(default_factory=VERSIONS_SCHEMA.to_frame)
     """The sentences, with no `item_id`, and the items' wrong versions, whose words lack their surprisal."""
+    sentence_items: Sequence[int] = ()
+    """Items that are scored as whole sentences too, though their files give only two forms."""
     donors: pl.DataFrame | None = None
     """For patches: a row for each donor of each item, as `jobs/donors.py` reads them."""
 

@@ -52,7 +52,7 @@ def _bar(bits: float | None) -> str:
 def score(
     sentence: str, model: Any = None, *, language: str | None = None, progress: Progress = IN_NOTEBOOKS, **options: Any
 ) -> SentenceScores:
-    """Score a sentence that may be marked as stimuli are: `Les [amis] que j'ai {vus|vu} sont là.`
+    """Score a sentence that may be marked as stimuli are: `[Les amis] que j'ai {vus|vu} sont là.`
 
     `model` and the `options` are those of `ingest`, for one model.
     """
@@ -83,7 +83,7 @@ def score(
         for reason in added.skipped:
             raise AgreebaseError(f"The sentence cannot be scored: {reason}.")
         for note in added.notes:
-            progress.note(note.removeprefix("in 1 items, ").replace(", or add the file with --parser", ""))
+            progress.note(note)
         done = ingest(
             warehouse,
             model,

@@ -20,6 +20,7 @@ from agreebase.ingest.scoring.arrays import Flags, Integers, Lists, Strings, str
 from agreebase.ingest.scoring.batches import Batch, Items, Variants
 from agreebase.masks import Condition
 from agreebase.runs import Run
+from agreebase.store.shards import ItemKey
 from agreebase.warehouse import Warehouse
 
 ORIGIN = ("item_id", "dataset", "source_id", "phenomenon", "feature")
@@ -39,6 +40,8 @@ class PlannedShard:
     """Of `ORIGIN`: a row for each of the batch's items, which are all of one dataset."""
     ruled_out: pl.DataFrame
     """The variants that no model need see: `item` and `treatment` as in a batch, and the `reason`."""
+    keys: list[ItemKey]
+    """The batch's items, as the warehouse has them."""
     is_asked: Flags
     """False of the items that are here only for the surprisal of their words."""
 
@@ -65,7 +68,7 @@ class Plan:
             texts = fetch(connection, internal_sql("plan_sentences"))
         for n in range(len(self._conditions)):
             texts = texts.with_columns(_NOTHING.alias(f"words_{n}"), pl.lit("").alias(f"lacks_{n}"))
-        return part.join(texts, on="sentence_id", maintain_order="left")
+        return part.join(texts, on="sentence_id", maintain_order="left").with_columns(by_sentence=False)
 
     def _described(self, warehouse: Warehouse, part: pl.DataFrame) -> pl.DataFrame:
         """With each item's texts and words; and for each condition, the words that it chooses or what is lacking."""
@@ -98,6 +101,7 @@ class Plan:
             chosen = pl.col("position").filter(flags[words_of[condition]])
             columns += [chosen.alias(f"words_{n}"), pl.coalesce(*lacks, pl.lit("")).alias(f"lacks_{n}")]
         by_item = words.sort(pl.col("item_id") * 2**20 + pl.col("position")).group_by("item_id").agg(columns)
+        part = part.with_columns(by_sentence=pl.col("item_id").is_in(list(self._job.sentence_items)))
         return part.join(texts, on="item_id", maintain_order="left").join(by_item, on="item_id", maintain_order="left")
 
     def shards(self) -> Iterator[PlannedShard]:
@@ -119,6 +123,9 @@ class Plan:
             word_starts=_lists(rows["char_start"]),
             word_ends=_lists(rows["char_end"]),
         )
+        wrong_sides = (rows[name].replace("", None) for name in ("wrong_form", "wrong_text"))
+        keys = list(zip(rows["item_id"], rows["sentence_id"], rows["text"], *wrong_sides, strict=True))
+        items = _with_wrong_texts(items, np.flatnonzero(rows["by_sentence"]))
         versions = versions_of(items, rows["wants_sentence"].to_numpy(), rows["wants_wrong"].to_numpy())
         has_target = ~rows["needs_suffix"].to_numpy() | self._run.sees_suffix
         items = replace(items, target_position=items.target_position * has_target)
@@ -144,7 +151,7 @@ class Plan:
         ruled_out = {"item": wanted.rows[is_out], "treatment": wanted.values[is_out], "reason": reason[is_out].tolist()}
         origins = rows.select(ORIGIN).with_columns(pl.col("item_id").replace(0, None))
         left_out = pl.DataFrame(ruled_out, schema_overrides={"reason": pl.String})
-        return PlannedShard(batch, origins, left_out, rows["is_asked"].to_numpy())
+        return PlannedShard(batch, origins, left_out, keys, rows["is_asked"].to_numpy())
 
     def _words(self, rows: pl.DataFrame, item: Integers, treatment: Integers) -> tuple[Lists, Strings]:
         """For each variant: the words to treat, and what the item lacks for that.
@@ -161,6 +168,16 @@ class Plan:
         number = np.array([-1 if isinstance(own, int) else places.get(own, -1) for own in sources], np.int64)[treatment]
         picks = np.where(number < 0, n_chosen + treatment, number * len(rows) + item)
         return words[picks], lacks[picks]
+
+
+def _with_wrong_texts(items: Items, rows: Integers) -> Items:
+    """Give these rows a whole wrong sentence: their text, with the wrong form in the target's place."""
+    starts = items.word_starts.at(rows, items.target_position[rows] - 1)
+    ends = items.word_ends.at(rows, items.target_end_position[rows] - 1)
+    wrong_texts = items.wrong_text.copy()
+    for row, start, end in zip(rows, starts, ends, strict=True):
+        wrong_texts[row] = items.text[row][:start] + items.wrong_form[row] + items.text[row][end:]
+    return replace(items, wrong_text=wrong_texts)
 
 
 def _as_items(warehouse: Warehouse, sentence_ids: pl.Series) -> pl.DataFrame:

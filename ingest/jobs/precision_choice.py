@@ -10,7 +10,7 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Coordinator
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, VERSIONS_SCHEMA, Job
 from agreebase.ingest.scoring.rescoring import FLOAT32, Precision
-from agreebase.runs import TOLERANCE
+from agreebase.runs import TOLERANCE, stored_runs
 
 N_SAMPLED_SENTENCES = 64
 
@@ -32,7 +32,8 @@ def _choose_automatically(coordinator: Coordinator, job: Job) -> None:
     """
     run = coordinator.run
     coordinator.precision = FLOAT32
-    dtypes = [dtype for dtype in coordinator.workers.facts.fast_dtypes if coordinator.is_new or dtype == run.dtype]
+    is_new = run.run not in stored_runs(coordinator.warehouse)
+    dtypes = [dtype for dtype in coordinator.workers.facts.fast_dtypes if is_new or dtype == run.dtype]
     if not dtypes:
         return
     sentence_ids = _sample_sentences(coordinator, job)

@@ -47,6 +47,7 @@ def score_rows(job: Job, planned: PlannedShard, result: Result, dtype: str) -> t
         "logp_end_correct": scores.logp_end_correct,
         "logp_end_wrong": scores.logp_end_wrong,
         "sentence_margin": scores.sentence_margin,
+        "has_tried_sentences": planned.batch.items.wrong_text[item] != "",
     }
     return "scores", pl.DataFrame(columns | rescoring, nan_to_null=True)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.languages.scripts import is_unspaced
 from agreebase.ingest.readers.base import Format, Request
-from agreebase.ingest.readers.pairs import compared_pair, stated_value, with_shared_feature
+from agreebase.ingest.readers.pairs import compared_pair, stated_value
 from agreebase.ingest.readers.rows import Row, column_key, first_cells, has_rows, read_rows, rows_without_header
 from agreebase.ingest.readers.source import Source
 from agreebase.records import Entry, Item
@@ -64,7 +64,7 @@ class Layout:
 
     def entries(self, rows: Iterable[Row], request: Request) -> Iterator[Entry]:
         pairs = ((row, row) for row in rows) if "good" in self.roles else self._paired(rows)
-        return iter(with_shared_feature([self._entry(n, *pair, request) for n, pair in enumerate(pairs, 1)]))
+        return (self._entry(n, *pair, request) for n, pair in enumerate(pairs, 1))
 
     def _key(self, row: Row, *roles: str) -> str:
         """Of the first of these roles that has a column; or else a key that no column has."""

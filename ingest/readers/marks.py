@@ -3,6 +3,7 @@
 [Les amis] de [Noé:attractor] [que:relativizer] mon père a {rencontrés|rencontré} sont partis.
 
 The head of a controller of several words is its last word, unless it has brackets of its own: [la [clé] rouillée].
+A controller of one word takes in its determiner, unless it has two pairs of brackets: [[Marie]].
 """
 
 import re
@@ -29,7 +30,7 @@ def marked_item(source_id: str, row: Row, marked: str, item: Item, request: Requ
     text, wrong, spans = _without_marks(row, marked, request.language)
     if len(spans["target"]) != 1 or not wrong:
         raise row.error(
-            "mark one target with both its forms, as in: Les [amis] que j'ai {vus|vu}. " + HOW_TO_READ_ALONE
+            "mark one target with both its forms, as in: [Les amis] que j'ai {vus|vu}. " + HOW_TO_READ_ALONE
         )
     sentence = tokenise(source_id, text, request.language, [cut for role in spans.values() for s in role for cut in s])
     target, group, head, relativizer, attractors = (
@@ -47,7 +48,7 @@ def marked_item(source_id: str, row: Row, marked: str, item: Item, request: Requ
     item = replace(
         item,
         controller_position=heads[-1] if heads else None,
-        controller_group=tuple(group) if len(group) > 1 else None,
+        controller_group=tuple(group) if len(group) > 1 or head else None,
         relativizer_position=next(iter(relativizer), None),
         n_attractors=item.n_attractors or len(spans["attractor"]) if attractors else item.n_attractors,
         attractor_positions=tuple(attractors) or None,

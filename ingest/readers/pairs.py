@@ -3,8 +3,7 @@
 import itertools
 import operator
 import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import regex
@@ -130,19 +129,3 @@ def stated_value(row: Row, feature: str | None, column: str) -> tuple[str | None
 
 def with_items(entry: Entry, change: Callable[[Item], Item]) -> Entry:
     return replace(entry, findings=tuple(change(own) if isinstance(own, Item) else own for own in entry.findings))
-
-
-def with_shared_feature(entries: Sequence[Entry]) -> list[Entry]:
-    """Where all the items of a phenomenon that show a feature show the same, the others test it too.
-
-    Otherwise an empty cell, or a form that no rule knows, would make a second study of a few items.
-    """
-    shown = defaultdict(set)
-    for item in (own for entry in entries for own in entry.findings if isinstance(own, Item) and own.feature):
-        shown[item.phenomenon].add(item.feature)
-    shared = {phenomenon: features.pop() for phenomenon, features in shown.items() if len(features) == 1}
-
-    def filled(item: Item) -> Item:
-        return item if item.feature else replace(item, feature=shared.get(item.phenomenon))
-
-    return [with_items(entry, filled) for entry in entries]

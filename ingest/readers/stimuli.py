@@ -8,7 +8,7 @@ from agreebase.ingest.languages import contrast_value
 from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.columns import HOW_TO_NAME, HOW_TO_READ_ALONE
 from agreebase.ingest.readers.marks import marked_item
-from agreebase.ingest.readers.pairs import compared_pair, pair_entry, stated_value, with_items, with_shared_feature
+from agreebase.ingest.readers.pairs import compared_pair, pair_entry, stated_value, with_items
 from agreebase.ingest.readers.rows import Row, has_rows, read_rows
 from agreebase.ingest.readers.source import Source
 from agreebase.records import Entry, Item
@@ -30,7 +30,7 @@ def _is_header(keys: Collection[str]) -> bool:
 
 def _read(source: Source, request: Request) -> Iterator[Entry]:
     rows = read_rows(source, _is_header, "good and bad, or sentence")
-    entries = with_shared_feature(list(_entries(rows, request)))
+    entries = list(_entries(rows, request))
     if any(isinstance(own, Item) and own.attractor_positions for entry in entries for own in entry.findings):
         # A file that marks attractors says, of a row with no mark, that it has none.
         return (with_items(entry, lambda item: replace(item, n_attractors=item.n_attractors or 0)) for entry in entries)
@@ -51,7 +51,7 @@ def _entries(rows: Iterator[Row], request: Request) -> Iterator[Entry]:
         frame = row.get(marked or "") or ""
         if ordinal == 1 and not (good and bad) and "{" not in frame and len(row.names) > 1:
             raise row.error(
-                "mark one target with both its forms, as in: Les [amis] que j'ai {vus|vu}. Or are these whole "
+                "mark one target with both its forms, as in: [Les amis] que j'ai {vus|vu}. Or are these whole "
                 f"sentences? The columns are {', '.join(row.names.values())}. {HOW_TO_NAME}. {HOW_TO_READ_ALONE}"
             )
         if not (good and bad) or "{" in frame:

@@ -7,6 +7,7 @@ from typing import Literal
 from agreebase.reports import paper
 from agreebase.reports.charts.plots import (
     ACCURACY,
+    BALANCED_DIFFERENCE,
     DIFFERENCE,
     ChartFunction,
     Plot,
@@ -24,6 +25,7 @@ from agreebase.reports.study_results import StudyResults
 
 INTERVAL = "A line is a 95% interval."
 BASELINE = "A tick is the majority baseline: the score of always choosing the commonest value."
+EQUAL_WEIGHTS = "The values weigh equally."
 _BALANCED = "A ring is the balanced accuracy, in which each value, such as singular or plural, weighs the same."
 
 
@@ -97,7 +99,7 @@ def accuracy_overall(results: StudyResults) -> Plot:
     )
 
 
-_SCORES = {"target": "all items", "sentence": "pairs scored as whole sentences"}
+_SCORES = {"target": "all items", "sentence": "pairs scored as whole sentences", "suite": "the suite's formula"}
 
 
 @ChartFunction
@@ -105,11 +107,8 @@ def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "
     result = results.attraction(with_recovered=items == "all")
     names = {"1": "one attractor", "2+": "two or more"}
     rows = sorted(need_rows(result.rows), key=lambda row: row["attractors"])
-    is_mixed = len({row["score"] for row in rows}) > 1
-    points = [
-        point(row, DIFFERENCE, "points", label=joined(names[row["attractors"]], *[row["score"]] * is_mixed))
-        for row in rows
-    ]
+    columns = ("effect", "effect_low", "effect_high")
+    points = [point(row, columns, "points", label=names[row["attractors"]], n=row["n_compared"]) for row in rows]
     note = f"The difference from the items with none, averaged over the values that both groups have. {INTERVAL}"
     title = f"What does an attractor cost{', without the recovered items' * (items != 'all')}?"
     return dots_by_run(results, result, points, "points", "change in accuracy", title, note)
@@ -178,13 +177,21 @@ def table2(results: StudyResults) -> Plot:
         return paper.TABLE2[row["attractors"]][1][paper.CONDITIONS.index(row["condition"])] if has_paper else None
 
     points = [
-        point(row, ACCURACY, "share", series=row["condition"], baseline=row["majority_baseline"], paper=published(row))
+        point(
+            row,
+            ACCURACY,
+            "share",
+            series=row["condition"],
+            baseline=row["majority_baseline"],
+            balanced=row["balanced_accuracy"],
+            paper=published(row),
+        )
         | {"label": row["condition"] if results.is_together else _ATTRACTORS[row["attractors"]]}
         for row in result.rows
     ]
     colours = dict(zip(paper.CONDITIONS, [GREY, *PALETTE], strict=False))
     series = by_model(results.answers, points) if results.is_together else series_of(points, colours)
-    note = f"{INTERVAL} {BASELINE}" + f" A hollow diamond is from Table 2 of {paper.CREDIT}." * has_paper
+    note = f"{INTERVAL} {BASELINE} {_BALANCED}" + f" A hollow diamond is from Table 2 of {paper.CREDIT}." * has_paper
     return dots(
         points, series, "share", "accuracy", title="How accurate is it under each mask?", note=note, sql=result.sql
     )
@@ -197,10 +204,10 @@ _ATTRACTORS = {"all": "all items", "0": "no attractor", "1": "one attractor", "2
 def mask_effects(results: StudyResults) -> Plot:
     result, costs = results.named("mask_effects"), defaultdict[str, float](float)
     for row in need_rows(result.rows):
-        costs[row["condition"]] += row["difference"]
+        costs[row["condition"]] += row["balanced_difference"]
     points = [
-        point(row, DIFFERENCE, "points", label=row["condition"])
+        point(row, BALANCED_DIFFERENCE, "points", label=row["condition"])
         for row in sorted(result.rows, key=lambda row: costs[row["condition"]])
     ]
-    note = f"Each mask is paired with none, on the items where it hides a word. {INTERVAL}"
+    note = f"Each mask is paired with none, on the items where it hides a word. {EQUAL_WEIGHTS} {INTERVAL}"
     return dots_by_run(results, result, points, "points", "change in accuracy", "What does each mask cost?", note)

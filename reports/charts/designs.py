@@ -35,7 +35,7 @@ def slice_chart(rows: pl.DataFrame, measure: str = "accuracy") -> alt.LayerChart
         for row in sorted(records, key=lambda row: [places[name][str(row[name])] for name in keys])
     ]
     title = f"{'Accuracy' if is_accuracy else 'Mean margin'}{' by ' * bool(by)}{in_words(by)}"
-    note = _constants(records) + (_OVER_FRAMES if rows["n_frames"].count() else "A line is a 95% interval.")
+    note = _constants(records) + (_OVER_FRAMES if (rows["n_frames"] < rows["n"]).any() else "A line is a 95% interval.")
     note += " A tick is the majority baseline." * any(own["baseline"] for own in points)
     return _drawn(points, unit, UNITS[measure], title, note, None).chart()
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Literal
 
 from agreebase.reports.answers import QueryResult
-from agreebase.reports.charts.accuracy import INTERVAL
+from agreebase.reports.charts.accuracy import EQUAL_WEIGHTS, INTERVAL
 from agreebase.reports.charts.plots import (
-    DIFFERENCE,
-    EFFECT,
+    BALANCED_DIFFERENCE,
+    BALANCED_EFFECT,
     ChartFunction,
     Plot,
     Point,
@@ -21,11 +21,11 @@ from agreebase.reports.charts.plots import (
     with_ticks,
 )
 from agreebase.reports.charts.shapes import Heat
-from agreebase.reports.formats import Row, Unit, counted
+from agreebase.reports.formats import Row, Unit, counted, percent
 from agreebase.reports.study_results import StudyResults
 
 _MARGIN = "change in the margin (nats)"
-_PAIRED = f"Each item is compared with itself. {INTERVAL}"
+_PAIRED = f"Each item is compared with itself. {EQUAL_WEIGHTS} {INTERVAL}"
 METHODS = {
     "leace": "the feature erased",
     "random_direction": "a random direction",
@@ -50,9 +50,9 @@ def word_effects(results: StudyResults, by: Literal["role", "upos", "from_target
     result, order = results.named("word_effects", grouped_by=by), defaultdict[str, float](float)
     for row in need_rows(result.rows):
         place = {"< -12": "-13", "> 12": "13"}.get(row["level"]) or row["level"]
-        order[row["level"]] = int(place) if by == "from_target" else order[row["level"]] + row["mean_effect"]
+        order[row["level"]] = int(place) if by == "from_target" else order[row["level"]] + row["balanced_effect"]
     points = [
-        point(row, EFFECT, "change", label=row["level"])
+        point(row, BALANCED_EFFECT, "change", label=row["level"])
         for row in sorted(result.rows, key=lambda row: order[row["level"]])
     ]
     name = {"role": "role", "upos": "part of speech", "from_target": "position from the target"}[by]
@@ -73,7 +73,7 @@ def layer_effects(results: StudyResults) -> Plot:
     points = [
         point(
             row,
-            EFFECT,
+            BALANCED_EFFECT,
             "change",
             series=row["condition"],
             label="layer " + " to ".join(dict.fromkeys(map(str, (row["first_layer"], row["last_layer"])))),
@@ -100,7 +100,9 @@ def head_conditions(results: StudyResults) -> list[str]:
 def head_effects(results: StudyResults, condition: str | None = None) -> Plot:
     condition = condition or next(iter(head_conditions(results)), None)
     result = results.each[0].named("intervention_effects", method="head", condition=condition)
-    points = [point(row, EFFECT, "change", label=row["first_layer"], x=row["head"]) for row in need_rows(result.rows)]
+    points = [
+        point(row, BALANCED_EFFECT, "change", label=row["first_layer"], x=row["head"]) for row in need_rows(result.rows)
+    ]
     with_ticks(points, has_n=False)
     reach, n_blocks = max(abs(own["estimate"]) for own in points) or 1, len({own["label"] for own in points})
     note = f"The mask is applied in one attention head at a time; {counted(own['n'] for own in points)}."
@@ -128,11 +130,20 @@ def _against_controls(
     return dots_by_run(results, result, points, unit, axis, title, note)
 
 
+def erasure_check(row: Row) -> str:
+    before, after, chance = (percent(row[name]) for name in ("probe_before", "probe_after", "probe_chance"))
+    return f"a fresh probe goes from {before} to {after} on held-out words, where chance is {chance}"
+
+
 def _changes(result: QueryResult, setting: Callable[[Row], str]) -> list[Point]:
     rows = sorted(need_rows(result.rows), key=lambda row: list(METHODS).index(row["method"]))
-    points = [point(row, DIFFERENCE, "points", label=METHODS[row["method"]], series=setting(row)) for row in rows]
+    points = [
+        point(row, BALANCED_DIFFERENCE, "points", label=METHODS[row["method"]], series=setting(row)) for row in rows
+    ]
     for own, row in zip(points, rows, strict=True):
         own["text"] += f"; {row['n_dimensions']} dimensions" * row["method"].endswith("dimensions")
+        if row["method"] == "leace" and row["probe_after"] is not None:
+            own["text"] += f"; {erasure_check(row)}"
     return points
 
 
@@ -176,6 +187,7 @@ def patch_map(results: StudyResults, donors: str | None = None, method: str = "o
             label=row["slot"],
             x=row["layer"],
             cell=round(100 * row["recovery"]) if has_numbers else None,
+            is_check=row["layer"] in (0, results.each[0].run.n_layers),
         )
         for row in rows
     ]
@@ -192,9 +204,12 @@ def patch_map(results: StudyResults, donors: str | None = None, method: str = "o
     )
     note = (
         "One word's state at one layer is replaced by the donor's. Recovery, in %, is the change of margin as a share "
-        f"of the change that a whole context of the other value makes. That context is {kind}."
+        f"of the change that a whole context of the other value makes. That context is {kind}. "
+        "The first and last layers, in grey, are checks: their outcome follows from how a patch is made."
     )
-    return Plot(Heat("layer", None, "share", "recovery", -1, 1), points, title, note, result.sql, height)
+    return Plot(
+        Heat("layer", None, "share", "recovery", -1, 1, has_checks=True), points, title, note, result.sql, height
+    )
 
 
 @ChartFunction

@@ -82,6 +82,7 @@ def learning_curve(results: StudyResults) -> Plot:
     note += f" An upright line is the range of up to {n_seeds} seeds." * (n_seeds > 1)
     note += " The dashes are the majority baseline." * any(row["majority_baseline"] for row in rows)
     note += " The two lines by attractors weigh the values equally." * (len(series) > 1)
+    note += "".join({f" Left out, as unfinished: {row['unfinished_runs']}." for row in rows if row["unfinished_runs"]})
     shape = Curves(
         "training step (logarithmic)",
         "symlog",

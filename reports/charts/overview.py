@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from agreebase.analyses.studies import Study
-from agreebase.reports.answers import Answers, QueryResult, study_of
+from agreebase.database.sqltext import internal_sql
+from agreebase.reports.answers import Answers, QueryResult, predicate, study_of
 from agreebase.reports.charts.accuracy import BASELINE, INTERVAL
 from agreebase.reports.charts.plots import ACCURACY, DIFFERENCE, Plot, by_model, dots, need_rows, point, with_ticks
 from agreebase.reports.charts.shapes import Heat
@@ -26,28 +27,36 @@ def accuracies(answers: Answers) -> QueryResult:
     """Of each model's last checkpoint, in the order of the datasets. Each row has the name of its `items`."""
     sql, latest = answers.slice_sql((), answers.scope), answers.latest(answers.studies)
     order = list(dict.fromkeys(study[1:] for study in answers.studies))
-    rows = [
-        row
-        for study in sorted(latest, key=lambda study: order.index(study[1:]))
-        for row in answers.by_study(sql)[study]
-    ]
-    scores = defaultdict(set)
-    for row in rows:
-        scores[study_of(row)[1:]].add(row["score"])
-    named = [
-        {
-            **row,
-            "items": items_name(study_of(row), latest)
-            + ", whole sentences" * (row["score"] == "sentence" and len(scores[study_of(row)[1:]]) > 1),
-        }
-        for row in rows
-    ]
-    return QueryResult(sql, named)
+    studies = sorted(latest, key=lambda study: order.index(study[1:]))
+    # A suite's own score comes first, and stands for its study.
+    rows = [row for study in studies for row in answers.by_study(sql)[study][:1]]
+    return QueryResult(sql, [{**row, "items": items_name(study_of(row), latest)} for row in rows])
+
+
+def ranking(answers: Answers, *, within_families: bool = False) -> QueryResult:
+    """Of each model's last checkpoint, on the items that all the runs scored; or all those of its family."""
+    latest = answers.latest(answers.studies)
+    runs_of = {dataset: sorted({own.run for own in latest if own.dataset == dataset}) for dataset in answers.datasets}
+    scope = " or ".join(f"({predicate({'dataset': dataset, 'run': runs})})" for dataset, runs in runs_of.items())
+    sql = internal_sql("ranking", scope=scope, rivals="family" if within_families else "true")
+    order = list(dict.fromkeys(study[1:] for study in answers.studies))
+    studies = sorted(latest, key=lambda study: order.index(study[1:]))
+    rows = [{**row, "items": items_name(study, latest)} for study in studies for row in answers.by_study(sql)[study]]
+    return QueryResult(sql, rows)
 
 
 def by_items_and_model(answers: Answers) -> dict[str, dict[str, list[Row]]]:
+    """A row for each seed. Where a model has several, they are of the items that all of those scored."""
+    found = _grouped(answers, accuracies(answers).rows)
+    if any(len(seeds) > 1 for models in found.values() for seeds in models.values()):
+        for items, models in _grouped(answers, ranking(answers, within_families=True).rows).items():
+            found[items] |= {model: seeds for model, seeds in models.items() if len(found[items][model]) > 1}
+    return found
+
+
+def _grouped(answers: Answers, rows: Sequence[Row]) -> dict[str, dict[str, list[Row]]]:
     found: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for row in accuracies(answers).rows:
+    for row in rows:
         found[row["items"]][answers.models[row["run"]]].append(row)
     return found
 
@@ -91,7 +100,7 @@ def overview(answers: Answers) -> Plot:
     points = [
         point(row, ACCURACY, "share", label=row["items"], baseline=row["majority_baseline"]) for row in need_rows(rows)
     ]
-    note = f"{INTERVAL} {BASELINE}{_SEEDS * _has_seeds(answers)}"
+    note = f"Each run is on its own items. {INTERVAL} {BASELINE}{_SEEDS * _has_seeds(answers)}"
     return dots(
         points, by_model(answers, points), "share", "accuracy", title="How accurate is each model?", note=note, sql=sql
     )
@@ -103,40 +112,21 @@ def comparisons(answers: Answers) -> QueryResult:
     return answers.query("comparisons", wanted)
 
 
-def leads(answers: Answers) -> tuple[str, list[Row]]:
-    """The most accurate of the runs that scored most datasets, and each other run's paired differences from it."""
-    rows, latest = accuracies(answers).rows, answers.latest(answers.studies)
-    accuracy = defaultdict(list)
-    for row in rows:
-        accuracy[row["run"]].append(row["accuracy"])
-    best = max(accuracy, key=lambda run: (len(accuracy[run]), fmean(accuracy[run])), default="")
-    found = {}
-    for row in comparisons(answers).rows:
-        if row["dataset"] == row["other_dataset"] and best in (row["run"], row["other_run"]):
-            turned = {
-                "run": row["other_run"],
-                "difference": -row["difference"],
-                "difference_low": -row["difference_high"],
-                "difference_high": -row["difference_low"],
-            }
-            own = {**row, **turned} if row["run"] == best else row
-            found[study_of(own)] = own
-    shown = dict.fromkeys(study_of(row) for row in rows if study_of(row) in found)
-    return best, [{**found[study], "items": items_name(study, latest)} for study in shown]
+def leads(answers: Answers) -> list[Row]:
+    """Each run's paired difference from the most accurate on the same items."""
+    return [row for row in ranking(answers).rows if row["run"] != row["leader"]] if len(answers.runs) > 1 else []
 
 
 def differences(answers: Answers) -> Plot:
-    best, rows = leads(answers)
-    points = [point(row, DIFFERENCE, "points", label=row["items"]) for row in need_rows(rows)]
-    note = f"Of the runs that scored the most datasets, none is more accurate on average than {best}. "
-    note += f"Each difference is paired, on the items that both runs scored. {INTERVAL}"
-    title = f"How far is each model from {best}?"
-    return dots(
-        points,
-        by_model(answers, points),
-        "points",
-        "difference in accuracy",
-        title=title,
-        note=note,
-        sql=comparisons(answers).sql,
+    points = []
+    for row in need_rows(leads(answers)):
+        own = point(row, DIFFERENCE, "points", label=f"{row['items']}, against {row['leader']}")
+        points.append(
+            own | {"text": f"{own['text']}; {percent(row['accuracy'])} against {percent(row['leaders_accuracy'])}"}
+        )
+    note = (
+        f"Each difference is paired, on the items that all these runs scored, and by a score that all have. {INTERVAL}"
     )
+    title = "How far is each run from the one that is right most often?"
+    series = by_model(answers, points)
+    return dots(points, series, "points", "difference in accuracy", title=title, note=note, sql=ranking(answers).sql)

@@ -22,8 +22,10 @@ Point = dict[str, Any]
 
 ACCURACY = ("accuracy", "ci_low", "ci_high")
 DIFFERENCE = ("difference", "difference_low", "difference_high")
-EFFECT = ("mean_effect", "effect_low", "effect_high")
-_EXTRAS = {"balanced": "balanced", "baseline": "majority baseline", "control": "shuffled labels", "paper": "the paper"}
+BALANCED_ACCURACY = ("balanced_accuracy", "balanced_low", "balanced_high")
+BALANCED_DIFFERENCE = ("balanced_difference", "balanced_low", "balanced_high")
+BALANCED_EFFECT = ("balanced_effect", "balanced_effect_low", "balanced_effect_high")
+_EXTRAS = {"balanced": "balanced", "baseline": "baseline", "control": "shuffled labels", "paper": "the paper"}
 _LABEL_CHARACTERS = 24
 
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 from agreebase.reports import paper
 from agreebase.reports.answers import QueryResult
 from agreebase.reports.charts import shapes
-from agreebase.reports.charts.accuracy import BASELINE, INTERVAL
+from agreebase.reports.charts.accuracy import INTERVAL
 from agreebase.reports.charts.plots import (
-    ACCURACY,
+    BALANCED_ACCURACY,
     ChartFunction,
     Plot,
     Point,
@@ -26,11 +26,11 @@ from agreebase.reports.formats import Row, counted, percent
 from agreebase.reports.study_results import StudyResults
 
 _SHUFFLED = "A cross is the same probe on shuffled labels, where there is nothing to learn."
-_MARKS = f"{INTERVAL} {BASELINE} {_SHUFFLED}"
+_MARKS = f"{INTERVAL} A tick is chance. {_SHUFFLED}"
 _SLOTS = "b3 is the third word before the controller, and a1 the first after the target."
 _SUBSETS = {"all": "", "model_right": ", model right", "model_wrong": ", model wrong"}
 _BY_ATTRACTOR = {"no attractor": shapes.BLUE, "attractor": shapes.ORANGE}
-_AXIS = "probe accuracy"
+_AXIS = "balanced accuracy of the probe"
 
 
 def _setting(rows: Sequence[Row]) -> str:
@@ -45,7 +45,13 @@ def _setting(rows: Sequence[Row]) -> str:
 
 
 def _probe(row: Row, **fields: Any) -> Point:
-    return point(row, ACCURACY, "share", baseline=row["majority_baseline"], control=row["control_accuracy"], **fields)
+    found = point(row, BALANCED_ACCURACY, "share", baseline=row["chance"], control=row["balanced_control"], **fields)
+    return found | {"text": f"{found['text']}; layer {row['layer']}"}
+
+
+def _balanced(rows: Sequence[Row]) -> list[Row]:
+    """Test words of one label give no balanced accuracy."""
+    return need_rows(row for row in rows if row["balanced_accuracy"] is not None)
 
 
 def _by_region(results: StudyResults, result: QueryResult, points: list[Point], title: str, note: str) -> Plot:
@@ -57,25 +63,18 @@ def _by_region(results: StudyResults, result: QueryResult, points: list[Point], 
 def table1(results: StudyResults) -> Plot:
     """Probe accuracy by region, averaged over parts of speech."""
     result = results.probed("regions", "table1", **{"subset": "all"} if results.is_together else {})
-    has_paper = paper.applies(results.study)
     points = [
-        _probe(
-            row,
-            label=row["region"] + _SUBSETS[row["subset"]],
-            series=row["region"],
-            paper=paper.TABLE1[row["region"]][row["subset"]] if has_paper else None,
-        )
-        for row in need_rows(result.rows)
+        _probe(row, label=row["region"] + _SUBSETS[row["subset"]], series=row["region"])
+        for row in _balanced(result.rows)
     ]
-    note = _MARKS + f" A hollow diamond is from Table 1 of {paper.CREDIT}." * has_paper
-    return _by_region(results, result, points, "From which part of the sentence can the value be read?", note)
+    return _by_region(results, result, points, "From which part of the sentence can the value be read?", _MARKS)
 
 
 @ChartFunction
 def probes_by_pos(results: StudyResults) -> Plot:
     """The paper's Figure 4. With several runs, the context alone."""
     result = results.probed("regions", "probes_by_pos", **{"region": "context"} if results.is_together else {})
-    points = [_probe(row, label=row["upos"] or "untagged", series=row["region"]) for row in need_rows(result.rows)]
+    points = [_probe(row, label=row["upos"] or "untagged", series=row["region"]) for row in _balanced(result.rows)]
     title = f"From which parts of speech{' of the context' * results.is_together} can it be read?"
     return _by_region(results, result, sorted(points, key=lambda own: own["label"]), title, _MARKS)
 
@@ -95,14 +94,7 @@ def _curves(
 ) -> Plot:
     lowest = min(own["low"] or own["estimate"] for own in points)
     shape = Curves(*x, _AXIS, series, 0.4 if lowest >= 0.4 else 0)
-    return Plot(
-        shape,
-        points,
-        title,
-        f"{note} A band is a 95% interval, and the dashes are the majority baseline.",
-        result.sql,
-        220,
-    )
+    return Plot(shape, points, title, f"{note} A band is a 95% interval, and the dashes are chance.", result.sql, 220)
 
 
 @ChartFunction
@@ -110,16 +102,16 @@ def probes_by_slot(results: StudyResults, pattern: str | None = None) -> Plot:
     """The paper's Figures 2 and 5."""
     pattern = pattern or next(iter(probed_patterns(results, "patterns")), None)
     result = results.probed("patterns", "probes_by_slot", pattern=pattern)
-    rows = need_rows(result.rows)
+    rows = _balanced(result.rows)
     is_parted = not results.is_together and any(row["subset"] != "all" for row in rows)
     points = [
         point(
             row,
-            ACCURACY,
+            BALANCED_ACCURACY,
             "share",
             x=row["slot"],
             series=row["subset"].replace("_", " "),
-            baseline=row["majority_baseline"],
+            baseline=row["chance"],
         )
         for row in sorted(rows, key=lambda row: row["slot_index"])
         if (row["subset"] != "all") == is_parted
@@ -136,10 +128,10 @@ def probes_by_slot(results: StudyResults, pattern: str | None = None) -> Plot:
 def probes_by_slot_not_recovered(results: StudyResults, pattern: str | None = None) -> Plot:
     pattern = pattern or next(iter(probed_patterns(results, "patterns")), None)
     result = results.each[0].probed("patterns", "attractors_by_slot", pattern=pattern, items="not recovered")
-    rows = need_rows(row for row in result.rows if row["balanced_accuracy"] is not None)
-    columns, names = ("balanced_accuracy", "balanced_low", "balanced_high"), list(_BY_ATTRACTOR)
+    rows, names = _balanced(result.rows), list(_BY_ATTRACTOR)
     points = [
-        point(row, columns, "share", x=row["slot"], series=names[row["has_attractor"]], baseline=0.5) for row in rows
+        point(row, BALANCED_ACCURACY, "share", x=row["slot"], series=names[row["has_attractor"]], baseline=0.5)
+        for row in rows
     ]
     title = f"At which word of {pattern} can it be read, without the recovered items?"
     note = f"{_SLOTS} The values weigh equally. {_setting(rows)}"
@@ -151,9 +143,9 @@ def sparse_path(results: StudyResults) -> Plot:
     """The paper's Figure 3."""
     need_rows(results.probed("sparse", "sparse_summary").rows)
     result = results.probed("sparse", "sparse_curve")
-    rows = need_rows(row for row in result.rows if row["n_dimensions"] >= 1)
+    rows = _balanced([row for row in result.rows if row["n_dimensions"] >= 1])
     colours = {"these dimensions": shapes.BLUE, "all the others": shapes.ORANGE, "shuffled labels": shapes.GREY}
-    columns = [ACCURACY, ("accuracy_without", "none", "none"), ("control_accuracy", "none", "none")]
+    columns = [BALANCED_ACCURACY, ("balanced_without", "none", "none"), ("balanced_control", "none", "none")]
     points = [
         point(
             {**row, "none": None},
@@ -161,7 +153,7 @@ def sparse_path(results: StudyResults) -> Plot:
             "share",
             x=round(row["n_dimensions"], 1),
             series=name,
-            baseline=row["majority_baseline"] if own == ACCURACY else None,
+            baseline=row["chance"] if own == BALANCED_ACCURACY else None,
         )
         for name, own in list(zip(colours, columns, strict=True))[: 1 if results.is_together else None]
         for row in rows
@@ -174,7 +166,7 @@ def sparse_path(results: StudyResults) -> Plot:
 
 def _layer_map(results: StudyResults, column: str, title: str, note: str, pattern: str | None) -> Plot:
     result = results.probed("layers", "probes_by_layer", pattern=pattern)
-    rows = need_rows(row for row in result.rows if row["balanced_accuracy"] is not None)
+    rows = _balanced(result.rows)
     rows.sort(key=lambda row: list(REGION_COLOURS).index(row["region"]) if pattern is None else row["slot_index"])
     has_numbers = len({row["layer"] for row in rows}) <= 14
     points = [
@@ -199,8 +191,7 @@ def probes_by_layer(results: StudyResults) -> Plot:
         return _layer_map(results, "region", "At which layer can it be read?", "", None)
     result = results.probed("layers", "probes_by_layer", region="context")
     points = [
-        point(row, ACCURACY, "share", x=row["layer"], baseline=row["majority_baseline"])
-        for row in need_rows(result.rows)
+        point(row, BALANCED_ACCURACY, "share", x=row["layer"], baseline=row["chance"]) for row in _balanced(result.rows)
     ]
     title, x = "At which layer can it be read from the context?", "layer (0 is the embeddings)"
     return _curves(result, points, by_model(results.answers, points), (x, "linear"), title, _setting(result.rows))
@@ -217,6 +208,6 @@ def custom_probes(results: StudyResults) -> Plot:
     result = results.probed("custom", "probes_custom")
     points = [
         _probe(row, label=joined(f"{row['label']} where {row['predicate']}", f"layer {row['layer']}"))
-        for row in need_rows(result.rows)
+        for row in _balanced(result.rows)
     ]
     return dots_by_run(results, result, points, "share", _AXIS, "What do your own probes read?", _MARKS)

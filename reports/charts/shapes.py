@@ -17,6 +17,7 @@ PALETTE = [BLUE, ORANGE, GREEN, RED, SKY, PINK, GREY]
 REGION_COLOURS = {"prefix": BLUE, "context": ORANGE, "target": RED, "suffix": GREEN}
 # The page's dark theme knows the first four by their values.
 INK, FAINT_INK, GRID, PAPER, INK_ON_CELLS = "#222222", "#555555", "#e8e8e8", "#ffffff", "#111111"
+_CHECK = "#d9d9d9"
 _SYMBOLS = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-right", "triangle-left"]
 _LINE = 13
 """The height of a line of a label."""
@@ -191,6 +192,8 @@ class Heat:
     least: float
     most: float
     has_names_across: bool = False
+    has_checks: bool = False
+    """Whether some cells have `is_check`. Those are grey."""
 
     def layers(self) -> list[Any]:
         turned: dict[str, Any] = {"labelAngle": -50, "labelExpr": "split(datum.value, '\\n')"}
@@ -207,10 +210,15 @@ class Heat:
         scale = alt.Scale(domain=list(stops), range=list(stops.values()), interpolate="rgb", clamp=True)
         legend = alt.Legend(title=self.legend_title, format=".0%" if self.unit == "share" else ".2~f")
         dark = max(self.least, 0) + 0.8 * (self.most - max(self.least, 0))
-        ink = alt.when(f"datum.estimate > {dark}").then(alt.value("white")).otherwise(alt.value(INK_ON_CELLS))
+        ink = (
+            alt.when(f"datum.estimate > {dark} && !datum.is_check")
+            .then(alt.value("white"))
+            .otherwise(alt.value(INK_ON_CELLS))
+        )
+        colour: Any = alt.Color("estimate:Q", scale=scale, legend=legend)
+        if self.has_checks:
+            colour = alt.when("datum.is_check").then(alt.value(_CHECK)).otherwise(colour)
         return [
-            cells.mark_rect(stroke=PAPER, strokeWidth=0.5).encode(
-                color=alt.Color("estimate:Q", scale=scale, legend=legend)
-            ),
+            cells.mark_rect(stroke=PAPER, strokeWidth=0.5).encode(color=colour),
             cells.transform_filter("isValid(datum.cell)").mark_text(fontSize=10).encode(text="cell:N", color=ink),
         ]

@@ -1,6 +1,6 @@
 -- One row is a level of one column in a study, with the mean and variance of something else over its items.
 -- The place says which pair of a level and a measure it is, from 0.
-with {shared}items_measured as (
+with items_measured as (
     select
         predictions.run, predictions.dataset, predictions.phenomenon, predictions.feature,
         [{levels}] as own_levels,

@@ -1,15 +1,22 @@
--- One row is what one frame has in one cell of a design. A stimulus counts only if it has a figure in each of the runs,
--- conditions and versions that are compared.
+-- One row is what one cluster has in one cell of a design. A stimulus counts only if it has a figure in each of the runs,
+-- conditions and versions that are compared. Of an item and its repeats, one counts in each cell.
 with observations as (
     select
         {study},
         {factors},
-        {frame} as own_frame,
+        {cluster} as own_cluster,
         ({figure})::double as own_figure,
         (predictions.sentence_id, predictions.item_id) as stimulus,
         (predictions.run, predictions.condition, {version}) as setting,
+        coalesce({repeat_of}, predictions.item_id, -predictions.sentence_id) as first_id,
         predictions.run as scored_by
     from {source}
+),
+
+counted as (
+    select *
+    from observations
+    qualify row_number() over (partition by {study_keys}, {factor_keys}, setting, first_id order by stimulus) = 1
 ),
 
 judged as (
@@ -22,16 +29,16 @@ judged as (
                 < count(distinct setting) over (partition by {study_keys})
                 then 'not all the runs, conditions or sentences that are compared have them (--where can choose fewer)'
         end as why_left_out
-    from observations
+    from counted
 )
 
 select
     {study_names}, why_left_out,
     {levels},
-    dense_rank() over (order by own_frame) as frame,
+    dense_rank() over (order by own_cluster) as cluster_id,
     count(*) as n,
     sum(own_figure) as total,
     list(distinct scored_by) as runs
 from judged
-group by {study_keys}, why_left_out, {factor_keys}, own_frame
+group by {study_keys}, why_left_out, {factor_keys}, own_cluster
 order by all

@@ -1,13 +1,13 @@
--- One row is a scored item of a study, with what a donor is matched and aligned by. Twins and frames share a `unit`.
+-- One row is a scored item of a study, with what a donor is matched and aligned by.
 select
     item_id, sentence_id, twin_id, predictions.value, predictions.wrong_value, predictions.pattern, predictions.text,
     {sentence} as sentence,
-    {unit} as unit,
+    cluster_id,
     predictions.controller_position, predictions.relativizer_position, predictions.auxiliary_position,
     predictions.target_position, predictions.target_end_position,
     coalesce(predictions.controller_group, []) as controller_group,
     controller_gender, coalesce(controller_lemma, lower(predictions.controller_form), predictions.text) as lexeme
-from (select distinct on (item_id) * from predictions where {study} and margin is not null) as predictions
+from (select distinct on (item_id) * from predictions where {study} and is_target_fair and not is_repeat) as predictions
 inner join (select item_id, twin_id from items) using (item_id)
 left join (
     select sentence_id as own_sentence, position as own_position, gender as controller_gender, lemma as controller_lemma

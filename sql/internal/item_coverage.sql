@@ -1,20 +1,29 @@
--- One row is a run and a dataset that it has worked on: how many of the items it has scored, and skipped whole.
+-- One row is a run and a dataset that it has worked on: how many of the items it has scored, how many it has skipped
+-- whole, and how many of the scored ones have no margin.
 with scored as (
-    select run, dataset, count(distinct item_id) as n_scored
-    from scores
-    inner join items using (item_id)
+    select
+        run, dataset,
+        count(distinct item_id) as n_scored,
+        count(why_no_margin) filter (where condition = 'none') as n_unfair,
+        coalesce(list(distinct why_no_margin) filter (where condition = 'none' and margin is null), []) as reasons
+    from predictions
     where list_contains($runs, run) and list_contains($datasets, dataset)
     group by all
 ),
 
 left_out as (
-    select run, dataset, count(*) as n_skipped, string_agg(distinct reason, '; ' order by reason) as reasons
+    select run, dataset, count(*) as n_skipped, list(distinct reason) as reasons
     from skipped
     where list_contains($runs, run) and list_contains($datasets, dataset) and condition is null and experiment is null
     group by all
 )
 
-select run, dataset, n_items, coalesce(n_scored, 0) as n_scored, coalesce(n_skipped, 0) as n_skipped, reasons
+select
+    run, dataset, n_items,
+    coalesce(n_scored, 0) as n_scored,
+    coalesce(n_skipped, 0) as n_skipped,
+    coalesce(n_unfair, 0) as n_unfair,
+    array_to_string(list_sort(coalesce(scored.reasons, []) || coalesce(left_out.reasons, [])), '; ') as reasons
 from scored
 full join left_out using (run, dataset)
 inner join (select dataset, count(*) as n_items from items group by dataset) using (dataset)

@@ -3,7 +3,7 @@ with ranked as (
     select
         item_id,
         count(*) over () as n_items,
-        avg(coalesce(margin, sentence_margin)) filter (condition = 'none') as mean_margin,
+        avg(margin) filter (condition = 'none') as mean_margin,
         row_number() over (order by mean_margin, item_id) <= $n_worst as is_worst,
         item_id in (select item_id from interventions where experiment = 'words') as has_effects
     from predictions

@@ -7,7 +7,8 @@ scored as (
     select
         dataset, phenomenon, feature, sentence_id, item_id,
         bool_or(condition = 'none') as is_judged,
-        bool_or(condition = 'none' and logp_correct + logp_end_correct > logp_wrong + logp_end_wrong) as is_right
+        bool_or(condition = 'none' and logp_correct + logp_end_correct > logp_wrong + logp_end_wrong) as is_right,
+        count(sentence_margin) as n_sentence_scores
     from touched
     inner join scores using (item_id)
     where run = $run
@@ -21,7 +22,8 @@ stored as (
     where run = $run and sentence_id in (select sentence_id from touched)
 )
 
-select analysis_id, count(*), count_if(is_judged), sum(item_id) filter (where is_right), count(has_vectors)
+select analysis_id, count(*), count_if(is_judged), sum(item_id) filter (where is_right), count(has_vectors),
+    sum(n_sentence_scores)
 from probe_analyses as own
 inner join scored
     on own.dataset = scored.dataset

@@ -1,11 +1,11 @@
--- One row is a new file that repeats items of its dataset, with the earlier file that has most of them.
+-- One row is a new file of a benchmark that repeats items of its dataset, with the earlier file that has most of them.
 with keyed as (
     select
         items.dataset, file_id, item_id,
         md5_number((text, target_position, wrong_form, wrong_text, phenomenon, feature)::varchar) as key
     from items
     inner join sentences using (sentence_id)
-    where items.dataset in (select dataset from files group by dataset having count(*) > 1)
+    where not is_repeat and items.dataset in (select dataset from files group by dataset having count(*) > 1)
         and items.dataset in (select dataset from items where item_id >= $first)
 ),
 

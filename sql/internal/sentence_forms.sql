@@ -8,6 +8,6 @@ from (
         unnest([logp_correct, logp_wrong]) as logp,
         unnest([logp_end_correct, logp_end_wrong]) as logp_end
     from predictions
-    where condition = 'none' and margin is not null
+    where condition = 'none' and target_margin is not null
 )
 order by is_correct_form desc

@@ -1,7 +1,8 @@
 -- One row is a condition, with what it does to the one item that there is.
 select *
 from (
-    select condition, n_hidden, margin, is_correct, sentence_margin, null as reason from predictions
+    select condition, n_hidden, target_margin as margin, margin > 0 as is_correct, sentence_margin, null as reason
+    from (select * exclude (margin) from predictions)
     union all by name
     select condition, reason from skipped where condition is not null
 )

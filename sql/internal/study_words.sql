@@ -5,7 +5,7 @@ with chosen as (
         any_value({sentence}) as sentence,
         bool_or(is_correct) filter (where condition = 'none') as is_right
     from predictions
-    where {study}
+    where {study} and not is_repeat
     group by item_id
 ),
 
@@ -17,7 +17,7 @@ words as (
 )
 
 select
-    item_id, sentence_id, position, sentence, is_right, region, upos, pattern, from_controller,
+    item_id, sentence_id, position, sentence, cluster_id, is_right, region, upos, pattern, from_controller,
     relativizer_position - controller_position as relativizer_slot,
     n_attractors > 0 as has_attractor,
     {label}::varchar as word_label

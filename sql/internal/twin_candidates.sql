@@ -1,8 +1,8 @@
 -- One row is two items of one frame that could be twins, the closest first. Their forms are each other's, swapped.
 with framed as (
-    select items.*, {frame} as frame
+    select items.*, {frame} as own_frame
     from items
-    where dataset = $dataset and target_position is not null
+    where dataset = $dataset and target_position is not null and not is_repeat
 ),
 
 differences as (
@@ -18,7 +18,7 @@ differences as (
         own.form is distinct from theirs.form as differs
     from framed as one
     inner join framed as other
-        on one.frame = other.frame and one.item_id < other.item_id
+        on one.own_frame = other.own_frame and one.item_id < other.item_id
             and one.target_position = other.target_position and one.target_end_position = other.target_end_position
             and lower(one.correct_form) = lower(other.wrong_form) and lower(one.wrong_form) = lower(other.correct_form)
             and (one.phenomenon, one.feature, one.controller_position)

@@ -1,64 +1,57 @@
--- Each family's accuracy at each training step, as the mean and spread over its seeds; and what an attractor costs there.
-with outcomes as (
-    select
-        run, dataset, phenomenon, feature, family, step, value, n_attractors,
-        case when margin is null then 'sentence' else 'target' end as score,
-        coalesce(margin, sentence_margin) as margin
-    from predictions
-    where condition = 'none' and step is not null
+-- Each family's accuracy at each training step, as the mean and spread over its seeds; and an attractor's effect there.
+with candidates as (
+    select struct_pack(dataset, phenomenon, feature, family, score) as peers, *
+    from agreebase_outcomes
+    where step is not null and is_right is not null
 ),
 
-by_value as (
-    select
-        run, dataset, phenomenon, feature, family, step, score, value,
-        count(*) as n_value,
-        count_if(margin > 0) as n_right,
-        sum(margin) as margins,
-        avg((margin > 0)::integer) filter (where n_attractors = 0) as without_attractor,
-        avg((margin > 0)::integer) filter (where n_attractors > 0) as with_attractor,
-        count(*) filter (where n_attractors > 0) as n_attracted,
-        without_attractor + with_attractor is not null as has_both
+outcomes as (
+    select struct_pack(peers, step, run, unfinished_runs) as cell, *, is_right as is_correct
+    from agreebase_shared('candidates')
+),
+
+-- One attractor; or several, where no item has just one.
+attracted as (
+    select cell, cluster_id, value, is_correct, n_attractors > 0 as has_attractor
     from outcomes
-    group by run, dataset, phenomenon, feature, family, step, score, value
+    where n_attractors is not null
+    qualify n_attractors < 2 or count_if(n_attractors = 1) over (partition by cell) = 0
 ),
 
--- Attractors go with one value in natural text, so both accuracies weigh the values equally.
-by_run as (
+by_step as (
     select
-        run, dataset, phenomenon, feature, family, step, score,
-        sum(n_value)::bigint as n,
-        sum(n_right) / n as accuracy,
-        case when count(value) > 1 then avg(n_right / n_value) filter (where value is not null) end as balanced_accuracy,
-        max(n_value) filter (where value is not null) / sum(n_value) filter (where value is not null) as majority_baseline,
-        sum(margins) / n as margin,
-        avg(without_attractor) filter (where has_both) as without_attractor,
-        avg(with_attractor) filter (where has_both) as with_attractor,
-        sum(n_attracted) filter (where has_both)::bigint as n_attracted
-    from by_value
-    group by run, dataset, phenomenon, feature, family, step, score
+        accuracies.cell.peers, accuracies.cell.step,
+        count(*) as n_runs,
+        string_agg(accuracies.cell.run, ', ' order by accuracies.cell.run) as runs,
+        any_value(accuracies.cell.unfinished_runs) as unfinished_runs,
+        min(n) as n,
+        avg(accuracy) as mean_accuracy,
+        stddev_samp(accuracy) as sd_accuracy,
+        min(accuracy) as min_accuracy,
+        max(accuracy) as max_accuracy,
+        avg(ci_low) as ci_low,
+        avg(ci_high) as ci_high,
+        avg(balanced_accuracy) as mean_balanced_accuracy,
+        avg(majority_baseline) as majority_baseline,
+        avg(mean_margin) as margin,
+        stddev_samp(mean_margin) as sd_margin,
+        min(n_compared) as n_with_attractor,
+        avg(accuracy_without) as accuracy_without_attractor,
+        avg(accuracy_with) as accuracy_with_attractor,
+        avg(effect) as mean_attraction,
+        stddev_samp(effect) as sd_attraction
+    from accuracy_by_cell('outcomes') as accuracies
+    left join agreebase_attraction('attracted') as effects on accuracies.cell is not distinct from effects.cell
+    group by accuracies.cell.peers, accuracies.cell.step
 )
 
 select
-    dataset, phenomenon, feature, family, step, score,
-    count(*) as n_runs,
-    string_agg(run, ', ' order by run) as runs,
-    min(n) as min_n,
-    max(n) as max_n,
-    avg(accuracy) as mean_accuracy,
-    stddev_samp(accuracy) as sd_accuracy,
-    min(accuracy) as min_accuracy,
-    max(accuracy) as max_accuracy,
-    wilson_low(mean_accuracy * min_n, min_n) as ci_low,
-    wilson_high(mean_accuracy * min_n, min_n) as ci_high,
-    avg(balanced_accuracy) as mean_balanced_accuracy,
-    avg(majority_baseline) as majority_baseline,
-    avg(margin) as mean_margin,
-    stddev_samp(margin) as sd_margin,
-    min(n_attracted) as n_with_attractor,
-    avg(without_attractor) as accuracy_without_attractor,
-    avg(with_attractor) as accuracy_with_attractor,
-    avg(without_attractor - with_attractor) as mean_attraction,
-    stddev_samp(without_attractor - with_attractor) as sd_attraction
-from by_run
-group by dataset, phenomenon, feature, family, step, score
-order by dataset, phenomenon, feature, family, score, step
+    peers.dataset, peers.phenomenon, peers.feature, peers.family, step, peers.score, n_runs, runs,
+    n as min_n,
+    n as max_n,
+    mean_accuracy, sd_accuracy, min_accuracy, max_accuracy, ci_low, ci_high, mean_balanced_accuracy, majority_baseline,
+    margin as mean_margin,
+    sd_margin, n_with_attractor, accuracy_without_attractor, accuracy_with_attractor, mean_attraction, sd_attraction,
+    unfinished_runs
+from by_step
+order by peers.dataset, peers.phenomenon, peers.feature, peers.family, peers.score, step

@@ -5,13 +5,18 @@ select
     avg(n_dimensions) as n_dimensions,
     round(avg(n_test))::integer as n_test,
     avg(accuracy) as accuracy,
-    -- Two seeds share a fifth of their test sentences, so their errors correlate by 0.2.
-    greatest(0, avg(accuracy) - mean_reach(accuracy, ci_low) * sqrt(1 + 0.2 * (count(*) - 1))) as ci_low,
-    least(1, avg(accuracy) + mean_reach(accuracy, ci_high) * sqrt(1 + 0.2 * (count(*) - 1))) as ci_high,
+    greatest(0, avg(accuracy) - agreebase_reach_over_seeds(accuracy, ci_low)) as ci_low,
+    least(1, avg(accuracy) + agreebase_reach_over_seeds(accuracy, ci_high)) as ci_high,
     avg(accuracy_without) as accuracy_without,
     avg(majority_baseline) as majority_baseline,
     avg(control_accuracy) as control_accuracy,
-    bool_or(is_stale) as is_stale
+    bool_or(is_stale) as is_stale,
+    avg(balanced_accuracy) as balanced_accuracy,
+    avg(balanced_accuracy) - agreebase_reach_over_seeds(balanced_accuracy, balanced_low) as balanced_low,
+    avg(balanced_accuracy) + agreebase_reach_over_seeds(balanced_accuracy, balanced_high) as balanced_high,
+    avg(balanced_without) as balanced_without,
+    avg(balanced_control) as balanced_control,
+    avg(chance) as chance
 from sparse_path
 group by run, dataset, phenomenon, feature, split, layer, step
 order by run, dataset, phenomenon, feature, split, layer, step

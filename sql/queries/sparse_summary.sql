@@ -14,7 +14,8 @@ with sets as (
 
 select
     run, dataset, phenomenon, feature, split, layer, dimension_set, n_dimensions, seed_agreement,
-    n_test, accuracy, sd, ci_low, ci_high, balanced_accuracy, majority_baseline, control_accuracy, is_converged, is_stale
+    n_test, accuracy, sd, ci_low, ci_high, balanced_accuracy, majority_baseline, control_accuracy, is_converged, is_stale,
+    balanced_low, balanced_high, balanced_control, chance
 from probe_means
 inner join sets using (analysis_id, dimension_set)
 inner join probe_analyses using (analysis_id)

@@ -1,48 +1,34 @@
--- The paper's Table 2: accuracy under its five conditions, overall and by attractors, each on the items that can have it.
-with scored as (
+-- The paper's Table 2: accuracy under its five conditions, overall and by attractors, each on the fair targets that can have it.
+with subsets as (
     select
-        run, dataset, phenomenon, feature, value, n_attractors, condition, is_correct,
-        bool_or(is_correct) filter (where condition = 'none') over (partition by run, item_id) as was_correct
-    from predictions
-    where is_correct is not null
-        and condition in ('none', 'mask_others', 'mask_controller', 'mask_relativizer', 'mask_both')
+        *,
+        unnest(['all', case when n_attractors < 2 then n_attractors::varchar when n_attractors >= 2 then '2+' end]) as attractors
+    from agreebase_mask_pairs
+    where condition in ('none', 'mask_others', 'mask_controller', 'mask_relativizer', 'mask_both')
 ),
 
-subsets as (
-    select *, 'all' as attractors from scored
-    union all
-    select *, case when n_attractors < 2 then n_attractors::varchar else '2+' end as attractors
-    from scored
-    where n_attractors is not null
-),
-
-by_value as (
+outcomes as (
     select
-        run, dataset, phenomenon, feature, attractors, condition, value,
-        count(*) as n_value,
-        count_if(is_correct) as n_right,
-        count(was_correct) filter (where condition != 'none') as n_paired,
-        sum(was_correct::integer) filter (where condition != 'none') as n_were_right,
-        sum((is_correct > was_correct)::integer) filter (where condition != 'none') as n_gained,
-        sum((is_correct < was_correct)::integer) filter (where condition != 'none') as n_lost
+        struct_pack(run, dataset, phenomenon, feature, attractors, condition) as cell,
+        cluster_id, value, is_correct, was_correct, null::double as margin, null::double as effect
     from subsets
-    group by all
+    where attractors is not null
+),
+
+masked as (
+    select * from outcomes where cell.condition != 'none'
 )
 
 select
-    run, dataset, phenomenon, feature, attractors, condition,
-    sum(n_value)::bigint as n,
-    sum(n_right) / n as accuracy,
-    wilson_low(sum(n_right), n) as ci_low,
-    wilson_high(sum(n_right), n) as ci_high,
-    case when count(value) > 1 then avg(n_right / n_value) filter (where value is not null) end as balanced_accuracy,
-    max(n_value) filter (where value is not null) / sum(n_value) filter (where value is not null) as majority_baseline,
-    (sum(n_gained) - sum(n_lost)) / sum(n_paired) as difference,
-    paired_low(sum(n_gained), sum(n_lost), sum(n_paired)) as difference_low,
-    paired_high(sum(n_gained), sum(n_lost), sum(n_paired)) as difference_high,
-    sum(n_were_right) / sum(n_paired) as unmasked_accuracy
-from by_value
-group by run, dataset, phenomenon, feature, attractors, condition
+    cell.*,
+    levels.n, levels.accuracy, ci_low, ci_high, balanced_accuracy, majority_baseline,
+    difference, difference_low, difference_high,
+    baseline_accuracy as unmasked_accuracy,
+    levels.balanced_low as balanced_accuracy_low,
+    levels.balanced_high as balanced_accuracy_high,
+    balanced_difference, changes.balanced_low, changes.balanced_high
+from accuracy_by_cell('outcomes') as levels
+left join change_by_cell('masked') as changes (same_cell) on cell is not distinct from same_cell
 order by
-    run, dataset, phenomenon, feature, attractors != 'all', attractors,
-    list_position(['none', 'mask_others', 'mask_controller', 'mask_relativizer', 'mask_both'], condition)
+    cell.run, cell.dataset, cell.phenomenon, cell.feature, cell.attractors != 'all', cell.attractors,
+    list_position(['none', 'mask_others', 'mask_controller', 'mask_relativizer', 'mask_both'], cell.condition)

@@ -2,7 +2,7 @@
 with words as (
     select
         interventions.run, interventions.dataset, interventions.phenomenon, interventions.feature,
-        interventions.item_id,
+        interventions.item_id, interventions.cluster_id, interventions.value,
         interventions.effect,
         interventions.is_stale,
         case
@@ -20,26 +20,30 @@ with words as (
     from interventions
     inner join item_tokens
         on interventions.item_id = item_tokens.item_id and interventions.position = item_tokens.position
-    where interventions.experiment = 'words'
+    where interventions.experiment = 'words' and interventions.effect is not null and not interventions.is_repeat
 ),
 
 by_item as (
-    select run, dataset, phenomenon, feature, grouped_by, level, item_id, avg(effect) as effect, bool_or(is_stale) as is_stale
+    select
+        struct_pack(run, dataset, phenomenon, feature, grouped_by, level) as cell,
+        cluster_id, value,
+        avg(effect) as effect,
+        bool_or(is_stale) as is_stale,
+        -- A mean over words has no decision.
+        true as is_correct,
+        true as was_correct
     from (
         select *, unnest(['role', 'upos', 'from_target']) as grouped_by, unnest([role, upos, from_target]) as level
         from words
     )
     where level is not null
-    group by all
+    group by cell, cluster_id, value, item_id
 )
 
 select
-    run, dataset, phenomenon, feature, grouped_by, level,
-    count(*) as n,
-    avg(effect) as mean_effect,
-    mean_effect - mean_half_width(stddev_samp(effect), n) as effect_low,
-    mean_effect + mean_half_width(stddev_samp(effect), n) as effect_high,
-    bool_or(is_stale) as is_stale
-from by_item
-group by run, dataset, phenomenon, feature, grouped_by, level
-order by run, dataset, phenomenon, feature, grouped_by, mean_effect
+    cell.*,
+    n, mean_effect, effect_low, effect_high, is_stale, balanced_effect, balanced_effect_low, balanced_effect_high, df
+from change_by_cell('by_item') as changes
+inner join (select cell, bool_or(is_stale) as is_stale from by_item group by cell) as marks (same_cell)
+    on cell is not distinct from same_cell
+order by cell.run, cell.dataset, cell.phenomenon, cell.feature, cell.grouped_by, balanced_effect

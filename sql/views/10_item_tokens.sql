@@ -7,7 +7,12 @@ select
     tokens.position,
     tokens.form,
     tokens.lemma,
-    tokens.upos,
+    case
+        when tokens.position in (items.relativizer_position, items.auxiliary_position, items.target_position)
+            and tokens.position > items.controller_position and items.pattern is not null
+            then split_part(items.pattern, ' ', tokens.position - items.controller_position + 1)
+        else tokens.upos
+    end as upos, -- Its part of speech. The item's relativizer, auxiliary and target have that of their role, as in pattern.
     tokens.number,
     tokens.gender,
     tokens.feats,
@@ -28,8 +33,10 @@ select
         when tokens.position = items.relativizer_position then 'relativizer'
         when tokens.position = items.auxiliary_position then 'auxiliary'
     end as role, -- controller, relativizer, auxiliary, target or null.
-    list_contains(items.controller_group, tokens.position)
-        as in_controller_group, -- Whether it is the controller or one of its determiners and modifiers.
+    case
+        when items.is_group_known or tokens.position >= items.controller_position
+            then list_contains(items.controller_group, tokens.position)
+    end as in_controller_group, -- Whether it is the controller or one of its determiners and modifiers; null if not known.
     list_contains(items.attractor_positions, tokens.position)
         as is_attractor, -- Whether it is an attractor; null where the attractors are not known.
     tokens.position - items.controller_position as from_controller, -- Its position minus the controller's.

@@ -20,17 +20,18 @@ select
     intervention_scores.predicate,
     intervention_scores.n_dimensions,
     intervention_scores.n_words,
-    intervention_scores.margin,
-    intervention_scores.margin > 0 as is_correct, -- Whether margin > 0.
+    intervention_scores.fair_margin
+        as margin, -- The target's margin under the intervention; null where an earlier release scored an unfair target.
+    intervention_scores.fair_margin > 0 as is_correct, -- Whether margin > 0.
     intervention_scores.baseline_margin,
     intervention_scores.baseline_margin > 0 as is_baseline_correct, -- Whether baseline_margin > 0.
-    intervention_scores.margin - intervention_scores.baseline_margin
+    intervention_scores.fair_margin - intervention_scores.baseline_margin
         as effect, -- The change in the margin; negative where the intervention does harm.
     intervention_scores.is_stale,
     intervention_scores.donor_id,
     intervention_scores.donor_kind,
     intervention_scores.donor_margin,
-    (intervention_scores.baseline_margin - intervention_scores.margin)
+    (intervention_scores.baseline_margin - intervention_scores.fair_margin)
         / nullif(intervention_scores.baseline_margin - intervention_scores.donor_margin, 0)
         as recovery, -- The share of the way to donor_margin. Single ratios blow up: aggregate it as a ratio of means.
     intervention_scores.probe_before,
@@ -38,6 +39,24 @@ select
     intervention_scores.probe_after_low,
     intervention_scores.probe_after_high,
     intervention_scores.probe_chance,
-    intervention_scores.n_probed
-from intervention_scores
+    intervention_scores.n_probed,
+    items.cluster_id,
+    items.is_repeat
+from (
+    select
+        intervention_scores.*,
+        case
+            when agreebase_is_fair(kind, context, is_cue_first, n_pieces_correct, n_pieces_wrong)
+                and hides_bare_controller is not true then margin
+        end as fair_margin
+    from intervention_scores
+    inner join runs using (run)
+    inner join (select item_id, is_cue_first from items) using (item_id)
+    left join (
+        select run, item_id, min(n_pieces_correct) as n_pieces_correct, min(n_pieces_wrong) as n_pieces_wrong
+        from scores
+        where run in (select run from runs where kind = 'masked')
+        group by run, item_id
+    ) using (run, item_id)
+) as intervention_scores
 inner join items on intervention_scores.item_id = items.item_id;

@@ -63,6 +63,13 @@ def inspect(connection: DuckDBPyConnection, path: Path) -> Catalog:
 
 
 _Definitions = dict[tuple[str, str], list[str]]
+_SPELLINGS = {
+    "main.list_value(": "list_value(",
+    "AS double)": "AS DOUBLE)",
+    "CAST('t' AS BOOLEAN)": "true",
+    "CAST('f' AS BOOLEAN)": "false",
+}
+"""DuckDB 1.5 and 2.0 write the same SQL in these two ways."""
 
 
 @cache
@@ -91,25 +98,24 @@ def _definitions(connection: DuckDBPyConnection) -> tuple[_Definitions, _Definit
     ).fetchall():
         header, _, select = sql.partition(" AS ")
         views[place.lower(), name.lower()] = [f"{header} AS {_as_parsed(select)}"]
-    for database, place, name, *body in connection.execute(
+    for database, place, name, parameters, body in connection.execute(
         "select database_name, schema_name, function_name, parameters, macro_definition from system.duckdb_functions()"
     ).fetchall():
         if database == "system":
             built_in.add(name.lower())
         else:
-            macros.setdefault((place.lower(), name.lower()), []).append(str(body))
+            macros.setdefault((place.lower(), name.lower()), []).append(f"{parameters} {_as_parsed(_as_parsed(body))}")
     return views, macros, built_in
 
 
 @lru_cache(maxsize=256)
 def _as_parsed(select: str) -> str:
-    """A view's query, written out again: one that has been saved is printed with other brackets.
-
-    DuckDB 1.5 saves `[a, b]` as a call of main.list_value, and 2.0 as one of list_value.
-    """
+    """A query, written out again: one that has been saved is printed with other brackets, and its types in capitals."""
     with empty_database().cursor() as parser, suppress(duckdb.Error):
         rewritten = parser.execute("select json_deserialize_sql(json_serialize_sql(?::varchar))", [select])
-        return str(rewritten.fetchall()[0][0]).replace("main.list_value(", "list_value(")
+        select = str(rewritten.fetchall()[0][0])
+    for spelling, ours in _SPELLINGS.items():
+        select = select.replace(spelling, ours)
     return select
 
 

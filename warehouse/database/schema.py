@@ -17,8 +17,11 @@ _DEFINITION = re.compile(r"(?:^-- .*\n)*^create or replace \w+ (\w+)(?:.*\n)*?.*
 _NEW_TABLE = re.compile(r"^create table (\w+)", re.MULTILINE)
 _NEW_COLUMN = re.compile(r"^alter table (\w+) add column (\w+)", re.MULTILINE)
 
-_MACROS_SINCE = {"mean_reach": 6, "difference_reach": 6, "design_effect": 8}
-"""The format that brought each macro that format 5 lacks. In an older file, that name is the user's."""
+_MACROS_SINCE = {"accuracy_by_cell": 12, "change_by_cell": 12}
+"""The format that brought each macro whose name a user may have taken. In an older file, that name is the user's."""
+_RETIRED_MACROS = {"paired_low": 1, "paired_high": 1, "mean_half_width": 1, "mean_reach": 6, "difference_reach": 6}
+_RETIRED_MACROS |= {"design_effect": 8}
+"""Those that formats before 12 have, each with the format that brought it."""
 YIELDING_VIEWS = frozenset({"word_scores", "unmasked", *packaged("queries")})
 """The views that format 5 lacks. None of our SQL rests on them, so a user's relation of the same name goes first."""
 _NAMED_QUERY = "A named query of agreebase."
@@ -105,6 +108,8 @@ def migrate(connection: DuckDBPyConnection) -> list[str]:
             notes += _make_room(connection, sql) if version else []
             _run_documented(connection, sql)
             connection.execute("insert into migrations (version, name) values (?, ?)", [number, name])
+    for name in (name for name, since in _RETIRED_MACROS.items() if since <= version < 12):
+        connection.execute(f"drop macro if exists {name}")
     newer = {name for name, since in _MACROS_SINCE.items() if since > version}
     taken = own_names(connection, "table") | (own_names(connection, "function") & newer) | _users_views(connection)
     for name, definition in definitions().items():

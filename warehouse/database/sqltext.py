@@ -51,8 +51,9 @@ def expression(text: str) -> str:
 
 @cache
 def empty_database() -> duckdb.DuckDBPyConnection:
-    """One with no rows, in memory, that parses SQL and has the macros for intervals."""
-    return duckdb.connect(config={"threads": 1}).execute(packaged("views")["00_intervals"])
+    """One with no rows, in memory, that parses SQL and has our macros."""
+    macros = packaged("views")["00_intervals"] + packaged("views")["05_fairness"]
+    return duckdb.connect(config={"threads": 1}).execute(macros)
 
 
 def syntax_tree(text: str) -> dict[str, Any]:

@@ -29,11 +29,11 @@ from agreebase.warehouse import Warehouse
 ItemKey = tuple[int, int, str, str | None, str | None]
 """An item's id, sentence id, text, wrong form and wrong text. The id is 0 for a sentence that is scored alone."""
 
-_RESCORED_KEYS = {
+_KEYS = {
     "scores": ("run", "item_id", "condition"),
     "intervention_scores": ("run", "item_id", "experiment", "intervention"),
 }
-"""A shard that format 10 left waiting may have float32 scores for rows that were stored in bfloat16."""
+"""A row may come again: with its whole sentences' score, or in float32 from a shard that format 10 left waiting."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +128,7 @@ class RunShards:
                 connection.execute("insert into shards values (?, ?, ?)", [shard_id, self._run, shard.name])
                 constants = {table: {"shard_id": shard_id} for table in ("activation_rows", "activation_files")}
                 constants["intervention_scores"] = {"is_stale": False}
-                load_staged(connection, shard, constants, replacing=_RESCORED_KEYS if manifest.run.band else None)
+                load_staged(connection, shard, constants, replacing=_KEYS)
             store_run(connection, manifest.run)
         while self._waiting:
             _keep_arrays(self._waiting.pop())

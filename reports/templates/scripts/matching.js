@@ -2,7 +2,6 @@
 import { data } from "dom.js";
 
 export const NOT_KNOWN = "not known";
-const MARGIN = "coalesce(margin, sentence_margin)";
 const literal = (text) => `'${text.replaceAll("'", "''")}'`;
 
 function folded(text) {
@@ -21,16 +20,16 @@ export function marginOf(item, group, run, mask) {
 
 function* filters({ group, run, mask, outcome, other, search, facets }) {
   const margin = (item, own = run) => marginOf(item, group, own, mask);
-  yield [(item) => margin(item) !== null, `${group.where}\n    and run = ${literal(run)} and condition = ${literal(mask)}`];
+  yield [(item) => margin(item) !== null, `${group.where}\n    and run = ${literal(run)} and condition = ${literal(mask)} and margin is not null`];
   for (const [name, level] of Object.entries(facets)) {
     const [at, [, sql]] = [Object.keys(group.facets).indexOf(name), group.facets[name]];
     yield [(item) => (item.facets[at] ?? NOT_KNOWN) === level, `coalesce((${sql})::varchar, '${NOT_KNOWN}') = ${literal(level)}`];
   }
-  if (outcome) yield [(item) => margin(item) > 0 === (outcome === "right"), `${MARGIN} ${outcome === "right" ? ">" : "<="} 0`];
+  if (outcome) yield [(item) => margin(item) > 0 === (outcome === "right"), `margin ${outcome === "right" ? ">" : "<="} 0`];
   if (other) {
-    const theirs = `select item_id, ${MARGIN} <= 0 from predictions where run = ${literal(other)} and condition = ${literal(mask)}`;
+    const theirs = `select item_id, margin <= 0 from predictions where run = ${literal(other)} and condition = ${literal(mask)}`;
     const disagrees = (item) => margin(item, other) !== null && margin(item, other) > 0 !== margin(item) > 0;
-    yield [disagrees, `(item_id, ${MARGIN} > 0) in (${theirs})`];
+    yield [disagrees, `(item_id, margin > 0) in (${theirs})`];
   }
   const wanted = folded(search.trim());
   if (wanted) {
@@ -45,7 +44,7 @@ export function matching(state) {
   const tests = [...filters(state)];
   const items = group.items.filter((item) => tests.every(([keeps]) => keeps(item)));
   items.sort((a, b) => marginOf(a, group, run, mask) - marginOf(b, group, run, mask));
-  const lines = [`select item_id, source_id, text, ${MARGIN} as margin`, "from predictions", `where ${tests.map(([, sql]) => sql).join("\n    and ")}`];
+  const lines = ["select item_id, source_id, text, margin", "from predictions", `where ${tests.map(([, sql]) => sql).join("\n    and ")}`];
   if (group.items.length < group.n_in_all) {
     lines.push("    -- The page lists a sample. Without the next line, the query finds all such items.");
     lines.push(`    and item_id in (${group.items.map((item) => item.id).join(", ")})`);

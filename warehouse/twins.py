@@ -3,23 +3,17 @@
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from agreebase.database.sqltext import identifier, internal_sql
-from agreebase.source_columns import source_columns
+from agreebase.database.sqltext import internal_sql
 
 _GENERATED_FRAME = r"nullif(regexp_extract(source_id, '^(generated-\d+-\d+)[ab]$', 1), '')"
 
 
-def find_twins(connection: DuckDBPyConnection, dataset: str) -> int:
+def find_twins(connection: DuckDBPyConnection, dataset: str, frame: str | None) -> int:
     """Set the dataset's `twin_id` within the caller's transaction, and return how many items have one.
 
-    The frames are those of its design, or else those of `generate --twins`.
+    `frame` is SQL for an item's frame. With none, the frames are those of `generate --twins`.
     """
-    declared = connection.execute("select frame_column from agreebase_designs where dataset = ?", [dataset]).fetchall()
-    frame = _GENERATED_FRAME
-    if declared and (within := declared[0][0]):
-        own = source_columns(connection, [dataset]).get(within.lower().removeprefix("extra."))
-        is_ours = within in connection.table("items").columns
-        frame = own.as_text if own and not is_ours else identifier(within) if is_ours else frame
+    frame = frame or _GENERATED_FRAME
     connection.execute("update items set twin_id = null where dataset = ? and twin_id is not null", [dataset])
     if not connection.execute(f"select count({frame}) from items where dataset = ?", [dataset]).fetchall()[0][0]:
         return 0

@@ -1,0 +1,53 @@
+-- One row is a study, with the score that its margins are by.
+create or replace view agreebase_studies as
+with item_sets as (
+    select
+        dataset, phenomenon, feature,
+        bool_and(is_cue_first) as are_cues_first,
+        bool_and(target_position is not null) as have_targets,
+        count_if(benchmark_score = 'sentence') > 0 as is_published_by_sentence
+    from items
+    group by dataset, phenomenon, feature
+),
+
+scored as (
+    select
+        run, dataset, phenomenon, feature,
+        count_if(n_pieces_correct != n_pieces_wrong) > 0 as has_unequal_pieces,
+        bool_and(coalesce(has_tried_sentences, wrong_text is not null)) as has_tried_all
+    from scores
+    inner join items using (item_id)
+    where condition = 'none'
+    group by run, dataset, phenomenon, feature
+)
+
+select
+    scored.run, -- The run's name.
+    scored.dataset, -- The dataset's name.
+    scored.phenomenon, -- The construction.
+    scored.feature, -- The feature tested.
+    coalesce(is_published_by_sentence, false) or not have_targets
+        or (not are_cues_first and context is distinct from 'sentence')
+        or (kind = 'masked' and coalesce(has_unequal_pieces, false))
+        as needs_sentences, -- Whether the target's score is unfair to some of its items, or is not its benchmark's own.
+    case when needs_sentences and has_tried_all and pll is distinct from 'none' then 'sentence' else 'target' end
+        as score -- sentence if it needs that and has it for all its items; else target.
+from scored
+inner join runs on scored.run = runs.run
+inner join item_sets
+    on scored.dataset = item_sets.dataset
+        and scored.phenomenon is not distinct from item_sets.phenomenon
+        and scored.feature is not distinct from item_sets.feature;
+
+-- One row is a run and a dataset, with how far the run has come.
+create or replace view agreebase_progress as
+select
+    run, -- The run's name.
+    dataset, -- The dataset's name.
+    count(*) as n_settled -- The items that it has scored with no mask, or has skipped whole.
+from (
+    select run, dataset from scores inner join items using (item_id) where condition = 'none'
+    union all
+    select run, dataset from skipped where run is not null and condition is null and experiment is null
+)
+group by run, dataset;

@@ -1,0 +1,96 @@
+"""Clusters: the sets of items that are independent of each other. Every interval, split and shuffle goes by them."""
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from agreebase.database.results import fetch
+from agreebase.database.sqltext import internal_sql
+from agreebase.designs import design_of, frame_sql, guessed_design, store_design
+from agreebase.twins import find_twins
+
+SENTENCE_KEY = "('0x' || left(md5(text), 15))::bigint"
+"""SQL for a number that copies of a sentence share, in any warehouse."""
+
+_HELD_OUT = "(experiment in ('erase', 'direction') or method in ('top_heads', 'random_heads'))"
+
+
+def relate_items(connection: DuckDBPyConnection, dataset: str) -> int:
+    """Find a dataset's repeats, twins and clusters, in the caller's transaction. Returns how many items have a twin."""
+    connection.execute(internal_sql("classify_items"), {"dataset": dataset})
+    frame = frame_sql(connection, dataset)
+    n_twins = find_twins(connection, dataset, frame)
+    _store_clusters(connection, dataset, frame)
+    return n_twins
+
+
+def relate_stored_items(connection: DuckDBPyConnection) -> list[str]:
+    """After a migration: do what `add` now does to the datasets that were stored without it. Returns notes."""
+    notes = []
+    waiting = connection.execute(
+        "select dataset from files except select dataset from items where is_repeat is not null order by dataset"
+    )
+    for (dataset,) in waiting.fetchall():
+        stored = design_of(connection, dataset)
+        design = guessed_design(connection, dataset, stored)
+        if design != stored:
+            store_design(connection, dataset, design)
+            notes.append(f"In the dataset {dataset}, stimuli with the same {design.within} now count as one frame.")
+        relate_items(connection, dataset)
+    return notes
+
+
+def merged_frames(members: pl.DataFrame) -> pl.DataFrame:
+    """Each `frame` with its `cluster_id`, from a row for each `sentence` key of each frame.
+
+    Frames that share a sentence are one cluster. Its id is its lowest key, and so depends on its texts alone.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    if members.is_empty():
+        return members.select("frame", cluster_id="sentence")
+    frames = members["frame"].rank("dense").to_numpy()
+    sentences = members["sentence"].rank("dense").to_numpy() + frames.max()
+    n_nodes = int(sentences.max()) + 1
+    links = coo_array(([True] * len(members), (frames, sentences)), shape=(n_nodes, n_nodes))
+    _, components = connected_components(links, directed=False)
+    return members.select("frame", cluster_id=pl.col("sentence").min().over(pl.Series(components[frames]))).unique()
+
+
+def _store_clusters(connection: DuckDBPyConnection, dataset: str, frame: str | None) -> None:
+    items = fetch(
+        connection,
+        f"""
+        select item_id, cluster_id as earlier_id, {SENTENCE_KEY} as sentence, coalesce(
+            'frame ' || ({frame or "null"})::varchar,
+            case when benchmark_score = 'suite' then 'suite ' || extra['suite'] || ' ' || source_id end,
+            case when twin_id is not null then 'twins ' || least(item_id, twin_id) end
+        ) as frame
+        from items inner join (select sentence_id, text from sentences) using (sentence_id)
+        where dataset = ?
+        """,
+        [dataset],
+    )
+    if items["frame"].count():
+        items = items.with_columns(pl.col("frame").fill_null(pl.col("sentence").cast(pl.String)))
+        items = items.join(merged_frames(items), on="frame")
+    else:
+        items = items.with_columns(cluster_id="sentence")
+    changed = items.filter(pl.col("cluster_id").ne_missing(pl.col("earlier_id")))
+    connection.register("clusters", changed.select("item_id", "cluster_id").to_arrow())
+    connection.execute(
+        "update items set cluster_id = clusters.cluster_id from clusters where items.item_id = clusters.item_id"
+    )
+    connection.unregister("clusters")
+    if changed["earlier_id"].count():
+        _mark_splits_stale(connection, dataset)
+
+
+def _mark_splits_stale(connection: DuckDBPyConnection, dataset: str) -> None:
+    """What was fitted on some of the old clusters, and tested on the others."""
+    connection.execute("update probe_analyses set is_stale = true where dataset = ?", [dataset])
+    connection.execute(
+        f"update intervention_scores set is_stale = true where {_HELD_OUT} "
+        "and item_id in (select item_id from items where dataset = ?)",
+        [dataset],
+    )
