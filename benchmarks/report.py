@@ -27,6 +27,9 @@ def fill(folder, n_items):
                 f"insert into scores select * replace ({copied}, logp_correct - {noise} * random() as logp_correct) "
                 "from scores where run = 'french-small'"
             )
+            connection.execute(
+                f"insert into skipped select * replace ({copied}) from skipped where run = 'french-small'"
+            )
 
 
 if __name__ == "__main__":
