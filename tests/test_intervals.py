@@ -75,6 +75,16 @@ def test_paired_changes_plain_and_balanced(mean, change, n_items, plural_frames)
     assert_covers(rows, "balanced_effect_low", "balanced_effect_high", change)
 
 
+def test_weighing_the_values_does_not_hide_a_fall_to_the_default_form_in_a_few_frames():
+    frame, place = (axis.ravel() for axis in np.indices((6, 20)))
+    items = pl.DataFrame({"cluster_id": frame, "value": np.where(place % 2, "Plur", "Sing")}).with_columns(
+        cell=0, is_correct=pl.col("value") == "Sing", was_correct=pl.Series(place > frame % 3), effect=0.0
+    )
+    (row,) = query("from change_by_cell('items')", items=items).to_dicts()
+    assert row["balanced_high"] == pytest.approx(row["difference_high"], abs=0.03)
+    assert row["balanced_high"] < -0.3
+
+
 @pytest.mark.parametrize("is_within_frames", [True, False])
 @pytest.mark.parametrize(("mean", "change"), [(1, 0), (3.5, -2), (7, -3)])
 def test_the_attractors_effect(mean, change, is_within_frames):

@@ -69,8 +69,23 @@ agreebase_spreads as (
     group by cell_id, measure
 ),
 
+agreebase_whole_arms as (
+    select
+        cell_id, measure, arm,
+        count(*) as n_clusters_of_arm,
+        least(count_if(has_success), count_if(has_failure)) as n_of_arm_with_rarer_outcome
+    from (
+        select cell_id, measure, arm, sum(total) > 0 as has_success, sum(total) < sum(n) as has_failure
+        from agreebase_observed
+        where is_share and stratum::varchar != ''
+        group by cell_id, measure, arm, cluster_id
+    )
+    group by cell_id, measure, arm
+),
+
 -- So a difference of shares allows for what it has not seen. Each arm gets half an item of the other outcome, as in
--- Agresti and Min's interval; or a whole cluster, where that outcome is rare.
+-- Agresti and Min's interval; or a whole cluster, where that outcome is rare. A stratum that has all the clusters of its
+-- arm goes by that arm's outcomes, as a plain difference would.
 agreebase_arms as (
     select
         cell_id, measure, is_share, n_in_all, variance, is_sparse,
@@ -81,11 +96,13 @@ agreebase_arms as (
         sum(weight ** 2 / n_items) as over_items,
         sum(weight ** 2 / n_clusters) as over_clusters,
         sum(abs(weight) * case
-            when is_sparse or n_with_rarer_outcome < 5 then 1 / n_clusters
+            when is_sparse then 1 / n_clusters
+            when if(n_clusters = n_clusters_of_arm, n_of_arm_with_rarer_outcome, n_with_rarer_outcome) < 5 then 1 / n_clusters
             else sqrt(0.5) / n_items
         end) as unseen
     from agreebase_parts
     inner join agreebase_spreads using (cell_id, measure)
+    left join agreebase_whole_arms using (cell_id, measure, arm)
     group by cell_id, measure, is_share, n_in_all, variance, is_sparse, arm
 ),
 
