@@ -6,7 +6,7 @@ from typing import Any, Literal
 import polars as pl
 
 from agreebase.analyses.confounds import find_confounds
-from agreebase.analyses.likeness import Score, Scoring, even_out_masks, leave_out_unfinished, scoring_of
+from agreebase.analyses.likeness import Score, Scoring, common_scoring, even_out_masks, leave_out_unfinished, scoring_of
 from agreebase.analyses.selection import Selection
 from agreebase.analyses.studies import Study
 from agreebase.database.connections import quick_reads
@@ -47,7 +47,16 @@ def slice_accuracy(
     runs are then compared on the items that all have. `progress` hears of confounds.
     """
     rows, across = slice_table(
-        warehouse, by, pivot, where=where, runs=runs, datasets=datasets, score=score, within=within, progress=progress
+        warehouse,
+        by,
+        pivot,
+        measure,
+        where=where,
+        runs=runs,
+        datasets=datasets,
+        score=score,
+        within=within,
+        progress=progress,
     )
     return pivoted(rows, across, measure) if across else rows
 
@@ -57,6 +66,7 @@ def slice_table(
     warehouse: Warehouse,
     by: str | Sequence[str],
     pivot: str | None,
+    measure: str,
     *,
     score: Score,
     within: str | None,
@@ -68,7 +78,7 @@ def slice_table(
         selection = Selection(warehouse, progress=progress, **choices)
         names = _group(selection, [*selection.split(by), *filter(None, [pivot])])
         across = names[-1] if pivot else None
-        scoring = _choose_rows(selection, score, progress, compares_runs=across == "run")
+        scoring = _choose_rows(selection, score, progress, compared=measure if across == "run" else None)
         rows = warehouse.query(_sql(selection, scoring, within, has_suites=score == "auto"))
         for confound in find_confounds(selection, scoring.margin, is_balanced=True):
             progress.note(confound)
@@ -89,7 +99,7 @@ def slice_sql(
     """The query behind `slice_accuracy`, which any DuckDB client can run. `derived` names expressions to slice by."""
     selection = Selection(warehouse, where=where, runs=runs, datasets=datasets)
     _group(selection, selection.split(by))
-    scoring = _choose_rows(selection, score, SILENT, compares_runs=False)
+    scoring = _choose_rows(selection, score, SILENT, compared=None)
     selection.columns |= derived or {}
     return _sql(selection, scoring, within, has_suites=score == "auto" and not derived)
 
@@ -99,15 +109,18 @@ def _group(selection: Selection, by: Sequence[str]) -> list[str]:
     return [selection.group_by(name.strip()) for name in [*Study._fields, *{"condition"} & selection.filtered_by, *by]]
 
 
-def _choose_rows(selection: Selection, score: Score, progress: Progress, *, compares_runs: bool) -> Scoring:
-    """Keep those that have a margin, and on which the cells can be compared."""
+def _choose_rows(selection: Selection, score: Score, progress: Progress, *, compared: str | None) -> Scoring:
+    """Keep those that have a margin, and on which the cells can be compared. `compared` is the measure, if runs are."""
     if not selection.reads("condition"):
         selection.filters.append("predictions.condition = 'none'")
-    scoring = scoring_of(selection, score)
+    if compared:
+        leave_out_unfinished(selection, progress)
+        scoring = common_scoring(selection, score, Study._fields[1:], is_margin=compared == "margin")
+    else:
+        scoring = scoring_of(selection, score)
     selection.filters.append(f"{scoring.margin} is not null")
     even_out_masks(selection, progress)
-    if compares_runs:
-        leave_out_unfinished(selection, progress)
+    if compared:
         selection.filters.append(f"predictions.item_id in ({internal_sql('slice_shared', source=selection.source)})")
     if selection.reads("condition"):
         covered = internal_sql(

@@ -121,7 +121,7 @@ def slice_command(
 
     warehouse, notes = open_warehouse(db), _Notes()
     with notes.told_on_failure():
-        rows, across = slice_table(warehouse, by, pivot, progress=notes, **choices)
+        rows, across = slice_table(warehouse, by, pivot, measure, progress=notes, **choices)
     if "condition" in rows.columns and rows["condition"].n_unique() > 1:
         control = " mask_random covers only the longer contexts." * ("mask_random" in rows["condition"])
         notes.note(f"On the items that all these conditions cover.{control} --where can choose fewer.")

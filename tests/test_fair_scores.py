@@ -141,6 +141,11 @@ def test_a_masked_model_meets_a_causal_one_on_prefixes_or_on_whole_sentences(war
     shares = dict(warehouse.query("select run, avg(is_sentence_correct::int) from unmasked group by run").rows())
     found = cli.rows(*unlike, "--measure", "accuracy")[-1]
     assert (found["score"], found["estimate"]) == ("sentence", pytest.approx(shares["sentence"] - shares["causal"]))
+    across = {"runs": ["causal", "sentence"], "pivot": "run"}
+    sliced = slice_accuracy(warehouse, **across)["score", "causal", "sentence"].row(0)
+    assert sliced == ("sentence", pytest.approx(shares["causal"]), pytest.approx(shares["sentence"]))
+    with pytest.raises(AgreebaseError, match="--context prefix"):
+        slice_accuracy(warehouse, measure="margin", **across)
     compared = warehouse.query("select other_run, score from comparisons where run = 'causal' order by 1").rows()
     assert compared == [("prefix", "target"), ("sentence", "sentence")]
     with pytest.raises(AgreebaseError, match="--context prefix"):
