@@ -34,14 +34,14 @@ def test_a_column_is_taken_as_the_frame_for_its_name(name, n_frames, options, ex
 
 
 def test_frames_that_share_a_sentence_are_one_cluster_whose_id_follows_from_its_texts(warehouse):
-    rows = stimuli(5)
+    rows = stimuli(6)
     rows[4, "sentence"] = rows[8, "sentence"] = rows[0, "sentence"]
     add(warehouse, rows, dataset="a", language="en")
     add(warehouse, rows.reverse().with_columns(frame=9 - pl.col("frame")), dataset="b", language="en")
-    assert n_clusters(warehouse) == 3
-    plant(warehouse, np.arange(40.0))
-    assert slice_accuracy(warehouse, within="frame")["n_frames"].to_list() == [3, 3]
-    assert slice_accuracy(warehouse, within="")["n_frames"].to_list() == [18, 18]
+    assert n_clusters(warehouse) == 4
+    plant(warehouse, np.arange(48.0))
+    assert slice_accuracy(warehouse, within="frame")["n_frames"].to_list() == [4, 4]
+    assert slice_accuracy(warehouse, within="")["n_frames"].to_list() == [22, 22]
 
 
 @pytest.mark.parametrize(("within", "expected"), [(None, 12), ("frame", 6)])
@@ -51,6 +51,13 @@ def test_only_declared_frames_match_across_datasets(within, expected, warehouse)
         add(warehouse, rows, dataset=name, within=within, language="en")
     plant(warehouse, np.random.default_rng(0).normal(size=48))
     assert contrast(warehouse, "dataset")["n_clusters"][-1] == expected
+
+
+def test_a_column_of_trial_numbers_is_not_taken_as_the_frame(warehouse):
+    sentences = stimuli(6)["sentence"]
+    log = [pl.DataFrame({"sentence": sentences.shuffle(seed), "item": range(24)}) for seed in range(3)]
+    add(warehouse, pl.concat(log), language="en")
+    assert n_clusters(warehouse) == 24
 
 
 def test_a_guessed_frame_can_still_be_a_factor(warehouse):

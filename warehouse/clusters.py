@@ -5,12 +5,15 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.database.results import fetch
 from agreebase.database.sqltext import internal_sql
-from agreebase.designs import design_of, frame_sql, guessed_design, store_design
+from agreebase.designs import Design, design_of, frame_sql, store_design
+from agreebase.source_columns import source_columns
 from agreebase.twins import find_twins
 
 SENTENCE_KEY = "('0x' || left(md5(text), 15))::bigint"
 """SQL for a number that copies of a sentence share, in any warehouse."""
 
+_NAMES_OF_FRAMES = ("frame", "item")
+_FEWEST_FRAMES = 4
 _HELD_OUT = "(experiment in ('erase', 'direction') or method in ('top_heads', 'random_heads'))"
 
 
@@ -37,6 +40,35 @@ def relate_stored_items(connection: DuckDBPyConnection) -> list[str]:
             notes.append(f"In the dataset {dataset}, stimuli with the same {design.within} now count as one frame.")
         relate_items(connection, dataset)
     return notes
+
+
+def guessed_design(connection: DuckDBPyConnection, dataset: str, design: Design) -> Design:
+    """Unless its frames are declared, they are those of a column `frame`, or else `item`, whose levels repeat.
+
+    A column of trial numbers is no such column: its levels share their sentences, and merge into a few clusters.
+    """
+    if design.declared_within is not None:
+        return design
+    columns = source_columns(connection, [dataset])
+    factors = {name.lower().removeprefix("extra.") for name in design.factors}
+    for column in (columns[name] for name in _NAMES_OF_FRAMES if name in columns and name not in factors):
+        members = fetch(
+            connection,
+            f"""
+            select {column.typed(connection, [dataset]).as_typed} as frame, {SENTENCE_KEY} as sentence
+            from (
+                select dataset, extra, sentence_id from items
+                union all select dataset, extra, sentence_id from sentences
+            )
+            inner join (select sentence_id, text from sentences) using (sentence_id)
+            where dataset = ? and frame is not null
+            """,
+            [dataset],
+        )
+        n_repeated = members.filter(pl.col("frame").is_duplicated())["frame"].n_unique()
+        if min(n_repeated, merged_frames(members)["cluster_id"].n_unique()) >= _FEWEST_FRAMES:
+            return Design(design.factors, column.name, is_guessed=True)
+    return Design(design.factors)
 
 
 def merged_frames(members: pl.DataFrame) -> pl.DataFrame:

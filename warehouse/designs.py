@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 GRAMMATICALITY = "grammaticality"
 """The factor that tells the two sentences of a pair apart. Only surprisal has it, since a margin compares the two."""
 
-_NAMES_OF_FRAMES = ("frame", "item")
-_FEWEST_REPEATED_LEVELS = 4
 _DESIGNS = "select dataset, factors, frame_column, is_frame_guessed from agreebase_designs"
 
 
@@ -49,24 +47,6 @@ def store_design(connection: DuckDBPyConnection, dataset: str, design: Design) -
             "insert into agreebase_designs (dataset, factors, frame_column, is_frame_guessed) values (?, ?, ?, ?)",
             [dataset, list(design.factors), design.within, design.is_guessed],
         )
-
-
-def guessed_design(connection: DuckDBPyConnection, dataset: str, design: Design) -> Design:
-    """Unless its frames are declared, they are those of a column `frame`, or else `item`, whose levels repeat."""
-    if design.declared_within is not None:
-        return design
-    columns = source_columns(connection, [dataset])
-    factors = {name.lower().removeprefix("extra.") for name in design.factors}
-    for column in (columns[name] for name in _NAMES_OF_FRAMES if name in columns and name not in factors):
-        repeated = connection.execute(
-            f"select {column.typed(connection, [dataset]).as_typed} as level "
-            "from (select dataset, extra from items union all select dataset, extra from sentences) "
-            "where dataset = ? and level is not null group by level having count(*) > 1",
-            [dataset],
-        )
-        if len(repeated.fetchall()) >= _FEWEST_REPEATED_LEVELS:
-            return Design(design.factors, column.name, is_guessed=True)
-    return Design(design.factors)
 
 
 def frame_sql(connection: DuckDBPyConnection, dataset: str) -> str | None:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from agreebase.clusters import guessed_design
 from agreebase.database.results import fetch
 from agreebase.database.sqltext import identifier
-from agreebase.designs import GRAMMATICALITY, Design, design_of, guessed_design, store_design
+from agreebase.designs import GRAMMATICALITY, Design, design_of, store_design
 from agreebase.errors import AgreebaseError, did_you_mean
 from agreebase.ingest.readers.rows import column_key
 from agreebase.source_columns import MISSING, source_columns
