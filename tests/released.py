@@ -139,6 +139,7 @@ def make_faults_of_format_5():
 STIMULI = {
     "frames.csv": ["frame,sentence", *(f"{n // 2},[The cat{n}] here {{is|are}} big." for n in [*range(10), 0])],
     "bare.csv": ["sentence", "I know the [dogs] here {are|is} big."],
+    "partial.csv": ["sentence", "I know the [old dogs] here {are|is} big."],
     "mixed.csv": ["good,bad,value", "The dog is old.,The dogs is old.,sg", "She sat on it.,She sat at it.,"],
 }
 

@@ -82,6 +82,12 @@ def test_levels_lose_the_same_stimuli_under_a_mask_that_some_cannot_take(warehou
     assert warehouse.query(sizes)["n"].to_list() == [7, 7]
 
 
+def test_a_frame_that_varies_the_attractors_place_keeps_the_stimuli_that_can_take_the_mask(warehouse, model_folder):
+    add(warehouse, attraction_stimuli().with_columns(pl.col("frame") % 5), language="en")
+    ingest(warehouse, model_folder(), **MASKED)
+    assert contrast(warehouse, "attractor,condition").filter(term="mean")["n"].to_list() == [7] * 4
+
+
 def test_with_neither_frames_nor_tags_such_a_mask_gets_no_estimate(warehouse, model_folder):
     add(warehouse, attraction_stimuli(), within="", language="en")
     ingest(warehouse, model_folder(), **MASKED)
@@ -105,6 +111,8 @@ def test_tags_show_which_items_have_a_noun_where_others_have_their_attractor(war
     [
         ("fr", "Voici les [amis] que j'ai", "les amis"),
         ("fr", "Voici [les amis] que j'ai", "les amis"),
+        ("fr", "Voici les [vieux amis] que j'ai", "les vieux amis"),
+        ("en", "I told her [the dogs] really", "the dogs"),
         ("fr", "Voici tous les [amis] que j'ai", "tous les amis"),
         ("fr", "Voici l’[ami] que j'ai", "l’ ami"),
         ("fr", "Enfin, [Marie] que j'ai", "Marie"),

@@ -248,9 +248,12 @@ def test_stored_stimuli_give_the_corrected_figures_at_once_or_name_their_command
     def told():
         return cli("status", "--db", "stimuli.duckdb").stderr
 
-    follow(cli, told(), "To add it again")
+    for name in ("bare", "partial"):
+        asked = cli("sql", f"from items where dataset = '{name}'", "--db", "stimuli.duckdb")
+        follow(cli, asked.stderr, "To add it again")
     follow(cli, told(), "To score those")
-    assert warehouse.query("select controller_group from items where dataset = 'bare'").item().to_list() == [3, 4]
+    groups = warehouse.query("select controller_group from items where dataset in ('bare', 'partial') order by dataset")
+    assert groups.to_series().to_list() == [[3, 4], [3, 4, 5]]
     assert warehouse.query("select score, count(margin) from unmasked where run = 'bert' group by 1").rows() == [
         ("sentence", 6)
     ]

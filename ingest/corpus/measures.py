@@ -8,7 +8,7 @@ from hashlib import blake2b
 from typing import Any
 
 from agreebase.ingest.languages import QUE
-from agreebase.ingest.languages.noun_groups import n_words_of_group
+from agreebase.ingest.languages.noun_groups import n_determiners_left_out, n_words_of_group
 from agreebase.records import NOUNS, Guesses, Item, Sentence, Token
 
 
@@ -61,7 +61,10 @@ def item_columns(item: Item, sentence: Sentence, language: str | None) -> dict[s
     columns["is_group_known"] = True
     if not (controller and target):
         return columns
-    known_group = item.controller_group or controller_group(sentence, controller, target, language)
+    if item.controller_group:
+        known_group: list[int] | None = _with_determiners(sentence, list(item.controller_group), target, language)
+    else:
+        known_group = controller_group(sentence, controller, target, language)
     group = known_group or [controller]
     columns |= {"distance": target - controller, "controller_group": group, "is_group_known": known_group is not None}
     if controller < target:
@@ -73,6 +76,16 @@ def item_columns(item: Item, sentence: Sentence, language: str | None) -> dict[s
             "random_order": sorted(others, key=lambda p: blake2b(f"{seed} {p}".encode(), digest_size=8).digest()),
         }
     return columns
+
+
+def _with_determiners(sentence: Sentence, marked: list[int], target: int, language: str | None) -> list[int]:
+    """A marked group of several untagged words, with the determiner that stands just before it."""
+    first = sentence.word(marked[0])
+    if len(marked) == 1 or first.upos is not None:
+        return marked
+    earlier = [word.form for word in sentence.between(target if target < first.position else 0, first.position)]
+    n_left_out = n_determiners_left_out(earlier, first.form, language)
+    return [*range(first.position - n_left_out, first.position), *marked]
 
 
 def controller_group(sentence: Sentence, controller: int, target: int, language: str | None) -> list[int] | None:

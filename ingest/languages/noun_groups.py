@@ -82,5 +82,12 @@ def n_words_of_group(earlier: Sequence[str], noun: str, language: str | None) ->
     return 2 if len(earlier) > 1 and _is_among(earlier[-2], words.predeterminers) else 1
 
 
+def n_determiners_left_out(earlier: Sequence[str], first: str, language: str | None) -> int:
+    """Of a marked group that starts with the word `first`: 1 in `les [vieux amis]`, and 0 in `told her [the dogs]`."""
+    if language in _LANGUAGES and _is_among(first, _LANGUAGES[language].determiners):
+        return 0
+    return n_words_of_group(earlier, first, language) or 0
+
+
 def _is_among(word: str, listed: str) -> bool:
     return word.lower().replace("’", "'") in listed.split()

@@ -32,7 +32,26 @@ update items set is_group_known = item_id not in (
     where len(controller_group) = 1 and controller.upos is null and controller.head is null
         and regexp_matches(earlier.form, '[\pL\pN]')
 );
-update files set outdated = 'the words that go with its one-word controllers were not looked for'
+-- They also left the determiner out of a longer mark, as in les [vieux amis].
+update items set is_group_known = false
+where item_id in (
+    select item_id
+    from items
+    inner join sentences on items.sentence_id = sentences.sentence_id
+    inner join files on sentences.file_id = files.file_id
+    inner join tokens as earlier on items.sentence_id = earlier.sentence_id and earlier.position = controller_group[1] - 1
+    where len(controller_group) > 1 and earlier.upos is null
+        and regexp_full_match(lower(earlier.form), case files.language
+            when 'de' then 'd(er|ie|as|en|em|es)|([kmsd]?ein|dies|jed)(e[nmrs]?)?'
+            when 'en' then 'the|an?|this|these|those|my|your|his|its|our|their|each|every|some|many|several'
+            when 'es' then 'el|l(a|os|as)|un(a|os|as)?|es(t?)(e|a|os|as)|(mi|tu|su)s?'
+            when 'fr' then 'l(e|a|es|[''’])|une?|des|du|aux?|ce(t|tte|s)?|[mts](on|a|es)|[nv](otre|os)|leurs?'
+            when 'it' then 'il|l[oae''’]|i|gli|un[oa''’]?|quest[oaie]'
+            when 'nl' then 'de|het|een|deze|dit'
+            when 'pt' then '[oa]s?|um(a|as)?|uns|es[ts][ea]s?'
+        end)
+);
+update files set outdated = 'the words that go with its marked controllers were not looked for'
 where outdated is null and file_id in (
     select file_id from sentences inner join items using (sentence_id) where not is_group_known
 );

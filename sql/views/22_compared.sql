@@ -29,13 +29,20 @@ where predictions.is_target_fair and not predictions.is_repeat
 
 -- One row is an item that must be left out under a mask of attractors, since its counterparts could not take that mask.
 create or replace view agreebase_uneven_masks as
-with shapes as (
+with placed as (
     select
-        item_id, dataset, phenomenon, feature, cluster_id,
+        item_id, dataset, phenomenon, feature, n_attractors,
         list_contains(attractor_positions, target_position - 1) as has_attractor_last,
         coalesce(regexp_matches(pattern, ' (NOUN|PROPN) \w+$'), false) as has_noun_last,
-        cluster_id in (select cluster_id from items where n_attractors = 0 and cluster_id is not null) as has_counterpart
+        -- Counterparts share a frame. Where the frame varies the attractor's place, they share their distance too.
+        bool_or(n_attractors > 0 and not has_attractor_last) over (partition by dataset, cluster_id) as does_place_vary,
+        concat(cluster_id, ' ', case when does_place_vary then distance end) as counterparts
     from items
+),
+
+shapes as (
+    select *, coalesce(bool_or(n_attractors = 0) over (partition by dataset, counterparts), false) as has_counterpart
+    from placed
 ),
 
 -- A causal model predicts the target at the word before it, which no mask can hide. Tags show which items have a noun
@@ -44,7 +51,7 @@ losses as (
     select
         run, condition, shapes.dataset, shapes.phenomenon, shapes.feature,
         bool_and(has_noun_last or has_counterpart) as is_known,
-        list(distinct cluster_id) filter (where not has_noun_last) as clusters
+        list(distinct counterparts) filter (where not has_noun_last) as lost
     from skipped
     inner join conditions using (condition)
     inner join shapes using (item_id)
@@ -61,7 +68,7 @@ from losses
 inner join shapes
     on losses.dataset = shapes.dataset
         and losses.phenomenon is not distinct from shapes.phenomenon and losses.feature is not distinct from shapes.feature
-where not is_known or has_noun_last or list_contains(clusters, cluster_id);
+where not is_known or has_noun_last or list_contains(lost, counterparts);
 
 -- One row is a run's verdict on an item of a SyntaxGym suite, by one of the suite's predictions or by all of them.
 create or replace view agreebase_suite_items as
