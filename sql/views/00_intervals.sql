@@ -97,7 +97,8 @@ agreebase_arms as (
         sum(weight ** 2 / n_clusters) as over_clusters,
         sum(abs(weight) * case
             when is_sparse then 1 / n_clusters
-            when if(n_clusters = n_clusters_of_arm, n_of_arm_with_rarer_outcome, n_with_rarer_outcome) < 5 then 1 / n_clusters
+            when n_clusters = n_clusters_of_arm and n_of_arm_with_rarer_outcome >= 5 then sqrt(0.5) / n_items
+            when n_with_rarer_outcome < 5 then 1 / n_clusters
             else sqrt(0.5) / n_items
         end) as unseen
     from agreebase_parts
