@@ -161,6 +161,7 @@ def test_a_sample_is_said_to_be_one(studied, monkeypatch):
         assert listed["item_id"][:12].to_list() == worst["item_id"].to_list()
 
 
+@pytest.mark.thorough
 def test_runs_are_compared_chosen_and_taken_away_from_the_keyboard(compared):
     with opened(write_report(compared)) as page:
         assert page.locator("h2").all_inner_texts()[1:3] == [

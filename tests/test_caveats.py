@@ -70,6 +70,7 @@ def test_a_mask_that_hides_no_word_is_named(filled, model_folder, cli):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_unscored_items_and_older_interventions_are_named_until_their_advice_is_followed(filled, model_folder, cli):
     ingest(filled, model_folder(), layers="none")
     intervene(filled, "layers")

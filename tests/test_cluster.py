@@ -77,6 +77,7 @@ def test_two_nodes_give_the_results_of_one_process_though_a_worker_is_killed(mod
     assert_same(alone, together)
 
 
+@pytest.mark.thorough
 def test_a_masked_model_gives_on_ray_what_it_does_alone(filled, model_folder, two_nodes):
     options = {"context": "prefix", "pll": "original", "surprisal": True, "limit": 6, "layers": "last", "shard_size": 3}
     ingest(filled, model_folder("bert"), run="alone", **options)

@@ -206,6 +206,7 @@ def test_waiting_shards_outlive_their_job_unless_their_items_are_gone(warehouse,
     assert "on 30 items" in Job(*long_ingest, folder="other").wait()
 
 
+@pytest.mark.thorough
 def test_ingests_at_once_neither_corrupt_nor_duplicate(warehouse, long_ingest, model_folder):
     jobs = [
         Job(*long_ingest, "--limit", 300),

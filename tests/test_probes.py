@@ -259,6 +259,7 @@ def test_the_bootstrap_resamples_sentences_and_covers_the_truth():
     assert 180 <= n_covered <= 198
 
 
+@pytest.mark.thorough
 def test_probes_use_the_layers_that_have_all_the_sentences_and_a_report_says_when_they_are_stale(
     filled, model_folder, cli
 ):

@@ -46,6 +46,7 @@ def test_a_chart_never_pools_studies(studied):
     assert "gender" in charts.table2(studied, feature="gender").usermeta["sql"]
 
 
+@pytest.mark.thorough
 def test_the_report_needs_only_the_database_and_its_queries_run(studied, cli):
     shutil.rmtree(studied.store.root)
     told = cli("report").stdout
@@ -61,6 +62,7 @@ def test_the_report_needs_only_the_database_and_its_queries_run(studied, cli):
     assert all(cli.rows("sql", html.unescape(query)) for query in queries)
 
 
+@pytest.mark.thorough
 def test_the_provenance_commands_make_the_same_results(filled, model_folder, cli):
     add(filled, "small.conllu", feature="gender")
     ingest(filled, model_folder(), limit=40, layers="1", conditions="none", masks={"mine": "form = 'que'"})
