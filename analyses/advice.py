@@ -51,6 +51,12 @@ def n_without_sentences(warehouse: Warehouse, run: Run, dataset: str) -> int:
     return int(sentence_items(warehouse, run, [dataset])["is_waiting"].sum())
 
 
+def how_to_score_sentences(warehouse: Warehouse, run: Run, dataset: str) -> str:
+    """The advice for a run that `n_without_sentences` finds lacking."""
+    advice = advise(warehouse, run, dataset, ingest_scores(warehouse, run, "--conditions", "none"))
+    return advice.after("To score the sentences")
+
+
 def refit_probes(warehouse: Warehouse, run: Run, stale: pl.DataFrame) -> list[list[str]]:
     """The commands that fit these rows of `probe_analyses` again, with the options that each had."""
     lacking: set[int] = set()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from agreebase.analyses.advice import advise, ingest_scores, n_without_sentences
+from agreebase.analyses.advice import how_to_score_sentences, n_without_sentences
 from agreebase.analyses.selection import Selection
 from agreebase.database.sqltext import literal
 from agreebase.errors import AgreebaseError
@@ -116,9 +116,8 @@ def _require_sentences(selection: Selection, runs: Sequence[Run]) -> None:
     for run in runs:
         for dataset in selection.datasets:
             if n_without_sentences(warehouse, run, dataset):
-                advice = advise(warehouse, run, dataset, ingest_scores(warehouse, run, "--conditions", "none"))
                 lack = f"These runs are compared on whole sentences, and {run.run} has scored only targets."
-                raise AgreebaseError(f"{lack} {advice.after('To score the sentences')}")
+                raise AgreebaseError(f"{lack} {how_to_score_sentences(warehouse, run, dataset)}")
 
 
 def leave_out_unfinished(selection: Selection, progress: Progress) -> list[str]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from agreebase.analyses.advice import advise, ingest_scores, n_without_sentences
+from agreebase.analyses.advice import how_to_score_sentences, n_without_sentences
 from agreebase.analyses.stats import are_clear
 from agreebase.reports.answers import Answers, study_of
 from agreebase.reports.charts.overview import accuracies, accuracy_of, by_items_and_model, items_name, leads, ranking
@@ -35,9 +35,8 @@ def _lacking_sentences(answers: Answers) -> Iterator[str]:
     for name, dataset in dict.fromkeys(study[:2] for study in answers.latest(answers.studies)):
         run = answers.runs[name]
         if n_without_sentences(warehouse, run, dataset):
-            advice = advise(warehouse, run, dataset, ingest_scores(warehouse, run, "--conditions", "none"))
             lack = f"On {dataset}, the runs are compared on whole sentences, and {name} has scored only targets."
-            yield f"{lack} {advice.after('To score the sentences')}"
+            yield f"{lack} {how_to_score_sentences(warehouse, run, dataset)}"
 
 
 def overview_findings(answers: Answers) -> Iterator[Finding]:

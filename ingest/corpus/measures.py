@@ -78,13 +78,17 @@ def item_columns(item: Item, sentence: Sentence, language: str | None) -> dict[s
     return columns
 
 
+def _forms_before(sentence: Sentence, position: int, target: int) -> list[str]:
+    """Back to the start of the sentence, or to the target if that comes earlier."""
+    return [word.form for word in sentence.between(target if target < position else 0, position)]
+
+
 def _with_determiners(sentence: Sentence, marked: list[int], target: int, language: str | None) -> list[int]:
     """A marked group of several untagged words, with the determiner that stands just before it."""
     first = sentence.word(marked[0])
     if len(marked) == 1 or first.upos is not None:
         return marked
-    earlier = [word.form for word in sentence.between(target if target < first.position else 0, first.position)]
-    n_left_out = n_determiners_left_out(earlier, first.form, language)
+    n_left_out = n_determiners_left_out(_forms_before(sentence, first.position, target), first.form, language)
     return [*range(first.position - n_left_out, first.position), *marked]
 
 
@@ -95,7 +99,7 @@ def controller_group(sentence: Sentence, controller: int, target: int, language:
         positions = [word.position for word in modifiers if word.position != target]
         return sorted([controller, *(own for own in positions if own < target or controller > target)])
     if sentence.word(controller).upos is None:
-        earlier = [word.form for word in sentence.between(target if target < controller else 0, controller)]
+        earlier = _forms_before(sentence, controller, target)
         n_before = n_words_of_group(earlier, sentence.word(controller).form, language)
         return None if n_before is None else list(range(controller - n_before, controller + 1))
     first = controller

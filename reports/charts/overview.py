@@ -26,11 +26,16 @@ def items_name(study: Study, among: Sequence[Study]) -> str:
 def accuracies(answers: Answers) -> QueryResult:
     """Of each model's last checkpoint, in the order of the datasets. Each row has the name of its `items`."""
     sql, latest = answers.slice_sql((), answers.scope), answers.latest(answers.studies)
-    order = list(dict.fromkeys(study[1:] for study in answers.studies))
-    studies = sorted(latest, key=lambda study: order.index(study[1:]))
+    studies = _by_items(answers, latest)
     # A suite's own score comes first, and stands for its study.
     rows = [row for study in studies for row in answers.by_study(sql)[study][:1]]
     return QueryResult(sql, [{**row, "items": items_name(study_of(row), latest)} for row in rows])
+
+
+def _by_items(answers: Answers, studies: Sequence[Study]) -> list[Study]:
+    """Those of the same items together, in the report's order."""
+    order = list(dict.fromkeys(study[1:] for study in answers.studies))
+    return sorted(studies, key=lambda study: order.index(study[1:]))
 
 
 def ranking(answers: Answers, *, within_families: bool = False) -> QueryResult:
@@ -39,8 +44,7 @@ def ranking(answers: Answers, *, within_families: bool = False) -> QueryResult:
     runs_of = {dataset: sorted({own.run for own in latest if own.dataset == dataset}) for dataset in answers.datasets}
     scope = " or ".join(f"({predicate({'dataset': dataset, 'run': runs})})" for dataset, runs in runs_of.items())
     sql = internal_sql("ranking", scope=scope, rivals="family" if within_families else "true")
-    order = list(dict.fromkeys(study[1:] for study in answers.studies))
-    studies = sorted(latest, key=lambda study: order.index(study[1:]))
+    studies = _by_items(answers, latest)
     rows = [{**row, "items": items_name(study, latest)} for study in studies for row in answers.by_study(sql)[study]]
     return QueryResult(sql, rows)
 
