@@ -37,6 +37,7 @@ lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/python scripts/sources.py "$(SITE)"
+	PYTHONPATH="$(SITE)" $(BIN)/lint-imports --no-cache
 	MYPYPATH="$(SITE)" $(BIN)/mypy -p agreebase
 	$(OTHER_SYSTEM) win32 --cache-dir .mypy_cache/win32
 	$(OTHER_SYSTEM) darwin --cache-dir .mypy_cache/darwin

@@ -27,7 +27,11 @@ def parse_call(text: str, split: Callable[[str], list[str]]) -> Call | None:
     function, (column, *numbers) = match[1].lower(), split(match[2]) or [""]
     if function == "bins" and numbers and all(map(_NUMBER.fullmatch, numbers)):
         return Call(function, column, sorted(set(map(float, numbers))))
-    if function == "quantiles" and len(numbers) == 1 and numbers[0] in map(str, range(2, _MOST_QUANTILES + 1)):
+    if (
+        function == "quantiles"
+        and len(numbers) == 1
+        and numbers[0] in map(str, range(2, _MOST_QUANTILES + 1))
+    ):
         return Call(function, column, [int(numbers[0])])
     raise AgreebaseError(
         f"{text!r} is neither like bins(distance, 3, 6), with the upper end of each bin but the last, "
@@ -46,7 +50,8 @@ def bins_sql(warehouse: Warehouse, call: Call, column: str, source: str) -> str:
         ends = sorted(set(found or ()) - {highest}) or [highest or 0]
     labels = _labels(ends)
     cases = " ".join(
-        f"when {column} <= {end!r}::double then {literal(label)}" for end, label in zip(ends, labels, strict=False)
+        f"when {column} <= {end!r}::double then {literal(label)}"
+        for end, label in zip(ends, labels, strict=False)
     )
     last = f"when {column} is not null then {literal(labels[-1])}"
     return f"(case {cases} {last} end)::enum({', '.join(map(literal, labels))})"
@@ -54,6 +59,8 @@ def bins_sql(warehouse: Warehouse, call: Call, column: str, source: str) -> str:
 
 def _labels(ends: Sequence[float]) -> list[str]:
     digits = next(n for n in range(6, 18) if len({f"{end:.{n}g}" for end in ends}) == len(ends))
-    shown = [f"{int(end)}" if end == int(end) else f"{Decimal(f'{end:.{digits}g}'):f}" for end in ends]
+    shown = [
+        f"{int(end)}" if end == int(end) else f"{Decimal(f'{end:.{digits}g}'):f}" for end in ends
+    ]
     between = (f"over {low} to {high}" for low, high in pairwise(shown))
     return [f"up to {shown[0]}", *between, f"over {shown[-1]}"]

@@ -37,7 +37,9 @@ class Inference(NamedTuple):
     """Why a figure is missing."""
 
 
-def infer(counts: pl.DataFrame, estimates: Sequence[Sequence[Part]], *, is_accuracy: bool) -> list[Inference]:
+def infer(
+    counts: pl.DataFrame, estimates: Sequence[Sequence[Part]], *, is_accuracy: bool
+) -> list[Inference]:
     """`counts` has a row for each `cluster_id` in each `design_cell`: its `n` items, and the `total` of their figures.
 
     With one item of each cell in each cluster, the test of a margin is the paired t-test. Between clusters, its
@@ -45,12 +47,18 @@ def infer(counts: pl.DataFrame, estimates: Sequence[Sequence[Part]], *, is_accur
     """
     rows = [(number, *part) for number, parts in enumerate(estimates) for part in parts]
     with empty_database().cursor() as connection:
-        connection.register("parts", pl.DataFrame(rows, ["cell_id", *Part._fields], orient="row").to_arrow())
+        connection.register(
+            "parts", pl.DataFrame(rows, ["cell_id", *Part._fields], orient="row").to_arrow()
+        )
         connection.register("counts", counts.to_arrow())
         found = fetch(connection, _SQL, {"is_share": is_accuracy})
-    rounding = _ROUNDING * max(1.0, counts.select((pl.col("total") / pl.col("n")).abs().max()).item())
+    rounding = _ROUNDING * max(
+        1.0, counts.select((pl.col("total") / pl.col("n")).abs().max()).item()
+    )
     inferences = []
-    for parts, (value, low, high, error, df, n, n_clusters) in zip(estimates, found.rows(), strict=True):
+    for parts, (value, low, high, error, df, n, n_clusters) in zip(
+        estimates, found.rows(), strict=True
+    ):
         bare = Inference(value if abs(value) > rounding else 0.0, n=n, n_clusters=n_clusters)
         if low is None:
             inferences.append(bare._replace(note="no interval: a cell has only one frame"))

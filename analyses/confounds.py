@@ -13,9 +13,7 @@ from agreebase.database.sqltext import internal_sql, literal
 _FEWEST_ITEMS = 5
 _STANDARD_ERRORS = 2.5
 _MOST_LEVELS = 20
-_LAST_VALUE = (
-    "max(predictions.value) over (partition by predictions.dataset, predictions.phenomenon, predictions.feature)"
-)
+_LAST_VALUE = "max(predictions.value) over (partition by predictions.dataset, predictions.phenomenon, predictions.feature)"
 _ONE_ROW_AN_ITEM = (
     "qualify row_number() over (partition by predictions.run, predictions.item_id "
     "order by predictions.condition != 'none', predictions.condition) = 1"
@@ -86,15 +84,29 @@ def find_confounds(selection: Selection, margin: str, *, is_balanced: bool) -> I
 
     `margin` is SQL for a row's. With `is_balanced`, the result has figures that weigh the values equally.
     """
-    suspects = [(name, own) for name, own in _suspects(selection) if not (is_balanced and own is _VALUE)]
-    checks = [_Check(selection.columns[name], own.sql, own.least_difference) for name, own in suspects]
-    has_unknown = selection.warehouse.query("select exists (from scores where n_unknown > 0)").item()
-    if has_unknown and not selection.reads("n_unknown") and "n_unknown" not in selection.filtered_by:
+    suspects = [
+        (name, own) for name, own in _suspects(selection) if not (is_balanced and own is _VALUE)
+    ]
+    checks = [
+        _Check(selection.columns[name], own.sql, own.least_difference) for name, own in suspects
+    ]
+    has_unknown = selection.warehouse.query(
+        "select exists (from scores where n_unknown > 0)"
+    ).item()
+    if (
+        has_unknown
+        and not selection.reads("n_unknown")
+        and "n_unknown" not in selection.filtered_by
+    ):
         checks.append(_Check("n_unknown > 0", f"{margin} <= 0", _LEAST_ERRORS))
     findings = _differing(selection, checks)
     for (name, own), found in zip(suspects, findings, strict=False):
-        for study, groups in {study[1:]: (study, groups) for study, groups in found.items()}.values():
-            figures = " and ".join(f"{group.mean:{own.number_format}} for {group.level}" for group in groups)
+        for study, groups in {
+            study[1:]: (study, groups) for study, groups in found.items()
+        }.values():
+            figures = " and ".join(
+                f"{group.mean:{own.number_format}} for {group.level}" for group in groups
+            )
             remedy = own.remedy or _remedy_for_distance(selection, name, study, groups)
             yield (
                 f"In {', '.join(filter(None, study[1:]))}, {name} is confounded with {own.column}: "
@@ -110,11 +122,17 @@ def find_confounds(selection: Selection, margin: str, *, is_balanced: bool) -> I
                 )
 
 
-def _remedy_for_distance(selection: Selection, name: str, study: Study, groups: Sequence[_Group]) -> str:
+def _remedy_for_distance(
+    selection: Selection, name: str, study: Study, groups: Sequence[_Group]
+) -> str:
     """The cut of the distances that leaves most items in the emptiest of the two levels' four cells."""
     levels = ", ".join(literal(group.level) for group in groups)
     sql = internal_sql(
-        "distance_cut", level=selection.columns[name], levels=levels, source=selection.source, study=study.sql()
+        "distance_cut",
+        level=selection.columns[name],
+        levels=levels,
+        source=selection.source,
+        study=study.sql(),
     )
     for cut, n_in_emptiest in selection.warehouse.query(sql).rows():
         if n_in_emptiest >= _FEWEST_ITEMS:
@@ -124,7 +142,9 @@ def _remedy_for_distance(selection: Selection, name: str, study: Study, groups: 
 
 def _suspects(selection: Selection) -> Iterator[tuple[str, _Nuisance]]:
     for name, mentioned in selection.mentions.items():
-        nuisances = [_DISTANCE, _VALUE, _RECOVERY] * ("n_attractors" in mentioned or "attract" in name.lower())
+        nuisances = [_DISTANCE, _VALUE, _RECOVERY] * (
+            "n_attractors" in mentioned or "attract" in name.lower()
+        )
         nuisances += [_ATTRACTORS] * bool(mentioned & {"distance", "value"})
         yield from (
             (name, own)
@@ -145,10 +165,16 @@ def _differing(selection: Selection, checks: Sequence[_Check]) -> list[_Found]:
         one_row_an_item=_ONE_ROW_AN_ITEM * selection.reads("condition"),
     )
     found: list[_Found] = [{} for _ in checks]
-    for (at, *study), rows in selection.warehouse.query(sql).group_by("place", *Study._fields, maintain_order=True):
-        rows = rows.filter(pl.col("n") >= _FEWEST_ITEMS).sort("n", descending=True, maintain_order=True)
+    for (at, *study), rows in selection.warehouse.query(sql).group_by(
+        "place", *Study._fields, maintain_order=True
+    ):
+        rows = rows.filter(pl.col("n") >= _FEWEST_ITEMS).sort(
+            "n", descending=True, maintain_order=True
+        )
         groups = [_Group(*row) for row in rows.head(_MOST_LEVELS).select(_Group._fields).rows()]
-        if pairs := [(low, high) for low in groups for high in groups if _differ(low, high, checks[at].least)]:
+        if pairs := [
+            (low, high) for low in groups for high in groups if _differ(low, high, checks[at].least)
+        ]:
             found[at][Study(*study)] = max(pairs, key=lambda pair: min(pair[0].n, pair[1].n))
     return found
 

@@ -28,10 +28,10 @@ from agreebase.analyses.studies import Names, Study
 from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import internal_sql
 from agreebase.designs import GRAMMATICALITY, Design, stored_designs
+from agreebase.diagnostics import Message, Remedy
 from agreebase.errors import AgreebaseError
-from agreebase.history import command_line
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.shell import one_after_another
+from agreebase.requests import IngestRequest
 from agreebase.warehouse import Warehouse
 
 Measure = Literal["margin", "accuracy", "surprisal"]
@@ -91,26 +91,37 @@ def contrast(
     Where a figure cannot be told it is null, and `note` says why. `progress` hears what was left out.
     """
     if measure not in ("margin", "accuracy", "surprisal") or score not in SCORES:
-        raise AgreebaseError(f"The measure is margin, accuracy or surprisal, and the score one of {', '.join(SCORES)}.")
+        raise AgreebaseError(
+            f"The measure is margin, accuracy or surprisal, and the score one of {', '.join(SCORES)}."
+        )
     told, tables, failures = _EachNoteOnce(progress), [], {}
     with warehouse.unchanging():
         names, designs = warehouse.names("dataset", datasets), stored_designs(warehouse)
         request = _Request(
-            factors, within, measure, where, warehouse.names("run", runs) if runs else (), score, references or {}
+            factors,
+            within,
+            measure,
+            where,
+            warehouse.names("run", runs) if runs else (),
+            score,
+            references or {},
         )
         is_across = re.search(
-            r"(?i)(?<![\w.])dataset\b", factors if isinstance(factors, str) else " ".join(factors or ())
+            r"(?i)(?<![\w.])dataset\b",
+            factors if isinstance(factors, str) else " ".join(factors or ()),
         )
         for group in [names] if is_across else [[name] for name in names]:
             try:
-                rows = _Contrast(warehouse, group, designs.get(group[0], Design()), request, told).rows()
+                rows = _Contrast(
+                    warehouse, group, designs.get(group[0], Design()), request, told
+                ).rows()
                 tables.append(with_adjusted_p(pl.DataFrame(rows, _SCHEMA, orient="row")))
             except AgreebaseError as error:
                 failures[", ".join(group)] = error
     if not tables:
         raise next(iter(failures.values()), AgreebaseError("There is no dataset yet."))
     for name, failure in failures.items():
-        told.note(f"The dataset {name} is left out. {failure}")
+        told.note(Message(f"The dataset {name} is left out. ", failure.diagnostic))
     return pl.concat(tables)
 
 
@@ -118,7 +129,9 @@ def with_adjusted_p(rows: pl.DataFrame) -> pl.DataFrame:
     """Each `p_value` of these rows is one of a family of tests."""
     adjusted = iter(holm(rows["p_value"].drop_nulls().to_list()))
     return rows.with_columns(
-        p_adjusted=pl.Series([p if p is None else next(adjusted) for p in rows["p_value"]], dtype=pl.Float64)
+        p_adjusted=pl.Series(
+            [p if p is None else next(adjusted) for p in rows["p_value"]], dtype=pl.Float64
+        )
     )
 
 
@@ -126,41 +139,65 @@ class _Contrast:
     """Of one dataset; or of all, if the dataset is a factor."""
 
     def __init__(
-        self, warehouse: Warehouse, datasets: list[str], design: Design, request: _Request, progress: Progress
+        self,
+        warehouse: Warehouse,
+        datasets: list[str],
+        design: Design,
+        request: _Request,
+        progress: Progress,
     ) -> None:
         self._warehouse, self._progress, self._name = warehouse, progress, ", ".join(datasets)
         is_surprisal = request.measure == "surprisal"
         relation = internal_sql("region_surprisal") if is_surprisal else "predictions"
         self._selection = selection = Selection(
-            warehouse, relation, where=request.where, runs=request.runs, datasets=datasets, progress=progress
+            warehouse,
+            relation,
+            where=request.where,
+            runs=request.runs,
+            datasets=datasets,
+            progress=progress,
         )
         declared = [name for name in design.factors if is_surprisal or name != GRAMMATICALITY]
         for name in declared if request.factors is None else selection.split(request.factors):
             selection.group_by(name)
         self._request = request
         if is_surprisal:
-            self._hold_still(GRAMMATICALITY, "not agreebase_is_wrong", is_factor=not selection.columns)
+            self._hold_still(
+                GRAMMATICALITY, "not agreebase_is_wrong", is_factor=not selection.columns
+            )
         self._hold_still("condition", "predictions.condition = 'none'")
         self._compared = [
-            name for name in Study._fields if any(map(selection.reads, OF_RUNS if name == "run" else [name]))
+            name
+            for name in Study._fields
+            if any(map(selection.reads, OF_RUNS if name == "run" else [name]))
         ]
         """The parts of a study's name that are factors."""
         compares_runs = "run" in self._compared and not is_surprisal
         self._unfinished = leave_out_unfinished(selection, progress) if compares_runs else []
         self._scoring = (
-            Scoring("predictions.agreebase_surprisal", "'region'") if is_surprisal else self._choose_margins()
+            Scoring("predictions.agreebase_surprisal", "'region'")
+            if is_surprisal
+            else self._choose_margins()
         )
         if not self._count("*"):
             raise self._nothing_scored()
         if not selection.columns:
-            advice = "Give --measure surprisal" if design.factors else "Name some, as in --factors n_attractors,value"
-            raise AgreebaseError(f"The dataset {self._name} declares no factors of the {request.measure}. {advice}.")
+            advice = (
+                "Give --measure surprisal"
+                if design.factors
+                else "Name some, as in --factors n_attractors,value"
+            )
+            raise AgreebaseError(
+                f"The dataset {self._name} declares no factors of the {request.measure}. {advice}."
+            )
 
     def _choose_margins(self) -> Scoring:
         selection, request = self._selection, self._request
         if self._compared:
             apart = [name for name in Study._fields if name not in self._compared]
-            scoring = common_scoring(selection, request.score, apart, is_margin=request.measure == "margin")
+            scoring = common_scoring(
+                selection, request.score, apart, is_margin=request.measure == "margin"
+            )
         else:
             scoring = scoring_of(selection, request.score)
         selection.filters.append(f"{scoring.margin} is not null")
@@ -168,7 +205,9 @@ class _Contrast:
         return scoring
 
     def _count(self, what: str) -> int:
-        return int(self._warehouse.query(f"select count({what}) from {self._selection.source}").item())
+        return int(
+            self._warehouse.query(f"select count({what}) from {self._selection.source}").item()
+        )
 
     def _hold_still(self, column: str, default: str, *, is_factor: bool = False) -> None:
         """The masks, and a pair's two sentences, are never pooled: there is one of them, or they are a factor."""
@@ -184,25 +223,49 @@ class _Contrast:
         (dataset, *_), request = self._selection.datasets, self._request
         table, flags = "scores inner join items using (item_id)", []
         if request.measure == "surprisal":
-            table, flags = "agreebase_word_scores inner join sentences using (sentence_id)", ["--surprisal"]
-        if self._warehouse.query(f"select count(*) from {table} where dataset = ?", [dataset]).item():
-            region = " Surprisal needs a target, or a region such as {words}." * bool(flags and not request.where)
+            table, flags = (
+                "agreebase_word_scores inner join sentences using (sentence_id)",
+                ["--surprisal"],
+            )
+        if self._warehouse.query(
+            f"select count(*) from {table} where dataset = ?", [dataset]
+        ).item():
+            region = " Surprisal needs a target, or a region such as {words}." * bool(
+                flags and not request.where
+            )
             return AgreebaseError(f"Nothing that is scored in {self._name} matches.{region}")
-        if not flags and not self._warehouse.query("select count(*) from items where dataset = ?", [dataset]).item():
+        if (
+            not flags
+            and not self._warehouse.query(
+                "select count(*) from items where dataset = ?", [dataset]
+            ).item()
+        ):
             return AgreebaseError(
                 f"The dataset {dataset} has no pairs. For single sentences, give --measure surprisal."
             )
-        runs = [["--run", run] for run in request.runs or self._warehouse.names("run")] or [[]]
-        commands = (command_line(self._warehouse, "ingest", *run, "--dataset", dataset, *flags) for run in runs)
-        return AgreebaseError(f"The dataset {dataset} has no {request.measure} yet. Run: {one_after_another(commands)}")
+        runs: Sequence[str | None] = request.runs or self._warehouse.names("run") or [None]
+        steps = [IngestRequest(run=run, datasets=(dataset,), surprisal=bool(flags)) for run in runs]
+        return AgreebaseError(
+            f"The dataset {dataset} has no {request.measure} yet.",
+            code="no-predictions",
+            remedy=Remedy("Run", *steps),
+        )
 
     def rows(self) -> list[tuple[object, ...]]:
         selection, request = self._selection, self._request
-        if unknown := [name for name in request.references if name.lower() not in map(str.lower, selection.columns)]:
-            raise AgreebaseError(f"{min(unknown)} is not one of the factors: {', '.join(selection.columns)}.")
+        if unknown := [
+            name
+            for name in request.references
+            if name.lower() not in map(str.lower, selection.columns)
+        ]:
+            raise AgreebaseError(
+                f"{min(unknown)} is not one of the factors: {', '.join(selection.columns)}."
+            )
         cells = self._warehouse.query(self._sql())
         studies = cells.partition_by([*Study._fields, "score"], as_dict=True)
-        families = dict(self._warehouse.query("select run, (family, step)::varchar from runs").iter_rows())
+        families = dict(
+            self._warehouse.query("select run, (family, step)::varchar from runs").iter_rows()
+        )
         rows: list[tuple[object, ...]] = []
         notes = []
         for (*study, score), own in studies.items():
@@ -211,7 +274,10 @@ class _Contrast:
             try:
                 kept = own.filter(pl.col("why_left_out").is_null())
                 design = _Cells(kept, list(selection.columns), families, request, title)
-                rows += [(*study, request.measure, *term, *found, score) for *term, found in design.terms()]
+                rows += [
+                    (*study, request.measure, *term, *found, score)
+                    for *term, found in design.terms()
+                ]
             except AgreebaseError as error:
                 left_out = [" ".join([str(error), *left_out])]
             notes += left_out
@@ -232,7 +298,10 @@ class _Contrast:
     def _sql(self) -> str:
         selection, scoring = self._selection, self._scoring
         is_surprisal = self._request.measure == "surprisal"
-        study = {name: "null::varchar" if name in self._compared else f"predictions.{name}" for name in Study._fields}
+        study = {
+            name: "null::varchar" if name in self._compared else f"predictions.{name}"
+            for name in Study._fields
+        }
         study["score"] = scoring.name
         factors = {f"factor_{number}": sql for number, sql in enumerate(selection.columns.values())}
         # This may add a join to the source.
@@ -245,20 +314,30 @@ class _Contrast:
             factors=", ".join(f"{sql} as {key}" for key, sql in factors.items()),
             factor_keys=", ".join(factors),
             levels=", ".join(
-                f"dense_rank() over (order by {key}) as {key}_rank, {key}::varchar as {key}_level" for key in factors
+                f"dense_rank() over (order by {key}) as {key}_rank, {key}::varchar as {key}_level"
+                for key in factors
             ),
             lacks_level=" or ".join(f"{key} is null" for key in factors),
             cluster=cluster,
             repeat_of=selection.column("repeat_of"),
-            figure=f"{scoring.margin} > 0" if self._request.measure == "accuracy" else scoring.margin,
+            figure=f"{scoring.margin} > 0"
+            if self._request.measure == "accuracy"
+            else scoring.margin,
             version="predictions.agreebase_is_wrong" if is_surprisal else "0",
             source=selection.source,
         )
 
 
 def _left_out(rows: pl.DataFrame, title: str) -> list[str]:
-    counts = rows.drop_nulls("why_left_out").group_by("why_left_out", maintain_order=True).agg(pl.sum("n"))
-    return [f"{title}: {n:,} of {rows['n'].sum():,} figures are left out: {why}." for why, n in counts.rows()]
+    counts = (
+        rows.drop_nulls("why_left_out")
+        .group_by("why_left_out", maintain_order=True)
+        .agg(pl.sum("n"))
+    )
+    return [
+        f"{title}: {n:,} of {rows['n'].sum():,} figures are left out: {why}."
+        for why, n in counts.rows()
+    ]
 
 
 def _level_named(wanted: str, levels: Sequence[str]) -> str | None:
@@ -278,22 +357,38 @@ class _Cells:
     """One study's rows of `contrast_cells.sql`, as a table of cells with a dimension for each factor."""
 
     def __init__(
-        self, rows: pl.DataFrame, factors: list[str], families: Mapping[str, str], request: _Request, title: str
+        self,
+        rows: pl.DataFrame,
+        factors: list[str],
+        families: Mapping[str, str],
+        request: _Request,
+        title: str,
     ) -> None:
         """`families` has each run's family and step."""
         if rows.is_empty():
             raise AgreebaseError(f"{title}: nothing is left to compare.")
         self._factors, self._levels = factors, []
-        places, references = [], {name.lower(): str(level) for name, level in request.references.items()}
+        places, references = (
+            [],
+            {name.lower(): str(level) for name, level in request.references.items()},
+        )
         for number, factor in enumerate(factors):
-            own = rows.sort(f"factor_{number}_rank")[f"factor_{number}_level"].unique(maintain_order=True).to_list()
+            own = (
+                rows.sort(f"factor_{number}_rank")[f"factor_{number}_level"]
+                .unique(maintain_order=True)
+                .to_list()
+            )
             if len(own) < 2:
                 raise AgreebaseError(f"{title}: the factor {factor} has one level only, {own[0]}.")
             wanted = references.get(factor.lower(), own[0])
             if (first := _level_named(wanted, own)) is None:
-                raise AgreebaseError(f"{title}: {factor} has no level {wanted!r}. It has: {', '.join(own[:20])}.")
+                raise AgreebaseError(
+                    f"{title}: {factor} has no level {wanted!r}. It has: {', '.join(own[:20])}."
+                )
             self._levels.append(own := sorted(own, key=lambda level: level != first))
-            places.append(rows[f"factor_{number}_level"].replace_strict(own, range(len(own))).to_numpy())
+            places.append(
+                rows[f"factor_{number}_level"].replace_strict(own, range(len(own))).to_numpy()
+            )
         self._shape = tuple(map(len, self._levels))
         n_cells = math.prod(self._shape)
         if n_cells > MOST_CELLS or n_cells * len(rows) > _MOST_NUMBERS:
@@ -314,7 +409,10 @@ class _Cells:
     def terms(self) -> Iterator[tuple[str, str, str | None, Inference]]:
         """Each as its term, its level, its reference, and what was found."""
         terms, filled = list(self._terms()), set(self._counts["design_cell"])
-        empty = [[part.design_cell for part in term.parts if part.design_cell not in filled] for term in terms]
+        empty = [
+            [part.design_cell for part in term.parts if part.design_cell not in filled]
+            for term in terms
+        ]
         whole = [term.parts for term, lacking in zip(terms, empty, strict=True) if not lacking]
         found = iter(infer(self._counts, whole, is_accuracy=self._is_accuracy))
         for term, lacking in zip(terms, empty, strict=True):
@@ -323,7 +421,9 @@ class _Cells:
             elif term.reference is None:
                 inference = Inference(None, note="this cell is empty")
             else:
-                inference = Inference(None, note=f"it needs the cell {self._cell_name(min(lacking))}, which is empty")
+                inference = Inference(
+                    None, note=f"it needs the cell {self._cell_name(min(lacking))}, which is empty"
+                )
             yield term.name, term.level, term.reference, inference
 
     def _terms(self) -> Iterator[_Term]:
@@ -331,7 +431,9 @@ class _Cells:
             yield _Term("mean", self._cell_name(cell), None, [Part(cell)])
         for order in range(1, len(self._factors) + 1):
             for factors in itertools.combinations(range(len(self._factors)), order):
-                for chosen in itertools.product(*(range(1, self._shape[factor]) for factor in factors)):
+                for chosen in itertools.product(
+                    *(range(1, self._shape[factor]) for factor in factors)
+                ):
                     levels = dict(zip(factors, chosen, strict=True))
                     yield _Term(
                         ":".join(self._factors[factor] for factor in factors),
@@ -348,8 +450,13 @@ class _Cells:
         for stratum, other_levels in enumerate(strata):
             for arm, arm_levels in enumerate(arms):
                 places = dict(zip([*others, *levels], [*other_levels, *arm_levels], strict=True))
-                cell = np.ravel_multi_index([places[factor] for factor in sorted(places)], self._shape)
+                cell = np.ravel_multi_index(
+                    [places[factor] for factor in sorted(places)], self._shape
+                )
                 yield Part(int(cell), stratum, arm, sign=(-1) ** arm_levels.count(0))
 
     def _cell_name(self, cell: int) -> str:
-        return ":".join(own[at] for own, at in zip(self._levels, np.unravel_index(cell, self._shape), strict=True))
+        return ":".join(
+            own[at]
+            for own, at in zip(self._levels, np.unravel_index(cell, self._shape), strict=True)
+        )

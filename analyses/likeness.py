@@ -39,7 +39,9 @@ def _either(cases: dict[str, Scoring], otherwise: Scoring) -> Scoring:
         return otherwise
     margins = " ".join(f"when {test} then {scoring.margin}" for test, scoring in cases.items())
     names = " ".join(f"when {test} then {scoring.name}" for test, scoring in cases.items())
-    return Scoring(f"case {margins} else {otherwise.margin} end", f"case {names} else {otherwise.name} end")
+    return Scoring(
+        f"case {margins} else {otherwise.margin} end", f"case {names} else {otherwise.name} end"
+    )
 
 
 def _datasets_with_masks(selection: Selection) -> list[str]:
@@ -56,12 +58,15 @@ def scoring_of(selection: Selection, score: Score) -> Scoring:
     if score != "auto":
         return _named_scoring(selection, score)
     masked = {
-        f"predictions.dataset = {literal(name)}": _fair_targets(selection) for name in _datasets_with_masks(selection)
+        f"predictions.dataset = {literal(name)}": _fair_targets(selection)
+        for name in _datasets_with_masks(selection)
     }
     return _either(masked, Scoring("predictions.margin", selection.column("score")))
 
 
-def common_scoring(selection: Selection, score: Score, apart: Sequence[str], *, is_margin: bool) -> Scoring:
+def common_scoring(
+    selection: Selection, score: Score, apart: Sequence[str], *, is_margin: bool
+) -> Scoring:
     """For cells that are of several studies: a score that all have, in each group of the columns that stay `apart`."""
     warehouse, stored = selection.warehouse, stored_runs(selection.warehouse)
     keys = "".join(f"predictions.{name}, " for name in apart)
@@ -88,8 +93,12 @@ def common_scoring(selection: Selection, score: Score, apart: Sequence[str], *, 
         if taken == "sentence":
             _require_sentences(selection, runs)
         if score == "auto" and not has_masks and not group["is_their_own"]:
-            tests = [f"predictions.{name} is not distinct from {literal(group[name])}" for name in apart]
-            scoring = _fair_targets(selection) if taken == "target" else _named_scoring(selection, taken)
+            tests = [
+                f"predictions.{name} is not distinct from {literal(group[name])}" for name in apart
+            ]
+            scoring = (
+                _fair_targets(selection) if taken == "target" else _named_scoring(selection, taken)
+            )
             cases[" and ".join(tests or ["true"])] = scoring
     return _either(cases, scoring_of(selection, score))
 
@@ -117,7 +126,11 @@ def _require_sentences(selection: Selection, runs: Sequence[Run]) -> None:
         for dataset in selection.datasets:
             if n_without_sentences(warehouse, run, dataset):
                 lack = f"These runs are compared on whole sentences, and {run.run} has scored only targets."
-                raise AgreebaseError(f"{lack} {how_to_score_sentences(warehouse, run, dataset)}")
+                raise AgreebaseError(
+                    lack,
+                    code="no-sentence-scores",
+                    remedy=how_to_score_sentences(warehouse, run, dataset),
+                )
 
 
 def leave_out_unfinished(selection: Selection, progress: Progress) -> list[str]:
@@ -141,13 +154,17 @@ def leave_out_unfinished(selection: Selection, progress: Progress) -> list[str]:
         return []
     for run, n_waiting in unfinished.items():
         selection.filters.append(f"predictions.run != {literal(run)}")
-        progress.note(f"The run {run} is unfinished, and is left out: it has not scored {n_waiting:,} of these items.")
+        progress.note(
+            f"The run {run} is unfinished, and is left out: it has not scored {n_waiting:,} of these items."
+        )
     return list(unfinished)
 
 
 def even_out_masks(selection: Selection, progress: Progress) -> None:
     """Where some stimuli cannot take a mask of attractors, their counterparts at the other levels go too."""
-    of_stimuli = [name for name, read in selection.mentions.items() if not (read and read <= _NOT_OF_STIMULI)]
+    of_stimuli = [
+        name for name, read in selection.mentions.items() if not (read and read <= _NOT_OF_STIMULI)
+    ]
     if not (of_stimuli and _datasets_with_masks(selection)):
         return
     uneven = selection.warehouse.query(f"""
@@ -167,8 +184,12 @@ def even_out_masks(selection: Selection, progress: Progress) -> None:
             selection.filters.append(f"not ({study} and predictions.item_id in ({lost}))")
             outcome = "Their counterparts with no attractor are left out too."
         else:
-            selection.filters.append(f"not ({study} and predictions.condition = {literal(condition)})")
-            outcome = "Neither frames nor tags show their counterparts, so that mask gets no estimate."
+            selection.filters.append(
+                f"not ({study} and predictions.condition = {literal(condition)})"
+            )
+            outcome = (
+                "Neither frames nor tags show their counterparts, so that mask gets no estimate."
+            )
         progress.note(
             f"In {dataset}, stimuli whose attractor is just before the target cannot take {condition}. {outcome}"
         )

@@ -9,8 +9,8 @@ from agreebase.analyses.probes.cells import PAPER_PATTERNS
 from agreebase.analyses.probes.limits import MIN_WORDS
 from agreebase.analyses.probes.sampling import SEEDS, is_held_out
 from agreebase.analyses.studies import Study
+from agreebase.conditions import Condition, built_in
 from agreebase.database.results import fetch
-from agreebase.masks import Condition, built_in
 from agreebase.runs import Run
 from agreebase.warehouse import Warehouse
 
@@ -57,8 +57,15 @@ class Obstacles:
         if not self._with_context.is_empty():
             return None
         if self._items["needs_suffix"].all():
-            return self.to_targets() or "What decides its targets' forms may follow them, so they have no regions."
-        return _NO_VALUE if (self._items["n_context"] > 0).any() else self.to_targets() or _NO_CONTROLLER
+            return (
+                self.to_targets()
+                or "What decides its targets' forms may follow them, so they have no regions."
+            )
+        return (
+            _NO_VALUE
+            if (self._items["n_context"] > 0).any()
+            else self.to_targets() or _NO_CONTROLLER
+        )
 
     def to_probe(self, analysis: str) -> str | None:
         items = self._with_context
@@ -83,13 +90,21 @@ class Obstacles:
         """To `ingest` measuring the effect of some built-in mask."""
         if obstacle := self._to_ability("takes_masks") or self.to_targets():
             return obstacle
-        masks = [Condition(name, predicate) for name, predicate in built_in().items() if name != "none"]
+        masks = [
+            Condition(name, predicate) for name, predicate in built_in().items() if name != "none"
+        ]
         return self._to_hiding(masks)
 
     def to_experiment(self, name: str) -> str | None:
         """To `intervene` giving a figure, with no options."""
-        ability = {"words": "takes_masks", "layers": "takes_scopes", "heads": "takes_scopes"}.get(name)
-        if obstacle := (ability and self._to_ability(ability)) or self.to_targets() or self._all_skipped(name):
+        ability = {"words": "takes_masks", "layers": "takes_scopes", "heads": "takes_scopes"}.get(
+            name
+        )
+        if (
+            obstacle := (ability and self._to_ability(ability))
+            or self.to_targets()
+            or self._all_skipped(name)
+        ):
             return obstacle
         items = self._items.filter("has_margin")
         if name == "erase":
@@ -97,15 +112,23 @@ class Obstacles:
         if name in ("patch", "direction"):
             return self._to_swaps(name)
         if name == "words":
-            first_target = {None: 3, "prefix": 2, "sentence": 1}[self._run.context]
-            return None if (items["target_position"] >= first_target).any() else "It has no word that can be hidden."
-        return self._to_hiding([Condition(own, built_in()[own]) for own in self.default_masks(name)])
+            first_target = 1 - (self._run.last_hidden_word or 0)
+            return (
+                None
+                if (items["target_position"] >= first_target).any()
+                else "It has no word that can be hidden."
+            )
+        return self._to_hiding(
+            [Condition(own, built_in()[own]) for own in self.default_masks(name)]
+        )
 
     def default_masks(self, experiment: str) -> list[str]:
         """For "layers" or "heads": its usual masks, unless another suits twice as many items."""
         usual = ["mask_both"] if experiment == "heads" else ["mask_controller", "mask_relativizer"]
         names = dict.fromkeys([*usual, "mask_controller", "mask_relativizer"])
-        sizes = {name: len(self.items_hidden_by(Condition(name, built_in()[name]))) for name in names}
+        sizes = {
+            name: len(self.items_hidden_by(Condition(name, built_in()[name]))) for name in names
+        }
         common = [name for name, size in sizes.items() if size and 2 * size >= max(sizes.values())]
         return [name for name in common if name in usual] or common[:1] or ["mask_controller"]
 
@@ -117,8 +140,11 @@ class Obstacles:
 
     def _find_hidden(self, mask: Condition) -> pl.Series:
         run, hides = self._run, mask.words_sql(sees_suffix=self._run.sees_suffix)
-        tests = [f"bool_or({test})" for test in (hides, *mask.needs(sees_suffix=run.sees_suffix).values())]
-        if run.kind == "causal":
+        tests = [
+            f"bool_or({test})"
+            for test in (hides, *mask.needs(sees_suffix=run.sees_suffix).values())
+        ]
+        if run.predicts_from_previous_word:
             tests.append(f"bool_or({hides} and from_target = -1) is not true")
         with self._warehouse.read(is_sealed=mask.is_stored) as connection:
             found = fetch(
@@ -132,9 +158,9 @@ class Obstacles:
         return found["item_id"]
 
     def _to_ability(self, ability: str) -> str | None:
-        if self._run.can(ability):
+        if getattr(self._run, ability):
             return None
-        what = "masks in single layers or heads" if self._run.can("takes_masks") else "attention masks"
+        what = "masks in single layers or heads" if self._run.takes_masks else "attention masks"
         return f"The model ({self._run.architecture}) cannot take {what}."
 
     def _to_hiding(self, masks: list[Condition]) -> str | None:
@@ -142,7 +168,10 @@ class Obstacles:
             return None
         if not self._items["controller_position"].count():
             return _NO_CONTROLLER
-        adjacent = " A causal model cannot do without the word before the target." * (self._run.kind == "causal")
+        adjacent = (
+            " A causal model cannot do without the word before the target."
+            * self._run.predicts_from_previous_word
+        )
         return f"Its items have no word that these masks can hide.{adjacent}"
 
     def _all_skipped(self, experiment: str) -> str | None:
@@ -163,13 +192,19 @@ class Obstacles:
             return None
         pool = pool.drop_nulls("value")
         is_test = is_held_out(pool["cluster_id"].to_numpy(), SEEDS[0])
-        is_enough = (~is_test).sum() >= FEWEST_TRAINING_ITEMS and pool.filter(is_test)["value"].n_unique() > 1
+        is_enough = (~is_test).sum() >= FEWEST_TRAINING_ITEMS and pool.filter(is_test)[
+            "value"
+        ].n_unique() > 1
         return self.to_regions() or (None if is_enough else _TOO_FEW)
 
     def _to_erasure(self, with_targets: pl.DataFrame) -> str | None:
         if obstacle := self.to_probe("sparse"):
             return obstacle
-        fitted = self._with_context.filter(~is_held_out(self._with_context["cluster_id"].to_numpy(), SEEDS[0]))
+        fitted = self._with_context.filter(
+            ~is_held_out(self._with_context["cluster_id"].to_numpy(), SEEDS[0])
+        )
         is_tested = is_held_out(with_targets["cluster_id"].to_numpy(), SEEDS[0]).any()
-        is_enough = is_tested and fitted["n_context"].sum() >= MIN_WORDS and fitted["value"].n_unique() > 1
+        is_enough = (
+            is_tested and fitted["n_context"].sum() >= MIN_WORDS and fitted["value"].n_unique() > 1
+        )
         return None if is_enough else _TOO_FEW

@@ -8,24 +8,43 @@ from typing import Any
 import polars as pl
 
 from agreebase.analyses import bins
-from agreebase.clusters import SENTENCE_KEY, merged_frames
 from agreebase.database.sqltext import children, expression, identifier, literal, syntax_tree
 from agreebase.designs import GRAMMATICALITY, stored_designs
 from agreebase.errors import AgreebaseError, did_you_mean
+from agreebase.ingest.corpus.clusters import SENTENCE_KEY, merged_frames
 from agreebase.progress import SILENT, Progress
 from agreebase.source_columns import SourceColumn, source_columns
 from agreebase.warehouse import Warehouse
 
-_WORD_COLUMN = re.compile(r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?")
+_WORD_COLUMN = re.compile(
+    r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?"
+)
 _ALIAS = re.compile(r"(?is)(.+)\s+as\s+(\w+)")
 _DOTTED = re.compile(r"""(?i)'[^']*'|"[^"]*"|(?<![\w.])extra\.(?:(\w+)|"([^"]+)")""")
 """`extra.name` in an expression. Quoted text is matched too, so that nothing is found within it."""
-_FIGURES = ("n", "accuracy", "ci_low", "ci_high", "balanced_accuracy", "majority_baseline", "score", "share")
+_FIGURES = (
+    "n",
+    "accuracy",
+    "ci_low",
+    "ci_high",
+    "balanced_accuracy",
+    "majority_baseline",
+    "score",
+    "share",
+)
 _NEWER_FIGURES = ("mean_margin", "margin_low", "margin_high", "n_frames", "mean")
 _NEWER_COLUMNS = {
     *("family", "step", "wrong_value", "needs_suffix", "n_pieces_correct", "n_pieces_wrong"),
     *("target_lemma", "controller_form", "is_recovered", GRAMMATICALITY),
-    *("score", "target_margin", "is_target_fair", "why_no_margin", "cluster_id", "is_repeat", "repeat_of"),
+    *(
+        "score",
+        "target_margin",
+        "is_target_fair",
+        "why_no_margin",
+        "cluster_id",
+        "is_repeat",
+        "repeat_of",
+    ),
     *("is_cue_first", "benchmark_score", "is_group_known"),
 }
 """The columns that format 5 lacks. A source's own column of such a name goes first."""
@@ -51,10 +70,16 @@ class Selection:
             self._extras = source_columns(connection, self.datasets)
             columns = connection.sql(f"from {relation}").columns
         hidden = sorted(_NEWER_COLUMNS & set(self._extras) & set(columns))
-        self.own = [name for name in columns if name not in hidden and not name.startswith("agreebase_")]
+        self.own = [
+            name for name in columns if name not in hidden and not name.startswith("agreebase_")
+        ]
         """The relation's columns that users may name."""
         self._relation, self._hidden = relation, hidden
-        self._star = f"* rename ({', '.join(f'{name} as agreebase_{name}' for name in hidden)})" if hidden else "*"
+        self._star = (
+            f"* rename ({', '.join(f'{name} as agreebase_{name}' for name in hidden)})"
+            if hidden
+            else "*"
+        )
         self._exposed: dict[str, str] = {}
         """The SQL of the source's columns that expressions name."""
         self._joins: dict[str, str] = {}
@@ -77,8 +102,12 @@ class Selection:
         """What follows `from`, with the `where` clause."""
         joins = "".join(f"\n    {join}" for join in self._joins.values())
         filters = "\n        and ".join(self.filters or ["true"])
-        selected = ", ".join([self._star, *(f"{sql} as {identifier(name)}" for name, sql in self._exposed.items())])
-        relation = self._relation if selected == "*" else f"(select {selected} from {self._relation})"
+        selected = ", ".join(
+            [self._star, *(f"{sql} as {identifier(name)}" for name, sql in self._exposed.items())]
+        )
+        relation = (
+            self._relation if selected == "*" else f"(select {selected} from {self._relation})"
+        )
         return f"{relation}{' as predictions' * (relation != 'predictions')}{joins}\n    where {filters}"
 
     def column(self, name: str) -> str:
@@ -91,13 +120,20 @@ class Selection:
 
     def split(self, listed: str | Sequence[str]) -> list[str]:
         """Cut lists at their commas, except within an expression or a column's name."""
-        return [own for text in ([listed] if isinstance(listed, str) else listed) for own in self._parts(text)]
+        return [
+            own
+            for text in ([listed] if isinstance(listed, str) else listed)
+            for own in self._parts(text)
+        ]
 
     def _parts(self, text: str) -> Iterator[str]:
         pieces = text.split(",")
         while pieces:
             starts = (",".join(pieces[:n]).strip() for n in range(1, len(pieces) + 1))
-            n = next((n for n, start in enumerate(starts, 1) if not start or self._is_whole(start)), len(pieces))
+            n = next(
+                (n for n, start in enumerate(starts, 1) if not start or self._is_whole(start)),
+                len(pieces),
+            )
             if part := ",".join(pieces[:n]).strip():
                 yield part
             del pieces[:n]
@@ -123,7 +159,11 @@ class Selection:
         if word := _WORD_COLUMN.fullmatch(text):
             return text, self._word_column(*word.groups()), set()
         if found := self._extras.get(_source_name(text)):
-            name = f"extra.{found.name}" if found.name.lower() in (*self.own, *_FIGURES) else found.name
+            name = (
+                f"extra.{found.name}"
+                if found.name.lower() in (*self.own, *_FIGURES)
+                else found.name
+            )
             return name, self._typed(text).as_typed, set()
         sql, name = _without_alias(text)
         if not _is_expression(sql) or (re.fullmatch(r"(extra\.)?[^\W\d]\w*", sql) and sql == text):
@@ -146,20 +186,30 @@ class Selection:
         An empty `within` leaves the sentence. With `is_across`, datasets are compared, and share declared frames.
         """
         if within is not None:
-            return self._merged(self._frame(within), is_across=is_across) if within else SENTENCE_KEY
+            return (
+                self._merged(self._frame(within), is_across=is_across) if within else SENTENCE_KEY
+            )
         designs = {
-            name: own for name, own in stored_designs(self.warehouse).items() if name in (self.datasets or [name])
+            name: own
+            for name, own in stored_designs(self.warehouse).items()
+            if name in (self.datasets or [name])
         }
-        declared = {designs[name].declared_within if name in designs else None for name in self.datasets}
+        declared = {
+            designs[name].declared_within if name in designs else None for name in self.datasets
+        }
         if is_across and len(declared - {""}) > 1:
-            raise AgreebaseError("These datasets declare different frames. Say which to use with --within.")
+            raise AgreebaseError(
+                "These datasets declare different frames. Say which to use with --within."
+            )
         if is_across and len(declared) == 1 and (shared := declared.pop()):
             return self.cluster(shared, is_across=True)
         cases = []
         grouped_by = set(map(_source_name, self.columns))
         for dataset, design in designs.items():
             if design.within and design.is_guessed and _source_name(design.within) in grouped_by:
-                cases.append(f"when predictions.dataset = {literal(dataset)} then {SENTENCE_KEY}::varchar")
+                cases.append(
+                    f"when predictions.dataset = {literal(dataset)} then {SENTENCE_KEY}::varchar"
+                )
             elif design.within and self._relation != "predictions":
                 frame = f"predictions.dataset || {self._frame(design.within, dataset)}"
                 cases.append(
@@ -199,7 +249,9 @@ class Selection:
     def _tell_whose(self, key: str) -> None:
         if key in self._extras and key not in (*_READ_INTO_ITEMS, "run", "dataset"):
             ours = "the mask" if key == "condition" else "agreebase's own column"
-            self._progress.note(f"{key} is {ours}. Your file's column is extra.{self._extras[key].name}.")
+            self._progress.note(
+                f"{key} is {ours}. Your file's column is extra.{self._extras[key].name}."
+            )
 
     def _typed(self, name: str, dataset: str | None = None) -> SourceColumn:
         key, datasets = _source_name(name), [dataset] if dataset else self.datasets
@@ -209,15 +261,23 @@ class Selection:
         return self._kinds[key, *datasets]
 
     def _kind(self, sql: str) -> str:
-        return str(self.warehouse.query(f"describe select {sql} from {self.source}")["column_type"].item())
+        return str(
+            self.warehouse.query(f"describe select {sql} from {self.source}")["column_type"].item()
+        )
 
     def _why_text(self, names: Iterable[str]) -> str:
-        causes = {name: self._typed(name).why_text for name in names if _source_name(name) in self._extras}
-        return "".join(f"{name} is text, since it has the value {why}. " for name, why in causes.items() if why)
+        causes = {
+            name: self._typed(name).why_text for name in names if _source_name(name) in self._extras
+        }
+        return "".join(
+            f"{name} is text, since it has the value {why}. " for name, why in causes.items() if why
+        )
 
     def _word_column(self, column: str, anchor: str, offset: str | None) -> str:
         shift = int(offset or 0)
-        alias = f"word_{column}_{anchor or 'target'}_{'before' if shift < 0 else 'after'}_{abs(shift)}"
+        alias = (
+            f"word_{column}_{anchor or 'target'}_{'before' if shift < 0 else 'after'}_{abs(shift)}"
+        )
         self._joins[alias] = (
             f"left join (select item_id, position, {column} from item_tokens) as {alias} "
             f"({alias}_item, {alias}_position, {alias}_value)\n"
@@ -238,14 +298,21 @@ class Selection:
             return sql
         failure = None
         for is_typed in (True, False):
-            self._exposed |= {name: column.as_typed if is_typed else column.as_text for name, column in own.items()}
+            self._exposed |= {
+                name: column.as_typed if is_typed else column.as_text
+                for name, column in own.items()
+            }
             try:
-                self.warehouse.query(f"select max(hash(found)) from (select {sql} as found from {self.source})")
+                self.warehouse.query(
+                    f"select max(hash(found)) from (select {sql} as found from {self.source})"
+                )
             except AgreebaseError as error:
                 failure = failure or error
                 continue
             if not is_typed:
-                self._progress.note(f"`{text}` works only on text, so it takes {' and '.join(own)} as text.")
+                self._progress.note(
+                    f"`{text}` works only on text, so it takes {' and '.join(own)} as text."
+                )
             return sql
         raise AgreebaseError(self._why_text(own) + str(failure).partition("\n\nLINE")[0])
 
@@ -257,7 +324,9 @@ class Selection:
         theirs = [own.name for own in self._extras.values()]
         for own in theirs:
             if " " in own and own.lower() in name.lower():
-                return AgreebaseError(f"{name!r} is not a SQL expression. Within one, write {identifier(own)}.")
+                return AgreebaseError(
+                    f"{name!r} is not a SQL expression. Within one, write {identifier(own)}."
+                )
         return AgreebaseError(
             f"There is no column {name!r}.{did_you_mean(name.removeprefix('extra.'), [*theirs, *self.own])} "
             f"Use a column of predictions ({', '.join(self.own)}), "

@@ -6,7 +6,14 @@ from typing import Any, Literal
 import polars as pl
 
 from agreebase.analyses.confounds import find_confounds
-from agreebase.analyses.likeness import Score, Scoring, common_scoring, even_out_masks, leave_out_unfinished, scoring_of
+from agreebase.analyses.likeness import (
+    Score,
+    Scoring,
+    common_scoring,
+    even_out_masks,
+    leave_out_unfinished,
+    scoring_of,
+)
 from agreebase.analyses.selection import Selection
 from agreebase.analyses.studies import Study
 from agreebase.database.connections import quick_reads
@@ -18,7 +25,10 @@ from agreebase.warehouse import Warehouse
 
 SliceMeasure = Literal["accuracy", "margin"]
 
-MEASURES = {"accuracy": ("accuracy", "ci_low", "ci_high"), "margin": ("mean_margin", "margin_low", "margin_high")}
+MEASURES = {
+    "accuracy": ("accuracy", "ci_low", "ci_high"),
+    "margin": ("mean_margin", "margin_low", "margin_high"),
+}
 """The columns of each: the figure, and the ends of its interval."""
 
 
@@ -78,7 +88,9 @@ def slice_table(
         selection = Selection(warehouse, progress=progress, **choices)
         names = _group(selection, [*selection.split(by), *filter(None, [pivot])])
         across = names[-1] if pivot else None
-        scoring = _choose_rows(selection, score, progress, compared=measure if across == "run" else None)
+        scoring = _choose_rows(
+            selection, score, progress, compared=measure if across == "run" else None
+        )
         rows = warehouse.query(_sql(selection, scoring, within, has_suites=score == "auto"))
         for confound in find_confounds(selection, scoring.margin, is_balanced=True):
             progress.note(confound)
@@ -106,25 +118,36 @@ def slice_sql(
 
 def _group(selection: Selection, by: Sequence[str]) -> list[str]:
     """Returns the names of the columns."""
-    return [selection.group_by(name.strip()) for name in [*Study._fields, *{"condition"} & selection.filtered_by, *by]]
+    return [
+        selection.group_by(name.strip())
+        for name in [*Study._fields, *{"condition"} & selection.filtered_by, *by]
+    ]
 
 
-def _choose_rows(selection: Selection, score: Score, progress: Progress, *, compared: str | None) -> Scoring:
+def _choose_rows(
+    selection: Selection, score: Score, progress: Progress, *, compared: str | None
+) -> Scoring:
     """Keep those that have a margin, and on which the cells can be compared. `compared` is the measure, if runs are."""
     if not selection.reads("condition"):
         selection.filters.append("predictions.condition = 'none'")
     if compared:
         leave_out_unfinished(selection, progress)
-        scoring = common_scoring(selection, score, Study._fields[1:], is_margin=compared == "margin")
+        scoring = common_scoring(
+            selection, score, Study._fields[1:], is_margin=compared == "margin"
+        )
     else:
         scoring = scoring_of(selection, score)
     selection.filters.append(f"{scoring.margin} is not null")
     even_out_masks(selection, progress)
     if compared:
-        selection.filters.append(f"predictions.item_id in ({internal_sql('slice_shared', source=selection.source)})")
+        selection.filters.append(
+            f"predictions.item_id in ({internal_sql('slice_shared', source=selection.source)})"
+        )
     if selection.reads("condition"):
         covered = internal_sql(
-            "slice_covered", source=selection.source, takes_fair_targets=str(score == "auto").lower()
+            "slice_covered",
+            source=selection.source,
+            takes_fair_targets=str(score == "auto").lower(),
         )
         selection.filters.append(f"(predictions.run, predictions.item_id) in ({covered})")
     return scoring
@@ -134,7 +157,10 @@ def _sql(selection: Selection, scoring: Scoring, within: str | None, *, has_suit
     """With `has_suites`, a SyntaxGym suite's own score comes first."""
     keys = {f"by_{number}": own for number, own in enumerate(selection.columns.items(), 1)}
     has_suites = (
-        has_suites and selection.warehouse.query("select exists (from files where format = 'syntaxgym')").item()
+        has_suites
+        and selection.warehouse.query(
+            "select exists (from files where format = 'syntaxgym')"
+        ).item()
     )
     # This may add a join to the source.
     cluster = selection.cluster(within)
@@ -171,9 +197,16 @@ def pivoted(rows: pl.DataFrame, across: str, measure: str) -> pl.DataFrame:
     keys = [name for name in slice_keys(rows) if name != across]
     levels = levels_in_order(rows, across)
     wanted = [(level, value, "") for level in levels]
-    wanted += [(level, *own) for level in levels for own in (("n", "_n"), (low, "_low"), (high, "_high"))]
-    names = distinct_names([*keys, *(f"{'not known' if level is None else level}{end}" for level, _, end in wanted)])
-    cells = (pl.col(column).filter(pl.col(across).eq_missing(level)).first() for level, column, _ in wanted)
+    wanted += [
+        (level, *own) for level in levels for own in (("n", "_n"), (low, "_low"), (high, "_high"))
+    ]
+    names = distinct_names(
+        [*keys, *(f"{'not known' if level is None else level}{end}" for level, _, end in wanted)]
+    )
+    cells = (
+        pl.col(column).filter(pl.col(across).eq_missing(level)).first()
+        for level, column, _ in wanted
+    )
     return rows.group_by(keys, maintain_order=True).agg(
         cell.alias(name) for cell, name in zip(cells, names[len(keys) :], strict=True)
     )
@@ -184,6 +217,8 @@ def levels_in_order(rows: pl.DataFrame, column: str) -> list[object]:
     levels = rows[column].unique().sort(nulls_last=True)
     if levels.dtype == pl.String and levels.str.contains(r"^(up to|over) -?[0-9]").all():
         end = levels.str.extract(r"(-?[0-9.]+)").cast(pl.Float64)
-        order = pl.DataFrame({"level": levels, "end": end, "is_over": levels.str.starts_with("over")})
+        order = pl.DataFrame(
+            {"level": levels, "end": end, "is_over": levels.str.starts_with("over")}
+        )
         levels = order.sort("end", "is_over", nulls_last=True)["level"]
     return levels.to_list()

@@ -68,7 +68,9 @@ def bootstrapped_accuracy(
     A bootstrap of a perfect score has no width, and that of a few clusters too little. So the interval reaches
     as far as Wilson's does from a perfect score; and, with few clusters, from this score.
     """
-    low, high = np.nanquantile(resampled, [0.025, 0.975]) if np.isfinite(resampled).any() else (0, 1)
+    low, high = (
+        np.nanquantile(resampled, [0.025, 0.975]) if np.isfinite(resampled).any() else (0, 1)
+    )
     low_of_perfect, _ = wilson(1, n_clusters)
     low, high = min(low, accuracy, low_of_perfect), max(high, accuracy, 1 - low_of_perfect)
     if n_clusters < _FEW_CLUSTERS:

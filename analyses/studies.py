@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agreebase.database.sqltext import literal
+from agreebase.diagnostics import Subject
 from agreebase.errors import AgreebaseError
-from agreebase.first_steps import how_to_add, how_to_score
+from agreebase.requests import (
+    IngestRequest,
+)
 from agreebase.runs import stored_runs
+from agreebase.status import how_to_add, how_to_score
 from agreebase.warehouse import Warehouse
 
 Names = str | Sequence[str] | None
@@ -19,16 +23,26 @@ class Study(NamedTuple):
     feature: str | None
 
     def __str__(self) -> str:
-        kind = ", ".join(filter(None, (self.phenomenon, self.feature)))
-        return f"{self.run} on {self.dataset}" + (f" ({kind})" if kind else "")
+        return str(self.subject)
+
+    @property
+    def subject(self) -> Subject:
+        """This study, as what a diagnostic is about."""
+        return Subject((self.run,), self.dataset, self.phenomenon, self.feature)
 
     def sql(self, *, of_any_run: bool = False) -> str:
         """A predicate that is true of this study's rows."""
         values = list(self._asdict().items())[of_any_run:]
-        return " and ".join(f"{name} is null" if own is None else f"{name} = {literal(own)}" for name, own in values)
+        return " and ".join(
+            f"{name} is null" if own is None else f"{name} = {literal(own)}" for name, own in values
+        )
 
     def n_scored(self, warehouse: Warehouse) -> int:
-        return int(warehouse.query(f"select count(distinct item_id) from predictions where {self.sql()}").item())
+        return int(
+            warehouse.query(
+                f"select count(distinct item_id) from predictions where {self.sql()}"
+            ).item()
+        )
 
     def layer_coverage(self, warehouse: Warehouse) -> dict[int, int]:
         """For each stored layer, how many of the study's sentences it has."""
@@ -75,10 +89,23 @@ def _no_predictions(warehouse: Warehouse, runs: Names, datasets: Names) -> Agree
     )
     if len(reasons):
         return AgreebaseError(f"{lack}. Items were skipped: {'; '.join(reasons['reason'])}.")
-    with_items = sorted(set(own_datasets) & set(warehouse.query("select distinct dataset from items")["dataset"]))
+    with_items = sorted(
+        set(own_datasets) & set(warehouse.query("select distinct dataset from items")["dataset"])
+    )
     if not with_items:
-        return AgreebaseError(f"{lack}, since there are no pairs. {how_to_add(warehouse)}")
+        return AgreebaseError(
+            f"{lack}, since there are no pairs.", code="no-predictions", remedy=how_to_add()
+        )
     if runs:
-        advice = advise(warehouse, stored_runs(warehouse)[own_runs[0]], with_items[0], ["ingest"])
-        return AgreebaseError(f"{lack} yet. {advice.after('To score the items')}")
-    return AgreebaseError(f"{lack} yet. {how_to_score(warehouse, with_items if datasets else ())}")
+        advice = advise(
+            "To score the items",
+            stored_runs(warehouse)[own_runs[0]],
+            with_items[0],
+            IngestRequest(),
+        )
+        return AgreebaseError(f"{lack} yet.", code="no-predictions", remedy=advice)
+    return AgreebaseError(
+        f"{lack} yet.",
+        code="no-predictions",
+        remedy=how_to_score(warehouse, with_items if datasets else ()),
+    )

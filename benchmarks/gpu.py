@@ -20,12 +20,12 @@ import torch
 import transformers
 from measures import FIVE, best_batch_size, largest_gap, random_llama, run_minicons, timed
 
-from agreebase.ingest.models.backends.causal import CausalBackend
+from agreebase.ingest.arrays import Ragged, strings
 from agreebase.ingest.models.devices import choose_device, describe
 from agreebase.ingest.models.loading import LoadedModel
 from agreebase.ingest.models.tokenizer_setup import tokenizer_for
-from agreebase.ingest.scoring.arrays import Lists, strings
 from agreebase.ingest.scoring.batches import Batch, Items, Treatment, Variants
+from agreebase.ingest.scoring.causal.backend import CausalBackend
 from agreebase.ingest.scoring.rescoring import Precision
 from agreebase.ingest.scoring.scorer import Scorer
 from agreebase.ingest.training.corpus import Corpus
@@ -84,13 +84,15 @@ def random_sentences(n, size):
     for _ in range(n):
         *words, subject = draw.choices(fillers, k=draw.randint(5, 52))
         at = len(words) - draw.randint(1, 4)
-        sentences.append(Sentence([*words[:at], "les", *words[at:], "que", subject, "ont", FORMS[0]], at + 2))
+        sentences.append(
+            Sentence([*words[:at], "les", *words[at:], "que", subject, "ont", FORMS[0]], at + 2)
+        )
     return sentences
 
 
 def batch_of(sentences, conditions):
-    n, lengths = len(sentences), Lists.of([list(map(len, own.words)) for own in sentences])
-    ends = Lists.of([np.cumsum([len(word) + 1 for word in own.words]) - 1 for own in sentences])
+    n, lengths = len(sentences), Ragged.of([list(map(len, own.words)) for own in sentences])
+    ends = Ragged.of([np.cumsum([len(word) + 1 for word in own.words]) - 1 for own in sentences])
     items = Items(
         item_id=np.arange(n),
         sentence_id=np.arange(n),
@@ -102,7 +104,7 @@ def batch_of(sentences, conditions):
         word_starts=ends.with_values(ends.values - lengths.values),
         word_ends=ends,
     )
-    hidden = Lists.of([own.hidden_by(name) for own in sentences for name in conditions])
+    hidden = Ragged.of([own.hidden_by(name) for own in sentences for name in conditions])
     variants = Variants(*np.divmod(np.arange(len(hidden)), len(conditions)), hidden)
     return Batch(items, variants, list(map(Treatment, conditions)))
 
@@ -127,7 +129,9 @@ def scoring(model, tokenizer, sentences, conditions):
     dtype = sixteen_bits(model.device)
     loaded = LoadedModel(model, tokenizer_for(tokenizer, model.config, "random"), model.device)
     scorer = Scorer(CausalBackend(loaded, "random", dtype))
-    batches = [batch_of(sentences[at : at + SHARD], conditions) for at in range(0, len(sentences), SHARD)]
+    batches = [
+        batch_of(sentences[at : at + SHARD], conditions) for at in range(0, len(sentences), SHARD)
+    ]
     error = scorer.measure_errors([batch_of(sentences[:SAMPLE], conditions)], [dtype])[dtype]
     precision = Precision.measured(dtype, error)
     print(f"  {dtype} errs by up to {error:.3f} nats on a sample")
@@ -136,16 +140,26 @@ def scoring(model, tokenizer, sentences, conditions):
 
 
 def share_rescored(scores):
-    return f"{np.concatenate([own.is_rescored for own in scores]).mean():.1%} scored again in float32"
+    return (
+        f"{np.concatenate([own.is_rescored for own in scores]).mean():.1%} scored again in float32"
+    )
 
 
 def busy_seconds(run, device):
     """The time in kernels, from a run of its own, since profiling slows the host."""
     kind = device.type.upper()
-    with torch.profiler.profile(activities=[getattr(torch.profiler.ProfilerActivity, kind)]) as profile:
+    with torch.profiler.profile(
+        activities=[getattr(torch.profiler.ProfilerActivity, kind)]
+    ) as profile:
         run()
     events = [event for event in profile.key_averages() if event.device_type.name == kind]
-    return sum(own.self_cpu_time_total if kind == "CPU" else own.self_device_time_total for own in events) / 1e6
+    return (
+        sum(
+            own.self_cpu_time_total if kind == "CPU" else own.self_device_time_total
+            for own in events
+        )
+        / 1e6
+    )
 
 
 def whole_study(size, n_items, device):
@@ -153,7 +167,9 @@ def whole_study(size, n_items, device):
     sentences = random_sentences(n_items, size)
     run = scoring(*random_model(size, device), sentences, FIVE)
     (seconds, scores), busy = timed(run), busy_seconds(run, device)
-    print(f"  the scorer alone: {seconds:.1f} s, device busy {busy / seconds:.0%}, {share_rescored(scores)}")
+    print(
+        f"  the scorer alone: {seconds:.1f} s, device busy {busy / seconds:.0%}, {share_rescored(scores)}"
+    )
     if missing := [name for name in ("duckdb", "polars", "pyarrow") if not find_spec(name)]:
         print(f"  the whole ingest: not measured, for lack of {', '.join(missing)}")
         return
@@ -168,12 +184,14 @@ def whole_ingest(folder, size, sentences, device):
 
     from agreebase import Warehouse
     from agreebase.ingest import add, ingest
-    from agreebase.ingest.models.backends import registry
     from agreebase.ingest.models.spec import ModelSpec, Resources
+    from agreebase.ingest.scoring import registry
 
     for part in random_model(size, device):
         part.save_pretrained(folder / "model")
-    (folder / "items.conllu").write_text("".join(line for own in sentences for line in own.conllu()), "utf-8")
+    (folder / "items.conllu").write_text(
+        "".join(line for own in sentences for line in own.conllu()), "utf-8"
+    )
     warehouse = Warehouse(folder / "bench.duckdb", create=True)
     add(warehouse, folder / "items.conllu", language="fr")
     dtype = sixteen_bits(device)
@@ -181,14 +199,20 @@ def whole_ingest(folder, size, sentences, device):
     assert files.fingerprint, "hashing the weights is a part of loading"
     loaded = registry.load_backend(files, dtype, Resources(str(device)))
     with mock.patch.object(registry, "load_backend", return_value=loaded):
-        seconds, done = timed(ingest, warehouse, folder / "model", layers="none", conditions=FIVE, dtype=dtype)
+        seconds, done = timed(
+            ingest, warehouse, folder / "model", layers="none", conditions=FIVE, dtype=dtype
+        )
     if done.n_predictions != len(FIVE) * len(sentences):
-        raise SystemExit(f"Only {done.n_predictions:,} predictions were stored, so the timing means nothing.")
+        raise SystemExit(
+            f"Only {done.n_predictions:,} predictions were stored, so the timing means nothing."
+        )
     return seconds
 
 
 def against_minicons(size, n_items, device):
-    print(f"The size {size}, {n_items:,} items, none, against minicons, both in {sixteen_bits(device)}:")
+    print(
+        f"The size {size}, {n_items:,} items, none, against minicons, both in {sixteen_bits(device)}:"
+    )
     if not find_spec("minicons"):
         print("  not measured, for lack of minicons")
         return
@@ -220,17 +244,24 @@ def one_probe(n_words, width, device):
     from agreebase.analyses.probes.logistic import fit_and_predict
 
     draw, n_train = np.random.default_rng(0), n_words * 4 // 5
-    labels, vectors = draw.integers(2, size=n_words), draw.standard_normal((n_words, width), np.float32)
+    labels, vectors = (
+        draw.integers(2, size=n_words),
+        draw.standard_normal((n_words, width), np.float32),
+    )
     vectors[:, :8] += labels[:, None]
     # Real vectors have correlated dimensions, which is what makes a fit long.
-    vectors = vectors @ (draw.normal(size=(width, width)) / np.sqrt(np.arange(1, width + 1))[:, None]).astype("f")
+    vectors = vectors @ (
+        draw.normal(size=(width, width)) / np.sqrt(np.arange(1, width + 1))[:, None]
+    ).astype("f")
     train, test = np.split((vectors - vectors.mean(axis=0)) / vectors.std(axis=0), [n_train])
     fit_and_predict(train, labels[:n_train], test, device)  # To warm the kernels.
     seconds, (ours, _) = timed(fit_and_predict, train, labels[:n_train], test, device)
     with threadpool_limits(1):
         cpu_seconds, (theirs, _) = timed(fit_and_predict, train, labels[:n_train], test)
     gap = 100 * abs((ours == labels[n_train:]).mean() - (theirs == labels[n_train:]).mean())
-    print(f"  {seconds:.2f} s against {cpu_seconds:.2f} s: {cpu_seconds / seconds:.1f}x, {gap:.2f} points apart")
+    print(
+        f"  {seconds:.2f} s against {cpu_seconds:.2f} s: {cpu_seconds / seconds:.1f}x, {gap:.2f} points apart"
+    )
 
 
 def training(size, n_rows, n_steps, device):
@@ -241,11 +272,17 @@ def training(size, n_rows, n_steps, device):
     network = Network(preset, word_tokenizer(vocabulary(size)[3:], lower_case=False)).to(device)
     optimisers, draw = Optimisers(network), np.random.default_rng(0)
     lengths = draw.integers(5, 45, 40 * n_rows * n_steps)
-    corpus = Corpus(Lists.of_lengths(draw.integers(n_words, size=lengths.sum()), lengths), lengths * 0 + 1, n_words)
+    corpus = Corpus(
+        Ragged.of_lengths(draw.integers(n_words, size=lengths.sum()), lengths),
+        lengths * 0 + 1,
+        n_words,
+    )
     coming = feeds(corpus.batches(n_rows, preset.context, (0,)), device)
 
     def run():
-        steps = [(feed.n_tokens, optimisers.step(feed, 0)) for feed in itertools.islice(coming, n_steps)]
+        steps = [
+            (feed.n_tokens, optimisers.step(feed, 0)) for feed in itertools.islice(coming, n_steps)
+        ]
         if not steps[-1][1].isfinite():  # This waits for the device.
             raise SystemExit("The loss is not a number, so the timing means nothing.")
         return sum(n_tokens for n_tokens, _ in steps)

@@ -29,21 +29,32 @@ def main():
     cs = grid(train, labels)
 
     def cold(scaling):
-        options = {"l1_ratio": 1, "solver": "liblinear", "class_weight": "balanced", "intercept_scaling": scaling}
+        options = {
+            "l1_ratio": 1,
+            "solver": "liblinear",
+            "class_weight": "balanced",
+            "intercept_scaling": scaling,
+        }
         return [LogisticRegression(C=c, random_state=0, **options).fit(train, labels) for c in cs]
 
     def accuracies(fits):
         return np.array([100 * (fit.predict(test) == truth).mean() for fit in fits])
 
-    print(f"{study}: {len(cs)} steps on {train.shape[0]:,} words of {train.shape[1]} dimensions, one thread")
+    print(
+        f"{study}: {len(cs)} steps on {train.shape[0]:,} words of {train.shape[1]} dimensions, one thread"
+    )
     with threadpool_limits(1):
         seconds, ours = timed(lambda: list(l1_path(train, labels, cs)))
         # liblinear penalises the intercept, unless it is scaled up. The path leaves it free.
         for scaling in (100, 1):
             peer_seconds, theirs = timed(cold, scaling)
             gaps = np.abs(accuracies(ours) - accuracies(theirs))
-            print(f"scaling {scaling}: {seconds:.1f} s against {peer_seconds:.1f}: {peer_seconds / seconds:.1f}x")
-            print(f"  points of accuracy apart at each step: {' '.join(f'{gap:.2f}' for gap in gaps)}")
+            print(
+                f"scaling {scaling}: {seconds:.1f} s against {peer_seconds:.1f}: {peer_seconds / seconds:.1f}x"
+            )
+            print(
+                f"  points of accuracy apart at each step: {' '.join(f'{gap:.2f}' for gap in gaps)}"
+            )
 
 
 if __name__ == "__main__":

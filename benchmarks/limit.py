@@ -30,7 +30,9 @@ def count_work(items, tokenizer):
     states, reads = set(), set()
     for item in items:
         for form in item.forms:
-            encoded = tokenizer(item.prefix + form, add_special_tokens=False, return_offsets_mapping=True)
+            encoded = tokenizer(
+                item.prefix + form, add_special_tokens=False, return_offsets_mapping=True
+            )
             ids = (tokenizer.bos_token_id, *encoded.input_ids)
             ends = [0, *(end for _, end in encoded.offset_mapping)]
             n_before_form = sum(end <= len(item.prefix.rstrip()) for end in ends)
@@ -39,20 +41,27 @@ def count_work(items, tokenizer):
                     mask = str(spans) if spans and end > item.masked_from else None
                     state = (ids[: place + 1], mask)
                     states.add(state)
-                    if place >= n_before_form - 1:  # The form's last piece is read for the end of the word.
+                    if (
+                        place >= n_before_form - 1
+                    ):  # The form's last piece is read for the end of the word.
                         reads.add(state)
     return len(states), len(reads)
 
 
 def least_operations(items, model, tokenizer):
     n_states, n_reads = count_work(items, tokenizer)
-    return 2 * n_states * sum(map(torch.numel, block_matrices(model))) + 2 * n_reads * model.lm_head.weight.numel()
+    return (
+        2 * n_states * sum(map(torch.numel, block_matrices(model)))
+        + 2 * n_reads * model.lm_head.weight.numel()
+    )
 
 
 def block_matrices(model):
     tables = {module.weight for module in model.modules() if isinstance(module, torch.nn.Embedding)}
     return [
-        weight for weight in model.parameters() if weight.ndim == 2 and weight not in {*tables, model.lm_head.weight}
+        weight
+        for weight in model.parameters()
+        if weight.ndim == 2 and weight not in {*tables, model.lm_head.weight}
     ]
 
 
@@ -65,7 +74,9 @@ def best_matrix_rate(model, seconds):
         kernels = [partial(torch.mm, states, weight.T, out=torch.empty(_ROWS, shape[0]))]
         if torch.backends.mkldnn.is_available():
             packed = torch.ops.mkldnn._reorder_linear_weight(weight, _ROWS)
-            kernels.append(partial(torch.ops.mkldnn._linear_pointwise, states, packed, None, "none", [], ""))
+            kernels.append(
+                partial(torch.ops.mkldnn._linear_pointwise, states, packed, None, "none", [], "")
+            )
         products += [(kernel, 2 * _ROWS * weight.numel()) for kernel in kernels]
     fastest = max(products, key=lambda product: rate_of(*product, _SECONDS_A_TRIAL))
     return rate_of(*fastest, seconds)

@@ -12,17 +12,21 @@ from minicons.scorer import MaskedLMScorer
 
 from agreebase import Warehouse
 from agreebase.ingest import add, ingest
-from agreebase.ingest.models.backends import registry
 from agreebase.ingest.models.spec import ModelSpec, Resources
+from agreebase.ingest.scoring import registry
 
 
 def run_minicons(peer, pairs, batch_size):
     """The margin of each pair, in batches sorted by length."""
-    sentences = sorted({own for pair in pairs for own in pair}, key=lambda own: len(peer.tokenizer(own).input_ids))
+    sentences = sorted(
+        {own for pair in pairs for own in pair}, key=lambda own: len(peer.tokenizer(own).input_ids)
+    )
     sums = {}
     for start in range(0, len(sentences), batch_size):
         own = sentences[start : start + batch_size]
-        found = peer.sequence_score(own, reduction=lambda logp: logp.sum().item(), PLL_metric="within_word_l2r")
+        found = peer.sequence_score(
+            own, reduction=lambda logp: logp.sum().item(), PLL_metric="within_word_l2r"
+        )
         sums |= zip(own, found, strict=True)
     return [sums[good] - sums[bad] for good, bad in pairs]
 
@@ -30,7 +34,10 @@ def run_minicons(peer, pairs, batch_size):
 def run_ours(backend, model, pairs):
     """The whole of `ingest`, without loading the model. It scores each pair's target too."""
     with tempfile.TemporaryDirectory() as folder:
-        warehouse, file = Warehouse(Path(folder, "own.duckdb"), create=True), Path(folder, "pairs.jsonl")
+        warehouse, file = (
+            Warehouse(Path(folder, "own.duckdb"), create=True),
+            Path(folder, "pairs.jsonl"),
+        )
         file.write_text("\n".join(json.dumps({"good": good, "bad": bad}) for good, bad in pairs))
         add(warehouse, file)
         with mock.patch.object(registry, "load_backend", return_value=backend):
@@ -48,17 +55,24 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
-    rows = [json.loads(line) for file in arguments.files for line in file.read_text().splitlines()[: arguments.pairs]]
+    rows = [
+        json.loads(line)
+        for file in arguments.files
+        for line in file.read_text().splitlines()[: arguments.pairs]
+    ]
     pairs = [(row["sentence_good"], row["sentence_bad"]) for row in rows]
     files = ModelSpec(arguments.model).find()
     peer, backend = (
         MaskedLMScorer(str(files.model.folder), "cpu"),
         registry.load_backend(files, "float32", Resources("cpu")),
     )
-    peer.tokenizer.batch_encode_plus = peer.tokenizer.__call__  # minicons uses this name of transformers 4.
-    size = min((timed(run_minicons, peer, pairs[:: len(pairs) // 16 + 1], size)[0], size) for size in (1, 2, 4, 8, 16))[
-        1
-    ]
+    peer.tokenizer.batch_encode_plus = (
+        peer.tokenizer.__call__
+    )  # minicons uses this name of transformers 4.
+    size = min(
+        (timed(run_minicons, peer, pairs[:: len(pairs) // 16 + 1], size)[0], size)
+        for size in (1, 2, 4, 8, 16)
+    )[1]
     rounds = [
         (timed(run_minicons, peer, pairs, size), run_ours(backend, arguments.model, pairs))
         for _ in range(arguments.rounds)

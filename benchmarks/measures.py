@@ -34,7 +34,9 @@ def run_minicons(peer, pairs, batch_size):
     for start in range(0, len(order), batch_size):
         own = order[start : start + batch_size]
         prefixes, forms = map(list, zip(*(queries[at] for at in own), strict=True))
-        sums = peer.conditional_score(prefixes, forms, bos_token=True, reduction=lambda logp: logp.sum().item())
+        sums = peer.conditional_score(
+            prefixes, forms, bos_token=True, reduction=lambda logp: logp.sum().item()
+        )
         found |= zip(own, sums, strict=True)
     return [(found[at], found[at + 1]) for at in range(0, len(queries), 2)]
 

@@ -24,10 +24,15 @@ for row in csv.DictReader(Path(stimuli).read_text("utf-8").splitlines()):
 of_forms, of_sentences = [], []
 for start in range(0, len(versions), BATCH_SIZE):
     batch = versions[start : start + BATCH_SIZE]
-    by_piece = scorer.compute_stats(scorer.prepare_text([sentence for *_, sentence in batch], bos_token=True))
+    by_piece = scorer.compute_stats(
+        scorer.prepare_text([sentence for *_, sentence in batch], bos_token=True)
+    )
     for (prefix, with_form, _), logps in zip(batch, by_piece, strict=True):
         first, stop = (len(scorer.tokenizer.tokenize(text)) for text in (prefix, with_form))
         of_forms.append(sum(logps[first:stop]))
         of_sentences.append(sum(logps))
-scores = [(*of_forms[at : at + 2], of_sentences[at] - of_sentences[at + 1]) for at in range(0, len(versions), 2)]
+scores = [
+    (*of_forms[at : at + 2], of_sentences[at] - of_sentences[at + 1])
+    for at in range(0, len(versions), 2)
+]
 print(json.dumps(scores))

@@ -23,7 +23,10 @@ def main():
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--exclude", type=Path, help="A dataset whose sentences are kept out.")
     arguments = parser.parse_args()
-    paths = [arguments.exclude.resolve() if arguments.exclude else "", *map(Path.resolve, arguments.files)]
+    paths = [
+        arguments.exclude.resolve() if arguments.exclude else "",
+        *map(Path.resolve, arguments.files),
+    ]
     with tempfile.TemporaryDirectory() as folder:
         usage = watched([sys.executable, "-c", PREPARE, *paths], Path(folder))
         print(f"{Path(folder, 'log').read_text()}{usage}")

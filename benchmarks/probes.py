@@ -24,7 +24,9 @@ SIGNAL = {"prefix": 0.05, "context": 0.6, "target": 0.8, "suffix": 0.2}
 
 
 def agreebase(code, folder, *words):
-    return watched([sys.executable, "-m", "agreebase.cli", *map(str, words)], folder, PYTHONPATH=str(code))
+    return watched(
+        [sys.executable, "-m", "agreebase.cli", *map(str, words)], folder, PYTHONPATH=str(code)
+    )
 
 
 def scored_items(code, folder, n_items, n_layers):
@@ -38,20 +40,26 @@ def scored_items(code, folder, n_items, n_layers):
     layers = ",".join(map(str, range(n_layers)))
     agreebase(code, folder, "generate", "-o", "items.conllu", "--items", n_items)
     agreebase(code, folder, "add", "items.conllu")
-    agreebase(code, folder, "ingest", "--model", "random", "--conditions", "none", "--layers", layers)
+    agreebase(
+        code, folder, "ingest", "--model", "random", "--conditions", "none", "--layers", layers
+    )
 
 
 def plant(folder, width):
     """Put noise of this width in the place of each stored vector, with the item's value in a few dimensions."""
     with duckdb.connect(folder / DATABASE) as connection:
-        files = connection.sql("select path, shard_id from activation_files order by layer, shard_id").fetchall()
+        files = connection.sql(
+            "select path, shard_id from activation_files order by layer, shard_id"
+        ).fetchall()
         connection.execute(
             "create temp table words as select shard_id, row_index, region, value from activation_rows "
             "join item_tokens using (sentence_id, position) join items on items.item_id = item_tokens.item_id"
         )
         for seed, (path, shard) in enumerate(files):
             words = connection.sql(f"from words where shard_id = {shard}").pl()
-            signal = words["region"].replace_strict(SIGNAL, default=0) * (2 * (words["value"] == "Plur").cast(int) - 1)
+            signal = words["region"].replace_strict(SIGNAL, default=0) * (
+                2 * (words["value"] == "Plur").cast(int) - 1
+            )
             n_rows = len(np.load(file := folder / path, mmap_mode="r"))
             vectors = np.random.default_rng(seed).standard_normal((n_rows, width), np.float32)
             vectors[words["row_index"], :N_PLANTED] += signal.to_numpy()[:, None]
@@ -65,7 +73,11 @@ def plant(folder, width):
 
 def probed(code, source, folder):
     """Probe a copy of the warehouse that shares its arrays. Returns what that took, and the accuracies."""
-    shutil.copytree(source, folder, copy_function=lambda a, b: (os.link if a.endswith(".npy") else shutil.copy)(a, b))
+    shutil.copytree(
+        source,
+        folder,
+        copy_function=lambda a, b: (os.link if a.endswith(".npy") else shutil.copy)(a, b),
+    )
     agreebase(code, folder, "status")  # Migrating is no part of probing.
     usage = agreebase(code, folder, "probe")
     with duckdb.connect(folder / DATABASE, read_only=True) as connection:
@@ -81,20 +93,34 @@ def compare(old, new):
         return
     for name in ("accuracy", "control_accuracy"):
         gaps = 100 * (both[name] - both[f"{name}_right"]).abs()
-        print(f"{name}: {len(both):,} probes, {gaps.mean():.3f} points apart on average and {gaps.max():.2f} at most")
+        print(
+            f"{name}: {len(both):,} probes, {gaps.mean():.3f} points apart on average and {gaps.max():.2f} at most"
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=68_000)
     parser.add_argument("--width", type=int, default=768)
-    parser.add_argument("--layers", type=int, default=5, help="How many are stored. `ingest` stores five by default.")
+    parser.add_argument(
+        "--layers",
+        type=int,
+        default=5,
+        help="How many are stored. `ingest` stores five by default.",
+    )
     parser.add_argument("--alone", action="store_true", help="Leave out the release.")
-    parser.add_argument("--warehouse", type=Path, help="A folder in which to keep the warehouse, or that has it.")
+    parser.add_argument(
+        "--warehouse", type=Path, help="A folder in which to keep the warehouse, or that has it."
+    )
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=arguments.warehouse and arguments.warehouse.parent) as name:
+    with tempfile.TemporaryDirectory(
+        dir=arguments.warehouse and arguments.warehouse.parent
+    ) as name:
         folder = Path(name).resolve()
-        sides = {RELEASE: SOURCES["check_out"](RELEASE, folder / "release"), "now": SOURCES["lay_out"](folder / "now")}
+        sides = {
+            RELEASE: SOURCES["check_out"](RELEASE, folder / "release"),
+            "now": SOURCES["lay_out"](folder / "now"),
+        }
         if not (source := arguments.warehouse or folder / "warehouse").exists():
             source.mkdir()
             scored_items(sides[RELEASE], source, arguments.items, arguments.layers)
@@ -105,7 +131,9 @@ def main():
             print(f"{side:<8} {usages[side]}; load {os.getloadavg()[1]:.1f}", flush=True)
     if not arguments.alone:
         old, new = usages.values()
-        print(f"{old.seconds / new.seconds:.1f}x by the clock, {old.cpu_seconds / new.cpu_seconds:.1f}x in CPU time")
+        print(
+            f"{old.seconds / new.seconds:.1f}x by the clock, {old.cpu_seconds / new.cpu_seconds:.1f}x in CPU time"
+        )
         compare(*scores.values())
 
 

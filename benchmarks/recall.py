@@ -45,10 +45,17 @@ def letters(text):
 
 def outcomes(known, found):
     """For each known item, what raw text gave for its participle."""
-    found = [(letters(own["text"]), letters(own["up_to_target"]), own) for own in found.iter_rows(named=True)]
+    found = [
+        (letters(own["text"]), letters(own["up_to_target"]), own)
+        for own in found.iter_rows(named=True)
+    ]
     for item in known.iter_rows(named=True):
         text, start = letters(item["text"]), letters(item["up_to_target"])
-        same = [own for own_text, own_start, own in found if start.endswith(own_start) and own_text in text]
+        same = [
+            own
+            for own_text, own_start, own in found
+            if start.endswith(own_start) and own_text in text
+        ]
         if not same:
             yield "missed"
         elif letters(same[0]["span"]) != letters(item["span"]):
@@ -68,19 +75,27 @@ def measure(table, treebanks, folder):
     lines += known.filter(pl.col("dataset") != "table")["text"].to_list()
     (folder / "raw.txt").write_text("\n\n".join(lines), "utf-8")
     add(raw, folder / "raw.txt", language="fr", format="text")
-    half = pl.when(pl.col("ordinal") % 2 == 1).then(pl.lit("table, tuned on")).otherwise(pl.lit("table, held out"))
+    half = (
+        pl.when(pl.col("ordinal") % 2 == 1)
+        .then(pl.lit("table, tuned on"))
+        .otherwise(pl.lit("table, held out"))
+    )
     is_table = pl.col("dataset") == "table"
     columns = known.select(
         part=pl.when(is_table).then(half).otherwise("dataset"),
         attractor=pl.when(is_table).then(pl.col("n_attractors") > 0),
     )
-    return raw.query(RECALL, [*(own.to_list() for own in columns), list(outcomes(known, raw.query(SPANS)))])
+    return raw.query(
+        RECALL, [*(own.to_list() for own in columns), list(outcomes(known, raw.query(SPANS)))]
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path, help="Li et al.'s fix5_ante-adp-noun.tab.")
-    parser.add_argument("treebanks", type=Path, nargs="*", help="French treebanks: files or folders.")
+    parser.add_argument(
+        "treebanks", type=Path, nargs="*", help="French treebanks: files or folders."
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         show(measure(arguments.table, arguments.treebanks, Path(scratch)))

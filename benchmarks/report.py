@@ -35,7 +35,9 @@ def fill(folder, n_items):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=300, help="In each dataset.")
-    parser.add_argument("--keep", type=Path, help="A folder in which to leave the warehouse, or find it again.")
+    parser.add_argument(
+        "--keep", type=Path, help="A folder in which to leave the warehouse, or find it again."
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(arguments.keep or name).resolve()

@@ -12,7 +12,10 @@ from typing import NamedTuple
 import psutil
 
 WHOLE = [["ingest"], ["probe"], ["slice", "--by", "n_attractors,value"], ["report"]]
-SCORES_ONLY = [["ingest", "--layers", "none", "--conditions", "none"], ["slice", "--by", "n_attractors,value"]]
+SCORES_ONLY = [
+    ["ingest", "--layers", "none", "--conditions", "none"],
+    ["slice", "--by", "n_attractors,value"],
+]
 
 
 class Usage(NamedTuple):
@@ -29,7 +32,9 @@ class Usage(NamedTuple):
 def watched(command, folder, **environment):
     start, peak, cpu_seconds = time.perf_counter(), 0, {}
     with (folder / "log").open("w") as log:
-        job = psutil.Popen(command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log)
+        job = psutil.Popen(
+            command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log
+        )
         while job.poll() is None:
             with suppress(psutil.Error):
                 processes = [job, *job.children(recursive=True)]
@@ -50,9 +55,14 @@ def main():
         print(f"{size:,} items")
         with tempfile.TemporaryDirectory() as name:
             (folder := Path(arguments.keep or name, str(size))).mkdir(parents=True)
-            start = [["generate", "-o", "corpus.conllu", "--items", str(size)], ["add", "corpus.conllu"]]
+            start = [
+                ["generate", "-o", "corpus.conllu", "--items", str(size)],
+                ["add", "corpus.conllu"],
+            ]
             for words in start + (WHOLE if size <= 100_000 else SCORES_ONLY):
-                usage = watched([sys.executable, "-m", "agreebase.cli", *words, "--db", "scale.duckdb"], folder)
+                usage = watched(
+                    [sys.executable, "-m", "agreebase.cli", *words, "--db", "scale.duckdb"], folder
+                )
                 print(f"  {words[0]:<9} {usage}", flush=True)
             if (report := folder / "report.html").exists():
                 print(f"  the report is {report.stat().st_size / 1e6:.1f} MB")

@@ -24,8 +24,8 @@ from measures import FIVE, best_batch_size, largest_gap, run_minicons, timed
 
 from agreebase import Warehouse
 from agreebase.ingest import add, generate, ingest
-from agreebase.ingest.models.backends import registry
 from agreebase.ingest.models.spec import ModelSpec, Resources
+from agreebase.ingest.scoring import registry
 
 HERE = Path(__file__).parent
 STIMULI = HERE.parent / "examples/attraction/stimuli.csv"
@@ -59,7 +59,9 @@ class Bench:
         return self.warehouse_of(file)
 
     def load(self):
-        return registry.load_backend(ModelSpec(self.arguments.model).find(), "float32", Resources("cpu"))
+        return registry.load_backend(
+            ModelSpec(self.arguments.model).find(), "float32", Resources("cpu")
+        )
 
     @cached_property
     def peer(self):
@@ -74,7 +76,9 @@ class Bench:
         def run():
             copy = self.copy(warehouse)
             with mock.patch.object(registry, "load_backend", return_value=backend):
-                seconds, _ = timed(ingest, copy, self.arguments.model, layers="none", conditions=conditions)
+                seconds, _ = timed(
+                    ingest, copy, self.arguments.model, layers="none", conditions=conditions
+                )
             return seconds, stored_scores(copy)
 
         return run
@@ -109,13 +113,19 @@ def on_cores(n_cores):
 
 
 def stored_scores(warehouse):
-    return warehouse.query("select logp_correct, logp_wrong from predictions order by item_id, condition").rows()
+    return warehouse.query(
+        "select logp_correct, logp_wrong from predictions order by item_id, condition"
+    ).rows()
 
 
 def stored_items(warehouse, conditions):
-    predicates = [files("agreebase.conditions").joinpath(f"{name}.sql").read_text() for name in sorted(conditions)]
+    predicates = [
+        files("agreebase.conditions").joinpath(f"{name}.sql").read_text()
+        for name in sorted(conditions)
+    ]
     hidden = [
-        f"list([char_start, char_end] order by position) filter (from_target < 0 and ({sql}))" for sql in predicates
+        f"list([char_start, char_end] order by position) filter (from_target < 0 and ({sql}))"
+        for sql in predicates
     ]
     rows = warehouse.query(f"""
         select
@@ -137,8 +147,12 @@ def ctranslate2_side(bench, pairs):
     import ctranslate2
 
     folder = str(bench.new_folder() / "model")
-    ctranslate2.converters.TransformersConverter(str(bench.files.model.folder)).convert(folder, quantization="float32")
-    generator = ctranslate2.Generator(folder, compute_type="float32", intra_threads=torch.get_num_threads())
+    ctranslate2.converters.TransformersConverter(str(bench.files.model.folder)).convert(
+        folder, quantization="float32"
+    )
+    generator = ctranslate2.Generator(
+        folder, compute_type="float32", intra_threads=torch.get_num_threads()
+    )
     tokenizer = bench.peer.tokenizer
 
     def score(some_pairs, batch_size):
@@ -159,25 +173,35 @@ def pass_for_each(peer, items):
     """The authors' way: one forward pass for each form and condition."""
 
     def logp(item, form, spans):
-        encoded = peer.tokenizer(item.prefix + form, add_special_tokens=False, return_offsets_mapping=True)
+        encoded = peer.tokenizer(
+            item.prefix + form, add_special_tokens=False, return_offsets_mapping=True
+        )
         ids = torch.tensor([[peer.tokenizer.bos_token_id, *encoded.input_ids]])
         starts, ends = torch.tensor([(0, 0), *encoded.offset_mapping]).T
         is_hidden = sum(((starts < end) & (ends > start) for start, end in spans or ()), ends < 0)
         is_later = torch.ones(len(ends), len(ends)).triu(1).bool()
         is_unseen = is_later | ((ends > item.masked_from)[:, None] & is_hidden)
-        logits = peer.model(ids, attention_mask=torch.finfo(torch.float32).min * is_unseen[None, None]).logits[0]
+        logits = peer.model(
+            ids, attention_mask=torch.finfo(torch.float32).min * is_unseen[None, None]
+        ).logits[0]
         places = (ends > len(item.prefix.rstrip())).nonzero()[:, 0]
         return float(logits[places - 1].log_softmax(-1).gather(1, ids[0, places, None]).sum())
 
-    return [[logp(item, form, spans) for form in item.forms] for item in items for spans in item.hidden]
+    return [
+        [logp(item, form, spans) for form in item.forms] for item in items for spans in item.hidden
+    ]
 
 
 def print_race(title, times, n_items):
-    print(f"{title}, {n_items} items on {torch.get_num_threads()} of the cores. In ms an item, best and each round:")
+    print(
+        f"{title}, {n_items} items on {torch.get_num_threads()} of the cores. In ms an item, best and each round:"
+    )
     ours = min(times["agreebase"])
     for name, rounds in times.items():
         each = ", ".join(f"{1e3 * seconds / n_items:.0f}" for seconds in rounds)
-        print(f"  {name}: {1e3 * min(rounds) / n_items:.0f} ({each}), {min(rounds) / ours:.2f} of our time")
+        print(
+            f"  {name}: {1e3 * min(rounds) / n_items:.0f} ({each}), {min(rounds) / ours:.2f} of our time"
+        )
 
 
 def without_masks(bench):
@@ -185,10 +209,15 @@ def without_masks(bench):
     items = stored_items(warehouse, ["none"])
     pairs = [(item.prefix.rstrip(), *item.forms) for item in items]
     with on_cores(bench.arguments.cores):
-        sides = {"the limit": bench.limit_side(items), "agreebase": bench.our_side(warehouse, ["none"])}
+        sides = {
+            "the limit": bench.limit_side(items),
+            "agreebase": bench.our_side(warehouse, ["none"]),
+        }
         if not bench.arguments.alone:
             minicons = partial(run_minicons, bench.peer)
-            sides["minicons"] = partial(timed, minicons, pairs, best_batch_size(minicons, pairs, (4, 8, 16, 32)))
+            sides["minicons"] = partial(
+                timed, minicons, pairs, best_batch_size(minicons, pairs, (4, 8, 16, 32))
+            )
             sides["CTranslate2"] = ctranslate2_side(bench, pairs)
         print_race(f"{bench.arguments.model} under none", bench.race(sides), len(items))
 
@@ -203,7 +232,9 @@ def with_masks(bench):
             few = bench.sample(bench.arguments.slow_items)
             items = stored_items(few, FIVE)
             sides = {"agreebase": bench.our_side(few, FIVE)}
-            sides["a pass for each form and condition"] = partial(timed, pass_for_each, bench.peer, items)
+            sides["a pass for each form and condition"] = partial(
+                timed, pass_for_each, bench.peer, items
+            )
             print_race("The same", bench.race(sides), len(items))
 
 
@@ -226,7 +257,9 @@ def whole_command(bench):
         copy = bench.copy(warehouse)
         options = ["--model", model, "--layers", "none", "--conditions", "none", "--db", copy.path]
         seconds, _ = python("-m", "agreebase.cli", "ingest", *options)
-        scores = copy.query("select logp_correct, logp_wrong, sentence_margin from predictions order by item_id")
+        scores = copy.query(
+            "select logp_correct, logp_wrong, sentence_margin from predictions order by item_id"
+        )
         return seconds, scores.rows()
 
     def theirs():
@@ -236,22 +269,32 @@ def whole_command(bench):
     with mock.patch.dict(os.environ, AGREEBASE_CACHE=str(bench.new_folder())):
         times = bench.race({"minicons": theirs, "agreebase": ours})
     first, best, peer = times["agreebase"][0], min(times["agreebase"]), min(times["minicons"])
-    print(f"The whole command on the example stimuli with {model}, against {peer:.1f} s for a minicons script:")
-    print(f"  {best:.1f} s, {best / peer:.2f} of its time. The first time, with the self-test: {first:.1f} s.")
+    print(
+        f"The whole command on the example stimuli with {model}, against {peer:.1f} s for a minicons script:"
+    )
+    print(
+        f"  {best:.1f} s, {best / peer:.2f} of its time. The first time, with the self-test: {first:.1f} s."
+    )
 
 
 PARTS = {"none": without_masks, "masks": with_masks, "loading": loading, "command": whole_command}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", nargs="?", type=Path, help="The authors' table; generated sentences by default.")
+    parser.add_argument(
+        "table", nargs="?", type=Path, help="The authors' table; generated sentences by default."
+    )
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--items", type=int, default=200)
-    parser.add_argument("--slow-items", type=int, default=12, help="For the pass for each form and condition.")
+    parser.add_argument(
+        "--slow-items", type=int, default=12, help="For the pass for each form and condition."
+    )
     parser.add_argument("--cores", type=int, default=1, help="For none and masks.")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--alone", action="store_true", help="Beside the limit only, with no peers.")
+    parser.add_argument(
+        "--alone", action="store_true", help="Beside the limit only, with no peers."
+    )
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as name:

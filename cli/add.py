@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.common import Console, db_option, expand_wildcards, open_warehouse, options, tell, tell_caveats
+from agreebase.cli.common import (
+    console,
+    db_option,
+    expand_wildcards,
+    open_warehouse,
+    options,
+    tell,
+    tell_caveats,
+)
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
@@ -16,8 +24,14 @@ ADD_OPTIONS = (
 )
 
 add_options = options(
-    click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), callback=expand_wildcards),
-    click.option("--dataset", metavar="NAME", help="Pool the files under this name. By default each has its own."),
+    click.argument(
+        "files", nargs=-1, required=True, type=click.Path(path_type=Path), callback=expand_wildcards
+    ),
+    click.option(
+        "--dataset",
+        metavar="NAME",
+        help="Pool the files under this name. By default each has its own.",
+    ),
     click.option(
         "--phenomenon",
         metavar="NAME|FILE.toml|all",
@@ -25,14 +39,20 @@ add_options = options(
         "subject-adjective, noun-adjective or determiner-noun; your own declaration; or all that the file shows.",
     ),
     click.option("--feature", metavar="F", help="number (the default), gender, person or case."),
-    click.option("--controllers", type=click.Choice(["nouns", "all"]), help="all admits pronouns. By default nouns."),
+    click.option(
+        "--controllers",
+        type=click.Choice(["nouns", "all"]),
+        help="all admits pronouns. By default nouns.",
+    ),
     click.option(
         "--order",
         type=click.Choice(["controller-first", "any"]),
         help="any admits a controller after its target, which a causal model scores as whole sentences. It is the "
         "default only for noun-adjective and determiner-noun.",
     ),
-    click.option("--language", metavar="L", help="A code such as fr or en. By default told from the content."),
+    click.option(
+        "--language", metavar="L", help="A code such as fr or en. By default told from the content."
+    ),
     click.option(
         "--format",
         metavar="F",
@@ -46,8 +66,12 @@ add_options = options(
         help="Reads any table of pairs: good and bad, or sentence, label and pair; and target, value and id. "
         "Single sentences have sentence, region and id. A column is its header, or its number from 1.",
     ),
-    click.option("--factors", metavar="A,B", help="Declares a design: the columns that your stimuli vary."),
-    click.option("--within", metavar="COLUMN", help="The column that the stimuli made from one frame share."),
+    click.option(
+        "--factors", metavar="A,B", help="Declares a design: the columns that your stimuli vary."
+    ),
+    click.option(
+        "--within", metavar="COLUMN", help="The column that the stimuli made from one frame share."
+    ),
     click.option(
         "--parser",
         metavar="NAME_OR_FOLDER",
@@ -59,7 +83,11 @@ add_options = options(
         multiple=True,
         help="A UniMorph or CoNLL-U file, or a folder of them, as a source of wrong forms. May be repeated.",
     ),
-    click.option("--encoding", metavar="NAME", help="Such as latin-2 or shift-jis. By default told from the content."),
+    click.option(
+        "--encoding",
+        metavar="NAME",
+        help="Such as latin-2 or shift-jis. By default told from the content.",
+    ),
 )
 
 
@@ -83,10 +111,12 @@ def add_command(files: tuple[Path, ...], db: Path, **choices: Any) -> None:
     tell_caveats(warehouse, [], add_and_tell(warehouse, files, choices), "files")
 
 
-def add_and_tell(warehouse: "Warehouse", files: tuple[Path, ...], choices: dict[str, Any]) -> list[str]:
+def add_and_tell(
+    warehouse: "Warehouse", files: tuple[Path, ...], choices: dict[str, Any]
+) -> list[str]:
     """Add the files, say what each gave, and return the names of their datasets."""
-    from agreebase.ingest.corpus.add import add
+    from agreebase.ingest.jobs.add import add
 
-    results = add(warehouse, files, progress=Console(), **choices)
+    results = add(warehouse, files, progress=console(), **choices)
     tell(results.summary())
     return list(dict.fromkeys(added.dataset for added in results))

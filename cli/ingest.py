@@ -6,23 +6,29 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agreebase.cli.common import (
-    Console,
     assignments,
+    console,
     datasets_option,
     db_option,
     open_warehouse,
     options,
     tell,
     tell_caveats,
+    terms,
 )
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
 
 device_option = click.option(
-    "--device", default="auto", metavar="D", help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1..."
+    "--device",
+    default="auto",
+    metavar="D",
+    help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1...",
 )
-trust_option = click.option("--trust-remote-code", is_flag=True, help="Let a model's repository run its own code.")
+trust_option = click.option(
+    "--trust-remote-code", is_flag=True, help="Let a model's repository run its own code."
+)
 hardware_options = options(
     device_option,
     click.option(
@@ -30,13 +36,21 @@ hardware_options = options(
         metavar="SIZE",
         help="What the weights may take on each device, such as 20GB; the rest is offloaded.",
     ),
-    click.option("--workers", type=click.IntRange(1), metavar="N", help="Ray workers: one for each GPU."),
+    click.option(
+        "--workers", type=click.IntRange(1), metavar="N", help="Ray workers: one for each GPU."
+    ),
     click.option("--cluster", metavar="ADDRESS", help="Use this running Ray cluster."),
-    click.option("--shard-size", type=click.IntRange(1), metavar="N", help="Items between two saves."),
+    click.option(
+        "--shard-size", type=click.IntRange(1), metavar="N", help="Items between two saves."
+    ),
     trust_option,
 )
 scoring_options = options(
-    click.option("--adapter", metavar="A", help="A LoRA adapter to apply: a folder, or NAME[@REVISION] on the Hub."),
+    click.option(
+        "--adapter",
+        metavar="A",
+        help="A LoRA adapter to apply: a folder, or NAME[@REVISION] on the Hub.",
+    ),
     click.option(
         "--mask",
         "masks",
@@ -78,17 +92,37 @@ ingest_options = options(
         metavar="R",
         help="A branch, tag or commit of a model on the Hub; repeatable, for a run of each in one family.",
     ),
-    click.option("--run", metavar="NAME", help="The run to start or add to. By default named after the model."),
-    click.option("--family", metavar="NAME", help="Runs of one family are seeds of one model, and may be averaged."),
     click.option(
-        "--step", type=click.IntRange(0), metavar="N", help="A checkpoint's training step, if its name does not say."
+        "--run",
+        metavar="NAME",
+        help="The run to start or add to. By default named after the model.",
     ),
     click.option(
-        "--limit", type=click.IntRange(0), metavar="N", help="Only the first N items; 0 only mends or labels the run."
+        "--family",
+        metavar="NAME",
+        help="Runs of one family are seeds of one model, and may be averaged.",
     ),
-    click.option("--layers", metavar="LAYERS", help="all, last, none or 0,4,8. By default five, evenly spaced."),
+    click.option(
+        "--step",
+        type=click.IntRange(0),
+        metavar="N",
+        help="A checkpoint's training step, if its name does not say.",
+    ),
+    click.option(
+        "--limit",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Only the first N items; 0 only mends or labels the run.",
+    ),
+    click.option(
+        "--layers",
+        metavar="LAYERS",
+        help="all, last, none or 0,4,8. By default five, evenly spaced.",
+    ),
     click.option("--conditions", metavar="NAME,...", help="By default all the built-in ones."),
-    click.option("--surprisal", is_flag=True, help="Also score each word of each sentence, into word_scores."),
+    click.option(
+        "--surprisal", is_flag=True, help="Also score each word of each sentence, into word_scores."
+    ),
     scoring_options,
     hardware_options,
 )
@@ -113,17 +147,20 @@ def ingest_command(db: Path, **choices: Any) -> None:
 
     warehouse = open_warehouse(db)
     runs = ingest_and_tell(warehouse, choices)
-    tell_caveats(warehouse, runs, choices["datasets"], "surprisal", "masks", "probes", "interventions")
+    tell_caveats(
+        warehouse, runs, choices["datasets"], "surprisal", "masks", "probes", "interventions"
+    )
 
 
 def ingest_and_tell(warehouse: "Warehouse", choices: dict[str, Any]) -> list[str]:
     """Ingest, say what was added, and return the runs' names."""
-    from agreebase.history import command_line
     from agreebase.ingest.jobs.ingest import ingest
 
-    ingested = ingest(warehouse, progress=Console(), **choices)
+    ingested = ingest(warehouse, progress=console(), **choices)
     tell(ingested.summary())
     runs = list(dict.fromkeys(done.run for done in ingested.by_run))
-    if warehouse.query("select count(distinct step) > 1 from runs where list_contains(?, run)", [runs]).item():
-        click.echo(f"For accuracy by step: {command_line(warehouse, 'sql', 'learning_curve')}")
+    if warehouse.query(
+        "select count(distinct step) > 1 from runs where list_contains(?, run)", [runs]
+    ).item():
+        click.echo(f"For accuracy by step: {terms().command('sql', 'learning_curve')}")
     return runs

@@ -5,7 +5,14 @@ from typing import Any
 
 import click
 
-from agreebase.cli.common import Console, datasets_option, db_option, open_warehouse, runs_option, tell
+from agreebase.cli.common import (
+    console,
+    datasets_option,
+    db_option,
+    open_warehouse,
+    runs_option,
+    tell,
+)
 from agreebase.cli.ingest import hardware_options
 
 
@@ -24,9 +31,22 @@ from agreebase.cli.ingest import hardware_options
     metavar="N",
     help="A seeded sample of N items. heads takes 100, patch 200, direction 1,000.",
 )
-@click.option("--condition", "conditions", multiple=True, metavar="NAME", help="For layers and heads: the mask.")
-@click.option("--window", type=click.IntRange(1), metavar="N", help="For layers: blocks masked at once.")
-@click.option("--top", type=click.IntRange(1), metavar="N", help="For heads: how many are masked together (5).")
+@click.option(
+    "--condition",
+    "conditions",
+    multiple=True,
+    metavar="NAME",
+    help="For layers and heads: the mask.",
+)
+@click.option(
+    "--window", type=click.IntRange(1), metavar="N", help="For layers: blocks masked at once."
+)
+@click.option(
+    "--top",
+    type=click.IntRange(1),
+    metavar="N",
+    help="For heads: how many are masked together (5).",
+)
 @click.option(
     "--layer",
     type=int,
@@ -52,4 +72,4 @@ def intervene_command(experiments: tuple[str, ...], db: Path, **choices: Any) ->
     """
     from agreebase.analyses.interventions.intervene import intervene
 
-    tell(intervene(open_warehouse(db), experiments, progress=Console(), **choices).summary())
+    tell(intervene(open_warehouse(db), experiments, progress=console(), **choices).summary())

@@ -8,15 +8,33 @@ from typing import Any
 
 import click
 
-from agreebase.cli import add, generate, ingest, intervene, probe, questions, report, score, sql, study, train, upkeep
+from agreebase.cli import (
+    add,
+    generate,
+    ingest,
+    intervene,
+    probe,
+    questions,
+    report,
+    score,
+    sql,
+    study,
+    train,
+    upkeep,
+)
+from agreebase.cli.common import terms
+from agreebase.diagnostics import render
 from agreebase.errors import AgreebaseError, NotUtf8Error, readable
 
-_DISK_FULL = [*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "not enough space on the disk"]
+_DISK_FULL = [
+    *map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
+    "not enough space on the disk",
+]
 
 
 def _failure(message: str) -> click.ClickException:
     """DuckDB and polars give no error number, only the system's words for it."""
-    message = readable(message)
+    message = readable(render(message, terms()))
     if any(words in message for words in _DISK_FULL):
         message = f"{message.rstrip('.')}. Finished work is kept: free some space and run the same command again."
     return click.ClickException(message)
@@ -47,18 +65,21 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except AgreebaseError as error:
-            raise _failure(str(error)) from error
+            raise _failure(error.diagnostic) from error
         except UnicodeEncodeError as error:
             if error.encoding != "utf-8":
                 raise
-            raise _failure(str(NotUtf8Error(error.object))) from error
+            raise _failure(NotUtf8Error(error.object).diagnostic) from error
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise
             where = f": {error.filename}" if error.filename else ""
             raise _failure(f"{error.strerror or error}{where}.") from error
         except KeyboardInterrupt:
-            click.echo("\nInterrupted. Finished work is kept: run the same command again to resume.", err=True)
+            click.echo(
+                "\nInterrupted. Finished work is kept: run the same command again to resume.",
+                err=True,
+            )
             ctx.exit(130)
 
 

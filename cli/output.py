@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agreebase.cli.common import options, raw_option
-from agreebase.endings import FORMAT_OF_ENDING, refuse_database
+from agreebase.paths import FORMAT_OF_ENDING, refuse_database
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,16 +41,25 @@ result_options = options(
 )
 output_options = options(
     _format_option,
-    click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file."),
+    click.option(
+        "-o",
+        "--output",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Write to this file.",
+    ),
     raw_option,
 )
 
 
 def show(
-    frame: "pl.DataFrame", table_format: str | None = None, output: Path | None = None, *, raw: bool = False
+    frame: "pl.DataFrame",
+    table_format: str | None = None,
+    output: Path | None = None,
+    *,
+    raw: bool = False,
 ) -> None:
     """Write a result to stdout, or to `output`."""
-    from agreebase import tables
+    from agreebase.reports import table_formats as tables
 
     if output:
         refuse_database(output)
@@ -63,7 +72,9 @@ def show(
     if table_format in ("parquet", "xlsx"):
         if output is None:
             raise click.UsageError(f"The format {table_format} is binary: give a file with -o.")
-        output.write_bytes(tables.to_workbook(frame) if table_format == "xlsx" else tables.to_parquet(frame))
+        output.write_bytes(
+            tables.to_workbook(frame) if table_format == "xlsx" else tables.to_parquet(frame)
+        )
         return
     if table_format == "csv":
         text = tables.to_csv(frame, raw=raw)
@@ -80,22 +91,33 @@ def show(
 
 def terminal_width() -> int | None:
     """None for output that a program may be reading, whose table is never rearranged."""
-    return shutil.get_terminal_size().columns if sys.stdout.isatty() or os.environ.get("COLUMNS") else None
+    return (
+        shutil.get_terminal_size().columns
+        if sys.stdout.isatty() or os.environ.get("COLUMNS")
+        else None
+    )
 
 
 def _first_rows(frame: "pl.DataFrame") -> "pl.DataFrame":
     if len(frame) > _TABLE_ROWS:
-        click.echo(f"The first {_TABLE_ROWS} of {len(frame):,} rows; --format csv gives all.", err=True)
+        click.echo(
+            f"The first {_TABLE_ROWS} of {len(frame):,} rows; --format csv gives all.", err=True
+        )
     return frame.head(_TABLE_ROWS)
 
 
 def print_readable(table: "pl.DataFrame", keys: Sequence[str], shared: Sequence[str] = ()) -> None:
     """A table for a person. The `keys` tell its rows apart. Those of `shared` that never vary stand once, above it."""
-    from agreebase import tables
+    from agreebase.reports import table_formats as tables
 
     width = terminal_width() or sys.maxsize
-    heading, table = tables.without_shared(_first_rows(table), [name for name in shared if name in table], width)
-    click.echo(heading + tables.to_fitted_text(table, width, [name for name in keys if name in table]), nl=False)
+    heading, table = tables.without_shared(
+        _first_rows(table), [name for name in shared if name in table], width
+    )
+    click.echo(
+        heading + tables.to_fitted_text(table, width, [name for name in keys if name in table]),
+        nl=False,
+    )
 
 
 def write_results(
@@ -129,7 +151,9 @@ def write_results(
         from agreebase.reports import exports
 
         if kind == "tex":
-            same = [name for name in ("dataset", "phenomenon", "feature", "score") if name in readable]
+            same = [
+                name for name in ("dataset", "phenomenon", "feature", "score") if name in readable
+            ]
             readable = readable.drop(name for name in same if readable[name].n_unique() == 1)
             rows = [["" if cell is None else str(cell) for cell in row] for row in readable.rows()]
             output.write_text(exports.to_latex(readable.columns, rows), "utf-8")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agreebase.cli.common import (
-    Console,
+    console,
     datasets_option,
     db_option,
     open_warehouse,
@@ -14,8 +14,14 @@ from agreebase.cli.common import (
     runs_option,
     tell,
     tell_caveats,
+    terms,
 )
 from agreebase.cli.output import show
+from agreebase.reports.commands import words_of
+from agreebase.requests import (
+    USUAL_PROBES,
+    ProbeRequest,
+)
 
 if TYPE_CHECKING:
     import polars as pl
@@ -70,10 +76,22 @@ probe_options = options(
 @datasets_option
 @click.option("--layer", type=int, metavar="K", help="By default the last stored.")
 @probe_options
-@click.option("--where", metavar="PREDICATE", help="For custom: the words, in SQL over item_tokens and items.")
-@click.option("--label", metavar="EXPRESSION", help="For custom: what to predict. By default the item's value.")
-@click.option("--device", default="auto", metavar="D", help="auto (CUDA if there is one), cpu, cuda:1...")
-@click.option("--tables", is_flag=True, help="Print the full tables and each problem cell, in place of the findings.")
+@click.option(
+    "--where", metavar="PREDICATE", help="For custom: the words, in SQL over item_tokens and items."
+)
+@click.option(
+    "--label",
+    metavar="EXPRESSION",
+    help="For custom: what to predict. By default the item's value.",
+)
+@click.option(
+    "--device", default="auto", metavar="D", help="auto (CUDA if there is one), cpu, cuda:1..."
+)
+@click.option(
+    "--tables",
+    is_flag=True,
+    help="Print the full tables and each problem cell, in place of the findings.",
+)
 @db_option
 def probe_command(analyses: tuple[str, ...], tables: bool, db: Path, **choices: Any) -> None:
     """Find where the feature is encoded, from stored activations, and say what was found.
@@ -90,7 +108,7 @@ def probe_command(analyses: tuple[str, ...], tables: bool, db: Path, **choices: 
     from agreebase.reports.probe_findings import probe_findings
 
     warehouse = open_warehouse(db)
-    done = probe(warehouse, analyses or ANALYSES, progress=Console(), **choices)
+    done = probe(warehouse, analyses or ANALYSES, progress=console(), **choices)
     with warehouse.unchanging():
         if tables:
             _show_tables(warehouse, done)
@@ -104,26 +122,24 @@ def probe_command(analyses: tuple[str, ...], tables: bool, db: Path, **choices: 
 
 def _with_tables(warehouse: "Warehouse", analyses: tuple[str, ...]) -> str:
     """The command that is running, with --tables."""
-    from agreebase.history import command_line, flags
 
-    context = click.get_current_context()
     given = {
-        option.opts[0]: context.params[option.name]
-        for option in context.command.params
-        if isinstance(option, click.Option)
-        and option.name
-        and option.name != "db"
-        and context.get_parameter_source(option.name) is click.core.ParameterSource.COMMANDLINE
+        name: value
+        for name, value in click.get_current_context().params.items()
+        if name not in ("db", "tables")
     }
-    return command_line(warehouse, "probe", *analyses, *flags(given), "--tables")
+    request = ProbeRequest(**given | {"analyses": analyses or USUAL_PROBES})
+    return terms().command(*words_of(request), "--tables")
 
 
 def _show_tables(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
     from agreebase.analyses.probes.sparse import RULE
-    from agreebase.history import command_line
     from agreebase.reports.probe_findings import probe_tables
 
-    notes = {"sparse": RULE, "layers": f"For the slots too: {command_line(warehouse, 'sql', 'probes_by_layer')}"}
+    notes = {
+        "sparse": RULE,
+        "layers": f"For the slots too: {terms().command('sql', 'probes_by_layer')}",
+    }
     for study, analysis, rows in probe_tables(warehouse, done):
         title, columns = _TABLES[analysis]
         click.echo(f"\n{title}: {study}" + (f"\n{notes[analysis]}" if analysis in notes else ""))
@@ -138,20 +154,24 @@ def _problems(warehouse: "Warehouse", done: "pl.DataFrame") -> "pl.DataFrame":
     from agreebase.analyses.studies import Study
 
     on = [*Study._fields, "split", "layer", "analysis", "pattern", "predicate"]
-    return warehouse.query("probe_problems").join(done, on=on, how="semi", nulls_equal=True, maintain_order="left")
+    return warehouse.query("probe_problems").join(
+        done, on=on, how="semi", nulls_equal=True, maintain_order="left"
+    )
 
 
 def tell_problems(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
     """Count the problem cells, in a line for each study."""
     from agreebase.analyses.studies import Study
-    from agreebase.history import command_line
 
     problems = _problems(warehouse, done)
     for study, own in problems.group_by(Study._fields, maintain_order=True):
-        counts = ", ".join(f"{problem} ({n:,})" for problem, n in own["problem"].value_counts().sort("problem").rows())
+        counts = ", ".join(
+            f"{problem} ({n:,})"
+            for problem, n in own["problem"].value_counts().sort("problem").rows()
+        )
         click.echo(f"{Study(*study)}: probe cells with a problem: {counts}.", err=True)
     if len(problems):
-        click.echo(f"To list those cells: {command_line(warehouse, 'sql', 'probe_problems')}", err=True)
+        click.echo(f"To list those cells: {terms().command('sql', 'probe_problems')}", err=True)
 
 
 def _name_problems(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
@@ -162,4 +182,7 @@ def _name_problems(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
     ):
         cells = "no item has this pattern" if pattern and not own["n_words"].sum() else None
         cells = cells or f"{problem}: {', '.join(own['cell'].unique(maintain_order=True))}"
-        click.echo(f"{Study(*study)}, probe {analysis}{f' [{pattern}]' if pattern else ''}: {cells}", err=True)
+        click.echo(
+            f"{Study(*study)}, probe {analysis}{f' [{pattern}]' if pattern else ''}: {cells}",
+            err=True,
+        )

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agreebase.cli.common import (
-    Console,
     assignments,
     datasets_option,
     db_option,
@@ -17,9 +16,11 @@ from agreebase.cli.common import (
     options,
     runs_option,
     tell_caveats,
+    terms,
 )
 from agreebase.cli.output import print_readable, result_options, show, terminal_width, write_results
 from agreebase.errors import AgreebaseError
+from agreebase.progress import Console
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,7 +29,9 @@ _OF_MASKS = ["scores", "masks", "suffix"]
 """The caveats of figures that compare masks."""
 
 _selection_options = options(
-    click.option("--where", metavar="PREDICATE", help="Keep the predictions for which this SQL is true."),
+    click.option(
+        "--where", metavar="PREDICATE", help="Keep the predictions for which this SQL is true."
+    ),
     click.option(
         "--within",
         metavar="COLUMN",
@@ -49,6 +52,7 @@ class _Notes(Console):
     """Keeps notes until the table has been printed, so that they are the last thing on the screen."""
 
     def __init__(self) -> None:
+        super().__init__(terms())
         self._kept: list[str] = []
 
     def note(self, message: str) -> None:
@@ -116,18 +120,27 @@ def slice_command(
     """
     from agreebase.analyses.slices import pivoted, slice_keys, slice_table
     from agreebase.analyses.studies import Study
-    from agreebase.history import command_line
     from agreebase.reports.readable import readable_slice
 
     warehouse, notes = open_warehouse(db), _Notes()
     with notes.told_on_failure():
         rows, across = slice_table(warehouse, by, pivot, measure, progress=notes, **choices)
     if "condition" in rows.columns and rows["condition"].n_unique() > 1:
-        control = " mask_random covers only the longer contexts." * ("mask_random" in rows["condition"])
-        notes.note(f"On the items that all these conditions cover.{control} --where can choose fewer.")
+        control = " mask_random covers only the longer contexts." * (
+            "mask_random" in rows["condition"]
+        )
+        notes.note(
+            f"On the items that all these conditions cover.{control} --where can choose fewer."
+        )
     if rows.is_empty():
-        click.echo(f"No prediction matches. For what has been scored: {command_line(warehouse, 'status')}", err=True)
-    frame, readable = pivoted(rows, across, measure) if across else rows, readable_slice(rows, across, measure)
+        click.echo(
+            f"No prediction matches. For what has been scored: {terms().command('status')}",
+            err=True,
+        )
+    frame, readable = (
+        pivoted(rows, across, measure) if across else rows,
+        readable_slice(rows, across, measure),
+    )
     draw = partial(_chart, "slice_chart", rows, measure)
     if not write_results(frame, readable, draw, table_format, outputs, raw=raw):
         if table_format is None and len(rows) and (terminal_width() or across):
@@ -165,7 +178,12 @@ def slice_command(
 @result_options
 @db_option
 def contrast_command(
-    factors: tuple[str, ...], table_format: str | None, outputs: tuple[Path, ...], raw: bool, db: Path, **choices: Any
+    factors: tuple[str, ...],
+    table_format: str | None,
+    outputs: tuple[Path, ...],
+    raw: bool,
+    db: Path,
+    **choices: Any,
 ) -> None:
     """Cell means, main effects and interactions, with intervals and p-values that respect the frames.
 
@@ -188,9 +206,17 @@ def contrast_command(
         else:
             _print_contrast(rows)
     notes.tell()
-    runs, datasets = (sorted({*choices[f"{kind}s"], *rows[kind].drop_nulls()}) for kind in ("run", "dataset"))
+    runs, datasets = (
+        sorted({*choices[f"{kind}s"], *rows[kind].drop_nulls()}) for kind in ("run", "dataset")
+    )
     has_masks = "condition" in ":".join(rows["term"]).split(":")
-    topics = ["surprisal"] if choices["measure"] == "surprisal" else _OF_MASKS if has_masks else ["scores"]
+    topics = (
+        ["surprisal"]
+        if choices["measure"] == "surprisal"
+        else _OF_MASKS
+        if has_masks
+        else ["scores"]
+    )
     tell_caveats(warehouse, runs, datasets, *topics)
 
 
@@ -203,16 +229,24 @@ def _print_contrast(rows: "pl.DataFrame") -> None:
 
     is_cell = pl.col("reference").is_null()
     for (*study, score), own in rows.partition_by([*Study._fields, "score"], as_dict=True).items():
-        title = Study(*study)._replace(run=study[0] or "All runs", dataset=study[1] or "all datasets")
+        title = Study(*study)._replace(
+            run=study[0] or "All runs", dataset=study[1] or "all datasets"
+        )
         click.echo(f"{title}{', as whole sentences' * (score == 'sentence')}\n")
         notes = own["note"].drop_nulls().unique(maintain_order=True).to_list()
         marks = {note: f"({number})" for number, note in enumerate(notes, 1)}
         own = own.with_columns(
-            pl.col("note").replace(marks), **dict.fromkeys([*Study._fields, "score"], pl.lit(None, pl.String))
+            pl.col("note").replace(marks),
+            **dict.fromkeys([*Study._fields, "score"], pl.lit(None, pl.String)),
         )
         cells, effects = (readable_contrast(own.filter(test)) for test in (is_cell, ~is_cell))
         print_readable(cells.drop("term").rename({"level": "cell"}), ["cell"])
         click.echo()
-        named = [f"{' x '.join(factors_of(term))}: {level}" for term, level in effects.select("term", "level").rows()]
-        print_readable(effects.select(pl.Series("effect", named), pl.exclude("term", "level", "n")), ["effect"])
+        named = [
+            f"{' x '.join(factors_of(term))}: {level}"
+            for term, level in effects.select("term", "level").rows()
+        ]
+        print_readable(
+            effects.select(pl.Series("effect", named), pl.exclude("term", "level", "n")), ["effect"]
+        )
         click.echo("".join(f"{mark} {note}.\n" for note, mark in marks.items()))

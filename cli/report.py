@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agreebase.cli.common import (
-    Console,
+    console,
     datasets_option,
     db_option,
     open_warehouse,
@@ -56,4 +56,4 @@ def report_command(output: Path, db: Path, **choices: Any) -> None:
 def report_and_tell(warehouse: "Warehouse", output: Path, choices: dict[str, Any]) -> None:
     from agreebase.reports.page import write_report
 
-    tell(["", *write_report(warehouse, output, progress=Console(), **choices).summary()])
+    tell(["", *write_report(warehouse, output, progress=console(), **choices).summary()])

@@ -5,15 +5,21 @@ from typing import Any
 
 import click
 
-from agreebase.cli.common import Console, raw_option, tell
+from agreebase.cli.common import console, raw_option, tell
 from agreebase.cli.ingest import device_option, scoring_options, trust_option
 
 
 @click.command("score")
 @click.argument("sentence")
-@click.option("--model", metavar="M", help="A Hugging Face name, a folder, or french-small (the default for French).")
+@click.option(
+    "--model",
+    metavar="M",
+    help="A Hugging Face name, a folder, or french-small (the default for French).",
+)
 @click.option("--revision", metavar="R", help="A branch, tag or commit of a model on the Hub.")
-@click.option("--language", metavar="L", help="A code such as fr or en. By default told from the sentence.")
+@click.option(
+    "--language", metavar="L", help="A code such as fr or en. By default told from the sentence."
+)
 @click.option(
     "--format",
     "table_format",
@@ -35,15 +41,23 @@ def score_command(sentence: str, table_format: str, raw: bool, **choices: Any) -
     """
     import polars as pl
 
-    from agreebase import tables
     from agreebase.ingest.jobs.one_sentence import score
+    from agreebase.reports import table_formats as tables
 
-    scores = score(sentence, progress=Console(), **choices)
+    scores = score(sentence, progress=console(), **choices)
     frames = scores._asdict()
     if table_format == "json":
-        click.echo(json.dumps({name: own.to_dicts() for name, own in frames.items()}, ensure_ascii=False, indent=2))
+        click.echo(
+            json.dumps(
+                {name: own.to_dicts() for name, own in frames.items()}, ensure_ascii=False, indent=2
+            )
+        )
     elif table_format == "csv":
-        named = [own.select(pl.lit(name).alias("table"), pl.all()) for name, own in frames.items() if len(own)]
+        named = [
+            own.select(pl.lit(name).alias("table"), pl.all())
+            for name, own in frames.items()
+            if len(own)
+        ]
         click.echo(tables.to_csv(pl.concat(named, how="diagonal_relaxed"), raw=raw), nl=False)
     else:
         tell(scores.summary())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agreebase.cli.common import db_option, open_warehouse, unpack_option
+from agreebase.cli.common import db_option, open_warehouse, tell, unpack_option
 from agreebase.cli.output import output_options, show
 from agreebase.errors import AgreebaseError, did_you_mean
 
@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 @output_options
 @db_option
 def sql_command(
-    query: str | None, unpack_extra: bool, table_format: str | None, output: Path | None, raw: bool, db: Path
+    query: str | None,
+    unpack_extra: bool,
+    table_format: str | None,
+    output: Path | None,
+    raw: bool,
+    db: Path,
 ) -> None:
     """Run a read-only query: SQL, a .sql file, a named query, a relation, or - for standard input.
 
@@ -53,8 +58,7 @@ def sql_command(
         query = f"from {identifier(query)}"
     frame = warehouse.query(query, unpack_extra=unpack_extra)
     show(frame, table_format, output, raw=raw)
-    for caveat in caveats_of_query(warehouse, query, frame):
-        click.echo(caveat, err=True)
+    tell(caveats_of_query(warehouse, query, frame))
 
 
 def _listing(warehouse: "Warehouse | None") -> "pl.DataFrame":
@@ -67,7 +71,8 @@ def _listing(warehouse: "Warehouse | None") -> "pl.DataFrame":
     described = schema.descriptions()
     rows = [(name, described[name], "relation") for name in (*PUBLIC_RELATIONS, "unmasked")]
     rows += [
-        (name, sql.splitlines()[0].removeprefix("-- "), "named query") for name, sql in packaged("queries").items()
+        (name, sql.splitlines()[0].removeprefix("-- "), "named query")
+        for name, sql in packaged("queries").items()
     ]
     if warehouse:
         found = warehouse.query(

@@ -5,14 +5,20 @@ from typing import Any
 
 import click
 
-from agreebase import shell
-from agreebase.cli.common import Console, db_option, expand_wildcards
+from agreebase.cli.common import console, db_option, expand_wildcards, terms
+from agreebase.diagnostics import Option
 
 
 @click.command("train")
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), callback=expand_wildcards)
+@click.argument(
+    "files", nargs=-1, required=True, type=click.Path(path_type=Path), callback=expand_wildcards
+)
 @click.option(
-    "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The model's folder."
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The model's folder.",
 )
 @click.option(
     "--preset",
@@ -20,9 +26,19 @@ from agreebase.cli.common import Console, db_option, expand_wildcards
     default="small",
     help="small (the default) is for a laptop; paper has the paper's sizes, and needs a GPU.",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds the weights and the order.")
 @click.option(
-    "--tokens", "n_tokens", type=click.IntRange(1), metavar="N", help="Train on N tokens, not the preset's number."
+    "--seed",
+    type=click.IntRange(0),
+    default=0,
+    show_default=True,
+    help="Seeds the weights and the order.",
+)
+@click.option(
+    "--tokens",
+    "n_tokens",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Train on N tokens, not the preset's number.",
 )
 @click.option(
     "--exclude",
@@ -45,10 +61,19 @@ from agreebase.cli.common import Console, db_option, expand_wildcards
     metavar="N",
     help="Keep N models in FOLDER/checkpoints, for a learning curve: from step 0 to the last, closer at the start.",
 )
-@click.option("--device", default="auto", metavar="D", help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1...")
+@click.option(
+    "--device",
+    default="auto",
+    metavar="D",
+    help="auto (CUDA, then MPS, then the CPU), cpu, cuda:1...",
+)
 @db_option
 def train_command(
-    files: tuple[Path, ...], output: Path, upsample: tuple[tuple[str, int], ...], db: Path, **choices: Any
+    files: tuple[Path, ...],
+    output: Path,
+    upsample: tuple[tuple[str, int], ...],
+    db: Path,
+    **choices: Any,
 ) -> None:
     """Train a word-level transformer on plain text. The same command resumes from its last checkpoint.
 
@@ -59,7 +84,9 @@ def train_command(
     from agreebase.ingest.models.files import CHECKPOINTS
     from agreebase.ingest.training.texts import train
 
-    trained = train(files, output, upsample=dict(upsample), progress=Console(), **choices)
+    trained = train(files, output, upsample=dict(upsample), progress=console(), **choices)
     click.echo(" ".join([*trained.summary(), "Use it as --model."]))
     if choices["n_checkpoints"] and (trained.folder / CHECKPOINTS).is_dir():
-        click.echo(f"For a learning curve, give --model {shell.quote(str(trained.folder / CHECKPOINTS))}")
+        click.echo(
+            f"For a learning curve, give {terms().option(Option('model', trained.folder / CHECKPOINTS))}"
+        )

@@ -4,10 +4,18 @@ from pathlib import Path
 
 import click
 
-from agreebase.cli.common import Console, db_option, open_warehouse, tell, tell_caveats, unpack_option
+from agreebase.cli.common import (
+    console,
+    db_option,
+    open_warehouse,
+    tell,
+    tell_caveats,
+    unpack_option,
+)
 from agreebase.cli.output import show
+from agreebase.diagnostics import Remedy
 from agreebase.errors import AgreebaseError
-from agreebase.shell import one_after_another
+from agreebase.requests import IngestRequest
 
 
 @click.command("status")
@@ -19,13 +27,12 @@ def status_command(db: Path) -> None:
     Example:
       agreebase status --db study.duckdb
     """
-    from agreebase.ingest.review import unchecked
+    from agreebase.ingest.upgrade.review import unchecked
 
     warehouse = open_warehouse(db)
     tell(warehouse.summary())
     tell_caveats(warehouse, [], [], "scores", "masks", "probes", "interventions")
-    for note in unchecked(warehouse):
-        click.echo(note, err=True)
+    tell(unchecked(warehouse))
 
 
 @click.command("check")
@@ -37,23 +44,21 @@ def check_command(db: Path) -> None:
     Example:
       agreebase check
     """
-    from agreebase.history import command_line
     from agreebase.integrity import check
 
     warehouse = open_warehouse(db)
-    damaged = check(warehouse, progress=Console())
+    damaged = check(warehouse, progress=console())
     if damaged.is_empty():
         click.echo(
             f"All {warehouse.query('select count(*) from activation_files').item():,} activation files are whole."
         )
         return
     show(damaged)
-    commands = one_after_another(
-        command_line(warehouse, "ingest", "--run", run, "--limit", "0") for run in sorted(set(damaged["run"]))
-    )
+    repairs = [IngestRequest(run=run, limit=0) for run in sorted(set(damaged["run"]))]
     raise AgreebaseError(
-        f"{len(damaged):,} activation files are damaged. Any ingest of the run first "
-        f"makes them again, such as: {commands}"
+        f"{len(damaged):,} activation files are damaged.",
+        code="damaged-activations",
+        remedy=Remedy("Any ingest of the run first makes them again, such as", *repairs),
     )
 
 
@@ -74,20 +79,26 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
     if (run is None) == (dataset is None):
         raise click.UsageError("Give either --run or --dataset.")
     warehouse = open_warehouse(db)
-    (name,) = warehouse.names("run", run) if dataset is None else warehouse.names("dataset", dataset)
+    (name,) = (
+        warehouse.names("run", run) if dataset is None else warehouse.names("dataset", dataset)
+    )
     kind = "run" if dataset is None else "dataset"
     n = warehouse.query(f"select count(*) from predictions where {kind} = ?", [name]).item()
     if not yes:
         click.confirm(
-            f"Delete the {kind} {name}, with {n:,} predictions and all that rests on them?", abort=True, err=True
+            f"Delete the {kind} {name}, with {n:,} predictions and all that rests on them?",
+            abort=True,
+            err=True,
         )
-    (remove_run if dataset is None else remove_dataset)(warehouse, name, Console())
+    (remove_run if dataset is None else remove_dataset)(warehouse, name, console())
     click.echo(f"Removed the {kind} {name}.")
 
 
 @click.command("export")
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
-@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="The same as FOLDER.")
+@click.option(
+    "-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="The same as FOLDER."
+)
 @unpack_option
 @db_option
 def export_command(folder: Path | None, output: Path | None, unpack_extra: bool, db: Path) -> None:
@@ -99,5 +110,7 @@ def export_command(folder: Path | None, output: Path | None, unpack_extra: bool,
     """
     from agreebase.exporting import export
 
-    for path in export(open_warehouse(db), output or folder or db.with_suffix(".export"), unpack_extra=unpack_extra):
+    for path in export(
+        open_warehouse(db), output or folder or db.with_suffix(".export"), unpack_extra=unpack_extra
+    ):
         click.echo(path)

@@ -27,7 +27,10 @@ class QueryResult(NamedTuple):
 
 
 def fits(row: Row, wanted: Filter) -> bool:
-    return all(row[name] in own if isinstance(own, list) else row[name] == own for name, own in wanted.items())
+    return all(
+        row[name] in own if isinstance(own, list) else row[name] == own
+        for name, own in wanted.items()
+    )
 
 
 def predicate(wanted: Filter) -> str:
@@ -63,15 +66,24 @@ class Answers:
     def models(self) -> dict[str, str]:
         """By run: the name that charts give its colour to. The seeds and checkpoints of a family share theirs."""
         sizes = Counter(run.family for run in self.runs.values())
-        return {name: run.family if run.family and sizes[run.family] > 1 else name for name, run in self.runs.items()}
+        return {
+            name: run.family if run.family and sizes[run.family] > 1 else name
+            for name, run in self.runs.items()
+        }
 
     def latest(self, studies: Iterable[Study]) -> list[Study]:
         """Of a family's checkpoints on the same items, only the last."""
         steps = {study: self.runs[study.run].step for study in studies}
         last: dict[Hashable, int] = defaultdict(int)
         for study, step in steps.items():
-            last[self.models[study.run], study[1:]] = max(last[self.models[study.run], study[1:]], step or 0)
-        return [study for study, step in steps.items() if step in (None, last[self.models[study.run], study[1:]])]
+            last[self.models[study.run], study[1:]] = max(
+                last[self.models[study.run], study[1:]], step or 0
+            )
+        return [
+            study
+            for study, step in steps.items()
+            if step in (None, last[self.models[study.run], study[1:]])
+        ]
 
     def checkpoint_note(self, studies: Sequence[Study]) -> str:
         """Which checkpoints `latest` keeps, if it leaves any out."""
@@ -79,8 +91,9 @@ class Answers:
         families = {self.models[study.run] for study in studies if study not in kept}
         runs = dict.fromkeys(study.run for study in kept if self.models[study.run] in families)
         named = [f"{run} (step {self.runs[run].step})" for run in runs]
-        return f"Of each family's checkpoints, only those of its last step are compared: {in_words(named)}." * bool(
-            runs
+        return (
+            f"Of each family's checkpoints, only those of its last step are compared: {in_words(named)}."
+            * bool(runs)
         )
 
     def by_study(self, sql: str) -> dict[Study, list[Row]]:
@@ -95,19 +108,16 @@ class Answers:
         return self.by_study(named_query(name, predicate(self.scope)))
 
     def select(self, name: str, where: str) -> str:
-        """A named query as a reader would ask it: from its view, unless the user's own relation has that name."""
-        is_ours = name not in self._yielded
-        return f"select * from {name}\nwhere {where}" if is_ours else named_query(name, where)
+        """A named query as a reader would ask it, from its view."""
+        return f"select * from {name}\nwhere {where}"
 
     def query(self, name: str, wanted: Filter) -> QueryResult:
         """A named query that is not of single studies."""
         if (sql := self.select(name, predicate(wanted))) not in self._results:
-            self._results[sql] = QueryResult(sql, self.warehouse.query(named_query(name, predicate(wanted))).to_dicts())
+            self._results[sql] = QueryResult(
+                sql, self.warehouse.query(named_query(name, predicate(wanted))).to_dicts()
+            )
         return self._results[sql]
-
-    @cached_property
-    def _yielded(self) -> tuple[str, ...]:
-        return self.warehouse.yielded_views
 
     def slice_sql(self, facets: tuple[str, ...], wanted: Filter) -> str:
         if facets not in self._slices:
@@ -116,15 +126,32 @@ class Answers:
         return self._slices[facets].replace(f"({_ANY_STUDY})", predicate(wanted), 1)
 
     def layer_coverage(self, study: Study) -> dict[int, int]:
-        return {row["layer"]: row["n_sentences"] for row in self.by_study(internal_sql("layer_coverage"))[study]}
+        return {
+            row["layer"]: row["n_sentences"]
+            for row in self.by_study(internal_sql("layer_coverage"))[study]
+        }
 
     def obstacle(self, study: Study, ask: Callable[..., str | None], *arguments: str) -> str | None:
         """A method of `Obstacles`, asked once for all the runs of a kind that scored and skipped the same."""
         run = self.runs[study.run]
-        done = [(row["score"], row["n"]) for row in self.by_study(self.slice_sql((), self.scope))[study]]
-        skipped = [(row["experiment"], row["condition"], row["n"]) for row in self.named("skip_reasons")[study]]
-        abilities = tuple(run.can(name) or run.architecture for name in ("takes_masks", "takes_scopes"))
-        likeness = study[1:], run.kind, run.context, abilities, tuple(done or [study.run]), tuple(skipped)
+        done = [
+            (row["score"], row["n"]) for row in self.by_study(self.slice_sql((), self.scope))[study]
+        ]
+        skipped = [
+            (row["experiment"], row["condition"], row["n"])
+            for row in self.named("skip_reasons")[study]
+        ]
+        abilities = tuple(
+            getattr(run, name) or run.architecture for name in ("takes_masks", "takes_scopes")
+        )
+        likeness = (
+            study[1:],
+            run.kind,
+            run.context,
+            abilities,
+            tuple(done or [study.run]),
+            tuple(skipped),
+        )
         if (key := (likeness, ask, arguments)) not in self._obstacles:
             if likeness not in self._obstacles:
                 self._obstacles[likeness] = Obstacles(self.warehouse, run, study)

@@ -13,7 +13,9 @@ _SOME_RECOVERY = 0.1
 
 
 def words(results: StudyResults) -> Iterator[Finding]:
-    tests = judged(results, lambda runs: runs.named("word_effects", grouped_by="role").rows, balanced_effect)
+    tests = judged(
+        results, lambda runs: runs.named("word_effects", grouped_by="role").rows, balanced_effect
+    )
     if harmful := [test for test in tests if test.is_clear and test.estimate.value < 0]:
         worst = min(harmful, key=lambda test: test.estimate.value)
         others = [test for test in tests if test is not worst]
@@ -23,12 +25,18 @@ def words(results: StudyResults) -> Iterator[Finding]:
         text += ", more than hiding any other kind of word does." if is_largest else "."
         yield Finding(text, "word_effects-role", Weight.MINOR)
     elif tests and not any(test.is_clear for test in tests):
-        yield Finding("Hiding any single word has no clear effect on the margin.", "word_effects-role", Weight.MINOR)
+        yield Finding(
+            "Hiding any single word has no clear effect on the margin.",
+            "word_effects-role",
+            Weight.MINOR,
+        )
 
 
 def has_failed(erasure: Row) -> bool:
     """Whether a fresh probe still reads the feature, for a row of `intervention_effects`."""
-    return erasure["probe_after"] is not None and erasure["probe_after_low"] > erasure["probe_chance"]
+    return (
+        erasure["probe_after"] is not None and erasure["probe_after_low"] > erasure["probe_chance"]
+    )
 
 
 def has_worked(erasure: Row) -> bool:
@@ -49,16 +57,22 @@ def erasure_verdict(row: Row) -> str:
 
 
 def erasure(results: StudyResults) -> Iterator[Finding]:
-    tests = judged(results, lambda runs: runs.named("intervention_effects", method="leace").rows, balanced_difference)
+    tests = judged(
+        results,
+        lambda runs: runs.named("intervention_effects", method="leace").rows,
+        balanced_difference,
+    )
     for row, change, is_clear in tests:
         # Only an erasure that worked can show that nothing follows from it.
         if is_clear or has_worked(row):
-            text = (
-                f"Erasing the feature at layer {row['first_layer']} where {row['predicate']} {moves(change, is_clear)}"
-            )
+            text = f"Erasing the feature at layer {row['first_layer']} where {row['predicate']} {moves(change, is_clear)}"
             text += ", though it was not wholly erased." if has_failed(row) else "."
             yield Finding(text, "erasure_effects", Weight.MINOR)
-        yield Finding(erasure_verdict(row), "erasure_effects", Weight.MAJOR if has_failed(row) else Weight.MINOR)
+        yield Finding(
+            erasure_verdict(row),
+            "erasure_effects",
+            Weight.MAJOR if has_failed(row) else Weight.MINOR,
+        )
 
 
 def _recovery(row: Row) -> Estimate:
@@ -87,9 +101,15 @@ def patching(results: StudyResults) -> Iterator[Finding]:
             )
             yield Finding(text, chart, Weight.MAJOR)
         else:
-            outcome = "clearly recovers over a tenth of the donor's effect" if clear else "has a clear effect"
+            outcome = (
+                "clearly recovers over a tenth of the donor's effect"
+                if clear
+                else "has a clear effect"
+            )
             yield Finding(
-                f"With {DONORS[kind]}, no patch between the first layer and the last {outcome}.", chart, Weight.MINOR
+                f"With {DONORS[kind]}, no patch between the first layer and the last {outcome}.",
+                chart,
+                Weight.MINOR,
             )
 
 
@@ -98,7 +118,9 @@ def directions(results: StudyResults) -> Iterator[Finding]:
     for row in results.named("swap_effects", experiment="direction").rows:
         settings[row["donor_kind"], row["layer"], row["slot"]][row["method"]] = row
     for (kind, layer, _), rows in settings.items():
-        if not (fitted := [rows[name] for name in ("das", "mean_difference", "probe") if name in rows]):
+        if not (
+            fitted := [rows[name] for name in ("das", "mean_difference", "probe") if name in rows]
+        ):
             continue
         chosen = max(fitted, key=lambda row: row["flips"])
         controls = [rows[name] for name in ("random_direction", "das_arbitrary") if name in rows]

@@ -8,13 +8,17 @@ from agreebase.analyses.contrasts import Measure, contrast
 from agreebase.analyses.stats import ALPHA
 from agreebase.analyses.studies import Study
 from agreebase.designs import GRAMMATICALITY, Design, stored_designs
+from agreebase.diagnostics import render
 from agreebase.errors import AgreebaseError
-from agreebase.history import command_line, flags
 from agreebase.progress import Progress
 from agreebase.reports.answers import Answers, QueryResult, fits
+from agreebase.reports.commands import CommandLine
 from agreebase.reports.findings import Finding, Weight
 from agreebase.reports.formats import Row, in_words
 from agreebase.reports.readable import estimate_of, factors_of, level_name
+from agreebase.requests import (
+    ContrastRequest,
+)
 
 _MOST_EFFECTS = 3
 
@@ -27,7 +31,11 @@ class Designed(NamedTuple):
 
     def of(self, study: Study) -> QueryResult:
         """The rows on the same items."""
-        same = {name: getattr(study, name) for name in ("phenomenon", "feature") if name not in self.design.factors}
+        same = {
+            name: getattr(study, name)
+            for name in ("phenomenon", "feature")
+            if name not in self.design.factors
+        }
         return self.result._replace(rows=[row for row in self.result.rows if fits(row, same)])
 
 
@@ -36,24 +44,32 @@ class _Notes(Progress):
         self.kept: list[str] = []
 
     def note(self, message: str) -> None:
-        self.kept.append(message)
+        self.kept.append(render(message, CommandLine()))
 
 
 def designed_datasets(answers: Answers) -> dict[str, Designed]:
     found = {}
     for dataset, design in stored_designs(answers.warehouse).items():
-        runs = list(dict.fromkeys(own.run for own in answers.latest(answers.studies) if own.dataset == dataset))
+        runs = list(
+            dict.fromkeys(
+                own.run for own in answers.latest(answers.studies) if own.dataset == dataset
+            )
+        )
         if not (runs and design.factors):
             continue
         measure: Measure = "surprisal" if GRAMMATICALITY in design.factors else "margin"
-        options = flags({"--dataset": dataset, "--run": runs, "--measure": None if measure == "margin" else measure})
+        request = ContrastRequest(datasets=(dataset,), runs=tuple(runs), measure=measure)
         notes, rows = _Notes(), list[Row]()
         try:
-            rows += contrast(answers.warehouse, measure=measure, runs=runs, datasets=dataset, progress=notes).to_dicts()
+            rows += contrast(
+                answers.warehouse, measure=measure, runs=runs, datasets=dataset, progress=notes
+            ).to_dicts()
         except AgreebaseError as error:
-            notes.note(str(error))
+            notes.note(error.diagnostic)
         found[dataset] = Designed(
-            design, QueryResult(command_line(answers.warehouse, "contrast", *options), rows), notes.kept
+            design,
+            QueryResult(CommandLine(answers.warehouse.path).requests([request]), rows),
+            notes.kept,
         )
     return found
 
@@ -65,10 +81,14 @@ def design_findings(rows: Sequence[Row]) -> Iterator[Finding]:
         if row["reference"] is not None and row["p_value"] is not None:
             effects[row["term"], row["level"]].append(row)
     n_of_term = Counter(term for term, _ in effects)
-    found = [_effect(own, is_one_of_several=n_of_term[term] > 1) for (term, _), own in effects.items()]
+    found = [
+        _effect(own, is_one_of_several=n_of_term[term] > 1) for (term, _), own in effects.items()
+    ]
     found.sort(key=lambda pair: not pair[1])
     for number, (text, _) in enumerate(found):
-        yield Finding(text, "design_effects", Weight.ESSENTIAL if number < _MOST_EFFECTS else Weight.MINOR)
+        yield Finding(
+            text, "design_effects", Weight.ESSENTIAL if number < _MOST_EFFECTS else Weight.MINOR
+        )
 
 
 def _effect(rows: list[Row], *, is_one_of_several: bool) -> tuple[str, bool]:
@@ -86,7 +106,13 @@ def _effect(rows: list[Row], *, is_one_of_several: bool) -> tuple[str, bool]:
     if len({own["run"] for own in rows}) > 1:
         alike = [own["run"] for own in clear if own["estimate"] * row["estimate"] > 0]
         opposed = [own["run"] for own in clear if own["run"] not in alike]
-        text += " in any run" if not clear else " in every run" if len(alike) == len(rows) else f" in {in_words(alike)}"
+        text += (
+            " in any run"
+            if not clear
+            else " in every run"
+            if len(alike) == len(rows)
+            else f" in {in_words(alike)}"
+        )
         text += f", but the opposite holds in {in_words(opposed)}" if opposed else ""
         figure = f"{row['run']}: {figure}"
     why = ", given how many were tested" if not clear and row["p_value"] < ALPHA else ""

@@ -10,14 +10,21 @@ import polars as pl
 import vl_convert
 
 from agreebase.analyses.studies import Study
-from agreebase.endings import FORMAT_OF_ENDING
+from agreebase.paths import FORMAT_OF_ENDING
+from agreebase.reports.table_formats import to_csv
 from agreebase.reports.tables import Table
-from agreebase.tables import to_csv
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "·": r"\quad{}", "\n": " ", "\r": " "}
+    | {
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "·": r"\quad{}",
+        "\n": " ",
+        "\r": " ",
+    }
     # After the \\ that ends a row, [ and * would be read as its options.
     | {"[": "{[}", "]": "{]}", "*": "{*}"}
 )
@@ -44,14 +51,18 @@ def save_chart(chart: alt.TopLevelMixin, path: Path) -> None:
     if kind == "html":
         # Altair's own page would run a user's text that closes its script.
         svg = vl_convert.vegalite_to_svg(chart.to_dict(), allowed_base_urls=[])
-        path.write_text(f'<!doctype html>\n<meta charset="utf-8">\n<title>agreebase</title>\n{svg}\n', "utf-8")
+        path.write_text(
+            f'<!doctype html>\n<meta charset="utf-8">\n<title>agreebase</title>\n{svg}\n', "utf-8"
+        )
     else:
         chart.save(path, format=kind, scale_factor=3 if kind == "png" else 1)
 
 
 def write_table(folder: Path, stem: str, table: Table, *, raw: bool) -> None:
     (folder / f"{stem}.csv").write_text(
-        to_csv(pl.DataFrame(table.result.rows, infer_schema_length=None), raw=raw), "utf-8", newline=""
+        to_csv(pl.DataFrame(table.result.rows, infer_schema_length=None), raw=raw),
+        "utf-8",
+        newline="",
     )
     (folder / f"{stem}.tex").write_text(to_latex(table.header, table.cells), "utf-8")
 
@@ -63,5 +74,7 @@ def to_latex(header: list[str], rows: list[list[str]]) -> str:
     lines = [rf"\begin{{tabular}}{{{'l' * len(header)}}}", r"\hline", line(header), r"\hline"]
     lines += [*map(line, rows), r"\hline"]
     if any("the paper*" in cell for row in (header, *rows) for cell in row):
-        lines.append(rf"\multicolumn{{{len(header)}}}{{l}}{{* Another model and another dataset.}} \\")
+        lines.append(
+            rf"\multicolumn{{{len(header)}}}{{l}}{{* Another model and another dataset.}} \\"
+        )
     return "\n".join([*lines, r"\end{tabular}", ""])

@@ -15,7 +15,8 @@ def _tag_at(position: str) -> str:
 
 FACETS = {
     "attractors": Facet(
-        "attractors", "case when n_attractors < 2 then n_attractors::varchar when n_attractors >= 2 then '2+' end"
+        "attractors",
+        "case when n_attractors < 2 then n_attractors::varchar when n_attractors >= 2 then '2+' end",
     ),
     "value": Facet("value", "predictions.value"),
     "span": Facet(

@@ -77,7 +77,9 @@ class Test(NamedTuple):
 
 
 def judged(
-    results: StudyResults, rows_of: Callable[[StudyResults], Sequence[Row]], estimate_of: Callable[[Row], Estimate]
+    results: StudyResults,
+    rows_of: Callable[[StudyResults], Sequence[Row]],
+    estimate_of: Callable[[Row], Estimate],
 ) -> list[Test]:
     """A study's rows of some result. Each verdict allows for the other rows, and for those of the other runs."""
     rows = rows_of(results.with_rivals)
@@ -105,7 +107,9 @@ def accuracy(results: StudyResults) -> Iterator[Finding]:
         else:
             what = "items" if row["score"] == "target" else "pairs, scored as whole sentences"
             text = f"The model is right on {figure} {what}{_verdict(row)}"
-        yield Finding(text, "accuracy_overall", Weight.ESSENTIAL if row is rows[0] else Weight.MINOR)
+        yield Finding(
+            text, "accuracy_overall", Weight.ESSENTIAL if row is rows[0] else Weight.MINOR
+        )
 
 
 def _baseline(row: Row) -> float:
@@ -119,7 +123,9 @@ def shows_agreement(row: Row) -> bool:
 
 def _beats_baseline(row: Row) -> bool:
     baseline = _baseline(row)
-    return bool(row["ci_low"] > baseline and (row["accuracy"] >= baseline + CLEAR_LEAD or _is_skilled(row)))
+    return bool(
+        row["ci_low"] > baseline and (row["accuracy"] >= baseline + CLEAR_LEAD or _is_skilled(row))
+    )
 
 
 def _is_skilled(row: Row) -> bool:
@@ -128,7 +134,11 @@ def _is_skilled(row: Row) -> bool:
 
 def _verdict(row: Row) -> str:
     baseline = _baseline(row)
-    name = f"the majority baseline of {percent(baseline)}" if baseline == row["majority_baseline"] else "chance"
+    name = (
+        f"the majority baseline of {percent(baseline)}"
+        if baseline == row["majority_baseline"]
+        else "chance"
+    )
     if baseline == 1:
         return ", but all have the same value, so this cannot tell agreement from a preference for one form."
     if _beats_baseline(row):
@@ -136,9 +146,17 @@ def _verdict(row: Row) -> str:
     if row["accuracy"] >= baseline + CLEAR_LEAD:
         return f", which at this size is within noise of {name}."
     relation = (
-        "hardly above" if row["ci_low"] > baseline else "below" if row["ci_high"] < baseline else "within noise of"
+        "hardly above"
+        if row["ci_low"] > baseline
+        else "below"
+        if row["ci_high"] < baseline
+        else "within noise of"
     )
-    warning = "" if _is_skilled(row) else ": it shows little of this agreement, so the other results mean little"
+    warning = (
+        ""
+        if _is_skilled(row)
+        else ": it shows little of this agreement, so the other results mean little"
+    )
     return f", which is {relation} {name}{warning}."
 
 
@@ -160,8 +178,15 @@ class Gap(NamedTuple):
 
 
 def gaps_between_values(results: StudyResults) -> list[Gap]:
-    rows = sorted((row for row in results.slice("value").rows if row["value"]), key=lambda row: row["accuracy"])
-    return [Gap(hard, easy) for hard, easy in itertools.combinations(rows, 2) if hard["run"] == easy["run"]]
+    rows = sorted(
+        (row for row in results.slice("value").rows if row["value"]),
+        key=lambda row: row["accuracy"],
+    )
+    return [
+        Gap(hard, easy)
+        for hard, easy in itertools.combinations(rows, 2)
+        if hard["run"] == easy["run"]
+    ]
 
 
 def _items_of(value: str) -> str:
@@ -177,7 +202,9 @@ def values(results: StudyResults) -> Iterator[Finding]:
     gaps = gaps_between_values(results.with_rivals)
     flags = are_clear([gap.size for gap in gaps])
     clear = [
-        gap for gap, is_clear in zip(gaps, flags, strict=True) if is_clear and gap.hard["run"] == results.study.run
+        gap
+        for gap, is_clear in zip(gaps, flags, strict=True)
+        if is_clear and gap.hard["run"] == results.study.run
     ]
     if wide := [gap for gap in clear if gap.is_wide]:
         widest = max(wide, key=lambda gap: gap.size.value)
@@ -189,7 +216,11 @@ def attraction_in_words(row: Row, *, is_clear: bool) -> str:
     text, values = f"{subject} {moves(effect(row), is_clear)}", row["compared_values"]
     if not values:
         return text
-    return f"{text}, with the values weighed equally" if "," in values else f"{text} among {_items_of(values)}"
+    return (
+        f"{text}, with the values weighed equally"
+        if "," in values
+        else f"{text} among {_items_of(values)}"
+    )
 
 
 def attraction(results: StudyResults) -> Iterator[Finding]:
@@ -201,19 +232,35 @@ def attraction(results: StudyResults) -> Iterator[Finding]:
     yield Finding(f"{text[0].upper()}{text[1:]}.", "attraction", Weight.MAJOR)
     if not results.has_recovered:
         return
-    for plain, change, is_clear in judged(results, lambda runs: runs.attraction(with_recovered=False).rows, effect):
+    for plain, change, is_clear in judged(
+        results, lambda runs: runs.attraction(with_recovered=False).rows, effect
+    ):
         if plain["attractors"] == row["attractors"]:
             text = f"Without the items that were recovered from the parser's mistakes, it {moves(change, is_clear)}."
             yield Finding(text, "attraction-not_recovered", Weight.MAJOR)
 
 
 def heuristics(results: StudyResults) -> Iterator[Finding]:
-    for row, lead, is_clear in judged(results, lambda runs: runs.named("heuristics").rows, difference)[:1]:
-        verdict = "is within noise of" if not is_clear else "beats" if lead.value > 0 else "falls short of"
-        where = f", on the {row['n']:,} items where that has a guess" if row["n"] < row["n_items"] else ""
+    for row, lead, is_clear in judged(
+        results, lambda runs: runs.named("heuristics").rows, difference
+    )[:1]:
+        verdict = (
+            "is within noise of"
+            if not is_clear
+            else "beats"
+            if lead.value > 0
+            else "falls short of"
+        )
+        where = (
+            f", on the {row['n']:,} items where that has a guess"
+            if row["n"] < row["n_items"]
+            else ""
+        )
         heuristic = f"the surface heuristic that is most often right, the {row['heuristic']}"
         text = f"It {verdict} {heuristic}{where} ({points(lead)})."
-        yield Finding(text, "model_against_heuristics", Weight.MINOR if verdict == "beats" else Weight.USUAL)
+        yield Finding(
+            text, "model_against_heuristics", Weight.MINOR if verdict == "beats" else Weight.USUAL
+        )
 
 
 def _hidden_by(mask: str) -> str:
@@ -231,27 +278,34 @@ def masks(results: StudyResults) -> Iterator[Finding]:
         if not math.isclose(chosen.row["balanced_difference"], chosen.row["difference"]):
             text += ", with the values weighed equally"
         is_costliest = others and all(test.estimate.exceeds(chosen.estimate) for test in others)
-        text += ". No other mask costs as much." if is_costliest and chosen.estimate.value < 0 else "."
+        text += (
+            ". No other mask costs as much." if is_costliest and chosen.estimate.value < 0 else "."
+        )
         yield Finding(text, "mask_effects", Weight.MAJOR)
     elif by_mask:
         text = f"Hiding {' or '.join(map(_hidden_by, by_mask))} has no clear effect on accuracy."
         if len(by_mask) > 2:
-            exception = ", unless they are attractors" if of_attractors and of_attractors.is_clear else ""
+            exception = (
+                ", unless they are attractors" if of_attractors and of_attractors.is_clear else ""
+            )
             text = f"Hiding words has no clear effect on accuracy{exception}."
         yield Finding(text, "mask_effects", Weight.USUAL)
     if of_attractors:
-        text = (
-            f"In the items that have attractors, hiding those {moves(of_attractors.estimate, of_attractors.is_clear)}."
+        text = f"In the items that have attractors, hiding those {moves(of_attractors.estimate, of_attractors.is_clear)}."
+        yield Finding(
+            text, "mask_effects", Weight.MAJOR if of_attractors.is_clear else Weight.MINOR
         )
-        yield Finding(text, "mask_effects", Weight.MAJOR if of_attractors.is_clear else Weight.MINOR)
 
 
 def probes(results: StudyResults) -> Iterator[Finding]:
     regions = results.probed("regions", "table1", subset="all").rows
-    if verdict := probe_findings.verdict_on_regions(regions, is_masked=results.run.kind == "masked"):
+    if verdict := probe_findings.verdict_on_regions(
+        regions, is_masked=results.run.kind == "masked"
+    ):
         yield Finding(verdict, "table1", Weight.MAJOR)
     sets = {
-        row["dimension_set"]: row for row in probe_findings.judgeable(results.probed("sparse", "sparse_summary").rows)
+        row["dimension_set"]: row
+        for row in probe_findings.judgeable(results.probed("sparse", "sparse_summary").rows)
     }
     if {"all", "selected"} <= set(sets) and probe_findings.reads_well(sets["all"]):
         small, every = sets["selected"], sets["all"]

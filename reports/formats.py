@@ -36,7 +36,9 @@ def with_interval(value: float | None, low: float | None, high: float | None, un
         return ""
     scale, digits, sign, name = _UNITS[unit]
     ends = [_fixed(scale * end, digits, sign) for end in (low, high) if end is not None]
-    return f"{_fixed(scale * value, digits, sign)}{name}" + f" [{', '.join(ends)}]" * (len(ends) == 2)
+    return f"{_fixed(scale * value, digits, sign)}{name}" + f" [{', '.join(ends)}]" * (
+        len(ends) == 2
+    )
 
 
 def accuracy_with_interval(row: Row) -> str:
@@ -52,11 +54,15 @@ def effect(row: Row) -> Estimate:
 
 
 def balanced_difference(row: Row) -> Estimate:
-    return Estimate(row["balanced_difference"], row["balanced_low"], row["balanced_high"], row["df"])
+    return Estimate(
+        row["balanced_difference"], row["balanced_low"], row["balanced_high"], row["df"]
+    )
 
 
 def balanced_effect(row: Row) -> Estimate:
-    return Estimate(row["balanced_effect"], row["balanced_effect_low"], row["balanced_effect_high"], row["df"])
+    return Estimate(
+        row["balanced_effect"], row["balanced_effect_low"], row["balanced_effect_high"], row["df"]
+    )
 
 
 def balanced_accuracy(row: Row) -> Estimate:
@@ -64,7 +70,9 @@ def balanced_accuracy(row: Row) -> Estimate:
 
 
 def balanced_with_interval(row: Row) -> str:
-    return with_interval(row["balanced_accuracy"], row["balanced_low"], row["balanced_high"], "share")
+    return with_interval(
+        row["balanced_accuracy"], row["balanced_low"], row["balanced_high"], "share"
+    )
 
 
 def points(change: Estimate) -> str:

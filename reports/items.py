@@ -10,7 +10,17 @@ from agreebase.reports.answers import Answers, predicate
 from agreebase.reports.facets import FACETS, Facet
 from agreebase.reports.formats import Row
 
-FOLDED = {"œ": "oe", "æ": "ae", "ß": "ss", "ĳ": "ij", "ﬁ": "fi", "ﬂ": "fl", "ﬀ": "ff", "ς": "σ", "’": "'"}
+FOLDED = {
+    "œ": "oe",
+    "æ": "ae",
+    "ß": "ss",
+    "ĳ": "ij",
+    "ﬁ": "fi",
+    "ﬂ": "fl",
+    "ﬀ": "ff",
+    "ς": "σ",
+    "’": "'",
+}
 """What a search takes as the same, besides accents and capitals."""
 
 _MOST_LEVELS, _MOST_OWN_FACETS = 40, 8
@@ -51,7 +61,10 @@ def listed_items(answers: Answers, studies: Sequence[Study], n: int) -> ItemList
     rows = warehouse.query(
         internal_sql("listed_items", studies=scored, facets=selected), {"n": n, "n_worst": n // 10}
     ).to_dicts()
-    items, ids = {row["item_id"]: _item(row) for row in rows}, {"ids": [row["item_id"] for row in rows]}
+    items, ids = (
+        {row["item_id"]: _item(row) for row in rows},
+        {"ids": [row["item_id"] for row in rows]},
+    )
     margins = warehouse.query(
         "select item_id, run, condition, margin from predictions "
         f"where {scored} and margin is not null and item_id in (select unnest($ids::bigint[]))",
@@ -64,7 +77,9 @@ def listed_items(answers: Answers, studies: Sequence[Study], n: int) -> ItemList
         # The script tells right from wrong by the sign, which rounding must keep.
         rounded = round(margin, 2) or (0.001 if margin > 0 else 0)
         items[item_id]["margins"][runs.index(run)][conditions.index(condition)] = rounded
-    for shade, run, item_id, positions, figures in warehouse.query(internal_sql("listed_words"), ids).rows():
+    for shade, run, item_id, positions, figures in warehouse.query(
+        internal_sql("listed_words"), ids
+    ).rows():
         if run in runs:
             found = dict(zip(positions, figures, strict=True))
             by_word = [found.get(position) for position in range(1, max(positions) + 1)]
@@ -101,7 +116,10 @@ def _own_facets(answers: Answers, same_items: str) -> dict[str, Facet]:
 def _item(row: Row) -> ListedItem:
     """The text is cut here, since JavaScript counts characters otherwise."""
     text, starts = row["text"], [0, *row["starts"][1:]]
-    firsts = [start if at == 0 or start != row["starts"][at - 1] else None for at, start in enumerate(starts)]
+    firsts = [
+        start if at == 0 or start != row["starts"][at - 1] else None
+        for at, start in enumerate(starts)
+    ]
     ends = dict(itertools.pairwise([*(start for start in firsts if start is not None), len(text)]))
     marks: dict[int, Any] = {}
     for at, mark in enumerate(row["marks"]):

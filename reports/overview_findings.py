@@ -6,7 +6,14 @@ from collections.abc import Iterator, Sequence
 from agreebase.analyses.advice import how_to_score_sentences, n_without_sentences
 from agreebase.analyses.stats import are_clear
 from agreebase.reports.answers import Answers, study_of
-from agreebase.reports.charts.overview import accuracies, accuracy_of, by_items_and_model, items_name, leads, ranking
+from agreebase.reports.charts.overview import (
+    accuracies,
+    accuracy_of,
+    by_items_and_model,
+    items_name,
+    leads,
+    ranking,
+)
 from agreebase.reports.findings import (
     Finding,
     Weight,
@@ -15,7 +22,15 @@ from agreebase.reports.findings import (
     gaps_between_values,
     shows_agreement,
 )
-from agreebase.reports.formats import Row, accuracy_with_interval, difference, effect, in_words, percent, points
+from agreebase.reports.formats import (
+    Row,
+    accuracy_with_interval,
+    difference,
+    effect,
+    in_words,
+    percent,
+    points,
+)
 from agreebase.reports.study_results import StudyResults
 
 
@@ -24,7 +39,11 @@ def overview_notes(answers: Answers) -> list[str]:
     if len(answers.runs) < 2:
         return []
     unfinished = {(row["dataset"], row["unfinished_runs"]): None for row in ranking(answers).rows}
-    notes = [f"Unfinished on {dataset}, and not ranked there: {runs}." for dataset, runs in unfinished if runs]
+    notes = [
+        f"Unfinished on {dataset}, and not ranked there: {runs}."
+        for dataset, runs in unfinished
+        if runs
+    ]
     if len({run.kind for run in answers.runs.values()}) > 1:
         notes += _lacking_sentences(answers)
     return list(filter(None, [*notes, answers.checkpoint_note(answers.studies)]))
@@ -57,7 +76,9 @@ def _named(results: StudyResults) -> str:
 
 def _ranking(answers: Answers) -> Iterator[Finding]:
     """A run is the most accurate only if each run of another model is clearly behind it."""
-    rows = [row for row in leads(answers) if answers.models[row["run"]] != answers.models[row["leader"]]]
+    rows = [
+        row for row in leads(answers) if answers.models[row["run"]] != answers.models[row["leader"]]
+    ]
     rivals: dict[str, list[tuple[Row, bool]]] = defaultdict(list)
     for row, is_behind in zip(rows, are_clear(list(map(difference, rows))), strict=True):
         rivals[row["items"]].append((row, is_behind))
@@ -71,10 +92,14 @@ def _ranking(answers: Answers) -> Iterator[Finding]:
     elif won:
         listed = "; ".join(f"{leader} on {in_words(names)}" for leader, names in won.items())
         yield Finding(
-            f"On the items that all runs scored, the most accurate is {listed}.", "differences", Weight.ESSENTIAL
+            f"On the items that all runs scored, the most accurate is {listed}.",
+            "differences",
+            Weight.ESSENTIAL,
         )
     elif rivals:
-        yield Finding("No run is clearly the most accurate on any set of items.", "differences", Weight.MAJOR)
+        yield Finding(
+            "No run is clearly the most accurate on any set of items.", "differences", Weight.MAJOR
+        )
 
 
 def _lead_on_one_set(judged: Sequence[tuple[Row, bool]]) -> Finding:
@@ -94,8 +119,12 @@ def _range(answers: Answers) -> Iterator[Finding]:
     found, rows = by_items_and_model(answers), accuracies(answers).rows
     if len(found) > 1:
         ends = (choose(rows, key=lambda row: row["accuracy"]) for choose in (min, max))
-        low, high = (f"{accuracy_with_interval(row)} for {row['run']} on {row['items']}" for row in ends)
-        yield Finding(f"Accuracy ranges from {low} to {high}.", "overview_accuracy", Weight.ESSENTIAL)
+        low, high = (
+            f"{accuracy_with_interval(row)} for {row['run']} on {row['items']}" for row in ends
+        )
+        yield Finding(
+            f"Accuracy ranges from {low} to {high}.", "overview_accuracy", Weight.ESSENTIAL
+        )
         return
     for models in (models for models in found.values() if len(models) == 1):
         ((model, seeds),) = models.items()
@@ -104,13 +133,19 @@ def _range(answers: Answers) -> Iterator[Finding]:
 
 
 def _baselines(answers: Answers) -> Iterator[Finding]:
-    rows = [row for row in accuracies(answers).rows if row["majority_baseline"] != 1 and row["score"] != "suite"]
+    rows = [
+        row
+        for row in accuracies(answers).rows
+        if row["majority_baseline"] != 1 and row["score"] != "suite"
+    ]
     if weak := [row for row in rows if not shows_agreement(row)]:
         if len(weak) == 1:
             text = f"{study_of(weak[0])} does not clearly beat the baseline, so its other results mean little."
         else:
             who = (
-                "None of the studies clearly beats" if len(weak) == len(rows) else "Several studies do not clearly beat"
+                "None of the studies clearly beats"
+                if len(weak) == len(rows)
+                else "Several studies do not clearly beat"
             )
             text = f"{who} the baseline, so their other results mean little."
         yield Finding(text, "overview_accuracy", Weight.MAJOR)
@@ -120,12 +155,21 @@ def _gap(each: Sequence[StudyResults]) -> Iterator[Finding]:
     gaps = [(results, gap) for results in each for gap in gaps_between_values(results)]
     flags = are_clear([gap.size for _, gap in gaps])
     if wide := [
-        (results, gap) for (results, gap), is_clear in zip(gaps, flags, strict=True) if is_clear and gap.is_wide
+        (results, gap)
+        for (results, gap), is_clear in zip(gaps, flags, strict=True)
+        if is_clear and gap.is_wide
     ]:
         results, gap = min(wide, key=lambda pair: pair[1].size.p_value())
-        others = "; other studies have such a gap too" if any(other is not results for other, _ in wide) else ""
+        others = (
+            "; other studies have such a gap too"
+            if any(other is not results for other, _ in wide)
+            else ""
+        )
         yield Finding(
-            f"{_named(results)} {gap_in_words(gap)}{others}.", "accuracy_by_value", Weight.MAJOR, results.study
+            f"{_named(results)} {gap_in_words(gap)}{others}.",
+            "accuracy_by_value",
+            Weight.MAJOR,
+            results.study,
         )
 
 

@@ -17,16 +17,16 @@ from altair.utils.schemapi import debug_mode
 from agreebase.analyses.probes.sampling import SEEDS
 from agreebase.analyses.probes.sparse import RULE
 from agreebase.analyses.studies import Names, Study, find_studies
-from agreebase.display import Aside, Block, displayed, listed
-from agreebase.endings import require_ending
+from agreebase.diagnostics import Diagnostic, Message
+from agreebase.display import Block, displayed, listed
 from agreebase.errors import readable
-from agreebase.history import command_line
-from agreebase.ingest.review import review
+from agreebase.paths import require_ending
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.reports import exports
 from agreebase.reports.answers import Answers
 from agreebase.reports.charts.plots import layers_of
 from agreebase.reports.charts.shapes import style
+from agreebase.reports.commands import CommandLine
 from agreebase.reports.contents import Contents
 from agreebase.reports.findings import MASKS, Finding
 from agreebase.reports.formats import in_words
@@ -53,12 +53,16 @@ class Report:
     def summary(self) -> list[Block]:
         told: dict[Any, list[str]] = {"In all": self.overview} if self.overview else {}
         told |= self.findings if len(self.findings) <= _MOST_STUDIES_TOLD else {}
-        notes = [f"Note: {own}" for own in self.caveats] if len(self.findings) <= _MOST_STUDIES_TOLD else []
+        notes = (
+            [Message("Note: ", own) for own in self.caveats]
+            if len(self.findings) <= _MOST_STUDIES_TOLD
+            else []
+        )
         rest = f"The report has each study's findings{', and notes on how to read them' * bool(self.caveats)}."
         return [
             *listed(told),
             *notes,
-            *[Aside(rest)] * (len(self.findings) > _MOST_STUDIES_TOLD),
+            *[Diagnostic(rest, code="more-in-report")] * (len(self.findings) > _MOST_STUDIES_TOLD),
             f"Report: {readable(self.path.resolve())}",
         ]
 
@@ -76,7 +80,6 @@ def write_report(
     """Write the page. With `figures`, also write each chart and table into that folder."""
     path = Path(path)
     require_ending(path, "html")
-    review(warehouse, progress)
     # The tests validate every chart; doing so here again would take most of the time.
     with warehouse.unchanging(), debug_mode(False):
         contents = Contents(Answers(warehouse, find_studies(warehouse, runs, datasets)), progress)
@@ -86,21 +89,33 @@ def write_report(
         if figures is not None:
             _write_figures(contents, Path(figures), progress, raw=raw)
     found = {study: group.findings(study) for group in contents.groups for study in group.studies}
-    stale = [gap for group in contents.groups for gap in group.panels["probes"].gaps if "out of date" in gap.text]
+    stale = [
+        gap
+        for group in contents.groups
+        for gap in group.panels["probes"].gaps
+        if "out of date" in gap.text
+    ]
     return Report(
         path,
         {study: [own.text for own in found[study]] for study in contents.answers.studies},
         [own.text for own in contents.findings if len(found) > 1] + contents.overview_notes,
-        [*contents.caveats, *(f"{gap.study}: {gap.text} {gap.command or ''}".strip() for gap in stale)],
+        [
+            *contents.caveats,
+            *(f"{gap.study}: {gap.text} {gap.command or ''}".strip() for gap in stale),
+        ],
     )
 
 
 def _write_figures(contents: Contents, folder: Path, progress: Progress, *, raw: bool) -> None:
     """Those of the page, and those of each study alone."""
     figures = contents.figures
-    for study in (study for group in contents.groups if len(group.studies) > 1 for study in group.studies):
+    for study in (
+        study for group in contents.groups if len(group.studies) > 1 for study in group.studies
+    ):
         figures += [
-            figure for panel in Builder(contents.answers, [study]).panels().values() for figure in panel.figures
+            figure
+            for panel in Builder(contents.answers, [study]).panels().values()
+            for figure in panel.figures
         ]
     folder.mkdir(parents=True, exist_ok=True)
     plots = {exports.file_stem(figure.name, figure.study): figure.plot for figure in figures}
@@ -127,7 +142,9 @@ def _page(contents: Contents, path: Path) -> str:
             family = [own for own in latest if answers.models[own.run] == answers.models[study.run]]
             places += [("learning_curve", own) for own in family if own[1:] == study[1:]]
         stems = [exports.file_stem(*place) for place in places]
-        return next((name for name in [*stems, f"table-{stems[0]}"] if name in ids or name in tables), None)
+        return next(
+            (name for name in [*stems, f"table-{stems[0]}"] if name in ids or name in tables), None
+        )
 
     def is_shown(finding: Finding) -> bool:
         """An earlier checkpoint's finding is on the page only if its numbers are."""
@@ -137,7 +154,11 @@ def _page(contents: Contents, path: Path) -> str:
     room = sum(2 + len(group.studies) for group in contents.groups)
     n_listed = max(_FEWEST_LISTED_ITEMS, min(MAX_LISTED_ITEMS, 6 * MAX_LISTED_ITEMS // room))
     groups = [
-        {"name": group.name, "first_run": group.first_run, **listed_items(answers, group.studies, n_listed)}
+        {
+            "name": group.name,
+            "first_run": group.first_run,
+            **listed_items(answers, group.studies, n_listed),
+        }
         for group in contents.groups
     ]
     environment = jinja2.Environment(
@@ -163,7 +184,7 @@ def _page(contents: Contents, path: Path) -> str:
         is_shown=is_shown,
         in_words=in_words,
         several_runs=SEVERAL_RUNS,
-        sql_command=command_line(answers.warehouse, "sql", "-"),
+        sql_command=CommandLine(answers.warehouse.path).command("sql", "-"),
         provenance=provenance(answers.warehouse, answers.studies, path),
         sparse_rule=RULE,
         seeds=SEEDS,
@@ -175,15 +196,25 @@ def _page(contents: Contents, path: Path) -> str:
 
 def _charts(figures: Sequence[Figure]) -> dict[str, Any]:
     """Each shape once, and each chart's points as rows under one header."""
-    shapes = {shape: number for number, shape in enumerate(dict.fromkeys(figure.plot.shape for figure in figures))}
+    shapes = {
+        shape: number
+        for number, shape in enumerate(dict.fromkeys(figure.plot.shape for figure in figures))
+    }
     charts = {}
     for name, study, plot, *_ in figures:
-        columns = list(dict.fromkeys(key for own in plot.points for key, value in own.items() if value is not None))
+        columns = list(
+            dict.fromkeys(
+                key for own in plot.points for key, value in own.items() if value is not None
+            )
+        )
         cells = ((own.get(key) for key in columns) for own in plot.points)
         charts[exports.file_stem(name, study)] = {
             "shape": shapes[plot.shape],
             "columns": columns,
-            "rows": [[round(cell, 5) if isinstance(cell, float) else cell for cell in row] for row in cells],
+            "rows": [
+                [round(cell, 5) if isinstance(cell, float) else cell for cell in row]
+                for row in cells
+            ],
             "heading": plot.heading(),
             "height": plot.height,
             "width": plot.width,
@@ -196,7 +227,10 @@ def _charts(figures: Sequence[Figure]) -> dict[str, Any]:
 def _import_map() -> str:
     """The page's own modules, each under its name, within the one file."""
     scripts = sorted(files("agreebase.reports").joinpath("templates", "scripts").iterdir(), key=str)
-    addresses = {own.name: f"data:text/javascript;base64,{b64encode(own.read_bytes()).decode()}" for own in scripts}
+    addresses = {
+        own.name: f"data:text/javascript;base64,{b64encode(own.read_bytes()).decode()}"
+        for own in scripts
+    }
     return json.dumps({"imports": addresses})
 
 

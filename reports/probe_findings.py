@@ -27,14 +27,24 @@ _QUERIES = {
 }
 
 
-def probe_tables(warehouse: Warehouse, done: pl.DataFrame) -> Iterator[tuple[Study, str, pl.DataFrame]]:
+def probe_tables(
+    warehouse: Warehouse, done: pl.DataFrame
+) -> Iterator[tuple[Study, str, pl.DataFrame]]:
     """For each study and analysis among these rows of `probe_analyses`: its figures, at just their layers and split."""
     for (*study, analysis), own in done.group_by([*Study._fields, "analysis"], maintain_order=True):
         rows = warehouse.query(_QUERIES[analysis])
         if analysis == "layers":
             rows = rows.drop_nulls("region")
-        on = [name for name in (*Study._fields, "split", "layer", "pattern", "predicate", "label") if name in rows]
-        yield Study(*study), analysis, rows.join(own, on=on, how="semi", nulls_equal=True, maintain_order="left")
+        on = [
+            name
+            for name in (*Study._fields, "split", "layer", "pattern", "predicate", "label")
+            if name in rows
+        ]
+        yield (
+            Study(*study),
+            analysis,
+            rows.join(own, on=on, how="semi", nulls_equal=True, maintain_order="left"),
+        )
 
 
 def probe_findings(warehouse: Warehouse, done: pl.DataFrame) -> dict[str, list[str]]:
@@ -51,11 +61,17 @@ def probe_findings(warehouse: Warehouse, done: pl.DataFrame) -> dict[str, list[s
             "sparse": dimensions,
             "custom": custom,
         }
-        sentences += list(tellers[analysis](rows.drop_nulls("balanced_low"))) or [_no_finding(analysis)]
+        sentences += list(tellers[analysis](rows.drop_nulls("balanced_low"))) or [
+            _no_finding(analysis)
+        ]
         if analysis == "patterns" and len(rows):
-            asked = done.filter(*(pl.col(name).eq_missing(own) for name, own in study._asdict().items()))
+            asked = done.filter(
+                *(pl.col(name).eq_missing(own) for name, own in study._asdict().items())
+            )
             unseen = set(asked.filter(analysis=analysis)["pattern"]) - set(rows["pattern"])
-            sentences += [f"No slot of the pattern {pattern} could be probed." for pattern in sorted(unseen)]
+            sentences += [
+                f"No slot of the pattern {pattern} could be probed." for pattern in sorted(unseen)
+            ]
     return found
 
 
@@ -82,7 +98,9 @@ def _above_chance(rows: Sequence[Row]) -> list[Row]:
     """Those that are clearly above chance and above their control, with all of these allowed for."""
     flags = are_clear(list(map(balanced_accuracy, rows)), list(map(_floor, rows)))
     return [
-        row for row, is_clear in zip(rows, flags, strict=True) if is_clear and row["balanced_accuracy"] > _floor(row)
+        row
+        for row, is_clear in zip(rows, flags, strict=True)
+        if is_clear and row["balanced_accuracy"] > _floor(row)
     ]
 
 
@@ -92,7 +110,9 @@ def reads_well(row: Row) -> bool:
 
 def _is_best(row: Row, among: Sequence[Row]) -> bool:
     others = [other for other in among if other is not row]
-    return bool(others) and all(balanced_accuracy(row).exceeds(balanced_accuracy(other)) for other in others)
+    return bool(others) and all(
+        balanced_accuracy(row).exceeds(balanced_accuracy(other)) for other in others
+    )
 
 
 def _highest(rows: Sequence[Row]) -> Row:
@@ -114,7 +134,9 @@ def verdict_on_regions(table1: Sequence[Row], *, is_masked: bool) -> str | None:
     if not clear:
         return f"No probe reads the {feature} clearly above chance {figure}."
     if is_masked:
-        return f"Linear probes read the {feature} {figure}. A masked model's regions are not ranked."
+        return (
+            f"Linear probes read the {feature} {figure}. A masked model's regions are not ranked."
+        )
     if _is_best(top, rows):
         return f"Linear probes read the {feature} best in {place} {figure}."
     second = _REGIONS[_highest([row for row in rows if row is not top] or rows)["region"]]
@@ -129,9 +151,13 @@ def regions(table1: pl.DataFrame, *, is_masked: bool) -> Iterator[str]:
 
 
 def slots(probes_by_slot: pl.DataFrame) -> Iterator[str]:
-    for (pattern,), own in probes_by_slot.filter(subset="all").group_by("pattern", maintain_order=True):
+    for (pattern,), own in probes_by_slot.filter(subset="all").group_by(
+        "pattern", maintain_order=True
+    ):
         rows = own.to_dicts()
-        clear = [f"{row['slot']} ({percent(row['balanced_accuracy'])})" for row in _above_chance(rows)]
+        clear = [
+            f"{row['slot']} ({percent(row['balanced_accuracy'])})" for row in _above_chance(rows)
+        ]
         where = f"{len(clear) or 'none'} of the {len(rows)} slots probed"
         listed = f": {', '.join(clear)}" if clear else ""
         layer = rows[0]["layer"]
@@ -143,8 +169,12 @@ def layers(probes_by_layer: pl.DataFrame) -> Iterator[str]:
     if not rows:
         return
     top = _highest(rows)
-    shown = {row["layer"]: row for row in sorted((rows[0], top, rows[-1]), key=lambda row: row["layer"])}
-    listed = ", ".join(f"{balanced_with_interval(row)} at layer {layer}" for layer, row in shown.items())
+    shown = {
+        row["layer"]: row for row in sorted((rows[0], top, rows[-1]), key=lambda row: row["layer"])
+    }
+    listed = ", ".join(
+        f"{balanced_with_interval(row)} at layer {layer}" for layer, row in shown.items()
+    )
     sentences = [f"On all the words of the context, probes reach a balanced accuracy of {listed}."]
     if not _above_chance(rows):
         sentences.append("No layer is clearly above chance.")
@@ -165,7 +195,11 @@ def dimensions(sparse_summary: pl.DataFrame) -> Iterator[str]:
         )
         return
     figures = {name: percent(row["balanced_accuracy"]) for name, row in sets.items()}
-    rest = f" Without them, the others give {figures['without_selected']}." if "without_selected" in sets else ""
+    rest = (
+        f" Without them, the others give {figures['without_selected']}."
+        if "without_selected" in sets
+        else ""
+    )
     yield (
         f"In the context at layer {every['layer']}, {small['n_dimensions']:.0f} of {every['n_dimensions']:.0f} "
         f"dimensions give a balanced accuracy of {balanced_with_interval(small)}, against {figures['all']} for all and "

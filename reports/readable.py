@@ -15,7 +15,10 @@ UNITS = {"margin": "margin (nats)", "accuracy": "accuracy", "surprisal": "surpri
 def _measured(measure: str) -> Callable[[Row], str]:
     columns = measure_columns(measure)
     return lambda row: with_interval(
-        row[columns[0]], row[columns[1]], row[columns[2]], "share" if measure == "accuracy" else "number"
+        row[columns[0]],
+        row[columns[1]],
+        row[columns[2]],
+        "share" if measure == "accuracy" else "number",
     )
 
 
@@ -25,20 +28,28 @@ def _filled(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _keys(rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """Without the phenomenon and the feature, if no row has one."""
-    return rows.select(name for name in names if name not in ("phenomenon", "feature") or rows[name].count())
+    return rows.select(
+        name for name in names if name not in ("phenomenon", "feature") or rows[name].count()
+    )
 
 
-def readable_slice(rows: pl.DataFrame, pivot: str | None = None, measure: str = "accuracy") -> pl.DataFrame:
+def readable_slice(
+    rows: pl.DataFrame, pivot: str | None = None, measure: str = "accuracy"
+) -> pl.DataFrame:
     """Of the long result of `slice_accuracy`. With `pivot`, that column's levels lie across."""
     keys, records = _keys(rows, slice_keys(rows)), rows.to_dicts()
     if pivot is None:
         figures = {
             "n": rows["n"],
-            "frames": rows["n_frames"] if (rows["n_frames"] < rows["n"]).any() else [None] * len(rows),
+            "frames": rows["n_frames"]
+            if (rows["n_frames"] < rows["n"]).any()
+            else [None] * len(rows),
             "accuracy": list(map(_measured("accuracy"), records)),
             "mean margin": list(map(_measured("margin"), records)),
             "balanced": [percent(row["balanced_accuracy"]) for row in records],
-            "baseline": [percent(share if share != 1 else None) for share in rows["majority_baseline"]],
+            "baseline": [
+                percent(share if share != 1 else None) for share in rows["majority_baseline"]
+            ],
         }
         return _beside(keys, _filled(pl.DataFrame(figures)))
     cells = pl.Series([f"{_measured(measure)(row)} n={row['n']:,}" for row in records])
@@ -49,7 +60,9 @@ def readable_slice(rows: pl.DataFrame, pivot: str | None = None, measure: str = 
         for at, level in enumerate(levels)
     )
     across = wide.drop("others")
-    across.columns = distinct_names([f"{pivot} = {NOT_KNOWN if level is None else level}" for level in levels])
+    across.columns = distinct_names(
+        [f"{pivot} = {NOT_KNOWN if level is None else level}" for level in levels]
+    )
     return _beside(wide["others"].struct.unnest(), across)
 
 
@@ -71,7 +84,9 @@ def readable_contrast(rows: pl.DataFrame) -> pl.DataFrame:
         "frames": rows["n_clusters"],
         "note": rows["note"],
     }
-    keys = rows.select("run", "dataset", "phenomenon", "feature", pl.col("score").replace("region", None))
+    keys = rows.select(
+        "run", "dataset", "phenomenon", "feature", pl.col("score").replace("region", None)
+    )
     return _filled(keys.hstack(pl.DataFrame(figures)))
 
 
@@ -98,7 +113,9 @@ def level_name(row: Row, minus: str = "-", times: str = "x") -> str:
     levels, references = row["level"].split(":"), row["reference"].split(":")
     if not 1 < len(levels) == len(references) == len(factors_of(row["term"])):
         return f"{row['level']} {minus} {row['reference']}"
-    return f" {times} ".join(f"({level} {minus} {first})" for level, first in zip(levels, references, strict=True))
+    return f" {times} ".join(
+        f"({level} {minus} {first})" for level, first in zip(levels, references, strict=True)
+    )
 
 
 def p_value(p: float | None) -> str:

@@ -37,7 +37,9 @@ class StudyResults:
         ]
         if len({study[not isinstance(run, str | None) :] for study in found}) != 1:
             listed = "; ".join(map(str, found)) or "none"
-            raise AgreebaseError(f"Choose one study with run, dataset, phenomenon or feature. These fit: {listed}.")
+            raise AgreebaseError(
+                f"Choose one study with run, dataset, phenomenon or feature. These fit: {listed}."
+            )
         return cls(Answers(warehouse, found), found)
 
     @property
@@ -46,7 +48,11 @@ class StudyResults:
 
     @cached_property
     def each(self) -> list["StudyResults"]:
-        return [StudyResults(self.answers, [study]) for study in self.studies] if self.is_together else [self]
+        return (
+            [StudyResults(self.answers, [study]) for study in self.studies]
+            if self.is_together
+            else [self]
+        )
 
     def _own(self, rows: dict[Study, list[Row]], wanted: Filter) -> list[Row]:
         return [row for study in self.studies for row in rows[study] if fits(row, wanted)]
@@ -62,18 +68,28 @@ class StudyResults:
     @property
     def has_recovered(self) -> bool:
         """Whether some items were recovered from a parser's mistakes, which goes with having an attractor."""
-        sql = "select distinct run, dataset, phenomenon, feature from predictions where is_recovered"
+        sql = (
+            "select distinct run, dataset, phenomenon, feature from predictions where is_recovered"
+        )
         return bool(self._own(self.answers.by_study(sql), {}))
 
     def attraction(self, *, with_recovered: bool = True) -> QueryResult:
         """The rows of `attractor_effects` that have an effect, with no mask."""
-        result = self.named("attractor_effects", condition="none", items="all" if with_recovered else "not recovered")
+        result = self.named(
+            "attractor_effects",
+            condition="none",
+            items="all" if with_recovered else "not recovered",
+        )
         return result._replace(rows=[row for row in result.rows if row["effect"] is not None])
 
     @cached_property
     def with_rivals(self) -> "StudyResults":
         """This study, and those of the report's other runs on the same items. A verdict allows for them all."""
-        others = [study for study in self.answers.latest(self.answers.studies) if study[1:] == self.study[1:]]
+        others = [
+            study
+            for study in self.answers.latest(self.answers.studies)
+            if study[1:] == self.study[1:]
+        ]
         return StudyResults(self.answers, list(dict.fromkeys([*self.studies, *others])))
 
     @property
@@ -87,14 +103,23 @@ class StudyResults:
 
         That is at the highest layer; but custom probes are at any, and maps at those that have the most sentences.
         """
-        done = self.answers.by_study("from probe_analyses order by n_items desc, split, layer desc")[self.study]
-        done = [row for row in done if row["analysis"] != "layers" or row["layer"] in self.fullest_layers]
+        done = self.answers.by_study(
+            "from agreebase_probe_analyses order by n_items desc, split, layer desc"
+        )[self.study]
+        done = [
+            row
+            for row in done
+            if row["analysis"] != "layers" or row["layer"] in self.fullest_layers
+        ]
         best = {row["analysis"]: row for row in reversed(done)}
         return [
             row
             for row in done
             if row["split"] == best[row["analysis"]]["split"]
-            and (row["layer"] == best[row["analysis"]]["layer"] or row["analysis"] in ("layers", "custom"))
+            and (
+                row["layer"] == best[row["analysis"]]["layer"]
+                or row["analysis"] in ("layers", "custom")
+            )
         ]
 
     def probed(self, analysis: str, name: str, **wanted: Any) -> QueryResult:

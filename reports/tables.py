@@ -52,16 +52,21 @@ def _table(name: str, title: str, result: QueryResult, columns: Columns) -> Tabl
 
     rows = result.rows
     cells = {
-        head: [text(row[own] if isinstance(own, str) else own(row)) for row in rows] for head, own in columns.items()
+        head: [text(row[own] if isinstance(own, str) else own(row)) for row in rows]
+        for head, own in columns.items()
     }
     cells = {head: own for head, own in cells.items() if any(own)}
-    return Table(name, title, result, list(cells), [list(row) for row in zip(*cells.values(), strict=True)])
+    return Table(
+        name, title, result, list(cells), [list(row) for row in zip(*cells.values(), strict=True)]
+    )
 
 
 def overview(answers: Answers) -> Table:
     sql = answers.slice_sql((), answers.scope)
     rows = [row for study in answers.studies for row in answers.by_study(sql)[study]]
-    varying = [name for name in (*Study._fields[2:], "score") if len({row[name] for row in rows}) > 1]
+    varying = [
+        name for name in (*Study._fields[2:], "score") if len({row[name] for row in rows}) > 1
+    ]
     columns: Columns = {name: name for name in ("run", "dataset", *varying, "n")}
     return _table("accuracy", "Accuracy", QueryResult(sql, rows), columns | _ACCURACY | _BASELINES)
 
@@ -76,7 +81,10 @@ def families(answers: Answers) -> Table:
             "accuracy": models.mean_accuracy(seeds),
             "text": models.accuracy_of(seeds),
         }
-        | {"least": min(row["accuracy"] for row in seeds), "most": max(row["accuracy"] for row in seeds)}
+        | {
+            "least": min(row["accuracy"] for row in seeds),
+            "most": max(row["accuracy"] for row in seeds),
+        }
         for items, own in models.by_items_and_model(answers).items()
         for family, seeds in own.items()
         if len(seeds) > 1
@@ -85,7 +93,10 @@ def families(answers: Answers) -> Table:
     columns["range"] = lambda row: f"{percent(row['least'])} to {percent(row['most'])}"
     sql = models.ranking(answers, within_families=True).sql if rows else ""
     return _table(
-        "families", "The spread over each family's seeds, on the items that all scored", QueryResult(sql, rows), columns
+        "families",
+        "The spread over each family's seeds, on the items that all scored",
+        QueryResult(sql, rows),
+        columns,
     )
 
 
@@ -105,27 +116,41 @@ def comparisons(answers: Answers) -> Table:
         "difference [95% interval]": lambda row: points(difference(row)),
         "p (Holm)": lambda row: p_value(row["p_adjusted"]),
     }
-    return _table("comparisons", "Each pair of runs, on the items that both scored", QueryResult(sql, rows), columns)
+    return _table(
+        "comparisons",
+        "Each pair of runs, on the items that both scored",
+        QueryResult(sql, rows),
+        columns,
+    )
 
 
 def datasets(answers: Answers) -> Table:
-    columns: Columns = {name: name for name in ("dataset", "format", "language", "phenomenon", "feature")}
+    columns: Columns = {
+        name: name for name in ("dataset", "format", "language", "phenomenon", "feature")
+    }
     columns |= {
         "sentences": "n_sentences",
         "items": "n_items",
         "origin": lambda row: "generated" if row["is_generated"] else None,
     }
     return _table(
-        "datasets", "What the datasets hold", answers.query("datasets", {"dataset": answers.datasets}), columns
+        "datasets",
+        "What the datasets hold",
+        answers.query("datasets", {"dataset": answers.datasets}),
+        columns,
     )
 
 
 def skipped(answers: Answers) -> Table:
-    sql, rows = answers.query("skip_reasons", {"dataset": answers.datasets, "coalesce(run, '')": ["", *answers.runs]})
+    sql, rows = answers.query(
+        "skip_reasons", {"dataset": answers.datasets, "coalesce(run, '')": ["", *answers.runs]}
+    )
     columns: Columns = {
         "dataset": "dataset",
         "feature": "feature",
-        "left out by": lambda row: ", ".join(filter(None, (row["run"] or "add", row["experiment"], row["condition"]))),
+        "left out by": lambda row: ", ".join(
+            filter(None, (row["run"] or "add", row["experiment"], row["condition"]))
+        ),
         "reason": "reason",
         "n": "n",
     }
@@ -162,34 +187,61 @@ def table2(results: StudyResults) -> Table:
         figures = [_masked_accuracy(row, most["n"]) if row else "" for row in rows]
         cells.append([attractors, f"{most['n']:,}", percent(most["majority_baseline"]), *figures])
         if most["balanced_accuracy"] is not None:
-            cells.append(["· balanced", "", "", *(_balanced_under_mask(row) if row else "" for row in rows)])
+            cells.append(
+                ["· balanced", "", "", *(_balanced_under_mask(row) if row else "" for row in rows)]
+            )
         if paper.applies(results.study):
             n, published = paper.TABLE2[attractors]
             figures = [percent(published[paper.CONDITIONS.index(name)]) for name in conditions]
             cells.append(["· the paper*", f"{n:,}", "", *figures])
     title = "Accuracy under each mask, with its paired difference from none (the paper's Table 2)"
-    return Table("table2", title, result, ["attractors", "n", "baseline", *conditions], cells * (len(conditions) > 1))
+    return Table(
+        "table2",
+        title,
+        result,
+        ["attractors", "n", "baseline", *conditions],
+        cells * (len(conditions) > 1),
+    )
 
 
 def table2_not_recovered(results: StudyResults) -> Table:
-    result = results.named("attractor_effects", items="not recovered") if results.has_recovered else QueryResult("", [])
-    columns: Columns = {"mask": "condition", "attractors": "attractors", "n": "n", **_ACCURACY, **_BASELINES}
+    result = (
+        results.named("attractor_effects", items="not recovered")
+        if results.has_recovered
+        else QueryResult("", [])
+    )
+    columns: Columns = {
+        "mask": "condition",
+        "attractors": "attractors",
+        "n": "n",
+        **_ACCURACY,
+        **_BASELINES,
+    }
     columns["the attractors' effect"] = lambda row: points(effect(row))
-    return _table("table2_not_recovered", "Accuracy under each mask, without the recovered items", result, columns)
+    return _table(
+        "table2_not_recovered",
+        "Accuracy under each mask, without the recovered items",
+        result,
+        columns,
+    )
 
 
 def _masked_accuracy(row: Row, n_in_all: int) -> str:
     own_n = f", n = {row['n']:,}" if row["n"] < n_in_all else ""
     if row["difference"] is None:
         return accuracy_with_interval(row) + own_n
-    change = with_interval(row["difference"], row["difference_low"], row["difference_high"], "points")
+    change = with_interval(
+        row["difference"], row["difference_low"], row["difference_high"], "points"
+    )
     return f"{percent(row['accuracy'])} ({change.replace(' points', '')}){own_n}"
 
 
 def _balanced_under_mask(row: Row) -> str:
     if row["balanced_accuracy"] is None or row["balanced_difference"] is None:
         return percent(row["balanced_accuracy"])
-    change = with_interval(row["balanced_difference"], row["balanced_low"], row["balanced_high"], "points")
+    change = with_interval(
+        row["balanced_difference"], row["balanced_low"], row["balanced_high"], "points"
+    )
     return f"{percent(row['balanced_accuracy'])} ({change.replace(' points', '')})"
 
 
@@ -205,9 +257,14 @@ def table1(results: StudyResults) -> Table:
     if paper.applies(results.study):
         columns["the paper*"] = lambda row: percent(paper.TABLE1[row["region"]][row["subset"]])
     most = " ".join(row["averaged_upos"] for row in result.rows[:1])
-    columns["over these alone"] = lambda row: None if row["averaged_upos"] == most else row["averaged_upos"]
+    columns["over these alone"] = lambda row: (
+        None if row["averaged_upos"] == most else row["averaged_upos"]
+    )
     return _table(
-        "table1", f"Probes by region, as the mean over {', '.join(most.split())} (the paper's Table 1)", result, columns
+        "table1",
+        f"Probes by region, as the mean over {', '.join(most.split())} (the paper's Table 1)",
+        result,
+        columns,
     )
 
 
@@ -229,7 +286,12 @@ def dimensions(results: StudyResults) -> Table:
         columns["the paper*"] = lambda row: (
             (own := paper.SPARSE.get(row["dimension_set"])) and f"{percent(own[1])} with {own[0]}"
         )
-    return _table("dimensions", "How few dimensions suffice", results.probed("sparse", "sparse_summary"), columns)
+    return _table(
+        "dimensions",
+        "How few dimensions suffice",
+        results.probed("sparse", "sparse_summary"),
+        columns,
+    )
 
 
 def probe_problems(results: StudyResults) -> Table:
@@ -238,7 +300,12 @@ def probe_problems(results: StudyResults) -> Table:
     for row in found:
         cells[row["analysis"], row["pattern"], row["problem"]].append(row)
     rows = [
-        {"analysis": analysis, "pattern": pattern, "problem": problem, "most_words": max(row["n_words"] for row in own)}
+        {
+            "analysis": analysis,
+            "pattern": pattern,
+            "problem": problem,
+            "most_words": max(row["n_words"] for row in own),
+        }
         | {"cells": ", ".join(sorted({row["cell"] for row in own}))}
         for (analysis, pattern, problem), own in cells.items()
     ]
@@ -250,4 +317,9 @@ def probe_problems(results: StudyResults) -> Table:
         "cells": "cells",
         "words in the largest": "most_words",
     }
-    return _table("probe_problems", "Cells that were not probed, did not converge or were sampled", result, columns)
+    return _table(
+        "probe_problems",
+        "Cells that were not probed, did not converge or were sampled",
+        result,
+        columns,
+    )

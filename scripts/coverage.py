@@ -28,7 +28,9 @@ from found left join lost using (dataset, phenomenon)
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("treebanks", type=Path, help="A folder of folders such as UD_Spanish-GSD.")
-    parser.add_argument("lexicons", type=Path, help="A folder of UniMorph files, named from their ISO 639-3 codes.")
+    parser.add_argument(
+        "lexicons", type=Path, help="A folder of UniMorph files, named from their ISO 639-3 codes."
+    )
     parser.add_argument("--db", type=Path, help="Keep the items in this warehouse.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -5,7 +5,9 @@ from agreebase.ingest.models.spec import FRENCH_SMALL, ModelSpec
 
 def split_novels(folder):
     """The books by the held-out authors, and the rest. A file is named `ID_Author.txt.gz`, or `ID.txt.gz`."""
-    held_out = (ModelSpec(FRENCH_SMALL).find().model.folder / "held-out-authors.txt").read_text().split()
+    held_out = (
+        (ModelSpec(FRENCH_SMALL).find().model.folder / "held-out-authors.txt").read_text().split()
+    )
     books = sorted(folder.glob("*.txt*"))
     unseen = [book for book in books if book.name.partition(".")[0].partition("_")[2] in held_out]
     if len(unseen) in (0, len(books)):

@@ -13,14 +13,24 @@ from agreebase.cli.common import Console
 from agreebase.ingest import add, ingest
 from agreebase.ingest.models.spec import ModelSpec
 
-MODELS = {"bert-base-cased": "google-bert/bert-base-cased", "roberta-base": "FacebookAI/roberta-base"}
+MODELS = {
+    "bert-base-cased": "google-bert/bert-base-cased",
+    "roberta-base": "FacebookAI/roberta-base",
+}
 PLAIN = {"layers": "none", "conditions": "none", "progress": Console()}
 
 
 def goldberg(warehouse, data, limit=None):
     """For each pair that he scored: his difference of logits, our margin, and whether the texts are the same."""
     add(warehouse, data / "pairs/gulordava/generated.tab", dataset="gulordava")
-    run = ingest(warehouse, "google-bert/bert-base-uncased", datasets="gulordava", limit=limit, pll="none", **PLAIN).run
+    run = ingest(
+        warehouse,
+        "google-bert/bert-base-uncased",
+        datasets="gulordava",
+        limit=limit,
+        pll="none",
+        **PLAIN,
+    ).run
     ours = warehouse.query(
         "select ordinal, predictions.text, target_margin as ours from predictions join sentences using (sentence_id) "
         "where run = ? and predictions.dataset = 'gulordava' and condition = 'none'",
@@ -36,8 +46,12 @@ def goldberg(warehouse, data, limit=None):
         for ordinal, cells in enumerate((line.split("\t") for line in lines), 1)
         if len(cells) == 7
     ]
-    both = pl.DataFrame(his, ["ordinal", "published", "his_text"], orient="row").join(ours, on="ordinal")
-    is_same = [_words(own) == _words(other) for own, other in both.select("text", "his_text").rows()]
+    both = pl.DataFrame(his, ["ordinal", "published", "his_text"], orient="row").join(
+        ours, on="ordinal"
+    )
+    is_same = [
+        _words(own) == _words(other) for own, other in both.select("text", "his_text").rows()
+    ]
     return both.with_columns(is_same=pl.Series(is_same))
 
 
@@ -67,7 +81,10 @@ def sap(warehouse, data, *, with_space):
     model, own = "openai-community/gpt2", {}
     if with_space:
         folder = ModelSpec(model).find().model.folder
-        own = {"run": "gpt2-space", "tokenizer": AutoTokenizer.from_pretrained(folder, add_prefix_space=True)}
+        own = {
+            "run": "gpt2-space",
+            "tokenizer": AutoTokenizer.from_pretrained(folder, add_prefix_space=True),
+        }
         model = AutoModelForCausalLM.from_pretrained(folder)
     run = ingest(warehouse, model, datasets="sap", **own, **PLAIN).run
     ours = warehouse.query(
@@ -86,14 +103,17 @@ def blimp(warehouse, data, model, **options):
     run = ingest(warehouse, model, datasets=datasets, **PLAIN, **options).run
     sql = "select run, dataset, avg(is_sentence_correct::integer), avg((target_margin > 0)::integer) from predictions"
     return warehouse.query(
-        f"{sql} where run = ? and list_contains(?, dataset) group by all order by all", [run, datasets]
+        f"{sql} where run = ? and list_contains(?, dataset) group by all order by all",
+        [run, datasets],
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", choices=["goldberg", "sentences", "sap", "blimp"], action="append")
+    parser.add_argument(
+        "--only", choices=["goldberg", "sentences", "sap", "blimp"], action="append"
+    )
     parser.add_argument("--dtype", default="auto", help="For BLiMP.")
     parser.add_argument("--db", default="published.duckdb")
     arguments = parser.parse_args()
@@ -103,12 +123,24 @@ if __name__ == "__main__":
     settings = [(model, pll) for pll in ("word-l2r", "original") for model in MODELS]
     if not parts or "goldberg" in parts:
         rows = goldberg(warehouse, data)
-        print(rows.group_by("is_same").agg(pl.len(), (pl.col("ours", "published") > 0).sum(), gap=gap.max()))
+        print(
+            rows.group_by("is_same").agg(
+                pl.len(), (pl.col("ours", "published") > 0).sum(), gap=gap.max()
+            )
+        )
     for model, pll in settings if not parts or "sentences" in parts else ():
-        print(model, pll, kauf_and_ivanova(warehouse, data, model, pll).select(pl.len(), gap=gap.max()))
+        print(
+            model,
+            pll,
+            kauf_and_ivanova(warehouse, data, model, pll).select(pl.len(), gap=gap.max()),
+        )
     for with_space in (False, True) if not parts or "sap" in parts else ():
         rows = sap(warehouse, data, with_space=with_space)
-        print(rows.group_by(is_first=pl.col("position") == 1).agg(pl.len(), mean=gap.mean(), most=gap.max()))
+        print(
+            rows.group_by(is_first=pl.col("position") == 1).agg(
+                pl.len(), mean=gap.mean(), most=gap.max()
+            )
+        )
         print(rows.filter("in_region").group_by("condition").agg(pl.mean("ours", "published")))
     if not parts or "blimp" in parts:
         print(blimp(warehouse, data, "openai-community/gpt2", dtype=arguments.dtype))

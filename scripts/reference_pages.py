@@ -27,12 +27,17 @@ def schema_page():
     with tempfile.TemporaryDirectory() as folder:
         warehouse = Warehouse(Path(folder, "new.duckdb"), create=True)
         lines = [SCHEMA.format(version=warehouse.format_version)]
-        described = (
-            "select table_name, comment from duckdb_tables() union all select view_name, comment from duckdb_views()"
-        )
+        described = "select table_name, comment from duckdb_tables() union all select view_name, comment from duckdb_views()"
         comments = dict(warehouse.query(described).rows())
         for name in PUBLIC_RELATIONS:
-            lines += [f"## `{name}`", "", comments[name], "", "| column | type | meaning |", "|---|---|---|"]
+            lines += [
+                f"## `{name}`",
+                "",
+                comments[name],
+                "",
+                "| column | type | meaning |",
+                "|---|---|---|",
+            ]
             columns = (
                 "select column_name, lower(data_type), comment from duckdb_columns() where "
                 "table_name = ? order by column_index"
@@ -54,7 +59,10 @@ def schema_page():
         "| name | answers |",
         "|---|---|",
     ]
-    lines += [f"| `{name}` | {sql.splitlines()[0].removeprefix('-- ')} |" for name, sql in packaged("queries").items()]
+    lines += [
+        f"| `{name}` | {sql.splitlines()[0].removeprefix('-- ')} |"
+        for name, sql in packaged("queries").items()
+    ]
     return "\n".join([*lines, ""])
 
 
@@ -63,7 +71,14 @@ def commands_page():
     lines = [COMMANDS]
     for name in main.list_commands(root):
         command = main.get_command(root, name)
-        lines += [f"## `{name}`", "", "```text", command.get_help(click.Context(command, root, name)), "```", ""]
+        lines += [
+            f"## `{name}`",
+            "",
+            "```text",
+            command.get_help(click.Context(command, root, name)),
+            "```",
+            "",
+        ]
     return "\n".join(lines)
 
 

@@ -45,16 +45,29 @@ def extraction(arguments):
             raise SystemExit(f"{arguments.relatives} has no file named {names}.")
         for part in parts:
             yield "add", part, "--dataset", dataset, "--format", "text", "--language", "fr"
-    yield "generate", "--twins", "--items", N_TWINS, "-o", (twins := arguments.output / "twins.conllu")
+    yield (
+        "generate",
+        "--twins",
+        "--items",
+        N_TWINS,
+        "-o",
+        (twins := arguments.output / "twins.conllu"),
+    )
     yield "add", twins
 
 
 def pattern_extraction(arguments):
     """The two patterns are rare, so their sentences are taken from all the files, whatever --parts is."""
     for dataset, names in CORPORA.items():
-        lines = (line for part in sorted(arguments.relatives.glob(names)) for _, line in Source(part).lines())
+        lines = (
+            line
+            for part in sorted(arguments.relatives.glob(names))
+            for _, line in Source(part).lines()
+        )
         path = arguments.output / f"{dataset}-patterns.txt"
-        path.write_text("\n\n".join(line.strip() for line in lines if LIKE_A_PATTERN.search(line)), "utf-8")
+        path.write_text(
+            "\n\n".join(line.strip() for line in lines if LIKE_A_PATTERN.search(line)), "utf-8"
+        )
         yield "add", path, "--format", "text", "--language", "fr"
 
 
@@ -62,7 +75,18 @@ def judgement(model, run, *options):
     """The paper's experiments, and patching."""
     corpora = ("--run", run, *each("--dataset", CORPORA))
     patterns = ("--run", run, *each("--dataset", [f"{dataset}-patterns" for dataset in CORPORA]))
-    yield "ingest", "--model", model, *corpora, "--dataset", "twins", *PAPER_CONDITIONS, "--layers", "last", *options
+    yield (
+        "ingest",
+        "--model",
+        model,
+        *corpora,
+        "--dataset",
+        "twins",
+        *PAPER_CONDITIONS,
+        "--layers",
+        "last",
+        *options,
+    )
     yield "ingest", "--model", model, *patterns, "--conditions", "none", "--layers", "last"
     yield "probe", "regions", "sparse", *corpora, "--max-words", 20_000
     yield "probe", "patterns", *patterns
@@ -78,10 +102,29 @@ def pretrained(arguments, database):
         yield "add", path, "--format", "text", "--language", "fr"
     chosen = each("--dataset", samples)
     causal, masked = (("--run", Path(model).name, *chosen) for model in (CAUSAL, MASKED))
-    yield "ingest", "--model", CAUSAL, *causal, *PAPER_CONDITIONS, "--layers", "last", "--dtype", arguments.dtype
+    yield (
+        "ingest",
+        "--model",
+        CAUSAL,
+        *causal,
+        *PAPER_CONDITIONS,
+        "--layers",
+        "last",
+        "--dtype",
+        arguments.dtype,
+    )
     yield "probe", "regions", *causal
     # A masked model needs passes of its own for each mask. Like a causal one, it reads no word after the target.
-    accuracy_alone = ("--conditions", "none", "--layers", "none", "--pll", "none", "--context", "prefix")
+    accuracy_alone = (
+        "--conditions",
+        "none",
+        "--layers",
+        "none",
+        "--pll",
+        "none",
+        "--context",
+        "prefix",
+    )
     yield "ingest", "--model", MASKED, *masked, *accuracy_alone, "--dtype", arguments.dtype
 
 
@@ -92,7 +135,15 @@ def own_models(arguments):
         yield from judgement(folder, folder.name, "--family", "small-plain")
     if arguments.paper:
         folder = arguments.output / "paper"
-        yield "train", *arguments.paper, "--preset", "paper", "-o", folder, *shlex.split(arguments.paper_options)
+        yield (
+            "train",
+            *arguments.paper,
+            "--preset",
+            "paper",
+            "-o",
+            folder,
+            *shlex.split(arguments.paper_options),
+        )
         yield from judgement(folder, folder.name)
     for folder in arguments.trained:
         yield from judgement(folder, folder.resolve().name)
@@ -130,18 +181,56 @@ def run(step, database):
 def parse_arguments(words=None):
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("relatives", type=Path, help="The folder of books-N.txt and europarl-N.txt, which may be compressed.")
+    add(
+        "relatives",
+        type=Path,
+        help="The folder of books-N.txt and europarl-N.txt, which may be compressed.",
+    )
     add("-o", "--output", type=Path, default=Path("replication"))
     add("--parts", type=int, metavar="N", help="Only the first N files of each corpus.")
     add(
-        "--sample", type=int, default=400, metavar="N", help="Sentences of each corpus for the pretrained models, or 0."
+        "--sample",
+        type=int,
+        default=400,
+        metavar="N",
+        help="Sentences of each corpus for the pretrained models, or 0.",
     )
     add("--dtype", default="auto", help="The precision of the pretrained models.")
-    add("--seeds", type=int, nargs="+", default=[], help="Train the small preset without upsampling with each seed.")
-    add("--training-data", type=Path, nargs=2, metavar=("ELTEC", "LI_ET_AL"), help="The two folders for --seeds.")
-    add("--paper", type=Path, nargs="+", metavar="TEXT", help="Train the paper preset on these files.")
-    add("--paper-options", default="", metavar="WORDS", help='More for its `train`: --paper-options="--tokens 9000".')
-    add("--trained", type=Path, nargs="+", default=[], metavar="FOLDER", help="Judge these trained models too.")
+    add(
+        "--seeds",
+        type=int,
+        nargs="+",
+        default=[],
+        help="Train the small preset without upsampling with each seed.",
+    )
+    add(
+        "--training-data",
+        type=Path,
+        nargs=2,
+        metavar=("ELTEC", "LI_ET_AL"),
+        help="The two folders for --seeds.",
+    )
+    add(
+        "--paper",
+        type=Path,
+        nargs="+",
+        metavar="TEXT",
+        help="Train the paper preset on these files.",
+    )
+    add(
+        "--paper-options",
+        default="",
+        metavar="WORDS",
+        help='More for its `train`: --paper-options="--tokens 9000".',
+    )
+    add(
+        "--trained",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="FOLDER",
+        help="Judge these trained models too.",
+    )
     arguments = parser.parse_args(words)
     if arguments.seeds and not arguments.training_data:
         parser.error("--seeds needs --training-data.")

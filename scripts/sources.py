@@ -13,7 +13,9 @@ RELEASES = {5: "5c12323", 10: "4a2d26f"}
 
 
 def lay_out(target, source=ROOT):
-    folders = tomllib.loads((source / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
+    folders = tomllib.loads((source / "pyproject.toml").read_text())["tool"]["setuptools"][
+        "package-dir"
+    ]
     shutil.rmtree(Path(target, "agreebase"), ignore_errors=True)
     for package, folder in sorted(folders.items()):
         shutil.copytree(source / folder, Path(target, *package.split(".")))
@@ -29,7 +31,9 @@ def has_commit(commit):
 def check_out(commit, target):
     """The commit's own files in `target`, with its package laid out there too."""
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["git", "-C", ROOT, "archive", "-o", f"{folder}/commit.tar", commit], check=True)
+        subprocess.run(
+            ["git", "-C", ROOT, "archive", "-o", f"{folder}/commit.tar", commit], check=True
+        )
         shutil.unpack_archive(f"{folder}/commit.tar", target, filter="data")
     return lay_out(target, Path(target))
 

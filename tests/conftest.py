@@ -1,23 +1,24 @@
-import json
 import os
 import shutil
 from functools import cache
 from pathlib import Path
 
 import pytest
-import tiny
-from click.testing import CliRunner
-from filelock import FileLock
 
 from agreebase import Warehouse
 from agreebase.analyses import intervene, probe
-from agreebase.cli.main import main
 from agreebase.ingest import add, generate, ingest
+
+from support import tiny
+from support.commands import Commands
+from support.warehouses import made_once
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"studied", "probed", "filled", "model_folder", "cli", "data", "parser"} & set(item.fixturenames):
+        if {"studied", "probed", "filled", "model_folder", "cli", "data", "parser"} & set(
+            item.fixturenames
+        ):
             item.add_marker(pytest.mark.slow)
 
 
@@ -85,35 +86,9 @@ def model_folder(tmp_path_factory):
     return make
 
 
-class Commands:
-    def __call__(self, *words, fails=False, **options):
-        result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False, **options)
-        assert bool(result.exit_code) == fails, result.output
-        return result
-
-    def error(self, *words):
-        return self(*words, fails=True).stderr
-
-    def rows(self, *words):
-        return json.loads(self(*words, "--format", "json").stdout)
-
-
 @pytest.fixture
 def cli():
     return Commands()
-
-
-def made_once(tmp_path_factory, name, make):
-    """A folder that is filled once for all of pytest's processes, whose own folders share a parent."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.with_suffix(".done").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            make(folder)
-            folder.with_suffix(".done").touch()
-    return folder
 
 
 @pytest.fixture(scope="session")

@@ -31,11 +31,16 @@ class Design(NamedTuple):
 def stored_designs(warehouse: "Warehouse") -> dict[str, Design]:
     """By dataset."""
     rows = warehouse.query(f"{_DESIGNS} order by dataset").rows()
-    return {dataset: Design(tuple(factors), within, is_guessed) for dataset, factors, within, is_guessed in rows}
+    return {
+        dataset: Design(tuple(factors), within, is_guessed)
+        for dataset, factors, within, is_guessed in rows
+    }
 
 
 def design_of(connection: DuckDBPyConnection, dataset: str) -> Design:
-    for _, factors, within, is_guessed in connection.execute(f"{_DESIGNS} where dataset = ?", [dataset]).fetchall():
+    for _, factors, within, is_guessed in connection.execute(
+        f"{_DESIGNS} where dataset = ?", [dataset]
+    ).fetchall():
         return Design(tuple(factors), within, is_guessed)
     return Design()
 

@@ -8,17 +8,22 @@ from agreebase.store.folder import checksum
 from agreebase.warehouse import Warehouse
 
 
-def check(warehouse: Warehouse, *, run: str | None = None, progress: Progress = IN_NOTEBOOKS) -> pl.DataFrame:
+def check(
+    warehouse: Warehouse, *, run: str | None = None, progress: Progress = IN_NOTEBOOKS
+) -> pl.DataFrame:
     """The files that fail their checksum: `run`, `shard_id`, `layer`, `path` and `problem`."""
     files = warehouse.query(
-        "select * from activation_files where run = coalesce(?, run) order by run, shard_id, layer", [run]
+        "select * from activation_files where run = coalesce(?, run) order by run, shard_id, layer",
+        [run],
     )
     problems = []
     with progress.task("checking", int(files["n_bytes"].sum()) // 2**20, "MiB") as advance:
         for path, n_bytes, sha256 in files.select("path", "n_bytes", "sha256").rows():
             problems.append(_problem(warehouse, path, n_bytes, sha256))
             advance(n_bytes // 2**20)
-    found = files.select("run", "shard_id", "layer", "path", problem=pl.Series(problems, dtype=pl.String))
+    found = files.select(
+        "run", "shard_id", "layer", "path", problem=pl.Series(problems, dtype=pl.String)
+    )
     return found.drop_nulls("problem")
 
 

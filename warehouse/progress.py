@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+from agreebase.diagnostics import PYTHON, Diagnostic, Terms, render
 from agreebase.errors import readable
 
 
 class Progress:
     """Hears notes and counts, and does nothing with them. A subclass shows them."""
 
-    def note(self, message: str) -> None:
-        """Say something that the user should know."""
+    def note(self, message: Diagnostic) -> None:
+        """Say something that the user should know. A diagnostic is text, and has a `code` too."""
 
     @contextmanager
     def task(self, label: str, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
@@ -21,16 +22,23 @@ class Progress:
 
 
 class Console(Progress):
-    """Notes and progress bars, on stderr."""
+    """Notes and progress bars, on stderr.
+
+    Args:
+        terms: How to spell the options and the requests that notes mention.
+    """
+
+    def __init__(self, terms: Terms = PYTHON) -> None:
+        self._terms = terms
 
     def _stream(self) -> TextIO | None:
         return sys.stderr
 
-    def note(self, message: str) -> None:
+    def note(self, message: Diagnostic) -> None:
         if stream := self._stream():
             from tqdm import tqdm
 
-            tqdm.write(readable(message), file=stream)
+            tqdm.write(readable(render(message, self._terms)), file=stream)
 
     @contextmanager
     def task(self, label: str, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
@@ -43,7 +51,13 @@ class Console(Progress):
         # Most tasks end before a bar would help. Scoring reports only after each shard, so its bar starts at once.
         delay = 0 if unit == "items" else 1
         with tqdm(
-            desc=label, total=total, unit=f" {unit}", file=stream, mininterval=pause, smoothing=0.05, delay=delay
+            desc=label,
+            total=total,
+            unit=f" {unit}",
+            file=stream,
+            mininterval=pause,
+            smoothing=0.05,
+            delay=delay,
         ) as bar:
             yield bar.update
 

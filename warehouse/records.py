@@ -26,7 +26,11 @@ def parse_feats(feats: str | None) -> Mapping[str, str]:
 @lru_cache(maxsize=1024)
 def parse_values(text: str | None) -> frozenset[str]:
     """A feature's values as agreement sees them: `Fem,Neut` is two, and a plurale tantum is plural."""
-    return frozenset(_AGREES_AS.get(value, value) for value in text.split(",")) if text else frozenset()
+    return (
+        frozenset(_AGREES_AS.get(value, value) for value in text.split(","))
+        if text
+        else frozenset()
+    )
 
 
 class Token(NamedTuple):
@@ -77,7 +81,11 @@ class Sentence:
         return self.tokens[first : last - 1]
 
     def dependents(self, head: Token, *relations: str) -> list[Token]:
-        return [word for word in self.tokens if word.head == head.position and word.relation in relations]
+        return [
+            word
+            for word in self.tokens
+            if word.head == head.position and word.relation in relations
+        ]
 
     def span(self, first: int, last: int) -> tuple[int, int]:
         return self.word(first).char_start, self.word(last).char_end

@@ -31,7 +31,8 @@ def remove_run(warehouse: Warehouse, run: str, progress: Progress = IN_NOTEBOOKS
         with warehouse.write(progress) as connection:
             delete_analyses(connection, "run", run)
             connection.execute(
-                "delete from activation_rows where shard_id in (select shard_id from shards where run = ?)", [run]
+                "delete from activation_rows where shard_id in (select shard_id from shards where run = ?)",
+                [run],
             )
             for table in (
                 "intervention_scores",
@@ -42,6 +43,7 @@ def remove_run(warehouse: Warehouse, run: str, progress: Progress = IN_NOTEBOOKS
                 "skipped",
                 "agreebase_jobs",
                 "agreebase_directions",
+                "agreebase_run_details",
                 "runs",
             ):
                 connection.execute(f"delete from {table} where run = ?", [run])
@@ -71,14 +73,17 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_N
                 ("extractions", "file_id", "files"),
             ):
                 connection.execute(
-                    f"delete from {table} where {key} in (select {key} from {owner} where dataset = ?)", [dataset]
+                    f"delete from {table} where {key} in (select {key} from {owner} where dataset = ?)",
+                    [dataset],
                 )
             ours = ("agreebase_jobs", "agreebase_designs", "agreebase_directions")
             for table in (*ours, "skipped", "items", "tokens", "sentences", "files"):
                 connection.execute(f"delete from {table} where dataset = ?", [dataset])
             # A shard holds one dataset's words, so it empties whole. Without its row, its folder is a leftover.
             for table in ("activation_files", "shards"):
-                connection.execute(f"delete from {table} where shard_id not in (select shard_id from activation_rows)")
+                connection.execute(
+                    f"delete from {table} where shard_id not in (select shard_id from activation_rows)"
+                )
             _forget_conditions(connection)
         _tidy(warehouse, runs, progress)
         in_use = {Path(path).name for path in warehouse.query("select path from files")["path"]}
@@ -93,7 +98,9 @@ def _tidy(warehouse: Warehouse, runs: list[str], progress: Progress) -> None:
 
 
 def _forget_conditions(connection: DuckDBPyConnection) -> None:
-    used = " union ".join(f"select condition from {table}" for table in ("scores", "skipped", "intervention_scores"))
+    used = " union ".join(
+        f"select condition from {table}" for table in ("scores", "skipped", "intervention_scores")
+    )
     connection.execute(
         f"delete from conditions where condition not in (select * from ({used}) where condition is not null)"
     )

@@ -2,32 +2,95 @@
 
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 from duckdb import DuckDBPyConnection
 
 from agreebase.database.sqltext import internal_sql
-from agreebase.warehouse import Warehouse
+from agreebase.diagnostics import Message, Option
+from agreebase.requests import IngestRequest, as_names
+
+if TYPE_CHECKING:
+    from agreebase.warehouse import Warehouse
 
 SCORING_VERSION = 2
 """It grows when a correction changes the scores of some models under the same fingerprint."""
 TOLERANCE = 0.1
-"""In nats: the largest error of a margin or of a word's surprisal at which `auto` takes a 16-bit precision."""
+"""In nats: the largest error of a margin or a surprisal at which `auto` takes 16 bits."""
 IMPRECISE = f"bfloat16 put its margins off by more than {TOLERANCE} nat"
 """Why a run is outdated whose precision an earlier release chose."""
-READS_BOTH_SIDES = (
-    "--context prefix applies to the target's score alone. Surprisal and sentence margins are a "
-    "pseudo-log-likelihood's, which reads both sides of each word."
+READS_BOTH_SIDES = Message(
+    Option("context", "prefix"),
+    " applies to the target's score alone. Surprisal and sentence margins are a "
+    "pseudo-log-likelihood's, which reads both sides of each word.",
 )
+
+Source = Literal["bundled", "folder", "hub", "python"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
-    """A row of `runs`. Those of format 5, in shards that it left waiting, lack the fields that have defaults."""
+class RunDetails:
+    """What a run is known by, and what it can do: a row of `agreebase_run_details`.
+
+    The back end says what a run can do when it starts, so no other code asks what kind it is.
+    """
 
     run: str
+    source: Source
+    """Where its model is. One from Python was given as an object, and has no files."""
+    asked_as: str
+    """The model as the user named it."""
+    asked_dtype: str | None
+    """The precision that was asked for, which may be "auto". None if that was not recorded."""
+    recipe: str | None = None
+    """For a model that `train` made: a checksum of all its settings but the seed."""
+    seed: str | None = None
+    module_checksum: str | None = None
+    """For a model from Python: a checksum of its weights, its layers and its tokenizer."""
+    module_sample: str | None = None
+    """For a model from Python: some of its outputs, as JSON."""
+    tokenizer_warning: str | None = None
+    takes_masks: bool
+    """Whether words can be hidden from it."""
+    takes_scopes: bool
+    """Whether words can be hidden from single blocks and heads."""
+    why_no_masks: str | None = None
+    """What its self-test found against masks."""
+    why_no_scopes: str | None = None
+    """What its self-test found against masks in single blocks and heads."""
+    has_item_vectors: bool
+    """Whether a word has a vector for each item of its sentence, and not one for all."""
+    last_hidden_word: int | None
+    """The `from_target` of the last word that can be hidden. None if later words can be too."""
+    last_editable_layer: int
+    """The last layer whose states bear on a score."""
+
+    @property
+    def sees_suffix(self) -> bool:
+        """Whether the words after a target take part in its score."""
+        return self.last_hidden_word is None
+
+    @property
+    def predicts_from_previous_word(self) -> bool:
+        """Whether a target is predicted at the word before it, which then cannot be hidden."""
+        return self.last_hidden_word == -2
+
+    @property
+    def vector_key(self) -> list[str]:
+        """The columns that name one of its stored vectors."""
+        if self.has_item_vectors:
+            return ["sentence_id", "position", "item_id"]
+        return ["sentence_id", "position"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(RunDetails):
+    """A row of `runs`, whose columns the schema describes, with its details."""
+
     model: str
     fingerprint: str
+    kind: str
     dtype: str
     device: str
     architecture: str
@@ -35,78 +98,139 @@ class Run:
     n_heads: int | None
     width: int
     settings: dict[str, str]
+    """A record for people. No code reads it."""
     versions: dict[str, str]
-    kind: str = "causal"
     revision: str | None = None
     adapter: str | None = None
     band: float | None = None
     largest_error: float | None = None
     family: str | None = None
-    """None, until it is stored, for the run's own name."""
+    """None, until the run is stored, stands for the run's own name."""
     step: int | None = None
-    scoring_version: int = 1
+    scoring_version: int = SCORING_VERSION
     outdated: str | None = None
     context: str | None = None
-    """With `pll`: a masked model's settings."""
     pll: str | None = None
 
     @property
-    def sees_suffix(self) -> bool:
-        """Whether the words after a target take part in its score."""
-        return self.context == "sentence"
-
-    @property
-    def asked_dtype(self) -> str:
-        """The precision that it was started with: "auto", or its `dtype`. Formats before 11 did not record "auto"."""
-        return self.settings.get("asked_dtype", self.dtype)
+    def starting_dtype(self) -> str:
+        """The `dtype` to ask for, to start this run again."""
+        return self.asked_dtype or self.dtype
 
     @property
     def scoring(self) -> tuple[str, str | None, str | None]:
-        """What sets it apart from another run of the same weights. Whatever `auto` chose stands for float32."""
-        return self.asked_dtype.replace("auto", "float32"), self.context, self.pll
+        """What sets it apart from another run of the same weights.
 
-    def can(self, ability: str) -> bool:
-        return self.settings[ability] == "true"
-
-    def why_not(self, ability: str) -> str:
-        """A sentence on what its self-test met, with a space before it. Formats before 11 did not record that."""
-        obstacle = self.settings.get(f"why_not_{ability}") or self.settings.get("why_not_takes_masks")
-        return f" Its self-test found: {obstacle}." if obstacle else ""
+        Whatever `auto` chose stands for float32.
+        """
+        return self.starting_dtype.replace("auto", "float32"), self.context, self.pll
 
 
-def sentence_items(warehouse: Warehouse, run: Run, datasets: list[str], limit: int | None = None) -> pl.DataFrame:
-    """The items that a run must score as whole sentences too, though their files give only two forms.
-
-    Each has its `item_id`, and `is_waiting` if the run has scored only its target.
-    """
-    parameters = {"run": run.run, "kind": run.kind, "sees_suffix": run.sees_suffix, "datasets": datasets}
-    items = warehouse.query(internal_sql("sentence_items"), parameters | {"limit": 2**62 if limit is None else limit})
-    return items.clear() if run.pll == "none" else items
+_DETAILS = [field.name for field in fields(RunDetails)]
+_COLUMNS = ["run", *(field.name for field in fields(Run) if field.name not in _DETAILS)]
 
 
-def stored_runs(warehouse: Warehouse) -> dict[str, Run]:
-    """By name, the earliest first."""
+def with_model(request: IngestRequest, run: Run) -> IngestRequest:
+    """Return an `ingest` with the options that would start this run again in another warehouse."""
+    options: dict[str, Any] = {
+        "model": (run.model,),
+        "revision": as_names(run.revision),
+        "adapter": run.adapter,
+        "dtype": run.starting_dtype,
+        "context": run.context,
+        "pll": run.pll,
+        "family": None if run.family == run.run else run.family,
+        "step": run.step,
+    }
+    return replace(request, **options)
+
+
+def stored_runs(warehouse: "Warehouse") -> dict[str, Run]:
+    """Return the warehouse's runs by name, the earliest first."""
     names = [field.name for field in fields(Run)]
     with warehouse.read() as connection:
-        rows = connection.execute(f"select {', '.join(names)} from runs order by created_at").fetchall()
+        rows = connection.execute(
+            f"select {', '.join(names)} from (select {', '.join(_COLUMNS)}, created_at from runs) "
+            "inner join agreebase_run_details using (run) order by created_at"
+        ).fetchall()
     return {row[0]: Run(**dict(zip(names, row, strict=True))) for row in rows}
 
 
-def start_of(warehouse: Warehouse, run: str) -> datetime:
+def start_of(warehouse: "Warehouse", run: str) -> datetime:
+    """Return when a run was started."""
     started: datetime = warehouse.query("select created_at from runs where run = ?", [run]).item()
     return started
 
 
 def store_run(connection: DuckDBPyConnection, run: Run) -> None:
-    """Insert a new run. Of a stored one, only the band and the largest error change, and they only grow."""
-    values, parameters = [], []
-    for value in vars(replace(run, family=run.family or run.run)).values():
-        values.append("map(?, ?)" if isinstance(value, dict) else "?")
-        parameters += [list(value), list(value.values())] if isinstance(value, dict) else [value]
-    connection.execute(f"insert or ignore into runs ({', '.join(vars(run))}) values ({', '.join(values)})", parameters)
-    if run.band is not None:
-        # A run of format 5 learns its error only when it is extended, and one of format 10 from a waiting shard.
-        is_imprecise = "asked_dtype" not in run.settings and (run.largest_error or 0) > TOLERANCE
-        measured = {"run": run.run, "band": run.band, "largest_error": run.largest_error}
-        measured["outdated"] = IMPRECISE if is_imprecise else None
-        connection.execute(internal_sql("record_rescoring"), measured)
+    """Insert a new run. Of a stored one, only the band and the largest error change, and grow."""
+    _insert(connection, "runs", _COLUMNS, replace(run, family=run.family or run.run))
+    store_details(connection, run)
+    if run.band is None:
+        return
+    # Where an earlier release chose 16 bits, their error may be measured only now.
+    is_imprecise = run.asked_dtype is None and (run.largest_error or 0) > TOLERANCE
+    measured = {
+        "run": run.run,
+        "band": run.band,
+        "largest_error": run.largest_error,
+        "outdated": IMPRECISE if is_imprecise else None,
+    }
+    connection.execute(internal_sql("record_rescoring"), measured)
+
+
+def store_details(connection: DuckDBPyConnection, details: RunDetails) -> None:
+    """Insert a run's details, unless it has them."""
+    _insert(connection, "agreebase_run_details", _DETAILS, details)
+
+
+def _insert(connection: DuckDBPyConnection, table: str, columns: list[str], row: object) -> None:
+    placeholders = []
+    parameters: list[object] = []
+    for column in columns:
+        value = getattr(row, column)
+        if isinstance(value, dict):
+            placeholders.append("map(?, ?)")
+            parameters += [list(value.keys()), list(value.values())]
+        else:
+            placeholders.append("?")
+            parameters.append(value)
+    connection.execute(
+        f"insert or ignore into {table} ({', '.join(columns)}) values ({', '.join(placeholders)})",
+        parameters,
+    )
+
+
+def set_family(
+    connection: DuckDBPyConnection, run: str, family: str | None, step: int | None
+) -> None:
+    """Set a stored run's family and training step. None leaves either as it is."""
+    connection.execute(
+        "update runs set family = coalesce(?, family), step = coalesce(?, step) where run = ?",
+        [family, step, run],
+    )
+
+
+def sentence_items(
+    warehouse: "Warehouse", run: Run, datasets: list[str], limit: int | None = None
+) -> pl.DataFrame:
+    """Return the items that a run must score as whole sentences, though they have only two forms.
+
+    Args:
+        warehouse: Where the items are.
+        run: The run, which need not be stored yet.
+        datasets: The datasets to look in.
+        limit: Look only at this many of their first items.
+
+    Returns:
+        Each `item_id`, with `is_waiting` true if the run has scored only its target.
+    """
+    parameters = {
+        "run": run.run,
+        "kind": run.kind,
+        "sees_suffix": run.sees_suffix,
+        "datasets": datasets,
+        "limit": 2**62 if limit is None else limit,
+    }
+    items = warehouse.query(internal_sql("sentence_items"), parameters)
+    return items.clear() if run.pll == "none" else items

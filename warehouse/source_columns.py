@@ -48,24 +48,35 @@ class SourceColumn:
 
     def typed(self, connection: DuckDBPyConnection, datasets: Sequence[str] = ()) -> "SourceColumn":
         """With the kind that its values have in these datasets, by default in all."""
-        found = fetch(connection, f"select distinct {self.as_text} from {_EXTRAS} order by 1", [list(datasets)])
+        found = fetch(
+            connection,
+            f"select distinct {self.as_text} from {_EXTRAS} order by 1",
+            [list(datasets)],
+        )
         return SourceColumn(
-            self.spellings, *_kind([text for text in found.to_series() if text and text not in MISSING])
+            self.spellings,
+            *_kind([text for text in found.to_series() if text and text not in MISSING]),
         )
 
 
 def _kind(texts: Sequence[str]) -> tuple[Kind, str | None]:
     """A code stays text: 007, a number too long to be exact, or 1.10 beside 1.1."""
     if others := [text for text in texts if not _NUMBER.fullmatch(text)]:
-        return "varchar", next((text for text in others if len(others) < len(texts) or text[0].isdigit()), None)
+        return "varchar", next(
+            (text for text in others if len(others) < len(texts) or text[0].isdigit()), None
+        )
     first_spelling: dict[float, str] = {}
     for text in texts:
         if not float(text).is_integer() and first_spelling.setdefault(float(text), text) != text:
             return "varchar", f"{text} beside {first_spelling[float(text)]}"
-    return "varchar" if not texts else "bigint" if all(map(_WHOLE.fullmatch, texts)) else "double", None
+    return "varchar" if not texts else "bigint" if all(
+        map(_WHOLE.fullmatch, texts)
+    ) else "double", None
 
 
-def source_columns(connection: DuckDBPyConnection, datasets: Sequence[str] = ()) -> dict[str, SourceColumn]:
+def source_columns(
+    connection: DuckDBPyConnection, datasets: Sequence[str] = ()
+) -> dict[str, SourceColumn]:
     """As text, by their names in lower case."""
     spellings = defaultdict(list)
     sql = f"select distinct unnest(map_keys(extra)) from {_EXTRAS} order by 1"
@@ -74,12 +85,21 @@ def source_columns(connection: DuckDBPyConnection, datasets: Sequence[str] = ())
     return {key: SourceColumn(tuple(own)) for key, own in spellings.items()}
 
 
-def unpacking(connection: DuckDBPyConnection, taken: Collection[str], datasets: Sequence[str] = ()) -> str:
+def unpacking(
+    connection: DuckDBPyConnection, taken: Collection[str], datasets: Sequence[str] = ()
+) -> str:
     """What to select in place of `*`, for a column in place of each key of `extra`. A taken x becomes extra.x."""
-    columns = [own.typed(connection, datasets) for own in source_columns(connection, datasets).values()]
+    columns = [
+        own.typed(connection, datasets) for own in source_columns(connection, datasets).values()
+    ]
     ours = [name.lower() for name in taken]
-    names = distinct_names([*taken, *("extra." * (own.name.lower() in ours) + own.name for own in columns)])
-    selected = (f"{own.as_typed} as {identifier(name)}" for own, name in zip(columns, names[len(taken) :], strict=True))
+    names = distinct_names(
+        [*taken, *("extra." * (own.name.lower() in ours) + own.name for own in columns)]
+    )
+    selected = (
+        f"{own.as_typed} as {identifier(name)}"
+        for own, name in zip(columns, names[len(taken) :], strict=True)
+    )
     return ", ".join(["* exclude (extra)", *selected]) if columns else "*"
 
 
@@ -87,7 +107,13 @@ def unpacked(connection: DuckDBPyConnection, frame: pl.DataFrame) -> pl.DataFram
     """Of a query's result. A column has the type that it has in the whole of the result's datasets."""
     if not isinstance(frame.schema.get("extra"), pl.Map):
         return frame
-    datasets = frame["dataset"].drop_nulls().unique().to_list() if frame.schema.get("dataset") == pl.String else []
+    datasets = (
+        frame["dataset"].drop_nulls().unique().to_list()
+        if frame.schema.get("dataset") == pl.String
+        else []
+    )
     connection.register("agreebase_extras", frame.select("extra").to_arrow())
-    columns = fetch(connection, f"select {unpacking(connection, frame.columns, datasets)} from agreebase_extras")
+    columns = fetch(
+        connection, f"select {unpacking(connection, frame.columns, datasets)} from agreebase_extras"
+    )
     return frame.drop("extra").hstack([own for own in columns if own.null_count() < len(own)])

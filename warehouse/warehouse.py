@@ -4,9 +4,8 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 import duckdb
 import numpy as np
@@ -14,19 +13,20 @@ import numpy.typing as npt
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from agreebase.clusters import relate_stored_items
 from agreebase.database import schema
 from agreebase.database.catalog import Catalog, inspect
 from agreebase.database.connections import Reader, connect
-from agreebase.database.newer_columns import as_first_meant
 from agreebase.database.reading import require_reading
 from agreebase.database.results import Parameters, fetch
 from agreebase.database.sqltext import internal_sql, named_query, packaged
+from agreebase.diagnostics import Diagnostic, Remedy
 from agreebase.display import Block, displayed
 from agreebase.errors import AgreebaseError, BusyError, require_utf8
-from agreebase.families import join_seeds
-from agreebase.location import command_at, default_path
+from agreebase.paths import default_path
 from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
+from agreebase.requests import (
+    AddRequest,
+)
 from agreebase.source_columns import unpacked
 from agreebase.store.activations import read_vectors, verify_files
 from agreebase.store.folder import MANIFEST, Store
@@ -39,45 +39,48 @@ class Warehouse:
     No connection is kept between calls, so a Warehouse in a notebook never blocks a job.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, *, create: bool = False) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        create: bool = False,
+        progress: Progress = IN_NOTEBOOKS,
+    ) -> None:
         """Open `path` (by default `$AGREEBASE_DB`, else `agreebase.duckdb`), migrating it if it is old."""
         self.path = Path(path).expanduser().resolve() if path else default_path()
         self.store = Store(self.path)
-        self.notes: list[str] = []
+        self.notes: list[Diagnostic] = []
         """What the user should know of how it was opened."""
         self._reader = Reader(self.path)
         self._inspected: tuple[object, Catalog] = (None, Catalog())
         require_utf8(self.path)
         if self.path.is_dir() or self.path.suffix == ".store":
-            raise AgreebaseError(f"{self.path} cannot be a database. Name a file, such as study.duckdb.")
+            raise AgreebaseError(
+                f"{self.path} cannot be a database. Name a file, such as study.duckdb."
+            )
         if not self.path.exists():
             if not create:
-                command = command_at(self.path, "add", "FILE")
-                raise AgreebaseError(f"There is no warehouse at {self.path}. To start one: {command}")
+                raise AgreebaseError(
+                    f"There is no warehouse at {self.path}.",
+                    code="no-warehouse",
+                    remedy=Remedy("To start one", AddRequest(files=("FILE",))),
+                )
             self._create()
+        # The one call from storage to a higher layer: checking old results needs readers and models.
+        from agreebase.ingest.upgrade.review import bring_up_to_date
+
         version = self.format_version
         self.store.claim()
-        if version < schema.current_version():
-            with self.write(is_sealed=True) as connection:
-                if schema.stored_version(connection) == version:  # Another process may have come first.
-                    self.notes += schema.migrate(connection)
-                    self.notes += join_seeds(connection, self.path)
-                    self.notes += relate_stored_items(connection)
+        self.notes += bring_up_to_date(self, version, progress)
         if altered := self._catalog().altered:
             self.notes.append(
-                f"In {self.path.name}, {', '.join(altered)} is not as agreebase defines it. agreebase uses its own "
-                "definition; another DuckDB client gets the file's."
+                Diagnostic(
+                    f"In {self.path.name}, {', '.join(altered)} is not as agreebase defines it. agreebase uses its own "
+                    "definition; another DuckDB client gets the file's.",
+                    code="altered-view",
+                    severity="warning",
+                )
             )
-        for name in self.yielded_views:
-            self.notes.append(
-                f"In {self.path.name}, {name} is not agreebase's, and keeps its name. Rename it to have ours."
-            )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        """There is nothing to close; `with Warehouse(...)` is accepted for habit's sake."""
 
     def __repr__(self) -> str:
         return f"Warehouse({str(self.path)!r})"
@@ -95,7 +98,7 @@ class Warehouse:
             if not self.path.exists():
                 with connect(scratch / "new.duckdb", read_only=False, patience=0) as connection:
                     connection.begin()
-                    schema.migrate(connection)
+                    schema.create(connection)
                     connection.commit()
                     connection.execute("checkpoint")
                 self.path.with_name(f"{self.path.name}.wal").unlink(missing_ok=True)
@@ -122,11 +125,6 @@ class Warehouse:
                 f"({schema.current_version()}). Upgrade agreebase."
             )
         return version
-
-    @property
-    def yielded_views(self) -> tuple[str, ...]:
-        """Our views whose names the user's own relations have."""
-        return self._catalog().yielded
 
     def _catalog(self) -> Catalog:
         """The file's views and macros, which are inspected again whenever it has changed."""
@@ -172,7 +170,9 @@ class Warehouse:
         with ExitStack() as stack:
             while True:
                 try:
-                    opened = connect(self.path, read_only=False, patience=min(patience, 2), is_sealed=is_sealed)
+                    opened = connect(
+                        self.path, read_only=False, patience=min(patience, 2), is_sealed=is_sealed
+                    )
                     connection = stack.enter_context(opened)
                     break
                 except BusyError as error:
@@ -191,7 +191,9 @@ class Warehouse:
                 raise
             connection.commit()
 
-    def query(self, sql: str, parameters: Parameters = None, *, unpack_extra: bool = False) -> pl.DataFrame:
+    def query(
+        self, sql: str, parameters: Parameters = None, *, unpack_extra: bool = False
+    ) -> pl.DataFrame:
         """The result of one read-only statement, or of a named query such as `table2`.
 
         It may read files, unless it uses a view or a macro of the warehouse that is not one of ours.
@@ -208,7 +210,7 @@ class Warehouse:
         if (catalog := self._catalog()).foreign:
             with self.read(is_sealed=True) as connection:
                 try:
-                    return as_first_meant(connection, partial(fetch, connection, sql, parameters))
+                    return fetch(connection, sql, parameters)
                 except duckdb.PermissionException as error:
                     if names := catalog.foreign_in(sql):
                         raise AgreebaseError(
@@ -216,16 +218,20 @@ class Warehouse:
                             f"Write that SQL into the query itself. ({error})"
                         ) from error
         with self.read() as connection:
-            return as_first_meant(connection, partial(fetch, connection, sql, parameters))
+            return fetch(connection, sql, parameters)
 
-    def names(self, kind: Literal["run", "dataset"], chosen: str | Sequence[str] | None = None) -> list[str]:
+    def names(
+        self, kind: Literal["run", "dataset"], chosen: str | Sequence[str] | None = None
+    ) -> list[str]:
         """The chosen runs or datasets, checked to exist; all of them if none is chosen."""
         table = {"run": "runs", "dataset": "files"}[kind]
         known = self.query(f"select distinct {kind} from {table} order by 1").to_series().to_list()
         wanted = [chosen] if isinstance(chosen, str) else list(dict.fromkeys(chosen or known))
         for name in wanted:
             if name not in known:
-                raise AgreebaseError(f"There is no {kind} {name!r}. There is: {', '.join(known) or 'none yet'}.")
+                raise AgreebaseError(
+                    f"There is no {kind} {name!r}. There is: {', '.join(known) or 'none yet'}."
+                )
         return wanted
 
     def stored_layers(self, run: str) -> list[int]:
@@ -252,12 +258,19 @@ class Warehouse:
         if not {"sentence_id", "position"} <= set(frame.columns):
             raise AgreebaseError("The words need the columns sentence_id and position.")
         key = [runs[0], layers[-1] if layer is None else layer]
-        places = frame.select("sentence_id", "position", item_id=frame.get_column("item_id", default=None))
+        places = frame.select(
+            "sentence_id", "position", item_id=frame.get_column("item_id", default=None)
+        )
         with self.read() as connection:
             connection.register(
-                "words", places.cast({"item_id": pl.Int64}, strict=False).with_row_index("wanted").to_arrow()
+                "words",
+                places.cast({"item_id": pl.Int64}, strict=False)
+                .with_row_index("wanted")
+                .to_arrow(),
             )
-            width = connection.execute("select width from runs where run = ?", runs).fetchall()[0][0]
+            width = connection.execute("select width from runs where run = ?", runs).fetchall()[0][
+                0
+            ]
             references = fetch(connection, internal_sql("vector_references"), key)
         if references["wanted"].explode().is_duplicated().any():
             raise AgreebaseError(
@@ -272,9 +285,13 @@ class Warehouse:
         if layer is not None and not 0 <= layer <= last:
             return AgreebaseError(f"{lack} Its model has the layers 0 (the embeddings) to {last}.")
         wanted = last if layer is None else layer
-        return AgreebaseError(f"{lack} To add layer {wanted}, give `ingest` run={run!r} and layers=[{wanted}].")
+        return AgreebaseError(
+            f"{lack} To add layer {wanted}, give `ingest` run={run!r} and layers=[{wanted}]."
+        )
 
     def verify(self, paths: Iterable[str]) -> None:
         """Raise an error if one of these activation files is damaged."""
-        sql = "select path, sha256 from activation_files where path in (select unnest(?::varchar[]))"
+        sql = (
+            "select path, sha256 from activation_files where path in (select unnest(?::varchar[]))"
+        )
         verify_files(self.store, dict(self.query(sql, [list(paths)]).rows()))

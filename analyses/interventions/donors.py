@@ -8,8 +8,8 @@ import polars as pl
 
 from agreebase.analyses.probes.sampling import Purpose, uniform
 from agreebase.analyses.studies import Study
-from agreebase.clusters import SENTENCE_KEY
 from agreebase.database.sqltext import internal_sql
+from agreebase.ingest.corpus.clusters import SENTENCE_KEY
 from agreebase.warehouse import Warehouse
 
 OTHER_VALUE, CONTROL = 0, 1
@@ -45,7 +45,9 @@ class Candidate(NamedTuple):
     @property
     def shape(self) -> Hashable:
         """Two items of one shape have the same slots from the controller to the target."""
-        return self.pattern, *(at and at - self.target_position for at in (getattr(self, role) for role in _ROLES))
+        return self.pattern, *(
+            at and at - self.target_position for at in (getattr(self, role) for role in _ROLES)
+        )
 
 
 _LIKENESSES: list[Callable[[Candidate], Hashable]] = [
@@ -66,7 +68,9 @@ class Matchmaker:
 
     def __init__(self, pool: pl.DataFrame) -> None:
         self.items = {row[0]: Candidate(*row) for row in pool.select(Candidate._fields).rows()}
-        self._draws = dict(zip(self.items, uniform(pool["sentence"].to_numpy(), Purpose.SAMPLE, 2), strict=True))
+        self._draws = dict(
+            zip(self.items, uniform(pool["sentence"].to_numpy(), Purpose.SAMPLE, 2), strict=True)
+        )
         self._groups: dict[tuple[int, str, Hashable], list[Candidate]] = defaultdict(list)
         for own in self.items.values():
             for rank, likeness in enumerate(_LIKENESSES if own.value else ()):
@@ -77,10 +81,16 @@ class Matchmaker:
         """Its twin; or else an item that has the value of its wrong form."""
         if item.twin_id in self.items:
             return self.items[item.twin_id]
-        values = [item.wrong_value] if item.wrong_value else [own for own in self._values if own != item.value]
+        values = (
+            [item.wrong_value]
+            if item.wrong_value
+            else [own for own in self._values if own != item.value]
+        )
         return next(self._alike(item, values), None) if item.value else None
 
-    def of_same_value(self, item: Candidate, accepts: Callable[[Candidate], bool] = lambda _: True) -> Candidate | None:
+    def of_same_value(
+        self, item: Candidate, accepts: Callable[[Candidate], bool] = lambda _: True
+    ) -> Candidate | None:
         return next(filter(accepts, self._alike(item, [item.value] if item.value else [])), None)
 
     def _alike(self, item: Candidate, values: list[str]) -> Iterator[Candidate]:
@@ -93,7 +103,9 @@ class Matchmaker:
                 yield from (own for own in found if own.sentence != item.sentence)
 
 
-def donor_rows(warehouse: Warehouse, donors: dict[tuple[int, int], tuple[Candidate, Candidate]]) -> pl.DataFrame:
+def donor_rows(
+    warehouse: Warehouse, donors: dict[tuple[int, int], tuple[Candidate, Candidate]]
+) -> pl.DataFrame:
     """From each item and its donor, by the item's id and the donor's number: the rows of `Job.donors`.
 
     `first_change` is the first of the item's words that differs from its twin's; 1 where the donor is no twin.
@@ -106,15 +118,22 @@ def donor_rows(warehouse: Warehouse, donors: dict[tuple[int, int], tuple[Candida
     )
     words, rows = {row[0]: row[1:] for row in found.rows()}, []
     for (item_id, number), (item, donor) in donors.items():
-        (forms, _, _), (donor_forms, starts, ends) = words[item.sentence_id], words[donor.sentence_id]
-        changes = (at for at, (a, b) in enumerate(zip(forms, donor_forms, strict=False), 1) if a != b)
+        (forms, _, _), (donor_forms, starts, ends) = (
+            words[item.sentence_id],
+            words[donor.sentence_id],
+        )
+        changes = (
+            at for at, (a, b) in enumerate(zip(forms, donor_forms, strict=False), 1) if a != b
+        )
         aligned = _aligned(item, donor, len(forms))
         rows.append(
             {
                 "item_id": item_id,
                 "number": number,
                 "donor_id": donor.item_id,
-                "donor_kind": "twin" if donors[item_id, OTHER_VALUE][1].item_id == item.twin_id else "natural",
+                "donor_kind": "twin"
+                if donors[item_id, OTHER_VALUE][1].item_id == item.twin_id
+                else "natural",
                 "positions": [aligned.get(position, 0) for position in range(1, len(forms) + 1)],
                 "first_change": next(changes, 1) if donor.item_id == item.twin_id else 1,
                 "text": donor.text,
@@ -132,13 +151,21 @@ def _aligned(item: Candidate, donor: Candidate, n_words: int) -> dict[int, int]:
     if donor.item_id == item.twin_id:
         return {position: position for position in range(1, n_words + 1)}
     aligned, own, other = {}, item.controller_position, donor.controller_position
-    if min(item.target_position, donor.target_position) > 1 and item.target_position - 1 not in _roles(item):
+    if min(
+        item.target_position, donor.target_position
+    ) > 1 and item.target_position - 1 not in _roles(item):
         aligned[item.target_position - 1] = donor.target_position - 1
     if own and other:
         if item.shape == donor.shape:
             aligned |= {at: at - own + other for at in range(own, item.target_position)}
-        aligned |= {at: at - own + other for at in item.controller_group if at - own + other in donor.controller_group}
-    aligned |= {own: other for own, other in zip(_roles(item), _roles(donor), strict=True) if own and other}
+        aligned |= {
+            at: at - own + other
+            for at in item.controller_group
+            if at - own + other in donor.controller_group
+        }
+    aligned |= {
+        own: other for own, other in zip(_roles(item), _roles(donor), strict=True) if own and other
+    }
     return aligned | {item.target_position: donor.target_position}
 
 

@@ -12,11 +12,17 @@ from agreebase.analyses.interventions.experiment import Description, Experiment,
 from agreebase.analyses.probes.cells import study_words
 from agreebase.analyses.probes.classifier import Matrix
 from agreebase.analyses.probes.limits import MIN_WORDS
-from agreebase.analyses.probes.sampling import SEEDS, Integers, is_held_out, sample_sentences, shuffled
+from agreebase.analyses.probes.sampling import (
+    SEEDS,
+    Integers,
+    is_held_out,
+    sample_sentences,
+    shuffled,
+)
+from agreebase.conditions import Condition
 from agreebase.database.sqltext import expression
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.scoring.batches import Edit, Treatment
-from agreebase.masks import Condition
 
 _MAX_WORDS = 50_000
 _SEED = SEEDS[0]
@@ -39,11 +45,13 @@ def fit_leace(vectors: Matrix, labels: Integers, layer: int) -> Edit:
     for start in range(0, len(vectors), 4096):
         part = np.s_[start : start + 4096]
         fitter.update(
-            torch.from_numpy(vectors[part] / scale).double(), torch.from_numpy(np.eye(len(classes))[labels[part], 1:])
+            torch.from_numpy(vectors[part] / scale).double(),
+            torch.from_numpy(np.eye(len(classes))[labels[part], 1:]),
         )
     eraser = fitter.eraser
     mean, read, write = (
-        matrix.float().numpy() for matrix in (eraser.bias * scale, eraser.proj_right.T, eraser.proj_left.T)
+        matrix.float().numpy()
+        for matrix in (eraser.bias * scale, eraser.proj_right.T, eraser.proj_left.T)
     )
     return Edit(layer, mean, read, write)
 
@@ -62,20 +70,23 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
     if words.is_empty():
         place = "beside" if run.sees_suffix else "before"
         return f"{study}: `{predicate}` can have no effect: it chooses no word {place} a target whose value is known."
-    if layer == run.n_layers and run.kind == "masked":
+    if layer > run.last_editable_layer:
         return f"Erasing at the last layer ({layer}) can have no effect: no block reads it. Choose an earlier --layer."
     if (
         layer == run.n_layers
-        and study_words(warehouse, study, f"from_target = -1 and {expression(predicate)}").is_empty()
+        and study_words(
+            warehouse, study, f"from_target = -1 and {expression(predicate)}"
+        ).is_empty()
     ):
         return (
             f"Erasing at the last layer ({layer}) can have no effect on `{predicate}`: no block reads those vectors. "
             "Choose an earlier --layer, or include the word before the target."
         )
     stored = warehouse.query(
-        "select sentence_id, position, item_id from activation_refs where run = ? and layer = ?", [study.run, layer]
+        "select sentence_id, position, item_id from activation_refs where run = ? and layer = ?",
+        [study.run, layer],
     )
-    key = ["sentence_id", "position", *["item_id"] * stored["item_id"].is_not_null().any()]
+    key = run.vector_key
     words = words.join(stored, on=key, how="semi", maintain_order="left")
     is_test = is_held_out(words["cluster_id"].to_numpy(), _SEED)
     words, unseen = words.filter(~is_test), words.filter(is_test)
@@ -83,7 +94,9 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
     items = experiment.items()
     items = items.filter(is_held_out(items["cluster_id"].to_numpy(), _SEED))[:limit]
     if len(words) < MIN_WORDS or words["label"].n_unique() < 2 or items.is_empty():
-        experiment.progress.note(f"{study}: too few items to fit an eraser on some and test it on others.")
+        experiment.progress.note(
+            f"{study}: too few items to fit an eraser on some and test it on others."
+        )
         return None
 
     fitted_on = hashlib.sha256(words.select("sentence", "position", "label").to_numpy().tobytes())
@@ -92,7 +105,11 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
         identity = fitted_on.copy()
         identity.update(edit.write.tobytes() if method.endswith("dimensions") else b"")
         description = Description(
-            method, first_layer=layer, last_layer=layer, predicate=predicate, n_dimensions=len(edit.write)
+            method,
+            first_layer=layer,
+            last_layer=layer,
+            predicate=predicate,
+            n_dimensions=len(edit.write),
         )
         name = f"{method} at layer {layer} where {predicate} (fit {identity.hexdigest()[:6]})"
         interventions.append(Intervention(Treatment(name, edit=edit), condition, description))
@@ -107,7 +124,9 @@ def erase(experiment: Experiment, limit: int | None, layer: int, predicate: str)
     return None
 
 
-def _check(experiment: Experiment, words: pl.DataFrame, layer: int, interventions: list[Intervention]) -> None:
+def _check(
+    experiment: Experiment, words: pl.DataFrame, layer: int, interventions: list[Intervention]
+) -> None:
     """Store with each edit's scores how well the feature can be read from these held-out words, before it and after."""
     warehouse, study = experiment.warehouse, experiment.study
     items = f"select item_id from items where {study.sql(of_any_run=True)}"
@@ -121,15 +140,23 @@ def _check(experiment: Experiment, words: pl.DataFrame, layer: int, intervention
     vectors = warehouse.activations(words, run=study.run, layer=layer)
     labels, clusters = words["label"].to_numpy().astype(np.int64), words["cluster_id"].to_numpy()
     if (before := readability(vectors, labels, clusters)) is None:
-        experiment.progress.note(f"{study}: too few held-out words to check that the feature was erased.")
+        experiment.progress.note(
+            f"{study}: too few held-out words to check that the feature was erased."
+        )
         return
     checks = []
     for name, _, edit in treatments:
-        if isinstance(edit, Edit) and (after := readability(edit.applied(vectors), labels, clusters)):
-            checks.append([*Check(before[0], *after, 1 / len(set(labels)), len(words)), study.run, name])
+        if isinstance(edit, Edit) and (
+            after := readability(edit.applied(vectors), labels, clusters)
+        ):
+            checks.append(
+                [*Check(before[0], *after, 1 / len(set(labels)), len(words)), study.run, name]
+            )
     with warehouse.write(experiment.progress) as connection:
         changes = ", ".join(f"{name} = ?" for name in Check._fields)
-        connection.executemany(f"update intervention_scores set {changes} where {rows} and intervention = ?", checks)
+        connection.executemany(
+            f"update intervention_scores set {changes} where {rows} and intervention = ?", checks
+        )
 
 
 def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str, Edit]:
@@ -137,11 +164,15 @@ def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str,
     vectors = warehouse.activations(words, run=study.run, layer=layer)
     labels = words["label"].to_numpy().astype(np.int64)
     if not vectors.std(axis=0).any():
-        raise AgreebaseError(f"These words all have the same vector at layer {layer}, so erasure can have no effect.")
+        raise AgreebaseError(
+            f"These words all have the same vector at layer {layer}, so erasure can have no effect."
+        )
     edits = {
         "leace": fit_leace(vectors, labels, layer),
         # The same fit to shuffled labels: a random direction, as large as the words' own spread makes it.
-        "random_direction": fit_leace(vectors, shuffled(labels, words["cluster_id"].to_numpy(), _SEED), layer),
+        "random_direction": fit_leace(
+            vectors, shuffled(labels, words["cluster_id"].to_numpy(), _SEED), layer
+        ),
     }
     sets = warehouse.query(
         "select dimension_set, dimensions from probes inner join probe_analyses using (analysis_id) "
@@ -150,6 +181,10 @@ def _edits(experiment: Experiment, words: pl.DataFrame, layer: int) -> dict[str,
         [layer, _SEED],
     )
     if sets.is_empty():
-        experiment.progress.note(f"{study}: the sparse probe selected no dimensions, so none are replaced.")
+        experiment.progress.note(
+            f"{study}: the sparse probe selected no dimensions, so none are replaced."
+        )
     names = {"selected": "sparse_dimensions", "random": "random_dimensions"}
-    return edits | {names[name]: mean_ablation(vectors, dimensions, layer) for name, dimensions in sets.rows()}
+    return edits | {
+        names[name]: mean_ablation(vectors, dimensions, layer) for name, dimensions in sets.rows()
+    }

@@ -25,7 +25,9 @@ class Check(NamedTuple):
     n_probed: int
 
 
-def readability(vectors: Matrix, labels: Integers, clusters: Integers) -> tuple[float, float, float] | None:
+def readability(
+    vectors: Matrix, labels: Integers, clusters: Integers
+) -> tuple[float, float, float] | None:
     """A probe's balanced accuracy and its interval, cross-validated among these words alone. None if they are too few.
 
     A probe that was trained on the eraser's own words would be at chance by construction, and could never fail it.
@@ -38,11 +40,17 @@ def readability(vectors: Matrix, labels: Integers, clusters: Integers) -> tuple[
     is_right = np.zeros(len(labels), np.bool_)
     for is_test in (folds == fold for fold in range(_N_FOLDS)):
         scaler = StandardScaler().fit(vectors[~is_test])
-        train, test = (scaler.transform(vectors[part]).astype(np.float32) for part in (~is_test, is_test))
+        train, test = (
+            scaler.transform(vectors[part]).astype(np.float32) for part in (~is_test, is_test)
+        )
         is_right[is_test] = fit_and_predict(train, labels[~is_test], test)[0] == labels[is_test]
     cells, shape = cluster_of * len(classes) + labels, (len(keys), len(classes))
-    n_right, n_words = (np.bincount(cells, own, len(keys) * len(classes)).reshape(shape) for own in (is_right, None))
-    weights = np.vstack([np.ones(len(keys)), np.random.default_rng(0).poisson(size=(_N_RESAMPLES, len(keys)))])
+    n_right, n_words = (
+        np.bincount(cells, own, len(keys) * len(classes)).reshape(shape) for own in (is_right, None)
+    )
+    weights = np.vstack(
+        [np.ones(len(keys)), np.random.default_rng(0).poisson(size=(_N_RESAMPLES, len(keys)))]
+    )
     with np.errstate(invalid="ignore"):
         accuracies = (weights @ n_right / (weights @ n_words)).mean(axis=1)
     return bootstrapped_accuracy(float(accuracies[0]), accuracies[1:], len(keys))

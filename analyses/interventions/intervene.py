@@ -4,21 +4,25 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from agreebase import history
 from agreebase.analyses.interventions import attention
 from agreebase.analyses.interventions.experiment import Experiment
 from agreebase.analyses.interventions.outcomes import Outcomes
 from agreebase.analyses.obstacles import Obstacles
-from agreebase.analyses.probes.limits import DEFAULT_MAX_WORDS
 from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.conditions import check_predicate
 from agreebase.database.connections import quick_reads
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import open_run
 from agreebase.ingest.jobs.run_choice import files_of, own_runs
 from agreebase.ingest.jobs.workers import Hardware
 from agreebase.ingest.models.spec import ModelSpec
-from agreebase.masks import check_predicate
+from agreebase.job_records import JobRecord, finish_jobs
 from agreebase.progress import IN_NOTEBOOKS, Progress
+from agreebase.requests import (
+    DEFAULT_MAX_WORDS,
+    OPTIONS_OF_EXPERIMENTS,
+    InterveneRequest,
+)
 from agreebase.runs import stored_runs
 from agreebase.warehouse import Warehouse
 
@@ -28,13 +32,6 @@ if TYPE_CHECKING:
 EXPERIMENTS = ("words", "layers", "heads", "erase", "patch", "direction")
 DEFAULT_WORDS = "region = 'context' or in_controller_group"
 """Those that are erased, or swapped along a direction."""
-_OPTIONS = {
-    "--condition": ("layers", "heads"),
-    "--window": ("layers",),
-    "--top": ("heads",),
-    "--layer": ("erase", "patch", "direction"),
-    "--where": ("erase", "patch", "direction"),
-}
 
 
 @quick_reads()
@@ -54,8 +51,12 @@ def intervene(
     tokenizer: Any = None,
     vocabulary: Any = None,
     trust_remote_code: bool = False,
+    device: str = "auto",
+    max_memory: int | str | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    shard_size: int | None = None,
     progress: Progress = IN_NOTEBOOKS,
-    **hardware: Any,
 ) -> Outcomes:
     """Run experiments on a seeded sample of `limit` items of each study, and store what is missing.
 
@@ -65,21 +66,33 @@ def intervene(
     `hardware` is as for `ingest`. `model` is the loaded model that `ingest` was given, and chooses
     the runs of its weights; they keep its `tokenizer` or `vocabulary`.
     """
-    experiments = [experiments] if isinstance(experiments, str) else list(dict.fromkeys(experiments))
+    experiments = (
+        [experiments] if isinstance(experiments, str) else list(dict.fromkeys(experiments))
+    )
     conditions = [conditions] if isinstance(conditions, str) else conditions
-    if unknown := set(experiments) - set(EXPERIMENTS):
-        raise AgreebaseError(f"There is no experiment {min(unknown)!r}. There is: {', '.join(EXPERIMENTS)}.")
-    given = dict(zip(_OPTIONS, (list(conditions) or None, window, top, layer, where), strict=True))
-    for option, users in _OPTIONS.items():
-        if given[option] is not None and not set(users) & set(experiments):
-            raise AgreebaseError(
-                f"{option} is an option of {', '.join(users[:-1]) + ' and ' * (len(users) > 1) + users[-1]} only."
-            )
+    request = InterveneRequest(
+        experiments=tuple(experiments),
+        limit=limit,
+        conditions=tuple(conditions),
+        window=window,
+        top=top,
+        layer=layer,
+        where=where,
+        device=device,
+        max_memory=max_memory,
+        workers=workers,
+        cluster=cluster,
+        shard_size=shard_size,
+    )
     if where:
         check_predicate(warehouse, where)
     outcomes = Outcomes(warehouse.path, experiments)
     refusals: dict[str, list[str]] = {name: [] for name in experiments}
-    own = {} if model is None else own_runs(warehouse, warehouse.names("run", runs), model, tokenizer, vocabulary)
+    own = (
+        {}
+        if model is None
+        else own_runs(warehouse, warehouse.names("run", runs), model, tokenizer, vocabulary)
+    )
     found = find_studies(warehouse, runs or list(own), datasets)
     for run, together in itertools.groupby(found, key=lambda study: study.run):
         studies, stored = list(together), stored_runs(warehouse)[run]
@@ -89,16 +102,34 @@ def intervene(
                 f"The weights of {stored.model} have changed since the run {run!r}. Choose a later --run."
             )
         erasing = studies if "erase" in experiments else []
-        erased_layers = {study: _prepare_erasure(warehouse, study, layer, progress) for study in erasing}
-        with open_run(warehouse, run, files, ModelSpec(stored.model), Hardware(**hardware), progress) as coordinator:
+        erased_layers = {
+            study: _prepare_erasure(warehouse, study, layer, progress) for study in erasing
+        }
+        with open_run(
+            warehouse, run, files, ModelSpec(stored.model), Hardware.of(request), progress
+        ) as coordinator:
             commands = []
             for name, study in itertools.product(experiments, studies):
-                options = {option: value for option, value in given.items() if name in _OPTIONS[option]}
-                arguments = ["intervene", name, *history.flags({"--limit": limit} | options)]
-                commands.append(history.Command(run, study.dataset, arguments))
+                options = {
+                    option: getattr(request, option)
+                    for option, users in OPTIONS_OF_EXPERIMENTS.items()
+                    if name in users
+                }
+                if name in ("erase", "direction"):
+                    options["where"] = where or DEFAULT_WORDS
+                arguments = InterveneRequest(
+                    experiments=(name,),
+                    limit=limit,
+                    runs=(run,),
+                    datasets=(study.dataset,),
+                    **options,
+                )
+                commands.append(JobRecord(run, study.dataset, arguments))
                 experiment = Experiment(name, coordinator, study, arguments)
                 if experiment.items().is_empty():
-                    progress.note(f"{study}: left out. {Obstacles(warehouse, stored, study).to_targets()}")
+                    progress.note(
+                        f"{study}: left out. {Obstacles(warehouse, stored, study).to_targets()}"
+                    )
                     continue
                 if name == "words":
                     attention.words(experiment, limit)
@@ -112,7 +143,7 @@ def intervene(
                     refusals[name].append(refusal)
                     continue
                 outcomes[name].append(experiment.outcome)
-            history.finish(warehouse, commands, progress)
+            finish_jobs(warehouse, commands, progress)
     for name, own_refusals in refusals.items():
         if own_refusals and not outcomes[name]:
             raise AgreebaseError(own_refusals[0])
@@ -121,7 +152,9 @@ def intervene(
     return outcomes
 
 
-def _edit_states(experiment: Experiment, limit: int | None, layer: int | None, where: str | None) -> str | None:
+def _edit_states(
+    experiment: Experiment, limit: int | None, layer: int | None, where: str | None
+) -> str | None:
     """Returns why the study was refused, if it was. Each experiment imports libraries that the others do not need."""
     if experiment.name == "patch":
         from agreebase.analyses.interventions.patch import patch
@@ -136,15 +169,25 @@ def _edit_states(experiment: Experiment, limit: int | None, layer: int | None, w
     return erase(experiment, limit, layer or 0, where or DEFAULT_WORDS)
 
 
-def _prepare_erasure(warehouse: Warehouse, study: Study, layer: int | None, progress: Progress) -> int:
+def _prepare_erasure(
+    warehouse: Warehouse, study: Study, layer: int | None, progress: Progress
+) -> int:
     """The layer to erase at, with the sparse probe fitted there."""
     from agreebase.analyses.probes.probe import probe
 
     if layer is None and (stored := study.fullest_layers(warehouse)):
         layer = stored[(len(stored) - 1) // 2]
     earlier = f"from probe_analyses where {study.sql()} and layer = ? and analysis = 'sparse' and split = 'sentence'"
-    max_words = warehouse.query(f"select max(max_words) {earlier}", [layer]).item() or DEFAULT_MAX_WORDS
+    max_words = (
+        warehouse.query(f"select max(max_words) {earlier}", [layer]).item() or DEFAULT_MAX_WORDS
+    )
     probe(
-        warehouse, "sparse", runs=study.run, datasets=study.dataset, layer=layer, max_words=max_words, progress=progress
+        warehouse,
+        "sparse",
+        runs=study.run,
+        datasets=study.dataset,
+        layer=layer,
+        max_words=max_words,
+        progress=progress,
     )
     return layer or 0

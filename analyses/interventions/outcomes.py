@@ -9,7 +9,7 @@ from agreebase.analyses.caveats import find_caveats
 from agreebase.analyses.interventions.experiment import Outcome
 from agreebase.analyses.studies import Study
 from agreebase.database.sqltext import named_query
-from agreebase.display import Aside, Block, displayed
+from agreebase.display import Block, displayed
 from agreebase.warehouse import Warehouse
 
 _SWAP_EFFECT = ["mean_effect", "effect_low", "effect_high"]
@@ -37,7 +37,7 @@ class Outcomes(dict[str, list[Outcome]]):
                 yield from (_effects(warehouse, experiment, done.study), "")
         if studies := [done.study for outcomes in self.values() for done in outcomes]:
             runs, datasets = [study.run for study in studies], [study.dataset for study in studies]
-            yield from map(Aside, find_caveats(warehouse, runs, datasets, ["interventions", "suffix"]))
+            yield from find_caveats(warehouse, runs, datasets, ["interventions", "suffix"])
 
 
 def _effects(warehouse: Warehouse, experiment: str, study: Study) -> pl.DataFrame:
@@ -45,9 +45,20 @@ def _effects(warehouse: Warehouse, experiment: str, study: Study) -> pl.DataFram
         rows = warehouse.query(named_query("word_effects", study.sql()))
         return rows.filter(grouped_by="role").select(pl.col("level").alias("hidden word"), *_EFFECT)
     if experiment in ("patch", "direction"):
-        rows = warehouse.query(named_query("swap_effects", study.sql())).filter(experiment=experiment)
+        rows = warehouse.query(named_query("swap_effects", study.sql())).filter(
+            experiment=experiment
+        )
         if experiment == "direction":
-            return rows.select("donor_kind", "layer", "method", "n", "flips", "flips_low", "flips_high", *_SWAP_EFFECT)
+            return rows.select(
+                "donor_kind",
+                "layer",
+                "method",
+                "n",
+                "flips",
+                "flips_low",
+                "flips_high",
+                *_SWAP_EFFECT,
+            )
         rows = rows.filter(method="other_value").select(
             "donor_kind",
             pl.col("slot").alias("recovery at layer:"),
@@ -56,7 +67,9 @@ def _effects(warehouse: Warehouse, experiment: str, study: Study) -> pl.DataFram
             recovery=pl.format("{}%", (100 * pl.col("recovery")).round().cast(pl.Int64)),
         )
         return rows.sort("layer", maintain_order=True).pivot("layer", values="recovery")
-    rows = warehouse.query(named_query("intervention_effects", study.sql())).filter(experiment=experiment)
+    rows = warehouse.query(named_query("intervention_effects", study.sql())).filter(
+        experiment=experiment
+    )
     checks = ["probe_before", "probe_after"] * (experiment == "erase")
     singles = rows.filter(method="head").sort("balanced_effect").head(_N_HEADS_SHOWN)
     return pl.concat([singles, rows.filter(pl.col("method") != "head")]).select(

@@ -2,16 +2,25 @@
 
 import polars as pl
 
-from agreebase.analyses.interventions.donors import CONTROL, NO_DONOR, OTHER_VALUE, Matchmaker, donor_pool, donor_rows
+from agreebase.analyses.interventions.donors import (
+    CONTROL,
+    NO_DONOR,
+    OTHER_VALUE,
+    Matchmaker,
+    donor_pool,
+    donor_rows,
+)
 from agreebase.analyses.interventions.experiment import Description, Experiment, Intervention
+from agreebase.conditions import Condition
 from agreebase.ingest.scoring.batches import Patch, Treatment
-from agreebase.masks import Condition
 
 PATCH_SAMPLE = 200
 _METHODS = {OTHER_VALUE: "other_value", CONTROL: "same_value"}
 
 
-def patch(experiment: Experiment, limit: int | None, layer: int | None, predicate: str | None) -> str | None:
+def patch(
+    experiment: Experiment, limit: int | None, layer: int | None, predicate: str | None
+) -> str | None:
     """Each word in turn, or the words of a `predicate` together; at each layer, or at one.
 
     Returns why this study was refused, if it was.
@@ -32,7 +41,9 @@ def patch(experiment: Experiment, limit: int | None, layer: int | None, predicat
         return f"{study}: no item can be patched. That needs twins, or items of two values."
     donors = donor_rows(warehouse, pairs)
     places: list[int | Condition] = (
-        [Condition(predicate, predicate)] if predicate else list(range(1, max(donors["positions"].list.len()) + 1))
+        [Condition(predicate, predicate)]
+        if predicate
+        else list(range(1, max(donors["positions"].list.len()) + 1))
     )
     interventions = []
     for own_layer in range(run.n_layers + 1) if layer is None else [layer]:
@@ -40,21 +51,38 @@ def patch(experiment: Experiment, limit: int | None, layer: int | None, predicat
             edit = Patch(own_layer, number)
             for place in places:
                 position = place if isinstance(place, int) else None
-                name = f"{method} at layer {own_layer} " + (f"where {predicate}" if predicate else f"in word {place}")
-                description = Description(method, None, position, own_layer, own_layer, predicate=predicate)
+                name = f"{method} at layer {own_layer} " + (
+                    f"where {predicate}" if predicate else f"in word {place}"
+                )
+                description = Description(
+                    method, None, position, own_layer, own_layer, predicate=predicate
+                )
                 interventions.append(Intervention(Treatment(name, edit=edit), place, description))
-    experiment.carry_out(items, interventions, donors, _patchable(donors, items, run.kind == "causal", run.sees_suffix))
+    experiment.carry_out(
+        items,
+        interventions,
+        donors,
+        _patchable(donors, items, run.predicts_from_previous_word, run.sees_suffix),
+    )
     return None
 
 
-def _patchable(donors: pl.DataFrame, items: pl.DataFrame, is_causal: bool, sees_suffix: bool) -> pl.DataFrame:
+def _patchable(
+    donors: pl.DataFrame, items: pl.DataFrame, is_causal: bool, sees_suffix: bool
+) -> pl.DataFrame:
     """The `position`s at which each donor can change something. A causal model reads twins alike until they differ."""
     position, target = pl.col("position"), pl.col("target_position")
     words = donors.select("item_id", "number", "positions", "first_change").with_columns(
         position=pl.int_ranges(1, pl.col("positions").list.len() + 1)
     )
-    words = words.explode("position", "positions").filter(pl.col("positions") > 0).join(items, "item_id")
+    words = (
+        words.explode("position", "positions")
+        .filter(pl.col("positions") > 0)
+        .join(items, "item_id")
+    )
     is_read = (
-        position.is_between("first_change", target, closed="left") if is_causal else (position <= target) | sees_suffix
+        position.is_between("first_change", target, closed="left")
+        if is_causal
+        else (position <= target) | sees_suffix
     )
     return words.filter(is_read).select("item_id", "number", "position")

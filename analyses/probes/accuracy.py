@@ -60,7 +60,11 @@ class Score:
 
     def stored(self) -> tuple[float, float, float, float, float]:
         """The accuracy, the ends of its interval, the baseline and the control."""
-        return *bootstrapped_accuracy(self.accuracy, self.resampled, self.n_clusters), self.baseline, self.control
+        return (
+            *bootstrapped_accuracy(self.accuracy, self.resampled, self.n_clusters),
+            self.baseline,
+            self.control,
+        )
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,9 @@ class Measure:
 
     @property
     def figures(self) -> Figures:
-        plain, balanced = (score.stored() if score else (None,) * 5 for score in (self.plain, self.balanced))
+        plain, balanced = (
+            score.stored() if score else (None,) * 5 for score in (self.plain, self.balanced)
+        )
         return Figures(self.n_test, *plain, *balanced)
 
 
@@ -81,30 +87,50 @@ class TestSet:
 
     __test__ = False
 
-    def __init__(self, clusters: Integers, labels: Integers, control_labels: Integers, *, is_balanced: bool) -> None:
+    def __init__(
+        self, clusters: Integers, labels: Integers, control_labels: Integers, *, is_balanced: bool
+    ) -> None:
         keys, self._cluster_of = np.unique(clusters, return_inverse=True)
         self._weights = resampling_weights(keys)
         self._labels, self._control_labels, self._is_balanced = labels, control_labels, is_balanced
 
-    def measure(self, predicted: Integers, control: Integers, subset: Flags | None = None) -> Measure:
+    def measure(
+        self, predicted: Integers, control: Integers, subset: Flags | None = None
+    ) -> Measure:
         """With `is_balanced`, every label weighs the same, in the accuracy and in its baselines."""
         chosen = slice(None) if subset is None else subset
-        labels, cluster_of, controls = (self._labels[chosen], self._cluster_of[chosen], self._control_labels[chosen])
+        labels, cluster_of, controls = (
+            self._labels[chosen],
+            self._cluster_of[chosen],
+            self._control_labels[chosen],
+        )
         is_right, is_control_right = predicted[chosen] == labels, control[chosen] == controls
         _, label_of, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         # Rows: each label's wrong words, then its right ones. Columns: clusters.
         n_labels = len(sizes)
         cells = np.ones(len(labels), np.float32), (is_right * n_labels + label_of, cluster_of)
-        wrongs, rights = np.split(sparse.csr_array(cells, (2 * n_labels, len(self._weights))) @ self._weights, 2)
+        wrongs, rights = np.split(
+            sparse.csr_array(cells, (2 * n_labels, len(self._weights))) @ self._weights, 2
+        )
         with np.errstate(invalid="ignore"):
-            plain_resampled = (rights.sum(axis=0) / (wrongs + rights).sum(axis=0)).astype(np.float64)
+            plain_resampled = (rights.sum(axis=0) / (wrongs + rights).sum(axis=0)).astype(
+                np.float64
+            )
             balanced_resampled = (rights / (wrongs + rights)).mean(axis=0, dtype=np.float64)
         n_clusters, baseline = len(np.unique(cluster_of)), float(sizes.max() / len(labels))
-        plain = Score(float(is_right.mean()), baseline, float(is_control_right.mean()), n_clusters, plain_resampled)
+        plain = Score(
+            float(is_right.mean()),
+            baseline,
+            float(is_control_right.mean()),
+            n_clusters,
+            plain_resampled,
+        )
         balanced = None
         if n_labels > 1:
             # The rarest label sets the precision.
-            n_of_rarest = min(len(np.unique(cluster_of[label_of == label])) for label in range(n_labels))
+            n_of_rarest = min(
+                len(np.unique(cluster_of[label_of == label])) for label in range(n_labels)
+            )
             balanced = Score(
                 balanced_accuracy(is_right, labels),
                 baseline=1 / n_labels,
@@ -132,11 +158,15 @@ def mean_over_seeds(by_seed: Sequence[Sequence[Measure]]) -> tuple[Figures, floa
     return Measure(n_test, _mean(plain, fmean), _mean(balanced, fmean)).figures, spread
 
 
-def _mean(scores: Sequence[Score | None], combine_sizes: Callable[[list[float]], float]) -> Score | None:
+def _mean(
+    scores: Sequence[Score | None], combine_sizes: Callable[[list[float]], float]
+) -> Score | None:
     if not (known := [score for score in scores if score]):
         return None
     # A resample may hold no word of a small subset; that score then counts at its own value.
-    resampled = np.mean([np.nan_to_num(score.resampled, nan=score.accuracy) for score in known], axis=0)
+    resampled = np.mean(
+        [np.nan_to_num(score.resampled, nan=score.accuracy) for score in known], axis=0
+    )
     return Score(
         fmean(score.accuracy for score in known),
         fmean(score.baseline for score in known),

@@ -8,16 +8,24 @@ import polars as pl
 
 from agreebase.analyses.probes.records import CellName
 from agreebase.analyses.studies import Study
-from agreebase.clusters import SENTENCE_KEY
 from agreebase.database.sqltext import expression, internal_sql
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.corpus.clusters import SENTENCE_KEY
 from agreebase.records import UPOS
 from agreebase.warehouse import Warehouse
 
 REGIONS = ("prefix", "context", "target", "suffix")
 PAPER_PATTERNS = {
     "NOUN PRON DET NOUN AUX VERB": ("antecedent", "que", "DET", "NOUN", "auxiliary", "participle"),
-    "NOUN ADP NOUN PRON PRON AUX VERB": ("antecedent", "ADP", "NOUN", "que", "PRON", "auxiliary", "participle"),
+    "NOUN ADP NOUN PRON PRON AUX VERB": (
+        "antecedent",
+        "ADP",
+        "NOUN",
+        "que",
+        "PRON",
+        "auxiliary",
+        "participle",
+    ),
 }
 _AROUND = 5
 
@@ -58,7 +66,9 @@ def by_region(words: pl.DataFrame, regions: Sequence[str] = REGIONS) -> list[Cel
 def normal_pattern(pattern: str) -> str:
     tags = pattern.upper().replace(",", " ").split()
     if len(tags) < 2 or not set(tags) <= set(UPOS.split()):
-        raise AgreebaseError(f"A pattern is the tags from controller to target, each one of {UPOS}; not {pattern!r}.")
+        raise AgreebaseError(
+            f"A pattern is the tags from controller to target, each one of {UPOS}; not {pattern!r}."
+        )
     return " ".join(tags)
 
 
@@ -77,7 +87,11 @@ def by_slot(study: Study, words: pl.DataFrame, pattern: str) -> list[Cell]:
     before, after = (f"b{n}" for n in range(_AROUND, 0, -1)), (f"a{n + 1}" for n in range(_AROUND))
     slots = [*before, *(names or _slot_names(pattern.split())), *after]
     return [
-        Cell(CellName(slot=slot, slot_index=index), words.filter(from_controller=index), is_balanced=True)
+        Cell(
+            CellName(slot=slot, slot_index=index),
+            words.filter(from_controller=index),
+            is_balanced=True,
+        )
         for index, slot in enumerate(slots, -_AROUND)
     ]
 

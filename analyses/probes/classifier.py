@@ -10,7 +10,14 @@ from agreebase.analyses.probes.accuracy import TestSet
 from agreebase.analyses.probes.limits import MIN_WORDS
 from agreebase.analyses.probes.logistic import Matrix, fit_and_predict
 from agreebase.analyses.probes.records import Probe
-from agreebase.analyses.probes.sampling import Flags, Integers, Split, equalised, is_held_out, shuffled
+from agreebase.analyses.probes.sampling import (
+    Flags,
+    Integers,
+    Split,
+    equalised,
+    is_held_out,
+    shuffled,
+)
 from agreebase.analyses.probes.scaling import standardised
 
 if TYPE_CHECKING:
@@ -43,13 +50,19 @@ class SplitCell:
         """What stays on one side of a split."""
         self.is_test: Flags = is_held_out(self.units, seed)
         self.control_labels = shuffled(self.labels, self.clusters, seed)
-        self.is_train: Flags = equalised(self.labels, ~self.is_test, seed) if is_balanced else ~self.is_test
+        self.is_train: Flags = (
+            equalised(self.labels, ~self.is_test, seed) if is_balanced else ~self.is_test
+        )
 
     def obstacle(self) -> str | None:
         if len(self.labels) >= MIN_WORDS and not self.labels.any():
             return "one class"
         n_learnable = (np.bincount(self.labels[self.is_train]) >= MIN_TRAINING_WORDS).sum()
-        is_enough = len(self.labels) >= MIN_WORDS and n_learnable >= 2 and self.is_test.sum() >= MIN_TEST_WORDS
+        is_enough = (
+            len(self.labels) >= MIN_WORDS
+            and n_learnable >= 2
+            and self.is_test.sum() >= MIN_TEST_WORDS
+        )
         return None if is_enough else "too few words"
 
     def standardised(self, vectors: Matrix, room: Matrix | None = None) -> tuple[Matrix, Matrix]:
@@ -70,7 +83,10 @@ class SplitCell:
             "is_right": ("model_wrong", "model_right"),
         }.items():
             if column == "has_attractor" or not self._is_balanced:
-                subsets |= {name: tested[column].eq_missing(bool(flag)).to_numpy() for flag, name in enumerate(names)}
+                subsets |= {
+                    name: tested[column].eq_missing(bool(flag)).to_numpy()
+                    for flag, name in enumerate(names)
+                }
         return Probe(
             self.seed,
             "ok" if is_converged else "not converged",
@@ -80,5 +96,7 @@ class SplitCell:
                 for name, chosen in subsets.items()
                 if chosen.any()
             },
-            outcomes=tested.select("item_id", "position", is_correct=pl.Series(predicted == self.labels[self.is_test])),
+            outcomes=tested.select(
+                "item_id", "position", is_correct=pl.Series(predicted == self.labels[self.is_test])
+            ),
         )

@@ -16,7 +16,7 @@ from agreebase.analyses.probes.records import Analysis, Probe, SparseStep
 from agreebase.analyses.probes.sampling import SEEDS, Split, sample_sentences
 from agreebase.analyses.probes.sparse import sparse_probes
 from agreebase.analyses.probes.workers import count_workers
-from agreebase.parallel import in_processes
+from agreebase.ingest.machine import in_processes
 from agreebase.progress import Progress
 from agreebase.store.activations import read_vectors
 from agreebase.store.folder import Store
@@ -46,7 +46,11 @@ class Sample:
 
     @classmethod
     def of(cls, analysis: Analysis, cells: Sequence[Cell]) -> Self:
-        return cls(analysis, [_sampled(cell, analysis.max_words) for cell in cells], [len(own.words) for own in cells])
+        return cls(
+            analysis,
+            [_sampled(cell, analysis.max_words) for cell in cells],
+            [len(own.words) for own in cells],
+        )
 
     @property
     def is_sparse(self) -> bool:
@@ -62,7 +66,9 @@ def fit_samples(
     """In order. All the cells stand in one queue, so no worker waits for an analysis to end or to be stored."""
     cells = [(cell, sample.is_sparse) for sample in samples for cell in sample.cells]
     n_workers = count_workers(cells, setting.width)
-    if setting.gpu is not None and any(len(cell.words) * setting.width >= WORTH_A_GPU for cell, _ in cells):
+    if setting.gpu is not None and any(
+        len(cell.words) * setting.width >= WORTH_A_GPU for cell, _ in cells
+    ):
         n_workers = 1  # On many clusters, a GPU admits only one process.
     else:
         setting = replace(setting, gpu=None)
@@ -70,7 +76,9 @@ def fit_samples(
         [
             (setting, cell, n_words, seeds, sample.is_sparse)
             for cell, n_words in zip(sample.cells, sample.sizes, strict=True)
-            for seeds in ([SEEDS] if len(sample.cells) >= n_workers else [(seed,) for seed in SEEDS])
+            for seeds in (
+                [SEEDS] if len(sample.cells) >= n_workers else [(seed,) for seed in SEEDS]
+            )
         ]
         for sample in samples
     ]
@@ -93,7 +101,15 @@ def fit_samples(
 def _sampled(cell: Cell, max_words: int) -> Cell:
     words = cell.words.filter(sample_sentences(cell.words["sentence"].to_numpy(), max_words))
     kept = words.select(
-        "item_id", "position", "sentence", "cluster_id", "label", "has_attractor", "is_right", "path", "row_index"
+        "item_id",
+        "position",
+        "sentence",
+        "cluster_id",
+        "label",
+        "has_attractor",
+        "is_right",
+        "path",
+        "row_index",
     )
     return replace(cell, words=kept.cast({"path": pl.String}))
 
@@ -103,17 +119,25 @@ def _probe_cell(
 ) -> tuple[list[Probe], list[SparseStep]]:
     """`cell` has been sampled from `n_words` words."""
     probes, steps, vectors = [], [], None
-    room = np.empty((len(cell.words), setting.width), np.float32)  # Each seed's parts take the place of the last's.
+    room = np.empty(
+        (len(cell.words), setting.width), np.float32
+    )  # Each seed's parts take the place of the last's.
     for seed in seeds:
-        split_cell = SplitCell(cell.words, seed, setting.split, is_balanced=cell.is_balanced, gpu=setting.gpu)
+        split_cell = SplitCell(
+            cell.words, seed, setting.split, is_balanced=cell.is_balanced, gpu=setting.gpu
+        )
         if obstacle := split_cell.obstacle():
             probes.append(Probe(seed, obstacle))
             continue
         if vectors is None:
-            references = cell.words.with_row_index("wanted").group_by("path").agg("wanted", "row_index")
+            references = (
+                cell.words.with_row_index("wanted").group_by("path").agg("wanted", "row_index")
+            )
             vectors = read_vectors(setting.store, references, *room.shape)
         parts = split_cell.standardised(vectors, room)
-        new_probes, new_steps = sparse_probes(split_cell, *parts) if is_sparse else ([split_cell.probe(*parts)], [])
+        new_probes, new_steps = (
+            sparse_probes(split_cell, *parts) if is_sparse else ([split_cell.probe(*parts)], [])
+        )
         probes += new_probes
         steps += new_steps
     names = [cell.name._replace(dimension_set=own.cell.dimension_set) for own in probes]

@@ -62,10 +62,14 @@ class Fits(NamedTuple):
 def against_the_rest(labels: npt.NDArray[np.int64]) -> list[npt.NDArray[np.int64]]:
     """The problems of two classes that these labels make."""
     classes = np.unique(labels)
-    return [(labels == own).astype(np.int64) for own in (classes if len(classes) > 2 else classes[-1:])]
+    return [
+        (labels == own).astype(np.int64) for own in (classes if len(classes) > 2 else classes[-1:])
+    ]
 
 
-def class_paths(vectors: Matrix, labels: npt.NDArray[np.int64], cs: Sequence[float]) -> Iterator[Fits]:
+def class_paths(
+    vectors: Matrix, labels: npt.NDArray[np.int64], cs: Sequence[float]
+) -> Iterator[Fits]:
     paths = [l1_path(vectors, own, cs) for own in against_the_rest(labels)]
     return (Fits(fits, np.unique(labels)) for fits in zip(*paths, strict=True))
 
@@ -77,18 +81,26 @@ def _importance(labels: npt.NDArray[np.int64]) -> Vector:
 
 def smallest_c(vectors: Matrix, labels: npt.NDArray[np.int64]) -> float:
     """Up to this c every weight is zero. Infinite if no dimension varies with the label."""
-    steepest = float(np.abs((_importance(labels) * (labels - 0.5)).astype(np.float32) @ vectors).max())
+    steepest = float(
+        np.abs((_importance(labels) * (labels - 0.5)).astype(np.float32) @ vectors).max()
+    )
     return 1 / steepest if steepest > 1e-6 * len(labels) else np.inf
 
 
 def l1_path(vectors: Matrix, labels: npt.NDArray[np.int64], cs: Iterable[float]) -> Iterator[Fit]:
     """A fit for each c, which should rise. `labels` are 0 and 1."""
-    vectors, importance, signs = np.ascontiguousarray(vectors), _importance(labels), 2.0 * labels - 1
+    vectors, importance, signs = (
+        np.ascontiguousarray(vectors),
+        _importance(labels),
+        2.0 * labels - 1,
+    )
     weights, intercept, scores = np.zeros(vectors.shape[1]), 0.0, np.zeros(len(labels))
     hessian: _Hessian | None = None
 
     def objective(scores: Vector, weights: Vector, penalty: float) -> float:
-        return float(importance @ np.logaddexp(0, -signs * scores) + penalty * np.abs(weights).sum())
+        return float(
+            importance @ np.logaddexp(0, -signs * scores) + penalty * np.abs(weights).sum()
+        )
 
     for c in cs:
         penalty, is_converged = 1 / c, False
@@ -97,22 +109,43 @@ def l1_path(vectors: Matrix, labels: npt.NDArray[np.int64], cs: Iterable[float])
             residuals = importance * (chances - labels)
             gradient = (residuals.astype(np.float32) @ vectors).astype(np.float64)
             violations = np.where(
-                weights != 0, np.abs(gradient + penalty * np.sign(weights)), np.abs(gradient) - penalty
+                weights != 0,
+                np.abs(gradient + penalty * np.sign(weights)),
+                np.abs(gradient) - penalty,
             )
             if is_converged := max(violations.max(), abs(residuals.sum())) <= _TOLERANCE * penalty:
                 break
             working = _working_set(weights, violations)
             curvature = importance * chances * (1 - chances)
-            if hessian is None or n_steps >= _STEPS_ON_AN_OLD_HESSIAN or not hessian.serves(working, curvature):
+            if (
+                hessian is None
+                or n_steps >= _STEPS_ON_AN_OLD_HESSIAN
+                or not hessian.serves(working, curvature)
+            ):
                 hessian = _Hessian(vectors, working, curvature)
             step = np.zeros_like(weights)
             step[working], shift = _newton_step(
-                *hessian.on(working, curvature), gradient[working], residuals.sum(), weights[working], penalty
+                *hessian.on(working, curvature),
+                gradient[working],
+                residuals.sum(),
+                weights[working],
+                penalty,
             )
-            change, size, before = (vectors @ step.astype(np.float32) + shift, 1.0, objective(scores, weights, penalty))
-            while size > 1e-3 and objective(scores + size * change, weights + size * step, penalty) > before:
+            change, size, before = (
+                vectors @ step.astype(np.float32) + shift,
+                1.0,
+                objective(scores, weights, penalty),
+            )
+            while (
+                size > 1e-3
+                and objective(scores + size * change, weights + size * step, penalty) > before
+            ):
                 size /= 2
-            weights, intercept, scores = (weights + size * step, intercept + size * shift, scores + size * change)
+            weights, intercept, scores = (
+                weights + size * step,
+                intercept + size * shift,
+                scores + size * change,
+            )
         yield Fit(c, weights, intercept, bool(is_converged))
 
 
@@ -131,7 +164,9 @@ class _Hessian:
 
     def __init__(self, vectors: Matrix, working: npt.NDArray[np.int64], curvature: Vector) -> None:
         width = vectors.shape[1]
-        self._dimensions = working if 3 * len(working) < width else np.arange(width)  # It will soon need the rest.
+        self._dimensions = (
+            working if 3 * len(working) < width else np.arange(width)
+        )  # It will soon need the rest.
         self._shares = curvature / curvature.sum()
         # Centring takes the intercept out of the problem.
         self._centre = (self._shares.astype(np.float32) @ vectors)[self._dimensions]
@@ -140,7 +175,9 @@ class _Hessian:
         rows = np.flatnonzero(curvature > 1e-4 * curvature.mean())
         for own in np.array_split(rows, len(rows) // _BLOCK_ROWS + 1):
             is_whole = len(self._dimensions) == width
-            block = vectors[own] if is_whole else vectors.take(own[:, None] * width + self._dimensions)
+            block = (
+                vectors[own] if is_whole else vectors.take(own[:, None] * width + self._dimensions)
+            )
             block -= self._centre
             block *= np.sqrt(self._shares[own, None]).astype(np.float32)
             self._matrix += block.T @ block
@@ -158,7 +195,13 @@ class _Hessian:
 
 
 def _newton_step(
-    hessian: Vector, centre: Vector, total: float, gradient: Vector, slope: float, start: Vector, penalty: float
+    hessian: Vector,
+    centre: Vector,
+    total: float,
+    gradient: Vector,
+    slope: float,
+    start: Vector,
+    penalty: float,
 ) -> tuple[Vector, float]:
     """Minimise the loss's quadratic model plus the penalty. Returns the change of weights and of intercept."""
     # With H = R'R, the model is a lasso of only as many rows as there are weights.

@@ -1,7 +1,8 @@
 """How few and how many words a cell may have."""
 
+from agreebase.requests import DEFAULT_MAX_WORDS
+
 MIN_WORDS = 40
-DEFAULT_MAX_WORDS = 50_000
 
 _MAX_MAP_WORDS = 10_000
 """The maps by layer repeat every cell at every layer, so their cells are smaller."""

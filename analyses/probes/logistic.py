@@ -29,7 +29,10 @@ def fit_and_predict(
     """The design's probe. Returns its predictions, and whether it converged."""
     if len(np.unique(labels)) < 2:
         return np.full(len(test), labels[0]), True
-    with warnings.catch_warnings(), sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+    with (
+        warnings.catch_warnings(),
+        sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.simplefilter("ignore", LinAlgWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
@@ -43,7 +46,9 @@ def fit_and_predict(
 
 def _fitted(train: Any, labels: Any, patience: int) -> LogisticRegression:
     """L-BFGS for `patience` iterations. If that is not enough, Newton's method goes on from there."""
-    model = LogisticRegression(class_weight="balanced", max_iter=patience, warm_start=True).fit(train, labels)
+    model = LogisticRegression(class_weight="balanced", max_iter=patience, warm_start=True).fit(
+        train, labels
+    )
     if patience < MAX_ITERATIONS and not _is_converged(model):
         model.set_params(solver="newton-cholesky", max_iter=MAX_ITERATIONS).fit(train, labels)
     return model

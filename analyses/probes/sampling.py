@@ -25,7 +25,10 @@ class Purpose(IntEnum):
 
 def uniform(keys: Integers, purpose: Purpose, seed: int | Integers) -> npt.NDArray[np.float64]:
     """A number in [0, 1) for each key, by SplitMix64's mixing function."""
-    x = _mix(keys.astype(np.uint64) ^ _mix(np.atleast_1d(seed * max(Purpose) + purpose).astype(np.uint64)))
+    x = _mix(
+        keys.astype(np.uint64)
+        ^ _mix(np.atleast_1d(seed * max(Purpose) + purpose).astype(np.uint64))
+    )
     return (x >> np.uint64(11)) / 2.0**53
 
 

@@ -9,7 +9,9 @@ _BLOCK = 2**16
 """Numbers in a block of rows."""
 
 
-def standardised(vectors: Matrix, is_train: Flags, is_test: Flags, room: Matrix | None = None) -> tuple[Matrix, Matrix]:
+def standardised(
+    vectors: Matrix, is_train: Flags, is_test: Flags, room: Matrix | None = None
+) -> tuple[Matrix, Matrix]:
     """The training and the test vectors, both scaled by the training part's mean and deviation.
 
     They are written in `room`, if there is one: an array of the shape of `vectors`.
@@ -31,7 +33,9 @@ def standardised(vectors: Matrix, is_train: Flags, is_test: Flags, room: Matrix 
     order = np.concatenate([rows, tested])
     both = (np.empty(vectors.shape, np.float32) if room is None else room)[: len(order)]
     for own in (slice(start, start + size) for start in range(0, len(order), size)):
-        block = np.take(vectors, order[own], axis=0, out=both[own], mode="clip")  # The default mode makes a copy.
+        block = np.take(
+            vectors, order[own], axis=0, out=both[own], mode="clip"
+        )  # The default mode makes a copy.
         block -= mean
         block *= scale
     return both[: len(rows)], both[len(rows) :]

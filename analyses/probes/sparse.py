@@ -27,7 +27,9 @@ def grid(vectors: Matrix, labels: Integers) -> list[float]:
     return list(1.05 * smallest * np.logspace(0, DECADES, N_STEPS))
 
 
-def sparse_probes(split_cell: SplitCell, train: Matrix, test: Matrix) -> tuple[list[Probe], list[SparseStep]]:
+def sparse_probes(
+    split_cell: SplitCell, train: Matrix, test: Matrix
+) -> tuple[list[Probe], list[SparseStep]]:
     """The four probes, and the path."""
     labels, truth = split_cell.labels[split_cell.is_train], split_cell.labels[split_cell.is_test]
     cs = grid(train, labels)
@@ -41,19 +43,27 @@ def sparse_probes(split_cell: SplitCell, train: Matrix, test: Matrix) -> tuple[l
         """Plain, and balanced."""
         if not dimensions:
             return None, None
-        predicted, _ = fit_and_predict(train.take(dimensions, 1), labels, test.take(dimensions, 1), split_cell.gpu)
+        predicted, _ = fit_and_predict(
+            train.take(dimensions, 1), labels, test.take(dimensions, 1), split_cell.gpu
+        )
         return float((predicted == truth).mean()), balanced_accuracy(predicted == truth, truth)
 
     steps = []
     control_labels = split_cell.control_labels[split_cell.is_train]
     controls = class_paths(train, control_labels, cs)
-    for index, (fit, control) in enumerate(zip(class_paths(train, labels, cs), controls, strict=True)):
+    for index, (fit, control) in enumerate(
+        zip(class_paths(train, labels, cs), controls, strict=True)
+    ):
         dimensions = fit.dimensions
         # With no weight, the balanced classes tie; the commoner label breaks the tie.
         guesses = (
-            control.predict(test) if control.dimensions else np.full(len(test), np.bincount(control_labels).argmax())
+            control.predict(test)
+            if control.dimensions
+            else np.full(len(test), np.bincount(control_labels).argmax())
         )
-        accuracy_without, balanced_without = accuracy_on(tuple(np.setdiff1d(everything, dimensions)))
+        accuracy_without, balanced_without = accuracy_on(
+            tuple(np.setdiff1d(everything, dimensions))
+        )
         step = SparseStep(
             seed=split_cell.seed,
             step=index + 1,
@@ -69,7 +79,9 @@ def sparse_probes(split_cell: SplitCell, train: Matrix, test: Matrix) -> tuple[l
     selected = np.array(steps[chosen].dimensions, np.int64)
     sets = {
         "selected": selected,
-        "random": np.sort(np.random.default_rng(split_cell.seed).choice(everything, len(selected), replace=False)),
+        "random": np.sort(
+            np.random.default_rng(split_cell.seed).choice(everything, len(selected), replace=False)
+        ),
         "all": everything,
         "without_selected": np.setdiff1d(everything, selected),
     }
@@ -87,14 +99,18 @@ def sparse_probes(split_cell: SplitCell, train: Matrix, test: Matrix) -> tuple[l
 
 def _choose_step(split_cell: SplitCell, train: Matrix, labels: Integers, cs: list[float]) -> int:
     """Apply RULE, without a look at the test words. If no step meets it, take the one that comes nearest."""
-    is_aside = is_held_out(split_cell.units[split_cell.is_train], split_cell.seed, Purpose.VALIDATION)
+    is_aside = is_held_out(
+        split_cell.units[split_cell.is_train], split_cell.seed, Purpose.VALIDATION
+    )
     if len(np.unique(labels[is_aside])) < 2 or len(np.unique(labels[~is_aside])) < 2:
         return 0
     inner, aside = train[~is_aside], train[is_aside]
 
     def gain(predicted: Integers) -> float:
         classes = np.unique(labels[is_aside])
-        return float(recall_score(labels[is_aside], predicted, labels=classes, average="macro")) - 1 / len(classes)
+        return float(
+            recall_score(labels[is_aside], predicted, labels=classes, average="macro")
+        ) - 1 / len(classes)
 
     needed = KEPT_GAIN * gain(fit_and_predict(inner, labels[~is_aside], aside, split_cell.gpu)[0])
     gains = []

@@ -13,7 +13,11 @@ from agreebase.analyses import contrast
 from agreebase.ingest import add, ingest
 from agreebase.reports import contrast_chart
 
-MODELS = sys.argv[1:] or ["distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"]
+MODELS = sys.argv[1:] or [
+    "distilbert/distilgpt2",
+    "openai-community/gpt2",
+    "HuggingFaceTB/SmolLM2-135M",
+]
 
 # Each of 32 frames comes in four versions: a singular or a plural subject, and a nearer noun that matches it or not.
 stimuli = pl.read_csv(Path(__file__).with_name("stimuli.csv"))
@@ -31,4 +35,8 @@ print(effects.filter(term="attractor").select("run", "estimate", "ci_low", "ci_h
 
 # Is that cost smaller in one model than in another?
 by_model = contrast(warehouse, ["attractor", "number", "run"])
-print(by_model.filter(term="attractor:run").select("level", "reference", "estimate", "ci_low", "ci_high", "p_value"))
+print(
+    by_model.filter(term="attractor:run").select(
+        "level", "reference", "estimate", "ci_low", "ci_high", "p_value"
+    )
+)

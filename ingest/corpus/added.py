@@ -62,7 +62,9 @@ class Added:
         self.items[kind] += 1
         self.n_without_target += item.target_position is None
         self.sentence_only[kind] += item.needs_suffix and item.target_position is not None
-        self.adjacent[kind] += bool(item.controller_position and item.controller_position + 1 == item.target_position)
+        self.adjacent[kind] += bool(
+            item.controller_position and item.controller_position + 1 == item.target_position
+        )
 
     def count_skip(self, skip: Skip) -> None:
         self.skipped[skip.reason] += 1

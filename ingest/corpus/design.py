@@ -9,11 +9,11 @@ from typing import NamedTuple
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from agreebase.clusters import guessed_design
 from agreebase.database.results import fetch
 from agreebase.database.sqltext import identifier
 from agreebase.designs import GRAMMATICALITY, Design, design_of, store_design
 from agreebase.errors import AgreebaseError, did_you_mean
+from agreebase.ingest.corpus.clusters import guessed_design
 from agreebase.ingest.readers.rows import column_key
 from agreebase.source_columns import MISSING, source_columns
 
@@ -40,27 +40,45 @@ def declare_design(
     The `label_columns` say which sentence of a pair is the good one. Returns None if there is nothing to tell.
     """
     stimuli, stored = _Stimuli(connection, dataset, label_columns), design_of(connection, dataset)
-    names = stored.factors if factors is None else factors.split(",") if isinstance(factors, str) else factors
+    names = (
+        stored.factors
+        if factors is None
+        else factors.split(",")
+        if isinstance(factors, str)
+        else factors
+    )
     frame = stored.declared_within if within is None else within.strip()
     design = Design(
         tuple(dict.fromkeys(stimuli.name_of(name) for name in names if name.strip())),
         stimuli.name_of(frame) if frame else frame,
     )
     if design.within in (*design.factors, *_OF_RESULTS):
-        raise AgreebaseError(f"--within names the frame that several stimuli were made from. {frame} is a factor.")
+        raise AgreebaseError(
+            f"--within names the frame that several stimuli were made from. {frame} is a factor."
+        )
     design = guessed_design(connection, dataset, design)
     store_design(connection, dataset, design)
     if not (design.factors or design.within):
         return None if factors is None and within is None else DesignSummary("no design", [])
-    return _summary(design, stimuli.rows([*design.factors, *filter(None, [design.within])]), stimuli.relation)
+    return _summary(
+        design, stimuli.rows([*design.factors, *filter(None, [design.within])]), stimuli.relation
+    )
 
 
 class _Stimuli:
     """A dataset's items; or its sentences, if those stand alone."""
 
-    def __init__(self, connection: DuckDBPyConnection, dataset: str, label_columns: Collection[str]) -> None:
-        self._connection, self._dataset, self._labels = connection, dataset, set(map(column_key, label_columns))
-        has_items = fetch(connection, "select count(*) from items where dataset = ?", [dataset]).item()
+    def __init__(
+        self, connection: DuckDBPyConnection, dataset: str, label_columns: Collection[str]
+    ) -> None:
+        self._connection, self._dataset, self._labels = (
+            connection,
+            dataset,
+            set(map(column_key, label_columns)),
+        )
+        has_items = fetch(
+            connection, "select count(*) from items where dataset = ?", [dataset]
+        ).item()
         self.relation = "items" if has_items else "sentences"
         self._own = source_columns(connection, [dataset])
         self._ours = connection.sql(f"select * exclude (extra) from {self.relation}").columns
@@ -69,7 +87,14 @@ class _Stimuli:
     def name_of(self, given: str) -> str:
         """The name by which `slice` and `contrast` know a column. Here the file's own goes before any of ours."""
         key = column_key(given)
-        own = next((own for own in self._own.values() if column_key(own.name) == key.removeprefix("extra.")), None)
+        own = next(
+            (
+                own
+                for own in self._own.values()
+                if column_key(own.name) == key.removeprefix("extra.")
+            ),
+            None,
+        )
         if own and not (key in _READ_INTO_ITEMS and key in self._ours):
             return f"extra.{own.name}" if own.name.lower() in self._taken else own.name
         if key.removeprefix("extra.") in self._labels:
@@ -87,8 +112,12 @@ class _Stimuli:
     def rows(self, names: Iterable[str]) -> pl.DataFrame:
         selected = ["true"]
         for name in names:
-            if name not in self._ours and (own := self._own.get(name.lower().removeprefix("extra."))):
-                selected.append(f"{own.typed(self._connection, [self._dataset]).as_typed} as {identifier(name)}")
+            if name not in self._ours and (
+                own := self._own.get(name.lower().removeprefix("extra."))
+            ):
+                selected.append(
+                    f"{own.typed(self._connection, [self._dataset]).as_typed} as {identifier(name)}"
+                )
             elif name in self._ours:
                 selected.append(identifier(name))
         sql = f"select {', '.join(selected)} from {self.relation} where dataset = ?"
@@ -98,22 +127,32 @@ class _Stimuli:
 def _summary(design: Design, rows: pl.DataFrame, unit: str) -> DesignSummary:
     factors = [name for name in design.factors if name in rows.columns]
     levels = {name: rows[name].drop_nulls().unique().sort().to_list() for name in factors}
-    parts = [f"{name} ({_some(levels[name])})" if name in levels else name for name in design.factors]
+    parts = [
+        f"{name} ({_some(levels[name])})" if name in levels else name for name in design.factors
+    ]
     description = f"design: {' × '.join(parts) or 'no factors'}"
     warnings = [
         f"{n:,} {unit} have no {name}, and "
-        + ("each counts as a frame of its own." if name == design.within else "are in no cell of the design.")
+        + (
+            "each counts as a frame of its own."
+            if name == design.within
+            else "are in no cell of the design."
+        )
         for name in rows.columns
         if (n := rows[name].null_count())
     ]
     counts = Counter(rows.select(factors).drop_nulls().rows() if factors else ())
     if design.within:
-        description += f", within {rows[design.within].drop_nulls().n_unique():,} frames of {design.within}"
+        description += (
+            f", within {rows[design.within].drop_nulls().n_unique():,} frames of {design.within}"
+        )
     if design.is_guessed:
         description += " (taken for its name; --within '' says that there are none)"
     if counts:
         least, most = min(counts.values()), max(counts.values())
-        description += f"; {len(counts):,} cells of {f'{least:,} to ' * (least < most)}{most:,} {unit}"
+        description += (
+            f"; {len(counts):,} cells of {f'{least:,} to ' * (least < most)}{most:,} {unit}"
+        )
     warnings += _odd_levels(levels)
     warnings += _odd_cells(levels, counts, unit)
     if design.within and (factors or not design.factors):
@@ -132,7 +171,9 @@ def _odd_levels(levels: dict[str, list[object]]) -> Iterator[str]:
             yield f"the factor {name} has levels that differ only in their capitals: {_some(alike)}."
 
 
-def _odd_cells(levels: dict[str, list[object]], counts: Counter[tuple[object, ...]], unit: str) -> Iterator[str]:
+def _odd_cells(
+    levels: dict[str, list[object]], counts: Counter[tuple[object, ...]], unit: str
+) -> Iterator[str]:
     def named(cell: tuple[object, ...]) -> str:
         return " and ".join(f"{name} = {level}" for name, level in zip(levels, cell, strict=True))
 

@@ -20,7 +20,9 @@ class Doubts:
         self._region: str | None = None
         self._spaced: str | None = None
         self._has_joined_words = False
-        self._has_numbered_columns = all(map(str.isdecimal, (extraction.columns or {"": ""}).values()))
+        self._has_numbered_columns = all(
+            map(str.isdecimal, (extraction.columns or {"": ""}).values())
+        )
         self._first: Entry | None = None
 
     def see(self, entry: Entry) -> None:
@@ -42,14 +44,19 @@ class Doubts:
             head = entry.sentence.word(item.controller_position)
             # Of two words, the first is nearly always the determiner.
             if item.controller_group and len(item.controller_group) > 2 and not self._group:
-                group = slice(*entry.sentence.span(item.controller_group[0], item.controller_group[-1]))
+                group = slice(
+                    *entry.sentence.span(item.controller_group[0], item.controller_group[-1])
+                )
                 self._group = f"{head.form} in [{entry.sentence.text[group]}]"
 
     def _compare_value(self, entry: Entry, item: Item) -> None:
         if not (item.value and item.correct_form and item.wrong_form):
             return
         kinds = [item.phenomenon] if item.phenomenon else ["object-participle", "subject-verb"]
-        readings = (contrast_value(self._language, kind, item.correct_form, item.wrong_form) for kind in kinds)
+        readings = (
+            contrast_value(self._language, kind, item.correct_form, item.wrong_form)
+            for kind in kinds
+        )
         shown = [value for feature, value in filter(None, readings) if feature == item.feature]
         if shown and item.value not in shown:
             place = f"line {entry.line}" if entry.line else f"item {entry.sentence.source_id}"

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from agreebase.ingest.corpus.measures import with_measures
 from agreebase.ingest.phenomena import phenomena
+from agreebase.ingest.phenomena.measures import with_measures
 from agreebase.ingest.readers.pairs import with_shown_value
 from agreebase.ingest.readers.words import positions_of
 from agreebase.records import Entry, Item, Sentence, Token
@@ -14,11 +14,15 @@ from agreebase.records import Entry, Item, Sentence, Token
 class Enricher:
     def __init__(self, language: str | None) -> None:
         self._language = language
-        self._phenomena = [kind for kind in phenomena().values() if language in (kind.languages or [language])]
+        self._phenomena = [
+            kind for kind in phenomena().values() if language in (kind.languages or [language])
+        ]
         for kind in self._phenomena:
             kind.language = language
 
-    def enrich_file(self, entries: Sequence[Entry], parses: Iterable[tuple[Token, ...]]) -> list[Entry]:
+    def enrich_file(
+        self, entries: Sequence[Entry], parses: Iterable[tuple[Token, ...]]
+    ) -> list[Entry]:
         """A file stays one study: what it does not state of its items' kind is kept only if all are alike."""
         enriched = list(itertools.starmap(self.enrich, zip(entries, parses, strict=True)))
         pairs = [
@@ -28,7 +32,9 @@ class Enricher:
             if isinstance(stated, Item) and isinstance(found, Item)
         ]
         n_phenomena = len({found.phenomenon for _, stated, found in pairs if not stated.phenomenon})
-        n_features = len({found.feature for _, stated, found in pairs if not stated.feature} - {None})
+        n_features = len(
+            {found.feature for _, stated, found in pairs if not stated.feature} - {None}
+        )
         for index, stated, found in pairs:
             phenomenon = stated.phenomenon if n_phenomena > 1 else found.phenomenon
             feature = stated.feature if n_features > 1 else found.feature
@@ -55,7 +61,9 @@ class Enricher:
                     and moved.phenomenon is None
                     and not moved.controller_position
                 ):
-                    moved = Item(feature=moved.feature, wrong_text=moved.wrong_text, extra=moved.extra)
+                    moved = Item(
+                        feature=moved.feature, wrong_text=moved.wrong_text, extra=moved.extra
+                    )
                 finding = with_measures(self._linked(moved, parsed), parsed)
             findings.append(finding)
         return replace(entry, sentence=parsed, findings=tuple(findings))
@@ -67,10 +75,17 @@ class Enricher:
             link = kind.link(sentence, target) if item.phenomenon in (None, kind.name) else None
             if link is None or item.controller_position not in (None, link.controller.position):
                 continue
-            item = replace(item, needs_suffix=item.needs_suffix or link.controller.position > target.position)
-            stated = {name: getattr(item, name) or position for name, position in link.positions().items()}
+            item = replace(
+                item, needs_suffix=item.needs_suffix or link.controller.position > target.position
+            )
+            stated = {
+                name: getattr(item, name) or position for name, position in link.positions().items()
+            }
             linked = with_shown_value(replace(item, phenomenon=kind.name, **stated), self._language)
-            if linked.value is None or link.controller.value(linked.feature or "") in (None, linked.value):
+            if linked.value is None or link.controller.value(linked.feature or "") in (
+                None,
+                linked.value,
+            ):
                 return linked
         return item
 
@@ -85,7 +100,9 @@ def _moved(item: Item, old: Sentence, new: Sentence) -> Item | None:
         return position and positions_of(new, *old.span(position, position))[0]
 
     def all_moved(positions: tuple[int, ...] | None) -> tuple[int, ...] | None:
-        return positions and tuple(sorted({to for own in positions for to in positions_of(new, *old.span(own, own))}))
+        return positions and tuple(
+            sorted({to for own in positions for to in positions_of(new, *old.span(own, own))})
+        )
 
     attractors = item.attractor_positions
     return replace(

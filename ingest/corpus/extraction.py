@@ -2,9 +2,8 @@
 
 import itertools
 import json
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from agreebase.errors import AgreebaseError, readable
@@ -21,51 +20,32 @@ from agreebase.ingest.readers.conllu import GENERATED_MARK
 from agreebase.ingest.readers.source import Source
 from agreebase.progress import Progress
 from agreebase.records import Entry, PassedOver, Sentence, Skip
+from agreebase.requests import AddRequest
 
 MAX_PARSED_WORDS = 200
 """A longer stretch of raw text is seldom one sentence, and a parser seldom gets it right."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """The options of `add`, by their names on the command line. None leaves the choice to the content."""
-
-    phenomenon: str | Path | None = None
-    feature: str | None = None
-    language: str | None = None
-    format: str | None = None
-    parser: str | None = None
-    lexicon: str | Path | Sequence[str | Path] | None = None
-    encoding: str | None = None
-    controllers: str | None = None
-    order: str | None = None
-    columns: str | Mapping[str, str | int] | None = None
-
-    @property
-    def lexicons(self) -> list[Path]:
-        return [Path(own) for own in ([self.lexicon] if isinstance(self.lexicon, str | Path) else self.lexicon or ())]
-
-    def flags(self) -> list[str]:
-        columns = self.columns and ",".join(map("=".join, parse_columns(self.columns).items()))
-        given = [
-            *(vars(self) | {"lexicon": None, "columns": columns}).items(),
-            *(("lexicon", own) for own in self.lexicons),
-        ]
-        return [part for name, value in given if value for part in (f"--{name}", str(value))]
 
 
 class Extraction:
     """One file, and everything that has been decided about how to read it."""
 
     def __init__(
-        self, source: Source, options: Options, stored_language: str | None = None, stored_format: str | None = None
+        self,
+        source: Source,
+        options: AddRequest,
+        stored_language: str | None = None,
+        stored_format: str | None = None,
     ) -> None:
         """A file that has been added before keeps its language and its format, unless others are asked for."""
         self.source, self.options = source, options
         self.columns = parse_columns(options.columns) if options.columns else None
-        by_roles = self.columns and ("sentences" if are_of_single_sentences(self.columns) else "columns")
-        if by_roles and options.format not in (None, by_roles, "csv", "tsv", "jsonl", "stimuli"):
-            raise AgreebaseError(f"These --columns are not for the format {options.format}. Leave out --format.")
+        by_roles = self.columns and (
+            "sentences" if are_of_single_sentences(self.columns) else "columns"
+        )
+        if by_roles and options.format not in (None, by_roles, "stimuli"):
+            raise AgreebaseError(
+                f"These --columns are not for the format {options.format}. Leave out --format."
+            )
         self.format = choose_format(self.source, by_roles or options.format or stored_format)
         self.feature = options.feature and options.feature.lower()
         asked = options.language and language_code(options.language)
@@ -76,7 +56,9 @@ class Extraction:
         self.has_trees = False
 
     def _detect_language(self) -> str | None:
-        sample = itertools.islice(self._read(Request(feature=self.feature, columns=self.columns)), 500)
+        sample = itertools.islice(
+            self._read(Request(feature=self.feature, columns=self.columns)), 500
+        )
         return detect_language(" ".join(entry.sentence.text[:1000] for entry in sample))
 
     @property
@@ -97,22 +79,30 @@ class Extraction:
                 raise self.source.error(None, cause)
             roles = json.dumps(self.columns, sort_keys=True) if self.columns else None
             return [Search(None if self._is_for_all else asked, self.feature, definition=roles)]
-        searches = choose_searches(asked, self.feature, self.language, options.controllers, options.order)
+        searches = choose_searches(
+            asked, self.feature, self.language, options.controllers, options.order
+        )
         for kind in filter(None, (search.phenomenon for search in searches)):
             if kind.languages and self.language not in kind.languages:
                 self._need_language()
                 needed = " or ".join(kind.languages)
-                raise self.source.error(None, f"it is in {self.language}, and {kind.name} needs {needed}")
+                raise self.source.error(
+                    None, f"it is in {self.language}, and {kind.name} needs {needed}"
+                )
         return searches
 
     def _need_language(self) -> None:
         if self.language is None:
-            raise self.source.error(None, "cannot tell its language. Give it with --language, such as fr or en")
+            raise self.source.error(
+                None, "cannot tell its language. Give it with --language, such as fr or en"
+            )
 
     def parser(self, cache: Path) -> Parser | None:
         """The parser for raw text, and for pairs if one is asked for. Trees are kept as they are."""
         if self.format.name == "sentences" and self.options.parser:
-            raise self.source.error(None, "single sentences keep the words between their spaces, and take no --parser")
+            raise self.source.error(
+                None, "single sentences keep the words between their spaces, and take no --parser"
+            )
         if self.format.kind == "trees" or (self.format.kind == "items" and not self.options.parser):
             return None
         self._need_language()
@@ -125,10 +115,18 @@ class Extraction:
             )
         return Parser(name, self.language, cache)
 
-    def command(self, dataset: str, given_as: Path) -> str:
+    def request(self, dataset: str, given_as: Path) -> AddRequest:
         """What adds it again: by its own path, or by that of the archive or folder that it was unpacked from."""
         path = self.source.path if self.source.path.exists() else given_as
-        return readable(shlex.join(["agreebase", "add", str(path), "--dataset", dataset, *self.options.flags()]))
+        lexicon = tuple(map(readable, self.options.lexicon))
+        return replace(
+            self.options,
+            files=(readable(path),),
+            dataset=dataset,
+            lexicon=lexicon,
+            factors=None,
+            within=None,
+        )
 
     def _read(self, request: Request) -> Iterator[Entry]:
         for entry in self.format.read(self.source, request):
@@ -140,20 +138,30 @@ class Extraction:
         return self._read(Request(self.language, self.searches[0].name, self.feature, self.columns))
 
     def sentences(self) -> Iterator[Sentence]:
-        return (entry.sentence for entry in self._read(Request(self.language, columns=self.columns)))
+        return (
+            entry.sentence for entry in self._read(Request(self.language, columns=self.columns))
+        )
 
     def paradigms(self, treebank: Sequence["Extraction"], lexicons: Sequence[Source]) -> Paradigms:
         """What the lexicons show, and those files of `treebank` that share this one's language."""
         paradigms, kinds = Paradigms(self.language), _phenomena(self.searches)
         if not any(kind.needs_paradigms for kind in kinds):
             return paradigms
-        sources = [file.source for file in treebank if file.format.kind == "trees" and file.language == self.language]
+        sources = [
+            file.source
+            for file in treebank
+            if file.format.kind == "trees" and file.language == self.language
+        ]
         for source in lexicons:
             if not FORMATS["conllu"].recognises(source):
                 paradigms.lexicon.read(source)
             elif not any(source.file.samefile(own.file) for own in sources):
                 sources.append(source)
-        for entry in (entry for source in sources for entry in FORMATS["conllu"].read(source, Request(self.language))):
+        for entry in (
+            entry
+            for source in sources
+            for entry in FORMATS["conllu"].read(source, Request(self.language))
+        ):
             paradigms.attest(entry.sentence)
             for kind in kinds:
                 kind.survey(entry.sentence, paradigms)
@@ -171,7 +179,9 @@ class Extraction:
         entries = self._counted(self.stated_entries())
         if self.format.kind == "prose":
             kept, dropped = self._worth_parsing(entries, searches, seen)
-            yield from (replace(entry, findings=searches[0].labelled(entry.findings)) for entry in dropped)
+            yield from (
+                replace(entry, findings=searches[0].labelled(entry.findings)) for entry in dropped
+            )
             entries = iter(kept)
         if parser:
             entries = self._parsed(list(entries), parser, paradigms, progress)
@@ -179,7 +189,11 @@ class Extraction:
             searches = [search for search in searches if search.is_shown(paradigms)]
         for entry in entries:
             self.has_trees = self.has_trees or any(word.deprel for word in entry.sentence.tokens)
-            found = tuple(own for search in searches for own in search.find(entry, paradigms, is_parsed=bool(parser)))
+            found = tuple(
+                own
+                for search in searches
+                for own in search.find(entry, paradigms, is_parsed=bool(parser))
+            )
             if self.format.kind != "prose" or not all(isinstance(own, PassedOver) for own in found):
                 yield replace(entry, findings=found)
             elif found:
@@ -188,7 +202,9 @@ class Extraction:
     def _parsed(
         self, entries: list[Entry], parser: Parser, paradigms: Paradigms, progress: Progress
     ) -> Iterator[Entry]:
-        parses = parser.parse([entry.sentence.text for entry in entries], readable(self.source.path.name), progress)
+        parses = parser.parse(
+            [entry.sentence.text for entry in entries], readable(self.source.path.name), progress
+        )
         enricher = Enricher(self.language)
         if self.format.kind == "items":
             return iter(enricher.enrich_file(entries, parses))
@@ -217,10 +233,17 @@ class Extraction:
                 continue
             if text.count(" ") >= MAX_PARSED_WORDS or len(text) > 20 * MAX_PARSED_WORDS:
                 dropped.append(
-                    replace(entry, findings=(Skip(f"over {MAX_PARSED_WORDS} words: not parsed", text[:80]),))
+                    replace(
+                        entry,
+                        findings=(Skip(f"over {MAX_PARSED_WORDS} words: not parsed", text[:80]),),
+                    )
                 )
             elif text in seen:
-                dropped.append(replace(entry, findings=(Skip("a duplicate of an earlier sentence", text[:80]),)))
+                dropped.append(
+                    replace(
+                        entry, findings=(Skip("a duplicate of an earlier sentence", text[:80]),)
+                    )
+                )
             else:
                 seen.add(text)
                 kept.append(entry)
@@ -233,7 +256,11 @@ class Extraction:
             return "every candidate was skipped"
         if not self.has_trees and self.format.kind == "trees":
             return "its words have no dependency relations, so no agreement can be found"
-        return "its words show none of the agreements" if self._is_for_all else f"no sentence has {sought.looks_for}"
+        return (
+            "its words show none of the agreements"
+            if self._is_for_all
+            else f"no sentence has {sought.looks_for}"
+        )
 
 
 def _phenomena(searches: Sequence[Search]) -> list[Phenomenon]:

@@ -7,8 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 import polars as pl
 
 from agreebase.errors import AgreebaseError
+from agreebase.reports.table_formats import to_csv
 from agreebase.store.folder import FRAMES, Store
-from agreebase.tables import to_csv
 
 DEFAULT_DATASET = "stimuli"
 

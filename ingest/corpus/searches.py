@@ -40,47 +40,74 @@ class Search:
     def is_shown(self, paradigms: Paradigms) -> bool:
         return self.phenomenon is None or self.phenomenon.is_shown(self.feature or "", paradigms)
 
-    def find(self, entry: Entry, paradigms: Paradigms, *, is_parsed: bool) -> tuple[Item | Skip, ...]:
+    def find(
+        self, entry: Entry, paradigms: Paradigms, *, is_parsed: bool
+    ) -> tuple[Item | Skip, ...]:
         if self.phenomenon is None:
             return self.labelled(entry.findings)
         return self.labelled(
-            self.phenomenon.extract(entry.sentence, self.feature or "", paradigms, is_parsed=is_parsed)
+            self.phenomenon.extract(
+                entry.sentence, self.feature or "", paradigms, is_parsed=is_parsed
+            )
         )
 
     def labelled(self, findings: Iterable[Item | Skip]) -> tuple[Item | Skip, ...]:
         return tuple(
-            replace(own, phenomenon=self.name, feature=self.feature) if isinstance(own, Skip) else own
+            replace(own, phenomenon=self.name, feature=self.feature)
+            if isinstance(own, Skip)
+            else own
             for own in findings
         )
 
 
 def choose_searches(
-    name: str | None, feature: str | None, language: str | None, controllers: str | None, order: str | None
+    name: str | None,
+    feature: str | None,
+    language: str | None,
+    controllers: str | None,
+    order: str | None,
 ) -> list[Search]:
     """`name` is a phenomenon's, a declaration's path, or all. None is each option's default."""
-    for option, value, known in (("controllers", controllers, CONTROLLERS), ("order", order, ORDERS)):
+    for option, value, known in (
+        ("controllers", controllers, CONTROLLERS),
+        ("order", order, ORDERS),
+    ):
         if value not in (None, *known):
             raise AgreebaseError(f"--{option} is {' or '.join(known)}, not {value!r}.")
-    kinds, definition = _phenomena(name or ("object-participle" if language == "fr" else "subject-verb"), language)
+    kinds, definition = _phenomena(
+        name or ("object-participle" if language == "fr" else "subject-verb"), language
+    )
     searches = []
     for kind in kinds:
-        kind.language, kind.controllers, kind.order = language, controllers or kind.controllers, order or kind.order
+        kind.language, kind.controllers, kind.order = (
+            language,
+            controllers or kind.controllers,
+            order or kind.order,
+        )
         features = [feature] if feature else kind.features if name == "all" else kind.features[:1]
-        searches += [Search(kind.name, own, kind, definition) for own in features if own in kind.features]
+        searches += [
+            Search(kind.name, own, kind, definition) for own in features if own in kind.features
+        ]
     if not searches:
         tested = FEATURES if name == "all" else kinds[0].features
-        raise AgreebaseError(f"{name or kinds[0].name} items test {' or '.join(tested)}, not {feature}.")
+        raise AgreebaseError(
+            f"{name or kinds[0].name} items test {' or '.join(tested)}, not {feature}."
+        )
     return searches
 
 
 def _phenomena(name: str, language: str | None) -> tuple[list[Phenomenon], str | None]:
     known = phenomena()
     if name == "all":
-        return [known[own] for own in built_in() if language in (known[own].languages or [language])], None
+        return [
+            known[own] for own in built_in() if language in (known[own].languages or [language])
+        ], None
     if name in known:
         return [known[name]], None
     if not name.lower().endswith(".toml"):
-        raise AgreebaseError(f"Unknown phenomenon {name!r}. There is: {', '.join(known)}; all; or your own FILE.toml.")
+        raise AgreebaseError(
+            f"Unknown phenomenon {name!r}. There is: {', '.join(known)}; all; or your own FILE.toml."
+        )
     declaration = read_declaration(Path(name))
     if (ours := built_in().get(declaration.name)) and ours.checksum == declaration.checksum:
         return [known[declaration.name]], None

@@ -60,7 +60,10 @@ def _noun_phrase(noun: Noun, number: str, determiner: str | None) -> Phrase:
 
 
 def _introduced(preposition: str, phrase: Phrase, head: Word, deprel: str) -> list[Word]:
-    return [Word(preposition, preposition, "ADP").under(phrase.head.under(head, deprel), "case"), *phrase.words]
+    return [
+        Word(preposition, preposition, "ADP").under(phrase.head.under(head, deprel), "case"),
+        *phrase.words,
+    ]
 
 
 class SentenceMaker:
@@ -81,8 +84,12 @@ class SentenceMaker:
 
     def _person(self, number: str) -> Phrase:
         if self._random.random() < 0.3:
-            return _noun_phrase(self._noun(self._lexicon["relatives"]), number, self._random.choice(["mon", "son"]))
-        return _noun_phrase(self._noun(self._lexicon["people"]), number, self._random.choice(["le", "le", "ce"]))
+            return _noun_phrase(
+                self._noun(self._lexicon["relatives"]), number, self._random.choice(["mon", "son"])
+            )
+        return _noun_phrase(
+            self._noun(self._lexicon["people"]), number, self._random.choice(["le", "le", "ce"])
+        )
 
     def _pronoun(self) -> Phrase:
         form, person, number = self._random.choice(_PRONOUNS)
@@ -94,8 +101,12 @@ class SentenceMaker:
         )
         return Phrase([word], word, person, number)
 
-    def _finite(self, lemma: str, upos: str, subject: Phrase, forms: dict[str, str] | None = None) -> Word:
-        form = (forms or _ENDINGS)[self._tense].split()[subject.person - 1 + 3 * NUMBERS.index(subject.number)]
+    def _finite(
+        self, lemma: str, upos: str, subject: Phrase, forms: dict[str, str] | None = None
+    ) -> Word:
+        form = (forms or _ENDINGS)[self._tense].split()[
+            subject.person - 1 + 3 * NUMBERS.index(subject.number)
+        ]
         if forms is None:
             stem = lemma.removesuffix("er")
             form = stem + ("e" if stem.endswith("g") and form[0] in "ao" else "") + form
@@ -108,7 +119,9 @@ class SentenceMaker:
 
     def _adjunct(self, entries: list[str], head: Word) -> list[Word]:
         preposition, entry = self._random.choice(entries).split(maxsplit=1)
-        return _introduced(preposition, _noun_phrase(noun_of(entry), noun_of(entry).number, "le"), head, "obl:mod")
+        return _introduced(
+            preposition, _noun_phrase(noun_of(entry), noun_of(entry).number, "le"), head, "obl:mod"
+        )
 
     def _adjective(self, kind: dict[str, Any]) -> Word:
         masculine, feminine = self._random.choice(
@@ -117,19 +130,25 @@ class SentenceMaker:
         self._used.add(f"{masculine} {feminine}")
         number, gender = self._number, self._design.gender
         return Word(
-            inflected(masculine, feminine, gender, number), masculine, "ADJ", f"Gender={gender}|Number={number}"
+            inflected(masculine, feminine, gender, number),
+            masculine,
+            "ADJ",
+            f"Gender={gender}|Number={number}",
         )
 
     def _antecedent_with_clause(self, kind: dict[str, Any]) -> Phrase:
         random, (number, gender, n_attractors) = self._random, self._design
         # "La marchande du juge que j'ai vue": a person's owner could be the antecedent just as well.
         fits = [
-            n >= n_attractors and not (shape[0] == "owner" and kind.get("is_human")) for shape, n in _SHAPES.items()
+            n >= n_attractors and not (shape[0] == "owner" and kind.get("is_human"))
+            for shape, n in _SHAPES.items()
         ]
         complement, subject_shape = shape = random.choices(
             list(_SHAPES), [w * fit for w, fit in zip(_SHAPE_WEIGHTS, fits, strict=True)]
         )[0]
-        numbers = [NUMBERS[number == "Sing"]] * n_attractors + [number] * (_SHAPES[shape] - n_attractors)
+        numbers = [NUMBERS[number == "Sing"]] * n_attractors + [number] * (
+            _SHAPES[shape] - n_attractors
+        )
         random.shuffle(numbers)
         number = self._number
 
@@ -149,16 +168,21 @@ class SentenceMaker:
 
         if subject_shape == "noun of noun":
             subject = _noun_phrase(self._noun(self._lexicon["relatives"]), numbers.pop(), "le")
-            subject.words.extend(_introduced("de", self._person(numbers.pop()), subject.head, "nmod"))
+            subject.words.extend(
+                _introduced("de", self._person(numbers.pop()), subject.head, "nmod")
+            )
         else:
             subject = self._person(numbers.pop()) if subject_shape == "noun" else self._pronoun()
         lemma, masculine = random.choice(kind["verbs"]).split()
         feats = f"Gender={gender}|Number={number}|Tense=Past|VerbForm=Part"
-        participle = Word(inflected(masculine, f"{masculine}e", gender, number), lemma, "VERB", feats).under(
-            antecedent, "acl:relcl"
-        )
+        participle = Word(
+            inflected(masculine, f"{masculine}e", gender, number), lemma, "VERB", feats
+        ).under(antecedent, "acl:relcl")
         subject.head.under(participle, "nsubj")
-        words += [Word("que", "que", "PRON", "PronType=Rel").under(participle, "obj"), *subject.words]
+        words += [
+            Word("que", "que", "PRON", "PronType=Rel").under(participle, "obj"),
+            *subject.words,
+        ]
         words.append(self._finite("avoir", "AUX", subject, _AVOIR).under(participle, "aux:tense"))
         if random.random() < 0.12:
             adverb = random.choice(self._lexicon["adverbs"])
@@ -176,10 +200,17 @@ class SentenceMaker:
             quality = self._adjective(kind)
             phrase.head.under(quality, "nsubj")
             return Phrase(
-                [*phrase.words, self._finite("être", "AUX", phrase, _ETRE).under(quality, "cop"), quality], quality
+                [
+                    *phrase.words,
+                    self._finite("être", "AUX", phrase, _ETRE).under(quality, "cop"),
+                    quality,
+                ],
+                quality,
             )
         subject = self._pronoun() if random.random() < 0.5 else self._person(random.choice(NUMBERS))
-        lemma, *preposition = random.choice(self._lexicon["main_verbs"] + self._lexicon["oblique_verbs"]).split()
+        lemma, *preposition = random.choice(
+            self._lexicon["main_verbs"] + self._lexicon["oblique_verbs"]
+        ).split()
         verb = self._finite(lemma, "VERB", subject)
         subject.head.under(verb, "nsubj")
         phrase.head.under(verb, "obj")
@@ -199,7 +230,10 @@ class SentenceMaker:
         if random.random() < 0.4 and root.upos == "VERB":
             subject = self._person(random.choice(NUMBERS))
             lemma, *forms = random.choice(self._lexicon["comments"]).split()
-            table = {"Pres": "- - {} - - {}".format(*forms[:2]), "Imp": "- - {} - - {}".format(*forms[2:])}
+            table = {
+                "Pres": "- - {} - - {}".format(*forms[:2]),
+                "Imp": "- - {} - - {}".format(*forms[2:]),
+            }
             verb = self._finite(lemma, "VERB", subject, table).under(root, "conj")
             subject.head.under(verb, "nsubj")
             link = random.choice(["et", "mais"])

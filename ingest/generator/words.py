@@ -31,7 +31,9 @@ class Noun(NamedTuple):
 def noun_of(entry: str) -> Noun:
     singular, gender, *rest = entry.split()
     plural = rest[0] if rest and rest[0] != "Plur" else f"{singular}s"
-    return Noun(singular, {"m": "Masc", "f": "Fem"}[gender], plural, "Plur" if "Plur" in rest else "Sing")
+    return Noun(
+        singular, {"m": "Masc", "f": "Fem"}[gender], plural, "Plur" if "Plur" in rest else "Sing"
+    )
 
 
 def inflected(masculine: str, feminine: str, gender: str, number: str) -> str:
@@ -58,9 +60,15 @@ def as_conllu(words: list[Word]) -> tuple[str, str]:
     forms = [word.form for word in words]
     for at, following in enumerate(forms[1:]):
         if following.startswith(_VOWELS):
-            forms[at] = f"{forms[at][:-1]}'" if forms[at] in _ELIDED else _BEFORE_VOWEL.get(forms[at], forms[at])
+            forms[at] = (
+                f"{forms[at][:-1]}'"
+                if forms[at] in _ELIDED
+                else _BEFORE_VOWEL.get(forms[at], forms[at])
+            )
     contractions = {
-        at: _CONTRACTIONS[pair] for at, pair in enumerate(itertools.pairwise(forms)) if pair in _CONTRACTIONS
+        at: _CONTRACTIONS[pair]
+        for at, pair in enumerate(itertools.pairwise(forms))
+        if pair in _CONTRACTIONS
     }
     forms[0] = forms[0].capitalize()
     positions = {word: position for position, word in enumerate(words, 1)}
@@ -73,5 +81,7 @@ def as_conllu(words: list[Word]) -> tuple[str, str]:
             text += contractions.get(at, form) + ("" if is_joined else " ")
         head = positions[word.head] if word.head else 0
         misc = "SpaceAfter=No" if is_joined else "_"
-        lines.append(f"{at + 1}\t{form}\t{word.lemma}\t{word.upos}\t_\t{word.feats}\t{head}\t{word.deprel}\t_\t{misc}")
+        lines.append(
+            f"{at + 1}\t{form}\t{word.lemma}\t{word.upos}\t_\t{word.feats}\t{head}\t{word.deprel}\t_\t{misc}"
+        )
     return text.rstrip(), "\n".join(lines)

@@ -8,16 +8,18 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from agreebase.endings import require_ending
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.generator.grammar import GENDERS, NUMBERS, Design, SentenceMaker
 from agreebase.ingest.generator.words import as_conllu
 from agreebase.ingest.readers.conllu import GENERATED_MARK
+from agreebase.paths import require_ending
 from agreebase.progress import IN_NOTEBOOKS, Progress
 
 MAX_ITEMS = 5_000_000
 
-_DESIGNS = [Design(number, gender, n) for n in (0, 1, 2, 0, 1) for gender in GENDERS for number in NUMBERS]
+_DESIGNS = [
+    Design(number, gender, n) for n in (0, 1, 2, 0, 1) for gender in GENDERS for number in NUMBERS
+]
 """Every 20 sentences have each number and gender equally often, with 0, 1 and 2 attractors as 2:2:1."""
 
 
@@ -38,7 +40,12 @@ def _blocks(seed: int, *, twins: bool) -> Iterator[str]:
 
 
 def generate(
-    path: str | Path, n_items: int = 1000, *, seed: int = 0, twins: bool = False, progress: Progress = IN_NOTEBOOKS
+    path: str | Path,
+    n_items: int = 1000,
+    *,
+    seed: int = 0,
+    twins: bool = False,
+    progress: Progress = IN_NOTEBOOKS,
 ) -> Path:
     """Write `n_items` sentences of one item each. A longer file starts with the shorter one of the same seed.
 
@@ -55,9 +62,14 @@ def generate(
     if path.exists() and path.stat().st_size:
         with opener(path, "rb") as old:
             if not old.readline(200).startswith(GENERATED_MARK.encode()):
-                raise AgreebaseError(f"{path} exists and was not made by `generate`. Choose another name.")
+                raise AgreebaseError(
+                    f"{path} exists and was not made by `generate`. Choose another name."
+                )
     partial = path.with_name(f"{path.name}.partial")
-    with opener(partial, "wb") as file, progress.task("generating", n_items, "sentences") as advance:
+    with (
+        opener(partial, "wb") as file,
+        progress.task("generating", n_items, "sentences") as advance,
+    ):
         file.write(f"{GENERATED_MARK}\n".encode())
         for block in itertools.islice(_blocks(seed, twins=twins), n_items):
             file.write(block.encode())

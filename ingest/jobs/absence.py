@@ -2,21 +2,25 @@
 
 from pathlib import Path
 
-from agreebase.history import command_line
-from agreebase.ingest.models.spec import OWN_MODEL
-from agreebase.location import is_absolute
+from agreebase.diagnostics import Remedy
+from agreebase.paths import is_absolute
+from agreebase.requests import (
+    IngestRequest,
+)
 from agreebase.runs import Run
-from agreebase.warehouse import Warehouse
 
 
-def why_absent(warehouse: Warehouse, run: Run) -> str | None:
-    if run.model.startswith(OWN_MODEL):
-        return (
+def why_absent(run: Run) -> Remedy | None:
+    """Return why a run's model cannot be loaded, and what to do about it; or None if it can."""
+    if run.source == "python":
+        return Remedy(
             f"The run {run.run!r} is of a model that was loaded in Python. Give it to `ingest` or `intervene` there "
             "again, as `model=`."
         )
-    for flag, folder in (("--model", run.model), ("--adapter", run.adapter)):
-        if folder and is_absolute(folder) and not Path(folder).exists():
-            command = command_line(warehouse, "ingest", "--run", run.run, flag, "FOLDER", "--limit", "0")
-            return f"There is no model folder {folder}. If it has moved, say where: {command}"
-    return None
+    if run.source == "folder" and not Path(run.model).exists():
+        folder, moved = run.model, IngestRequest(run=run.run, model=("FOLDER",), limit=0)
+    elif run.adapter and is_absolute(run.adapter) and not Path(run.adapter).exists():
+        folder, moved = run.adapter, IngestRequest(run=run.run, adapter="FOLDER", limit=0)
+    else:
+        return None
+    return Remedy(f"There is no model folder {folder}. If it has moved, say where", moved)

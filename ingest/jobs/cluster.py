@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.jobs.plan import PlannedShard
 from agreebase.ingest.jobs.workers import Done
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import Resources
-from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.batches import Batch
 from agreebase.ingest.scoring.rescoring import Precision
 from agreebase.ingest.scoring.results import Result
@@ -49,21 +49,30 @@ class RemoteScorer:
     """
 
     def __init__(self, files: ModelFiles, dtype: str, resources: Resources, n_threads: int) -> None:
-        self._files, self._dtype, self._resources, self._n_threads = files, dtype, resources, n_threads
+        self._files, self._dtype, self._resources, self._n_threads = (
+            files,
+            dtype,
+            resources,
+            n_threads,
+        )
         self._loading = threading.Lock()
         # Windows keeps a file for as long as weights are mapped from it.
-        self._folder = tempfile.TemporaryDirectory(prefix="agreebase-model-", ignore_cleanup_errors=True)
+        self._folder = tempfile.TemporaryDirectory(
+            prefix="agreebase-model-", ignore_cleanup_errors=True
+        )
         self._scorer: Scorer[Any] | None = None
 
     def _loaded(self, blocks: Blocks) -> Scorer[Any]:
         import torch
 
-        from agreebase.ingest.models.backends.registry import load_backend
+        from agreebase.ingest.scoring.registry import load_backend
 
         torch.set_num_threads(self._n_threads)
         with self._loading:
             if self._scorer is None:
-                self._scorer = Scorer(load_backend(self._received(blocks), self._dtype, self._resources))
+                self._scorer = Scorer(
+                    load_backend(self._received(blocks), self._dtype, self._resources)
+                )
                 if not self._scorer.backend.needs_files:
                     self.close()
             return self._scorer
@@ -84,11 +93,17 @@ class RemoteScorer:
     def score(self, blocks: Blocks, batch: Batch, precision: Precision) -> Result:
         return self._loaded(blocks).score(batch, precision)
 
-    def measure_errors(self, blocks: Blocks, batches: Sequence[Batch], dtypes: Sequence[str]) -> dict[str, float]:
+    def measure_errors(
+        self, blocks: Blocks, batches: Sequence[Batch], dtypes: Sequence[str]
+    ) -> dict[str, float]:
         return self._loaded(blocks).measure_errors(batches, dtypes)
 
-    def search_direction(self, blocks: Blocks, batches: Sequence[Batch], dtype: str, n_steps: int) -> Matrix:
-        return self._loaded(blocks).backend.search_direction(batches, dtype, n_steps, lambda _done: None)
+    def search_direction(
+        self, blocks: Blocks, batches: Sequence[Batch], dtype: str, n_steps: int
+    ) -> Matrix:
+        return self._loaded(blocks).backend.search_direction(
+            batches, dtype, n_steps, lambda _done: None
+        )
 
     def close(self) -> None:
         self._folder.cleanup()
@@ -98,7 +113,12 @@ class RayWorkers:
     """`n_workers` actors: by default one for each GPU of the cluster, or else for each machine."""
 
     def __init__(
-        self, files: ModelFiles, dtype: str, resources: Resources, n_workers: int | None, address: str | None
+        self,
+        files: ModelFiles,
+        dtype: str,
+        resources: Resources,
+        n_workers: int | None,
+        address: str | None,
     ) -> None:
         self._files, self._dtype, self._resources = files, dtype, resources
         self._n_workers, self._address = n_workers, address
@@ -110,31 +130,49 @@ class RayWorkers:
             return
         local = {} if self._address else {"include_dashboard": False}
         try:
-            ray.init(self._address or "local", logging_level=logging.ERROR, log_to_driver=False, **local)  # type: ignore[arg-type]
+            ray.init(
+                self._address or "local", logging_level=logging.ERROR, log_to_driver=False, **local
+            )  # type: ignore[arg-type]
         except (ConnectionError, ValueError) as error:
-            raise AgreebaseError(f"Cannot reach a Ray cluster at {self._address}: {error}") from error
+            raise AgreebaseError(
+                f"Cannot reach a Ray cluster at {self._address}: {error}"
+            ) from error
         self._owns_connection = True
 
     @cached_property
     def _actors(self) -> list[Any]:
         self._connect()
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-        n_gpus = sum(map(count_cuda_gpus, nodes)) if self._resources.device in ("auto", "cuda") else 0
+        n_gpus = (
+            sum(map(count_cuda_gpus, nodes)) if self._resources.device in ("auto", "cuda") else 0
+        )
         n_workers = self._n_workers or n_gpus or len(nodes)
         if not nodes or (n_gpus and n_workers > n_gpus):
-            raise AgreebaseError(f"Ray has {len(nodes)} machines and {n_gpus} GPUs: too few for {n_workers} workers.")
+            raise AgreebaseError(
+                f"Ray has {len(nodes)} machines and {n_gpus} GPUs: too few for {n_workers} workers."
+            )
         # Ray keeps the model's files for as long as we hold these references, and a restarted actor needs them.
         folders = {"model": self._files.model_paths, "adapter": self._files.adapter_paths}
-        self._blocks = {f"{name}/{path.name}": list(_shipped(path)) for name, own in folders.items() for path in own}
+        self._blocks = {
+            f"{name}/{path.name}": list(_shipped(path))
+            for name, own in folders.items()
+            for path in own
+        }
         # No CPU is reserved, so that an actor whose machine dies can start again on one that is busy.
         # A little memory is: Ray places an actor that reserves nothing at random, whatever its strategy.
         kind = ray.remote(RemoteScorer)
         options = {"num_cpus": 0, "num_gpus": int(n_gpus > 0), "memory": 2**20}
-        options |= {"max_restarts": _RESTARTS, "max_task_retries": _RESTARTS, "max_concurrency": _BATCHES_IN_HAND}
+        options |= {
+            "max_restarts": _RESTARTS,
+            "max_task_retries": _RESTARTS,
+            "max_concurrency": _BATCHES_IN_HAND,
+        }
         actors = []
         for node in itertools.islice(itertools.cycle(nodes), n_workers):
             n_threads = max(1, int(node["Resources"]["CPU"] / math.ceil(n_workers / len(nodes))))
-            place = "SPREAD" if n_gpus else NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+            place = (
+                "SPREAD" if n_gpus else NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+            )
             actor = kind.options(scheduling_strategy=place, **options)
             actors.append(actor.remote(self._files, self._dtype, self._resources, n_threads))
         return actors
@@ -142,9 +180,15 @@ class RayWorkers:
     @cached_property
     def facts(self) -> ModelFacts:
         with _plain_errors():
-            by_worker: list[ModelFacts] = ray.get([actor.facts.remote(self._blocks) for actor in self._actors])
+            by_worker: list[ModelFacts] = ray.get(
+                [actor.facts.remote(self._blocks) for actor in self._actors]
+            )
         first = by_worker[0]
-        shared_dtypes = [dtype for dtype in first.fast_dtypes if all(dtype in facts.fast_dtypes for facts in by_worker)]
+        shared_dtypes = [
+            dtype
+            for dtype in first.fast_dtypes
+            if all(dtype in facts.fast_dtypes for facts in by_worker)
+        ]
         notes = dict.fromkeys(note for facts in by_worker for note in facts.notes)
         return replace(first, fast_dtypes=tuple(shared_dtypes), notes=tuple(notes))
 
@@ -169,14 +213,18 @@ class RayWorkers:
 
     def measure_errors(self, batches: Sequence[Batch], dtypes: Sequence[str]) -> dict[str, float]:
         with _plain_errors():
-            errors: dict[str, float] = ray.get(self._actors[0].measure_errors.remote(self._blocks, batches, dtypes))
+            errors: dict[str, float] = ray.get(
+                self._actors[0].measure_errors.remote(self._blocks, batches, dtypes)
+            )
         return errors
 
     def search_direction(
         self, batches: Sequence[Batch], dtype: str, n_steps: int, advance: Callable[[int], object]
     ) -> Matrix:
         with _plain_errors():
-            direction: Matrix = ray.get(self._actors[0].search_direction.remote(self._blocks, batches, dtype, n_steps))
+            direction: Matrix = ray.get(
+                self._actors[0].search_direction.remote(self._blocks, batches, dtype, n_steps)
+            )
         advance(n_steps)
         return direction
 

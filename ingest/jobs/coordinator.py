@@ -10,23 +10,22 @@ from pathlib import Path
 import polars as pl
 
 from agreebase.errors import AgreebaseError, BusyError
-from agreebase.families import recipe_of
-from agreebase.history import Command
+from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.jobs import rows
 from agreebase.ingest.jobs.job import Job, Tally
 from agreebase.ingest.jobs.plan import Plan, PlannedShard
-from agreebase.ingest.jobs.review import require_current
 from agreebase.ingest.jobs.workers import Hardware, Workers
+from agreebase.ingest.machine import available_memory
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
-from agreebase.ingest.models.spec import CONTEXTS, PLLS, ModelSpec
-from agreebase.ingest.scoring.arrays import Matrix
+from agreebase.ingest.models.spec import ModelSpec, source_of, training_of
 from agreebase.ingest.scoring.rescoring import FLOAT32, Precision
 from agreebase.ingest.scoring.results import Result
-from agreebase.location import is_absolute
-from agreebase.memory import available_memory
+from agreebase.ingest.upgrade.runs import require_current
+from agreebase.job_records import JobRecord
+from agreebase.paths import is_absolute
 from agreebase.progress import Progress
-from agreebase.runs import SCORING_VERSION, Run, stored_runs
+from agreebase.runs import Run, stored_runs
 from agreebase.store.locks import run_lock
 from agreebase.store.shards import RunShards, Shard
 from agreebase.warehouse import Warehouse
@@ -36,14 +35,15 @@ _COMMIT_SHARE = 0.05
 """Commits are further apart if they would take more of the time. Shards wait on disk, so a kill loses none."""
 _TYPICAL_WORDS = 50
 _TYPICAL_PIECES = 80
-_PASSES_OF_A_MASKED_ITEM = 4
 
 
 def shard_size(facts: ModelFacts, n_layers: int) -> int:
     """Some seconds of the device's time, within what the host can hold of its vectors; and at least two passes."""
     is_cpu = facts.device == "cpu"
-    by_time = min(1024 if is_cpu else 4096, int((4e10 if is_cpu else 2e13) / max(1, facts.n_parameters)))
-    by_time //= _PASSES_OF_A_MASKED_ITEM if facts.kind == "masked" else 1
+    by_time = min(
+        1024 if is_cpu else 4096, int((4e10 if is_cpu else 2e13) / max(1, facts.n_parameters))
+    )
+    by_time //= facts.passes_per_item
     n_bytes = min(2**28 if is_cpu else 2**31, available_memory() // 20)
     by_memory = n_bytes // (4 * facts.width * _TYPICAL_WORDS * n_layers + 1)
     two_passes = 2 * facts.pieces_in_a_pass // _TYPICAL_PIECES
@@ -63,7 +63,12 @@ class Coordinator:
         scratch: Path,
         progress: Progress,
     ) -> None:
-        self.warehouse, self.workers, self.scratch, self.progress = warehouse, workers, scratch, progress
+        self.warehouse, self.workers, self.scratch, self.progress = (
+            warehouse,
+            workers,
+            scratch,
+            progress,
+        )
         self.run = run
         """The first shard's commit stores it, if it is new."""
         self.asked_dtype = asked_dtype
@@ -98,7 +103,9 @@ class Coordinator:
 
     def measure_errors(self, job: Job, dtypes: Sequence[str]) -> dict[str, float]:
         """Have one worker find each 16-bit precision's largest error on a small job, in nats."""
-        return self.workers.measure_errors([planned.batch for planned in self._plan(job, None).shards()], dtypes)
+        return self.workers.measure_errors(
+            [planned.batch for planned in self._plan(job, None).shards()], dtypes
+        )
 
     def search_direction(self, job: Job, batch_size: int, n_steps: int) -> Matrix:
         """Have one worker train the direction along which this job's patches best turn the model's choice."""
@@ -118,9 +125,14 @@ class Coordinator:
         )
         stored: Future[None] | None = None
         self._commit_at = time.monotonic() + _COMMIT_SECONDS
-        with ThreadPoolExecutor(1) as writer, self.progress.task(job.label, plan.n_rows, "items") as advance:
+        with (
+            ThreadPoolExecutor(1) as writer,
+            self.progress.task(job.label, plan.n_rows, "items") as advance,
+        ):
             for planned, result in self.workers.work(plan.shards(), self.precision):
-                if self.precision.dtype != self.run.dtype:  # These are float32 rows in a 16-bit run.
+                if (
+                    self.precision.dtype != self.run.dtype
+                ):  # These are float32 rows in a 16-bit run.
                     result.scores.is_rescored[:] = True
                 if stored:
                     stored.result()
@@ -132,7 +144,13 @@ class Coordinator:
         return tally
 
     def _store(
-        self, job: Job, run: Run, planned: PlannedShard, result: Result, noted: pl.DataFrame, tally: Tally
+        self,
+        job: Job,
+        run: Run,
+        planned: PlannedShard,
+        result: Result,
+        noted: pl.DataFrame,
+        tally: Tally,
     ) -> None:
         """`noted` has the items that are known already to be cut by the context window."""
         table, scores = rows.score_rows(job, planned, result, run.dtype)
@@ -142,8 +160,10 @@ class Coordinator:
         dataset = planned.origins["dataset"][0]
         shard = Shard(
             run=run,
-            command=Command(run.run, dataset, job.arguments[dataset]),
-            conditions={own.name: own.predicate for own in job.conditions if own.name != own.predicate},
+            job=JobRecord(run.run, dataset, job.requests[dataset]),
+            conditions={
+                own.name: own.predicate for own in job.conditions if own.name != own.predicate
+            },
             items=planned.keys,
             rows={table: scores, "agreebase_word_scores": word_scores, "skipped": left_out},
             words=rows.word_rows(result.words),
@@ -160,19 +180,26 @@ class Coordinator:
                 self._shards.commit(patience=0.3)
             except BusyError as error:
                 self._tell_once(f"{error} Scoring goes on; the results wait until it lets go.")
-            self._commit_at = start + max(_COMMIT_SECONDS, min(30, (time.monotonic() - start) / _COMMIT_SHARE))
+            self._commit_at = start + max(
+                _COMMIT_SECONDS, min(30, (time.monotonic() - start) / _COMMIT_SHARE)
+            )
 
 
 def _precision_of_experiments(run: Run) -> Precision:
     """Their effects are often smaller than a 16-bit error, so they take float32 unless the user named another."""
-    if run.band is None or run.settings.get("asked_dtype") != run.dtype:
+    if run.band is None or run.asked_dtype != run.dtype:
         return FLOAT32
     return Precision(run.dtype, run.band, error_limit=run.band)
 
 
 @contextmanager
 def open_run(
-    warehouse: Warehouse, name: str, files: ModelFiles, spec: ModelSpec, hardware: Hardware, progress: Progress
+    warehouse: Warehouse,
+    name: str,
+    files: ModelFiles,
+    spec: ModelSpec,
+    hardware: Hardware,
+    progress: Progress,
 ) -> Iterator[Coordinator]:
     """Take the run's lock, and finish what an earlier job on it left."""
     store = warehouse.store
@@ -194,7 +221,7 @@ def open_run(
             )
         dtype = spec.dtype
         if run and dtype == "auto":
-            dtype = "float32" if run.dtype == "float32" else run.asked_dtype
+            dtype = "float32" if run.dtype == "float32" else run.starting_dtype
         with closing(hardware.start(files, dtype)) as workers:
             run = run or _new_run(name, files, workers.facts, spec)
             yield Coordinator(warehouse, run, dtype, workers, hardware, scratch, progress)
@@ -202,12 +229,13 @@ def open_run(
 
 
 def _new_run(name: str, files: ModelFiles, facts: ModelFacts, spec: ModelSpec) -> Run:
-    is_masked = facts.kind == "masked"
+    context = spec.context or facts.default_context
+    recipe, seed = (None, None) if files.adapter else training_of(files.name)
     abilities = {ability: str(has).lower() for ability, has in asdict(facts.abilities).items()}
     origin = (
         {"asked_as": str(spec), "asked_dtype": spec.dtype}
         | files.marks
-        | ({} if files.adapter else recipe_of(files.name))
+        | ({"recipe": recipe, "seed": seed} if recipe and seed else {})
     )
     return Run(
         run=name,
@@ -223,17 +251,31 @@ def _new_run(name: str, files: ModelFiles, facts: ModelFacts, spec: ModelSpec) -
         n_heads=facts.n_heads,
         width=facts.width,
         settings=abilities | facts.settings | origin | {"n_parameters": str(facts.n_parameters)},
-        context=spec.context or CONTEXTS[0] if is_masked else None,
-        pll=spec.pll or PLLS[0] if is_masked else None,
+        context=context,
+        pll=spec.pll or facts.default_pll,
         versions=facts.versions,
-        scoring_version=SCORING_VERSION,
+        source=source_of(files.name),
+        asked_as=str(spec),
+        asked_dtype=spec.dtype,
+        recipe=recipe,
+        seed=seed,
+        module_checksum=files.marks.get("checksum"),
+        module_sample=files.marks.get("sample"),
+        tokenizer_warning=facts.tokenizer_warning,
+        takes_masks=facts.abilities.takes_masks,
+        takes_scopes=facts.abilities.takes_scopes,
+        why_no_masks=facts.why_no_masks,
+        why_no_scopes=facts.why_no_scopes,
+        has_item_vectors=facts.has_item_vectors,
+        last_hidden_word=None if context == "sentence" else facts.last_hidden_word,
+        last_editable_layer=facts.last_editable_layer,
     )
 
 
 def _follow(warehouse: Warehouse, run: Run, files: ModelFiles, progress: Progress) -> None:
     """A run follows its model and its adapter to a new folder, and learns its commit if it has none."""
     model, revision, adapter = run.model, run.revision, run.adapter
-    if is_absolute(model) or (model == files.name and revision is None):
+    if run.source == "folder" or (model == files.name and revision is None):
         model, revision = files.name, files.model.revision
     if adapter and is_absolute(adapter):
         adapter = str(files.adapter)
@@ -242,4 +284,8 @@ def _follow(warehouse: Warehouse, run: Run, files: ModelFiles, progress: Progres
             connection.execute(
                 "update runs set model = ?, revision = ?, adapter = ? where run = ?",
                 [model, revision, adapter, run.run],
+            )
+            connection.execute(
+                "update agreebase_run_details set source = ? where run = ?",
+                [source_of(model), run.run],
             )

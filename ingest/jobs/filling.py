@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from agreebase import history
+from agreebase.conditions import Condition, built_in
 from agreebase.database.sqltext import internal_sql
 from agreebase.display import displayed
 from agreebase.errors import AgreebaseError
@@ -15,7 +15,8 @@ from agreebase.ingest.jobs.coordinator import Coordinator
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, VERSIONS_SCHEMA, Job, Tally
 from agreebase.ingest.jobs.precision_choice import choose_precision
 from agreebase.ingest.scoring.batches import UNMASKED, Treatment
-from agreebase.masks import Condition, built_in
+from agreebase.job_records import JobRecord, finish_jobs
+from agreebase.requests import IngestRequest
 from agreebase.runs import sentence_items
 from agreebase.warehouse import Warehouse
 
@@ -56,21 +57,26 @@ class Ingested:
 
     def _own_summary(self) -> Iterator[str]:
         news = [
-            f"{self.n_predictions:,} new predictions on {self.n_items:,} items" * bool(self.n_items),
-            f"the whole sentences of {self.n_sentence_scores:,} items" * bool(self.n_sentence_scores),
+            f"{self.n_predictions:,} new predictions on {self.n_items:,} items"
+            * bool(self.n_items),
+            f"the whole sentences of {self.n_sentence_scores:,} items"
+            * bool(self.n_sentence_scores),
             f"vectors of {self.n_words:,} words" * bool(self.n_words),
-            f"the surprisal of {self.n_word_scores:,} words, in word_scores" * bool(self.n_word_scores),
+            f"the surprisal of {self.n_word_scores:,} words, in word_scores"
+            * bool(self.n_word_scores),
         ]
         why_nothing = "up to date" if self.asked_for_items else "no item was asked for"
         yield f"Run {self.run}: {', and '.join(filter(None, news)) or f'{why_nothing}, nothing to compute'}."
-        for (condition, reason), n in sorted(self.skipped.items(), key=lambda pair: (pair[0][0] or "", pair[0][1])):
+        for (condition, reason), n in sorted(
+            self.skipped.items(), key=lambda pair: (pair[0][0] or "", pair[0][1])
+        ):
             yield f"  {n:,} skipped{f' under {condition}' if condition else ''}: {reason}"
         for reason, n in self.lacking_surprisal.most_common():
             yield f"  in {n:,} sentences, some words have no surprisal: {reason}"
 
 
 @dataclass(frozen=True)
-class Request:
+class Wanted:
     datasets: list[str]
     limit: int | None
     conditions: list[Condition]
@@ -86,20 +92,30 @@ def choose_layers(layers: str | Sequence[int] | None, n_layers: int | None) -> t
     """With `n_layers` None, this only checks the form of `layers`."""
     last = n_layers or 0
     if layers is None:
-        return tuple(sorted({round(last * step / (_DEFAULT_N_LAYERS - 1)) for step in range(_DEFAULT_N_LAYERS)}))
+        return tuple(
+            sorted(
+                {round(last * step / (_DEFAULT_N_LAYERS - 1)) for step in range(_DEFAULT_N_LAYERS)}
+            )
+        )
     if layers in ("all", "none"):
         return tuple(range(last + 1)) if layers == "all" else ()
     try:
         parts = layers.split(",") if isinstance(layers, str) else layers
         chosen = sorted({last if str(part).strip() == "last" else int(part) for part in parts})
     except ValueError:
-        raise AgreebaseError(f"--layers takes all, last, none, or numbers such as 0,4,8; not {layers!r}.") from None
-    if n_layers is not None and (outside := [layer for layer in chosen if not 0 <= layer <= n_layers]):
-        raise AgreebaseError(f"There is no layer {outside[0]}: the model has 0 (the embeddings) to {n_layers}.")
+        raise AgreebaseError(
+            f"--layers takes all, last, none, or numbers such as 0,4,8; not {layers!r}."
+        ) from None
+    if n_layers is not None and (
+        outside := [layer for layer in chosen if not 0 <= layer <= n_layers]
+    ):
+        raise AgreebaseError(
+            f"There is no layer {outside[0]}: the model has 0 (the embeddings) to {n_layers}."
+        )
     return tuple(chosen)
 
 
-def fill(coordinator: Coordinator, request: Request) -> Ingested:
+def fill(coordinator: Coordinator, request: Wanted) -> Ingested:
     run, layers = coordinator.run.run, choose_layers(request.layers, coordinator.run.n_layers)
     if request.by_word and coordinator.run.pll == "none":
         refusal = f"With --pll none, {run} gives no surprisal"
@@ -110,9 +126,11 @@ def fill(coordinator: Coordinator, request: Request) -> Ingested:
     job = _missing(coordinator, request, layers)
     _check_space(coordinator, job.missing)
     tally = _carry_out(coordinator, job)
-    n_sentence_scores = _carry_out(coordinator, _missing_sentences(coordinator, request, job)).n_scores
-    commands = [history.Command(run, *own) for own in job.arguments.items()]
-    history.finish(coordinator.warehouse, commands, coordinator.progress)
+    n_sentence_scores = _carry_out(
+        coordinator, _missing_sentences(coordinator, request, job)
+    ).n_scores
+    commands = [JobRecord(run, *own) for own in job.requests.items()]
+    finish_jobs(coordinator.warehouse, commands, coordinator.progress)
     counts = len(job.missing), tally.n_scores, tally.n_words
     by_word = tally.n_word_scores, tally.lacking_surprisal
     return Ingested(
@@ -134,50 +152,76 @@ def _carry_out(coordinator: Coordinator, job: Job) -> Tally:
     return coordinator.carry_out(job)
 
 
-def _missing_sentences(coordinator: Coordinator, request: Request, first: Job) -> Job:
+def _missing_sentences(coordinator: Coordinator, request: Wanted, first: Job) -> Job:
     """What is left after the first job. Only its scores show whether a masked model's forms have as many pieces."""
-    waiting = sentence_items(coordinator.warehouse, coordinator.run, request.datasets, request.limit)
+    waiting = sentence_items(
+        coordinator.warehouse, coordinator.run, request.datasets, request.limit
+    )
     waiting = waiting.filter("is_waiting")
     return Job(
         label=f"scoring whole sentences in {coordinator.run.run}",
-        arguments=first.arguments,
-        missing=waiting.select("item_id", treatments=pl.lit([0]), layers=pl.lit([])).cast(MISSING_SCHEMA),
+        requests=first.requests,
+        missing=waiting.select("item_id", treatments=pl.lit([0]), layers=pl.lit([])).cast(
+            MISSING_SCHEMA
+        ),
         treatments=[UNMASKED],
         words=[Condition(UNMASKED.name, built_in()[UNMASKED.name])],
         sentence_items=waiting["item_id"].to_list(),
     )
 
 
-def _missing(coordinator: Coordinator, request: Request, layers: Sequence[int]) -> Job:
-    warehouse, run, names = coordinator.warehouse, coordinator.run.run, [own.name for own in request.conditions]
-    chosen = {"datasets": request.datasets, "limit": 2**62 if request.limit is None else request.limit}
+def _missing(coordinator: Coordinator, request: Wanted, layers: Sequence[int]) -> Job:
+    warehouse, run, names = (
+        coordinator.warehouse,
+        coordinator.run.run,
+        [own.name for own in request.conditions],
+    )
+    chosen = {
+        "datasets": request.datasets,
+        "limit": 2**62 if request.limit is None else request.limit,
+    }
     wanted = {"run": run, "conditions": names, "layers": list(layers)}
     versions = VERSIONS_SCHEMA.to_frame()
     if request.by_word:
-        versions = warehouse.query(internal_sql("missing_versions"), chosen | {"run": run, "wanted": request.by_word})
+        versions = warehouse.query(
+            internal_sql("missing_versions"), chosen | {"run": run, "wanted": request.by_word}
+        )
     return Job(
         label=f"scoring {run}",
-        arguments=_arguments(warehouse, request, layers, chosen["limit"]),
-        missing=warehouse.query(internal_sql("missing_scores"), chosen | wanted).cast(MISSING_SCHEMA),
+        requests=_requests(warehouse, run, request, layers, chosen["limit"]),
+        missing=warehouse.query(internal_sql("missing_scores"), chosen | wanted).cast(
+            MISSING_SCHEMA
+        ),
         treatments=[Treatment(name) for name in names],
         words=request.conditions,
         versions=versions,
-        sentence_items=sentence_items(warehouse, coordinator.run, request.datasets, request.limit)["item_id"].to_list(),
+        sentence_items=sentence_items(warehouse, coordinator.run, request.datasets, request.limit)[
+            "item_id"
+        ].to_list(),
     )
 
 
-def _arguments(warehouse: Warehouse, request: Request, layers: Sequence[int], limit: object) -> dict[str, list[str]]:
-    """For each dataset, the command that scores just its share of the first `limit` items."""
-    names = [condition.name for condition in request.conditions]
-    options = {
-        "--layers": ",".join(map(str, layers)) or "none",
-        "--conditions": None if set(names) == set(built_in()) else ",".join(names),
-        "--mask": [f"{own.name}={own.predicate}" for own in request.conditions if own.name not in built_in()],
-    }
-    shares = warehouse.query(internal_sql("dataset_limits"), {"datasets": request.datasets, "limit": limit})
+def _requests(
+    warehouse: Warehouse, run: str, request: Wanted, layers: Sequence[int], limit: object
+) -> dict[str, IngestRequest]:
+    """For each dataset, the request that scores just its share of the first `limit` items."""
+    names = tuple(condition.name for condition in request.conditions)
+    shares = warehouse.query(
+        internal_sql("dataset_limits"), {"datasets": request.datasets, "limit": limit}
+    )
     return {
-        dataset: ["ingest", *history.flags(options | {"--limit": n}), *["--surprisal"] * (dataset in request.by_word)]
-        for dataset, n in shares.rows()
+        dataset: IngestRequest(
+            layers=",".join(map(str, layers)) or "none",
+            conditions=None if set(names) == set(built_in()) else names,
+            masks={
+                own.name: own.predicate for own in request.conditions if own.name not in built_in()
+            },
+            limit=n_items,
+            surprisal=dataset in request.by_word,
+            run=run,
+            datasets=(dataset,),
+        )
+        for dataset, n_items in shares.rows()
     }
 
 
@@ -185,7 +229,9 @@ def _tell_of_pseudo_likelihoods(coordinator: Coordinator, job: Job) -> None:
     """They cost a pass for each piece."""
     if coordinator.run.pll in (None, "none") or UNMASKED not in job.treatments:
         return
-    unscored = job.missing.filter(pl.col("treatments").list.contains(job.treatments.index(UNMASKED)))
+    unscored = job.missing.filter(
+        pl.col("treatments").list.contains(job.treatments.index(UNMASKED))
+    )
     n_words = coordinator.warehouse.query(
         "select 2 * count(*) from items inner join tokens using (sentence_id) "
         "where target_position is not null and item_id in (select unnest(?::bigint[])) "
@@ -206,13 +252,18 @@ def _check_space(coordinator: Coordinator, missing: pl.DataFrame) -> None:
     lengths = coordinator.warehouse.query(
         "select item_id, sentence_id, count(*) as n_words from items inner join tokens using (sentence_id) group by all"
     )
-    owner = "item_id" if coordinator.run.kind == "masked" else "sentence_id"
+    owner = "item_id" if coordinator.run.has_item_vectors else "sentence_id"
     sentences = missing.join(lengths, on="item_id").unique(owner)
     n_vectors = sentences.select(pl.col("layers").list.len().cast(pl.Int64).dot("n_words")).item()
-    needed, free = n_vectors * coordinator.run.width * 2, shutil.disk_usage(coordinator.scratch).free
+    needed, free = (
+        n_vectors * coordinator.run.width * 2,
+        shutil.disk_usage(coordinator.scratch).free,
+    )
     if needed + _SPARE_BYTES > free:
         raise AgreebaseError(
             f"The activations need {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free. "
             "Keep fewer with --layers last or --layers none, or score fewer items with --limit."
         )
-    coordinator.progress.note(f"Layers {', '.join(map(str, layers))} will take about {needed / 1e6:,.1f} MB.")
+    coordinator.progress.note(
+        f"Layers {', '.join(map(str, layers))} will take about {needed / 1e6:,.1f} MB."
+    )

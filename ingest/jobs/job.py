@@ -6,18 +6,23 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from agreebase.conditions import Condition
 from agreebase.ingest.scoring.batches import Patch, Treatment
-from agreebase.masks import Condition
+from agreebase.requests import (
+    Request,
+)
 
-MISSING_SCHEMA = pl.Schema({"item_id": pl.Int64(), "treatments": pl.List(pl.Int64), "layers": pl.List(pl.Int64)})
+MISSING_SCHEMA = pl.Schema(
+    {"item_id": pl.Int64(), "treatments": pl.List(pl.Int64), "layers": pl.List(pl.Int64)}
+)
 VERSIONS_SCHEMA = pl.Schema({"sentence_id": pl.Int64(), "item_id": pl.Int64()})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
     label: str
-    arguments: Mapping[str, list[str]]
-    """By dataset: the words of the command that does this job again."""
+    requests: Mapping[str, Request]
+    """By dataset: the request that does this job again."""
     missing: pl.DataFrame
     """Of `MISSING_SCHEMA`: a row for each item, with the places in `treatments` and the layers that it lacks."""
     treatments: Sequence[Treatment] = ()

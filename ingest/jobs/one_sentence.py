@@ -11,7 +11,7 @@ import polars as pl
 from agreebase.database.sqltext import internal_sql
 from agreebase.display import Block, displayed, without_empty_columns
 from agreebase.errors import AgreebaseError, InputError, require_utf8
-from agreebase.ingest.corpus.add import add
+from agreebase.ingest.jobs.add import add
 from agreebase.ingest.jobs.ingest import ingest
 from agreebase.ingest.languages.detection import detect_language
 from agreebase.ingest.models.spec import FRENCH_SMALL
@@ -36,9 +36,13 @@ class SentenceScores(NamedTuple):
         percents = pl.Series([f"{100 * own:.3g}%" for own in forms["probability"]], dtype=pl.String)
         masks = masks.select("condition", "n_hidden", "margin", "sentence_margin", "reason")
         tables = [
-            forms.select("form", pl.col("is_correct_form").alias("correct"), "n_pieces", probability=percents),
+            forms.select(
+                "form", pl.col("is_correct_form").alias("correct"), "n_pieces", probability=percents
+            ),
             without_empty_columns(masks),
-            words.select(word="form", bits="surprisal", surprisal=pl.Series(map(_bar, words["surprisal"]))),
+            words.select(
+                word="form", bits="surprisal", surprisal=pl.Series(map(_bar, words["surprisal"]))
+            ),
         ]
         return [block for table in tables if len(table) for block in ("", table)][1:]
 
@@ -50,7 +54,12 @@ def _bar(bits: float | None) -> str:
 
 
 def score(
-    sentence: str, model: Any = None, *, language: str | None = None, progress: Progress = IN_NOTEBOOKS, **options: Any
+    sentence: str,
+    model: Any = None,
+    *,
+    language: str | None = None,
+    progress: Progress = IN_NOTEBOOKS,
+    **options: Any,
 ) -> SentenceScores:
     """Score a sentence that may be marked as stimuli are: `[Les amis] que j'ai {vus|vu} sont là.`
 
@@ -61,7 +70,9 @@ def score(
         raise AgreebaseError("The sentence is empty.")
     is_bundled = model is None or model == FRENCH_SMALL
     language = (
-        language or detect_language(re.sub(r"\|[^{}]*}|:\w+]|[][{}]", "", sentence)) or ("fr" if is_bundled else None)
+        language
+        or detect_language(re.sub(r"\|[^{}]*}|:\w+]|[][{}]", "", sentence))
+        or ("fr" if is_bundled else None)
     )
     if model is None and language != "fr":
         raise AgreebaseError(
@@ -69,17 +80,28 @@ def score(
             "--model openai-community/gpt2, or give --language fr."
         )
     with tempfile.TemporaryDirectory(prefix="agreebase-") as folder:
-        warehouse, file = Warehouse(Path(folder, "one.duckdb"), create=True), Path(folder, "sentence.jsonl")
+        warehouse, file = (
+            Warehouse(Path(folder, "one.duckdb"), create=True),
+            Path(folder, "sentence.jsonl"),
+        )
         file.write_text(json.dumps({"sentence": sentence}))
         is_marked = re.search(r"{.*\||\[.*]", sentence, re.DOTALL)
         if not is_marked and options.get("pll") == "none":
-            raise AgreebaseError("With --pll none there is no surprisal, so mark a target, as in {vus|vu}.")
+            raise AgreebaseError(
+                "With --pll none there is no surprisal, so mark a target, as in {vus|vu}."
+            )
         try:
             (added,) = add(
-                warehouse, file, format="stimuli" if is_marked else "sentences", language=language, progress=SILENT
+                warehouse,
+                file,
+                format="stimuli" if is_marked else "sentences",
+                language=language,
+                progress=SILENT,
             )
         except InputError as error:
-            raise AgreebaseError(f"In the sentence, {error.cause.partition('. For the')[0]}.") from None
+            raise AgreebaseError(
+                f"In the sentence, {error.cause.partition('. For the')[0]}."
+            ) from None
         for reason in added.skipped:
             raise AgreebaseError(f"The sentence cannot be scored: {reason}.")
         for note in added.notes:
@@ -100,7 +122,9 @@ def score(
             progress.note(READS_BOTH_SIDES)
         for reason in done.lacking_surprisal:
             progress.note(f"Some words have no surprisal: {reason}.")
-        return SentenceScores(*(warehouse.query(internal_sql(f"sentence_{name}")) for name in SentenceScores._fields))
+        return SentenceScores(
+            *(warehouse.query(internal_sql(f"sentence_{name}")) for name in SentenceScores._fields)
+        )
 
 
 class _Notes(Progress):

@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from agreebase.conditions import Condition
 from agreebase.database.results import fetch
 from agreebase.database.sqltext import internal_sql
+from agreebase.ingest.arrays import Flags, Integers, Ragged, Strings, strings
 from agreebase.ingest.jobs.donors import donor_numbers, donors_of, integers_of, with_a_match
 from agreebase.ingest.jobs.job import Job
 from agreebase.ingest.jobs.versions import carriers, versions_of
-from agreebase.ingest.scoring.arrays import Flags, Integers, Lists, Strings, strings
 from agreebase.ingest.scoring.batches import Batch, Items, Variants
-from agreebase.masks import Condition
 from agreebase.runs import Run
 from agreebase.store.shards import ItemKey
 from agreebase.warehouse import Warehouse
@@ -48,14 +48,26 @@ class PlannedShard:
 
 class Plan:
     def __init__(
-        self, warehouse: Warehouse, run: Run, job: Job, shard_size: Callable[[int], int], scratch: Path
+        self,
+        warehouse: Warehouse,
+        run: Run,
+        job: Job,
+        shard_size: Callable[[int], int],
+        scratch: Path,
     ) -> None:
         """`shard_size` gives the items in a shard that keeps this many layers."""
         self._run, self._job, self._files = run, job, []
-        self._conditions = [condition for condition in job.conditions if condition.predicate != "false"]
-        items, alone = carriers(job, warehouse.query(f"select sentence_id, {', '.join(ORIGIN)} from items"))
+        self._conditions = [
+            condition for condition in job.conditions if condition.predicate != "false"
+        ]
+        items, alone = carriers(
+            job, warehouse.query(f"select sentence_id, {', '.join(ORIGIN)} from items")
+        )
         self.n_rows = len(items) + len(alone)
-        for rows, describe in ((items, self._described), (_as_items(warehouse, alone), self._described_alone)):
+        for rows, describe in (
+            (items, self._described),
+            (_as_items(warehouse, alone), self._described_alone),
+        ):
             for part in _parts(rows, shard_size):
                 self._files.append(scratch / f"{uuid.uuid4().hex}.plan")
                 with self._files[-1].open("wb") as file:
@@ -68,14 +80,19 @@ class Plan:
             texts = fetch(connection, internal_sql("plan_sentences"))
         for n in range(len(self._conditions)):
             texts = texts.with_columns(_NOTHING.alias(f"words_{n}"), pl.lit("").alias(f"lacks_{n}"))
-        return part.join(texts, on="sentence_id", maintain_order="left").with_columns(by_sentence=False)
+        return part.join(texts, on="sentence_id", maintain_order="left").with_columns(
+            by_sentence=False
+        )
 
     def _described(self, warehouse: Warehouse, part: pl.DataFrame) -> pl.DataFrame:
         """With each item's texts and words; and for each condition, the words that it chooses or what is lacking."""
         reach = {"sees_suffix": self._run.sees_suffix}
         needs_of = {condition: condition.needs(**reach) for condition in self._conditions}
         words_of = {condition: condition.words_sql(**reach) for condition in self._conditions}
-        needs = {test: f"need_{n}" for n, test in enumerate({t for own in needs_of.values() for t in own.values()})}
+        needs = {
+            test: f"need_{n}"
+            for n, test in enumerate({t for own in needs_of.values() for t in own.values()})
+        }
         flags = needs | {sql: f"hides_{n}" for n, sql in enumerate(words_of.values())}
         bounds = {"first": part["item_id"].min(), "last": part["item_id"].max()}
 
@@ -92,17 +109,32 @@ class Plan:
         texts = read(internal_sql("plan_items"), is_sealed=False)
         words = flagged([sql for sql in flags if sql not in stored], is_sealed=False)
         if stored:
-            words = words.join(flagged(stored, is_sealed=True), on=["item_id", "position", "char_start", "char_end"])
+            words = words.join(
+                flagged(stored, is_sealed=True),
+                on=["item_id", "position", "char_start", "char_end"],
+            )
         columns = [pl.col("char_start", "char_end")]
         for n, condition in enumerate(self._conditions):
             lacks = [
-                pl.when(~pl.col(needs[test]).any()).then(pl.lit(reason)) for reason, test in needs_of[condition].items()
+                pl.when(~pl.col(needs[test]).any()).then(pl.lit(reason))
+                for reason, test in needs_of[condition].items()
             ]
             chosen = pl.col("position").filter(flags[words_of[condition]])
-            columns += [chosen.alias(f"words_{n}"), pl.coalesce(*lacks, pl.lit("")).alias(f"lacks_{n}")]
-        by_item = words.sort(pl.col("item_id") * 2**20 + pl.col("position")).group_by("item_id").agg(columns)
-        part = part.with_columns(by_sentence=pl.col("item_id").is_in(list(self._job.sentence_items)))
-        return part.join(texts, on="item_id", maintain_order="left").join(by_item, on="item_id", maintain_order="left")
+            columns += [
+                chosen.alias(f"words_{n}"),
+                pl.coalesce(*lacks, pl.lit("")).alias(f"lacks_{n}"),
+            ]
+        by_item = (
+            words.sort(pl.col("item_id") * 2**20 + pl.col("position"))
+            .group_by("item_id")
+            .agg(columns)
+        )
+        part = part.with_columns(
+            by_sentence=pl.col("item_id").is_in(list(self._job.sentence_items))
+        )
+        return part.join(texts, on="item_id", maintain_order="left").join(
+            by_item, on="item_id", maintain_order="left"
+        )
 
     def shards(self) -> Iterator[PlannedShard]:
         for path in self._files:
@@ -124,16 +156,22 @@ class Plan:
             word_ends=_lists(rows["char_end"]),
         )
         wrong_sides = (rows[name].replace("", None) for name in ("wrong_form", "wrong_text"))
-        keys = list(zip(rows["item_id"], rows["sentence_id"], rows["text"], *wrong_sides, strict=True))
+        keys = list(
+            zip(rows["item_id"], rows["sentence_id"], rows["text"], *wrong_sides, strict=True)
+        )
         items = _with_wrong_texts(items, np.flatnonzero(rows["by_sentence"]))
-        versions = versions_of(items, rows["wants_sentence"].to_numpy(), rows["wants_wrong"].to_numpy())
+        versions = versions_of(
+            items, rows["wants_sentence"].to_numpy(), rows["wants_wrong"].to_numpy()
+        )
         has_target = ~rows["needs_suffix"].to_numpy() | self._run.sees_suffix
         items = replace(items, target_position=items.target_position * has_target)
         job, wanted = self._job, _lists(rows["treatments"])
         words, reason = self._words(rows, wanted.rows, wanted.values)
         donors = None if job.donors is None else donors_of(items, job.donors)
         if donors is not None:
-            words = with_a_match(words, wanted.rows, donor_numbers(job.treatments)[wanted.values], donors)
+            words = with_a_match(
+                words, wanted.rows, donor_numbers(job.treatments)[wanted.values], donors
+            )
         if job.experiment:
             reason[(reason == "") & (words.lengths == 0)] = NO_SUCH_WORD
         variants, is_out = Variants(wanted.rows, wanted.values, words), reason != ""
@@ -148,12 +186,18 @@ class Plan:
             pll=self._run.pll,
             donors=donors,
         )
-        ruled_out = {"item": wanted.rows[is_out], "treatment": wanted.values[is_out], "reason": reason[is_out].tolist()}
+        ruled_out = {
+            "item": wanted.rows[is_out],
+            "treatment": wanted.values[is_out],
+            "reason": reason[is_out].tolist(),
+        }
         origins = rows.select(ORIGIN).with_columns(pl.col("item_id").replace(0, None))
         left_out = pl.DataFrame(ruled_out, schema_overrides={"reason": pl.String})
         return PlannedShard(batch, origins, left_out, keys, rows["is_asked"].to_numpy())
 
-    def _words(self, rows: pl.DataFrame, item: Integers, treatment: Integers) -> tuple[Lists, Strings]:
+    def _words(
+        self, rows: pl.DataFrame, item: Integers, treatment: Integers
+    ) -> tuple[Ragged, Strings]:
         """For each variant: the words to treat, and what the item lacks for that.
 
         Both are picked from one table, which has the choices of each condition for all items, then those of each
@@ -161,11 +205,15 @@ class Plan:
         """
         numbers, n_chosen = range(len(self._conditions)), len(self._conditions) * len(rows)
         sources: Sequence[Condition | int] = self._job.words
-        fixed = Lists.of([[source] if isinstance(source, int) else [] for source in sources])
-        words = Lists.concatenate([*(_lists(rows[f"words_{n}"]) for n in numbers), fixed])
-        lacks = np.concatenate([*(_strings(rows[f"lacks_{n}"]) for n in numbers), strings([""] * len(fixed))])
+        fixed = Ragged.of([[source] if isinstance(source, int) else [] for source in sources])
+        words = Ragged.concatenate([*(_lists(rows[f"words_{n}"]) for n in numbers), fixed])
+        lacks = np.concatenate(
+            [*(_strings(rows[f"lacks_{n}"]) for n in numbers), strings([""] * len(fixed))]
+        )
         places = {condition: n for n, condition in enumerate(self._conditions)}
-        number = np.array([-1 if isinstance(own, int) else places.get(own, -1) for own in sources], np.int64)[treatment]
+        number = np.array(
+            [-1 if isinstance(own, int) else places.get(own, -1) for own in sources], np.int64
+        )[treatment]
         picks = np.where(number < 0, n_chosen + treatment, number * len(rows) + item)
         return words[picks], lacks[picks]
 
@@ -223,13 +271,15 @@ def _into_shards(items: pl.DataFrame, shard_size: Callable[[int], int]) -> pl.Da
         before=pl.col("weight").cum_sum().over("kind") - pl.col("weight")
     )
     number = pl.col("before").first().over("kind", "sentence_id") // n_layers.replace_strict(sizes)
-    return items.with_columns(shard=pl.struct("kind", number).rle_id()).drop("index", "kind", "weight", "before")
+    return items.with_columns(shard=pl.struct("kind", number).rle_id()).drop(
+        "index", "kind", "weight", "before"
+    )
 
 
 def _strings(column: pl.Series) -> Strings:
     return strings(column.to_list())
 
 
-def _lists(column: pl.Series) -> Lists:
+def _lists(column: pl.Series) -> Ragged:
     values = column.explode(empty_as_null=False)
-    return Lists.of_lengths(integers_of(values), integers_of(column.list.len()))
+    return Ragged.of_lengths(integers_of(values), integers_of(column.list.len()))

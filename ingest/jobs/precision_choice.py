@@ -33,7 +33,9 @@ def _choose_automatically(coordinator: Coordinator, job: Job) -> None:
     run = coordinator.run
     coordinator.precision = FLOAT32
     is_new = run.run not in stored_runs(coordinator.warehouse)
-    dtypes = [dtype for dtype in coordinator.workers.facts.fast_dtypes if is_new or dtype == run.dtype]
+    dtypes = [
+        dtype for dtype in coordinator.workers.facts.fast_dtypes if is_new or dtype == run.dtype
+    ]
     if not dtypes:
         return
     sentence_ids = _sample_sentences(coordinator, job)
@@ -47,24 +49,34 @@ def _choose_automatically(coordinator: Coordinator, job: Job) -> None:
     if errors[best] < TOLERANCE:
         _adopt(coordinator, Precision.measured(best, errors[best], TOLERANCE), errors[best])
     findings = ", and ".join(_describe(dtype, error) for dtype, error in errors.items())
-    coordinator.progress.note(f"{run.run} is scored in {coordinator.precision.dtype}: on a sample, {findings}.")
+    coordinator.progress.note(
+        f"{run.run} is scored in {coordinator.precision.dtype}: on a sample, {findings}."
+    )
 
 
 def _measure_named(coordinator: Coordinator, job: Job) -> None:
     """The user's precision is taken whatever its error, which only sets the band."""
     dtype = coordinator.asked_dtype
-    sample = _sample_job(coordinator, job, _sample_sentences(coordinator, job), not job.versions.is_empty())
+    sample = _sample_job(
+        coordinator, job, _sample_sentences(coordinator, job), not job.versions.is_empty()
+    )
     error = coordinator.measure_errors(sample, [dtype])[dtype]
     if math.isinf(error):
-        raise AgreebaseError(f"{coordinator.run.model} overflows in {dtype}. Leave out --dtype, in a new --run.")
+        raise AgreebaseError(
+            f"{coordinator.run.model} overflows in {dtype}. Leave out --dtype, in a new --run."
+        )
     _adopt(coordinator, Precision.measured(dtype, error), error)
     if error >= TOLERANCE:
-        coordinator.progress.note(f"{coordinator.run.run} is scored as asked: on a sample, {_describe(dtype, error)}.")
+        coordinator.progress.note(
+            f"{coordinator.run.run} is scored as asked: on a sample, {_describe(dtype, error)}."
+        )
 
 
 def _adopt(coordinator: Coordinator, precision: Precision, error: float) -> None:
     coordinator.precision = precision
-    coordinator.run = replace(coordinator.run, dtype=precision.dtype, band=precision.band, largest_error=error)
+    coordinator.run = replace(
+        coordinator.run, dtype=precision.dtype, band=precision.band, largest_error=error
+    )
 
 
 def _describe(dtype: str, error: float) -> str:
@@ -78,15 +90,25 @@ def _sample_sentences(coordinator: Coordinator, job: Job) -> list[int]:
         "sentence_ids": job.versions["sentence_id"].to_list(),
         "limit": N_SAMPLED_SENTENCES,
     }
-    return coordinator.warehouse.query(internal_sql("precision_sample"), parameters)["sentence_id"].to_list()
+    return coordinator.warehouse.query(internal_sql("precision_sample"), parameters)[
+        "sentence_id"
+    ].to_list()
 
 
-def _sample_job(coordinator: Coordinator, job: Job, sentence_ids: list[int], with_surprisal: bool) -> Job:
+def _sample_job(
+    coordinator: Coordinator, job: Job, sentence_ids: list[int], with_surprisal: bool
+) -> Job:
     """The job's conditions on the first item of each of these sentences, with no vectors."""
     items = coordinator.warehouse.query(
         "select min(item_id) as item_id from items where list_contains(?, sentence_id) group by sentence_id",
         [sentence_ids],
     )
-    missing = items.with_columns(treatments=pl.lit(list(range(len(job.treatments)))), layers=pl.lit([]))
+    missing = items.with_columns(
+        treatments=pl.lit(list(range(len(job.treatments)))), layers=pl.lit([])
+    )
     versions = pl.DataFrame({"sentence_id": sentence_ids, "item_id": None}, VERSIONS_SCHEMA)
-    return replace(job, missing=missing.cast(MISSING_SCHEMA), versions=versions if with_surprisal else versions.clear())
+    return replace(
+        job,
+        missing=missing.cast(MISSING_SCHEMA),
+        versions=versions if with_surprisal else versions.clear(),
+    )

@@ -4,13 +4,16 @@ import re
 
 import polars as pl
 
+from agreebase.diagnostics import Remedy
 from agreebase.errors import AgreebaseError
-from agreebase.history import command_line
 from agreebase.ingest.jobs.coordinator import Coordinator
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, Job
 from agreebase.ingest.jobs.plan import Plan
 from agreebase.ingest.jobs.rows import word_rows
 from agreebase.integrity import check
+from agreebase.requests import (
+    RemoveRunRequest,
+)
 from agreebase.store.activations import write_layer
 from agreebase.store.folder import checksum
 
@@ -31,18 +34,25 @@ def _remake(coordinator: Coordinator, shard_id: int, layers: list[int]) -> None:
         "where shard_id = ? order by row_index",
         [shard_id],
     )
-    owner = "item_id" if words["item_id"].is_not_null().any() else "sentence_id"
-    items = warehouse.query("select item_id, sentence_id from items").join(words, on=owner, how="semi")
-    missing = items.select("item_id", treatments=pl.lit([]), layers=pl.lit(layers)).cast(MISSING_SCHEMA)
-    job = Job(label="mending", arguments={}, missing=missing)
+    owner = "item_id" if coordinator.run.has_item_vectors else "sentence_id"
+    items = warehouse.query("select item_id, sentence_id from items").join(
+        words, on=owner, how="semi"
+    )
+    missing = items.select("item_id", treatments=pl.lit([]), layers=pl.lit(layers)).cast(
+        MISSING_SCHEMA
+    )
+    job = Job(label="mending", requests={}, missing=missing)
     plan = Plan(warehouse, coordinator.run, job, lambda _: len(missing), scratch)
     ((_, result),) = coordinator.workers.work(plan.shards(), coordinator.precision)
     made = word_rows(result.words).with_row_index("row")
-    rows = words.join(made, on=words.columns, nulls_equal=True, maintain_order="left")["row"].to_numpy()
+    rows = words.join(made, on=words.columns, nulls_equal=True, maintain_order="left")[
+        "row"
+    ].to_numpy()
     if len(rows) != len(words) or not re.fullmatch("[0-9a-f]+", name):
         raise AgreebaseError(
-            f"The run {run!r} has activations that cannot be made again. Ingest it anew, after removing it: "
-            + command_line(warehouse, "remove", "--run", run)
+            f"The run {run!r} has activations that cannot be made again.",
+            code="beyond-repair",
+            remedy=Remedy("Ingest it anew, after removing it", RemoveRunRequest(run=run)),
         )
     folder = warehouse.store.run_folder(run) / name
     folder = warehouse.store.folder(*folder.relative_to(warehouse.store.root).parts)
@@ -52,5 +62,11 @@ def _remake(coordinator: Coordinator, shard_id: int, layers: list[int]) -> None:
             file = draft.replace(folder / draft.name)
             connection.execute(
                 "update activation_files set path = ?, n_bytes = ?, sha256 = ? where shard_id = ? and layer = ?",
-                [warehouse.store.reference(file), file.stat().st_size, checksum(file), shard_id, layer],
+                [
+                    warehouse.store.reference(file),
+                    file.stat().st_size,
+                    checksum(file),
+                    shard_id,
+                    layer,
+                ],
             )

@@ -3,38 +3,56 @@
 import numpy as np
 import polars as pl
 
+from agreebase.ingest.arrays import Strings
 from agreebase.ingest.jobs.donors import donor_numbers
 from agreebase.ingest.jobs.job import Job
 from agreebase.ingest.jobs.plan import PlannedShard
-from agreebase.ingest.scoring.arrays import Strings
 from agreebase.ingest.scoring.results import Result, VectorRows
 
 CUT = "its last words are past the context window, and have no vector"
 
 
-def score_rows(job: Job, planned: PlannedShard, result: Result, dtype: str) -> tuple[str, pl.DataFrame]:
+def score_rows(
+    job: Job, planned: PlannedShard, result: Result, dtype: str
+) -> tuple[str, pl.DataFrame]:
     """The table that takes the job's scores, and its new rows."""
     variants = planned.batch.variants
     is_scored = (result.scores.reason == "") & (result.items.reason == "")[variants.item]
-    scores, item, treatment = result.scores[is_scored], variants.item[is_scored], variants.treatment[is_scored]
+    scores, item, treatment = (
+        result.scores[is_scored],
+        variants.item[is_scored],
+        variants.treatment[is_scored],
+    )
     item_id, names, n_words = (
         planned.batch.items.item_id[item],
         _names(job)[treatment],
         variants.words.lengths[is_scored],
     )
     rescoring = (
-        {} if dtype == "float32" else {"is_rescored": scores.is_rescored, "baseline_margin": scores.baseline_margin}
+        {}
+        if dtype == "float32"
+        else {"is_rescored": scores.is_rescored, "baseline_margin": scores.baseline_margin}
     )
     if job.descriptions is not None:
-        columns = {"item_id": item_id, "intervention": names, "n_words": n_words, "margin": scores.margin}
+        columns = {
+            "item_id": item_id,
+            "intervention": names,
+            "n_words": n_words,
+            "margin": scores.margin,
+        }
         rows = pl.DataFrame(columns | {"baseline_margin": scores.baseline_margin} | rescoring)
         if job.donors is not None and result.donor_margins is not None:
             donors = job.donors.select("item_id", "number", "donor_id", "donor_kind")
             rows = rows.with_columns(
-                number=donor_numbers(job.treatments)[treatment], donor_margin=result.donor_margins[is_scored]
+                number=donor_numbers(job.treatments)[treatment],
+                donor_margin=result.donor_margins[is_scored],
             )
-            rows = rows.join(donors, ["item_id", "number"], "left", maintain_order="left").drop("number")
-        return "intervention_scores", rows.with_columns(*job.descriptions[treatment], experiment=pl.lit(job.experiment))
+            rows = rows.join(donors, ["item_id", "number"], "left", maintain_order="left").drop(
+                "number"
+            )
+        return "intervention_scores", rows.with_columns(
+            *job.descriptions[treatment], experiment=pl.lit(job.experiment)
+        )
     columns = {
         "item_id": item_id,
         "condition": names,
@@ -54,15 +72,22 @@ def score_rows(job: Job, planned: PlannedShard, result: Result, dtype: str) -> t
 
 def skipped_rows(job: Job, planned: PlannedShard, result: Result) -> pl.DataFrame:
     """What the plan and the model left out. An item that is left out whole gets one row."""
-    variants, whole = planned.batch.variants, _with_reasons(np.where(planned.is_asked, result.items.reason, ""))
+    variants, whole = (
+        planned.batch.variants,
+        _with_reasons(np.where(planned.is_asked, result.items.reason, "")),
+    )
     by_model = _with_reasons(result.scores.reason)
     by_model = by_model.with_columns(
         item=variants.item[by_model["item"]], treatment=variants.treatment[by_model["item"]]
     )
-    in_part = pl.concat([by_model, planned.ruled_out], how="diagonal").join(whole, on="item", how="anti")
+    in_part = pl.concat([by_model, planned.ruled_out], how="diagonal").join(
+        whole, on="item", how="anti"
+    )
     in_part = in_part.select("item", "reason", condition=_names(job)[in_part["treatment"]])
     rows = pl.concat([whole, in_part], how="diagonal")
-    return planned.origins[rows["item"]].with_columns(*rows.drop("item"), experiment=pl.lit(job.experiment, pl.String))
+    return planned.origins[rows["item"]].with_columns(
+        *rows.drop("item"), experiment=pl.lit(job.experiment, pl.String)
+    )
 
 
 def cut_rows(planned: PlannedShard, result: Result) -> pl.DataFrame:
@@ -75,7 +100,11 @@ def surprisal_rows(planned: PlannedShard, result: Result) -> tuple[pl.DataFrame,
     items, versions, scores = planned.batch.items, planned.batch.versions, result.word_scores
     if scores is None or not len(versions):
         return pl.DataFrame(), pl.DataFrame()
-    starts, ends, in_tokens = versions.word_starts, versions.word_ends, versions.token_positions.values
+    starts, ends, in_tokens = (
+        versions.word_starts,
+        versions.word_ends,
+        versions.token_positions.values,
+    )
     item, changed = versions.item[starts.rows], np.full(len(in_tokens), None)
     for word in np.flatnonzero(in_tokens == 0):
         changed[word] = versions.text[starts.rows[word]][starts.values[word] : ends.values[word]]
@@ -91,7 +120,9 @@ def surprisal_rows(planned: PlannedShard, result: Result) -> tuple[pl.DataFrame,
     }
     words, lacking = pl.DataFrame(columns, nan_to_null=True), _with_reasons(scores.reason)
     at = lacking["item"].to_numpy()
-    lacking = lacking.with_columns(item=item[at], item_id=words["item_id"][at]).unique(maintain_order=True)
+    lacking = lacking.with_columns(item=item[at], item_id=words["item_id"][at]).unique(
+        maintain_order=True
+    )
     origins = planned.origins[lacking["item"]].select("dataset", "source_id")
     return words, origins.with_columns(*lacking.drop("item"), experiment=pl.lit("surprisal"))
 
@@ -106,4 +137,6 @@ def _names(job: Job) -> pl.Series:
 
 def _with_reasons(reasons: Strings) -> pl.DataFrame:
     rows = np.flatnonzero(reasons != "")
-    return pl.DataFrame({"item": rows, "reason": reasons[rows].tolist()}, schema_overrides={"reason": pl.String})
+    return pl.DataFrame(
+        {"item": rows, "reason": reasons[rows].tolist()}, schema_overrides={"reason": pl.String}
+    )

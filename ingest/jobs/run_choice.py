@@ -10,14 +10,13 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.absence import why_absent
 from agreebase.ingest.models import hub
 from agreebase.ingest.models.files import STATE_DICTS, ModelFiles
-from agreebase.ingest.models.spec import CONTEXTS, FRENCH_SMALL, OWN_MODEL, PLLS, ModelSpec
-from agreebase.location import is_absolute
+from agreebase.ingest.models.spec import CONTEXTS, OWN_MODEL, PLLS, ModelSpec
 from agreebase.runs import Run, start_of, stored_runs
 from agreebase.warehouse import Warehouse
 
 
 def _is_from_hub(run: Run) -> bool:
-    return run.model != FRENCH_SMALL and not is_absolute(run.model) and not run.model.startswith(OWN_MODEL)
+    return run.source == "hub"
 
 
 def _is_scored_as(run: Run, spec: ModelSpec) -> bool:
@@ -27,15 +26,17 @@ def _is_scored_as(run: Run, spec: ModelSpec) -> bool:
 
 def files_of(warehouse: Warehouse, run: Run, *, trust_remote_code: bool) -> ModelFiles:
     """A stored run's model: where its last job found it, or at its own commit."""
-    if absence := why_absent(warehouse, run):
-        raise AgreebaseError(absence)
+    if absence := why_absent(run):
+        raise AgreebaseError(absence, code="absent-model")
     spec = ModelSpec(run.model, run.revision, run.adapter, trust_remote_code=trust_remote_code)
     if run.revision or not _is_from_hub(run):
         return spec.find()
     # Format 5 recorded no commit. The fingerprint tells which it was, wherever the main branch is now.
     for repository in hub.cached_revisions(run.model):
         with suppress(AgreebaseError):
-            if (files := ModelFiles(repository, None, trust_remote_code)).fingerprint == run.fingerprint:
+            if (
+                files := ModelFiles(repository, None, trust_remote_code)
+            ).fingerprint == run.fingerprint:
                 return files
     with suppress(AgreebaseError):
         then = replace(spec, revision=hub.main_at(run.model, start_of(warehouse, run.run))).find()
@@ -50,11 +51,18 @@ def own_runs(
     """Those of these runs that are of a loaded model, as it is now."""
     from agreebase.ingest.models.own import own_model
 
-    runs = [run for run in stored_runs(warehouse).values() if run.run in names and run.model.startswith(OWN_MODEL)]
+    runs = [
+        run
+        for run in stored_runs(warehouse).values()
+        if run.run in names and run.source == "python"
+    ]
     models = (
-        (run, own_model(module, tokenizer, vocabulary, [run], warehouse.store.run_folder(run.run))) for run in runs
+        (run, own_model(module, tokenizer, vocabulary, [run], warehouse.store.run_folder(run.run)))
+        for run in runs
     )
-    found: dict[str, ModelFiles] = {run.run: model for run, model in models if model.fingerprint == run.fingerprint}
+    found: dict[str, ModelFiles] = {
+        run.run: model for run, model in models if model.fingerprint == run.fingerprint
+    }
     if not found:
         raise AgreebaseError(
             f"No run of {', '.join(names) or 'this warehouse'} was made with this model as it is now: its weights, "
@@ -63,13 +71,17 @@ def own_runs(
     return found
 
 
-def find_files(warehouse: Warehouse, runs: Mapping[str, Run], spec: ModelSpec, run: str | None) -> ModelFiles:
+def find_files(
+    warehouse: Warehouse, runs: Mapping[str, Run], spec: ModelSpec, run: str | None
+) -> ModelFiles:
     """A name on the Hub, with no revision, means the commit of the run that it started, so that a command resumes."""
 
     def goes_on(own: Run) -> bool:
-        is_same = own.settings.get("asked_as", own.model) == str(spec) and _is_scored_as(own, spec)
+        is_same = own.asked_as == str(spec) and _is_scored_as(own, spec)
         return (
-            is_same if run is None else own.run == run and (is_same or (own.model, None) == (spec.name, spec.adapter))
+            is_same
+            if run is None
+            else own.run == run and (is_same or (own.model, None) == (spec.name, spec.adapter))
         )
 
     earlier = [own for own in runs.values() if _is_from_hub(own) and goes_on(own)]
@@ -79,7 +91,11 @@ def find_files(warehouse: Warehouse, runs: Mapping[str, Run], spec: ModelSpec, r
 
 
 def name_run(
-    runs: Mapping[str, Run], spec: ModelSpec, files: ModelFiles, base: str | None = None, step: int | None = None
+    runs: Mapping[str, Run],
+    spec: ModelSpec,
+    files: ModelFiles,
+    base: str | None = None,
+    step: int | None = None,
 ) -> str:
     """The same weights go on in the same run; changed ones start another. So does another step of their training."""
     if base is None:
@@ -88,7 +104,11 @@ def name_run(
     if spec.revision not in (None, "main"):
         base += f"@{spec.revision[:8] if spec.revision == files.model.revision else spec.revision}"
     base += spec.suffix
-    names = [base, f"{base}-{files.fingerprint[:8]}", f"{base}-{files.fingerprint[:8]}-{spec.dtype}"]
+    names = [
+        base,
+        f"{base}-{files.fingerprint[:8]}",
+        f"{base}-{files.fingerprint[:8]}-{spec.dtype}",
+    ]
     same = [
         own.run
         for own in runs.values()

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agreebase import shell
+from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError
-from agreebase.families import recipe_of
 from agreebase.ingest.models.files import ADAPTER_CONFIG, CHECKPOINTS, TRAINING_CHECKPOINT
 from agreebase.ingest.models.spec import ModelSpec
 from agreebase.progress import Progress
@@ -32,13 +31,20 @@ class Member:
     """What its run's name starts with, if not with the model's."""
 
 
-def members_of(spec: ModelSpec, revisions: Sequence[str], name: str | None, progress: Progress) -> list[Member]:
+def members_of(
+    spec: ModelSpec, revisions: Sequence[str], name: str | None, progress: Progress
+) -> list[Member]:
     """One for each revision, or for each checkpoint of a folder. `name` is the user's for all of them."""
     series = name or _training(spec.name).name
     if revisions:
         steps = [_step_in(revision) for revision in revisions]
         return [
-            Member(replace(spec, revision=revision), series if len(steps) > 1 or step is not None else None, step, name)
+            Member(
+                replace(spec, revision=revision),
+                series if len(steps) > 1 or step is not None else None,
+                step,
+                name,
+            )
             for revision, step in zip(revisions, steps, strict=True)
         ]
     folder = Path(spec.name).expanduser()
@@ -47,11 +53,20 @@ def members_of(spec: ModelSpec, revisions: Sequence[str], name: str | None, prog
     if folder.name == _EVERY_CHECKPOINT:
         if not (found := _checkpoints_in(folder.parent)):
             raise AgreebaseError(f"{folder.parent} has no folder named checkpoint-N.")
-    elif (found := _checkpoints_in(folder)) and any((folder / own).exists() for own in ("config.json", ADAPTER_CONFIG)):
-        pattern = shell.quote(str(folder / _EVERY_CHECKPOINT))
-        progress.note(f"{folder} is a model itself. For its checkpoints: --model {pattern}")
+    elif (found := _checkpoints_in(folder)) and any(
+        (folder / own).exists() for own in ("config.json", ADAPTER_CONFIG)
+    ):
+        every = Option("model", str(folder / _EVERY_CHECKPOINT))
+        progress.note(
+            Diagnostic(
+                f"{folder} is a model itself. For its checkpoints: ", every, code="has-checkpoints"
+            )
+        )
         found = []
-    checkpoints = [Member(replace(spec, name=str(own)), series, step, f"{series}@step{step}") for step, own in found]
+    checkpoints = [
+        Member(replace(spec, name=str(own)), series, step, f"{series}@step{step}")
+        for step, own in found
+    ]
     return checkpoints or [Member(spec)]
 
 
@@ -64,7 +79,11 @@ def _step_in(name: str) -> int | None:
     if not (match := _STEP.search(name)):
         return None
     short, unit, whole = match.groups()
-    return round(float(short) * {"k": 1e3, "m": 1e6}[unit.lower()]) if unit else int(whole.replace(",", ""))
+    return (
+        round(float(short) * {"k": 1e3, "m": 1e6}[unit.lower()])
+        if unit
+        else int(whole.replace(",", ""))
+    )
 
 
 def _training(model: str) -> Path:
@@ -85,18 +104,26 @@ def choose_family(new: Run, others: Iterable[Run], member: Member) -> str | None
     def origin(run: Run) -> tuple[object, ...]:
         return *(own and _training(own) for own in (run.model, run.adapter)), *run.scoring
 
-    def trained(run: Run) -> dict[str, str]:
-        return run.settings if "asked_as" in run.settings else recipe_of(run.model)
-
     def is_kin(run: Run) -> bool:
-        if "recipe" in new.settings:
-            return trained(run).get("recipe") == new.settings["recipe"] and run.scoring == new.scoring
-        return bool(member.series) and origin(run) == origin(new) and (run.step is not None or run.family != run.run)
+        if new.recipe:
+            return run.recipe == new.recipe and run.scoring == new.scoring
+        return (
+            bool(member.series)
+            and origin(run) == origin(new)
+            and (run.step is not None or run.family != run.run)
+        )
 
     others = list(others)
     own = member.series + member.spec.suffix if member.series else new.run
     if member.series and any(run.family == own and origin(run) != origin(new) for run in others):
         own += f"-{hashlib.sha256(repr(origin(new)).encode()).hexdigest()[:8]}"
-    place = new.settings.get("seed"), new.step
-    taken = {run.family for run in others if (trained(run).get("seed"), run.step) == place}
-    return next((name for name in [*(run.family for run in others if is_kin(run)), own] if name not in taken), None)
+    place = new.seed, new.step
+    taken = {run.family for run in others if (run.seed, run.step) == place}
+    return next(
+        (
+            name
+            for name in [*(run.family for run in others if is_kin(run)), own]
+            if name not in taken
+        ),
+        None,
+    )

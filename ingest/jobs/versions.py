@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
+from agreebase.ingest.arrays import Flags, strings
 from agreebase.ingest.jobs.job import Job
+from agreebase.ingest.models.changed_words import words_of
 from agreebase.ingest.models.tokenization import Texts
 from agreebase.ingest.readers.pairs import same
-from agreebase.ingest.scoring.arrays import Flags, strings
 from agreebase.ingest.scoring.batches import Items, Versions
-from agreebase.ingest.scoring.changed_words import words_of
 
 
 def carriers(job: Job, origins: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
@@ -19,7 +19,9 @@ def carriers(job: Job, origins: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     wrong = job.versions.drop_nulls().select("item_id", wants_wrong=True)
     written = job.versions.filter(pl.col("item_id").is_null())["sentence_id"]
     is_first = pl.col("item_id") == pl.col("item_id").min().over("sentence_id")
-    items = job.missing.with_columns(is_asked=True).join(wrong, on="item_id", how="full", coalesce=True)
+    items = job.missing.with_columns(is_asked=True).join(
+        wrong, on="item_id", how="full", coalesce=True
+    )
     items = items.join(origins, on="item_id").with_columns(
         pl.col("treatments", "layers").fill_null([]),
         pl.col("is_asked", "wants_wrong").fill_null(False),
@@ -44,5 +46,8 @@ def versions_of(items: Items, wants_sentence: Flags, wants_wrong: Flags) -> Vers
             if same(wrong_text := wrong_text or replaced, replaced):
                 spans[len(texts)] = start, end
         texts.append(wrong_text)
-    words = words_of(Texts(strings(texts), items.text[rows], items.word_starts[rows], items.word_ends[rows]), spans)
+    words = words_of(
+        Texts(strings(texts), items.text[rows], items.word_starts[rows], items.word_ends[rows]),
+        spans,
+    )
     return Versions(rows, np.arange(len(rows)) >= wants_sentence.sum(), strings(texts), *words)

@@ -3,20 +3,21 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Protocol
 
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.jobs.plan import PlannedShard
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import OWN_MODEL, Resources
-from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.batches import Batch
 from agreebase.ingest.scoring.rescoring import Precision
 from agreebase.ingest.scoring.results import Result
 from agreebase.ingest.scoring.scorer import Scorer
+from agreebase.requests import ModelRequest
 
 Done = tuple[PlannedShard, Result]
 
@@ -52,8 +53,14 @@ class Hardware:
     shard_size: int | None = None
     """Items in a shard, which is the unit of work that a kill can lose. By default, some seconds' worth."""
 
+    @classmethod
+    def of(cls, request: ModelRequest) -> "Hardware":
+        return cls(**{field.name: getattr(request, field.name) for field in fields(cls)})
+
     def start(self, files: ModelFiles, dtype: str) -> Workers:
-        resources = Resources(self.device, None if self.max_memory is None else _n_bytes(self.max_memory))
+        resources = Resources(
+            self.device, None if self.max_memory is None else _n_bytes(self.max_memory)
+        )
         if self.cluster is None and self.workers in (None, 1):
             return LocalWorker(files, dtype, resources)
         if files.name.startswith(OWN_MODEL):
@@ -76,7 +83,9 @@ def _n_bytes(size: int | str) -> int:
         return size
     if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt])(i?)b?", str(size).strip().lower()):
         number, unit, is_binary = match.groups()
-        if n_bytes := int(float(number) * (1024 if is_binary else 1000) ** ("kmgt".index(unit) + 1)):
+        if n_bytes := int(
+            float(number) * (1024 if is_binary else 1000) ** ("kmgt".index(unit) + 1)
+        ):
             return n_bytes
     raise AgreebaseError(f"--max-memory takes a size such as 20GB or 500MiB, not {size!r}.")
 
@@ -89,7 +98,7 @@ class LocalWorker:
 
     @cached_property
     def _scorer(self) -> Scorer[Any]:
-        from agreebase.ingest.models.backends import registry
+        from agreebase.ingest.scoring import registry
 
         return Scorer(registry.load_backend(*self._arguments))
 

@@ -17,7 +17,9 @@ def other_verb_number(language: str | None, verb: Token, number: str) -> str | N
     return other and match_case(other, verb.form)
 
 
-def contrast_value(language: str | None, phenomenon: str | None, correct: str, wrong: str) -> tuple[str, str] | None:
+def contrast_value(
+    language: str | None, phenomenon: str | None, correct: str, wrong: str
+) -> tuple[str, str] | None:
     """The feature and the correct value, where the rules turn one form into the other in exactly one way."""
     readings = []
     correct, wrong = (form.replace("’", "'") for form in (correct, wrong))
@@ -27,7 +29,9 @@ def contrast_value(language: str | None, phenomenon: str | None, correct: str, w
         if language == "en" and own and other and own != other:
             return "number", own
         for value, (singular, plural) in (("Sing", forms), ("Plur", forms[::-1])):
-            if plural == other_verb_number(language, Token(1, singular, 0, 0), "Sing") != singular or (
+            if plural == other_verb_number(
+                language, Token(1, singular, 0, 0), "Sing"
+            ) != singular or (
                 singular == other_verb_number(language, Token(1, plural, 0, 0), "Plur") != plural
             ):
                 readings.append(("number", value))

@@ -24,7 +24,12 @@ class Attested:
 
     def add(self, sentence: Sentence) -> None:
         for word in sentence.tokens:
-            if not word.feats or word.value("typo") or word.value("abbr") or not _LETTERS.fullmatch(word.form):
+            if (
+                not word.feats
+                or word.value("typo")
+                or word.value("abbr")
+                or not _LETTERS.fullmatch(word.form)
+            ):
                 continue
             if word.upos in (*NOUNS, "PRON"):
                 self._controllers[word.form.lower(), word.upos][word.feats] += 1
@@ -34,7 +39,9 @@ class Attested:
     def form(self, asked: Inflection, is_usable: Callable[[str], bool]) -> str | None:
         """Where the tags leave a choice, the nearest in spelling; unless that is nearer to another right form."""
         form = asked.word.form.lower()
-        right = self._shares(asked, lambda marks: asked.key in marks and fits(marks, asked.place), is_usable)
+        right = self._shares(
+            asked, lambda marks: asked.key in marks and fits(marks, asked.place), is_usable
+        )
         wrong = self._shares(asked, asked.is_answered_by, is_usable)
         ranked = sorted(
             (_distance(form, other), -share, other)
@@ -44,12 +51,19 @@ class Attested:
         if not ranked or (len(ranked) > 1 and ranked[0][:2] == ranked[1][:2]):
             return None
         distance, _, found = ranked[0]
-        rivals = (other for other, share in right.items() if share >= _NO_SLIP * wrong[found] and other != found)
+        rivals = (
+            other
+            for other, share in right.items()
+            if share >= _NO_SLIP * wrong[found] and other != found
+        )
         rivals = (other for other in rivals if other.casefold() != form.casefold())
         return None if any(_distance(other, found) < distance for other in rivals) else found
 
     def _shares(
-        self, asked: Inflection, is_wanted: Callable[[Marks], bool], is_usable: Callable[[str], bool]
+        self,
+        asked: Inflection,
+        is_wanted: Callable[[Marks], bool],
+        is_usable: Callable[[str], bool],
     ) -> dict[str, float]:
         """The forms of one cell. Those that mark all that the word does go before those with fewer tags."""
         own, full, partial = analyse(asked.word.feats), Counter[str](), Counter[str]()
@@ -72,7 +86,9 @@ class Attested:
         """Whether a noun or a pronoun is spelt the same with another value, and in the same case."""
         uses = self._controllers.get((controller.form.lower(), controller.upos), Counter())
         case = {"case": controller.values("case")} if controller.values("case") else {}
-        seen = [(marks, n) for feats, n in uses.items() if fits(marks := analyse(feats).marks, case)]
+        seen = [
+            (marks, n) for feats, n in uses.items() if fits(marks := analyse(feats).marks, case)
+        ]
         n_other = sum(n for marks, n in seen if value in marks.get(feature, ()))
         return n_other > 1 and n_other >= _NO_SLIP * sum(n for _, n in seen)
 

@@ -9,12 +9,22 @@ from agreebase.errors import AgreebaseError
 
 _LEAST_CONFIDENCE = 0.15
 _NAMES = {"french": "fr", "français": "fr", "fra": "fr", "fre": "fr", "english": "en", "eng": "en"}
-_NAMES |= {"german": "de", "deu": "de", "spanish": "es", "spa": "es", "russian": "ru", "rus": "ru", "italian": "it"}
+_NAMES |= {
+    "german": "de",
+    "deu": "de",
+    "spanish": "es",
+    "spa": "es",
+    "russian": "ru",
+    "rus": "ru",
+    "italian": "it",
+}
 
 
 @cache
 def _identifier() -> LanguageIdentifier:
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True, min_confidence=_LEAST_CONFIDENCE)
+    return LanguageIdentifier.from_model_file(
+        MODEL_FILE, norm_probs=True, min_confidence=_LEAST_CONFIDENCE
+    )
 
 
 def detect_language(text: str) -> str | None:
@@ -26,5 +36,7 @@ def detect_language(text: str) -> str | None:
 def language_code(name: str) -> str:
     code = _NAMES.get(name.lower(), re.split("[-_]", name.lower())[0])
     if not re.fullmatch("[a-z]{2,3}", code):
-        raise AgreebaseError(f"Give the language as an ISO 639 code, such as fr or en, not {name!r}.")
+        raise AgreebaseError(
+            f"Give the language as an ISO 639 code, such as fr or en, not {name!r}."
+        )
     return code

@@ -26,7 +26,11 @@ def other_number(verb: Token, number: str) -> str | None:
     stems = (
         [lemma]
         if lemma
-        else [re.sub(r"(?<=.[^aeiou])ies$", "y", form), re.sub("(?<=ss|sh|ch|zz|.x)es$", "", form), form[:-1]]
+        else [
+            re.sub(r"(?<=.[^aeiou])ies$", "y", form),
+            re.sub("(?<=ss|sh|ch|zz|.x)es$", "", form),
+            form[:-1],
+        ]
     )
     return next((stem for stem in stems if _third_person(stem) == form), None)
 

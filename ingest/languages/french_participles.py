@@ -68,7 +68,11 @@ def contrast(
     if len(fitting) > 1 and feature == "gender":
         return Skip("the participle's number is not known", form)
     own_gender, own_number = fitting[0]
-    wrong = forms[(own_gender, _OTHER[own_number]) if feature == "number" else (_OTHER[own_gender], own_number)]
+    wrong = forms[
+        (own_gender, _OTHER[own_number])
+        if feature == "number"
+        else (_OTHER[own_gender], own_number)
+    ]
     if wrong == form.lower():
         return Skip(SPELT_ALIKE, form)
     return own_number if feature == "number" else own_gender, match_case(wrong, form)

@@ -45,7 +45,12 @@ def is_finite(word: Token) -> bool:
     feats = parse_feats(word.feats)
     if (form := feats.get("verbform")) == "Fin":
         return True
-    return word.upos in ("VERB", "AUX") and form in (None, "Part") and "person" in feats and "case" not in feats
+    return (
+        word.upos in ("VERB", "AUX")
+        and form in (None, "Part")
+        and "person" in feats
+        and "case" not in feats
+    )
 
 
 class Inflection(NamedTuple):
@@ -71,4 +76,8 @@ class Inflection(NamedTuple):
         return self.wrong_value if feature == self.key else self.right(feature)
 
     def is_answered_by(self, marks: Marks) -> bool:
-        return self.key in marks and fits(marks, self.wanted) and not marks[self.key] & self.place[self.key]
+        return (
+            self.key in marks
+            and fits(marks, self.wanted)
+            and not marks[self.key] & self.place[self.key]
+        )

@@ -17,7 +17,12 @@ _USUAL_VALUES = {"number": {"Sing", "Plur"}, "gender": {"Masc", "Fem"}, "person"
 
 
 class Paradigms:
-    def __init__(self, language: str | None, sentences: Iterable[Sentence] = (), lexicon: Source | None = None) -> None:
+    def __init__(
+        self,
+        language: str | None,
+        sentences: Iterable[Sentence] = (),
+        lexicon: Source | None = None,
+    ) -> None:
         self.language = language
         self.lexicon, self.neighbours, self.usage = Lexicon(), Neighbours(language), Usage()
         self._attested = Attested(language)
@@ -38,9 +43,13 @@ class Paradigms:
 
     def values(self, feature: str) -> set[str]:
         """Those that a wrong form may have."""
-        return self._values[feature] | _USUAL_VALUES.get(feature, set()) | self.lexicon.values[feature]
+        return (
+            self._values[feature] | _USUAL_VALUES.get(feature, set()) | self.lexicon.values[feature]
+        )
 
-    def form(self, asked: Inflection, is_usable: Callable[[str], bool] = lambda _: True) -> str | None:
+    def form(
+        self, asked: Inflection, is_usable: Callable[[str], bool] = lambda _: True
+    ) -> str | None:
         """In lower case, from the first source that has it. It may be the word's own, and is never made up."""
         if listed := self.lexicon.form(asked, is_usable):
             return listed
@@ -53,11 +62,15 @@ class Paradigms:
         if rules.is_also_right(self.language, asked, form) or self.lexicon.is_right(asked, form):
             return True
         # A rule is surer than a treebank's tags.
-        return rules.inflected(self.language, asked) != form and self._attested.is_right(asked, form)
+        return rules.inflected(self.language, asked) != form and self._attested.is_right(
+            asked, form
+        )
 
     def may_have(self, controller: Token, feature: str, value: str) -> bool:
         """Whether the controller is spelt the same with this other value."""
-        return any(own.may_have(controller, feature, value) for own in (self.lexicon, self._attested))
+        return any(
+            own.may_have(controller, feature, value) for own in (self.lexicon, self._attested)
+        )
 
     def other_number(self, verb: Token, gender: str | None) -> str | None:
         """`gender` is the subject's: a Russian past has one in the singular, though not in the plural."""
@@ -65,5 +78,7 @@ class Paradigms:
         if number not in ("Sing", "Plur"):
             return None
         subject = {"person": frozenset("3")} | ({"gender": frozenset([gender])} if gender else {})
-        form = self.form(Inflection(verb, {**subject, **analyse(verb.feats).marks}, "number", OPPOSITES[number]))
+        form = self.form(
+            Inflection(verb, {**subject, **analyse(verb.feats).marks}, "number", OPPOSITES[number])
+        )
         return form and match_case(form, verb.form)

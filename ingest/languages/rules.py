@@ -18,7 +18,13 @@ _FRENCH_FEMININES = {
     "el|éen|ien": r"\g<0>\g<0>",
     "ier": "ière",
 }
-_SPANISH_VERBS = {"es": "son", "fue": "fueron", "dio": "dieron", "vio": "vieron", "hizo": "hicieron"}
+_SPANISH_VERBS = {
+    "es": "son",
+    "fue": "fueron",
+    "dio": "dieron",
+    "vio": "vieron",
+    "hizo": "hicieron",
+}
 
 
 def inflected(language: str | None, asked: Inflection) -> str | None:
@@ -26,7 +32,11 @@ def inflected(language: str | None, asked: Inflection) -> str | None:
     if {asked.right("number"), asked.after("number")} - {"Sing", "Plur"}:
         return None
     rule = (_VERB_RULES if is_finite(asked.word) else _ADJECTIVE_RULES).get(language or "")
-    return rule(asked._replace(word=asked.word._replace(form=asked.word.form.lower()))) if rule else None
+    return (
+        rule(asked._replace(word=asked.word._replace(form=asked.word.form.lower())))
+        if rule
+        else None
+    )
 
 
 def is_also_right(language: str | None, asked: Inflection, form: str) -> bool:
@@ -40,9 +50,15 @@ def is_also_right(language: str | None, asked: Inflection, form: str) -> bool:
 
 def implied_values(language: str | None, verb: Token, feature: str) -> frozenset[str]:
     """English tags often mark only the third person singular. For a noun's verb, the other present is its plural."""
-    is_present = verb.value("tense") == "Pres" and verb.value("mood") in (None, "Ind") and verb.form.lower() != "am"
+    is_present = (
+        verb.value("tense") == "Pres"
+        and verb.value("mood") in (None, "Ind")
+        and verb.form.lower() != "am"
+    )
     is_plural = language == "en" and is_finite(verb) and (is_present or verb.form.lower() == "were")
-    return frozenset(["Plur"] if is_plural and feature == "number" and not verb.value("person") else [])
+    return frozenset(
+        ["Plur"] if is_plural and feature == "number" and not verb.value("person") else []
+    )
 
 
 def _third_person(language: str, asked: Inflection) -> str | None:
@@ -59,20 +75,33 @@ def _english_verb(asked: Inflection) -> str | None:
     ):
         return _third_person("en", asked)
     if asked.word.lemma == "be":
-        forms = ("was", "were", "was") if asked.word.form in ("was", "were") else ("am", "are", "is")
+        forms = (
+            ("was", "were", "was") if asked.word.form in ("was", "were") else ("am", "are", "is")
+        )
         return forms[int(asked.wrong_value) - 1] if asked.word.form in forms else None
     return other_verb_number("en", asked.word, "Plur" if asked.wrong_value == "3" else "Sing")
 
 
 def _spanish_verb(asked: Inflection) -> str | None:
     form, lemma = asked.word.form, asked.word.lemma or ""
-    if asked.key != "number" or asked.right("person") != "3" or form == "hay" or not asked.word.value("tense"):
+    if (
+        asked.key != "number"
+        or asked.right("person") != "3"
+        or form == "hay"
+        or not asked.word.value("tense")
+    ):
         return None
     is_preterite = asked.word.value("tense") == "Past"
     if asked.wrong_value == "Plur":
         if form in _SPANISH_VERBS or not is_preterite:
-            return _SPANISH_VERBS.get(form) or (f"{form}n" if form.endswith(("a", "e", "á", "é")) else None)
-        return form[:-1] + ("aron" if lemma.endswith("ar") else "eron") if re.search("ó$", form) else None
+            return _SPANISH_VERBS.get(form) or (
+                f"{form}n" if form.endswith(("a", "e", "á", "é")) else None
+            )
+        return (
+            form[:-1] + ("aron" if lemma.endswith("ar") else "eron")
+            if re.search("ó$", form)
+            else None
+        )
     singulars = {plural: singular for singular, plural in _SPANISH_VERBS.items()}
     if form in singulars or not is_preterite:
         return singulars.get(form) or (form[:-1] if re.search("[aeáé]n$", form) else None)
@@ -83,16 +112,29 @@ def _spanish_verb(asked: Inflection) -> str | None:
 def _russian_verb(asked: Inflection) -> str | None:
     """The past, except for the few whose masculine has no л, or another stem."""
     match = re.fullmatch("(.*[аеиоуыя]л)[аои]?(ся|сь)?", asked.word.form)
-    if not match or asked.word.value("tense") != "Past" or asked.key == "person" or re.search("[шч]ел$", match[1]):
+    if (
+        not match
+        or asked.word.value("tense") != "Past"
+        or asked.key == "person"
+        or re.search("[шч]ел$", match[1])
+    ):
         return None
     endings = {"Masc": "", "Fem": "а", "Neut": "о"}
     ending = "и" if asked.after("number") == "Plur" else endings.get(asked.after("gender") or "")
-    return None if ending is None else match[1] + ending + (("сь" if ending else "ся") if match[2] else "")
+    return (
+        None
+        if ending is None
+        else match[1] + ending + (("сь" if ending else "ся") if match[2] else "")
+    )
 
 
 def _turkish_verb(asked: Inflection) -> str | None:
     vowels = re.findall("[aıouâeiöü]", asked.word.form)
-    if (asked.key, asked.wrong_value, asked.right("person")) != ("number", "Plur", "3") or not vowels:
+    if (asked.key, asked.wrong_value, asked.right("person")) != (
+        "number",
+        "Plur",
+        "3",
+    ) or not vowels:
         return None
     return asked.word.form + ("lar" if vowels[-1] in "aıouâ" else "ler")
 
@@ -100,7 +142,12 @@ def _turkish_verb(asked: Inflection) -> str | None:
 def _hindi_adjective(asked: Inflection) -> str | None:
     """Participles inflect alike. Stems in a vowel or in य are irregular."""
     match = re.fullmatch("(.+[क-मर-ह]़?)([ाेी])", asked.word.form)
-    if not match or asked.key not in ("gender", "number") or asked.word.upos == "DET" or not asked.word.value("gender"):
+    if (
+        not match
+        or asked.key not in ("gender", "number")
+        or asked.word.upos == "DET"
+        or not asked.word.value("gender")
+    ):
         return None
 
     def ending(gender: str | None, number: str | None) -> str | None:
@@ -108,7 +155,11 @@ def _hindi_adjective(asked: Inflection) -> str | None:
         return {"Fem": "ी", "Masc": "ा" if is_direct else "े"}.get(gender or "")
 
     wrong = ending(asked.after("gender"), asked.after("number"))
-    return match[1] + wrong if wrong and match[2] == ending(asked.right("gender"), asked.right("number")) else None
+    return (
+        match[1] + wrong
+        if wrong and match[2] == ending(asked.right("gender"), asked.right("number"))
+        else None
+    )
 
 
 def _french_adjective(asked: Inflection) -> str | None:
@@ -122,7 +173,11 @@ def _french_adjective(asked: Inflection) -> str | None:
     for ending, feminine in _FRENCH_FEMININES.items():
         if match := re.search(f"({ending})$", lemma):
             doubled = lemma + lemma[-1] + "e"
-            forms["Fem"] = doubled if feminine.count("<0>") > 1 else lemma[: match.start()] + match.expand(feminine)
+            forms["Fem"] = (
+                doubled
+                if feminine.count("<0>") > 1
+                else lemma[: match.start()] + match.expand(feminine)
+            )
     if asked.right("gender") == "Fem" and word.form.endswith(("e", "es")):
         forms["Fem"] = word.form.removesuffix("s")
 
@@ -142,8 +197,14 @@ def _spanish_adjective(asked: Inflection) -> str | None:
     is_participle = word.value("verbform") == "Part"
     if word.upos != "ADJ" and not is_participle:
         return None
-    if (match := re.fullmatch("(.{2,})([oa])s?", word.form)) and (is_participle or lemma == f"{match[1]}o"):
-        vowel = {"Masc": "o", "Fem": "a"}.get(asked.after("gender") or "") if asked.key == "gender" else match[2]
+    if (match := re.fullmatch("(.{2,})([oa])s?", word.form)) and (
+        is_participle or lemma == f"{match[1]}o"
+    ):
+        vowel = (
+            {"Masc": "o", "Fem": "a"}.get(asked.after("gender") or "")
+            if asked.key == "gender"
+            else match[2]
+        )
         return vowel and match[1] + vowel + plural
     if re.search("(e|ista|al|ar)$", lemma):
         forms = [lemma, lemma + ("s" if lemma[-1] in "ae" else "es")]
@@ -160,4 +221,8 @@ _VERB_RULES: _Rules = {
     "ru": _russian_verb,
     "tr": _turkish_verb,
 }
-_ADJECTIVE_RULES: _Rules = {"es": _spanish_adjective, "fr": _french_adjective, "hi": _hindi_adjective}
+_ADJECTIVE_RULES: _Rules = {
+    "es": _spanish_adjective,
+    "fr": _french_adjective,
+    "hi": _hindi_adjective,
+}

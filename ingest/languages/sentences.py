@@ -15,7 +15,9 @@ def split_sentences(paragraph: str, language: str | None) -> Iterator[str]:
     """With single, plain spaces."""
     text, start = " ".join(paragraph.split()), 0
     while start < len(text):
-        found = _splitter(language).split(text[start : start + _WINDOW].translate(_AS_THE_RULES_KNOW_THEM))
+        found = _splitter(language).split(
+            text[start : start + _WINDOW].translate(_AS_THE_RULES_KNOW_THEM)
+        )
         is_last_whole = start + _WINDOW >= len(text) or len(found) == 1
         for length in map(len, found if is_last_whole else found[:-1]):
             yield text[start : start + length]

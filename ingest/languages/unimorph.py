@@ -16,10 +16,17 @@ _TAGS = {
     "person": {"1": "1", "2": "2", "3": "3"},
     "animacy": {"HUM": "Hum Anim", "NHUM": "Nhum Inan", "ANIM": "Anim Hum Nhum", "INAN": "Inan"},
     # The Slavic locative is tagged as an essive.
-    "case": {case.upper(): case for case in ("Nom", "Acc", "Gen", "Dat", "Ins", "Voc", "Loc", "Erg", "Abs")}
+    "case": {
+        case.upper(): case
+        for case in ("Nom", "Acc", "Gen", "Dat", "Ins", "Voc", "Loc", "Erg", "Abs")
+    }
     | {"ESS": "Loc Ess", "PRT": "Par", "ABL": "Abl"},
 }
-_MARKS = {tag: (name, frozenset(values.split())) for name, tags in _TAGS.items() for tag, values in tags.items()}
+_MARKS = {
+    tag: (name, frozenset(values.split()))
+    for name, tags in _TAGS.items()
+    for tag, values in tags.items()
+}
 _TAG = re.compile(r"(\w+)\(([^()]*)\)|ARG(ABS|ERG|IO)(\w+)|([^;]+)")
 """Nested, as NOM(3,SG); of one of a Basque verb's arguments, as ARGERGSG; or plain."""
 _LAYERS = {"NOM": "", "ACC": "[obj]", "ABS": "[abs]", "ERG": "[erg]", "DAT": "[dat]", "IO": "[dat]"}
@@ -82,21 +89,33 @@ class Lexicon:
             if len(cells) < 3:
                 if cells == [""]:
                     continue
-                raise source.error(number, "a UniMorph line has a lemma, a form and tags, separated by tabs")
-            lemma, form, tags = cells[0].strip().lower(), cells[1].strip().lower(), sys.intern(cells[2])
+                raise source.error(
+                    number, "a UniMorph line has a lemma, a form and tags, separated by tabs"
+                )
+            lemma, form, tags = (
+                cells[0].strip().lower(),
+                cells[1].strip().lower(),
+                sys.intern(cells[2]),
+            )
             if form and " " not in form:
                 self._paradigms[lemma].append((form, tags))
                 self._lemmas[form] = lemma
                 all_tags.add(tags)
         if not any(_tags(_analyse(tags)) & known for tags in all_tags):
-            raise source.error(None, "no forms: is this a UniMorph file (lemma, form, tags such as V;PRS;3;SG)?")
+            raise source.error(
+                None, "no forms: is this a UniMorph file (lemma, form, tags such as V;PRS;3;SG)?"
+            )
 
         for name, values in {pair for tags in all_tags for pair in _analyse(tags).marks.items()}:
             self.values[name] |= values if len(values) == 1 else set()
 
     def _entries(self, word: Token) -> Iterator[tuple[str, Analysis]]:
         """The forms of the word's own paradigm, and of its own kind: finite or not."""
-        lemma, kinds, finite = (word.lemma or "").lower(), _KINDS.get(word.upos or "VERB", set()), is_finite(word)
+        lemma, kinds, finite = (
+            (word.lemma or "").lower(),
+            _KINDS.get(word.upos or "VERB", set()),
+            is_finite(word),
+        )
         lemma = lemma if lemma in self._paradigms else self._lemmas.get(word.form.lower(), "")
         for form, tags in self._paradigms.get(lemma, []):
             own = _tags(analysis := _analyse(tags))
@@ -126,14 +145,24 @@ class Lexicon:
     def may_have(self, noun: Token, feature: str, value: str) -> bool:
         wanted = {**analyse(noun.feats).marks, feature: frozenset([value])}
         own = (marks for form, (marks, _) in self._entries(noun) if form == noun.form.lower())
-        return noun.upos == "NOUN" and any(feature in marks and fits(marks, wanted) for marks in own)
+        return noun.upos == "NOUN" and any(
+            feature in marks and fits(marks, wanted) for marks in own
+        )
 
 
-def _cells_of(asked: Inflection, entries: list[tuple[str, Analysis]]) -> set[frozenset[tuple[str, str]]]:
+def _cells_of(
+    asked: Inflection, entries: list[tuple[str, Analysis]]
+) -> set[frozenset[tuple[str, str]]]:
     """The word's other tags: those that the lexicon gives its form; or, in a paradigm with gaps, its features'."""
     word = asked.word
-    stated = {tag for name, tags in _STATED.items() for tag in tags.get(word.value(name) or "", "").split()}
-    readings = [own for form, own in entries if form == word.form.lower() and fits(own.marks, asked.place)]
+    stated = {
+        tag
+        for name, tags in _STATED.items()
+        for tag in tags.get(word.value(name) or "", "").split()
+    }
+    readings = [
+        own for form, own in entries if form == word.form.lower() and fits(own.marks, asked.place)
+    ]
     if readings:
         best = max(len(_tags(own) & stated) for own in readings)
         return {own.others for own in readings if len(_tags(own) & stated) == best}
@@ -143,5 +172,6 @@ def _cells_of(asked: Inflection, entries: list[tuple[str, Analysis]]) -> set[fro
     return {
         own.others
         for _, own in entries
-        if _tags(own) - _UNMARKED == stated - _UNMARKED and (not aspect or _tags(own) & {"PFV", "IPFV"} <= aspect)
+        if _tags(own) - _UNMARKED == stated - _UNMARKED
+        and (not aspect or _tags(own) & {"PFV", "IPFV"} <= aspect)
     }

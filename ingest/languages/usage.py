@@ -47,7 +47,9 @@ class Usage:
     def is_optional(self, setting: Setting, lemma: str | None = None) -> bool:
         """For one noun, or for all: whether the 95% interval of the share of disagreements lies above `_SLIPS`."""
         counts = self._counts.get((setting, lemma) if lemma else setting, Counter())
-        return counts[False] >= _FEWEST and bool(betaincinv(counts[False], counts[True] + 1, 0.025) > _SLIPS)
+        return counts[False] >= _FEWEST and bool(
+            betaincinv(counts[False], counts[True] + 1, 0.025) > _SLIPS
+        )
 
     def described(self, setting: Setting) -> str:
         counts = self._counts[setting]

@@ -26,22 +26,36 @@ class Architecture:
     """Whether faster layers may take the place of its own."""
 
     def __init__(self, model: Any) -> None:
-        config = model.config.get_text_config() if hasattr(model.config, "get_text_config") else model.config
+        config = (
+            model.config.get_text_config()
+            if hasattr(model.config, "get_text_config")
+            else model.config
+        )
         self.model = model.eval().requires_grad_(False)
         self.name: str = config.model_type
         self.n_layers: int = getattr(config, "num_hidden_layers", 0)
-        by_block = config.per_layer_config if getattr(config, "is_heterogeneous", False) else [config] * self.n_layers
+        by_block = (
+            config.per_layer_config
+            if getattr(config, "is_heterogeneous", False)
+            else [config] * self.n_layers
+        )
         heads = {getattr(own, "num_attention_heads", None) for own in by_block}
         self.n_heads: int | None = heads.pop() if len(heads) == 1 else None
         """None if there are none, or if blocks differ in it."""
         lists = [
             module
             for name, module in model.named_modules()
-            if isinstance(module, nn.ModuleList) and len(module) == self.n_layers and not _NOT_FOR_TEXT.search(name)
+            if isinstance(module, nn.ModuleList)
+            and len(module) == self.n_layers
+            and not _NOT_FOR_TEXT.search(name)
         ]
         if not (self.n_layers and lists) or model.get_output_embeddings() is None:
-            raise AgreebaseError(f"The architecture {self.name} is not supported: it is not one stack of blocks.")
-        self.blocks = max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()))
+            raise AgreebaseError(
+                f"The architecture {self.name} is not supported: it is not one stack of blocks."
+            )
+        self.blocks = max(
+            lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters())
+        )
         self._skipped = set(getattr(config, "cross_attention_layers", None) or ())
         """The blocks that read an image, which text goes round."""
         self.n_outputs, self.output_width = map(int, model.get_output_embeddings().weight.shape)
@@ -58,9 +72,13 @@ class Architecture:
         self.can_branch = "local" not in getattr(config, "attention_layers", ())
         """GPT-Neo counts its window in places of the row, which a short self-test would not show."""
 
-    def logits(self, ids: Tensor, positions: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+    def logits(
+        self, ids: Tensor, positions: Tensor | None = None, mask: Tensor | None = None
+    ) -> Tensor:
         given = {"position_ids": positions, "attention_mask": mask}
-        output = self.model(input_ids=ids, use_cache=False, **{k: v for k, v in given.items() if v is not None})
+        output = self.model(
+            input_ids=ids, use_cache=False, **{k: v for k, v in given.items() if v is not None}
+        )
         logits: Tensor = output.logits
         return logits
 
@@ -85,7 +103,9 @@ class Architecture:
         """
 
         def checkpointed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-            return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False, preserve_rng_state=False)
+            return checkpoint(
+                partial(forward, **kwargs), *args, use_reentrant=False, preserve_rng_state=False
+            )
 
         with ExitStack() as stack:
             # A block that was stopped half way would leave the weights that it fetched on the device.
@@ -104,15 +124,25 @@ class Architecture:
             return args[0].flatten(0, 1)[None, rows.to(args[0].device)]
 
         def scatter(_module: nn.Module, _args: Any, output: Tensor) -> Tensor:
-            return output.new_zeros(shape).flatten(0, 1).index_copy_(0, rows.to(output.device), output[0]).view(shape)
+            return (
+                output.new_zeros(shape)
+                .flatten(0, 1)
+                .index_copy_(0, rows.to(output.device), output[0])
+                .view(shape)
+            )
 
         with self._around_last_feed_forward(gather, scatter):
             yield
 
     @contextmanager
-    def _around_last_feed_forward(self, before: Callable[..., Tensor], after: Callable[..., Tensor]) -> Iterator[None]:
+    def _around_last_feed_forward(
+        self, before: Callable[..., Tensor], after: Callable[..., Tensor]
+    ) -> Iterator[None]:
         feed_forward = self.blocks[-1].get_submodule("mlp")
-        with feed_forward.register_forward_pre_hook(before), feed_forward.register_forward_hook(after):
+        with (
+            feed_forward.register_forward_pre_hook(before),
+            feed_forward.register_forward_hook(after),
+        ):
             yield
 
     @contextmanager
@@ -123,7 +153,11 @@ class Architecture:
         def before(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if (states := visit(args[0] if args else kwargs["hidden_states"])) is None:
                 return None
-            return ((states, *args[1:]), kwargs) if args else (args, kwargs | {"hidden_states": states})
+            return (
+                ((states, *args[1:]), kwargs)
+                if args
+                else (args, kwargs | {"hidden_states": states})
+            )
 
         def after(_module: nn.Module, _args: Any, output: Any) -> Any:
             if isinstance(output, Tensor):
@@ -139,13 +173,17 @@ class Architecture:
         with hook:
             yield
 
-    def _visit_streams(self, visit: Callable[[Tensor], Tensor | None], states: Tensor) -> Tensor | None:
+    def _visit_streams(
+        self, visit: Callable[[Tensor], Tensor | None], states: Tensor
+    ) -> Tensor | None:
         """Where a model has several residual streams, a piece's vector is all of them, end to end."""
         if states.ndim == 3:
             return visit(states)
         streams = states.movedim(self._stream_axis, 2)
         changed = visit(streams.flatten(2))
-        return None if changed is None else changed.view(streams.shape).movedim(2, self._stream_axis)
+        return (
+            None if changed is None else changed.view(streams.shape).movedim(2, self._stream_axis)
+        )
 
     @contextmanager
     def masking_blocks(self, given: Tensor, mask_for: Callable[[int], Tensor]) -> Iterator[None]:
@@ -154,9 +192,13 @@ class Architecture:
         def hook(index: int) -> Callable[..., Any]:
             def swap(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
                 if not any(value is given for value in (*args, *kwargs.values())):
-                    raise AgreebaseError(f"The architecture {self.name} does not pass its blocks the attention mask.")
+                    raise AgreebaseError(
+                        f"The architecture {self.name} does not pass its blocks the attention mask."
+                    )
                 mask = mask_for(index)
-                swapped = {name: mask if value is given else value for name, value in kwargs.items()}
+                swapped = {
+                    name: mask if value is given else value for name, value in kwargs.items()
+                }
                 return tuple(mask if value is given else value for value in args), swapped
 
             return swap

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 
 import torch
 
 from agreebase.errors import AgreebaseError, OutOfMemoryError, first_line
+from agreebase.ingest.machine import available_memory
 from agreebase.ingest.models import cuda_driver
 from agreebase.ingest.models.architecture import Architecture
-from agreebase.ingest.scoring.packing import Budget
-from agreebase.memory import available_memory
 
 CPU = torch.device("cpu")
 
@@ -24,6 +24,23 @@ _OUT_OF_MEMORY = re.compile(
     r"out of memory|not enough memory|can(no|')t allocate memory|bad_alloc|ALLOC(ATION)?_FAILED|Invalid buffer size",
     re.IGNORECASE,
 )
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What one forward pass may hold."""
+
+    max_pieces: int
+    max_reads: int
+    """Nodes that go through the output layer."""
+    length_step: int
+    """A row's length is a multiple of this."""
+    pads_rows: bool
+    """Whether a pass that is not full still has a power of two of rows, so that its shape recurs."""
+    width: int
+    """The model's, which sets what attention costs beside the rest."""
+    max_length: int
+    """The model's context. Padding takes no row past it, since many models have a table of that size."""
 
 
 def choose_device(name: str, tell: Callable[[str], object]) -> torch.device:
@@ -54,7 +71,9 @@ def usable_devices(name: str, tell: Callable[[str], object]) -> Iterator[torch.d
     if len(obstacles) < n_gpus:
         return
     if not torch.backends.cuda.is_built() and not n_gpus and cuda_driver.has_cuda_driver():
-        obstacles.append(f"This machine has NVIDIA's driver, but torch {torch.__version__} was built without CUDA.")
+        obstacles.append(
+            f"This machine has NVIDIA's driver, but torch {torch.__version__} was built without CUDA."
+        )
     if name == "cuda":
         raise AgreebaseError(" ".join(obstacles) or _no_such_device(name))
     if obstacles:
@@ -66,7 +85,9 @@ def _named_device(name: str) -> torch.device:
     try:
         device = torch.device(name)
     except RuntimeError:
-        raise AgreebaseError(f"Unknown device {name!r}. Use auto, cpu, mps, cuda or cuda:N.") from None
+        raise AgreebaseError(
+            f"Unknown device {name!r}. Use auto, cpu, mps, cuda or cuda:N."
+        ) from None
     if device == CPU or (name in ("mps", "mps:0") and torch.backends.mps.is_available()):
         return torch.device(device.type)
     if device.type != "cuda" or device.index >= torch.cuda.device_count():
@@ -115,7 +136,9 @@ def fast_dtypes(device: torch.device) -> tuple[str, ...]:
 
 
 def describe(device: torch.device) -> str:
-    return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+    return (
+        f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+    )
 
 
 def free_memory(device: torch.device) -> int:
@@ -138,8 +161,13 @@ def is_out_of_memory(error: BaseException) -> bool:
 def pass_budget(device: torch.device, architecture: Architecture) -> Budget:
     """As much as keeps the device busy, within the memory left beside the weights and one block in float32."""
     width, is_cpu = architecture.output_width, device.type == "cpu"
-    devices = {device, *(weight.device for weight in architecture.model.parameters() if weight.is_cuda)}
-    block_bytes = 4 * max(sum(weight.numel() for weight in block.parameters()) for block in architecture.blocks)
+    devices = {
+        device,
+        *(weight.device for weight in architecture.model.parameters() if weight.is_cuda),
+    }
+    block_bytes = 4 * max(
+        sum(weight.numel() for weight in block.parameters()) for block in architecture.blocks
+    )
     free = max(0, min(map(free_memory, devices)) - block_bytes)
     # A CPU is fastest on states that stay in its cache.
     most_pieces = min(8192, max(512, 900_000 // width)) if is_cpu else _MOST_PIECES[device.type]

@@ -30,6 +30,23 @@ class ModelFacts:
     n_parameters: int
     pieces_in_a_pass: int
     abilities: Abilities
+    why_no_masks: str | None = None
+    """What the self-test found against masks."""
+    why_no_scopes: str | None = None
+    """What it found against masks in single blocks and heads."""
+    has_item_vectors: bool = False
+    """Whether a word has a vector for each item of its sentence, and not one for all."""
+    last_hidden_word: int = -2
+    """Of the words before a target, the last that can be hidden, counted from the target."""
+    last_editable_layer: int
+    """The last layer whose states bear on a score."""
+    default_context: str | None = None
+    """The `context` of a run that names none. None if the model has no such choice."""
+    default_pll: str | None = None
+    """The `pll` of a run that names none. None if the model has no such choice."""
+    passes_per_item: int = 1
+    """About how many forward passes an item takes."""
+    tokenizer_warning: str | None = None
     settings: dict[str, str]
     """Whatever else says how it is scored."""
     versions: dict[str, str]

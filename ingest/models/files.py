@@ -51,7 +51,9 @@ class Repository:
         return (self.folder / ADAPTER_CONFIG).exists()
 
     def matching(self, *patterns: str) -> list[Path]:
-        return sorted({path for pattern in patterns for path in self.folder.glob(pattern) if path.is_file()})
+        return sorted(
+            {path for pattern in patterns for path in self.folder.glob(pattern) if path.is_file()}
+        )
 
     def first_matching(self, patterns: list[str]) -> list[Path]:
         return next(filter(None, map(self.matching, patterns)), [])
@@ -90,20 +92,26 @@ class ModelFiles:
     def state_dict(self) -> Path | None:
         """The weights, if it is in the layout of Gulordava et al.'s code. The model's name may be that very file's."""
         model = self.model
-        if (named := model.folder / Path(model.name).name).suffix in STATE_DICTS and named.is_file():
+        if (
+            named := model.folder / Path(model.name).name
+        ).suffix in STATE_DICTS and named.is_file():
             return named
         if self.is_checkpoint or (model.folder / "config.json").exists():
             return None
         found = model.matching(*(f"*{ending}" for ending in STATE_DICTS))
         if len(found) > 1:
-            raise AgreebaseError(f"{model.name} holds {' and '.join(own.name for own in found[:3])}. Name one of them.")
+            raise AgreebaseError(
+                f"{model.name} holds {' and '.join(own.name for own in found[:3])}. Name one of them."
+            )
         return next(iter(found), None)
 
     @property
     def tokenizer_folder(self) -> Path:
         """A trainer may save the tokenizer once, beside its checkpoints."""
         folder = self.model.folder
-        is_bare = TRAINING_CHECKPOINT.fullmatch(folder.name) and not self.model.matching(*DESCRIPTIONS[1:])
+        is_bare = TRAINING_CHECKPOINT.fullmatch(folder.name) and not self.model.matching(
+            *DESCRIPTIONS[1:]
+        )
         return folder.parent if is_bare else folder
 
     @cached_property
@@ -113,15 +121,21 @@ class ModelFiles:
         if self.is_checkpoint:
             paths = [model.folder / name for name in CHECKPOINT_FILES]
             if missing := [path.name for path in paths if not path.is_file()]:
-                raise AgreebaseError(f"The checkpoint in {model.folder} lacks {' and '.join(missing)}.")
+                raise AgreebaseError(
+                    f"The checkpoint in {model.folder} lacks {' and '.join(missing)}."
+                )
             return paths
         if self.state_dict:
             if not (model.folder / VOCABULARY).is_file():
-                raise AgreebaseError(f"{self.state_dict} needs its list of words beside it, as {VOCABULARY}.")
+                raise AgreebaseError(
+                    f"{self.state_dict} needs its list of words beside it, as {VOCABULARY}."
+                )
             return [model.folder / VOCABULARY, self.state_dict]
         weights = model.first_matching(WEIGHTS)
         if not weights or not (model.folder / "config.json").exists():
-            raise AgreebaseError(f"{model.name} is not a model: it needs config.json and model.safetensors.")
+            raise AgreebaseError(
+                f"{model.name} is not a model: it needs config.json and model.safetensors."
+            )
         beside = Repository(model.name, self.tokenizer_folder).matching(*DESCRIPTIONS[1:])
         return sorted({*model.matching(*DESCRIPTIONS, "*.py"), *beside}) + weights
 

@@ -6,7 +6,13 @@ from datetime import datetime
 from pathlib import Path
 
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.models.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, DESCRIPTIONS, WEIGHTS, Repository
+from agreebase.ingest.models.files import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    DESCRIPTIONS,
+    WEIGHTS,
+    Repository,
+)
 
 
 def download(name: str, revision: str | None, *, with_code: bool) -> Repository:
@@ -22,15 +28,24 @@ def download(name: str, revision: str | None, *, with_code: bool) -> Repository:
             with disable_progress_bars() if is_here else nullcontext():
                 patterns = [*others, weights]
                 folder = Path(
-                    snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*")
+                    snapshot_download(
+                        name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"
+                    )
                 )
         except GatedRepoError as error:
             raise AgreebaseError(
                 f"{name} is gated. Accept its terms on Hugging Face, then run `hf auth login` or set HF_TOKEN."
             ) from error
-        except Exception as error:  # The client raises its own errors, its HTTP library's, and ValueError.
-            what, cause = f"{name} at {revision}" if revision else name, str(error).strip().splitlines()[0]
-            raise AgreebaseError(f"{what} is not a folder, and could not be had from Hugging Face: {cause}") from error
+        except (
+            Exception
+        ) as error:  # The client raises its own errors, its HTTP library's, and ValueError.
+            what, cause = (
+                f"{name} at {revision}" if revision else name,
+                str(error).strip().splitlines()[0],
+            )
+            raise AgreebaseError(
+                f"{what} is not a folder, and could not be had from Hugging Face: {cause}"
+            ) from error
         if any(folder.glob(weights)):
             break
     return Repository(name, folder, revision=folder.name)
@@ -41,7 +56,9 @@ def cached_revisions(name: str) -> Iterator[Repository]:
     from huggingface_hub import constants
     from huggingface_hub.file_download import repo_folder_name
 
-    snapshots = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=name, repo_type="model"), "snapshots")
+    snapshots = Path(
+        constants.HF_HUB_CACHE, repo_folder_name(repo_id=name, repo_type="model"), "snapshots"
+    )
     for folder in sorted(snapshots.glob("*/")):
         yield Repository(name, folder, revision=folder.name)
 
@@ -54,4 +71,6 @@ def main_at(name: str, moment: datetime) -> str | None:
         commits = list_repo_commits(name)
     except Exception:  # As above.
         return None
-    return next((commit.commit_id for commit in commits if commit.created_at <= moment.astimezone()), None)
+    return next(
+        (commit.commit_id for commit in commits if commit.created_at <= moment.astimezone()), None
+    )

@@ -32,7 +32,9 @@ class _OneDnnLinear(nn.Module):
         self._packed: dict[torch.dtype, Tensor] = {}
         if weight.dtype == torch.float32:
             for held in {torch.float32, dtype}:
-                self._packed[held] = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous().to(held), _ROWS)
+                self._packed[held] = torch.ops.mkldnn._reorder_linear_weight(
+                    weight.contiguous().to(held), _ROWS
+                )
             self.weight = self._stored = self._packed[torch.float32]
         self.bias = None if bias is None else bias.data
 
@@ -41,9 +43,13 @@ class _OneDnnLinear(nn.Module):
             bias = None if self.bias is None else self.bias.float()
             product = functional.linear(states.float(), self._stored.to_dense().float(), bias)
             return functional.silu(product) if activation == "swish" else product
-        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
+        dtype = (
+            torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
+        )
         weight = self._packed[dtype] if self._packed else self._stored.to(dtype).contiguous()
-        return torch.ops.mkldnn._linear_pointwise(states.to(dtype).contiguous(), weight, self.bias, activation, [], "")
+        return torch.ops.mkldnn._linear_pointwise(
+            states.to(dtype).contiguous(), weight, self.bias, activation, [], ""
+        )
 
 
 class _GatedFeedForward(nn.Module):
@@ -119,7 +125,11 @@ def use_kernels(architecture: Architecture, dtype: torch.dtype, names: Collectio
 
 def matrix_kernel(architecture: Architecture) -> str:
     """What multiplies most of its matrices: "onednn" or "torch"."""
-    return "onednn" if any(isinstance(module, _OneDnnLinear) for module in architecture.model.modules()) else "torch"
+    return (
+        "onednn"
+        if any(isinstance(module, _OneDnnLinear) for module in architecture.model.modules())
+        else "torch"
+    )
 
 
 class _Swapper:
@@ -143,7 +153,9 @@ class _Swapper:
         if kind not in self._is_safe:
             self._is_safe[kind] = False
             with suppress(*_NO_SUCH_KERNEL):
-                self._is_safe[kind] = torch.allclose(self._logits(), self._expected, rtol=1e-4, atol=1e-3)
+                self._is_safe[kind] = torch.allclose(
+                    self._logits(), self._expected, rtol=1e-4, atol=1e-3
+                )
         if self._is_safe[kind]:
             self.swapped.append(name)
         else:
@@ -157,7 +169,9 @@ def _on_onednn(layer: nn.Module, weight: Tensor, dtype: torch.dtype) -> _OneDnnL
 def _linear_weights(model: nn.Module) -> dict[str, Tensor]:
     """The (out, in) weights of each plain linear layer. GPT-2 keeps them transposed, in a Conv1D."""
     return {
-        name: module.weight.data if type(module) is nn.Linear else module.get_parameter("weight").data.T
+        name: module.weight.data
+        if type(module) is nn.Linear
+        else module.get_parameter("weight").data.T
         for name, module in model.named_modules()
         if (type(module) is nn.Linear or type(module).__name__ == "Conv1D")
         and not is_stand_in(module.get_parameter("weight"))
@@ -177,7 +191,10 @@ def _is_onednn_faster(typical: Tensor, dtype: torch.dtype) -> bool:
     try:
         packed = _OneDnnLinear(typical, None, dtype)
         trials = [
-            (timeit.timeit(lambda: packed(states), number=1), timeit.timeit(lambda: states @ typical.T, number=1))
+            (
+                timeit.timeit(lambda: packed(states), number=1),
+                timeit.timeit(lambda: states @ typical.T, number=1),
+            )
             for _ in range(7)
         ]
     except _NO_SUCH_KERNEL:
@@ -192,7 +209,12 @@ def _fused(module: Any) -> _Fused | None:
     if all(type(part) in (nn.Linear, _OneDnnLinear) for part in parts):
         return _GatedFeedForward(*parts)
     weight, epsilon = getattr(module, "weight", None), getattr(module, "variance_epsilon", None)
-    if type(module).__name__.endswith("RMSNorm") and isinstance(weight, Tensor) and weight.ndim == 1 and epsilon:
+    if (
+        type(module).__name__.endswith("RMSNorm")
+        and isinstance(weight, Tensor)
+        and weight.ndim == 1
+        and epsilon
+    ):
         return _RootMeanSquareNorm(weight, epsilon)
     return _TanhGelu() if type(module).__name__ == "NewGELUActivation" else None
 
@@ -204,5 +226,7 @@ def _computes_the_same(module: nn.Module, candidate: _Fused) -> bool:
     states = noise * torch.logspace(-4, 3, 8)[:, None]
     with suppress(*_NO_SUCH_KERNEL):
         expected = module(states)
-        return bool(((candidate(states) - expected).abs().amax(-1) <= 1e-5 * expected.abs().amax(-1)).all())
+        return bool(
+            ((candidate(states) - expected).abs().amax(-1) <= 1e-5 * expected.abs().amax(-1)).all()
+        )
     return False

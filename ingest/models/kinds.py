@@ -12,7 +12,9 @@ from agreebase.ingest.models.load_errors import plain_errors
 def load_config(files: ModelFiles) -> Any:
     transformers.logging.set_verbosity_error()
     with plain_errors(files.name):
-        return transformers.AutoConfig.from_pretrained(files.model.folder, trust_remote_code=files.trust_remote_code)
+        return transformers.AutoConfig.from_pretrained(
+            files.model.folder, trust_remote_code=files.trust_remote_code
+        )
 
 
 def is_masked(config: Any) -> bool:
@@ -23,5 +25,6 @@ def is_masked(config: Any) -> bool:
     if "AutoModelForCausalLM" in own_classes:
         return False
     return (
-        "AutoModelForMaskedLM" in own_classes or getattr(config, "model_type", "") in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        "AutoModelForMaskedLM" in own_classes
+        or getattr(config, "model_type", "") in MODEL_FOR_MASKED_LM_MAPPING_NAMES
     )

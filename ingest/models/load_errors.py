@@ -15,10 +15,14 @@ def plain_errors(name: str, purpose: str = "a language model") -> Iterator[None]
         if isinstance(error, AgreebaseError) or is_out_of_memory(error):
             raise
         if "trust_remote_code" in str(error):
-            raise AgreebaseError(f"{name} needs its own code to run. If you trust it: --trust-remote-code") from None
+            raise AgreebaseError(
+                f"{name} needs its own code to run. If you trust it: --trust-remote-code"
+            ) from None
         if isinstance(error, ModuleNotFoundError) and error.name:
             package = error.name.partition(".")[0]
-            raise AgreebaseError(f"{name} needs the package {package}. Run: pip install {package}") from error
+            raise AgreebaseError(
+                f"{name} needs the package {package}. Run: pip install {package}"
+            ) from error
         if isinstance(error, ImportError) or "pip install" in str(error):
             # The library's own advice comes after its first line.
             advice = " ".join(str(error).split())[:700]

@@ -52,35 +52,53 @@ def load_pretrained(
 
     `choose_class` gives the library's class that loads a configuration.
     """
-    logging.getLogger("accelerate.big_modeling").setLevel(logging.ERROR)  # We say what is offloaded ourselves.
+    logging.getLogger("accelerate.big_modeling").setLevel(
+        logging.ERROR
+    )  # We say what is offloaded ourselves.
     transformers.logging.disable_progress_bar()
     library_tokenizer, config, warning = load_tokenizer(files)
     notes = [f"{files.name} may be tokenized wrongly. {warning}"] if warning else []
     # The variable also has a quantised model use torch's own operators, where it can.
-    with plain_errors(files.name), without_hub_kernels(), environment_variable("USE_HUB_KERNELS", "0"):
+    with (
+        plain_errors(files.name),
+        without_hub_kernels(),
+        environment_variable("USE_HUB_KERNELS", "0"),
+    ):
         saved = _saved_tensors(files)
         sizes = Counter[torch.dtype]()
         for tensor in saved.values():
             sizes[tensor.dtype] += tensor.numel()
         is_quantised = getattr(config, "quantization_config", None)
         saved_dtype = torch.float32 if is_quantised else sizes.most_common(1)[0][0]
-        placement = choose_placement(sizes.total(), saved_dtype, dtype, find_rooms(resources, notes.append))
+        placement = choose_placement(
+            sizes.total(), saved_dtype, dtype, find_rooms(resources, notes.append)
+        )
         if files.adapter and placement.is_offloaded:
             raise AgreebaseError(
                 f"{files.name} has to be offloaded, and then takes no adapter. Give it more memory, or merge the "
                 "adapter into it and save that."
             )
-        others = [name for name, own in saved.items() if own.is_floating_point() and own.dtype != saved_dtype]
+        others = [
+            name
+            for name, own in saved.items()
+            if own.is_floating_point() and own.dtype != saved_dtype
+        ]
         network = _load_network(files, choose_class(config), config, placement, others)
     if files.adapter:
         network = _with_adapter(network, files.adapter)
     device = _first_device(network)
     if device == CPU and CPU not in placement.rooms:
-        notes.append(f"No block of {files.name} fits on {', '.join(map(str, placement.rooms))}, so the CPU runs it.")
+        notes.append(
+            f"No block of {files.name} fits on {', '.join(map(str, placement.rooms))}, so the CPU runs it."
+        )
     places = getattr(network, "hf_device_map", {}).values()
     if places:
-        names = sorted({f"cuda:{place}" if isinstance(place, int) else str(place) for place in places})
-        notes.append(f"{files.name} does not fit on one device, and is spread over {', '.join(names)}.")
+        names = sorted(
+            {f"cuda:{place}" if isinstance(place, int) else str(place) for place in places}
+        )
+        notes.append(
+            f"{files.name} does not fit on one device, and is spread over {', '.join(names)}."
+        )
         if placement.is_offloaded:
             notes[-1] += " Weights that wait elsewhere are fetched for each pass, which is slow."
     if placement.dtype in NARROW_DTYPES and saved_dtype not in NARROW_DTYPES:
@@ -101,17 +119,25 @@ def load_pretrained(
 
 def _first_device(network: nn.Module) -> torch.device:
     """The first GPU that has some of the weights, which also runs the offloaded ones; or else the CPU."""
-    gpus = {weight.device for weight in network.parameters() if weight.device.type in ("cuda", "mps")}
+    gpus = {
+        weight.device for weight in network.parameters() if weight.device.type in ("cuda", "mps")
+    }
     return min(gpus, key=lambda gpu: gpu.index or 0, default=CPU)
 
 
 def _saved_tensors(files: ModelFiles) -> dict[str, Tensor]:
     """Their shapes and dtypes, without their values."""
     paths = [path for path in files.model_paths if path.suffix in (".safetensors", ".bin")]
-    return {name: own for path in paths for name, own in load_state_dict(path, map_location="meta").items()}
+    return {
+        name: own
+        for path in paths
+        for name, own in load_state_dict(path, map_location="meta").items()
+    }
 
 
-def _load_network(files: ModelFiles, auto_class: Any, config: Any, placement: Placement, exact: list[str]) -> nn.Module:
+def _load_network(
+    files: ModelFiles, auto_class: Any, config: Any, placement: Placement, exact: list[str]
+) -> nn.Module:
     """`exact` names the few tensors that are saved in another dtype than the rest."""
     # The fused kernel leaves out the cap that Gemma 2 puts on attention scores.
     attention = "eager" if getattr(config, "attn_logit_softcapping", None) else None
@@ -123,7 +149,9 @@ def _load_network(files: ModelFiles, auto_class: Any, config: Any, placement: Pl
     folder, scratch = files.model.folder, None
     if placement.is_spread or files.model.has_adapter:
         cache_folder().mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix="model-", dir=cache_folder(), ignore_cleanup_errors=True)
+        scratch = tempfile.TemporaryDirectory(
+            prefix="model-", dir=cache_folder(), ignore_cleanup_errors=True
+        )
     if scratch and files.model.has_adapter:
         # transformers would apply an adapter that it found beside the weights, or not, by what is installed.
         folder = Path(scratch.name)
@@ -142,7 +170,9 @@ def _load_network(files: ModelFiles, auto_class: Any, config: Any, placement: Pl
     if scratch:
         weakref.finalize(network, scratch.cleanup)
     if missing := sorted(report["missing_keys"]):
-        raise AgreebaseError(f"{files.name} lacks weights, which would be left random: {', '.join(missing[:3])}.")
+        raise AgreebaseError(
+            f"{files.name} lacks weights, which would be left random: {', '.join(missing[:3])}."
+        )
     if skeleton is not None:
         _copy_computed_buffers(skeleton, network)
     loaded: nn.Module = network
@@ -161,7 +191,9 @@ def _device_options(placement: Placement) -> dict[str, object]:
     device = next(iter(placement.rooms))
     if not placement.is_spread:
         return {} if device.type == "cpu" else {"device_map": {"": device}}
-    limits = {own.index if own.type == "cuda" else own.type: room for own, room in placement.rooms.items()}
+    limits = {
+        own.index if own.type == "cuda" else own.type: room for own, room in placement.rooms.items()
+    }
     if device.type == "cuda":
         limits["cpu"] = room_on(CPU, None)
     return {"device_map": "auto", "max_memory": limits}
@@ -175,7 +207,10 @@ def _kept_in_float32(skeleton: Any, names: list[str]) -> Iterator[None]:
         return
     kind = type(skeleton)
     listed = kind._keep_in_fp32_modules_strict
-    kind._keep_in_fp32_modules_strict = [*(listed or ()), *(f"{re.escape(name)}$" for name in names)]
+    kind._keep_in_fp32_modules_strict = [
+        *(listed or ()),
+        *(f"{re.escape(name)}$" for name in names),
+    ]
     try:
         yield
     finally:
@@ -187,7 +222,11 @@ def _copy_computed_buffers(skeleton: nn.Module, network: nn.Module) -> None:
     saved = network.state_dict().keys()
     for name, exact in skeleton.named_buffers():
         path, _, attribute = name.rpartition(".")
-        if name not in saved and not exact.is_meta and (rounded := network.get_buffer(name)).dtype in NARROW_DTYPES:
+        if (
+            name not in saved
+            and not exact.is_meta
+            and (rounded := network.get_buffer(name)).dtype in NARROW_DTYPES
+        ):
             setattr(network.get_submodule(path), attribute, exact.to(rounded.device))
 
 
@@ -202,11 +241,17 @@ def _with_adapter(network: nn.Module, adapter: Repository) -> nn.Module:
     with plain_errors(adapter.name, "an adapter of this model"):
         config = peft.PeftConfig.from_pretrained(str(adapter.folder))
         if config.peft_type != "LORA" or getattr(config, "alora_invocation_tokens", None):
-            raise AgreebaseError(f"{adapter.name} is not a plain LoRA adapter. Merge it into its model, and save that.")
-        config.base_model_name_or_path = None  # peft warns if the base was loaded from another folder.
+            raise AgreebaseError(
+                f"{adapter.name} is not a plain LoRA adapter. Merge it into its model, and save that."
+            )
+        config.base_model_name_or_path = (
+            None  # peft warns if the base was loaded from another folder.
+        )
         adapted = peft.get_peft_model(network, config)
         report = adapted.load_adapter(str(adapter.folder), "default", torch_device="cpu")
     if strays := [*report.missing_keys, *report.unexpected_keys]:
-        raise AgreebaseError(f"The adapter {adapter.name} does not fit this model: {', '.join(strays[:3])}.")
+        raise AgreebaseError(
+            f"The adapter {adapter.name} does not fit this model: {', '.join(strays[:3])}."
+        )
     base: nn.Module = adapted.get_base_model()
     return base

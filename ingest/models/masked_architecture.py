@@ -21,16 +21,23 @@ class MaskedArchitecture(Architecture):
         super().__init__(model)
         for name, table in model.named_modules():
             # RoBERTa's kind counts positions from after its padding's.
-            if name.endswith("position_embeddings") and getattr(table, "padding_idx", None) is not None:
+            if (
+                name.endswith("position_embeddings")
+                and getattr(table, "padding_idx", None) is not None
+            ):
                 self.context -= table.padding_idx + 1
 
-    def logits(self, ids: Tensor, positions: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+    def logits(
+        self, ids: Tensor, positions: Tensor | None = None, mask: Tensor | None = None
+    ) -> Tensor:
         """A row is one sentence, so the model counts the positions itself."""
         logits: Tensor = self.model(input_ids=ids, attention_mask=mask).logits
         return logits
 
     @contextmanager
-    def _around_last_feed_forward(self, before: Callable[..., Tensor], after: Callable[..., Tensor]) -> Iterator[None]:
+    def _around_last_feed_forward(
+        self, before: Callable[..., Tensor], after: Callable[..., Tensor]
+    ) -> Iterator[None]:
         """In BERT's block it is a method, and not a module."""
         block = self.blocks[-1]
         if not hasattr(block, "feed_forward_chunk"):
@@ -38,7 +45,11 @@ class MaskedArchitecture(Architecture):
                 yield
             return
         whole: Any = block.feed_forward_chunk
-        with replaced(block, "feed_forward_chunk", lambda states: after(block, (), whole(before(block, (states,))))):
+        with replaced(
+            block,
+            "feed_forward_chunk",
+            lambda states: after(block, (), whole(before(block, (states,)))),
+        ):
             yield
 
 
@@ -50,6 +61,7 @@ def _unshare_blocks(model: Any) -> None:
     groups, n_turns = encoder.albert_layer_groups, config.num_hidden_layers
     turns = (groups[turn * len(groups) // n_turns] for turn in range(n_turns))
     encoder.albert_layer_groups = nn.ModuleList(
-        copy.deepcopy(group, {id(own): own for own in (config, *group.parameters())}) for group in turns
+        copy.deepcopy(group, {id(own): own for own in (config, *group.parameters())})
+        for group in turns
     )
     config.num_hidden_groups = n_turns

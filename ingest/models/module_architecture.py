@@ -42,7 +42,10 @@ class ModuleArchitecture(Architecture):
     def __init__(self, model: nn.Module) -> None:
         self.model, self.name = model.float().eval().requires_grad_(False), type(model).__name__
         self.blocks, self.n_heads, self.can_branch = nn.ModuleList([model]), None, False
-        self.context, self.n_parameters = context_of(model), sum(weight.numel() for weight in model.parameters())
+        self.context, self.n_parameters = (
+            context_of(model),
+            sum(weight.numel() for weight in model.parameters()),
+        )
         self._rows: Tensor | None = None
         device = next((own.device for own in (*model.parameters(), *model.buffers())), None)
         ids = torch.arange(_N_ROWS * _LENGTH, device=device).view(_N_ROWS, _LENGTH) % 2
@@ -53,7 +56,9 @@ class ModuleArchitecture(Architecture):
         show_layers(model)
         with torch.inference_mode():
             if not torch.allclose(self._call(ids), expected, atol=1e-4):
-                raise AgreebaseError(f"{self.name} gives other logits for the same ids. Does it keep a state?")
+                raise AgreebaseError(
+                    f"{self.name} gives other logits for the same ids. Does it keep a state?"
+                )
             self._find_layers(ids)
         self.n_layers, self.output_width = len(self._taps) - 1, max(tap.width for tap in self._taps)
         self.windows = [None] * self.n_layers
@@ -68,8 +73,14 @@ class ModuleArchitecture(Architecture):
                 f"{self.name} failed on ids of shape {tuple(ids.shape)}: {type(error).__name__}: {error}. It must "
                 "take ids alone. If it has a longest input, give it the attribute max_seq_len."
             ) from error
-        if not isinstance(logits, Tensor) or logits.ndim != 3 or sorted(logits.shape[:2]) != sorted(ids.shape):
-            raise AgreebaseError(f"{self.name} must return logits of shape (rows, length, vocabulary).")
+        if (
+            not isinstance(logits, Tensor)
+            or logits.ndim != 3
+            or sorted(logits.shape[:2]) != sorted(ids.shape)
+        ):
+            raise AgreebaseError(
+                f"{self.name} must return logits of shape (rows, length, vocabulary)."
+            )
         return logits.transpose(0, 1) if self._gives_time_first else logits
 
     def _find_axes(self, ids: Tensor) -> None:
@@ -89,7 +100,11 @@ class ModuleArchitecture(Architecture):
         def tap(module: nn.Module, *, is_input: bool = False) -> list[_Tap]:
             """None, unless the module ran once, with a vector for each piece."""
             states = calls[module][0][not is_input] if len(calls.get(module, ())) == 1 else None
-            if not (isinstance(states, Tensor) and states.ndim == 3 and sorted(states.shape[:2]) == sorted(ids.shape)):
+            if not (
+                isinstance(states, Tensor)
+                and states.ndim == 3
+                and sorted(states.shape[:2]) == sorted(ids.shape)
+            ):
                 return []
             return [_Tap(module, is_input, len(states) != _N_ROWS, states.shape[2])]
 
@@ -98,26 +113,41 @@ class ModuleArchitecture(Architecture):
                 hooks.enter_context(module.register_forward_hook(record))
             logits = self._call(ids)
         self.n_outputs, self._head = logits.shape[2], None
-        for head in [own for module in calls if isinstance(module, nn.Linear) for own in tap(module, is_input=True)][
-            -1:
-        ]:
+        for head in [
+            own
+            for module in calls
+            if isinstance(module, nn.Linear)
+            for own in tap(module, is_input=True)
+        ][-1:]:
             own = calls[head.module][0][1].transpose(0, int(head.is_time_first))
-            if own.shape == logits.shape and torch.allclose(own.log_softmax(-1), logits.log_softmax(-1), atol=1e-5):
+            if own.shape == logits.shape and torch.allclose(
+                own.log_softmax(-1), logits.log_softmax(-1), atol=1e-5
+            ):
                 self._head = head
         lists = [
             [own for block in module for own in tap(block)]
             for module in self.model.modules()
-            if isinstance(module, nn.ModuleList | nn.Sequential) and len(set(map(type, module))) == 1
+            if isinstance(module, nn.ModuleList | nn.Sequential)
+            and len(set(map(type, module))) == 1
         ]
         recurrent = [module for module in calls if isinstance(module, nn.RNNBase)]
-        blocks = [own for module in calls if isinstance(module, nn.RNNBase | BetweenLayers) for own in tap(module)]
+        blocks = [
+            own
+            for module in calls
+            if isinstance(module, nn.RNNBase | BetweenLayers)
+            for own in tap(module)
+        ]
         blocks = blocks or max(lists, key=len, default=[])
         first = tap([*recurrent, blocks[0].module][0], is_input=True) if blocks else []
-        first += [own for module in calls if isinstance(module, nn.Embedding) for own in tap(module)]
+        first += [
+            own for module in calls if isinstance(module, nn.Embedding) for own in tap(module)
+        ]
         blocks = blocks or ([self._head] if self._head else tap(self.model))
         self._taps = [(first or blocks)[0], *blocks]
 
-    def logits(self, ids: Tensor, positions: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+    def logits(
+        self, ids: Tensor, positions: Tensor | None = None, mask: Tensor | None = None
+    ) -> Tensor:
         if mask is not None:
             raise AgreebaseError(f"{self.name} takes no attention mask.")
         if self._rows is None:
@@ -155,16 +185,28 @@ class ModuleArchitecture(Architecture):
 
         def hook(_module: nn.Module, *passing: Any) -> Any:
             whole, axis = passing[-1], int(tap.is_time_first)
-            changed = visit(functional.pad(first_of(whole).transpose(0, axis), (0, self.output_width - tap.width)))
+            changed = visit(
+                functional.pad(
+                    first_of(whole).transpose(0, axis), (0, self.output_width - tap.width)
+                )
+            )
             if changed is None:
                 return None
             changed = changed[..., : tap.width].transpose(0, axis).contiguous()
             return changed if isinstance(whole, Tensor) else (changed, *whole[1:])
 
-        with (tap.module.register_forward_pre_hook if tap.is_input else tap.module.register_forward_hook)(hook):
+        with (
+            tap.module.register_forward_pre_hook
+            if tap.is_input
+            else tap.module.register_forward_hook
+        )(hook):
             yield
 
 
 def first_of(passed: Any) -> Any:
     """Of what a module takes or returns: the first, or the logits."""
-    return passed[0] if isinstance(passed, tuple | list) and passed else getattr(passed, "logits", passed)
+    return (
+        passed[0]
+        if isinstance(passed, tuple | list) and passed
+        else getattr(passed, "logits", passed)
+    )

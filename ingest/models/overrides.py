@@ -55,11 +55,15 @@ def exact_float32() -> Iterator[None]:
             afterwards.callback(_restore_switch, switch, switch.fp32_precision)
         # torch has an older switch too, which cannot be read once a newer one contradicts it.
         with suppress(RuntimeError):
-            afterwards.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            afterwards.callback(
+                torch.set_float32_matmul_precision, torch.get_float32_matmul_precision()
+            )
             torch.set_float32_matmul_precision("highest")
         for switch in switches:
             switch.fp32_precision = "ieee"
-        if _TF32_VARIABLE in os.environ:  # NVIDIA's libraries read it when they start, and put it before torch's word.
+        if (
+            _TF32_VARIABLE in os.environ
+        ):  # NVIDIA's libraries read it when they start, and put it before torch's word.
             afterwards.enter_context(environment_variable(_TF32_VARIABLE, "0"))
         yield
 
@@ -81,7 +85,9 @@ def without_cudnn() -> Iterator[None]:
     was_enabled = torch.backends.cudnn.enabled
     torch.backends.cudnn.enabled = False
     try:
-        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        with sdpa_kernel(
+            [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+        ):
             yield
     finally:
         torch.backends.cudnn.enabled = was_enabled

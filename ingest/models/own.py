@@ -62,9 +62,11 @@ class OwnModel(ModelFiles):
     def fingerprint(self) -> str:
         """Its code and its attributes cannot be hashed, so it is also known by what it computes, within rounding."""
         for run in self.runs:
-            if run.settings.get("checksum") == self._checksum:
-                theirs = json.loads(run.settings["sample"])
-                if len(theirs) == len(self._sample) and np.allclose(theirs, self._sample, rtol=0, atol=_ROUNDING):
+            if run.module_sample and run.module_checksum == self._checksum:
+                theirs = json.loads(run.module_sample)
+                if len(theirs) == len(self._sample) and np.allclose(
+                    theirs, self._sample, rtol=0, atol=_ROUNDING
+                ):
                     return run.fingerprint
         return hashlib.sha256(json.dumps(self.marks).encode()).hexdigest()
 
@@ -76,15 +78,23 @@ class OwnModel(ModelFiles):
     def _sample(self) -> list[float]:
         """Some log-probabilities after seeded ids. These are square, and so fit a module that takes time first."""
         network, words = self.copy().eval(), self.tokenizer.get("words")
-        n_pieces = len(words) if words else tokenizers.Tokenizer.from_str(self.tokenizer["tokenizer"]).get_vocab_size()
+        n_pieces = (
+            len(words)
+            if words
+            else tokenizers.Tokenizer.from_str(self.tokenizer["tokenizer"]).get_vocab_size()
+        )
         length = min(_SAMPLE_LENGTH, context_of(network))
         device = next((own.device for own in network.parameters()), None)
-        ids = torch.tensor(np.random.default_rng(0).integers(n_pieces, size=(length, length)), device=device)
+        ids = torch.tensor(
+            np.random.default_rng(0).integers(n_pieces, size=(length, length)), device=device
+        )
         try:
             with torch.inference_mode(), exact_float32(), without_hub_kernels():
                 logp = first_of(network(ids)).float().log_softmax(-1)
                 picked = logp.gather(2, ids.T[..., None].to(logp.device))[..., 0]
-                return [round(own, 6) for own in (*picked.diagonal().tolist(), *picked.mean(0).tolist())]
+                return [
+                    round(own, 6) for own in (*picked.diagonal().tolist(), *picked.mean(0).tolist())
+                ]
         except Exception as error:  # Loading it will say what is wrong with it.
             if is_out_of_memory(error):
                 raise
@@ -95,16 +105,28 @@ class OwnModel(ModelFiles):
         """Of its weights, its layers, its configuration, its tokenizer and the names of the user's hooks."""
         config: Any = self.module.config if self.is_from_library else None
         settings = config.to_dict() if config else {}
-        kept = {name: own for name, own in settings.items() if name not in _NOT_OF_THE_NETWORK and name[0] != "_"}
+        kept = {
+            name: own
+            for name, own in settings.items()
+            if name not in _NOT_OF_THE_NETWORK and name[0] != "_"
+        }
         parts = [
-            (name, type(part).__name__, [getattr(hook, "__qualname__", "") for hook in _users_hooks(part)])
+            (
+                name,
+                type(part).__name__,
+                [getattr(hook, "__qualname__", "") for hook in _users_hooks(part)],
+            )
             for name, part in self.module.named_modules()
         ]
-        whole = hashlib.sha256(json.dumps([kept, parts, self.tokenizer], sort_keys=True, default=str).encode())
+        whole = hashlib.sha256(
+            json.dumps([kept, parts, self.tokenizer], sort_keys=True, default=str).encode()
+        )
         for name, values in self.module.state_dict().items():
             if isinstance(values, Tensor):
                 if values.is_meta:
-                    raise AgreebaseError(f"Some weights of {self.name} are offloaded. Give its name or its folder.")
+                    raise AgreebaseError(
+                        f"Some weights of {self.name} are offloaded. Give its name or its folder."
+                    )
                 whole.update(f"{name} {values.dtype} {values.shape}".encode())
                 whole.update(values.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
         return whole.hexdigest()
@@ -124,14 +146,18 @@ class OwnModel(ModelFiles):
 
     def copy(self) -> nn.Module:
         """Its modules are new, and its tensors are new views of the same memory. It uses no kernel from the Hub."""
-        shared: dict[int, Any] = {id(own): nn.Parameter(own.data, False) for own in self.module.parameters()}
+        shared: dict[int, Any] = {
+            id(own): nn.Parameter(own.data, False) for own in self.module.parameters()
+        }
         for part in self.module.modules():
             tensors = (*part.buffers(recurse=False), *vars(part).values())
             shared = {id(own): own.detach() for own in tensors if isinstance(own, Tensor)} | shared
         try:
             network = copy.deepcopy(self.module, shared)
         except (RuntimeError, TypeError) as error:
-            raise AgreebaseError(f"{self.name} cannot be copied, so as to be left as it is: {error}") from error
+            raise AgreebaseError(
+                f"{self.name} cannot be copied, so as to be left as it is: {error}"
+            ) from error
         for part in network.modules():
             if isinstance(part, transformers.PreTrainedModel):
                 _use_torch_kernels(part)
@@ -147,14 +173,24 @@ def _use_torch_kernels(model: transformers.PreTrainedModel) -> None:
 
 def _users_hooks(part: nn.Module) -> list[Any]:
     hooks = (*part._forward_pre_hooks.values(), *part._forward_hooks.values())
-    return [own for own in hooks if not getattr(getattr(own, "func", own), "__module__", "").startswith(_LIBRARIES)]
+    return [
+        own
+        for own in hooks
+        if not getattr(getattr(own, "func", own), "__module__", "").startswith(_LIBRARIES)
+    ]
 
 
-def own_model(module: Any, tokenizer: Any, vocabulary: Any, runs: "Iterable[Run]", run_folder: Path | None) -> OwnModel:
+def own_model(
+    module: Any, tokenizer: Any, vocabulary: Any, runs: "Iterable[Run]", run_folder: Path | None
+) -> OwnModel:
     """With neither a tokenizer nor a vocabulary, it has the one that its run keeps."""
     if not isinstance(module, nn.Module):
-        raise AgreebaseError(f"A model is a name, a folder or a torch.nn.Module, and not a {type(module).__name__}.")
-    unwrapped: Any = getattr(module, "_orig_mod", module)  # torch.compile's wrapper, and then peft's.
+        raise AgreebaseError(
+            f"A model is a name, a folder or a torch.nn.Module, and not a {type(module).__name__}."
+        )
+    unwrapped: Any = getattr(
+        module, "_orig_mod", module
+    )  # torch.compile's wrapper, and then peft's.
     module = unwrapped.get_base_model() if hasattr(unwrapped, "peft_type") else unwrapped
     config = module.config if isinstance(module, transformers.PreTrainedModel) else None
     name = OWN_MODEL + (Path(getattr(config, "name_or_path", "")).name or type(module).__name__)
@@ -162,7 +198,9 @@ def own_model(module: Any, tokenizer: Any, vocabulary: Any, runs: "Iterable[Run]
         raise AgreebaseError("Give `tokenizer` or `vocabulary`, and not both.")
     if tokenizer is not None:
         if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
-            raise AgreebaseError("`tokenizer` is one of the library transformers, such as AutoTokenizer gives.")
+            raise AgreebaseError(
+                "`tokenizer` is one of the library transformers, such as AutoTokenizer gives."
+            )
         described = tokenizer_for(tokenizer, config, name).to_json()
     elif vocabulary is not None and not is_masked(config):
         described = {"words": _words(vocabulary)}
@@ -171,7 +209,9 @@ def own_model(module: Any, tokenizer: Any, vocabulary: Any, runs: "Iterable[Run]
     else:
         words = "" if is_masked(config) else ", or its list of words as `vocabulary=`"
         raise AgreebaseError(f"A model that is loaded already needs its `tokenizer=`{words}.")
-    return OwnModel(Repository(name, Path(os.devnull)), module=module, tokenizer=described, runs=list(runs))
+    return OwnModel(
+        Repository(name, Path(os.devnull)), module=module, tokenizer=described, runs=list(runs)
+    )
 
 
 def _words(vocabulary: Any) -> list[str]:
@@ -179,9 +219,13 @@ def _words(vocabulary: Any) -> list[str]:
         return read_words(Path(vocabulary))
     words = list(vocabulary)
     if not all(isinstance(word, str) for word in words):
-        raise AgreebaseError("`vocabulary` is a list of words, a mapping from words to their ids, or a file of words.")
+        raise AgreebaseError(
+            "`vocabulary` is a list of words, a mapping from words to their ids, or a file of words."
+        )
     if isinstance(vocabulary, Mapping):
         words.sort(key=vocabulary.__getitem__)
         if [vocabulary[word] for word in words] != list(range(len(words))):
-            raise AgreebaseError("The ids of `vocabulary` must count from 0, with one word for each.")
+            raise AgreebaseError(
+                "The ids of `vocabulary` must count from 0, with one word for each."
+            )
     return words

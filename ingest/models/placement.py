@@ -40,7 +40,9 @@ def find_rooms(resources: Resources, tell: Callable[[str], object]) -> Iterator[
         yield device, room_on(device, resources.max_memory)
 
 
-def choose_placement(n_weights: int, saved: torch.dtype, dtype: str, rooms: Iterable[Room]) -> Placement:
+def choose_placement(
+    n_weights: int, saved: torch.dtype, dtype: str, rooms: Iterable[Room]
+) -> Placement:
     """Put the weights on the first device that holds them; or else over all the devices; or else offload some.
 
     Float32 weights are rounded only if the user names a 16-bit precision and that spares them offloading.

@@ -53,7 +53,9 @@ def _widen_while_running(unit: nn.Module, device: torch.device, *, is_block: boo
     plain_forward = unit.forward
 
     def forward(*args: Any, **kwargs: Any) -> Any:
-        narrow = [] if is_block and _is_rounding(device) else _narrow_weights(unit, recurse=is_block)
+        narrow = (
+            [] if is_block and _is_rounding(device) else _narrow_weights(unit, recurse=is_block)
+        )
         try:
             for owner, name, weight in narrow:
                 owner._parameters[name] = _parameter(weight.float())
@@ -67,8 +69,12 @@ def _widen_while_running(unit: nn.Module, device: torch.device, *, is_block: boo
 
 def _narrow_weights(unit: nn.Module, *, recurse: bool) -> list[tuple[nn.Module, str, nn.Parameter]]:
     owners = unit.modules() if recurse else [unit]
-    weights = ((owner, *named) for owner in owners for named in owner.named_parameters(recurse=False))
-    return [(owner, name, weight) for owner, name, weight in weights if weight.dtype in NARROW_DTYPES]
+    weights = (
+        (owner, *named) for owner in owners for named in owner.named_parameters(recurse=False)
+    )
+    return [
+        (owner, name, weight) for owner, name, weight in weights if weight.dtype in NARROW_DTYPES
+    ]
 
 
 def _parameter(values: Tensor) -> nn.Parameter:
@@ -111,7 +117,9 @@ def _widen_rows(embedding: nn.Embedding) -> None:
         return torch.arange(ids.numel(), device=ids.device).view_as(ids), *args[1:]
 
     embedding.register_forward_pre_hook(look_up)
-    embedding.register_forward_hook(lambda *_: setattr(embedding, "weight", stand_in), always_call=True)
+    embedding.register_forward_hook(
+        lambda *_: setattr(embedding, "weight", stand_in), always_call=True
+    )
 
 
 def _widen_in_slices(head: nn.Linear) -> None:
@@ -123,7 +131,9 @@ def _widen_in_slices(head: nn.Linear) -> None:
         states = states.to(table.device)
         logits = states.new_empty((*states.shape[:-1], len(table)))
         for start in range(0, len(table), n_rows):
-            logits[..., start : start + n_rows] = functional.linear(states, table[start : start + n_rows].float())
+            logits[..., start : start + n_rows] = functional.linear(
+                states, table[start : start + n_rows].float()
+            )
         return logits if head.bias is None else logits.add_(head.bias)
 
     head.forward = forward  # type: ignore[method-assign, assignment]

@@ -27,7 +27,12 @@ def show_layers(model: nn.Module) -> None:
     """
     for whole in list(model.modules()):
         is_plain = type(whole) in (nn.LSTM, nn.GRU, nn.RNN) and "forward" not in vars(whole)
-        if is_plain and isinstance(whole, nn.RNNBase) and whole.num_layers > 1 and not whole.bidirectional:
+        if (
+            is_plain
+            and isinstance(whole, nn.RNNBase)
+            and whole.num_layers > 1
+            and not whole.bidirectional
+        ):
             between = nn.ModuleDict({str(n): BetweenLayers() for n in range(whole.num_layers - 1)})
             whole.add_module("between_layers", between)
             vars(whole)["forward"] = partial(
@@ -36,20 +41,33 @@ def show_layers(model: nn.Module) -> None:
 
 
 def _empty_layer(whole: nn.RNNBase, n: int) -> nn.Module:
-    names = ["bias", "batch_first", *{"LSTM": ["proj_size"], "RNN": ["nonlinearity"]}.get(type(whole).__name__, [])]
+    names = [
+        "bias",
+        "batch_first",
+        *{"LSTM": ["proj_size"], "RNN": ["nonlinearity"]}.get(type(whole).__name__, []),
+    ]
     kind: Any = type(whole)
     n_inputs = getattr(whole, f"weight_ih_l{n}").shape[1]
-    layer: nn.Module = kind(n_inputs, whole.hidden_size, device="meta", **{own: getattr(whole, own) for own in names})
+    layer: nn.Module = kind(
+        n_inputs, whole.hidden_size, device="meta", **{own: getattr(whole, own) for own in names}
+    )
     return layer
 
 
-def _by_layer(whole: nn.RNNBase, layers: list[nn.Module], input: Any, hx: Any = None) -> tuple[Any, Any]:
+def _by_layer(
+    whole: nn.RNNBase, layers: list[nn.Module], input: Any, hx: Any = None
+) -> tuple[Any, Any]:
     """With the arguments and the results of the network's own `forward`."""
     states, lasts = input, []
     for n, layer in enumerate(layers):
-        weights = {name: getattr(whole, f"{name.removesuffix('0')}{n}") for name, _ in layer.named_parameters()}
+        weights = {
+            name: getattr(whole, f"{name.removesuffix('0')}{n}")
+            for name, _ in layer.named_parameters()
+        }
         start = tuple(own[n : n + 1] for own in hx) if isinstance(hx, tuple | list) else hx
-        states, last = functional_call(layer, weights, (states, hx[n : n + 1] if isinstance(hx, Tensor) else start))
+        states, last = functional_call(
+            layer, weights, (states, hx[n : n + 1] if isinstance(hx, Tensor) else start)
+        )
         lasts.append(last)
         if n < len(layers) - 1:
             states = whole.get_submodule(f"between_layers.{n}")(states)
@@ -63,9 +81,14 @@ class RNNModel(nn.Module):
 
     def __init__(self, weights: dict[str, Tensor]) -> None:
         super().__init__()
-        (n_words, n_inputs), (n_gated, width) = weights["encoder.weight"].shape, weights["rnn.weight_hh_l0"].shape
+        (n_words, n_inputs), (n_gated, width) = (
+            weights["encoder.weight"].shape,
+            weights["rnn.weight_hh_l0"].shape,
+        )
         if n_gated // width not in _GATES:
-            raise ValueError("it is neither an LSTM nor a GRU, and its weights do not say what its activation is")
+            raise ValueError(
+                "it is neither an LSTM nor a GRU, and its weights do not say what its activation is"
+            )
         n_layers = sum(name.startswith("rnn.weight_hh_l") for name in weights)
         self.encoder, self.decoder = nn.Embedding(n_words, n_inputs), nn.Linear(width, n_words)
         self.rnn = _GATES[n_gated // width](n_inputs, width, n_layers, batch_first=True)
@@ -77,7 +100,9 @@ class RNNModel(nn.Module):
 
 def load_state_dict(vocabulary: Path, path: Path) -> tuple[RNNModel, WordListTokenizer]:
     words = read_words(vocabulary)
-    with plain_errors(str(path), "a state dict of Gulordava et al.'s model (encoder, rnn and decoder)"):
+    with plain_errors(
+        str(path), "a state dict of Gulordava et al.'s model (encoder, rnn and decoder)"
+    ):
         try:
             weights = torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:

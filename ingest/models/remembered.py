@@ -18,7 +18,9 @@ class Remembered:
 
     def __init__(self, *circumstances: object) -> None:
         """`circumstances` are all else that the entry depends on, such as the model's fingerprint and its device."""
-        key = json.dumps([circumstances, platform.node(), package_versions(), _checksum_of_code()], default=str)
+        key = json.dumps(
+            [circumstances, platform.node(), package_versions(), _checksum_of_code()], default=str
+        )
         self._path = cache_folder() / "models" / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
 
     def read(self) -> Any:

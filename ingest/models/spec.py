@@ -1,13 +1,15 @@
 """Which model, at which revision and with which adapter; and where it may run. Nothing here needs torch."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models import hub
 from agreebase.ingest.models.files import ADAPTER_CONFIG, STATE_DICTS, ModelFiles, Repository
-from agreebase.location import is_absolute
+from agreebase.paths import is_absolute
 
 FRENCH_SMALL = "french-small"
 OWN_MODEL = "python:"
@@ -44,7 +46,11 @@ class ModelSpec:
 
     def __str__(self) -> str:
         """The model as the user named it, which a run records."""
-        return self.name + f"@{self.revision}" * bool(self.revision) + f" + {self.adapter}" * bool(self.adapter)
+        return (
+            self.name
+            + f"@{self.revision}" * bool(self.revision)
+            + f" + {self.adapter}" * bool(self.adapter)
+        )
 
     @property
     def suffix(self) -> str:
@@ -55,7 +61,9 @@ class ModelSpec:
 
     def __post_init__(self) -> None:
         if self.dtype not in DTYPES:
-            raise AgreebaseError(f"Unknown dtype {self.dtype!r}. Use auto, float32, float16 or bfloat16.")
+            raise AgreebaseError(
+                f"Unknown dtype {self.dtype!r}. Use auto, float32, float16 or bfloat16."
+            )
         for option, value, known in (("context", self.context, CONTEXTS), ("pll", self.pll, PLLS)):
             if value not in (None, *known):
                 raise AgreebaseError(f"--{option} is {' or '.join(known)}, not {value!r}.")
@@ -65,14 +73,22 @@ class ModelSpec:
         model, adapter = self._find(self.name, self.revision), None
         if model.has_adapter:
             adapter = model
-            model = self._find(_base_of(adapter), None) if not (model.folder / "config.json").exists() else model
+            model = (
+                self._find(_base_of(adapter), None)
+                if not (model.folder / "config.json").exists()
+                else model
+            )
         if self.adapter:
-            name, _, revision = (self.adapter, "", "") if _is_folder(self.adapter) else self.adapter.partition("@")
+            name, _, revision = (
+                (self.adapter, "", "") if _is_folder(self.adapter) else self.adapter.partition("@")
+            )
             named = self._find(name, revision or None)
             if not named.has_adapter:
                 raise AgreebaseError(f"{name} is not an adapter: it has no {ADAPTER_CONFIG}.")
             if adapter and adapter.folder != named.folder:
-                raise AgreebaseError(f"{self.name} has an adapter of its own, and only one can be applied.")
+                raise AgreebaseError(
+                    f"{self.name} has an adapter of its own, and only one can be applied."
+                )
             adapter = named
         return ModelFiles(model, adapter, self.trust_remote_code)
 
@@ -87,9 +103,17 @@ class ModelSpec:
             if name == FRENCH_SMALL:
                 return Repository(name, Path(__file__).parent / name)
             if is_state_dict:
-                return Repository(str(folder.parent.resolve() / folder.name), folder.parent.resolve())
+                return Repository(
+                    str(folder.parent.resolve() / folder.name), folder.parent.resolve()
+                )
             return Repository(str(folder.resolve()), folder.resolve())
-        if folder.exists() or is_absolute(str(folder)) or name.startswith(".") or name.count("/") > 1 or "\\" in name:
+        if (
+            folder.exists()
+            or is_absolute(str(folder))
+            or name.startswith(".")
+            or name.count("/") > 1
+            or "\\" in name
+        ):
             raise AgreebaseError(f"There is no model folder {name}.")
         return hub.download(name, revision, with_code=self.trust_remote_code)
 
@@ -104,5 +128,32 @@ def _base_of(adapter: Repository) -> str:
     except (KeyError, TypeError, ValueError):
         base = None
     if not isinstance(base, str) or not base:
-        raise AgreebaseError(f"{adapter.name} is an adapter that names no base. Give it as --adapter, with a --model.")
+        raise AgreebaseError(
+            f"{adapter.name} is an adapter that names no base. Give it as --adapter, with a --model."
+        )
     return base
+
+
+def source_of(model: str) -> Literal["bundled", "folder", "hub", "python"]:
+    """Return where a model is, from the name that `ModelFiles` gives it."""
+    if model == FRENCH_SMALL:
+        return "bundled"
+    if model.startswith(OWN_MODEL):
+        return "python"
+    return "folder" if is_absolute(model) else "hub"
+
+
+def training_of(model: str) -> tuple[str, str] | tuple[None, None]:
+    """Return the recipe and the seed of a model that `train` made, from its `training.json`.
+
+    The recipe is a checksum of all its settings but the seed. Any other model has neither.
+    """
+    folder = Path(__file__).parent / model if model == FRENCH_SMALL else Path(model)
+    if not folder.is_absolute():
+        return None, None
+    try:
+        record = json.loads((folder / "training.json").read_bytes())
+        settings = json.dumps([record["preset"], record["text"]], sort_keys=True)
+        return hashlib.sha256(settings.encode()).hexdigest()[:16], str(record["seed"])
+    except (KeyError, OSError, TypeError, ValueError):
+        return None, None

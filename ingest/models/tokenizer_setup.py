@@ -32,9 +32,15 @@ class LibraryTokenizer(NamedTuple):
 def load_tokenizer(files: ModelFiles) -> LibraryTokenizer:
     config, trusts = load_config(files), files.trust_remote_code
     with plain_errors(files.name), _library_warnings() as records:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(files.tokenizer_folder, trust_remote_code=trusts)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            files.tokenizer_folder, trust_remote_code=trusts
+        )
     said = [" ".join(record.getMessage().split()) for record in records]
-    warning = " ".join(dict.fromkeys(own for own in said if re.search("incorrect|wrong|corrupt", own, re.IGNORECASE)))
+    warning = " ".join(
+        dict.fromkeys(
+            own for own in said if re.search("incorrect|wrong|corrupt", own, re.IGNORECASE)
+        )
+    )
     if "fix_mistral_regex" in warning:
         warning += ' To set it here, add "fix_mistral_regex": true to tokenizer_config.json, in a copy of the model.'
     return LibraryTokenizer(tokenizer, config, f"transformers says: {warning}" if warning else None)
@@ -60,18 +66,25 @@ def tokenizer_for(tokenizer: Any, config: Any, name: str) -> HuggingFaceTokenize
     if not is_masked(config):
         return HuggingFaceTokenizer(backend, _start_ids(tokenizer, config, name), unknown_id)
     if tokenizer.mask_token_id is None:
-        raise AgreebaseError(f"{name} reads in both directions, as a masked model does, but has no mask token.")
+        raise AgreebaseError(
+            f"{name} reads in both directions, as a masked model does, but has no mask token."
+        )
     marked = backend.encode("a")
     pieces = zip(marked.ids, marked.special_tokens_mask, marked.attention_mask, strict=True)
     read = [(piece, is_special) for piece, is_special, is_read in pieces if is_read]
-    first, last = ([piece for piece, _ in itertools.takewhile(itemgetter(1), own)] for own in (read, read[::-1]))
+    first, last = (
+        [piece for piece, _ in itertools.takewhile(itemgetter(1), own)]
+        for own in (read, read[::-1])
+    )
     return HuggingFaceTokenizer(backend, first, unknown_id, last[::-1], tokenizer.mask_token_id)
 
 
 def _backend(tokenizer: Any, name: str) -> Any:
     backend = getattr(tokenizer, "backend_tokenizer", None)
     if backend is None or not backend.encode("a b", add_special_tokens=False).ids:
-        raise AgreebaseError(f"{name} has no tokenizer.json, which is needed to align pieces with words.")
+        raise AgreebaseError(
+            f"{name} has no tokenizer.json, which is needed to align pieces with words."
+        )
     return backend
 
 
@@ -85,15 +98,23 @@ def _start_ids(tokenizer: Any, config: Any, name: str) -> list[int]:
         return automatic
     # A configuration is often copied from another model, and its id then points at an ordinary piece.
     configured = [
-        piece for piece in _known(backend, getattr(config, "bos_token_id", None)) if _is_special(backend, piece)
+        piece
+        for piece in _known(backend, getattr(config, "bos_token_id", None))
+        if _is_special(backend, piece)
     ]
     if starts := _known(backend, tokenizer.bos_token_id, *configured, tokenizer.eos_token_id):
         return starts[:1]
-    raise AgreebaseError(f"{name} names neither a start token nor an end token to begin a sentence with.")
+    raise AgreebaseError(
+        f"{name} names neither a start token nor an end token to begin a sentence with."
+    )
 
 
 def _known(backend: Any, *pieces: object) -> list[int]:
-    return [piece for piece in pieces if isinstance(piece, int) and piece >= 0 and backend.id_to_token(piece)]
+    return [
+        piece
+        for piece in pieces
+        if isinstance(piece, int) and piece >= 0 and backend.id_to_token(piece)
+    ]
 
 
 def _is_special(backend: Any, piece: int) -> bool:
@@ -110,7 +131,11 @@ def change_since_format_5(library: LibraryTokenizer, name: str) -> str | None:
     marked = backend.encode("a")
     automatic = marked.ids[0] if marked.special_tokens_mask[0] else None
     earlier = _known(
-        backend, automatic, tokenizer.bos_token_id, getattr(config, "bos_token_id", None), tokenizer.eos_token_id
+        backend,
+        automatic,
+        tokenizer.bos_token_id,
+        getattr(config, "bos_token_id", None),
+        tokenizer.eos_token_id,
     )
     with suppress(AgreebaseError):
         if _start_ids(tokenizer, config, name) == earlier[:1]:

@@ -15,7 +15,9 @@ def phenomena() -> dict[str, Phenomenon]:
     """By name: the built-in declarations, and every subclass of Phenomenon, a user's own included."""
     for module in pkgutil.iter_modules(__path__):
         import_module(f"{__name__}.{module.name}")
-    kinds: dict[str, Phenomenon] = {name: Declared(declaration) for name, declaration in built_in().items()}
+    kinds: dict[str, Phenomenon] = {
+        name: Declared(declaration) for name, declaration in built_in().items()
+    }
     generation = Phenomenon.__subclasses__()
     while generation:
         for kind in generation:

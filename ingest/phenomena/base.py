@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from agreebase.ingest.corpus.measures import with_measures
 from agreebase.ingest.languages.paradigms import Paradigms
+from agreebase.ingest.phenomena.measures import with_measures
 from agreebase.records import Item, Sentence, Skip, Token
 
 
@@ -23,7 +23,11 @@ class Link:
     """Whether it was read from the words, where the parser's tree has another link or none."""
 
     def positions(self) -> dict[str, Any]:
-        words = {"controller": self.controller, "relativizer": self.relativizer, "auxiliary": self.auxiliary}
+        words = {
+            "controller": self.controller,
+            "relativizer": self.relativizer,
+            "auxiliary": self.auxiliary,
+        }
         return {f"{role}_position": word and word.position for role, word in words.items()}
 
 
@@ -60,7 +64,9 @@ class Phenomenon(ABC):
         """The agreement whose target is this word, if there is one."""
 
     @abstractmethod
-    def contrast(self, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms) -> tuple[str, str] | Skip:
+    def contrast(
+        self, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms
+    ) -> tuple[str, str] | Skip:
         """The correct value and the wrong form; or why this agreement makes no item."""
 
     def doubt(self, sentence: Sentence, link: Link) -> str | None:
@@ -96,7 +102,10 @@ class Phenomenon(ABC):
             contrast = Skip(f"doubtful parse: {doubt}")
         if isinstance(contrast, Skip):
             words = f"{link.controller.form} … {target.form} (word {target.position})"
-            return Skip(contrast.reason, f"{words}: {contrast.detail}" if _says_more(contrast, target) else words)
+            return Skip(
+                contrast.reason,
+                f"{words}: {contrast.detail}" if _says_more(contrast, target) else words,
+            )
         item = Item(
             phenomenon=self.name,
             feature=feature,
@@ -106,7 +115,9 @@ class Phenomenon(ABC):
             target_end_position=target.position,
             correct_form=sentence.text[target.char_start : target.char_end],
             wrong_form=contrast[1],
-            wrong_text=sentence.replaced(target.position, target.position, contrast[1]) if follows else None,
+            wrong_text=sentence.replaced(target.position, target.position, contrast[1])
+            if follows
+            else None,
             needs_suffix=follows,
             is_recovered=link.is_recovered,
             **link.positions(),

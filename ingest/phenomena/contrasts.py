@@ -21,7 +21,14 @@ AMBIGUOUS_CONTROLLER = "the controller could also have the other value"
 OTHER_CONTROLLER = "the other form would agree with another noun"
 ALTERS_NEIGHBOUR = "the other form would alter a neighbour or a contraction"
 
-_BY_PRECEDENCE = (ALTERS_NEIGHBOUR, OTHER_CONTROLLER, AMBIGUOUS_CONTROLLER, ALSO_RIGHT, SPELT_ALIKE, NO_WRONG_FORM)
+_BY_PRECEDENCE = (
+    ALTERS_NEIGHBOUR,
+    OTHER_CONTROLLER,
+    AMBIGUOUS_CONTROLLER,
+    ALSO_RIGHT,
+    SPELT_ALIKE,
+    NO_WRONG_FORM,
+)
 _MODIFIERS = ("det", "amod", "nummod")
 
 
@@ -29,14 +36,31 @@ class Agreement:
     """One link, and one feature."""
 
     def __init__(
-        self, name: str, declaration: Declaration, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms
+        self,
+        name: str,
+        declaration: Declaration,
+        sentence: Sentence,
+        link: Link,
+        feature: str,
+        paradigms: Paradigms,
     ) -> None:
-        self._name, self._declaration, self._sentence, self._paradigms = name, declaration, sentence, paradigms
+        self._name, self._declaration, self._sentence, self._paradigms = (
+            name,
+            declaration,
+            sentence,
+            paradigms,
+        )
         self._controller, self._target, self._feature = link.controller, link.target, feature
         marks = analyse(link.target.feats).marks
         # A verb that agrees with several arguments has a layer for each, named after its case or its role.
-        layers = [declaration.layer] if declaration.layer else [(link.controller.value("case") or "").lower(), "subj"]
-        self._key = next((key for layer in layers if (key := f"{feature}[{layer}]") in marks), feature)
+        layers = (
+            [declaration.layer]
+            if declaration.layer
+            else [(link.controller.value("case") or "").lower(), "subj"]
+        )
+        self._key = next(
+            (key for layer in layers if (key := f"{feature}[{layer}]") in marks), feature
+        )
         self._values = link.controller.values(feature)
         self._shown = marks.get(self._key, frozenset())
         if not self._shown and "3" in link.controller.values("person"):
@@ -58,7 +82,9 @@ class Agreement:
         return (self._controller.lemma or self._controller.form).lower()
 
     def count(self) -> None:
-        self._paradigms.usage.count(self._setting, self._lemma, agrees=bool(self._values & self._shown))
+        self._paradigms.usage.count(
+            self._setting, self._lemma, agrees=bool(self._values & self._shown)
+        )
 
     @cached_property
     def _place(self) -> Marks:
@@ -78,11 +104,16 @@ class Agreement:
         # Pronouns may be too few to show what nouns do.
         for optional in filter(usage.is_optional, (setting, setting._replace(is_pronoun=False))):
             side = "before" if setting.is_controller_first else "after"
-            return Skip(f"{OPTIONAL} for a {setting.value} controller {side} its target", usage.described(optional))
+            return Skip(
+                f"{OPTIONAL} for a {setting.value} controller {side} its target",
+                usage.described(optional),
+            )
         if not shared or self._target.value("typo") or self._is_of_another_person():
             return Skip(DISAGREES)
         if len(shared) > 1:
-            return Skip(f"the controller and the target both have several values of {self._feature}")
+            return Skip(
+                f"the controller and the target both have several values of {self._feature}"
+            )
         if self._feature == "number" and usage.is_optional(setting, self._lemma):
             return Skip(EITHER_NUMBER)
         reasons = {NO_WRONG_FORM}
@@ -102,8 +133,12 @@ class Agreement:
         values = self._paradigms.values(self._feature) - self._values
 
         def rank(value: str) -> tuple[bool, int]:
-            is_rare = value == "Voc" or (self._feature == "number" and value not in ("Sing", "Plur"))
-            return is_rare, zlib.crc32(f"{value} {self._target.position} {self._sentence.text} {value}".encode())
+            is_rare = value == "Voc" or (
+                self._feature == "number" and value not in ("Sing", "Plur")
+            )
+            return is_rare, zlib.crc32(
+                f"{value} {self._target.position} {self._sentence.text} {value}".encode()
+            )
 
         return sorted(values, key=rank)
 
@@ -111,7 +146,10 @@ class Agreement:
         paradigms, sentence, target = self._paradigms, self._sentence, self._target
         precedes = target.position < self._controller.position
         form = paradigms.form(
-            asked, lambda form: paradigms.neighbours.admit(sentence, target, form, precedes_controller=precedes)
+            asked,
+            lambda form: paradigms.neighbours.admit(
+                sentence, target, form, precedes_controller=precedes
+            ),
         )
         if form is None:
             return Skip(ALTERS_NEIGHBOUR if paradigms.form(asked) else NO_WRONG_FORM)
@@ -121,14 +159,25 @@ class Agreement:
             return Skip(ALSO_RIGHT)
         if self._may_have(asked.wrong_value):
             return Skip(AMBIGUOUS_CONTROLLER)
-        if any(asked.wrong_value in noun.values(asked.key) and _fits(noun, asked.wanted) for noun in self._rivals()):
+        if any(
+            asked.wrong_value in noun.values(asked.key) and _fits(noun, asked.wanted)
+            for noun in self._rivals()
+        ):
             return Skip(OTHER_CONTROLLER)
-        return (written_before(paradigms.language, sentence, target) or "") + match_case(form, target.form)
+        return (written_before(paradigms.language, sentence, target) or "") + match_case(
+            form, target.form
+        )
 
     def _may_have(self, value: str) -> bool:
         """As *sheep* may, unless another of its words shows its value. Its case is set from outside."""
-        others = [word for word in self._sentence.dependents(self._controller, *_MODIFIERS) if word != self._target]
-        if self._feature not in ("number", "gender") or any(word.values(self._feature) for word in others):
+        others = [
+            word
+            for word in self._sentence.dependents(self._controller, *_MODIFIERS)
+            if word != self._target
+        ]
+        if self._feature not in ("number", "gender") or any(
+            word.values(self._feature) for word in others
+        ):
             return False
         if others and self._feature == "number" and self._paradigms.language != "en":
             return False
@@ -139,8 +188,14 @@ class Agreement:
         noun, sentence = self._controller, self._sentence
         if not self._declaration.may_attach_elsewhere or self._target.position < noun.position:
             return
-        yield from (word for word in sentence.between(noun.position, self._target.position) if word.upos in NOUNS)
-        while noun.relation in ("nmod", "compound", "appos") and 0 < (noun.head or 0) < noun.position:
+        yield from (
+            word
+            for word in sentence.between(noun.position, self._target.position)
+            if word.upos in NOUNS
+        )
+        while (
+            noun.relation in ("nmod", "compound", "appos") and 0 < (noun.head or 0) < noun.position
+        ):
             yield (noun := sentence.word(noun.head or 0))
 
 

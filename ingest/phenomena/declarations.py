@@ -12,7 +12,14 @@ from typing import Any
 
 from agreebase.errors import InputError
 from agreebase.ingest.languages.morphology import FEATURES
-from agreebase.ingest.phenomena.patterns import DeclarationError, Pattern, compile_pattern, expression, flag, strings
+from agreebase.ingest.phenomena.patterns import (
+    DeclarationError,
+    Pattern,
+    compile_pattern,
+    expression,
+    flag,
+    strings,
+)
 from agreebase.ingest.readers.source import Source
 
 CONTROLLERS = ("nouns", "all")
@@ -63,7 +70,11 @@ class Declaration:
 
 @cache
 def built_in() -> dict[str, Declaration]:
-    declared = (read_declaration(path) for path in sorted(_FOLDER.glob("*.toml")) if not path.stem.startswith("_"))
+    declared = (
+        read_declaration(path)
+        for path in sorted(_FOLDER.glob("*.toml"))
+        if not path.stem.startswith("_")
+    )
     return {declaration.name: declaration for declaration in declared}
 
 
@@ -87,7 +98,9 @@ def _check_keys(table: object, known: str, needed: tuple[str, ...], place: str) 
         raise DeclarationError(f"{place} must be a table")
     for key in table:
         if key not in known.split():
-            raise DeclarationError(f"{place} has the unknown key {key}. It takes {', '.join(known.split())}")
+            raise DeclarationError(
+                f"{place} has the unknown key {key}. It takes {', '.join(known.split())}"
+            )
     for key in needed:
         if key not in table:
             raise DeclarationError(f"{place} lacks the key {key}")
@@ -108,13 +121,20 @@ def _declaration(table: dict[str, Any], default_name: str) -> Declaration:
         return compile_pattern(table[key], key) if key in table else None
 
     if not re.fullmatch(r"\w[\w.-]*", name := one("name", default_name)) or name == "all":
-        raise DeclarationError(f"a name is letters, digits, _, . and -, and is not all; {name!r} will not do")
+        raise DeclarationError(
+            f"a name is letters, digits, _, . and -, and is not all; {name!r} will not do"
+        )
     if not isinstance(own := table.get("exclude", []), list):
         raise DeclarationError("each exclusion starts with [[exclude]], in double brackets")
-    shared = [_table(_FOLDER / f"_{part}.toml")["exclude"] for part in listed("include", "subjects modifiers")]
+    shared = [
+        _table(_FOLDER / f"_{part}.toml")["exclude"]
+        for part in listed("include", "subjects modifiers")
+    ]
     return Declaration(
         name=name,
-        looks_for=one("looks_for", f"a controller and a target joined by {' or '.join(listed('relation'))}"),
+        looks_for=one(
+            "looks_for", f"a controller and a target joined by {' or '.join(listed('relation'))}"
+        ),
         features=listed("features", " ".join(FEATURES)) or ("number",),
         languages=listed("languages") or None,
         order=one("order", ORDERS[0], " ".join(ORDERS)),
@@ -122,23 +142,35 @@ def _declaration(table: dict[str, Any], default_name: str) -> Declaration:
         relation=listed("relation"),
         dependent=one("dependent", "", "controller target"),
         through=listed("through"),
-        is_shared_by_conjuncts=flag(table.get("is_shared_by_conjuncts", False), "is_shared_by_conjuncts"),
+        is_shared_by_conjuncts=flag(
+            table.get("is_shared_by_conjuncts", False), "is_shared_by_conjuncts"
+        ),
         may_attach_elsewhere=flag(table.get("may_attach_elsewhere", False), "may_attach_elsewhere"),
-        is_read_from_spelling=flag(table.get("is_read_from_spelling", False), "is_read_from_spelling"),
+        is_read_from_spelling=flag(
+            table.get("is_read_from_spelling", False), "is_read_from_spelling"
+        ),
         layer=one("layer", "") or None,
-        controller=compile_pattern(table.get("controller", {"upos": ["NOUN", "PROPN"]}), "controller"),
+        controller=compile_pattern(
+            table.get("controller", {"upos": ["NOUN", "PROPN"]}), "controller"
+        ),
         target=compile_pattern(table["target"], "target"),
         relativizer=word("relativizer"),
         auxiliary=word("auxiliary"),
         exclusions=tuple(_exclusion(table) for tables in (own, *shared) for table in tables),
-        checksum=hashlib.sha256(json.dumps(table, sort_keys=True, default=str).encode()).hexdigest(),
+        checksum=hashlib.sha256(
+            json.dumps(table, sort_keys=True, default=str).encode()
+        ).hexdigest(),
     )
 
 
 def _exclusion(table: dict[str, Any]) -> Exclusion:
     _check_keys(table, f"reason features {' '.join(_WORDS)}", ("reason",), "an exclusion")
-    words = {role: compile_pattern(table[role], f"exclude.{role}") for role in _WORDS if role in table}
+    words = {
+        role: compile_pattern(table[role], f"exclude.{role}") for role in _WORDS if role in table
+    }
     if not words:
         raise DeclarationError(f"an exclusion must say something of {' or '.join(_WORDS)}")
-    features = strings(table.get("features", list(FEATURES)), "exclude.features", " ".join(FEATURES))
+    features = strings(
+        table.get("features", list(FEATURES)), "exclude.features", " ".join(FEATURES)
+    )
     return Exclusion(strings(table["reason"], "reason")[0], features, words)

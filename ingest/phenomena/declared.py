@@ -33,22 +33,42 @@ class Declared(Phenomenon):
         if (controller := self._controller(sentence, clause)) is None:
             return None
         scene = Scene(sentence, controller, target, self.language)
-        admitted = controller._replace(upos="NOUN") if (controller.upos, self.controllers) == ("PRON", "all") else None
-        if not (declared.controller(controller, scene) or (admitted and declared.controller(admitted, scene))):
+        admitted = (
+            controller._replace(upos="NOUN")
+            if (controller.upos, self.controllers) == ("PRON", "all")
+            else None
+        )
+        if not (
+            declared.controller(controller, scene)
+            or (admitted and declared.controller(admitted, scene))
+        ):
             return None
         if not declared.target(target, scene):
             return None
 
         def found(pattern: Pattern | None) -> list[Token]:
             before = sentence.tokens[: target.position - 1]
-            return [word for word in before if pattern and word.head == clause.position and pattern(word, scene)]
+            return [
+                word
+                for word in before
+                if pattern and word.head == clause.position and pattern(word, scene)
+            ]
 
         relativizers = found(declared.relativizer) if declared.relativizer else _relativizers(scene)
-        return Link(controller, target, next(iter(relativizers), None), next(reversed(found(declared.auxiliary)), None))
+        return Link(
+            controller,
+            target,
+            next(iter(relativizers), None),
+            next(reversed(found(declared.auxiliary)), None),
+        )
 
     def _clause(self, sentence: Sentence, target: Token) -> Token:
         """The word that has the relation: the target, or the word that it is an auxiliary of."""
-        return sentence.word(target.head) if target.head and has_relation(target, self.declaration.through) else target
+        return (
+            sentence.word(target.head)
+            if target.head and has_relation(target, self.declaration.through)
+            else target
+        )
 
     def _controller(self, sentence: Sentence, clause: Token) -> Token | None:
         declared = self.declaration
@@ -59,16 +79,33 @@ class Declared(Phenomenon):
                 and 0 < (clause.head or 0) < clause.position
             ):
                 clause = sentence.word(clause.head or 0)
-            return sentence.word(clause.head) if clause.head and has_relation(clause, declared.relation) else None
-        found = [word for word in sentence.tokens if word.head == clause.position and word.deprel != "nsubj:outer"]
+            return (
+                sentence.word(clause.head)
+                if clause.head and has_relation(clause, declared.relation)
+                else None
+            )
+        found = [
+            word
+            for word in sentence.tokens
+            if word.head == clause.position and word.deprel != "nsubj:outer"
+        ]
         found = [word for word in found if has_relation(word, declared.relation)]
-        if not found and declared.is_shared_by_conjuncts and clause.relation == "conj" and clause.head:
+        if (
+            not found
+            and declared.is_shared_by_conjuncts
+            and clause.relation == "conj"
+            and clause.head
+        ):
             return self._controller(sentence, sentence.word(clause.head)._replace(deprel=None))
         return found[0] if len(found) == 1 else None
 
     def _exclusion(self, sentence: Sentence, link: Link, feature: str) -> Skip | None:
         scene = Scene(sentence, link.controller, link.target, self.language)
-        words = {"controller": link.controller, "target": link.target, "clause": self._clause(sentence, link.target)}
+        words = {
+            "controller": link.controller,
+            "target": link.target,
+            "clause": self._clause(sentence, link.target),
+        }
         for exclusion in self.declaration.exclusions:
             if feature in exclusion.features and all(
                 test(words[role], scene) for role, test in exclusion.words.items()
@@ -84,7 +121,9 @@ class Declared(Phenomenon):
     def survey(self, sentence: Sentence, paradigms: Paradigms) -> None:
         for link in filter(None, (self.link(sentence, word) for word in sentence.tokens)):
             for feature in self.features:
-                agreement = Agreement(self.name, self.declaration, sentence, link, feature, paradigms)
+                agreement = Agreement(
+                    self.name, self.declaration, sentence, link, feature, paradigms
+                )
                 paradigms.usage.count_link(self.name, feature, is_marked=agreement.is_marked)
                 if agreement.is_marked and not self._exclusion(sentence, link, feature):
                     agreement.count()
@@ -92,7 +131,9 @@ class Declared(Phenomenon):
     def is_shown(self, feature: str, paradigms: Paradigms) -> bool:
         return self.declaration.is_read_from_spelling or paradigms.usage.shows(self.name, feature)
 
-    def contrast(self, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms) -> tuple[str, str] | Skip:
+    def contrast(
+        self, sentence: Sentence, link: Link, feature: str, paradigms: Paradigms
+    ) -> tuple[str, str] | Skip:
         if skip := self._exclusion(sentence, link, feature):
             return skip
         if self.declaration.is_read_from_spelling:
@@ -102,7 +143,8 @@ class Declared(Phenomenon):
 
 def _attributes(declaration: Declaration) -> dict[str, object]:
     named = {
-        name: getattr(declaration, name) for name in ("name", "features", "languages", "cue", "looks_for", "order")
+        name: getattr(declaration, name)
+        for name in ("name", "features", "languages", "cue", "looks_for", "order")
     }
     return named | {"needs_paradigms": not declaration.is_read_from_spelling}
 
@@ -123,8 +165,16 @@ def _relativizers(scene: Scene) -> list[Token]:
     for word in between:
         is_relative = "Rel" in (word.feats or "") or word.form.lower() in _RELATIVE_WORDS
         head = sentence.word(word.head) if word.head else word
-        if is_relative and word.upos in ("PRON", "SCONJ", "DET", "ADV") and {head.position, head.head} & clauses:
+        if (
+            is_relative
+            and word.upos in ("PRON", "SCONJ", "DET", "ADV")
+            and {head.position, head.head} & clauses
+        ):
             clause = head if head.position in clauses else sentence.word(head.head or 0)
-            if clause.deprel == "acl:relcl" or "Rel" in (word.feats or "") or word.relation in ("obj", "nsubj"):
+            if (
+                clause.deprel == "acl:relcl"
+                or "Rel" in (word.feats or "")
+                or word.relation in ("obj", "nsubj")
+            ):
                 found.append(word)
     return found

@@ -35,7 +35,11 @@ class ObjectParticiple(Declared):
     ) -> Iterator[Item | Skip]:
         def finding(link: Link) -> Item | Skip:
             own = self._finding(sentence, link, feature, paradigms, is_parsed=is_parsed)
-            return replace(own, pattern=_pattern(sentence, link)) if is_parsed and isinstance(own, Item) else own
+            return (
+                replace(own, pattern=_pattern(sentence, link))
+                if is_parsed and isinstance(own, Item)
+                else own
+            )
 
         clauses = {clause.participle.position: clause for clause in compound_clauses(sentence)}
         for target in sentence.tokens:

@@ -43,18 +43,26 @@ def antecedent(sentence: Sentence, que: Token, participle: Token) -> Token | str
     agreeing: list[Noun] = []
     for noun in nouns:
         # Without a comma or a determiner, a name takes no relative clause: le livre de Paul que j'ai lu.
-        is_plain_name = noun.word.upos == "PROPN" and not has_comma and not has_determiner(sentence, noun.word)
+        is_plain_name = (
+            noun.word.upos == "PROPN" and not has_comma and not has_determiner(sentence, noun.word)
+        )
         if not is_plain_name and any(_may_be(noun.word, *cell) for cell in cells):
             agreeing.append(noun)
         # Only a form that visibly agrees is evidence enough to look beyond the nearest noun's own phrase.
-        if not noun.is_complement and (agreeing or not french_participles.shows_agreement(participle.form)):
+        if not noun.is_complement and (
+            agreeing or not french_participles.shows_agreement(participle.form)
+        ):
             break
     best = [noun.word for noun in agreeing if not noun.is_bare] or [noun.word for noun in agreeing]
     if len(best) != 1:
         return RIVAL if best else NONE_AGREES
     if best[0].upos != "NOUN":
         return "the antecedent is a name"
-    if best[0] == nouns[-1].word and best[0].value("number") == "Plur" and _follows_conjunct(sentence, best[0]):
+    if (
+        best[0] == nouns[-1].word
+        and best[0].value("number") == "Plur"
+        and _follows_conjunct(sentence, best[0])
+    ):
         return COORDINATED
     return best[0]
 
@@ -93,7 +101,9 @@ def _nouns_before(sentence: Sentence, que: Token) -> Iterator[Noun]:
             # A name yields to its title. Of two nouns in a row, either may be an adjective that the tagger mistook.
             yield Noun(word, is_bare=word.upos == "PROPN", is_complement=True)
             continue
-        is_joined = bool(position) and (sentence.word(position).upos == "ADP" or opening[0] in _OF | _CONTRACTIONS)
+        is_joined = bool(position) and (
+            sentence.word(position).upos == "ADP" or opening[0] in _OF | _CONTRACTIONS
+        )
         is_bare = is_joined and not is_determined and opening[0] in _TAKE_BARE_NOUNS
         yield Noun(word, is_bare, is_complement=is_bare or (is_joined and opening[0] in _OF))
         if not is_joined:
@@ -122,7 +132,11 @@ def _start_of_phrase(sentence: Sentence, noun: Token) -> int:
         word = sentence.word(start - 1)
         if plain([word])[0] in _OF | _CONTRACTIONS or word.upos not in ("DET", "ADJ", "NUM", "ADV"):
             break
-        if word.upos != "DET" and sentence.word(start).upos == "DET" and not word.form.lower().startswith("tou"):
+        if (
+            word.upos != "DET"
+            and sentence.word(start).upos == "DET"
+            and not word.form.lower().startswith("tou")
+        ):
             break
         start -= 1
     return start
@@ -132,7 +146,9 @@ def has_determiner(sentence: Sentence, noun: Token) -> bool:
     start = _start_of_phrase(sentence, noun)
     words = sentence.tokens[start - 1 : noun.position - 1]
     opening = plain(sentence.tokens[max(0, start - 2) : start - 1])
-    return any(word.upos in ("DET", "NUM") for word in words) or bool(_CONTRACTIONS.intersection(opening))
+    return any(word.upos in ("DET", "NUM") for word in words) or bool(
+        _CONTRACTIONS.intersection(opening)
+    )
 
 
 def _follows_conjunct(sentence: Sentence, noun: Token) -> bool:

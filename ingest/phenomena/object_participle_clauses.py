@@ -18,7 +18,19 @@ _INSERTED = re.compile(
     "|(autre|par|quelque|toute)fois"
 )
 """Words that stand between an auxiliary and its participle, whatever their tag."""
-_BARE_OBJECTS = {"envie", "lieu", "droit", "trait", "tort", "pitié", "souci", "partie", "vie", "foi", "esprit"}
+_BARE_OBJECTS = {
+    "envie",
+    "lieu",
+    "droit",
+    "trait",
+    "tort",
+    "pitié",
+    "souci",
+    "partie",
+    "vie",
+    "foi",
+    "esprit",
+}
 """They follow avoir and end as participles do: il a envie."""
 PARTICIPLE_TAGS = ("VERB", "AUX", "ADJ", "NOUN")
 """Those that taggers give to participles, rightly or not."""
@@ -65,7 +77,10 @@ def _participle(sentence: Sentence, auxiliary: Token) -> Token | None:
         if _INSERTED.fullmatch(form) or word.upos == "ADV":
             continue
         if form not in _BARE_OBJECTS and french_participles.paradigm(form):
-            if is_next and (word.upos in ("VERB", "AUX") or (word.upos in ("ADJ", "NOUN") and word.form.islower())):
+            if is_next and (
+                word.upos in ("VERB", "AUX")
+                or (word.upos in ("ADJ", "NOUN") and word.form.islower())
+            ):
                 return word
             if word.value("verbform") == "Part" and (
                 auxiliary.head == word.position or sentence.word(word.position - 1).form == ","
@@ -79,9 +94,17 @@ def _participle(sentence: Sentence, auxiliary: Token) -> Token | None:
 
 def _mistagged_participle(sentence: Sentence, auxiliary: Token) -> Token | None:
     """A word just after avoir that has a participle's commonest endings, though it is tagged as none can be."""
-    words = (word for word in sentence.tokens[auxiliary.position :] if not _INSERTED.fullmatch(word.form.lower()))
+    words = (
+        word
+        for word in sentence.tokens[auxiliary.position :]
+        if not _INSERTED.fullmatch(word.form.lower())
+    )
     word = next((word for word in words if word.form.lower() != "pas"), None)
-    return word if word and word.upos not in PARTICIPLE_TAGS and _USUAL_PARTICIPLE.fullmatch(word.form) else None
+    return (
+        word
+        if word and word.upos not in PARTICIPLE_TAGS and _USUAL_PARTICIPLE.fullmatch(word.form)
+        else None
+    )
 
 
 def is_one_clause(sentence: Sentence, clause: Clause) -> bool:

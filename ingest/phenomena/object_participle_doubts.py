@@ -9,15 +9,56 @@ from collections.abc import Sequence
 from agreebase.ingest.languages import QUE
 from agreebase.ingest.languages.french_participles import shows_agreement
 from agreebase.ingest.phenomena.base import Link
-from agreebase.ingest.phenomena.object_participle_antecedents import RIVAL, first_relativizer, has_determiner
+from agreebase.ingest.phenomena.object_participle_antecedents import (
+    RIVAL,
+    first_relativizer,
+    has_determiner,
+)
 from agreebase.ingest.phenomena.object_participle_clauses import AVOIR, plain
 from agreebase.records import Sentence, Token
 
 CONJUNCTION = "que may be a conjunction"
 
-_TIMES = {"jour", "soir", "matin", "nuit", "fois", "temps", "moment", "instant", "an", "année", "mois", "semaine"}
-_TIMES |= {"heure", "minute", "dimanche", "hiver", "été", "soirée", "journée", "veille", "lendemain", "siècle"}
-_DEGREES = {"tel", "telle", "tels", "telles", "si", "tant", "tellement", "autant", "aussi", "plutôt", "ainsi", "mieux"}
+_TIMES = {
+    "jour",
+    "soir",
+    "matin",
+    "nuit",
+    "fois",
+    "temps",
+    "moment",
+    "instant",
+    "an",
+    "année",
+    "mois",
+    "semaine",
+}
+_TIMES |= {
+    "heure",
+    "minute",
+    "dimanche",
+    "hiver",
+    "été",
+    "soirée",
+    "journée",
+    "veille",
+    "lendemain",
+    "siècle",
+}
+_DEGREES = {
+    "tel",
+    "telle",
+    "tels",
+    "telles",
+    "si",
+    "tant",
+    "tellement",
+    "autant",
+    "aussi",
+    "plutôt",
+    "ainsi",
+    "mieux",
+}
 _TAKES_INFINITIVE = re.compile(
     "(cess|tent|essay|cherch|commenc|décid|jur|oubli|refus|continu|manqu|risqu|song|hésit|achev|projet|rêv|ordonn|demand"
     "|contribu|évit|accept|propos|tâch|souhait)é"
@@ -78,11 +119,17 @@ def _doubt_of_plain_form(sentence: Sentence, link: Link, first_que: Token) -> st
     noun, que, target = link.controller, link.relativizer or link.target, link.target
     clause, after = sentence.between(que.position, target.position), _after(sentence, target)
     before = plain(sentence.tokens[: first_que.position - 1])
-    if _has_object_noun(clause, after) or "rien" in plain(clause[-2:]) or plain(clause[-1:]) == ["tout"]:
+    if (
+        _has_object_noun(clause, after)
+        or "rien" in plain(clause[-2:])
+        or plain(clause[-1:]) == ["tout"]
+    ):
         return "the participle has another object"
     if _INTRANSITIVE.fullmatch(target.form):
         return "the verb takes no object"
-    if (noun.lemma or "").lower() in _TIMES and not target.form.startswith(("passé", "vécu", "fixé", "choisi")):
+    if (noun.lemma or "").lower() in _TIMES and not target.form.startswith(
+        ("passé", "vécu", "fixé", "choisi")
+    ):
         return "que may tell the time"
     if _is_comparison(before[max(0, noun.position - 5) :]):
         return "que may close a comparison"
@@ -95,7 +142,9 @@ def _doubt_of_plain_form(sentence: Sentence, link: Link, first_que: Token) -> st
     is_addressed = link.is_recovered and (
         not has_determiner(sentence, noun) or _ADDRESSEE.search(" ".join(before[: noun.position]))
     )
-    return CONJUNCTION if is_in_series or is_addressed or _TAKES_CLAUSE.fullmatch(noun.form) else None
+    return (
+        CONJUNCTION if is_in_series or is_addressed or _TAKES_CLAUSE.fullmatch(noun.form) else None
+    )
 
 
 def _after(sentence: Sentence, target: Token) -> list[Token]:
@@ -106,20 +155,34 @@ def _has_rival(sentence: Sentence, noun: Token, que: Token) -> bool:
     """Whether a noun of the same gender and number is as well placed. A bare complement is not: l'acte de baptême."""
 
     def is_alike(word: Token) -> bool:
-        return word.upos == "NOUN" and all(word.value(name) == noun.value(name) for name in ("gender", "number"))
+        return word.upos == "NOUN" and all(
+            word.value(name) == noun.value(name) for name in ("gender", "number")
+        )
 
     def is_bare(word: Token) -> bool:
-        return plain(sentence.tokens[max(0, word.position - 2) : word.position - 1]) in (["de"], ["d'"], ["à"], ["en"])
+        return plain(sentence.tokens[max(0, word.position - 2) : word.position - 1]) in (
+            ["de"],
+            ["d'"],
+            ["à"],
+            ["en"],
+        )
 
-    if any(is_alike(word) and not is_bare(word) for word in sentence.between(noun.position, que.position)):
+    if any(
+        is_alike(word) and not is_bare(word)
+        for word in sentence.between(noun.position, que.position)
+    ):
         return True
-    return is_bare(noun) and any(map(is_alike, sentence.tokens[max(0, noun.position - 5) : noun.position - 1]))
+    return is_bare(noun) and any(
+        map(is_alike, sentence.tokens[max(0, noun.position - 5) : noun.position - 1])
+    )
 
 
 def _has_object_pronoun(clause: Sequence[Token]) -> bool:
     forms = plain(clause)
     return any(
-        form in _OBJECT_PRONOUNS and (word.upos == "PRON" or AVOIR.fullmatch(following)) and following != "on"
+        form in _OBJECT_PRONOUNS
+        and (word.upos == "PRON" or AVOIR.fullmatch(following))
+        and following != "on"
         for word, form, following in zip(clause, forms, [*forms[1:], ""], strict=True)
     )
 
@@ -137,7 +200,9 @@ def _has_object_noun(clause: Sequence[Token], after: Sequence[Token]) -> bool:
     if not has_subject or not after or after[0].upos not in ("DET", "NOUN", "PROPN", "NUM"):
         return False
     nouns = [(word.lemma or "").lower() for word in after[:3] if word.upos in ("NOUN", "PROPN")]
-    return after[0].form not in ("au", "aux", "du", "des") and not (nouns and nouns[0] in _TIMES - {"fois"})
+    return after[0].form not in ("au", "aux", "du", "des") and not (
+        nouns and nouns[0] in _TIMES - {"fois"}
+    )
 
 
 def _opens_clause(target: Token, after: Sequence[Token]) -> bool:
@@ -151,13 +216,22 @@ def _opens_clause(target: Token, after: Sequence[Token]) -> bool:
         for word in after[bool(skips) :]
         if word.upos != "PRON" and word.form not in ("le", "la", "les", "l'", "l’", "en", "y")
     ]
-    return (bool(rest) and rest[0].value("verbform") == "Inf") or target.form in ("dû", "semblé", "paru", "osé")
+    return (bool(rest) and rest[0].value("verbform") == "Inf") or target.form in (
+        "dû",
+        "semblé",
+        "paru",
+        "osé",
+    )
 
 
 def _is_comparison(forms: list[str]) -> bool:
     """A superlative is none: le plus beau livre qu'on ait écrit."""
     pairs = zip(["", *forms], forms, strict=False)
     return any(
-        form in _DEGREES or (form in ("plus", "moins") and before not in ("le", "la", "les", "du", "des", "au", "aux"))
+        form in _DEGREES
+        or (
+            form in ("plus", "moins")
+            and before not in ("le", "la", "les", "du", "des", "au", "aux")
+        )
         for before, form in pairs
     )

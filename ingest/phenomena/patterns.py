@@ -30,7 +30,9 @@ Pattern = Callable[[Token, Scene], bool]
 def strings(value: object, key: str, among: str | None = None) -> tuple[str, ...]:
     """One string, or a list of them. `among` has those that are allowed, between spaces."""
     listed = value if isinstance(value, list) else [value]
-    if not listed or not all(isinstance(own, str | int) and not isinstance(own, bool) for own in listed):
+    if not listed or not all(
+        isinstance(own, str | int) and not isinstance(own, bool) for own in listed
+    ):
         raise DeclarationError(f"{key} takes a string or a list of strings, not {value!r}")
     for own in listed:
         if among and own not in among.split():
@@ -60,7 +62,11 @@ def compile_pattern(table: object, place: str) -> Pattern:
     if not isinstance(table, Mapping):
         raise DeclarationError(f'{place} takes a table, such as {{ upos = "NOUN" }}, not {table!r}')
     tests = [_test(key, value, f"{place}.{key}") for key, value in table.items()]
-    return tests[0] if len(tests) == 1 else lambda word, scene: all(test(word, scene) for test in tests)
+    return (
+        tests[0]
+        if len(tests) == 1
+        else lambda word, scene: all(test(word, scene) for test in tests)
+    )
 
 
 def _test(key: str, value: object, place: str) -> Pattern:
@@ -71,7 +77,13 @@ def _test(key: str, value: object, place: str) -> Pattern:
         values = set(strings(value, place))
         return lambda word, _: bool(values & {word.value(name), *word.values(name)})
     if key in ("has", "any", "not", "head"):
-        return _nested(key, [compile_pattern(own, place) for own in (value if isinstance(value, list) else [value])])
+        return _nested(
+            key,
+            [
+                compile_pattern(own, place)
+                for own in (value if isinstance(value, list) else [value])
+            ],
+        )
     match key:
         case "upos":
             tags = strings(value, place, UPOS)
@@ -81,7 +93,9 @@ def _test(key: str, value: object, place: str) -> Pattern:
             return lambda word, _: has_relation(word, relations)
         case "form" | "lemma":
             words = {plain_apostrophes(own.lower()) for own in strings(value, place)}
-            return lambda word, _: plain_apostrophes((getattr(word, key) or word.form).lower()) in words
+            return lambda word, _: (
+                plain_apostrophes((getattr(word, key) or word.form).lower()) in words
+            )
         case "spelling":
             spelling = expression(value, place)
             return lambda word, _: bool(spelling.fullmatch(word.form))

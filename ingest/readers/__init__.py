@@ -19,11 +19,18 @@ from agreebase.ingest.readers.source import Source
 
 _GENERAL = (blimp, syntaxgym, agreement_table, clams, stimuli, columns, sentences, prose)
 FORMATS: dict[str, Format] = {
-    own.name: own for own in (conllu.FORMAT, *benchmarks.FORMATS, *(module.FORMAT for module in _GENERAL))
+    own.name: own
+    for own in (conllu.FORMAT, *benchmarks.FORMATS, *(module.FORMAT for module in _GENERAL))
 }
 """In the order in which they are tried."""
 
-_OTHER_NAMES = {"csv": "stimuli", "tsv": "stimuli", "jsonl": "stimuli", "gulordava": "table", "txt": "text"}
+_OTHER_NAMES = {
+    "csv": "stimuli",
+    "tsv": "stimuli",
+    "jsonl": "stimuli",
+    "gulordava": "table",
+    "txt": "text",
+}
 
 
 def choose_format(source: Source, name: str | None = None) -> Format:
@@ -40,4 +47,6 @@ def choose_format(source: Source, name: str | None = None) -> Format:
     listed = ", ".join(f"{place} {cell[:30]!r}" for place, cell in enumerate(cells[:40], 1))
     start = f"a table whose columns are {listed}. {columns.HOW_TO_NAME}" if len(cells) > 1 else None
     start = start or f"a file that starts {line[:60]!r}"
-    raise source.error(number, f"cannot tell the format of {start}. To read it as prose, use --format text")
+    raise source.error(
+        number, f"cannot tell the format of {start}. To read it as prose, use --format text"
+    )

@@ -12,7 +12,14 @@ from agreebase.ingest.readers.words import detokenise
 from agreebase.records import NO_WRONG_FORM, SPELT_ALIKE, Entry, Guesses, Item, Sentence, Skip
 
 _GUESSES = ("fst_noun_num", "cls_noun_num", "cls_token_num", "com_num", "que_n_num")
-_WORDS = {"PROPN": "noun", "PRON": "noun", "AUX": "verb", "ADJ": "adjective", "DET": "determiner", "NUM": "numeral"}
+_WORDS = {
+    "PROPN": "noun",
+    "PRON": "noun",
+    "AUX": "verb",
+    "ADJ": "adjective",
+    "DET": "determiner",
+    "NUM": "numeral",
+}
 
 
 def _is_header(keys: Collection[str]) -> bool:
@@ -20,20 +27,31 @@ def _is_header(keys: Collection[str]) -> bool:
 
 
 def _read(source: Source, request: Request) -> Iterator[Entry]:
-    for ordinal, (row, wrong_row) in enumerate(_paired(read_rows(source, _is_header, "sent, form, correct_number")), 1):
+    for ordinal, (row, wrong_row) in enumerate(
+        _paired(read_rows(source, _is_header, "sent, form, correct_number")), 1
+    ):
         words = _words(row)
         target = _target_position(row, wrong_row)
         # Gulordava et al.'s generated sentences hold another verb where the tested form goes.
         if not same(words[target - 1], row.text("form")) and row.get("type") != "generated":
-            raise row.error(f"word {target} is {words[target - 1]!r}, not the form {row.text('form')!r}")
+            raise row.error(
+                f"word {target} is {words[target - 1]!r}, not the form {row.text('form')!r}"
+            )
         words[target - 1] = row.text("form")
         tags = (row.get("pos") or "").split()
         if "pos" in row.names and len(tags) != len(words):
             raise row.error(f"{len(tags)} tags for {len(words)} words")
-        source_id = "-".join(filter(None, [row.get("constr_id", "id"), row.get("sent_id")])) or str(ordinal)
+        source_id = "-".join(filter(None, [row.get("constr_id", "id"), row.get("sent_id")])) or str(
+            ordinal
+        )
         sentence = detokenise(source_id, words, request.language, tags)
         item = _located(row, sentence, target, request)
-        yield Entry(ordinal, sentence, (_contrasted(item, row, wrong_row, sentence, target, request),), row.line)
+        yield Entry(
+            ordinal,
+            sentence,
+            (_contrasted(item, row, wrong_row, sentence, target, request),),
+            row.line,
+        )
 
 
 def _words(row: Row) -> list[str]:
@@ -68,9 +86,15 @@ def _target_position(row: Row, wrong_row: Row | None) -> int:
             raise row.error(f"len_prefix is {index}, past the sentence's {len(words)} words")
         return index + 1
     others = _words(wrong_row) if wrong_row else words
-    changed = [position for position, (a, b) in enumerate(zip(words, others, strict=False), 1) if not same(a, b)]
+    changed = [
+        position
+        for position, (a, b) in enumerate(zip(words, others, strict=False), 1)
+        if not same(a, b)
+    ]
     if len(changed) != 1:
-        raise row.error("no len_prefix, and no wrong row that differs in one word: where is the target?")
+        raise row.error(
+            "no len_prefix, and no wrong row that differs in one word: where is the target?"
+        )
     return changed[0]
 
 
@@ -83,7 +107,8 @@ def _located(row: Row, sentence: Sentence, target: int, request: Request) -> Ite
     from_zero = row.integer("que_id")
     relativizer = row.integer("que_index") if from_zero is None else from_zero + 1
     if relativizer is not None and not (
-        0 < relativizer < target and sentence.word(relativizer).form.lower().lstrip("-").startswith("qu")
+        0 < relativizer < target
+        and sentence.word(relativizer).form.lower().lstrip("-").startswith("qu")
     ):
         raise row.error(f"word {relativizer} is not a que before the target")
     pattern = row.get("pattern") or ""
@@ -96,15 +121,23 @@ def _located(row: Row, sentence: Sentence, target: int, request: Request) -> Ite
     elif pattern.startswith("obj"):
         phenomenon = "object-participle"
     else:
-        phenomenon = request.phenomenon or ("object-participle" if request.language == "fr" else "subject-verb")
+        phenomenon = request.phenomenon or (
+            "object-participle" if request.language == "fr" else "subject-verb"
+        )
     if request.phenomenon not in (None, phenomenon):
         raise row.error(f"the pattern {pattern!r} is {phenomenon}, not {request.phenomenon}")
-    auxiliaries = [word.position for word in sentence.between(relativizer or target, target) if word.upos == "AUX"]
+    auxiliaries = [
+        word.position
+        for word in sentence.between(relativizer or target, target)
+        if word.upos == "AUX"
+    ]
     return Item(
         phenomenon=phenomenon,
         controller_position=target - distance if distance else None,
         relativizer_position=relativizer,
-        auxiliary_position=auxiliaries[-1] if auxiliaries and phenomenon == "object-participle" else None,
+        auxiliary_position=auxiliaries[-1]
+        if auxiliaries and phenomenon == "object-participle"
+        else None,
         target_position=target,
         target_end_position=target,
         correct_form=row.text("form"),
@@ -115,7 +148,9 @@ def _located(row: Row, sentence: Sentence, target: int, request: Request) -> Ite
 def _of_tags(pattern: str) -> str:
     """Gulordava et al.'s pattern has the tags from the cue to the target, after L if the cue is the dependent."""
     side, _, tags = pattern.partition("__")
-    cue, target = (_WORDS.get(tag, tag.lower()) for tag in (tags.split("_")[0], tags.split("_")[-1]))
+    cue, target = (
+        _WORDS.get(tag, tag.lower()) for tag in (tags.split("_")[0], tags.split("_")[-1])
+    )
     if cue == target and "_CCONJ_" in tags:
         return f"{cue}-coordination"
     if side == "L" and cue == "noun" and target in ("verb", "adjective"):
@@ -127,7 +162,11 @@ def _contrasted(
     item: Item, row: Row, wrong_row: Row | None, sentence: Sentence, target: int, request: Request
 ) -> Item | Skip:
     """The item with its value and its wrong form, which a table of one row an item leaves to the inflector."""
-    form, number, feature = row.text("form"), row.value("correct_number"), request.feature or "number"
+    form, number, feature = (
+        row.text("form"),
+        row.value("correct_number"),
+        request.feature or "number",
+    )
     is_participle = item.phenomenon == "object-participle"
     if number not in ("Sing", "Plur"):
         raise row.error("correct_number must be sing or plur")
@@ -139,13 +178,21 @@ def _contrasted(
         contrast = french_participles.contrast(form, feature, number=number)
     else:
         is_verb = item.phenomenon in ("subject-verb", "verb-coordination")
-        wrong = other_verb_number(request.language, sentence.word(target), number) if is_verb else None
+        wrong = (
+            other_verb_number(request.language, sentence.word(target), number) if is_verb else None
+        )
         contrast = (number, wrong) if wrong else Skip(NO_WRONG_FORM, form)
     if isinstance(contrast, Skip):
         return contrast
     if same(contrast[1], form):
         return Skip(SPELT_ALIKE, form)
-    item = replace(item, feature=feature, value=contrast[0], wrong_value=OPPOSITES[contrast[0]], wrong_form=contrast[1])
+    item = replace(
+        item,
+        feature=feature,
+        value=contrast[0],
+        wrong_value=OPPOSITES[contrast[0]],
+        wrong_form=contrast[1],
+    )
     if wrong_row or not is_participle:
         item = replace(item, wrong_text=sentence.replaced(target, target, contrast[1]))
     return _with_distractions(item, row, sentence, target) if feature == "number" else item

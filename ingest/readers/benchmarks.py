@@ -10,7 +10,14 @@ from agreebase.ingest.languages import contrast_value
 from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.columns import Layout
 from agreebase.ingest.readers.pairs import same, with_items
-from agreebase.ingest.readers.rows import Row, first_cells, has_rows, read_rows, rows_without_header, ud_value
+from agreebase.ingest.readers.rows import (
+    Row,
+    first_cells,
+    has_rows,
+    read_rows,
+    rows_without_header,
+    ud_value,
+)
 from agreebase.ingest.readers.sentences import with_region
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.words import between_spaces, detokenise
@@ -30,7 +37,13 @@ def _with_header(name: str, layout: Layout, *others: str) -> Format:
     def read(source: Source, request: Request) -> Iterator[Entry]:
         return layout.entries(read_rows(source, is_header, ", ".join(sorted(needed))), request)
 
-    return Format(name, "items", lambda source: has_rows(source, is_header), read, layout.roles.get("label", ""))
+    return Format(
+        name,
+        "items",
+        lambda source: has_rows(source, is_header),
+        read,
+        layout.roles.get("label", ""),
+    )
 
 
 def _kind(name: str) -> str:
@@ -44,13 +57,20 @@ def _feature(paradigm: str) -> str | None:
 
 def _rublimp(row: Row) -> Item:
     """It does not say where the controller is, and that often comes last."""
-    return Item(phenomenon=_kind(row.text("phenomenon")), feature=_feature(row.text("pid")), needs_suffix=True)
+    return Item(
+        phenomenon=_kind(row.text("phenomenon")),
+        feature=_feature(row.text("pid")),
+        needs_suffix=True,
+    )
 
 
 def _multiblimp(row: Row) -> Item:
     """Its phenomena are such as SV-#, subject and verb in number; its orders, SV and VS."""
     kind, _, feature = row.text("phenomenon").partition("-")
-    value, wrong = (ud_value(text := row.get(f"{un}grammatical_feature") or "") or text or None for un in ("", "un"))
+    value, wrong = (
+        ud_value(text := row.get(f"{un}grammatical_feature") or "") or text or None
+        for un in ("", "un")
+    )
     follows = not row.text("wo").startswith("S")
     listed = row.get("incongruent_attractors")
     return Item(
@@ -71,10 +91,17 @@ def _with_subject(entry: Entry, row: Row) -> Entry:
     def located(item: Item) -> Item:
         if not (target := item.target_position) or not re.fullmatch(r"-?\d+", distance):
             return item
-        side = entry.sentence.tokens[target:] if item.needs_suffix else entry.sentence.tokens[: target - 1]
+        side = (
+            entry.sentence.tokens[target:]
+            if item.needs_suffix
+            else entry.sentence.tokens[: target - 1]
+        )
         found = [word.position for word in side if same(word.form, subject)]
         return replace(
-            item, controller_position=min(found, key=lambda at: abs(target - at - int(distance)), default=None)
+            item,
+            controller_position=min(
+                found, key=lambda at: abs(target - at - int(distance)), default=None
+            ),
         )
 
     return with_items(entry, located)
@@ -86,7 +113,12 @@ def _chinese(phenomenon: str, paradigm: str) -> Callable[[Row], Item]:
     def describe(row: Row) -> Item:
         kind = _kind(row.text(phenomenon))
         extra = {"paradigm": row.text(paradigm)}
-        return Item(phenomenon=kind, feature=_feature(extra["paradigm"]), needs_suffix=kind != "anaphor", extra=extra)
+        return Item(
+            phenomenon=kind,
+            feature=_feature(extra["paradigm"]),
+            needs_suffix=kind != "anaphor",
+            extra=extra,
+        )
 
     return describe
 
@@ -101,38 +133,66 @@ def _lakretz(row: Row) -> Item:
     """A condition is the numbers of the sentence's nouns, such as singular_plural."""
     subject, *others = map(ud_value, row.text("condition").split("_"))
     n_attractors = sum(other != subject for other in others) if subject and all(others) else None
-    return Item(phenomenon="subject-verb", feature="number", value=subject, n_attractors=n_attractors)
+    return Item(
+        phenomenon="subject-verb", feature="number", value=subject, n_attractors=n_attractors
+    )
 
 
 def _of_inner_verb(entry: Entry, _row: Row) -> Entry:
     """In a nested task, the verb's subject need not be the first noun."""
 
     def checked(item: Item) -> Item:
-        shown = contrast_value("en", item.phenomenon, item.correct_form or "-", item.wrong_form or "-")
-        return replace(item, value=shown[1], n_attractors=None) if shown and shown[1] != item.value else item
+        shown = contrast_value(
+            "en", item.phenomenon, item.correct_form or "-", item.wrong_form or "-"
+        )
+        return (
+            replace(item, value=shown[1], n_attractors=None)
+            if shown and shown[1] != item.value
+            else item
+        )
 
     return with_items(entry, checked)
 
 
 def _is_lakretz(source: Source) -> bool:
     cells = first_cells(source)
-    return len(cells) == 4 and cells[2] in ("correct", "wrong") and bool(re.fullmatch(r"id\d+", cells[3]))
+    return (
+        len(cells) == 4
+        and cells[2] in ("correct", "wrong")
+        and bool(re.fullmatch(r"id\d+", cells[3]))
+    )
 
 
 def _read_lakretz(source: Source, request: Request) -> Iterator[Entry]:
-    layout = Layout({"sentence": "sentence", "label": "label", "pair": "id"}, _lakretz, finish=_of_inner_verb)
-    return layout.entries(rows_without_header(source, ["sentence", "condition", "label", "id"]), request)
+    layout = Layout(
+        {"sentence": "sentence", "label": "label", "pair": "id"}, _lakretz, finish=_of_inner_verb
+    )
+    return layout.entries(
+        rows_without_header(source, ["sentence", "condition", "label", "id"]), request
+    )
 
 
 def _lines(name: str, labels: tuple[str, str], layout: Layout) -> Format:
     """Bare lines, two a pair. Nothing in them shows which is the good one, so they are never recognised."""
 
     def rows(source: Source) -> Iterator[Row]:
-        filled = ((number, " ".join(line.split())) for number, line in source.lines() if line.strip())
+        filled = (
+            (number, " ".join(line.split())) for number, line in source.lines() if line.strip()
+        )
         for (number, line), label in zip(filled, itertools.cycle(labels)):
-            yield Row(source, number, {"sentence": line, "label": label}, {"sentence": "sentence", "label": "label"})
+            yield Row(
+                source,
+                number,
+                {"sentence": line, "label": label},
+                {"sentence": "sentence", "label": "label"},
+            )
 
-    return Format(name, "items", lambda _: False, lambda source, request: layout.entries(rows(source), request))
+    return Format(
+        name,
+        "items",
+        lambda _: False,
+        lambda source, request: layout.entries(rows(source), request),
+    )
 
 
 def _zorro(row: Row) -> Item:
@@ -141,7 +201,9 @@ def _zorro(row: Row) -> Item:
     kind, has_both_parts, _ = paradigm.partition("-")
     is_number = kind.startswith("agreement_")
     phenomenon = _kind(kind.removeprefix("agreement_")) if has_both_parts else None
-    return Item(phenomenon=phenomenon, feature="number" if is_number else None, extra={"paradigm": paradigm})
+    return Item(
+        phenomenon=phenomenon, feature="number" if is_number else None, extra={"paradigm": paradigm}
+    )
 
 
 def _sap(row: Row) -> Item:
@@ -160,8 +222,13 @@ def _never(_row: Row) -> bool:
 
 
 _BARE = {"sentence": "sentence", "label": "label"}
-_RUBLIMP = Layout({"good": "source_sentence", "bad": "target_sentence", "target": "source_word", "id": "id"}, _rublimp)
-_MULTIBLIMP = Layout({"good": "sen", "bad": "wrong_sen", "target": "head"}, _multiblimp, finish=_with_subject)
+_RUBLIMP = Layout(
+    {"good": "source_sentence", "bad": "target_sentence", "target": "source_word", "id": "id"},
+    _rublimp,
+)
+_MULTIBLIMP = Layout(
+    {"good": "sen", "bad": "wrong_sen", "target": "head"}, _multiblimp, finish=_with_subject
+)
 _CLIMP = Layout({"sentence": "2", "label": "3"}, _chinese("0", "1"))
 _ZHOBLIMP = Layout(
     {"good": "sentence_good", "bad": "sentence_bad", "id": "pairid"},
@@ -175,7 +242,9 @@ _SAP = Layout(
     _as_sap_counts,
     _never,
 )
-_ZORRO = Layout(_BARE, _zorro, lambda text: detokenise("", text.split(), "en").text, has_target=_never)
+_ZORRO = Layout(
+    _BARE, _zorro, lambda text: detokenise("", text.split(), "en").text, has_target=_never
+)
 
 FORMATS = [
     _with_header("rublimp", _RUBLIMP, "pid", "phenomenon"),

@@ -22,9 +22,13 @@ def _recognises(source: Source) -> bool:
 def _phenomenon(paradigm: str, good: str, bad: str) -> str:
     """Some English files test what licenses *ever*, a negative polarity item, and not an agreement."""
     words, others = (set(re.findall(r"\w+", text.lower())) for text in (good, bad))
-    if "npi" in paradigm.lower().split("_") or ("ever" in words and {"no", "few"} & (words ^ others)):
+    if "npi" in paradigm.lower().split("_") or (
+        "ever" in words and {"no", "few"} & (words ^ others)
+    ):
         return "npi"
-    return "anaphor" if "reflexive" in paradigm or _ENGLISH_REFLEXIVE.search(good) else "subject-verb"
+    return (
+        "anaphor" if "reflexive" in paradigm or _ENGLISH_REFLEXIVE.search(good) else "subject-verb"
+    )
 
 
 def _read(source: Source, request: Request) -> Iterator[Entry]:
@@ -47,8 +51,12 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
             ordinal, unpaired = ordinal + 1, None
             kind = _phenomenon(paradigm, good, text)
             feature, target = (None, "") if kind == "npi" else ("number", None)
-            item = Item(phenomenon=request.phenomenon or kind, feature=feature, extra={"paradigm": paradigm})
-            yield replace(compared_pair(ordinal, str(ordinal), good, text, item, request, target), line=number)
+            item = Item(
+                phenomenon=request.phenomenon or kind, feature=feature, extra={"paradigm": paradigm}
+            )
+            yield replace(
+                compared_pair(ordinal, str(ordinal), good, text, item, request, target), line=number
+            )
     if unpaired:
         raise source.error(unpaired, "a True line with no False line after it")
 

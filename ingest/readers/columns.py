@@ -9,7 +9,14 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.languages.scripts import is_unspaced
 from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.pairs import compared_pair, stated_value
-from agreebase.ingest.readers.rows import Row, column_key, first_cells, has_rows, read_rows, rows_without_header
+from agreebase.ingest.readers.rows import (
+    Row,
+    column_key,
+    first_cells,
+    has_rows,
+    read_rows,
+    rows_without_header,
+)
 from agreebase.ingest.readers.source import Source
 from agreebase.records import Entry, Item
 
@@ -21,21 +28,43 @@ HOW_TO_NAME = (
 HOW_TO_READ_ALONE = "For the surprisal of single sentences, give --format sentences"
 
 _GOOD_LABELS = ("1", "true", "yes", "correct", "good", "grammatical", "acceptable", "agree")
-_BAD_LABELS = ("0", "false", "no", "wrong", "incorrect", "bad", "ungrammatical", "unacceptable", "unagree")
-_TITLE = re.compile(r"(?i)[\w.]*\w|.{0,20}(good|bad|gramm|correct|wrong|sentence|phrase|stimul).{0,20}(?<![.!?])")
+_BAD_LABELS = (
+    "0",
+    "false",
+    "no",
+    "wrong",
+    "incorrect",
+    "bad",
+    "ungrammatical",
+    "unacceptable",
+    "unagree",
+)
+_TITLE = re.compile(
+    r"(?i)[\w.]*\w|.{0,20}(good|bad|gramm|correct|wrong|sentence|phrase|stimul).{0,20}(?<![.!?])"
+)
 
 
 def parse_columns(columns: str | Mapping[str, str | int]) -> dict[str, str]:
     """From `good=sen,bad=3`, or a mapping."""
-    named = columns.items() if isinstance(columns, Mapping) else (own.partition("=")[::2] for own in columns.split(","))
+    named = (
+        columns.items()
+        if isinstance(columns, Mapping)
+        else (own.partition("=")[::2] for own in columns.split(","))
+    )
     roles: dict[str, str] = {}
     for role, name in ((role.strip().lower(), str(name).strip()) for role, name in named):
         if role not in ROLES or not name or role in roles:
-            raise AgreebaseError(f"--columns takes ROLE=NAME, once for any of {', '.join(ROLES)}; not {role}={name}.")
+            raise AgreebaseError(
+                f"--columns takes ROLE=NAME, once for any of {', '.join(ROLES)}; not {role}={name}."
+            )
         roles[role] = name
     if are_of_single_sentences(roles):
         return roles
-    if set(roles) - {"target", "value", "id"} not in ({"good", "bad"}, {"sentence", "label"}, {*ROLES[2:5]}):
+    if set(roles) - {"target", "value", "id"} not in (
+        {"good", "bad"},
+        {"sentence", "label"},
+        {*ROLES[2:5]},
+    ):
         raise AgreebaseError(
             "--columns needs good and bad; or else sentence and label, with pair if there is one. "
             "Single sentences have sentence, and may have region and id."
@@ -76,7 +105,9 @@ class Layout:
             raise good.error("--columns gives two roles to one column")
         item = self.describe(good)
         if "value" in self.roles:
-            feature, value = stated_value(good, item.feature or request.feature, self._key(good, "value"))
+            feature, value = stated_value(
+                good, item.feature or request.feature, self._key(good, "value")
+            )
             item = replace(item, feature=feature, value=value)
         item = replace(
             item,
@@ -88,7 +119,8 @@ class Layout:
         texts = self.tidy(good.text(keys[0])), self.tidy(bad.text(keys[1]))
         target = good.get(self._key(good, "target")) if self.has_target(good) else ""
         return replace(
-            self.finish(compared_pair(ordinal, source_id, *texts, item, request, target), good), line=good.line
+            self.finish(compared_pair(ordinal, source_id, *texts, item, request, target), good),
+            line=good.line,
         )
 
     def _paired(self, rows: Iterable[Row]) -> Iterator[tuple[Row, Row]]:
@@ -105,7 +137,9 @@ class Layout:
                 two = sorted(group[start : start + 2], key=self._is_good, reverse=True)
                 if list(map(self._is_good, two)) != [True, False]:
                     lacking = "bad" if self._is_good(two[0]) else "good"
-                    raise group[start].error(f"this sentence has no {lacking} one to make a pair with")
+                    raise group[start].error(
+                        f"this sentence has no {lacking} one to make a pair with"
+                    )
                 yield two[0], two[1]
 
     def _is_good(self, row: Row) -> bool:
@@ -130,10 +164,14 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
 def rows_with_roles(source: Source, roles: Mapping[str, str]) -> Iterator[Row]:
     if not source.head:
         return iter(())
-    names, first = {column_key(name) for name in roles.values() if not name.isdecimal()}, first_cells(source)
+    names, first = (
+        {column_key(name) for name in roles.values() if not name.isdecimal()},
+        first_cells(source),
+    )
     if not has_rows(source, names.issubset):
         raise source.error(
-            source.head[0][0], f"no header has {' and '.join(sorted(names))}. The columns are: {', '.join(first)[:400]}"
+            source.head[0][0],
+            f"no header has {' and '.join(sorted(names))}. The columns are: {', '.join(first)[:400]}",
         )
     if names or _is_header(first, roles):
         return read_rows(source, names.issubset, "")

@@ -42,7 +42,11 @@ class _Written(NamedTuple):
 def _recognises(source: Source) -> bool:
     words = [line for _, line in source.head if not line.startswith("#")]
     comments = {match[1] for _, line in source.head if (match := _COMMENT.match(line))}
-    if not words or "global.columns" in comments or plain_name(source.path).lower().endswith((".conllu", ".conllup")):
+    if (
+        not words
+        or "global.columns" in comments
+        or plain_name(source.path).lower().endswith((".conllu", ".conllup"))
+    ):
         return True
     return bool(re.match(r"1(-\d+)?\t" if comments else r"1(-\d+)?(\t[^\t]*){8}", words[0]))
 
@@ -73,7 +77,9 @@ def _cells(source: Source, number: int, line: str, columns: Sequence[str]) -> Se
     cells = line.rstrip().split("\t")
     if len(cells) != len(columns):
         expected = "CoNLL-U has" if columns is _COLUMNS else "global.columns names"
-        raise source.error(number, f"{len(cells)} tab-separated columns, where {expected} {len(columns)}")
+        raise source.error(
+            number, f"{len(cells)} tab-separated columns, where {expected} {len(columns)}"
+        )
     if columns is _COLUMNS:
         return cells
     named = dict(zip(columns, cells, strict=True))
@@ -85,7 +91,9 @@ def _sentence(source: Source, block: _Block, columns: Sequence[str]) -> Sentence
     words: list[Token] = []
     numbers, places, covered = [], [], 0
     for number, line in block.lines:
-        word_id, form, lemma, upos, _, feats, head, deprel, _, misc = _cells(source, number, line, columns)
+        word_id, form, lemma, upos, _, feats, head, deprel, _, misc = _cells(
+            source, number, line, columns
+        )
         position = len(words) + 1
         is_word = word_id == str(position) or "ID" not in columns
         if not is_word and _EMPTY_NODE.fullmatch(word_id):
@@ -129,7 +137,8 @@ def _sentence(source: Source, block: _Block, columns: Sequence[str]) -> Sentence
         spans.append((len(text), len(text) + len(word.form)))
         text += word.form if is_joined else f"{word.form} "
     tokens = [
-        word._replace(char_start=spans[at][0], char_end=spans[at][1]) for word, at in zip(words, places, strict=True)
+        word._replace(char_start=spans[at][0], char_end=spans[at][1])
+        for word, at in zip(words, places, strict=True)
     ]
     _check_tree(source, tokens, numbers)
     return Sentence(block.source_id, text, tuple(tokens))
@@ -138,7 +147,8 @@ def _sentence(source: Source, block: _Block, columns: Sequence[str]) -> Sentence
 def _joins(written: Sequence[_Written], text: str) -> list[bool]:
     """Whether each word but the last runs into the next: by SpaceAfter or the offsets, or failing both by `# text`."""
     joins = [
-        word.misc != "_" and _is_joined(word.misc, following.misc) for word, following in itertools.pairwise(written)
+        word.misc != "_" and _is_joined(word.misc, following.misc)
+        for word, following in itertools.pairwise(written)
     ]
     return joins if any(joins) else _joins_in(text, written) or joins
 
@@ -146,7 +156,9 @@ def _joins(written: Sequence[_Written], text: str) -> list[bool]:
 def _is_joined(misc: str, following: str) -> bool:
     if "SpaceAfter=No" in misc.split("|"):
         return True
-    return bool((end := _END.search(misc)) and (start := _START.search(following)) and end[1] == start[1])
+    return bool(
+        (end := _END.search(misc)) and (start := _START.search(following)) and end[1] == start[1]
+    )
 
 
 def _joins_in(text: str, written: Sequence[_Written]) -> list[bool] | None:
@@ -164,7 +176,9 @@ def _joins_in(text: str, written: Sequence[_Written]) -> list[bool] | None:
 def _with_lexical(feats: str, misc: str) -> str:
     """Some treebanks keep what is not audible in MISC, as `Gender[lex]` or `Number[ctxt]`."""
     pairs = [] if feats == "_" else feats.split("|")
-    pairs += [f"{name}={value}" for name, value in _LEXICAL.findall(misc) if f"{name}=" not in feats]
+    pairs += [
+        f"{name}={value}" for name, value in _LEXICAL.findall(misc) if f"{name}=" not in feats
+    ]
     return "|".join(sorted(pairs)) or "_"
 
 
@@ -172,7 +186,9 @@ def _check_tree(source: Source, tokens: list[Token], numbers: list[int]) -> None
     rooted: set[int | None] = {0, None}
     for token, number in zip(tokens, numbers, strict=True):
         if (token.head or 0) > len(tokens):
-            raise source.error(number, f"the head {token.head} is past the sentence's {len(tokens)} words")
+            raise source.error(
+                number, f"the head {token.head} is past the sentence's {len(tokens)} words"
+            )
         if token.relation.partition("@")[0] in _SUD_RELATIONS:
             raise source.error(
                 number,

@@ -38,7 +38,9 @@ _UNPACKING_ERRORS = (
 )
 
 
-def sources_in(path: Path, scratch: Path, progress: Progress = SILENT, encoding: str | None = None) -> list[Source]:
+def sources_in(
+    path: Path, scratch: Path, progress: Progress = SILENT, encoding: str | None = None
+) -> list[Source]:
     """The texts of a folder or a file. What has to be unpacked is written in `scratch`, under names of our own."""
     walk = _Walk(scratch, encoding)
     sources = list(walk.folder(path) if path.is_dir() else walk.file(path, path))
@@ -47,7 +49,9 @@ def sources_in(path: Path, scratch: Path, progress: Progress = SILENT, encoding:
         more = f" and {len(others) - _MOST_NAMED:,} more" * (len(others) > _MOST_NAMED)
         progress.note(f"In {path}, these are passed over as not data: {named}{more}.")
     if not sources:
-        raise AgreebaseError(f"{'The folder ' * path.is_dir()}{readable(path)} holds no file to add.")
+        raise AgreebaseError(
+            f"{'The folder ' * path.is_dir()}{readable(path)} holds no file to add."
+        )
     return sources
 
 
@@ -62,7 +66,9 @@ class _Walk:
         """Its files, then its subfolders'. A link to a folder that has been read is not followed again."""
         self._folders.add(folder.resolve())
         inside = {Path(path.name): path for path in folder.iterdir()}
-        for name in self._data_among(folder, sorted(inside, key=lambda name: (inside[name].is_dir(), name.name))):
+        for name in self._data_among(
+            folder, sorted(inside, key=lambda name: (inside[name].is_dir(), name.name))
+        ):
             if not (path := inside[name]).is_dir():
                 yield from self.file(path, path)
             elif path.resolve() not in self._folders:
@@ -71,7 +77,9 @@ class _Walk:
     def _data_among(self, container: Path, names: Sequence[Path]) -> Iterator[Path]:
         """A treebank's release has each file's sentences again, as plain text beside it."""
         plain = {
-            name: name.with_name(plain_name(name)) for name in names if not any(map(_HIDDEN.fullmatch, name.parts))
+            name: name.with_name(plain_name(name))
+            for name in names
+            if not any(map(_HIDDEN.fullmatch, name.parts))
         }
         copies = {own.with_suffix(".txt") for own in plain.values() if own.suffix == ".conllu"}
         for name, own in plain.items():
@@ -80,7 +88,9 @@ class _Walk:
             else:
                 yield name
 
-    def file(self, path: Path, file: Path, allowance: Allowance | None = None, depth: int = 0) -> list[Source]:
+    def file(
+        self, path: Path, file: Path, allowance: Allowance | None = None, depth: int = 0
+    ) -> list[Source]:
         if not file.is_file():
             return [Source(path)]
         with file.open("rb") as opened:
@@ -98,7 +108,11 @@ class _Walk:
                         return self._workbook(path, file, allowance)
                     if names & {"[Content_Types].xml", "mimetype"}:
                         raise _unreadable(path)
-                    members = ((own.filename, archive.open(own)) for own in archive.infolist() if not own.is_dir())
+                    members = (
+                        (own.filename, archive.open(own))
+                        for own in archive.infolist()
+                        if not own.is_dir()
+                    )
                     return self._archive(path, members, allowance, depth)
             if start and tarfile.is_tarfile(file):
                 with tarfile.open(file) as tape:
@@ -106,7 +120,9 @@ class _Walk:
         except _UNPACKING_ERRORS as error:
             if start[:2] != b"PK" and start != b"PAR1":
                 Source(path, file=file)  # It names the compression, if that is what is damaged.
-            raise InputError(path, None, f"this workbook, archive or Parquet file cannot be read ({error})") from None
+            raise InputError(
+                path, None, f"this workbook, archive or Parquet file cannot be read ({error})"
+            ) from None
         return [Source(path, self._encoding, file=file)]
 
     def _new_file(self) -> Path:
@@ -116,7 +132,9 @@ class _Walk:
         self, path: Path, members: Iterable[tuple[str, IO[bytes]]], allowance: Allowance, depth: int
     ) -> list[Source]:
         if depth == _MAX_NESTING:
-            raise InputError(path, None, f"it is past the limit of {_MAX_NESTING} archives, one inside another")
+            raise InputError(
+                path, None, f"it is past the limit of {_MAX_NESTING} archives, one inside another"
+            )
         files = {}
         for name, member in members:
             parts = [part for part in PurePosixPath(name).parts if part.strip("/.")]
@@ -125,21 +143,32 @@ class _Walk:
                 while block := member.read(2**20):
                     allowance.spend(copy.write(block))
         names = self._data_among(path, sorted(filter(lambda name: name.parts, files)))
-        return [source for name in names for source in self.file(path / name, files[name], allowance, depth + 1)]
+        return [
+            source
+            for name in names
+            for source in self.file(path / name, files[name], allowance, depth + 1)
+        ]
 
     def _workbook(self, path: Path, file: Path, allowance: Allowance) -> list[Source]:
         """Each visible sheet that holds a table of items. A formula's cell has the value that was last saved."""
         import openpyxl
 
-        with file.open("rb") as opened, warnings.catch_warnings(action="ignore"):  # It warns of styles that it drops.
+        with (
+            file.open("rb") as opened,
+            warnings.catch_warnings(action="ignore"),
+        ):  # It warns of styles that it drops.
             book = openpyxl.load_workbook(opened, read_only=True, data_only=True)
             sheets = {}
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # Some programs record them wrongly.
                 name = path / sheet.title if len(book.worksheets) > 1 else path
-                sheets[self._table(name, sheet.iter_rows(values_only=True), allowance)] = sheet.sheet_state == "visible"
+                sheets[self._table(name, sheet.iter_rows(values_only=True), allowance)] = (
+                    sheet.sheet_state == "visible"
+                )
         filled = [source for source in sheets if source.head]
-        tables = [source for source in filled if sheets[source] and _has_items(source)] or filled[:1]
+        tables = [source for source in filled if sheets[source] and _has_items(source)] or filled[
+            :1
+        ]
         self.passed_over += [source.path for source in filled if source not in tables]
         return tables
 
@@ -172,11 +201,17 @@ def _tar_members(tape: tarfile.TarFile, allowance: Allowance) -> Iterator[tuple[
 def _parquet_rows(file: Path, allowance: Allowance) -> Iterator[Sequence[object]]:
     with file.open("rb") as opened:
         table = pq.ParquetFile(opened)
-        allowance.check(sum(table.metadata.row_group(n).total_byte_size for n in range(table.num_row_groups)))
+        allowance.check(
+            sum(table.metadata.row_group(n).total_byte_size for n in range(table.num_row_groups))
+        )
         yield table.schema_arrow.names
         for batch in table.iter_batches(256):
             yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def _unreadable(path: Path) -> InputError:
-    return InputError(path, None, "it is a document or an older kind of workbook. Save it as .xlsx, CSV or plain text")
+    return InputError(
+        path,
+        None,
+        "it is a document or an older kind of workbook. Save it as .xlsx, CSV or plain text",
+    )

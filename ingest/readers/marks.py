@@ -26,31 +26,49 @@ _Spans = dict[str, list[tuple[int, int]]]
 """The characters of each mark, by role."""
 
 
-def marked_item(source_id: str, row: Row, marked: str, item: Item, request: Request) -> tuple[Sentence, Item]:
+def marked_item(
+    source_id: str, row: Row, marked: str, item: Item, request: Request
+) -> tuple[Sentence, Item]:
     text, wrong, spans = _without_marks(row, marked, request.language)
     if len(spans["target"]) != 1 or not wrong:
         raise row.error(
-            "mark one target with both its forms, as in: [Les amis] que j'ai {vus|vu}. " + HOW_TO_READ_ALONE
+            "mark one target with both its forms, as in: [Les amis] que j'ai {vus|vu}. "
+            + HOW_TO_READ_ALONE
         )
-    sentence = tokenise(source_id, text, request.language, [cut for role in spans.values() for s in role for cut in s])
+    sentence = tokenise(
+        source_id,
+        text,
+        request.language,
+        [cut for role in spans.values() for s in role for cut in s],
+    )
     target, group, head, relativizer, attractors = (
         [position for span in spans[role] for position in positions_of(sentence, *span)]
         for role in ("target", "controller", "head", "relativizer", "attractor")
     )
     if len(spans["controller"]) > 1 or len(relativizer) > 1:
-        raise row.error("mark one [controller] only, which may be several words, and one word only as the relativizer")
+        raise row.error(
+            "mark one [controller] only, which may be several words, and one word only as the relativizer"
+        )
     follows = bool(group) and group[0] > target[0]
     if not follows and any(position > target[0] for position in relativizer + attractors):
-        raise row.error("a marked word follows the target, and is not between it and a [controller]")
+        raise row.error(
+            "a marked word follows the target, and is not between it and a [controller]"
+        )
     if attractors and item.n_attractors not in (None, len(spans["attractor"]), len(attractors)):
-        raise row.error(f"n_attractors is {item.n_attractors}, but {len(spans['attractor'])} are marked")
-    heads = [own for own in head or group if any(map(str.isalnum, sentence.word(own).form))] or group
+        raise row.error(
+            f"n_attractors is {item.n_attractors}, but {len(spans['attractor'])} are marked"
+        )
+    heads = [
+        own for own in head or group if any(map(str.isalnum, sentence.word(own).form))
+    ] or group
     item = replace(
         item,
         controller_position=heads[-1] if heads else None,
         controller_group=tuple(group) if len(group) > 1 or head else None,
         relativizer_position=next(iter(relativizer), None),
-        n_attractors=item.n_attractors or len(spans["attractor"]) if attractors else item.n_attractors,
+        n_attractors=item.n_attractors or len(spans["attractor"])
+        if attractors
+        else item.n_attractors,
         attractor_positions=tuple(attractors) or None,
         needs_suffix=follows,
     )
@@ -74,7 +92,9 @@ def _without_marks(row: Row, marked: str, language: str | None) -> tuple[str, st
         if not (words := "".join([before, *rest]).strip()) or (rest and not rest[0].strip()):
             raise row.error(f"{mark[0]} marks no word")
         if rest and role == "controller":
-            spans["head"].append((len(text) + len(before), len(text) + len(before) + len(rest[0].rstrip())))
+            spans["head"].append(
+                (len(text) + len(before), len(text) + len(before) + len(rest[0].rstrip()))
+            )
         spans[role].append((len(text), len(text) + len(words)))
         text += words
         if edges[-1][-1:].isspace() and re.match(r"[\w\[{(“]", marked[copied : copied + 1]):

@@ -23,14 +23,18 @@ def same(text: str, other: str) -> bool:
     return plain_apostrophes(text) == plain_apostrophes(other)
 
 
-def named_target(source_id: str, text: str, start: int, end: int, request: Request) -> tuple[Sentence, int, int]:
+def named_target(
+    source_id: str, text: str, start: int, end: int, request: Request
+) -> tuple[Sentence, int, int]:
     """A sentence whose target is a span of characters, with the target's first and last word."""
     sentence = tokenise(source_id, text, request.language, (start, end))
     positions = positions_of(sentence, start, end)
     return sentence, positions[0], positions[-1]
 
 
-def with_target(item: Item, sentence: Sentence, first: int, last: int, wrong_form: str, request: Request) -> Item:
+def with_target(
+    item: Item, sentence: Sentence, first: int, last: int, wrong_form: str, request: Request
+) -> Item:
     """Point an item at its target."""
     start, end = sentence.span(first, last)
     item = replace(
@@ -61,7 +65,13 @@ def pair_entry(ordinal: int, sentence: Sentence, item: Item) -> Entry:
 
 
 def compared_pair(
-    ordinal: int, source_id: str, good: str, bad: str, item: Item, request: Request, target: str | None = None
+    ordinal: int,
+    source_id: str,
+    good: str,
+    bad: str,
+    item: Item,
+    request: Request,
+    target: str | None = None,
 ) -> Entry:
     """A pair whose target is the one word that differs, if only one does; without spaces, the one span.
 
@@ -75,7 +85,9 @@ def compared_pair(
         span = _named_span(good, bad, target)
     if span and (span[0] > 0 or item.needs_suffix):
         sentence, first, last = named_target(source_id, good, *span, request)
-        item = with_target(item, sentence, first, last, bad[span[0] : len(bad) - len(good) + span[1]], request)
+        item = with_target(
+            item, sentence, first, last, bad[span[0] : len(bad) - len(good) + span[1]], request
+        )
     return pair_entry(ordinal, sentence, item)
 
 
@@ -83,7 +95,11 @@ def _differing_word(good: Sentence, bad: str, language: str | None) -> _Span | N
     others = tokenise("", bad, language).tokens
     if len(others) != len(good.tokens):
         return None
-    changes = [(a.position, b.form) for a, b in zip(good.tokens, others, strict=True) if not same(a.form, b.form)]
+    changes = [
+        (a.position, b.form)
+        for a, b in zip(good.tokens, others, strict=True)
+        if not same(a.form, b.form)
+    ]
     if len(changes) == 1 and same(good.replaced(changes[0][0], *changes[0]), bad):
         return good.span(changes[0][0], changes[0][0])
     return None
@@ -95,7 +111,13 @@ def _differing_letters(good: str, bad: str) -> _Span | None:
         return None
     own, other = (regex.findall(r"\X", text) for text in (good, bad))
     n_before = len(list(itertools.takewhile(bool, map(operator.eq, own, other))))
-    n_after = len(list(itertools.takewhile(bool, map(operator.eq, own[n_before:][::-1], other[n_before:][::-1]))))
+    n_after = len(
+        list(
+            itertools.takewhile(
+                bool, map(operator.eq, own[n_before:][::-1], other[n_before:][::-1])
+            )
+        )
+    )
     right, wrong = (letters[n_before : len(letters) - n_after] for letters in (own, other))
     if not (right and wrong and all(map(is_unspaced, right + wrong))) or set(right) & set(wrong):
         return None
@@ -106,7 +128,9 @@ def _differing_letters(good: str, bad: str) -> _Span | None:
 def _named_span(good: str, bad: str, target: str) -> _Span | None:
     """The place of `target` at which the two sentences differ, if they differ nowhere else."""
     good, bad = plain_apostrophes(good), plain_apostrophes(bad)
-    for match in re.finditer(re.escape(plain_apostrophes(target)), good, re.IGNORECASE) if target else ():
+    for match in (
+        re.finditer(re.escape(plain_apostrophes(target)), good, re.IGNORECASE) if target else ()
+    ):
         before, after = good[: match.start()], good[match.end() :]
         is_word = is_unspaced(target) or not (before[-1:].isalpha() or after[:1].isalpha())
         wrong = bad[len(before) : len(bad) - len(after)]
@@ -128,4 +152,7 @@ def stated_value(row: Row, feature: str | None, column: str) -> tuple[str | None
 
 
 def with_items(entry: Entry, change: Callable[[Item], Item]) -> Entry:
-    return replace(entry, findings=tuple(change(own) if isinstance(own, Item) else own for own in entry.findings))
+    return replace(
+        entry,
+        findings=tuple(change(own) if isinstance(own, Item) else own for own in entry.findings),
+    )

@@ -9,8 +9,12 @@ from agreebase.ingest.readers.base import Format, Request
 from agreebase.ingest.readers.source import Source, plain_name
 from agreebase.records import Entry, Sentence
 
-_START = re.compile(r"\*+ ?START OF (THE|THIS) PROJECT GUTENBERG|\*END\*THE SMALL PRINT", re.IGNORECASE)
-_END = re.compile(r"\*+ ?END OF (THE|THIS) PROJECT GUTENBERG|End of (the )?Project Gutenberg", re.IGNORECASE)
+_START = re.compile(
+    r"\*+ ?START OF (THE|THIS) PROJECT GUTENBERG|\*END\*THE SMALL PRINT", re.IGNORECASE
+)
+_END = re.compile(
+    r"\*+ ?END OF (THE|THIS) PROJECT GUTENBERG|End of (the )?Project Gutenberg", re.IGNORECASE
+)
 _ENDS_SENTENCE = re.compile(r"[.!?…:][\s»\"”’')]*$")
 _INVISIBLE = str.maketrans(dict.fromkeys("\u00ad\u200b\u2060_"))
 _SPACED_ELISION = re.compile(
@@ -25,11 +29,18 @@ _TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".xlsx", ".parquet"
 def _recognises(source: Source) -> bool:
     """Prose is anything that does not look like a table, JSON or markup."""
     lines = [line.strip() for _, line in source.head]
-    if lines[0].startswith(("{", "[{", "<")) or lines[0] == "[" or sum("\t" in line for line in lines) > len(lines) / 2:
+    if (
+        lines[0].startswith(("{", "[{", "<"))
+        or lines[0] == "["
+        or sum("\t" in line for line in lines) > len(lines) / 2
+    ):
         return False
     if plain_name(source.path).lower().endswith(_TABLE_ENDINGS):
         return False
-    return not (re.search(r"[^\W\d][,;][^\W\d]", lines[0]) and all(re.search("[,;]", line) for line in lines))
+    return not (
+        re.search(r"[^\W\d][,;][^\W\d]", lines[0])
+        and all(re.search("[,;]", line) for line in lines)
+    )
 
 
 def _body(source: Source) -> Iterator[str]:
@@ -48,8 +59,13 @@ def _body(source: Source) -> Iterator[str]:
 def _is_wrapped(source: Source) -> bool:
     """Hard-wrapped text has no long lines, and many that stop in the middle of a sentence."""
     lines = list(itertools.islice(filter(None, _body(source)), 2000))
-    n_broken = sum(not _ENDS_SENTENCE.search(a[-20:]) and b[0].islower() for a, b in itertools.pairwise(lines))
-    return n_broken > len(lines) / 10 and sum(len(line) > _WRAP_WIDTH for line in lines) <= len(lines) / 50
+    n_broken = sum(
+        not _ENDS_SENTENCE.search(a[-20:]) and b[0].islower() for a, b in itertools.pairwise(lines)
+    )
+    return (
+        n_broken > len(lines) / 10
+        and sum(len(line) > _WRAP_WIDTH for line in lines) <= len(lines) / 50
+    )
 
 
 def paragraphs(source: Source) -> Iterator[str]:
@@ -69,7 +85,10 @@ def _plain(paragraph: str, language: str | None) -> str:
 
 
 def _read(source: Source, request: Request) -> Iterator[Entry]:
-    found = (split_sentences(_plain(own, request.language), request.language) for own in paragraphs(source))
+    found = (
+        split_sentences(_plain(own, request.language), request.language)
+        for own in paragraphs(source)
+    )
     texts = (text.lstrip("—– ") for text in itertools.chain.from_iterable(found))
     for ordinal, text in enumerate(filter(None, texts), 1):
         yield Entry(ordinal, Sentence(str(ordinal), text, ()))

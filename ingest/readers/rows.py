@@ -64,7 +64,9 @@ class Row:
 
     def text(self, *keys: str) -> str:
         if (text := self.get(*keys)) is None:
-            raise self.error(f"{next((key for key in keys if key in self.names), keys[0])} is empty")
+            raise self.error(
+                f"{next((key for key in keys if key in self.names), keys[0])} is empty"
+            )
         self.source.refuse_long(self.line, text)
         return text
 
@@ -85,7 +87,11 @@ class Row:
         return value
 
     def extra(self, *without: str) -> dict[str, str]:
-        return {name: self.cells[key] for key, name in self.names.items() if self.cells.get(key) and key not in without}
+        return {
+            name: self.cells[key]
+            for key, name in self.names.items()
+            if self.cells.get(key) and key not in without
+        }
 
 
 def has_rows(source: Source, is_header: HeaderTest) -> bool:
@@ -98,7 +104,11 @@ def read_rows(source: Source, is_header: HeaderTest, expected: str) -> Iterator[
     """The rows under the first line that `is_header` accepts. Titles above it and empty rows are passed over."""
     if _is_json_lines(source):
         order = [column_key(name) for name in first_cells(source)]
-        return (_json_row(source, number, line, order) for number, line in source.lines() if line.strip())
+        return (
+            _json_row(source, number, line, order)
+            for number, line in source.lines()
+            if line.strip()
+        )
     if (header := _find_header(source, is_header)) is None:
         raise source.error(1, f"no header with the columns {expected}")
     return _table_rows(source, *header)
@@ -126,7 +136,9 @@ def parse_json(source: Source, line: int, text: str) -> Any:
     except json.JSONDecodeError as error:
         raise source.error(line + error.lineno - 1, f"not valid JSON: {error.msg}") from None
     except (RecursionError, ValueError):
-        raise source.error(line, "the JSON is nested too deeply, or has a number that is too long") from None
+        raise source.error(
+            line, "the JSON is nested too deeply, or has a number that is too long"
+        ) from None
 
 
 def _is_json_lines(source: Source) -> bool:
@@ -147,7 +159,9 @@ def _json_row(source: Source, number: int, line: str, order: Sequence[str]) -> R
     if re.search("[\ud800-\udfff]", json.dumps(record, ensure_ascii=False)):
         raise source.error(number, "a \\u escape stands for half a character")
     cells = {
-        column_key(name): _clean(cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False))
+        column_key(name): _clean(
+            cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+        )
         for name, cell in record.items()
         if cell is not None
     }
@@ -163,7 +177,9 @@ def _find_header(source: Source, is_header: HeaderTest) -> tuple[int, str] | Non
 
 
 def _cells(line: str) -> list[str]:
-    return next(csv.reader([line[:10_000]], delimiter=_delimiter_of(line[:1000]), skipinitialspace=True))
+    return next(
+        csv.reader([line[:10_000]], delimiter=_delimiter_of(line[:1000]), skipinitialspace=True)
+    )
 
 
 def _delimiter_of(header: str) -> str:
@@ -176,7 +192,9 @@ def _delimiter_of(header: str) -> str:
         return "\t"
 
 
-def _table_rows(source: Source, first: int, delimiter: str, given: Sequence[str] | None = None) -> Iterator[Row]:
+def _table_rows(
+    source: Source, first: int, delimiter: str, given: Sequence[str] | None = None
+) -> Iterator[Row]:
     """`given` stands for a header that the file lacks."""
     try:
         records = _records(source, first, delimiter, is_quoted=True)
@@ -205,7 +223,9 @@ def _table_rows(source: Source, first: int, delimiter: str, given: Sequence[str]
         yield Row(source, number, dict(zip(order, cells, strict=False)), names, order)
 
 
-def _records(source: Source, first: int, delimiter: str, *, is_quoted: bool) -> list[tuple[int, list[str]]]:
+def _records(
+    source: Source, first: int, delimiter: str, *, is_quoted: bool
+) -> list[tuple[int, list[str]]]:
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     reader = csv.reader(
         (f"{line.rstrip(' ')}\n" for number, line in source.lines() if number >= first),

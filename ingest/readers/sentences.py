@@ -25,7 +25,9 @@ def with_region(sentence: Sentence, row: Row, key: str) -> Sentence:
         raise row.error(f"the region {given!r} is neither a word's number nor a range such as 3-5")
     first, last = int(match[1]), int(match[2] or match[1])
     if not 1 <= first <= last <= len(sentence.tokens):
-        raise row.error(f"the region {given} is not among the sentence's words, 1 to {len(sentence.tokens)}")
+        raise row.error(
+            f"the region {given} is not among the sentence's words, 1 to {len(sentence.tokens)}"
+        )
     if sentence.region_of_interest not in (None, region := tuple(range(first, last + 1))):
         raise row.error(f"the region {given} is not the one that the braces mark")
     return replace(sentence, region_of_interest=region)
@@ -34,7 +36,9 @@ def with_region(sentence: Sentence, row: Row, key: str) -> Sentence:
 def _unmarked(source_id: str, row: Row, marked: str) -> Sentence:
     """Without the braces, which mark the region."""
     parts = _BRACES.split(marked)
-    if re.search("[{}]", "".join(parts)) or any("|" in part or not part.strip() for part in parts[1::2]):
+    if re.search("[{}]", "".join(parts)) or any(
+        "|" in part or not part.strip() for part in parts[1::2]
+    ):
         raise row.error(
             "braces go round the words of the region, as in: The keys {are here}. A pair is not one sentence"
         )
@@ -59,17 +63,22 @@ def _rows(source: Source, roles: Mapping[str, str]) -> Iterator[Row]:
     if not prose.FORMAT.recognises(source) and not source.head[0][1].lstrip().startswith("{"):
         columns = ", ".join(first_cells(source))[:400]
         raise source.error(
-            source.head[0][0], f"say which column has the sentences: --columns sentence=NAME ({columns})"
+            source.head[0][0],
+            f"say which column has the sentences: --columns sentence=NAME ({columns})",
         )
     lines = ((number, " ".join(line.split())) for number, line in source.lines() if line.strip())
-    return (Row(source, number, {"sentence": line}, {"sentence": "sentence"}) for number, line in lines)
+    return (
+        Row(source, number, {"sentence": line}, {"sentence": "sentence"}) for number, line in lines
+    )
 
 
 def _read(source: Source, request: Request) -> Iterator[Entry]:
     roles = request.columns or {}
     for ordinal, row in enumerate(_rows(source, roles), 1):
         keys = {role: row.key_of(column) for role, column in roles.items()}
-        own = keys.get("sentence") or next((name for name in SENTENCE_COLUMNS if name in row.names), "sentence")
+        own = keys.get("sentence") or next(
+            (name for name in SENTENCE_COLUMNS if name in row.names), "sentence"
+        )
         source_id = row.get(*[keys["id"]] if "id" in keys else ID_COLUMNS) or str(ordinal)
         # A column that happens to be called region may hold labels, and is then the user's own.
         is_place = _RANGE.fullmatch(row.get("region") or "")

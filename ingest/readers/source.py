@@ -27,7 +27,11 @@ MAX_COMPRESSION = 200
 DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error)
 """What reading damaged compressed data raises."""
 
-_COMPRESSIONS: dict[bytes, Callable[[Path], Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
+_COMPRESSIONS: dict[bytes, Callable[[Path], Any]] = {
+    b"\x1f\x8b\x08": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7z": lzma.open,
+}
 _ENCODINGS = (
     "utf-8",
     "utf-8-sig",
@@ -58,7 +62,11 @@ class Allowance:
 
     def check(self, n_bytes: int) -> None:
         if self._n_spent + n_bytes > self._limit:
-            raise InputError(self._path, None, f"it holds more than the limit of {self._limit // 2**20:,} MiB of text")
+            raise InputError(
+                self._path,
+                None,
+                f"it holds more than the limit of {self._limit // 2**20:,} MiB of text",
+            )
 
     def spend(self, n_bytes: int) -> None:
         self.check(n_bytes)
@@ -66,11 +74,15 @@ class Allowance:
 
 
 class Source:
-    def __init__(self, path: Path, encoding: str | None = None, *, file: Path | None = None) -> None:
+    def __init__(
+        self, path: Path, encoding: str | None = None, *, file: Path | None = None
+    ) -> None:
         """`file` holds the bytes of what was unpacked, whose `path` is only a name: lists.zip/a.csv."""
         self.path, self.file = path, file or path
         if not self.file.is_file():
-            raise InputError(path, None, "it is not a regular file" if path.exists() else "there is no such file")
+            raise InputError(
+                path, None, "it is not a regular file" if path.exists() else "there is no such file"
+            )
         if encoding:
             try:
                 "".encode(encoding)
@@ -79,7 +91,10 @@ class Source:
         with self.file.open("rb") as start:
             self._decompressed = _COMPRESSIONS.get(start.read(3))
         sample = self._measure_and_sample()
-        told = encoding or chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+        told = (
+            encoding
+            or chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+        )
         self.encoding = told or "utf-8"
 
     def error(self, line: int | None, cause: str) -> InputError:
@@ -97,7 +112,9 @@ class Source:
                 while block := file.read(2**20):
                     allowance.spend(len(block))
                     if len(sample) < _SAMPLE_BYTES and not _is_ascii(block):
-                        sample += b"".join(line for line in block.splitlines(keepends=True) if not _is_ascii(line))
+                        sample += b"".join(
+                            line for line in block.splitlines(keepends=True) if not _is_ascii(line)
+                        )
             except DAMAGE as error:
                 kind = self._decompressed.__module__ if self._decompressed else "file's"
                 raise self.error(None, f"the {kind} data is damaged ({error})") from None
@@ -108,9 +125,14 @@ class Source:
         with io.TextIOWrapper(self._open(), self.encoding, errors="surrogateescape") as file:
             number = 0
             try:
-                for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+                for number, line in enumerate(
+                    iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1
+                ):
                     if len(line) > MAX_LINE_CHARACTERS:
-                        raise self.error(number, f"the line is over the limit of {MAX_LINE_CHARACTERS:,} characters")
+                        raise self.error(
+                            number,
+                            f"the line is over the limit of {MAX_LINE_CHARACTERS:,} characters",
+                        )
                     if "\0" in line:
                         raise self.error(number, "a NUL byte: this is not a text file")
                     if not line.isascii():
@@ -119,7 +141,9 @@ class Source:
                     yield number, line.rstrip("\n\x1a")
             except UnicodeError as error:
                 line_number = number + isinstance(error, UnicodeDecodeError)
-                raise self.error(line_number, f"this is not {self.encoding} text. Name its --encoding") from None
+                raise self.error(
+                    line_number, f"this is not {self.encoding} text. Name its --encoding"
+                ) from None
 
     @cached_property
     def head(self) -> list[tuple[int, str]]:
@@ -128,9 +152,16 @@ class Source:
 
     def telling_word(self) -> str | None:
         """Of the first words that are not ASCII, the one in which a wrong encoding would show most."""
-        words = (word for _, line in self.lines() if not line.isascii() for word in re.split(r'[\s,;|"]', line))
+        words = (
+            word
+            for _, line in self.lines()
+            if not line.isascii()
+            for word in re.split(r'[\s,;|"]', line)
+        )
         first = itertools.islice((word[:40] for word in words if not word.isascii()), 50)
-        return max(first, key=lambda word: sum(not letter.isascii() for letter in word), default=None)
+        return max(
+            first, key=lambda word: sum(not letter.isascii() for letter in word), default=None
+        )
 
     def refuse_long(self, line: int | None, text: str) -> None:
         """Before a text is cut into words. It may still hold marks, so this lets twice the limit pass."""
@@ -139,7 +170,9 @@ class Source:
 
     def check_length(self, line: int | None, n_words: int) -> None:
         if n_words > MAX_SENTENCE_WORDS:
-            raise self.error(line, f"the sentence is over the limit of {MAX_SENTENCE_WORDS:,} words")
+            raise self.error(
+                line, f"the sentence is over the limit of {MAX_SENTENCE_WORDS:,} words"
+            )
 
 
 def _is_ascii(data: bytes) -> bool:

@@ -31,9 +31,16 @@ def _is_header(keys: Collection[str]) -> bool:
 def _read(source: Source, request: Request) -> Iterator[Entry]:
     rows = read_rows(source, _is_header, "good and bad, or sentence")
     entries = list(_entries(rows, request))
-    if any(isinstance(own, Item) and own.attractor_positions for entry in entries for own in entry.findings):
+    if any(
+        isinstance(own, Item) and own.attractor_positions
+        for entry in entries
+        for own in entry.findings
+    ):
         # A file that marks attractors says, of a row with no mark, that it has none.
-        return (with_items(entry, lambda item: replace(item, n_attractors=item.n_attractors or 0)) for entry in entries)
+        return (
+            with_items(entry, lambda item: replace(item, n_attractors=item.n_attractors or 0))
+            for entry in entries
+        )
     return iter(entries)
 
 
@@ -41,7 +48,11 @@ def _entries(rows: Iterator[Row], request: Request) -> Iterator[Entry]:
     for ordinal, row in enumerate(rows, 1):
         source_id = row.get(*ID_COLUMNS) or str(ordinal)
         feature, value = _feature_and_value(row, request)
-        good, bad, marked = _first(row.names, _GOOD), _first(row.names, _BAD), _first(row.names, SENTENCE_COLUMNS)
+        good, bad, marked = (
+            _first(row.names, _GOOD),
+            _first(row.names, _BAD),
+            _first(row.names, SENTENCE_COLUMNS),
+        )
         item = Item(
             phenomenon=row.get("phenomenon") or request.phenomenon,
             feature=feature,
@@ -56,16 +67,24 @@ def _entries(rows: Iterator[Row], request: Request) -> Iterator[Entry]:
             )
         if not (good and bad) or "{" in frame:
             item = replace(item, extra=row.extra(marked or ""))
-            entry = pair_entry(ordinal, *marked_item(source_id, row, row.text(*SENTENCE_COLUMNS), item, request))
+            entry = pair_entry(
+                ordinal, *marked_item(source_id, row, row.text(*SENTENCE_COLUMNS), item, request)
+            )
         elif _BLANK.search(frame):
-            filled = f"{{{row.text(good)}|{row.text(bad)}}}".join(_BLANK.split(row.text(*SENTENCE_COLUMNS), maxsplit=2))
+            filled = f"{{{row.text(good)}|{row.text(bad)}}}".join(
+                _BLANK.split(row.text(*SENTENCE_COLUMNS), maxsplit=2)
+            )
             item = replace(item, extra=row.extra(marked or ""))
             entry = pair_entry(ordinal, *marked_item(source_id, row, filled, item, request))
         elif frame and len(frame.split()) > len(row.text(good).split()):
-            raise row.error(f"are {good} and {bad} whole sentences, or forms for {marked}? Put ___ in it where they go")
+            raise row.error(
+                f"are {good} and {bad} whole sentences, or forms for {marked}? Put ___ in it where they go"
+            )
         else:
             item = replace(item, extra=row.extra(good, bad))
-            entry = compared_pair(ordinal, source_id, row.text(good), row.text(bad), item, request, row.get("target"))
+            entry = compared_pair(
+                ordinal, source_id, row.text(good), row.text(bad), item, request, row.get("target")
+            )
         yield replace(_checked(entry, row, request), line=row.line)
 
 
@@ -84,7 +103,10 @@ def _checked(entry: Entry, row: Row, request: Request) -> Entry:
     (item,) = entry.findings
     if isinstance(item, Item) and item.value and item.correct_form and item.wrong_form:
         shown = contrast_value(
-            request.language, item.phenomenon or "object-participle", item.correct_form, item.wrong_form
+            request.language,
+            item.phenomenon or "object-participle",
+            item.correct_form,
+            item.wrong_form,
         )
         if shown and shown[0] != item.feature:
             raise row.error(

@@ -26,10 +26,15 @@ def _read(source: Source, request: Request) -> Iterator[Entry]:
         comparisons = _comparisons(source, suite)
         pairs = ((item, comparison) for item in suite["items"] for comparison in comparisons)
         for ordinal, (item, comparison) in enumerate(pairs, 1):
-            extra = {"suite": suite["meta"]["name"], "predictions": " ".join(comparisons[comparison])}
+            extra = {
+                "suite": suite["meta"]["name"],
+                "predictions": " ".join(comparisons[comparison]),
+            }
             yield _entry(source, ordinal, extra, item, comparison, request)
     except (KeyError, TypeError, IndexError, AttributeError) as error:
-        raise source.error(None, f"not a whole SyntaxGym suite ({type(error).__name__}: {error})") from None
+        raise source.error(
+            None, f"not a whole SyntaxGym suite ({type(error).__name__}: {error})"
+        ) from None
 
 
 class _Comparison(NamedTuple):
@@ -44,20 +49,35 @@ def _comparisons(source: Source, suite: dict[str, Any]) -> dict[_Comparison, lis
     """Each, with the numbers of the predictions that it is part of."""
     name, found = suite["meta"]["name"], defaultdict(list)
     if (metric := suite["meta"].get("metric", "sum")) != "sum":
-        raise source.error(None, f"the suite {name} takes the {metric} of a region's surprisals, and not their sum")
+        raise source.error(
+            None, f"the suite {name} takes the {metric} of a region's surprisals, and not their sum"
+        )
     for number, prediction in enumerate(suite["predictions"], 1):
-        if not _COMPARISON.search(formula := prediction["formula"]) or _COMPARISON.sub("", formula).strip("[]()& \n"):
-            raise source.error(None, f"in the suite {name}, the formula {formula!r} is not a set of minimal pairs")
+        if not _COMPARISON.search(formula := prediction["formula"]) or _COMPARISON.sub(
+            "", formula
+        ).strip("[]()& \n"):
+            raise source.error(
+                None, f"in the suite {name}, the formula {formula!r} is not a set of minimal pairs"
+            )
         for region, left, sign, right in dict.fromkeys(_COMPARISON.findall(formula)):
-            found[_Comparison(int(region), *((left, right) if sign == "<" else (right, left)))].append(str(number))
+            found[
+                _Comparison(int(region), *((left, right) if sign == "<" else (right, left)))
+            ].append(str(number))
     return found
 
 
 def _entry(
-    source: Source, ordinal: int, extra: dict[str, str], item: dict[str, Any], comparison: _Comparison, request: Request
+    source: Source,
+    ordinal: int,
+    extra: dict[str, str],
+    item: dict[str, Any],
+    comparison: _Comparison,
+    request: Request,
 ) -> Entry:
     (region, good, bad), suite = comparison, extra["suite"]
-    conditions = {condition["condition_name"]: condition["regions"] for condition in item["conditions"]}
+    conditions = {
+        condition["condition_name"]: condition["regions"] for condition in item["conditions"]
+    }
 
     def text(name: str, first: int = 0, last: int = 10**9) -> str:
         parts = [part for part in conditions[name] if first <= part["region_number"] <= last]
@@ -79,7 +99,11 @@ def _entry(
         wrong_text=text(bad),
         extra=extra | {"condition_name": good, "wrong_condition_name": bad},
     )
-    return pair_entry(ordinal, sentence, with_target(found, sentence, first, last, text(bad, region, region), request))
+    return pair_entry(
+        ordinal,
+        sentence,
+        with_target(found, sentence, first, last, text(bad, region, region), request),
+    )
 
 
 FORMAT = Format("syntaxgym", "items", _recognises, _read)

@@ -34,15 +34,24 @@ def tokenise(source_id: str, text: str, language: str | None, cuts: Iterable[int
     spans = []
     for start, end in itertools.pairwise(bounds):
         # One character past the cut lets an elided word see the letter after it.
-        spans += [(m.start(), min(m.end(), end)) for m in pattern.finditer(text, start, end + 1) if m.start() < end]
-    tokens = (Token(position, text[start:end], start, end) for position, (start, end) in enumerate(spans, 1))
+        spans += [
+            (m.start(), min(m.end(), end))
+            for m in pattern.finditer(text, start, end + 1)
+            if m.start() < end
+        ]
+    tokens = (
+        Token(position, text[start:end], start, end)
+        for position, (start, end) in enumerate(spans, 1)
+    )
     return Sentence(source_id, text, tuple(tokens))
 
 
 def between_spaces(source_id: str, text: str) -> Sentence:
     """Words as reading-time studies have them, with their punctuation."""
     words = enumerate(re.finditer(r"\S+", text), 1)
-    return Sentence(source_id, text, tuple(Token(position, word[0], *word.span()) for position, word in words))
+    return Sentence(
+        source_id, text, tuple(Token(position, word[0], *word.span()) for position, word in words)
+    )
 
 
 def detokenise(
@@ -60,15 +69,27 @@ def detokenise(
             or (language != "fr" and _NO_SPACE_BEFORE_OUTSIDE_FRENCH.fullmatch(word))
         ):
             text += " "
-        tokens.append(Token(index + 1, word, len(text), len(text) + len(word), upos=tags[index] if tags else None))
+        tokens.append(
+            Token(
+                index + 1,
+                word,
+                len(text),
+                len(text) + len(word),
+                upos=tags[index] if tags else None,
+            )
+        )
         text += word
         if word == '"':
             is_quoting = is_joined = not is_closing
         else:
-            is_joined = bool(_NO_SPACE_AFTER.fullmatch(word)) and not (language == "en" and word[-1] in "'’")
+            is_joined = bool(_NO_SPACE_AFTER.fullmatch(word)) and not (
+                language == "en" and word[-1] in "'’"
+            )
     return Sentence(source_id, text, tuple(tokens))
 
 
 def positions_of(sentence: Sentence, start: int, end: int) -> list[int]:
     """The words that overlap a span of characters."""
-    return [word.position for word in sentence.tokens if word.char_start < end and word.char_end > start]
+    return [
+        word.position for word in sentence.tokens if word.char_start < end and word.char_end > start
+    ]

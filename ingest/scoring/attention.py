@@ -10,13 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agreebase.ingest.scoring.arrays import Flags
+from agreebase.ingest.arrays import Flags
 from agreebase.ingest.scoring.batches import Treatment
 from agreebase.ingest.scoring.layout import Inputs
 from agreebase.ingest.scoring.packing import Shape
 
 
-def scope_table(treatments: Sequence[Treatment], n_layers: int, n_heads: int | None) -> Flags | None:
+def scope_table(
+    treatments: Sequence[Treatment], n_layers: int, n_heads: int | None
+) -> Flags | None:
     """Where each treatment's mask applies: (blocks, treatments, heads); None if they all apply everywhere.
 
     One head stands for all, unless some are singled out.
@@ -44,10 +46,21 @@ class Masks:
         scopes: Tensor | None,
         dtype: torch.dtype,
     ) -> None:
-        self._inputs, self._shape, self._windows, self._scopes, self._dtype = inputs, shape, windows, scopes, dtype
+        self._inputs, self._shape, self._windows, self._scopes, self._dtype = (
+            inputs,
+            shape,
+            windows,
+            scopes,
+            dtype,
+        )
         self.differ_by_block = scopes is not None or len(set(windows)) > 1
         queries = inputs.treated_nodes[inputs.hiding]
-        self._hidden = (queries // shape.length, slice(None), queries % shape.length, inputs.hidden_columns)
+        self._hidden = (
+            queries // shape.length,
+            slice(None),
+            queries % shape.length,
+            inputs.hidden_columns,
+        )
         self._lowest = torch.finfo(dtype).min
         self._by_window: dict[int | None, Tensor] = {}
 
@@ -61,9 +74,13 @@ class Masks:
         mask = self._by_window[window]
         if self._scopes is None:
             return mask
-        applies = self._scopes[block, self._inputs.treatments[self._inputs.hiding]]  # (hidden pairs, heads)
+        applies = self._scopes[
+            block, self._inputs.treatments[self._inputs.hiding]
+        ]  # (hidden pairs, heads)
         mask = mask.repeat(1, applies.shape[1], 1, 1)
-        mask[self._hidden] = torch.where(applies, self._penalties(applies.shape[1]), mask[self._hidden])
+        mask[self._hidden] = torch.where(
+            applies, self._penalties(applies.shape[1]), mask[self._hidden]
+        )
         return mask
 
     def _penalties(self, n_heads: int) -> Tensor:
@@ -75,7 +92,9 @@ class Masks:
         """A query sees a key if it stands from that key's column up to the end of its subtree."""
         n_rows, length = self._shape
         columns = torch.arange(length, device=self._inputs.pieces.device, dtype=torch.float32)
-        needed = torch.where(columns <= columns[:, None], columns[:, None] + 1, torch.inf)  # (queries, keys)
+        needed = torch.where(
+            columns <= columns[:, None], columns[:, None] + 1, torch.inf
+        )  # (queries, keys)
         # How far each query is inside the key's reach. Arithmetic is several times as fast as comparing on a CPU.
         slack = self._inputs.subtree_ends.view(n_rows, 1, 1, length).float() - needed
         if window:
@@ -88,7 +107,9 @@ class BidirectionalMasks(Masks):
     def _unhidden(self, window: int | None) -> Tensor:
         """A query sees all of its row but the padding. A window reaches as far on both sides."""
         n_rows, length = self._shape
-        is_unseen = (self._inputs.subtree_ends == 0).view(n_rows, 1, 1, length).expand(-1, -1, length, -1)
+        is_unseen = (
+            (self._inputs.subtree_ends == 0).view(n_rows, 1, 1, length).expand(-1, -1, length, -1)
+        )
         if window:
             columns = torch.arange(length, device=is_unseen.device)
             is_unseen = is_unseen | ((columns - columns[:, None]).abs() > window)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from agreebase.ingest.scoring.arrays import Columns, Flags, Integers, Lists, Matrix, Strings, strings
+from agreebase.ingest.arrays import Columns, Flags, Integers, Matrix, Ragged, Strings, strings
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +63,9 @@ class Items(Columns):
     target_position: Integers
     """From 1; 0 for a pair that is compared as whole sentences alone."""
     target_end_position: Integers
-    word_starts: Lists
+    word_starts: Ragged
     """The first character of each word. The words of a contraction share theirs."""
-    word_ends: Lists
+    word_ends: Ragged
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Variants(Columns):
     """Its row of the batch's items."""
     treatment: Integers
     """Its place among the batch's treatments."""
-    words: Lists
+    words: Ragged
     """The positions of the words to treat. With none, the item is scored as it is."""
 
 
@@ -88,14 +88,16 @@ class Versions(Columns):
     """Its row of the batch's items."""
     is_wrong: Flags
     text: Strings
-    word_starts: Lists
-    word_ends: Lists
-    token_positions: Lists
+    word_starts: Ragged
+    word_ends: Ragged
+    token_positions: Ragged
     """Each word's position in the sentence as it is written; 0 for a word that the wrong version changes."""
 
     @classmethod
     def empty(cls) -> Self:
-        return cls(np.zeros(0, np.int64), np.zeros(0, np.bool_), strings([]), *[Lists.empty(0)] * 3)
+        return cls(
+            np.zeros(0, np.int64), np.zeros(0, np.bool_), strings([]), *[Ragged.empty(0)] * 3
+        )
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class Donors(Columns):
     """As in `Patch.donor`."""
     context: Items
     """The donor's sentence, with the item's own two forms in place of its target."""
-    positions: Lists
+    positions: Ragged
     """For each of the item's words, the position of the donor's word that it takes after; 0 if there is none."""
 
 
@@ -139,5 +141,10 @@ class Batch:
             donors = donors[np.isin(donors.item, rows)]
             donors = replace(donors, item=np.searchsorted(rows, donors.item))
         return replace(
-            self, items=self.items[rows], variants=variants, layers=(), versions=Versions.empty(), donors=donors
+            self,
+            items=self.items[rows],
+            variants=variants,
+            layers=(),
+            versions=Versions.empty(),
+            donors=donors,
         )

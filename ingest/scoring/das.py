@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from agreebase.errors import AgreebaseError, NotFiniteError, OutOfMemoryError
+from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.models.devices import is_out_of_memory
-from agreebase.ingest.scoring.arrays import Matrix
 from agreebase.ingest.scoring.engine import Engine
 from agreebase.ingest.scoring.forms import Forms
 from agreebase.ingest.scoring.layout import Layout
@@ -28,7 +28,12 @@ class Lesson(NamedTuple):
 
 
 def search_direction(
-    engine: Engine, lessons: Sequence[Lesson], width: int, dtype: str, n_steps: int, advance: Callable[[int], object]
+    engine: Engine,
+    lessons: Sequence[Lesson],
+    width: int,
+    dtype: str,
+    n_steps: int,
+    advance: Callable[[int], object],
 ) -> Matrix:
     """The direction whose swap best makes the model choose the wrong forms, by their cross-entropy."""
     random = np.random.default_rng(0)
@@ -36,7 +41,9 @@ def search_direction(
     weights = torch.tensor(start / np.linalg.norm(start), device=engine.device, requires_grad=True)
     optimiser = torch.optim.Adam([weights], lr=_STEP_LENGTH / width**0.5)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, n_steps)
-    order = np.concatenate([random.permutation(len(lessons)) for _ in range(-(-n_steps // len(lessons)))])
+    order = np.concatenate(
+        [random.permutation(len(lessons)) for _ in range(-(-n_steps // len(lessons)))]
+    )
     with engine.taking_gradients():
         for at in order[:n_steps]:
             weights.grad = _gradient(engine, weights, lessons[at], dtype)
@@ -51,7 +58,9 @@ def search_direction(
 def _gradient(engine: Engine, weights: Tensor, lesson: Lesson, dtype: str) -> Tensor:
     """Of the loss on one batch, with respect to the direction."""
     forms, layout, donor_states = lesson
-    sums = engine.sums_along(weights / weights.norm(), layout, len(forms.owner), dtype, donor_states)
+    sums = engine.sums_along(
+        weights / weights.norm(), layout, len(forms.owner), dtype, donor_states
+    )
     owners = np.unique(forms.owner, return_inverse=True)[1]
     signed = torch.where(engine.transfers.send(forms.is_wrong), -sums, sums)
     margins = sums.new_zeros(owners.max() + 1).index_add(0, engine.transfers.send(owners), signed)
@@ -63,9 +72,13 @@ def _gradient(engine: Engine, weights: Tensor, lesson: Lesson, dtype: str) -> Te
                 f"The gradient of one block does not fit in the memory of {engine.device}. Free some, or leave more "
                 "of it to the batches with --max-memory."
             ) from error
-        raise AgreebaseError(f"No gradient can be taken through {engine.architecture.name}: {error}") from error
+        raise AgreebaseError(
+            f"No gradient can be taken through {engine.architecture.name}: {error}"
+        ) from error
     if gradient.isfinite().all():
         return gradient
     if dtype != "float32":
         return _gradient(engine, weights, lesson, "float32")
-    raise NotFiniteError(f"The gradient through {engine.architecture.name} is infinite or not a number.")
+    raise NotFiniteError(
+        f"The gradient through {engine.architecture.name} is infinite or not a number."
+    )

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from agreebase.ingest.arrays import Flags, Integers
 from agreebase.ingest.models.tokenization import Pieces
-from agreebase.ingest.scoring.arrays import Flags, Integers
 from agreebase.ingest.scoring.clozes import Clozes
 from agreebase.ingest.scoring.results import ItemOutcomes
 from agreebase.ingest.scoring.sequences import Sequences

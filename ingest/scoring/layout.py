@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from agreebase.ingest.scoring.arrays import Integers, Lists, Matrix
+from agreebase.ingest.arrays import Integers, Matrix, Ragged
 from agreebase.ingest.scoring.batches import Treatment
 from agreebase.ingest.scoring.packing import Shape
 from agreebase.ingest.scoring.sequences import Readings, Terms
@@ -51,16 +51,16 @@ class Placed(NamedTuple):
     pieces: Integers
     depths: Integers
     subtree_ends: Integers
-    scored_nodes: Lists
+    scored_nodes: Ragged
     """For each sequence, the nodes that predict its `scored_pieces`."""
     scored_pieces: Integers
-    ended_nodes: Lists
+    ended_nodes: Ragged
     vector_nodes: Integers
     treated_nodes: Integers
     """In rising order."""
     treatments: Integers
     donor_rows: Integers
-    hidden_columns: Lists
+    hidden_columns: Ragged
     """For each treated node."""
 
 
@@ -69,13 +69,20 @@ class Layout:
 
     def __init__(self, placed: Placed, treatments: Sequence[Treatment]) -> None:
         self._placed, self.treatments = placed, treatments
-        self.shapes, self.n_nodes, self.n_vectors = placed.shapes, placed.n_nodes, len(placed.vector_nodes)
+        self.shapes, self.n_nodes, self.n_vectors = (
+            placed.shapes,
+            placed.n_nodes,
+            len(placed.vector_nodes),
+        )
         scored_nodes, ended_nodes = placed.scored_nodes.values, placed.ended_nodes.values
         is_read = np.zeros(len(placed.pieces), np.bool_)
         is_read[scored_nodes] = is_read[ended_nodes] = True
         self._reads, read_of = np.flatnonzero(is_read), np.cumsum(is_read) - 1
         self._scored_order = order = np.argsort(scored_nodes, kind="stable")
-        self._scored_reads, self._scored_pieces = read_of[scored_nodes[order]], placed.scored_pieces[order]
+        self._scored_reads, self._scored_pieces = (
+            read_of[scored_nodes[order]],
+            placed.scored_pieces[order],
+        )
         self._ended_reads, self._end_of = np.unique(read_of[ended_nodes], return_inverse=True)
         self._vector_order = np.argsort(placed.vector_nodes, kind="stable")
         self._vector_nodes = placed.vector_nodes[self._vector_order]
@@ -88,7 +95,10 @@ class Layout:
 
         placed, nodes = self._placed, slice(start, start + shape.n_rows * shape.length)
         reads, treated = within(self._reads, nodes), within(placed.treated_nodes, nodes)
-        scored, hiding = within(self._scored_reads, reads), within(placed.hidden_columns.rows, treated)
+        scored, hiding = (
+            within(self._scored_reads, reads),
+            within(placed.hidden_columns.rows, treated),
+        )
         return Inputs(
             pieces=placed.pieces[nodes],
             depths=placed.depths[nodes],
@@ -107,9 +117,15 @@ class Layout:
 
     def sequences_of_terms(self) -> tuple[Integers, Integers, Integers]:
         """The sequence of each scored piece, in the passes' order; then of each word end, and its place in that."""
-        return self._placed.scored_nodes.rows[self._scored_order], self._placed.ended_nodes.rows, self._end_of
+        return (
+            self._placed.scored_nodes.rows[self._scored_order],
+            self._placed.ended_nodes.rows,
+            self._end_of,
+        )
 
-    def readings(self, piece_logp: Matrix, end_logp: Matrix, vectors: dict[int, Matrix]) -> Readings:
+    def readings(
+        self, piece_logp: Matrix, end_logp: Matrix, vectors: dict[int, Matrix]
+    ) -> Readings:
         """From what all the passes gave, in their order."""
         by_piece = np.empty(len(piece_logp))
         by_piece[self._scored_order] = piece_logp

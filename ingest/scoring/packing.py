@@ -2,12 +2,12 @@
 
 import bisect
 from collections import Counter
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from agreebase.ingest.scoring.arrays import Integers, Lists
+from agreebase.ingest.arrays import Integers, Ragged
+from agreebase.ingest.models.devices import Budget
 
 _N_LENGTHS_TRIED = 8
 PASS_OVERHEAD = 100
@@ -21,39 +21,33 @@ class Shape(NamedTuple):
     length: int
 
 
-@dataclass(frozen=True)
-class Budget:
-    """What one forward pass may hold."""
-
-    max_pieces: int
-    max_reads: int
-    """Nodes that go through the output layer."""
-    length_step: int
-    """A row's length is a multiple of this."""
-    pads_rows: bool
-    """Whether a pass that is not full still has a power of two of rows, so that its shape recurs."""
-    width: int
-    """The model's, which sets what attention costs beside the rest."""
-    max_length: int
-    """The model's context. Padding takes no row past it, since many models have a table of that size."""
-
-
 _Rows = list[tuple[list[int], int]]
 """The sizes of the trees in a row, and how many such rows there are."""
 
 
-def pack(sizes: Integers, budget: Budget, *, shares_rows: bool, n_reserved: int = 0) -> tuple[list[Shape], Lists]:
+def pack(
+    sizes: Integers, budget: Budget, *, shares_rows: bool, n_reserved: int = 0
+) -> tuple[list[Shape], Ragged]:
     """The shape of each pass, and the trees of each row. Each row keeps `n_reserved` places for itself."""
     waiting, shapes = Counter(sizes.tolist()), []
     dealt: list[list[int]] = []
     while waiting:
         longest = max(waiting) + n_reserved
         n_steps = -(-longest // budget.length_step)
-        most = max(n_steps, min(2 * n_steps, budget.max_pieces // budget.length_step)) if shares_rows else n_steps
+        most = (
+            max(n_steps, min(2 * n_steps, budget.max_pieces // budget.length_step))
+            if shares_rows
+            else n_steps
+        )
         tried = range(n_steps, most + 1, (most - n_steps) // _N_LENGTHS_TRIED + 1)
         lengths = [max(longest, min(n * budget.length_step, budget.max_length)) for n in tried]
         plans = {
-            length: _fill(waiting, length - n_reserved, max(1, budget.max_pieces // length), shares_rows=shares_rows)
+            length: _fill(
+                waiting,
+                length - n_reserved,
+                max(1, budget.max_pieces // length),
+                shares_rows=shares_rows,
+            )
             for length in lengths
         }
         length = min(plans, key=lambda length: _cost(plans[length], length, budget))
@@ -61,7 +55,7 @@ def pack(sizes: Integers, budget: Budget, *, shares_rows: bool, n_reserved: int 
         waiting -= Counter(size for row in rows for size in row)
         shapes.append(Shape(_padded(len(rows), length, budget), length))
         dealt += rows + [[]] * (shapes[-1].n_rows - len(rows))
-    places = Lists.of(dealt)
+    places = Ragged.of(dealt)
     trees = np.empty_like(places.values)
     trees[np.argsort(places.values, kind="stable")] = np.argsort(sizes, kind="stable")
     return shapes, places.with_values(trees)

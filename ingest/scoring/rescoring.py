@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from agreebase.ingest.scoring.arrays import Flags, Floats
+from agreebase.ingest.arrays import Flags, Floats
 from agreebase.ingest.scoring.batches import Batch
 from agreebase.ingest.scoring.results import Result, Scores
 

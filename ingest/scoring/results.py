@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from agreebase.ingest.scoring.arrays import Columns, Flags, Floats, Integers, Matrix, Strings
+from agreebase.ingest.arrays import Columns, Flags, Floats, Integers, Matrix, Strings
 
 
 @dataclass(frozen=True)

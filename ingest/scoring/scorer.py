@@ -10,10 +10,17 @@ from dataclasses import dataclass
 from typing import Generic
 
 from agreebase.errors import NotFiniteError
-from agreebase.ingest.models.backends.base import Backend, Prepared
-from agreebase.ingest.scoring.arrays import Flags
+from agreebase.ingest.arrays import Flags
+from agreebase.ingest.scoring.backend import Backend, Prepared
 from agreebase.ingest.scoring.batches import Batch
-from agreebase.ingest.scoring.rescoring import FLOAT32, Precision, close_variants, margin_error, put_back, result_error
+from agreebase.ingest.scoring.rescoring import (
+    FLOAT32,
+    Precision,
+    close_variants,
+    margin_error,
+    put_back,
+    result_error,
+)
 from agreebase.ingest.scoring.results import Result
 
 _MAX_PREPARING_THREADS = 4
@@ -54,7 +61,9 @@ class Scorer(Generic[Prepared]):
         wait = self.backend.start(prepared, precision.dtype)
         return self._finish(self._review(batch, prepared, wait, precision), precision)
 
-    def score_all(self, batches: Iterable[Batch], precision: Precision = FLOAT32) -> Iterator[Result]:
+    def score_all(
+        self, batches: Iterable[Batch], precision: Precision = FLOAT32
+    ) -> Iterator[Result]:
         """In order. This thread only feeds the device; others read, prepare and review the batches.
 
         A device that works on its own is given the next batch before the last one's results are waited for.

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from agreebase.errors import AgreebaseError, first_line
+from agreebase.ingest.arrays import Floats, Matrix, Ragged
 from agreebase.ingest.models.devices import is_out_of_memory
 from agreebase.ingest.models.facts import Abilities
-from agreebase.ingest.scoring.arrays import Floats, Lists, Matrix
 from agreebase.ingest.scoring.batches import UNMASKED, Scope, Treatment
 from agreebase.ingest.scoring.clozes import Clozes
 from agreebase.ingest.scoring.engine import Engine
@@ -45,7 +45,9 @@ def _what_fails(*checks: Check) -> str | None:
     return None
 
 
-def _expect_equal(found: npt.ArrayLike, expected: npt.ArrayLike, fault: str, tolerance: float = _TOLERANCE) -> None:
+def _expect_equal(
+    found: npt.ArrayLike, expected: npt.ArrayLike, fault: str, tolerance: float = _TOLERANCE
+) -> None:
     if not np.allclose(found, expected, rtol=1e-5, atol=tolerance):
         raise _WrongResultError(f"{fault}, by {np.abs(np.subtract(found, expected)).max():.2g}")
 
@@ -123,8 +125,12 @@ class SelfTest(ABC):
 
         return _what_fails(gives_numbers)
 
-    def _logp(self, sequences: Sequences | Clozes, treatment: Treatment = UNMASKED, dtype: str = "float32") -> Floats:
-        return self._engine.start(self._engine.lay_out(sequences, [treatment]), dtype=dtype)().by_piece.sums
+    def _logp(
+        self, sequences: Sequences | Clozes, treatment: Treatment = UNMASKED, dtype: str = "float32"
+    ) -> Floats:
+        return self._engine.start(
+            self._engine.lay_out(sequences, [treatment]), dtype=dtype
+        )().by_piece.sums
 
     def _vector(self, pieces: list[int], place: int, layer: int) -> Matrix:
         layout = self._engine.lay_out(self._for_vector(pieces, place))
@@ -135,7 +141,11 @@ class SelfTest(ABC):
         return len(self._vector(self._trunk, 0, 0))
 
     def _equals_plain(self) -> None:
-        _expect_equal(self._logp(self._examples), self._expected, "it gives other results in a batch than alone")
+        _expect_equal(
+            self._logp(self._examples),
+            self._expected,
+            "it gives other results in a batch than alone",
+        )
 
     def _hides(self) -> None:
         """A hidden piece leaves no trace, as it would through a convolution or a recurrent state."""
@@ -146,19 +156,27 @@ class SelfTest(ABC):
 
     def _keeps_scopes(self) -> None:
         model = self._engine.architecture
-        heads = [(block, head) for block in range(1, model.n_layers + 1) for head in range(1, (model.n_heads or 0) + 1)]
+        heads = [
+            (block, head)
+            for block in range(1, model.n_layers + 1)
+            for head in range(1, (model.n_heads or 0) + 1)
+        ]
         everywhere = self._masked(self._trunk, frozenset(heads))
         nowhere = self._masked(self._trunk, frozenset())
         if everywhere == nowhere:
             raise _WrongResultError("a mask in each head changes nothing")
         expected = [self._masked(self._trunk), self._visible()]
-        _expect_equal([everywhere, nowhere], expected, "a mask in each head differs from one in all")
+        _expect_equal(
+            [everywhere, nowhere], expected, "a mask in each head differs from one in all"
+        )
 
 
 class CausalSelfTest(SelfTest):
     def _make_examples(self) -> None:
-        by_piece = [self._plain(text)[range(len(text) - 1), text[1:]].tolist() for text in self._texts]
-        self._examples = Sequences.plain(Lists.of(self._texts), 1)
+        by_piece = [
+            self._plain(text)[range(len(text) - 1), text[1:]].tolist() for text in self._texts
+        ]
+        self._examples = Sequences.plain(Ragged.of(self._texts), 1)
         self._expected = [sum(terms) for terms in by_piece]
         self._expected_end = by_piece[0][-1]
 
@@ -171,26 +189,36 @@ class CausalSelfTest(SelfTest):
         self._grant("skips_unread_rows", self._equals_plain, self._needs_no_other_row)
 
     def _for_vector(self, pieces: list[int], place: int) -> Sequences:
-        return Sequences.for_vectors(Lists.of([pieces]), Lists.of([[place]]))
+        return Sequences.for_vectors(Ragged.of([pieces]), Ragged.of([[place]]))
 
     def _needs_no_other_row(self) -> None:
         """A convolution after the last feed-forward layer would bring in the rows that are not read."""
-        end = Sequences.plain(Lists.of(self._texts[:1]), len(self._texts[0]) - 1)
-        _expect_equal(self._logp(end), self._expected_end, "its last block mixes the pieces", _TOLERANCE / 10)
+        end = Sequences.plain(Ragged.of(self._texts[:1]), len(self._texts[0]) - 1)
+        _expect_equal(
+            self._logp(end), self._expected_end, "its last block mixes the pieces", _TOLERANCE / 10
+        )
 
     def _is_causal(self) -> None:
         """A later piece counts for nothing beside an earlier one. In a mixture of experts it does change rounding."""
         start, last = self._trunk[:3], self._trunk[3]
         texts = ([*start, last], [*start, self._other[1]], [*self._other[:3], last])
-        first, later, earlier = (self._vector(text, 2, self._engine.architecture.n_layers) for text in texts)
+        first, later, earlier = (
+            self._vector(text, 2, self._engine.architecture.n_layers) for text in texts
+        )
         if not np.abs(later - first).max() <= 1e-3 * np.abs(earlier - first).max():
-            raise _WrongResultError("it does not read strictly from left to right, as a causal model does")
+            raise _WrongResultError(
+                "it does not read strictly from left to right, as a causal model does"
+            )
 
     def _visible(self) -> float:
-        return float(self._logp(Sequences.plain(Lists.of([self._trunk]), 3))[0])
+        return float(self._logp(Sequences.plain(Ragged.of([self._trunk]), 3))[0])
 
     def _masked(self, pieces: list[int], scope: Scope | None = None) -> float:
-        masked = replace(Sequences.plain(Lists.of([pieces]), 3), treated_from=np.array([2]), hidden=Lists.of([[1]]))
+        masked = replace(
+            Sequences.plain(Ragged.of([pieces]), 3),
+            treated_from=np.array([2]),
+            hidden=Ragged.of([[1]]),
+        )
         return float(self._logp(masked, Treatment("masked", scope))[0])
 
     def _uses_positions(self) -> None:
@@ -198,11 +226,15 @@ class CausalSelfTest(SelfTest):
         engine = self._engine
         with engine.running(), torch.inference_mode():
             ids = torch.tensor([self._trunk[:3]], device=engine.device)
-            mask = torch.full((1, 1, 3, 3), torch.finfo(torch.float32).min, device=engine.device).triu(1)
+            mask = torch.full(
+                (1, 1, 3, 3), torch.finfo(torch.float32).min, device=engine.device
+            ).triu(1)
             near = engine.architecture.logits(ids, ids.new_tensor([[0, 1, 2]]), mask)
             far = engine.architecture.logits(ids, ids.new_tensor([[0, 4, 7]]), mask)
         if torch.equal(near, far) or not engine.architecture.can_branch:
-            raise _WrongResultError("it goes by places in the row, and not by the positions that it is given")
+            raise _WrongResultError(
+                "it goes by places in the row, and not by the positions that it is given"
+            )
 
 
 class MaskedSelfTest(SelfTest):
@@ -212,19 +244,24 @@ class MaskedSelfTest(SelfTest):
         """One is longer than any window, since our mask must impose those as the model's own does."""
         model = self._engine.architecture
         length = min(model.context, 2 * max(window or 0 for window in model.windows) + 10)
-        clozes = self._clozes([*self._texts, self._texts[1][::-1], np.resize(self._texts[0], length).tolist()])
+        clozes = self._clozes(
+            [*self._texts, self._texts[1][::-1], np.resize(self._texts[0], length).tolist()]
+        )
         inputs = np.split(clozes.pieces.values, clozes.pieces.offsets[1:-1])
         answers = clozes.answers.values.tolist()
         self._examples = clozes
         self._expected = [
-            float(self._plain(pieces.tolist())[2, answer]) for pieces, answer in zip(inputs, answers, strict=True)
+            float(self._plain(pieces.tolist())[2, answer])
+            for pieces, answer in zip(inputs, answers, strict=True)
         ]
         ids = torch.tensor([self._trunk], device=self._engine.device)
-        self._states: list[Tensor] = [*(model.model(input_ids=ids, output_hidden_states=True).hidden_states or ())]
+        self._states: list[Tensor] = [
+            *(model.model(input_ids=ids, output_hidden_states=True).hidden_states or ())
+        ]
 
     def _clozes(self, texts: list[list[int]]) -> Clozes:
         places = np.full(len(texts), 2)
-        return Clozes.masking(Lists.of(texts), places, places + 1, self._trunk[0])
+        return Clozes.masking(Ragged.of(texts), places, places + 1, self._trunk[0])
 
     def settle(self) -> None:
         self._engine.abilities = Abilities()
@@ -234,20 +271,27 @@ class MaskedSelfTest(SelfTest):
         self._grant("skips_unread_rows", self._equals_plain)
 
     def _for_vector(self, pieces: list[int], place: int) -> Clozes:
-        return Clozes.for_vectors(Lists.of([pieces]), Lists.of([[place]]))
+        return Clozes.for_vectors(Ragged.of([pieces]), Ragged.of([[place]]))
 
     def _has_layers(self) -> None:
         """A layer is the model's own hidden state of that number, and is as wide as the others."""
-        found = [self._vector(self._trunk, 2, layer) for layer in (0, 1, self._engine.architecture.n_layers)]
+        found = [
+            self._vector(self._trunk, 2, layer)
+            for layer in (0, 1, self._engine.architecture.n_layers)
+        ]
         if len({len(vector) for vector in found}) > 1:
             raise _WrongResultError("its layers differ in width")
         if len(self._states) >= 3:
-            _expect_equal(found[1], self._states[1][0, 2].tolist(), "its layers differ from the outputs of its blocks")
+            _expect_equal(
+                found[1],
+                self._states[1][0, 2].tolist(),
+                "its layers differ from the outputs of its blocks",
+            )
 
     def _visible(self) -> float:
         return float(self._logp(self._clozes([self._trunk]))[0])
 
     def _masked(self, pieces: list[int], scope: Scope | None = None) -> float:
-        others = Lists.of([[place for place in range(len(pieces)) if place != 1]])
-        masked = replace(self._clozes([pieces]), treated=others, hidden=Lists.of([[1]]))
+        others = Ragged.of([[place for place in range(len(pieces)) if place != 1]])
+        masked = replace(self._clozes([pieces]), treated=others, hidden=Ragged.of([[1]]))
         return float(self._logp(masked, Treatment("masked", scope))[0])

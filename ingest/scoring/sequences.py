@@ -5,37 +5,39 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from agreebase.ingest.scoring.arrays import Columns, Flags, Floats, Integers, Lists, Matrix
+from agreebase.ingest.arrays import Columns, Flags, Floats, Integers, Matrix, Ragged
 
 
 @dataclass(frozen=True)
 class Sequences(Columns):
     """A piece's place in its sequence counts from 0, which is the first start token."""
 
-    pieces: Lists
+    pieces: Ragged
     first_scored: Integers
     """The log-probabilities of the pieces from this place on are summed."""
-    end_places: Lists
+    end_places: Ragged
     """The pieces after which to find the log-probability that a word ends."""
-    vector_places: Lists
+    vector_places: Ragged
     treatment: Integers
     """Its place among the batch's treatments. It applies to the treated pieces alone."""
-    treated: Lists
+    treated: Ragged
     """The places of the treated pieces, besides all those from `treated_from` on."""
     treated_from: Integers
-    hidden: Lists
+    hidden: Ragged
     """The places of the pieces that a treated piece cannot attend to. They come before it."""
     first_donor_row: Integers
     """For a patch: the row of the donors' states for its place 0, which those for its other places follow."""
 
     @classmethod
-    def plain(cls, pieces: Lists, first_scored: Integers | int, *, wants_end: Flags | bool = False) -> Self:
+    def plain(
+        cls, pieces: Ragged, first_scored: Integers | int, *, wants_end: Flags | bool = False
+    ) -> Self:
         """`wants_end` asks whether a word ends after the last piece."""
-        n, nothing = len(pieces), Lists.empty(len(pieces))
+        n, nothing = len(pieces), Ragged.empty(len(pieces))
         return cls(
             pieces=pieces,
             first_scored=np.zeros(n, np.int64) + first_scored,
-            end_places=Lists.ranges(pieces.lengths - wants_end, pieces.lengths),
+            end_places=Ragged.ranges(pieces.lengths - wants_end, pieces.lengths),
             vector_places=nothing,
             treatment=np.zeros(n, np.int64),
             treated=nothing,
@@ -45,13 +47,15 @@ class Sequences(Columns):
         )
 
     @classmethod
-    def for_vectors(cls, pieces: Lists, places: Lists) -> Self:
+    def for_vectors(cls, pieces: Ragged, places: Ragged) -> Self:
         return replace(cls.plain(pieces, pieces.lengths), vector_places=places)
 
     @property
     def n_inputs(self) -> Integers:
         """The last piece is only predicted, unless something may be read from it."""
-        n_inputs: Integers = self.pieces.lengths - (self.end_places.lengths + self.vector_places.lengths == 0)
+        n_inputs: Integers = self.pieces.lengths - (
+            self.end_places.lengths + self.vector_places.lengths == 0
+        )
         return n_inputs
 
 
@@ -64,7 +68,9 @@ class Terms(NamedTuple):
     @property
     def sums(self) -> Floats:
         lengths = np.diff(self.offsets)
-        return np.bincount(np.repeat(np.arange(len(lengths)), lengths), self.values, len(lengths)).astype(np.float64)
+        return np.bincount(
+            np.repeat(np.arange(len(lengths)), lengths), self.values, len(lengths)
+        ).astype(np.float64)
 
     def between(self, first: int, stop: int) -> Floats:
         """Those of some neighbouring sequences."""

@@ -10,8 +10,8 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
+from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.models.devices import as_current
-from agreebase.ingest.scoring.arrays import Matrix
 
 # Pinned memory cannot be swapped out, and torch never gives it back. So results pass through 256 MiB of it at most.
 _N_BUFFERS = 32

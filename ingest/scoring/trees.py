@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from agreebase.ingest.scoring.arrays import Columns, Flags, Integers, Lists
+from agreebase.ingest.arrays import Columns, Flags, Integers, Ragged
 from agreebase.ingest.scoring.sequences import Sequences
 
 PIECE_BITS = 32
@@ -21,18 +21,26 @@ _CHEAP_CUT = 8
 """A new tree repeats its trunk. That is cheap once the last tree is this many times as large as the trunk."""
 
 
-def symbols_of(sequences: Sequences) -> Lists:
+def symbols_of(sequences: Sequences) -> Ragged:
     """The inputs of each sequence, as numbers that are equal where the same piece gets the same treatment.
 
     The low bits are the piece. The others are 0, or a label for a treatment together with what it hides
     or whose states it takes.
     """
     labels: dict[tuple[int, bytes, int], int] = {}
-    kinds = zip(sequences.treatment.tolist(), sequences.hidden.keys(), sequences.first_donor_row.tolist(), strict=True)
-    marks = np.array([labels.setdefault(kind, len(labels) + 1) for kind in kinds], np.int64) << PIECE_BITS
+    kinds = zip(
+        sequences.treatment.tolist(),
+        sequences.hidden.keys(),
+        sequences.first_donor_row.tolist(),
+        strict=True,
+    )
+    marks = (
+        np.array([labels.setdefault(kind, len(labels) + 1) for kind in kinds], np.int64)
+        << PIECE_BITS
+    )
     n_inputs = sequences.n_inputs
     symbols = sequences.pieces.heads(np.arange(len(sequences)), n_inputs)
-    for places in (sequences.treated, Lists.ranges(sequences.treated_from, n_inputs)):
+    for places in (sequences.treated, Ragged.ranges(sequences.treated_from, n_inputs)):
         symbols.values[symbols.offsets[places.rows] + places.values] |= marks[places.rows]
     return symbols
 
@@ -48,7 +56,7 @@ class Branches(Columns):
     starts_tree: Flags
 
 
-def grow_trees(symbols: Lists) -> Branches:
+def grow_trees(symbols: Ragged) -> Branches:
     keys = symbols.keys()
     order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64)
     lengths = symbols.lengths[order]
@@ -59,7 +67,7 @@ def grow_trees(symbols: Lists) -> Branches:
     return Branches(order, lengths, n_shared * ~starts_tree, starts_tree)
 
 
-def lone_branches(symbols: Lists) -> Branches:
+def lone_branches(symbols: Ragged) -> Branches:
     """Each sequence as a tree of its own."""
     n = len(symbols)
     return Branches(np.arange(n), symbols.lengths, np.zeros(n, np.int64), np.ones(n, np.bool_))
@@ -81,14 +89,16 @@ class Nodes:
 
     def __init__(self, branches: Branches) -> None:
         self._branches = branches
-        added = Lists.ranges(branches.n_shared, branches.length)
+        added = Ragged.ranges(branches.n_shared, branches.length)
         self.depth, self.branch = added.values, added.rows
         self.first_of_branch = added.offsets
         """With one more at the end: the number of nodes."""
 
     def _by_depth(self, depths: Integers) -> Integers:
         """A stable order. In 16 bits, numpy finds it by counting."""
-        return np.argsort(depths.astype(np.min_scalar_type(self._branches.length.max())), kind="stable")
+        return np.argsort(
+            depths.astype(np.min_scalar_type(self._branches.length.max())), kind="stable"
+        )
 
     @cached_property
     def _levels(self) -> tuple[Integers, Integers]:
@@ -98,7 +108,10 @@ class Nodes:
     def find(self, branches: Integers, depths: Integers) -> Integers:
         """The node of each branch at a depth: the last of that depth among those added so far."""
         nodes, keys = self._levels
-        return nodes[np.searchsorted(keys, depths * (len(nodes) + 1) + self.first_of_branch[branches + 1]) - 1]
+        return nodes[
+            np.searchsorted(keys, depths * (len(nodes) + 1) + self.first_of_branch[branches + 1])
+            - 1
+        ]
 
     def subtree_ends(self) -> Integers:
         """For each node, the first after it that does not descend from it.
@@ -106,7 +119,7 @@ class Nodes:
         After a branch, the subtrees below what the next one shares are closed. At each depth, subtrees close in
         the order in which they opened.
         """
-        closed = Lists.ranges(np.append(self._branches.n_shared[1:], 0), self._branches.length)
+        closed = Ragged.ranges(np.append(self._branches.n_shared[1:], 0), self._branches.length)
         ends = np.empty_like(self.depth)
         ends[self._levels[0]] = self.first_of_branch[closed.rows + 1][self._by_depth(closed.values)]
         return ends

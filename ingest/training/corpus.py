@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agreebase.ingest.scoring.arrays import Floats, Integers, Lists
+from agreebase.ingest.arrays import Floats, Integers, Ragged
 from agreebase.ingest.training.vocabulary import END
 
 _SENTENCES_AT_ONCE = 100_000
@@ -27,7 +27,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Corpus:
-    sentences: Lists
+    sentences: Ragged
     """Each with its start and end tokens."""
     repeats: Integers
     """How often a pass draws each sentence."""
@@ -41,13 +41,18 @@ class Corpus:
         """Some sentences at a time, with their tokens: all of them as wider numbers would not fit in memory."""
         for start in range(0, len(self.sentences), _SENTENCES_AT_ONCE):
             bounds = self.sentences.offsets[start : start + _SENTENCES_AT_ONCE + 1]
-            yield slice(start, start + _SENTENCES_AT_ONCE), self.sentences.values[bounds[0] : bounds[-1]]
+            yield (
+                slice(start, start + _SENTENCES_AT_ONCE),
+                self.sentences.values[bounds[0] : bounds[-1]],
+            )
 
     def word_shares(self) -> Floats:
         """Each word's share of the tokens of a pass."""
         counts = np.zeros(self.n_words)
         for own, tokens in self._pieces():
-            counts += np.bincount(tokens, np.repeat(self.repeats[own], self.sentences.lengths[own]), self.n_words)
+            counts += np.bincount(
+                tokens, np.repeat(self.repeats[own], self.sentences.lengths[own]), self.n_words
+            )
         return counts / float(counts.sum())
 
     def fingerprint(self) -> str:
@@ -59,7 +64,9 @@ class Corpus:
 
     def batches(self, n_rows: int, context: int, seed: Sequence[int]) -> Iterator[Batch]:
         """One shuffled pass. A sentence goes in the emptiest row, and is cut if longer than `context`."""
-        order = np.random.default_rng(seed).permutation(np.repeat(np.arange(len(self.repeats)), self.repeats))
+        order = np.random.default_rng(seed).permutation(
+            np.repeat(np.arange(len(self.repeats)), self.repeats)
+        )
         sizes = np.minimum(self.sentences.lengths - 1, context)
         coming = zip(order.data, sizes[order].data, strict=True)
         waiting: list[tuple[int, int]] = []
@@ -80,9 +87,11 @@ class Corpus:
                 return
             yield self._filled((n_rows, context), *np.array(placed).T)
 
-    def _filled(self, shape: tuple[int, int], sentences: Integers, sizes: Integers, starts: Integers) -> Batch:
+    def _filled(
+        self, shape: tuple[int, int], sentences: Integers, sizes: Integers, starts: Integers
+    ) -> Batch:
         batch = Batch(*(np.full(shape, fill, np.int64) for fill in (END, -1, 0)))
-        cells = Lists.ranges(starts, starts + sizes)
+        cells = Ragged.ranges(starts, starts + sizes)
         batch.inputs.put(cells.values, self.sentences.at(sentences[cells.rows], cells.places))
         batch.targets.put(cells.values, self.sentences.at(sentences[cells.rows], cells.places + 1))
         batch.positions.put(cells.values, cells.places)

@@ -26,7 +26,9 @@ def cut_sentences(paragraph: str, language: str | None) -> list[str]:
         around = around[:-1] + _ALIKE.get(around[-1], around[-1])
         for place in _cuts(around, language):
             spaces.append(start + place)
-    sentences = [text[before + 1 : after] for before, after in itertools.pairwise([*spaces, len(text)])]
+    sentences = [
+        text[before + 1 : after] for before, after in itertools.pairwise([*spaces, len(text)])
+    ]
     if not text or max(map(len, sentences)) > _LONG:
         return list(split_sentences(text, language))
     return sentences

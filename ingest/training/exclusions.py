@@ -31,7 +31,9 @@ class Exclusions:
     def overlap(self, texts: Sequence[str]) -> npt.NDArray[np.bool_]:
         found = np.zeros(len(texts), np.bool_)
         if any(map(len, self._runs)):
-            for (_, runs, owners), known in zip(_runs(*_hashed_words(texts)), self._runs, strict=True):
+            for (_, runs, owners), known in zip(
+                _runs(*_hashed_words(texts)), self._runs, strict=True
+            ):
                 found[owners[pl.Series(runs).is_in(known.implode()).to_numpy()]] = True
         return found
 
@@ -46,7 +48,9 @@ def _letter_words(text: str) -> list[str]:
     return _LETTERS.findall(unicodedata.normalize("NFC", text).lower().replace("œ", "oe"))
 
 
-def _runs(words: Hashes, owners: npt.NDArray[np.int64]) -> Iterator[tuple[int, Hashes, npt.NDArray[np.int64]]]:
+def _runs(
+    words: Hashes, owners: npt.NDArray[np.int64]
+) -> Iterator[tuple[int, Hashes, npt.NDArray[np.int64]]]:
     """For each length: that length, the runs of so many words that stay within a text, and their texts."""
     runs = words
     for n in range(1, OVERLAP_WORDS + 1):

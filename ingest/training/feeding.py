@@ -10,7 +10,7 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from agreebase.ingest.scoring.arrays import Floats
+from agreebase.ingest.arrays import Floats
 from agreebase.ingest.training.corpus import Batch
 
 _N_AHEAD = 4
@@ -31,7 +31,9 @@ class Feed(NamedTuple):
     """What is added to those words' logits."""
 
 
-def feeds(batches: Iterator[Batch], device: torch.device, word_shares: Floats | None = None) -> Iterator[Feed]:
+def feeds(
+    batches: Iterator[Batch], device: torch.device, word_shares: Floats | None = None
+) -> Iterator[Feed]:
     """Another thread makes them, and nothing waits for the device. With `word_shares`, the softmax is sampled."""
     is_cuda = device.type == "cuda"
 
@@ -40,7 +42,10 @@ def feeds(batches: Iterator[Batch], device: torch.device, word_shares: Floats | 
             return None
         n_tokens = int(np.count_nonzero(batch.targets >= 0))
         arrays = (batch.inputs, batch.targets, batch.positions)
-        tensors = map(torch.from_numpy, arrays if word_shares is None else _sampled(batch, n_tokens, word_shares))
+        tensors = map(
+            torch.from_numpy,
+            arrays if word_shares is None else _sampled(batch, n_tokens, word_shares),
+        )
         return n_tokens, [own.pin_memory() if is_cuda else own for own in tensors]
 
     with ThreadPoolExecutor(1) as thread:

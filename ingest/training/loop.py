@@ -60,10 +60,15 @@ def train_on_paragraphs(
 ) -> Trained:
     """Train into `folder`, or carry on from the checkpoint there. See `agreebase.ingest.train`."""
     where = choose_device(device, progress.note)
-    kept = {step: folder / CHECKPOINTS / f"checkpoint-{step}" for step in steps_to_keep(preset.n_steps, n_checkpoints)}
+    kept = {
+        step: folder / CHECKPOINTS / f"checkpoint-{step}"
+        for step in steps_to_keep(preset.n_steps, n_checkpoints)
+    }
     patterns = _compile(upsample or {})
     if folder.exists() and not (folder / RECORD).exists() and any(folder.iterdir()):
-        raise AgreebaseError(f"{folder} holds files that `train` did not make. Choose an empty folder.")
+        raise AgreebaseError(
+            f"{folder} holds files that `train` did not make. Choose an empty folder."
+        )
     text = prepare(paragraphs, preset, Exclusions(exclude), patterns)
     tokenizer, corpus, validation = text.tokenizer, text.training, text.validation
     progress.note(
@@ -98,7 +103,9 @@ def train_on_paragraphs(
         }
         _write_record(folder, record)
     if missed := [str(step) for step, own in kept.items() if not own.exists()]:
-        progress.note(f"The steps {', '.join(missed)} were over before they were asked for. To keep them, train anew.")
+        progress.note(
+            f"The steps {', '.join(missed)} were over before they were asked for. To keep them, train anew."
+        )
     (folder / CHECKPOINT).unlink(missing_ok=True)
     return Trained(folder, record["perplexity"])
 
@@ -144,7 +151,9 @@ def _open_record(folder: Path, recipe: dict[str, Any], n_tokens: int) -> dict[st
                 "sentences. Finish it with that version, or choose a new folder."
             )
     if changed:
-        raise AgreebaseError(f"{folder} was trained with another {' and '.join(changed)}. Choose a new folder.")
+        raise AgreebaseError(
+            f"{folder} was trained with another {' and '.join(changed)}. Choose a new folder."
+        )
     return record
 
 
@@ -166,11 +175,15 @@ def _fit(
     """`keep` is told of each step, once it is done."""
     preset, device = network.preset, network.parts.device
     optimisers = Optimisers(network)
-    done, history = _load_checkpoint(checkpoint, network, optimisers) if checkpoint.exists() else (0, {})
+    done, history = (
+        _load_checkpoint(checkpoint, network, optimisers) if checkpoint.exists() else (0, {})
+    )
     if done:
         progress.note(f"Resuming at step {done:,} of {preset.n_steps:,}.")
     shares = corpus.word_shares() if preset.is_frugal else None
-    passes = (corpus.batches(preset.batch_rows, preset.context, (seed, n)) for n in itertools.count())
+    passes = (
+        corpus.batches(preset.batch_rows, preset.context, (seed, n)) for n in itertools.count()
+    )
     batches = itertools.islice(itertools.chain.from_iterable(passes), done, preset.n_steps)
     keep(done)
     started_at, n_tokens = 0.0, 0
@@ -198,8 +211,12 @@ def _fit(
 
 @torch.no_grad()
 def _perplexity(network: Network, validation: Corpus) -> float:
-    held_out = list(feeds(validation.batches(8, network.preset.context, (0,)), network.parts.device))
-    loss = torch.cat([network(feed) for feed in held_out]).sum() / sum(feed.n_tokens for feed in held_out)
+    held_out = list(
+        feeds(validation.batches(8, network.preset.context, (0,)), network.parts.device)
+    )
+    loss = torch.cat([network(feed) for feed in held_out]).sum() / sum(
+        feed.n_tokens for feed in held_out
+    )
     return round(float(loss.exp()), 2)
 
 
@@ -213,7 +230,9 @@ def _save_checkpoint(
     partial.replace(path)
 
 
-def _load_checkpoint(path: Path, network: Network, optimisers: Optimisers) -> tuple[int, dict[str, float]]:
+def _load_checkpoint(
+    path: Path, network: Network, optimisers: Optimisers
+) -> tuple[int, dict[str, float]]:
     groups: dict[str, dict[str, torch.Tensor]] = {"network": {}, "optimisers": {}}
     with safe_open(path, "pt") as file:
         for key in file.keys():  # noqa: SIM118 (not a dict)

@@ -17,7 +17,9 @@ _MOST_LOGITS = 2**26
 """At once: 270 MB in float32, where a batch of the preset `paper` has 3.3 GB."""
 
 
-def token_losses(states: Tensor, embeddings: Tensor, correction: Tensor | None, targets: Tensor) -> Tensor:
+def token_losses(
+    states: Tensor, embeddings: Tensor, correction: Tensor | None, targets: Tensor
+) -> Tensor:
     """Cross-entropy for a few tokens at a time. Their logits are dropped, and computed again for the gradient."""
 
     def losses(states: Tensor, targets: Tensor) -> Tensor:
@@ -28,7 +30,9 @@ def token_losses(states: Tensor, embeddings: Tensor, correction: Tensor | None, 
     if len(targets) <= size:
         return losses(states, targets)
     parts = zip(states.split(size), targets.split(size), strict=True)
-    return torch.cat([checkpoint(losses, *part, use_reentrant=False, preserve_rng_state=False) for part in parts])
+    return torch.cat(
+        [checkpoint(losses, *part, use_reentrant=False, preserve_rng_state=False) for part in parts]
+    )
 
 
 class Network(nn.Module):
@@ -37,8 +41,12 @@ class Network(nn.Module):
     def __init__(self, preset: Preset, tokenizer: Tokenizer) -> None:
         super().__init__()
         self.preset, self.tokenizer = preset, tokenizer
-        self.register_buffer("parts", torch.from_numpy(word_parts(tokenizer, shared=preset.is_frugal)), False)
-        self.vectors = nn.EmbeddingBag(int(self.parts.max()) + 1, preset.width, mode="sum", sparse=True)
+        self.register_buffer(
+            "parts", torch.from_numpy(word_parts(tokenizer, shared=preset.is_frugal)), False
+        )
+        self.vectors = nn.EmbeddingBag(
+            int(self.parts.max()) + 1, preset.width, mode="sum", sparse=True
+        )
         nn.init.normal_(self.vectors.weight, std=0.02 / self.parts.shape[1] ** 0.5)
         self.body = LlamaModel(self._config(vocab_size=len(SPECIAL)))
         del self.body.embed_tokens
@@ -78,7 +86,9 @@ class Network(nn.Module):
         """Write a plain Llama folder in float16, the parts summed into one embedding."""
         logging.disable_progress_bar()
         model = LlamaForCausalLM(self._config(len(self.parts)))
-        model.model.load_state_dict({**self.body.state_dict(), "embed_tokens.weight": self.vectors(self.parts)})
+        model.model.load_state_dict(
+            {**self.body.state_dict(), "embed_tokens.weight": self.vectors(self.parts)}
+        )
         model.half().save_pretrained(folder)
         PreTrainedTokenizerFast(
             tokenizer_object=self.tokenizer,

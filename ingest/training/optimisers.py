@@ -33,17 +33,26 @@ class Muon(torch.optim.Optimizer):
             for weight in weights:
                 if not self.state[weight]:
                     self.state[weight]["momentum"] = torch.zeros_like(weight)
-            momenta, gradients = [self.state[own]["momentum"] for own in weights], [own.grad for own in weights]
+            momenta, gradients = (
+                [self.state[own]["momentum"] for own in weights],
+                [own.grad for own in weights],
+            )
             torch._foreach_lerp_(momenta, gradients, 0.05)
             x = torch.stack(torch._foreach_lerp(gradients, momenta, 0.95))  # (matrices, out, in)
             x = x.mT if n_out > n_in else x
             x = (x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(self._dtype)
             for _ in range(5):
                 gram = x @ x.mT
-                x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            updates = (x.mT if n_out > n_in else x).to(torch.float32, memory_format=torch.contiguous_format)
+                x = torch.baddbmm(
+                    x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
+                )
+            updates = (x.mT if n_out > n_in else x).to(
+                torch.float32, memory_format=torch.contiguous_format
+            )
             torch._foreach_mul_(weights, 1 - 0.05 * group["lr"])
-            torch._foreach_sub_(weights, updates.unbind(), alpha=group["lr"] * max(1, n_out / n_in) ** 0.5)
+            torch._foreach_sub_(
+                weights, updates.unbind(), alpha=group["lr"] * max(1, n_out / n_in) ** 0.5
+            )
 
 
 class Optimisers:
@@ -70,7 +79,9 @@ class Optimisers:
         with torch.autocast(feed.inputs.device.type, torch.bfloat16, enabled=self._is_bfloat16):
             loss: Tensor = self._network(feed).sum() / feed.n_tokens
         loss.backward()
-        scale = min((index + 1) / max(1, self._n_steps // 100), 1, (1 - index / self._n_steps) / 0.6)
+        scale = min(
+            (index + 1) / max(1, self._n_steps // 100), 1, (1 - index / self._n_steps) / 0.6
+        )
         for optimiser in self._all:
             optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * scale
             optimiser.step()
@@ -89,6 +100,8 @@ class Optimisers:
         states: list[dict[int, dict[str, Tensor | int]]] = [defaultdict(dict) for _ in self._all]
         for key, value in tensors.items():
             which, weight, name = key.split(".")
-            states[int(which)][int(weight)][name] = value if value.is_floating_point() else int(value)
+            states[int(which)][int(weight)][name] = (
+                value if value.is_floating_point() else int(value)
+            )
         for optimiser, state in zip(self._all, states, strict=True):
             optimiser.load_state_dict({**optimiser.state_dict(), "state": state})

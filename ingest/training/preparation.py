@@ -18,15 +18,23 @@ import numpy.typing as npt
 from tokenizers import Tokenizer
 
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.arrays import Flags, Integers, Ragged
 from agreebase.ingest.languages.detection import detect_language
-from agreebase.ingest.scoring.arrays import Flags, Integers, Lists
+from agreebase.ingest.machine import in_processes
 from agreebase.ingest.training.chunks import numbered_words
 from agreebase.ingest.training.corpus import Corpus
 from agreebase.ingest.training.cutting import cut_sentences
 from agreebase.ingest.training.exclusions import Exclusions
 from agreebase.ingest.training.presets import Preset
-from agreebase.ingest.training.vocabulary import END, SPECIAL, START, UNKNOWN, commonest, word_cutter, word_tokenizer
-from agreebase.parallel import in_processes
+from agreebase.ingest.training.vocabulary import (
+    END,
+    SPECIAL,
+    START,
+    UNKNOWN,
+    commonest,
+    word_cutter,
+    word_tokenizer,
+)
 
 Upsampling = Sequence[tuple[re.Pattern[str], int]]
 
@@ -53,9 +61,13 @@ class _Block:
     n_excluded_paragraphs: int
 
 
-def prepare(paragraphs: Iterable[str], preset: Preset, exclusions: Exclusions, upsampling: Upsampling = ()) -> Text:
+def prepare(
+    paragraphs: Iterable[str], preset: Preset, exclusions: Exclusions, upsampling: Upsampling = ()
+) -> Text:
     """Some sentences are set aside by their hash, so that no copy is on both sides. They add no known word."""
-    numbers: dict[str, int] = defaultdict(itertools.count().__next__)  # A new word gets the next number.
+    numbers: dict[str, int] = defaultdict(
+        itertools.count().__next__
+    )  # A new word gets the next number.
     blocks = []
     with TemporaryFile() as file:
         for block, words, tokens in _read(paragraphs, preset.is_frugal, exclusions, upsampling):
@@ -65,7 +77,9 @@ def prepare(paragraphs: Iterable[str], preset: Preset, exclusions: Exclusions, u
         is_held_out = [block.hashes % one_in == 0 for block in blocks]
         is_training, n_sentences = [~own for own in is_held_out], sum(map(len, is_held_out))
         if not 0 < sum(own.sum() for own in is_held_out) < n_sentences:
-            raise AgreebaseError(f"{n_sentences} sentences are too few to train on and to hold some out.")
+            raise AgreebaseError(
+                f"{n_sentences} sentences are too few to train on and to hold some out."
+            )
 
         counts = np.zeros(len(numbers), np.int64)
         for read in _tokens(file, blocks, is_training):
@@ -76,12 +90,18 @@ def prepare(paragraphs: Iterable[str], preset: Preset, exclusions: Exclusions, u
         ids[[numbers[word] for word in (*SPECIAL, *known)]] = np.arange(n_words)
 
         def corpus(chosen: list[Flags], *, is_repeated: bool) -> Corpus:
-            lengths = np.concatenate([block.lengths[own] for block, own in zip(blocks, chosen, strict=True)])
-            repeats = np.concatenate([block.repeats[own] for block, own in zip(blocks, chosen, strict=True)])
+            lengths = np.concatenate(
+                [block.lengths[own] for block, own in zip(blocks, chosen, strict=True)]
+            )
+            repeats = np.concatenate(
+                [block.repeats[own] for block, own in zip(blocks, chosen, strict=True)]
+            )
             with TemporaryFile() as stream:  # The file lasts as long as its mapping.
                 stream.writelines(ids[tokens].data for tokens in _tokens(file, blocks, chosen))
                 stream.flush()
-                sentences = Lists.of_lengths(np.asarray(np.memmap(stream, ids.dtype, "r")), lengths)
+                sentences = Ragged.of_lengths(
+                    np.asarray(np.memmap(stream, ids.dtype, "r")), lengths
+                )
             return Corpus(sentences, repeats if is_repeated else np.ones_like(repeats), n_words)
 
         return Text(
@@ -92,11 +112,15 @@ def prepare(paragraphs: Iterable[str], preset: Preset, exclusions: Exclusions, u
         )
 
 
-def _tokens(file: IO[bytes], blocks: Sequence[_Block], chosen: Sequence[Flags]) -> Iterator[npt.NDArray[np.int32]]:
+def _tokens(
+    file: IO[bytes], blocks: Sequence[_Block], chosen: Sequence[Flags]
+) -> Iterator[npt.NDArray[np.int32]]:
     """Those of each block's chosen sentences."""
     file.seek(0)
     for block, own in zip(blocks, chosen, strict=True):
-        yield np.frombuffer(file.read(4 * block.lengths.sum()), np.int32)[np.repeat(own, block.lengths)]
+        yield np.frombuffer(file.read(4 * block.lengths.sum()), np.int32)[
+            np.repeat(own, block.lengths)
+        ]
 
 
 def _read(
@@ -107,7 +131,10 @@ def _read(
     language = detect_language(" ".join(paragraph[:1000] for paragraph in opening))
     blocks = _in_blocks(itertools.chain(opening, rest))
     first = list(itertools.islice(blocks, 2))
-    calls = ((block, language, lower_case, exclusions, upsampling) for block in itertools.chain(first, blocks))
+    calls = (
+        (block, language, lower_case, exclusions, upsampling)
+        for block in itertools.chain(first, blocks)
+    )
     return in_processes(_read_block, calls, 1 if len(first) < 2 else None)
 
 
@@ -123,11 +150,19 @@ def _in_blocks(paragraphs: Iterable[str]) -> Iterator[list[str]]:
 
 
 def _read_block(
-    paragraphs: list[str], language: str | None, lower_case: bool, exclusions: Exclusions, upsampling: Upsampling
+    paragraphs: list[str],
+    language: str | None,
+    lower_case: bool,
+    exclusions: Exclusions,
+    upsampling: Upsampling,
 ) -> tuple[_Block, list[str], Integers]:
     """Returns also the block's distinct words, and its tokens as places among them."""
     is_excluded = exclusions.overlap(paragraphs)
-    sentences = [own for text in itertools.compress(paragraphs, ~is_excluded) for own in cut_sentences(text, language)]
+    sentences = [
+        own
+        for text in itertools.compress(paragraphs, ~is_excluded)
+        for own in cut_sentences(text, language)
+    ]
     words, places = numbered_words(sentences, word_cutter(lower_case))
     # The special tokens come first among the words, and stand around each sentence.
     ends, marks = places.offsets.repeat(2)[1:-1], np.tile([START, END], len(sentences))

@@ -44,13 +44,19 @@ def train(
         )
         for source in sources:
             if source.head and (found := choose_format(source)).kind != "prose":
-                raise source.error(None, f"it is in the format {found.name}, and `train` reads plain text")
+                raise source.error(
+                    None, f"it is in the format {found.name}, and `train` reads plain text"
+                )
         return train_on_paragraphs(
             (paragraph for source in sources for paragraph in prose.paragraphs(source)),
             Path(folder),
             replace(preset, n_tokens=n_tokens or preset.n_tokens),
             seed=seed,
-            exclude=(entry.sentence.text for own in datasets for entry in choose_format(own).read(own, Request())),
+            exclude=(
+                entry.sentence.text
+                for own in datasets
+                for entry in choose_format(own).read(own, Request())
+            ),
             upsample=upsample,
             n_checkpoints=n_checkpoints,
             device=device,

@@ -62,5 +62,7 @@ def word_parts(tokenizer: Tokenizer, *, shared: bool) -> npt.NDArray[np.int64]:
     for index in range(tokenizer.get_vocab_size()):
         word = tokenizer.id_to_token(index) or ""
         parts = [word, word[-1:], word[-2:], word[-3:], _INFLECTION.sub("", word, count=1)]
-        rows.append([ids.setdefault(part, len(ids)) for part in enumerate(parts if shared else parts[:1])])
+        rows.append(
+            [ids.setdefault(part, len(ids)) for part in enumerate(parts if shared else parts[:1])]
+        )
     return np.array(rows, dtype=np.int64)

@@ -54,10 +54,16 @@ def _by(results: StudyResults, title: str, *facets: str) -> Plot:
     if results.is_together:
         series = by_model(results.answers, points)
     else:
-        points = [own | {"series": own["value"] or NOT_KNOWN} for own in points] if is_by_value else points
+        points = (
+            [own | {"series": own["value"] or NOT_KNOWN} for own in points]
+            if is_by_value
+            else points
+        )
         series = series_of(points) if is_by_value else ()
     marks = {"baseline": BASELINE, "balanced": _BALANCED}
-    note = " ".join([INTERVAL, *(text for name, text in marks.items() if any(own[name] for own in points))])
+    note = " ".join(
+        [INTERVAL, *(text for name, text in marks.items() if any(own[name] for own in points))]
+    )
     return dots(
         points,
         series,
@@ -86,7 +92,9 @@ def accuracy_overall(results: StudyResults) -> Plot:
         for row in need_rows(rows)
     ]
     series = by_model(results.answers, points) if results.is_together else ()
-    note = f"{INTERVAL} {BASELINE} {_BALANCED}" if any(own["baseline"] for own in points) else INTERVAL
+    note = (
+        f"{INTERVAL} {BASELINE} {_BALANCED}" if any(own["baseline"] for own in points) else INTERVAL
+    )
     return dots(
         points,
         series,
@@ -99,7 +107,11 @@ def accuracy_overall(results: StudyResults) -> Plot:
     )
 
 
-_SCORES = {"target": "all items", "sentence": "pairs scored as whole sentences", "suite": "the suite's formula"}
+_SCORES = {
+    "target": "all items",
+    "sentence": "pairs scored as whole sentences",
+    "suite": "the suite's formula",
+}
 
 
 @ChartFunction
@@ -108,7 +120,10 @@ def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "
     names = {"1": "one attractor", "2+": "two or more"}
     rows = sorted(need_rows(result.rows), key=lambda row: row["attractors"])
     columns = ("effect", "effect_low", "effect_high")
-    points = [point(row, columns, "points", label=names[row["attractors"]], n=row["n_compared"]) for row in rows]
+    points = [
+        point(row, columns, "points", label=names[row["attractors"]], n=row["n_compared"])
+        for row in rows
+    ]
     note = f"The difference from the items with none, averaged over the values that both groups have. {INTERVAL}"
     title = f"What does an attractor cost{', without the recovered items' * (items != 'all')}?"
     return dots_by_run(results, result, points, "points", "change in accuracy", title, note)
@@ -128,7 +143,9 @@ def accuracy_by_attractors(results: StudyResults) -> Plot:
 @ChartFunction
 def accuracy_by_attractors_and_value(results: StudyResults) -> Plot:
     """The two are confounded in natural text, where attractors go with plural controllers."""
-    return _by(results, "Do attractors mislead for one value more than for another?", "attractors", "value")
+    return _by(
+        results, "Do attractors mislead for one value more than for another?", "attractors", "value"
+    )
 
 
 @ChartFunction
@@ -143,7 +160,11 @@ def accuracy_by_value(results: StudyResults) -> Plot:
 
 @ChartFunction
 def accuracy_by_heuristics(results: StudyResults) -> Plot:
-    return _by(results, "Does accuracy depend on how many of five surface heuristics are right?", "n_heuristics")
+    return _by(
+        results,
+        "Does accuracy depend on how many of five surface heuristics are right?",
+        "n_heuristics",
+    )
 
 
 @ChartFunction
@@ -159,22 +180,38 @@ def accuracy_by_pos_after(results: StudyResults) -> Plot:
 @ChartFunction
 def model_against_heuristics(results: StudyResults) -> Plot:
     result = results.named("heuristics")
-    points = [point(row, DIFFERENCE, "points", label=row["heuristic"]) for row in need_rows(result.rows)]
+    points = [
+        point(row, DIFFERENCE, "points", label=row["heuristic"]) for row in need_rows(result.rows)
+    ]
     note = f"A heuristic guesses the value from the words that it names. Each difference is paired. {INTERVAL}"
     return dots_by_run(
-        results, result, points, "points", "model minus heuristic", "Does the model beat a surface heuristic?", note
+        results,
+        result,
+        points,
+        "points",
+        "model minus heuristic",
+        "Does the model beat a surface heuristic?",
+        note,
     )
 
 
 @ChartFunction
 def table2(results: StudyResults) -> Plot:
     """Accuracy under the paper's five conditions: by attractors for one run, and in all for several."""
-    result = results.named("table2", attractors="all") if results.is_together else results.named("table2")
+    result = (
+        results.named("table2", attractors="all")
+        if results.is_together
+        else results.named("table2")
+    )
     need_rows(row for row in result.rows if row["condition"] != "none")
     has_paper = paper.applies(results.study)
 
     def published(row: Row) -> float | None:
-        return paper.TABLE2[row["attractors"]][1][paper.CONDITIONS.index(row["condition"])] if has_paper else None
+        return (
+            paper.TABLE2[row["attractors"]][1][paper.CONDITIONS.index(row["condition"])]
+            if has_paper
+            else None
+        )
 
     points = [
         point(
@@ -190,10 +227,21 @@ def table2(results: StudyResults) -> Plot:
         for row in result.rows
     ]
     colours = dict(zip(paper.CONDITIONS, [GREY, *PALETTE], strict=False))
-    series = by_model(results.answers, points) if results.is_together else series_of(points, colours)
-    note = f"{INTERVAL} {BASELINE} {_BALANCED}" + f" A hollow diamond is from Table 2 of {paper.CREDIT}." * has_paper
+    series = (
+        by_model(results.answers, points) if results.is_together else series_of(points, colours)
+    )
+    note = (
+        f"{INTERVAL} {BASELINE} {_BALANCED}"
+        + f" A hollow diamond is from Table 2 of {paper.CREDIT}." * has_paper
+    )
     return dots(
-        points, series, "share", "accuracy", title="How accurate is it under each mask?", note=note, sql=result.sql
+        points,
+        series,
+        "share",
+        "accuracy",
+        title="How accurate is it under each mask?",
+        note=note,
+        sql=result.sql,
     )
 
 
@@ -210,4 +258,6 @@ def mask_effects(results: StudyResults) -> Plot:
         for row in sorted(result.rows, key=lambda row: costs[row["condition"]])
     ]
     note = f"Each mask is paired with none, on the items where it hides a word. {EQUAL_WEIGHTS} {INTERVAL}"
-    return dots_by_run(results, result, points, "points", "change in accuracy", "What does each mask cost?", note)
+    return dots_by_run(
+        results, result, points, "points", "change in accuracy", "What does each mask cost?", note
+    )

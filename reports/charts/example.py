@@ -24,15 +24,26 @@ class Sentence:
 
     def layers(self) -> list[Any]:
         def across(field: str) -> alt.X:
-            return alt.X(f"{field}:Q", axis=None, scale=alt.Scale(domain=[0, self.width], nice=False))
+            return alt.X(
+                f"{field}:Q", axis=None, scale=alt.Scale(domain=[0, self.width], nice=False)
+            )
 
-        words, up = alt.Chart().encode(tooltip=["label:N", "text:N"]), alt.Y("y:Q", axis=None, scale=None)
+        words, up = (
+            alt.Chart().encode(tooltip=["label:N", "text:N"]),
+            alt.Y("y:Q", axis=None, scale=None),
+        )
         colours = alt.Scale(domain=list(REGION_COLOURS), range=list(REGION_COLOURS.values()))
         region = alt.Color("series:N", scale=colours, legend=alt.Legend(title=None, columns=4))
         layers = [
-            words.mark_rect(opacity=0.3, y=72, y2=98).encode(x=across("left"), x2="right", color=region),
-            words.mark_text(fontSize=14, y=86, color=INK).encode(x=across("middle"), text="label:N"),
-            words.mark_text(fontSize=10, y=108, color=FAINT_INK).encode(x=across("middle"), text="text:N"),
+            words.mark_rect(opacity=0.3, y=72, y2=98).encode(
+                x=across("left"), x2="right", color=region
+            ),
+            words.mark_text(fontSize=14, y=86, color=INK).encode(
+                x=across("middle"), text="label:N"
+            ),
+            words.mark_text(fontSize=10, y=108, color=FAINT_INK).encode(
+                x=across("middle"), text="text:N"
+            ),
         ]
         first = alt.Chart().transform_filter("datum.left == 0")
         for level, (start, end, name) in enumerate(self.arcs):
@@ -40,10 +51,14 @@ class Sentence:
             corners = first.transform_calculate(
                 x=str([start, start, end, end]), y=str([70, top, top, 70]), order="[0, 1, 2, 3]"
             )
-            line = corners.transform_flatten(["x", "y", "order"]).mark_line(color=FAINT_INK, strokeWidth=1)
+            line = corners.transform_flatten(["x", "y", "order"]).mark_line(
+                color=FAINT_INK, strokeWidth=1
+            )
             label = first.transform_calculate(x=str((start + end) / 2), y=str(top - 7))
             layers.append(line.encode(x=across("x"), y=up, order="order:Q"))
-            layers.append(label.mark_text(fontSize=10, color=INK, text=name).encode(x=across("x"), y=up))
+            layers.append(
+                label.mark_text(fontSize=10, color=INK, text=name).encode(x=across("x"), y=up)
+            )
         return layers
 
 
@@ -57,7 +72,10 @@ def example_item(results: StudyResults) -> Plot:
         size = max(len(row["form"]) * _CHARACTER, len(part) * 5) + _GAP
         edges = {"left": width, "middle": width + size / 2, "right": (width := width + size)}
         points.append({"label": row["form"], "text": part, "series": row["region"], **edges})
-    roles = {row["role"]: (own["middle"], row["deprel"]) for row, own in reversed(list(zip(rows, points, strict=True)))}
+    roles = {
+        row["role"]: (own["middle"], row["deprel"])
+        for row, own in reversed(list(zip(rows, points, strict=True)))
+    }
     arcs = tuple(
         (roles[role][0], roles["target"][0], name or roles[role][1] or "")
         for role, name in _LINKS.items()

@@ -46,11 +46,15 @@ DONORS = {"twin": "twins", "natural": "natural donors"}
 
 
 @ChartFunction
-def word_effects(results: StudyResults, by: Literal["role", "upos", "from_target"] = "role") -> Plot:
+def word_effects(
+    results: StudyResults, by: Literal["role", "upos", "from_target"] = "role"
+) -> Plot:
     result, order = results.named("word_effects", grouped_by=by), defaultdict[str, float](float)
     for row in need_rows(result.rows):
         place = {"< -12": "-13", "> 12": "13"}.get(row["level"]) or row["level"]
-        order[row["level"]] = int(place) if by == "from_target" else order[row["level"]] + row["balanced_effect"]
+        order[row["level"]] = (
+            int(place) if by == "from_target" else order[row["level"]] + row["balanced_effect"]
+        )
     points = [
         point(row, BALANCED_EFFECT, "change", label=row["level"])
         for row in sorted(result.rows, key=lambda row: order[row["level"]])
@@ -76,9 +80,12 @@ def layer_effects(results: StudyResults) -> Plot:
             BALANCED_EFFECT,
             "change",
             series=row["condition"],
-            label="layer " + " to ".join(dict.fromkeys(map(str, (row["first_layer"], row["last_layer"])))),
+            label="layer "
+            + " to ".join(dict.fromkeys(map(str, (row["first_layer"], row["last_layer"])))),
         )
-        for row in sorted(need_rows(result.rows), key=lambda row: (row["first_layer"], row["last_layer"]))
+        for row in sorted(
+            need_rows(result.rows), key=lambda row: (row["first_layer"], row["last_layer"])
+        )
     ]
     note = f"A mask is applied in these layers alone. {_PAIRED}"
     return dots(
@@ -93,7 +100,9 @@ def layer_effects(results: StudyResults) -> Plot:
 
 
 def head_conditions(results: StudyResults) -> list[str]:
-    return sorted({row["condition"] for row in results.named("intervention_effects", method="head").rows})
+    return sorted(
+        {row["condition"] for row in results.named("intervention_effects", method="head").rows}
+    )
 
 
 @ChartFunction
@@ -101,10 +110,14 @@ def head_effects(results: StudyResults, condition: str | None = None) -> Plot:
     condition = condition or next(iter(head_conditions(results)), None)
     result = results.each[0].named("intervention_effects", method="head", condition=condition)
     points = [
-        point(row, BALANCED_EFFECT, "change", label=row["first_layer"], x=row["head"]) for row in need_rows(result.rows)
+        point(row, BALANCED_EFFECT, "change", label=row["first_layer"], x=row["head"])
+        for row in need_rows(result.rows)
     ]
     with_ticks(points, has_n=False)
-    reach, n_blocks = max(abs(own["estimate"]) for own in points) or 1, len({own["label"] for own in points})
+    reach, n_blocks = (
+        max(abs(own["estimate"]) for own in points) or 1,
+        len({own["label"] for own in points}),
+    )
     note = f"The mask is applied in one attention head at a time; {counted(own['n'] for own in points)}."
     shape = Heat("head", "block", "change", _MARGIN, -reach, reach)
     return Plot(
@@ -118,7 +131,13 @@ def head_effects(results: StudyResults, condition: str | None = None) -> Plot:
 
 
 def _against_controls(
-    results: StudyResults, result: QueryResult, points: list[Point], unit: Unit, axis: str, title: str, note: str
+    results: StudyResults,
+    result: QueryResult,
+    points: list[Point],
+    unit: Unit,
+    axis: str,
+    title: str,
+    note: str,
 ) -> Plot:
     """A point's `series` is its setting. With several runs the models are the series, and that joins the label."""
     if not results.is_together:
@@ -131,14 +150,19 @@ def _against_controls(
 
 
 def erasure_check(row: Row) -> str:
-    before, after, chance = (percent(row[name]) for name in ("probe_before", "probe_after", "probe_chance"))
-    return f"a fresh probe goes from {before} to {after} on held-out words, where chance is {chance}"
+    before, after, chance = (
+        percent(row[name]) for name in ("probe_before", "probe_after", "probe_chance")
+    )
+    return (
+        f"a fresh probe goes from {before} to {after} on held-out words, where chance is {chance}"
+    )
 
 
 def _changes(result: QueryResult, setting: Callable[[Row], str]) -> list[Point]:
     rows = sorted(need_rows(result.rows), key=lambda row: list(METHODS).index(row["method"]))
     points = [
-        point(row, BALANCED_DIFFERENCE, "points", label=METHODS[row["method"]], series=setting(row)) for row in rows
+        point(row, BALANCED_DIFFERENCE, "points", label=METHODS[row["method"]], series=setting(row))
+        for row in rows
     ]
     for own, row in zip(points, rows, strict=True):
         own["text"] += f"; {row['n_dimensions']} dimensions" * row["method"].endswith("dimensions")
@@ -153,7 +177,13 @@ def joint_head_effects(results: StudyResults) -> Plot:
     note = f"The heads are chosen on one half of the items, and masked together on the other. {_PAIRED}"
     points = _changes(result, lambda row: row["condition"])
     return _against_controls(
-        results, result, points, "points", "change in accuracy", "Do a few heads carry the agreement?", note
+        results,
+        result,
+        points,
+        "points",
+        "change in accuracy",
+        "Do a few heads carry the agreement?",
+        note,
     )
 
 
@@ -163,20 +193,34 @@ def erasure_effects(results: StudyResults) -> Plot:
     note = f"Fitted on training sentences, and measured on held-out ones. The random ones are controls. {_PAIRED}"
     points = _changes(result, lambda row: f"layer {row['first_layer']}, {row['predicate']}")
     return _against_controls(
-        results, result, points, "points", "change in accuracy", "Does erasing the feature change the choice?", note
+        results,
+        result,
+        points,
+        "points",
+        "change in accuracy",
+        "Does erasing the feature change the choice?",
+        note,
     )
 
 
 def donor_kinds(results: StudyResults) -> list[str]:
     """Those that patching rests on, twins first."""
-    return list(dict.fromkeys(row["donor_kind"] for row in results.named("swap_effects", experiment="patch").rows))
+    return list(
+        dict.fromkeys(
+            row["donor_kind"] for row in results.named("swap_effects", experiment="patch").rows
+        )
+    )
 
 
 @ChartFunction
-def patch_map(results: StudyResults, donors: str | None = None, method: str = "other_value") -> Plot:
+def patch_map(
+    results: StudyResults, donors: str | None = None, method: str = "other_value"
+) -> Plot:
     """Layers by position. `donors` is twin or natural, and the `method` same_value is the control."""
     donors = donors or next(iter(donor_kinds(results)), "")
-    result = results.each[0].named("swap_effects", experiment="patch", donor_kind=donors, method=method)
+    result = results.each[0].named(
+        "swap_effects", experiment="patch", donor_kind=donors, method=method
+    )
     rows = need_rows(row for row in result.rows if row["recovery"] is not None)
     has_numbers = len({row["layer"] for row in rows}) <= 14
     points = [
@@ -208,7 +252,12 @@ def patch_map(results: StudyResults, donors: str | None = None, method: str = "o
         "The first and last layers, in grey, are checks: their outcome follows from how a patch is made."
     )
     return Plot(
-        Heat("layer", None, "share", "recovery", -1, 1, has_checks=True), points, title, note, result.sql, height
+        Heat("layer", None, "share", "recovery", -1, 1, has_checks=True),
+        points,
+        title,
+        note,
+        result.sql,
+        height,
     )
 
 
@@ -218,8 +267,14 @@ def direction_effects(results: StudyResults) -> Plot:
     has_predicates = len({row["slot"] for row in result.rows}) > 1
     points = [
         point(row, ("flips", "flips_low", "flips_high"), "share", label=DIRECTIONS[row["method"]])
-        | {"series": joined(f"layer {row['layer']}", DONORS[row["donor_kind"]], *[row["slot"]] * has_predicates)}
-        for row in sorted(need_rows(result.rows), key=lambda row: list(DIRECTIONS).index(row["method"]))
+        | {
+            "series": joined(
+                f"layer {row['layer']}", DONORS[row["donor_kind"]], *[row["slot"]] * has_predicates
+            )
+        }
+        for row in sorted(
+            need_rows(result.rows), key=lambda row: list(DIRECTIONS).index(row["method"])
+        )
     ]
     note = (
         "One direction of the states is replaced by a donor's, in held-out sentences. DAS, distributed alignment "

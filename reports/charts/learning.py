@@ -39,13 +39,19 @@ class FamilyChartFunction(ChartFunction):
         found = {
             (families[study.run], *study[1:]): study
             for study in find_studies(warehouse, run, dataset)
-            if study.run in families and phenomenon in (None, study.phenomenon) and feature in (None, study.feature)
+            if study.run in families
+            and phenomenon in (None, study.phenomenon)
+            and feature in (None, study.feature)
         }
         if not found:
-            raise NothingToDrawError("No such family has runs of several steps. Ingest some checkpoints of one model.")
+            raise NothingToDrawError(
+                "No such family has runs of several steps. Ingest some checkpoints of one model."
+            )
         if len(found) > 1:
             listed = "; ".join(", ".join(filter(None, key)) for key in found)
-            raise AgreebaseError(f"Choose one curve with family, dataset, phenomenon or feature. These fit: {listed}.")
+            raise AgreebaseError(
+                f"Choose one curve with family, dataset, phenomenon or feature. These fit: {listed}."
+            )
         studies = list(found.values())
         return self.plot(StudyResults(Answers(warehouse, studies), studies), **options).chart()
 
@@ -53,7 +59,10 @@ class FamilyChartFunction(ChartFunction):
 @FamilyChartFunction
 def learning_curve(results: StudyResults) -> Plot:
     """When does agreement appear, and when does attraction go?"""
-    family, same_items = results.run.family, {name: own for name, own in results.scope.items() if name != "run"}
+    family, same_items = (
+        results.run.family,
+        {name: own for name, own in results.scope.items() if name != "run"},
+    )
     sql, rows = results.answers.query("learning_curve", same_items | {"family": family})
     rows = [row for row in rows if row["score"] == max(own["score"] for own in rows)]
     if len(rows) < 2:
@@ -74,7 +83,9 @@ def learning_curve(results: StudyResults) -> Plot:
                 )
                 if is_main and row["n_runs"] > 1:
                     own |= {"least": row["min_accuracy"], "most": row["max_accuracy"]}
-                    own["text"] += f"; {row['n_runs']} seeds, from {percent(own['least'])} to {percent(own['most'])}"
+                    own["text"] += (
+                        f"; {row['n_runs']} seeds, from {percent(own['least'])} to {percent(own['most'])}"
+                    )
                 points.append(own)
     series = series_of(points, {name: colour for name, (_, colour) in _LINES.items()})
     n_seeds = max(row["n_runs"] for row in rows)
@@ -82,7 +93,13 @@ def learning_curve(results: StudyResults) -> Plot:
     note += f" An upright line is the range of up to {n_seeds} seeds." * (n_seeds > 1)
     note += " The dashes are the majority baseline." * any(row["majority_baseline"] for row in rows)
     note += " The two lines by attractors weigh the values equally." * (len(series) > 1)
-    note += "".join({f" Left out, as unfinished: {row['unfinished_runs']}." for row in rows if row["unfinished_runs"]})
+    note += "".join(
+        {
+            f" Left out, as unfinished: {row['unfinished_runs']}."
+            for row in rows
+            if row["unfinished_runs"]
+        }
+    )
     shape = Curves(
         "training step (logarithmic)",
         "symlog",

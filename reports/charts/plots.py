@@ -25,7 +25,12 @@ DIFFERENCE = ("difference", "difference_low", "difference_high")
 BALANCED_ACCURACY = ("balanced_accuracy", "balanced_low", "balanced_high")
 BALANCED_DIFFERENCE = ("balanced_difference", "balanced_low", "balanced_high")
 BALANCED_EFFECT = ("balanced_effect", "balanced_effect_low", "balanced_effect_high")
-_EXTRAS = {"balanced": "balanced", "baseline": "baseline", "control": "shuffled labels", "paper": "the paper"}
+_EXTRAS = {
+    "balanced": "balanced",
+    "baseline": "baseline",
+    "control": "shuffled labels",
+    "paper": "the paper",
+}
 _LABEL_CHARACTERS = 24
 
 
@@ -69,7 +74,11 @@ class Plot:
     def specification(self) -> dict[str, Any]:
         """That of `chart`, made without Altair's copying and checking."""
         own = {"title": self.heading(), "width": self.width or 420, "height": self.height}
-        return own | {"data": {"values": self.points}, "layer": layers_of(self.shape), "config": style().to_dict()}
+        return own | {
+            "data": {"values": self.points},
+            "layer": layers_of(self.shape),
+            "config": style().to_dict(),
+        }
 
 
 @lru_cache(maxsize=512)
@@ -95,7 +104,9 @@ class ChartFunction:
         feature: str | None = None,
         **options: Any,
     ) -> alt.LayerChart:
-        return self.plot(StudyResults.of(warehouse, run, dataset, phenomenon, feature), **options).chart()
+        return self.plot(
+            StudyResults.of(warehouse, run, dataset, phenomenon, feature), **options
+        ).chart()
 
 
 def need_rows(rows: Iterable[Row]) -> list[Row]:
@@ -109,7 +120,11 @@ def need_rows(rows: Iterable[Row]) -> list[Row]:
 def point(row: Row, columns: Sequence[str], unit: Unit, **fields: Any) -> Point:
     """`columns` are the row's estimate and the ends of its interval. `fields` may be any of a point's others."""
     value, low, high = (row[name] if row[name] == row[name] else None for name in columns)
-    extras = [f"{title} {percent(fields[name])}" for name, title in _EXTRAS.items() if fields.get(name) is not None]
+    extras = [
+        f"{title} {percent(fields[name])}"
+        for name, title in _EXTRAS.items()
+        if fields.get(name) is not None
+    ]
     text = "; ".join([with_interval(value, low, high, unit), *extras])
     return {
         "run": row.get("run"),
@@ -133,10 +148,15 @@ def with_ticks(points: Sequence[Point], *, has_n: bool = True) -> int:
         sizes[own["label"]].append(own["n"] or 0)
     ticks = {}
     for label, n in sizes.items():
-        lines, count = textwrap.wrap(str(label), _LABEL_CHARACTERS) or [""], f"({counted(n)})" * has_n
+        lines, count = (
+            textwrap.wrap(str(label), _LABEL_CHARACTERS) or [""],
+            f"({counted(n)})" * has_n,
+        )
         is_short = len(lines[-1]) + len(count) < _LABEL_CHARACTERS
         ticks[label] = "\n".join(
-            [*lines[:-1], f"{lines[-1]} {count}".strip()] if is_short or not count else [*lines, count]
+            [*lines[:-1], f"{lines[-1]} {count}".strip()]
+            if is_short or not count
+            else [*lines, count]
         )
     for own in points:
         own["tick"] = ticks[own["label"]]
@@ -152,7 +172,9 @@ def by_model(answers: Answers, points: Sequence[Point]) -> tuple[Series, ...]:
     return tuple(Series.nth(number, name) for number, name in enumerate(names) if name in present)
 
 
-def series_of(points: Sequence[Point], colours: Mapping[str, str] | None = None) -> tuple[Series, ...]:
+def series_of(
+    points: Sequence[Point], colours: Mapping[str, str] | None = None
+) -> tuple[Series, ...]:
     present = dict.fromkeys(own["series"] for own in points)
     return tuple(
         Series.nth(n, name, (colours and colours[name]) or None)
@@ -179,7 +201,9 @@ def dots(
     extras = tuple(name for name in _EXTRAS if any(own.get(name) is not None for own in points))
     lanes = len(series) * (12 if len(series) < 5 else 9) + 8 if has_lanes else 0
     shape = Dots(unit, axis_title, series, has_lanes, has_bars, extras)
-    return Plot(shape, points, title, note, sql, len(labels) * max(22, 13 * n_lines + 6, lanes), facets)
+    return Plot(
+        shape, points, title, note, sql, len(labels) * max(22, 13 * n_lines + 6, lanes), facets
+    )
 
 
 def dots_by_run(

@@ -45,7 +45,14 @@ def _setting(rows: Sequence[Row]) -> str:
 
 
 def _probe(row: Row, **fields: Any) -> Point:
-    found = point(row, BALANCED_ACCURACY, "share", baseline=row["chance"], control=row["balanced_control"], **fields)
+    found = point(
+        row,
+        BALANCED_ACCURACY,
+        "share",
+        baseline=row["chance"],
+        control=row["balanced_control"],
+        **fields,
+    )
     return found | {"text": f"{found['text']}; layer {row['layer']}"}
 
 
@@ -54,9 +61,23 @@ def _balanced(rows: Sequence[Row]) -> list[Row]:
     return need_rows(row for row in rows if row["balanced_accuracy"] is not None)
 
 
-def _by_region(results: StudyResults, result: QueryResult, points: list[Point], title: str, note: str) -> Plot:
-    series = by_model(results.answers, points) if results.is_together else series_of(points, REGION_COLOURS)
-    return dots(points, series, "share", _AXIS, title=title, note=f"{_setting(result.rows)} {note}", sql=result.sql)
+def _by_region(
+    results: StudyResults, result: QueryResult, points: list[Point], title: str, note: str
+) -> Plot:
+    series = (
+        by_model(results.answers, points)
+        if results.is_together
+        else series_of(points, REGION_COLOURS)
+    )
+    return dots(
+        points,
+        series,
+        "share",
+        _AXIS,
+        title=title,
+        note=f"{_setting(result.rows)} {note}",
+        sql=result.sql,
+    )
 
 
 @ChartFunction
@@ -67,20 +88,29 @@ def table1(results: StudyResults) -> Plot:
         _probe(row, label=row["region"] + _SUBSETS[row["subset"]], series=row["region"])
         for row in _balanced(result.rows)
     ]
-    return _by_region(results, result, points, "From which part of the sentence can the value be read?", _MARKS)
+    return _by_region(
+        results, result, points, "From which part of the sentence can the value be read?", _MARKS
+    )
 
 
 @ChartFunction
 def probes_by_pos(results: StudyResults) -> Plot:
     """The paper's Figure 4. With several runs, the context alone."""
-    result = results.probed("regions", "probes_by_pos", **{"region": "context"} if results.is_together else {})
-    points = [_probe(row, label=row["upos"] or "untagged", series=row["region"]) for row in _balanced(result.rows)]
+    result = results.probed(
+        "regions", "probes_by_pos", **{"region": "context"} if results.is_together else {}
+    )
+    points = [
+        _probe(row, label=row["upos"] or "untagged", series=row["region"])
+        for row in _balanced(result.rows)
+    ]
     title = f"From which parts of speech{' of the context' * results.is_together} can it be read?"
     return _by_region(results, result, sorted(points, key=lambda own: own["label"]), title, _MARKS)
 
 
 def probed_patterns(results: StudyResults, analysis: str) -> list[str]:
-    rows = results.probed(analysis, "probes_by_slot" if analysis == "patterns" else "probes_by_layer").rows
+    rows = results.probed(
+        analysis, "probes_by_slot" if analysis == "patterns" else "probes_by_layer"
+    ).rows
     return sorted({row["pattern"] for row in rows if row["pattern"]}, reverse=True)
 
 
@@ -94,7 +124,14 @@ def _curves(
 ) -> Plot:
     lowest = min(own["low"] or own["estimate"] for own in points)
     shape = Curves(*x, _AXIS, series, 0.4 if lowest >= 0.4 else 0)
-    return Plot(shape, points, title, f"{note} A band is a 95% interval, and the dashes are chance.", result.sql, 220)
+    return Plot(
+        shape,
+        points,
+        title,
+        f"{note} A band is a 95% interval, and the dashes are chance.",
+        result.sql,
+        220,
+    )
 
 
 @ChartFunction
@@ -117,20 +154,38 @@ def probes_by_slot(results: StudyResults, pattern: str | None = None) -> Plot:
         if (row["subset"] != "all") == is_parted
     ]
     colours = _BY_ATTRACTOR | {"all": shapes.BLUE}
-    series = by_model(results.answers, points) if results.is_together else series_of(points, colours)
+    series = (
+        by_model(results.answers, points) if results.is_together else series_of(points, colours)
+    )
     note = f"{_SLOTS} The values weigh equally. {_setting(rows)}"
     if results.study.phenomenon == "object-participle" and pattern in paper.PATTERN_FIGURES:
         note += f" This is the paper's {paper.PATTERN_FIGURES[pattern]}."
-    return _curves(result, points, series, ("word", "slots"), f"At which word of {pattern} can it be read?", note)
+    return _curves(
+        result,
+        points,
+        series,
+        ("word", "slots"),
+        f"At which word of {pattern} can it be read?",
+        note,
+    )
 
 
 @ChartFunction
 def probes_by_slot_not_recovered(results: StudyResults, pattern: str | None = None) -> Plot:
     pattern = pattern or next(iter(probed_patterns(results, "patterns")), None)
-    result = results.each[0].probed("patterns", "attractors_by_slot", pattern=pattern, items="not recovered")
+    result = results.each[0].probed(
+        "patterns", "attractors_by_slot", pattern=pattern, items="not recovered"
+    )
     rows, names = _balanced(result.rows), list(_BY_ATTRACTOR)
     points = [
-        point(row, BALANCED_ACCURACY, "share", x=row["slot"], series=names[row["has_attractor"]], baseline=0.5)
+        point(
+            row,
+            BALANCED_ACCURACY,
+            "share",
+            x=row["slot"],
+            series=names[row["has_attractor"]],
+            baseline=0.5,
+        )
         for row in rows
     ]
     title = f"At which word of {pattern} can it be read, without the recovered items?"
@@ -144,8 +199,16 @@ def sparse_path(results: StudyResults) -> Plot:
     need_rows(results.probed("sparse", "sparse_summary").rows)
     result = results.probed("sparse", "sparse_curve")
     rows = _balanced([row for row in result.rows if row["n_dimensions"] >= 1])
-    colours = {"these dimensions": shapes.BLUE, "all the others": shapes.ORANGE, "shuffled labels": shapes.GREY}
-    columns = [BALANCED_ACCURACY, ("balanced_without", "none", "none"), ("balanced_control", "none", "none")]
+    colours = {
+        "these dimensions": shapes.BLUE,
+        "all the others": shapes.ORANGE,
+        "shuffled labels": shapes.GREY,
+    }
+    columns = [
+        BALANCED_ACCURACY,
+        ("balanced_without", "none", "none"),
+        ("balanced_control", "none", "none"),
+    ]
     points = [
         point(
             {**row, "none": None},
@@ -155,22 +218,39 @@ def sparse_path(results: StudyResults) -> Plot:
             series=name,
             baseline=row["chance"] if own == BALANCED_ACCURACY else None,
         )
-        for name, own in list(zip(colours, columns, strict=True))[: 1 if results.is_together else None]
+        for name, own in list(zip(colours, columns, strict=True))[
+            : 1 if results.is_together else None
+        ]
         for row in rows
         if row[own[0]] is not None
     ]
-    series = by_model(results.answers, points) if results.is_together else series_of(points, colours)
+    series = (
+        by_model(results.answers, points) if results.is_together else series_of(points, colours)
+    )
     note = f"An L1 penalty selects ever more dimensions of the context's words. {_setting(rows)}"
-    return _curves(result, points, series, ("dimensions selected", "log"), "How few dimensions suffice?", note)
+    return _curves(
+        result, points, series, ("dimensions selected", "log"), "How few dimensions suffice?", note
+    )
 
 
-def _layer_map(results: StudyResults, column: str, title: str, note: str, pattern: str | None) -> Plot:
+def _layer_map(
+    results: StudyResults, column: str, title: str, note: str, pattern: str | None
+) -> Plot:
     result = results.probed("layers", "probes_by_layer", pattern=pattern)
     rows = _balanced(result.rows)
-    rows.sort(key=lambda row: list(REGION_COLOURS).index(row["region"]) if pattern is None else row["slot_index"])
+    rows.sort(
+        key=lambda row: (
+            list(REGION_COLOURS).index(row["region"]) if pattern is None else row["slot_index"]
+        )
+    )
     has_numbers = len({row["layer"] for row in rows}) <= 14
     points = [
-        {"label": row[column], "x": row["layer"], "n": row["n_test"], "estimate": row["balanced_accuracy"]}
+        {
+            "label": row[column],
+            "x": row["layer"],
+            "n": row["n_test"],
+            "estimate": row["balanced_accuracy"],
+        }
         | {
             "text": percent(row["balanced_accuracy"]),
             "cell": round(100 * row["balanced_accuracy"]) if has_numbers else None,
@@ -179,9 +259,13 @@ def _layer_map(results: StudyResults, column: str, title: str, note: str, patter
     ]
     with_ticks(points, has_n=False)
     n_values = len([row for row in results.slice("value").rows if row["value"]])
-    shape = Heat("layer (0 is the embeddings)", None, "share", "balanced accuracy", 1 / max(2, n_values), 1)
+    shape = Heat(
+        "layer (0 is the embeddings)", None, "share", "balanced accuracy", 1 / max(2, n_values), 1
+    )
     height = len({own["label"] for own in points}) * (28 if pattern is None else 17)
-    return Plot(shape, points, title, f"Balanced accuracy, in %. {note}{_setting(rows)}", result.sql, height)
+    return Plot(
+        shape, points, title, f"Balanced accuracy, in %. {note}{_setting(rows)}", result.sql, height
+    )
 
 
 @ChartFunction
@@ -191,23 +275,37 @@ def probes_by_layer(results: StudyResults) -> Plot:
         return _layer_map(results, "region", "At which layer can it be read?", "", None)
     result = results.probed("layers", "probes_by_layer", region="context")
     points = [
-        point(row, BALANCED_ACCURACY, "share", x=row["layer"], baseline=row["chance"]) for row in _balanced(result.rows)
+        point(row, BALANCED_ACCURACY, "share", x=row["layer"], baseline=row["chance"])
+        for row in _balanced(result.rows)
     ]
     title, x = "At which layer can it be read from the context?", "layer (0 is the embeddings)"
-    return _curves(result, points, by_model(results.answers, points), (x, "linear"), title, _setting(result.rows))
+    return _curves(
+        result,
+        points,
+        by_model(results.answers, points),
+        (x, "linear"),
+        title,
+        _setting(result.rows),
+    )
 
 
 @ChartFunction
 def probes_by_layer_and_slot(results: StudyResults, pattern: str | None = None) -> Plot:
     pattern = pattern or next(iter(probed_patterns(results, "layers")), "")
-    return _layer_map(results.each[0], "slot", f"At which layer and word of {pattern}?", f"{_SLOTS} ", pattern)
+    return _layer_map(
+        results.each[0], "slot", f"At which layer and word of {pattern}?", f"{_SLOTS} ", pattern
+    )
 
 
 @ChartFunction
 def custom_probes(results: StudyResults) -> Plot:
     result = results.probed("custom", "probes_custom")
     points = [
-        _probe(row, label=joined(f"{row['label']} where {row['predicate']}", f"layer {row['layer']}"))
+        _probe(
+            row, label=joined(f"{row['label']} where {row['predicate']}", f"layer {row['layer']}")
+        )
         for row in _balanced(result.rows)
     ]
-    return dots_by_run(results, result, points, "share", _AXIS, "What do your own probes read?", _MARKS)
+    return dots_by_run(
+        results, result, points, "share", _AXIS, "What do your own probes read?", _MARKS
+    )

@@ -35,7 +35,7 @@ probed as (
         run, dataset,
         string_agg(distinct analysis, ',' order by analysis) as probes,
         string_agg(distinct analysis, ',' order by analysis) filter (where is_stale) as stale_probes
-    from probe_analyses
+    from agreebase_probe_analyses
     group by all
 ),
 

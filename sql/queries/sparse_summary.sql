@@ -18,7 +18,7 @@ select
     balanced_low, balanced_high, balanced_control, chance
 from probe_means
 inner join sets using (analysis_id, dimension_set)
-inner join probe_analyses using (analysis_id)
+inner join agreebase_probe_analyses using (analysis_id)
 where subset = 'all'
 order by
     run, dataset, phenomenon, feature, split, layer,

@@ -30,11 +30,11 @@ select
     probe_results.balanced_accuracy,
     probe_results.majority_baseline,
     probe_results.control_accuracy,
-    probe_analyses.is_stale,
+    probe_analyses.is_stale, -- Whether its study, or the method, has changed since: `probe` then fits it again.
     probe_results.balanced_low,
     probe_results.balanced_high,
     probe_results.balanced_control,
     probe_results.chance
 from probe_results
 inner join probes on probe_results.probe_id = probes.probe_id
-inner join probe_analyses on probes.analysis_id = probe_analyses.analysis_id;
+inner join agreebase_probe_analyses as probe_analyses on probes.analysis_id = probe_analyses.analysis_id;

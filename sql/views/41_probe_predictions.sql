@@ -22,7 +22,7 @@ select
     probe_outcomes.item_id,
     probe_outcomes.position,
     probe_outcomes.is_correct,
-    probe_analyses.is_stale
+    probe_analyses.is_stale -- Whether its study, or the method, has changed since: `probe` then fits it again.
 from probe_outcomes
 inner join probes on probe_outcomes.probe_id = probes.probe_id
-inner join probe_analyses on probes.analysis_id = probe_analyses.analysis_id;
+inner join agreebase_probe_analyses as probe_analyses on probes.analysis_id = probe_analyses.analysis_id;

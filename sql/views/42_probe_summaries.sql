@@ -28,10 +28,10 @@ select
     probe_means.majority_baseline,
     probe_means.control_accuracy,
     probe_means.is_converged,
-    probe_analyses.is_stale,
+    probe_analyses.is_stale, -- Whether its study, or the method, has changed since: `probe` then fits it again.
     probe_means.balanced_low,
     probe_means.balanced_high,
     probe_means.balanced_control,
     probe_means.chance
 from probe_means
-inner join probe_analyses on probe_means.analysis_id = probe_analyses.analysis_id;
+inner join agreebase_probe_analyses as probe_analyses on probe_means.analysis_id = probe_analyses.analysis_id;

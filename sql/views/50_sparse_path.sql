@@ -22,11 +22,11 @@ select
     sparse_steps.accuracy_without,
     sparse_steps.is_selected,
     sparse_steps.is_converged,
-    probe_analyses.is_stale,
+    probe_analyses.is_stale, -- Whether its study, or the method, has changed since: `probe` then fits it again.
     sparse_steps.balanced_low,
     sparse_steps.balanced_high,
     sparse_steps.balanced_control,
     sparse_steps.chance,
     sparse_steps.balanced_without
 from sparse_steps
-inner join probe_analyses on sparse_steps.analysis_id = probe_analyses.analysis_id;
+inner join agreebase_probe_analyses as probe_analyses on sparse_steps.analysis_id = probe_analyses.analysis_id;

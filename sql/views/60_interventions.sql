@@ -27,7 +27,10 @@ select
     intervention_scores.baseline_margin > 0 as is_baseline_correct, -- Whether baseline_margin > 0.
     intervention_scores.fair_margin - intervention_scores.baseline_margin
         as effect, -- The change in the margin; negative where the intervention does harm.
-    intervention_scores.is_stale,
+    intervention_scores.item_checksum is distinct from studies.item_checksum or (
+        (experiment in ('erase', 'direction') or method in ('top_heads', 'random_heads'))
+        and intervention_scores.cluster_checksum is distinct from studies.cluster_checksum
+    ) as is_stale, -- Whether the study has gained scored items since, or a fit's clusters have changed: `intervene` then mends it.
     intervention_scores.donor_id,
     intervention_scores.donor_kind,
     intervention_scores.donor_margin,
@@ -59,4 +62,7 @@ from (
         group by run, item_id
     ) using (run, item_id)
 ) as intervention_scores
-inner join items on intervention_scores.item_id = items.item_id;
+inner join items on intervention_scores.item_id = items.item_id
+left join agreebase_study_checksums('intervention_scores') as studies
+    on intervention_scores.run = studies.run and items.dataset = studies.dataset
+        and items.phenomenon is not distinct from studies.phenomenon and items.feature is not distinct from studies.feature;

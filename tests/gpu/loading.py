@@ -1,7 +1,7 @@
 """Models on a GPU, loaded from their folders as users' are."""
 
-from agreebase.ingest.models.backends.registry import load_backend
 from agreebase.ingest.models.spec import ModelSpec, Resources
+from agreebase.ingest.scoring.registry import load_backend
 
 
 def load(folder, dtype="auto", device="auto", max_memory=None):

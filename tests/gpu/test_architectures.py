@@ -1,8 +1,9 @@
 """Each causal architecture does on a GPU, with its shapes of batches, what the manual says of it."""
 
 import pytest
-import tiny
-from test_architectures import DOCUMENTED, TESTED, outcome_of
+
+from support import tiny
+from support.documented import DOCUMENTED, TESTED, outcome_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
@@ -11,7 +12,8 @@ SAMPLE = ["bloom", "dory", "gpt_neo", "gptj", "inkling_text", "mamba", "mpt", "q
 
 
 @pytest.mark.parametrize(
-    "name", [name if name in SAMPLE else pytest.param(name, marks=pytest.mark.thorough) for name in TESTED]
+    "name",
+    [name if name in SAMPLE else pytest.param(name, marks=pytest.mark.thorough) for name in TESTED],
 )
 def test_an_architecture_does_what_the_manual_says(name):
     assert outcome_of(name, tiny.tokenizer("bytes"), "cuda:0") == DOCUMENTED.get(name, "all")

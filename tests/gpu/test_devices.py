@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 import pytest
-import slow
-import tiny
 import torch
-from tasks import Outcome
-from test_scoring import TASKS, assert_equals_slow
 
 from agreebase import AgreebaseError
 from agreebase.analyses.probes.gpu import find_gpu
+
 from gpu.loading import load, share_of
+from support import slow, tiny
+from support.causal import TASKS, assert_equals_slow
+from support.tasks import Outcome
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040).\nPlease update your GPU driver"
 
@@ -20,7 +20,9 @@ def assert_scores_rightly(backend, folder):
     assert_equals_slow(backend, slow.Slow.load(folder), TASKS[:2])
 
 
-def test_auto_says_why_it_takes_the_cpu_where_cuda_does_not_start(stand_in, filled, model_folder, cli):
+def test_auto_says_why_it_takes_the_cpu_where_cuda_does_not_start(
+    stand_in, filled, model_folder, cli
+):
     stand_in.machine.plug_in(replace(stand_in.H100, error=OLD_DRIVER))
     options = ["--model", model_folder(), "--conditions", "none", "--layers", "none"]
     assert "driver on your system is too old" in cli.error("ingest", *options, "--device", "cuda")
@@ -48,18 +50,36 @@ def test_a_full_gpu_does_not_block_a_free_one(first, device, stand_in, model_fol
 
 
 @pytest.mark.parametrize(("device", "index"), [("auto", 0), ("cuda:1", 1)])
-def test_a_model_that_fits_on_one_gpu_starts_no_other(device, index, stand_in, filled, model_folder, cli):
+def test_a_model_that_fits_on_one_gpu_starts_no_other(
+    device, index, stand_in, filled, model_folder, cli
+):
     stand_in.machine.plug_in(stand_in.H100, stand_in.H100)
-    cli("ingest", "--model", model_folder(), "--device", device, "--shard-size", 8, "--conditions", "none")
+    cli(
+        "ingest",
+        "--model",
+        model_folder(),
+        "--device",
+        device,
+        "--shard-size",
+        8,
+        "--conditions",
+        "none",
+    )
     assert stand_in.machine.started == {index}
 
 
 @pytest.mark.parametrize("saved", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize(
     ("n_gpus", "share", "expected"),
-    [(2, 0.8, "spread over cuda:0, cuda:1."), (1, 0.7, "spread over cpu, cuda:0."), (1, 0.01, "so the CPU runs it")],
+    [
+        (2, 0.8, "spread over cuda:0, cuda:1."),
+        (1, 0.7, "spread over cpu, cuda:0."),
+        (1, 0.01, "so the CPU runs it"),
+    ],
 )
-def test_a_model_that_does_not_fit_on_one_gpu_still_runs(saved, n_gpus, share, expected, stand_in, tmp_path):
+def test_a_model_that_does_not_fit_on_one_gpu_still_runs(
+    saved, n_gpus, share, expected, stand_in, tmp_path
+):
     stand_in.machine.plug_in(*[stand_in.H100] * n_gpus)
     folder = tiny.save(tmp_path / "model", dtype=saved)
     backend = load(folder, max_memory=share_of(folder, share))
@@ -73,7 +93,9 @@ def test_a_batch_shrinks_when_the_gpu_fills_up(stand_in, model_folder):
     budget = backend.engine.budget
     torch.cuda.reset_peak_memory_stats()
     Outcome(backend, TASKS)
-    stand_in.machine.gpus[0] = replace(stand_in.H100, n_bytes=int(0.9 * torch.cuda.max_memory_allocated()))
+    stand_in.machine.gpus[0] = replace(
+        stand_in.H100, n_bytes=int(0.9 * torch.cuda.max_memory_allocated())
+    )
     assert_equals_slow(backend, slow.Slow.load(model_folder()), TASKS)
     assert backend.engine.budget.max_pieces < budget.max_pieces
 

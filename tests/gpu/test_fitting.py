@@ -5,13 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import tiny
 import torch
-from tasks import Variant, batch_of, task_of
 
 from agreebase.analyses.probes.gpu import find_gpu
 from agreebase.analyses.probes.logistic import fit_and_predict
-from agreebase.ingest.scoring.arrays import Lists
+from agreebase.ingest.arrays import Ragged
 from agreebase.ingest.scoring.batches import Donors, Patch
 from agreebase.ingest.training import network
 from agreebase.ingest.training.corpus import Corpus
@@ -19,7 +17,10 @@ from agreebase.ingest.training.feeding import feeds
 from agreebase.ingest.training.optimisers import Optimisers
 from agreebase.ingest.training.presets import PRESETS
 from agreebase.ingest.training.vocabulary import word_tokenizer
+
 from gpu.loading import load, share_of
+from support import tiny
+from support.tasks import Variant, batch_of, task_of
 
 
 @pytest.mark.parametrize("n_labels", [2, 3])
@@ -27,7 +28,9 @@ def test_a_gpu_gives_the_probe_of_the_cpu(n_labels):
     draw = np.random.default_rng(0)
     labels, noise = draw.integers(n_labels, size=10_000), draw.normal(size=(10_000, 256))
     noise[np.arange(10_000), labels] += 1.5
-    vectors = noise @ (draw.normal(size=(256, 256)) / np.arange(1, 257)[:, None])  # Correlated, as real ones are.
+    vectors = noise @ (
+        draw.normal(size=(256, 256)) / np.arange(1, 257)[:, None]
+    )  # Correlated, as real ones are.
     train, test = np.split((vectors / vectors.std(axis=0)).astype(np.float32), [8000])
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
@@ -35,7 +38,9 @@ def test_a_gpu_gives_the_probe_of_the_cpu(n_labels):
     on_cpu, _ = fit_and_predict(train, labels[:8000], test)
     assert torch.cuda.max_memory_allocated() - before >= train.nbytes
     assert is_converged
-    assert (on_gpu == labels[8000:]).mean() == pytest.approx((on_cpu == labels[8000:]).mean(), abs=0.01)
+    assert (on_gpu == labels[8000:]).mean() == pytest.approx(
+        (on_cpu == labels[8000:]).mean(), abs=0.01
+    )
     assert (on_gpu == on_cpu).mean() > 0.98
 
 
@@ -47,7 +52,7 @@ def batch_of_swaps(n_items):
     items = [task_of(f"{start} amis {rest}", at, swap) for at, start in enumerate(starts)]
     contexts = batch_of([task_of(f"Un ami {rest}", at) for at in range(n_items)]).items
     rows = np.arange(n_items)
-    positions = Lists.of([range(1, len(item.spans) + 1) for item in items])
+    positions = Ragged.of([range(1, len(item.spans) + 1) for item in items])
     return replace(batch_of(items), donors=Donors(rows, rows * 0, contexts, positions))
 
 
@@ -92,13 +97,23 @@ def test_no_gradient_goes_through_cudnns_attention(model_folder, monkeypatch):
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_gpu_trains_as_the_cpu_does_and_the_papers_steps_never_wait_for_it(name, monkeypatch):
     monkeypatch.setattr(network, "_MOST_LOGITS", 20_000)
-    sizes = {"n_layers": 2, "n_heads": 2, "width": 32, "feed_forward": 48, "context": 40, "batch_rows": 8}
+    sizes = {
+        "n_layers": 2,
+        "n_heads": 2,
+        "width": 32,
+        "feed_forward": 48,
+        "context": 40,
+        "batch_rows": 8,
+    }
     preset = replace(PRESETS[name], n_tokens=320 * 30, embedding_rate=0.01, **sizes)
     starts = np.random.default_rng(0).integers(180, size=2000)
-    counting = Corpus(Lists.ranges(starts, starts + 5 + starts % 15), np.ones_like(starts), 200)
+    counting = Corpus(Ragged.ranges(starts, starts + 5 + starts % 15), np.ones_like(starts), 200)
     batches = list(counting.batches(8, 40, (0,)))[: preset.n_steps]
     torch.manual_seed(0)
-    untrained, found = network.Network(preset, word_tokenizer(list(map(str, range(197))), lower_case=False)), []
+    untrained, found = (
+        network.Network(preset, word_tokenizer(list(map(str, range(197))), lower_case=False)),
+        [],
+    )
     for device in map(torch.device, ("cpu", "cuda")):
         optimisers, losses = Optimisers(copy.deepcopy(untrained).to(device)), []
         try:

@@ -1,12 +1,13 @@
 """What `--dtype auto` takes on a GPU, for models whose errors in 16 bits have been planted."""
 
 import pytest
-import tiny
 
 from agreebase.analyses import intervene
 from agreebase.ingest import add, generate, ingest
 from agreebase.ingest.jobs import precision_choice
 from agreebase.runs import TOLERANCE
+
+from support import tiny
 
 N_ITEMS = 24
 OPTIONS = {"layers": "none", "conditions": "none,mask_both", "surprisal": True}
@@ -19,13 +20,17 @@ def _small_sample(monkeypatch):
 
 def largest_gap(warehouse, relation, value, key):
     """Between the runs. Each row is in both."""
-    rows = warehouse.query(f"select count(*) as n, max({value}) - min({value}) as gap from {relation} group by {key}")
+    rows = warehouse.query(
+        f"select count(*) as n, max({value}) - min({value}) as gap from {relation} group by {key}"
+    )
     assert set(rows["n"]) == {2}
     return rows["gap"].max()
 
 
 def run_of(warehouse, name="auto"):
-    return warehouse.query("select * exclude created_at from runs where run = ?", [name]).row(0, named=True)
+    return warehouse.query("select * exclude created_at from runs where run = ?", [name]).row(
+        0, named=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -37,7 +42,9 @@ def run_of(warehouse, name="auto"):
         ("loud", "T4", "float32"),
     ],
 )
-def test_auto_takes_16_bits_only_within_the_tolerance(kind, gpu, expected, stand_in, filled, tmp_path):
+def test_auto_takes_16_bits_only_within_the_tolerance(
+    kind, gpu, expected, stand_in, filled, tmp_path
+):
     stand_in.machine.plug_in(getattr(stand_in, gpu))
     folder = tiny.save_with_planted_error(tmp_path / kind, kind)
     ingest(filled, folder, run="auto", **OPTIONS)
@@ -46,19 +53,37 @@ def test_auto_takes_16_bits_only_within_the_tolerance(kind, gpu, expected, stand
     assert run["dtype"] == expected
     assert largest_gap(filled, "predictions", "margin", "item_id, condition") < TOLERANCE
     assert largest_gap(filled, "predictions", "is_correct::int", "item_id, condition") == 0
-    assert largest_gap(filled, "word_scores", "surprisal * ln(2)", "sentence_id, item_id, position") < TOLERANCE
+    assert (
+        largest_gap(filled, "word_scores", "surprisal * ln(2)", "sentence_id, item_id, position")
+        < TOLERANCE
+    )
     if expected == "float32":
         assert run["largest_error"] is None
     else:
         assert 0 < run["largest_error"] < TOLERANCE
         assert run["share_rescored"] < 0.5
     if kind == "sensitive":
-        assert filled.query("select settings['float16_error']::double from runs where run = 'auto'").item() > TOLERANCE
+        assert (
+            filled.query(
+                "select settings['float16_error']::double from runs where run = 'auto'"
+            ).item()
+            > TOLERANCE
+        )
 
 
-@pytest.mark.parametrize(("dtype", "expected"), [("auto", {"float32"}), ("bfloat16", {"float32", "bfloat16"})])
-def test_interventions_are_in_float32_unless_a_dtype_was_named(dtype, expected, stand_in, filled, tmp_path):
-    ingest(filled, tiny.save_with_planted_error(tmp_path / "calm", "calm"), run="auto", dtype=dtype, **OPTIONS)
+@pytest.mark.parametrize(
+    ("dtype", "expected"), [("auto", {"float32"}), ("bfloat16", {"float32", "bfloat16"})]
+)
+def test_interventions_are_in_float32_unless_a_dtype_was_named(
+    dtype, expected, stand_in, filled, tmp_path
+):
+    ingest(
+        filled,
+        tiny.save_with_planted_error(tmp_path / "calm", "calm"),
+        run="auto",
+        dtype=dtype,
+        **OPTIONS,
+    )
     assert run_of(filled)["dtype"] == dtype.replace("auto", "float16")
     stand_in.machine.products.clear()
     intervene(filled, "words", limit=4)
@@ -82,18 +107,30 @@ def test_a_named_dtype_is_obeyed_and_its_error_is_told(filled, tmp_path, cli):
 
 
 @pytest.mark.parametrize("change", ["the device", "the error"])
-def test_a_run_goes_on_in_float32_where_its_16_bits_do_not_hold(change, filled, tmp_path, monkeypatch):
-    ingest(filled, tiny.save_with_planted_error(tmp_path / "calm", "calm"), run="auto", limit=4, **OPTIONS)
+def test_a_run_goes_on_in_float32_where_its_16_bits_do_not_hold(
+    change, filled, tmp_path, monkeypatch
+):
+    ingest(
+        filled,
+        tiny.save_with_planted_error(tmp_path / "calm", "calm"),
+        run="auto",
+        limit=4,
+        **OPTIONS,
+    )
     if change == "the error":
         monkeypatch.setattr(precision_choice, "TOLERANCE", 1e-9)
     ingest(filled, run="auto", device="cpu" if change == "the device" else "auto", **OPTIONS)
     assert run_of(filled)["dtype"] == "float16"
-    assert filled.query("select bool_and(is_rescored), count(*) from scores where item_id > 4").row(0) == (True, 40)
+    assert filled.query("select bool_and(is_rescored), count(*) from scores where item_id > 4").row(
+        0
+    ) == (True, 40)
 
 
 def test_too_few_sentences_to_measure_on_are_scored_in_float32(warehouse, tmp_path):
     add(warehouse, generate("few.conllu", 3))
-    ingest(warehouse, tiny.save_with_planted_error(tmp_path / "calm", "calm"), run="auto", **OPTIONS)
+    ingest(
+        warehouse, tiny.save_with_planted_error(tmp_path / "calm", "calm"), run="auto", **OPTIONS
+    )
     assert run_of(warehouse)["dtype"] == "float32"
 
 

@@ -4,26 +4,27 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import slow
-import test_masked
-import tiny
 import torch
 import transformers
-from slow_masked import SlowMasked
-from tasks import PLAIN, Outcome, batch_of
-from test_scoring import TASKS, assert_equals_slow
 
 from agreebase import AgreebaseError
-from agreebase.ingest.models.backends.registry import load_backend
 from agreebase.ingest.models.own import own_model
 from agreebase.ingest.models.spec import Resources
 from agreebase.ingest.scoring import transfers
+from agreebase.ingest.scoring.registry import load_backend
+
 from gpu.loading import load
+from support import masked, slow, tiny
+from support.causal import TASKS, assert_equals_slow
+from support.slow_masked import SlowMasked
+from support.tasks import PLAIN, Outcome, batch_of
 
 UNMASKED_TASKS = [task._replace(variants=[PLAIN]) for task in TASKS]
 
 
-@pytest.mark.parametrize("architecture", ["gpt2", "llama", "gpt_neox", "opt", "mistral", "gemma2", "mixtral"])
+@pytest.mark.parametrize(
+    "architecture", ["gpt2", "llama", "gpt_neox", "opt", "mistral", "gemma2", "mixtral"]
+)
 def test_a_causal_model_gives_the_scores_of_the_cpu(architecture, model_folder):
     backend = load(model_folder(architecture))
     assert backend.facts.device.startswith("cuda:0")
@@ -31,15 +32,17 @@ def test_a_causal_model_gives_the_scores_of_the_cpu(architecture, model_folder):
     assert_equals_slow(backend, slow.Slow.load(model_folder(architecture)), TASKS)
 
 
-@pytest.mark.parametrize("architecture", ["bert", "distilbert", "albert", "modernbert", "deberta-v2"])
+@pytest.mark.parametrize(
+    "architecture", ["bert", "distilbert", "albert", "modernbert", "deberta-v2"]
+)
 def test_a_masked_model_gives_the_scores_of_the_cpu(architecture, model_folder):
     folder = model_folder(architecture, "lowercase")
     backend = load(folder)
     assert backend.facts.abilities == load(folder, device="cpu").facts.abilities
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     reference = SlowMasked(tiny.model(architecture, len(tokenizer)), tokenizer)
-    tasks = test_masked.TASKS if backend.facts.abilities.takes_masks else UNMASKED_TASKS
-    test_masked.assert_equals_slow(backend, reference, tasks)
+    tasks = masked.TASKS if backend.facts.abilities.takes_masks else UNMASKED_TASKS
+    masked.assert_equals_slow(backend, reference, tasks)
 
 
 def test_an_ability_is_denied_with_the_error_that_its_check_met(model_folder):
@@ -49,10 +52,14 @@ def test_an_ability_is_denied_with_the_error_that_its_check_met(model_folder):
 
 def test_padding_takes_no_row_past_the_models_context(tmp_path, monkeypatch):
     """OpenAI's first GPT takes no positions from us, and has a table of them."""
-    monkeypatch.setitem(tiny.CONFIGS, "openai-gpt", tiny.CONFIGS["gpt2"] | {"max_position_embeddings": 60})
+    monkeypatch.setitem(
+        tiny.CONFIGS, "openai-gpt", tiny.CONFIGS["gpt2"] | {"max_position_embeddings": 60}
+    )
     folder = tiny.save(tmp_path / "model", "openai-gpt")
     backend, task = load(folder), UNMASKED_TASKS[0]
-    assert Outcome(backend, [task]).logps[0, "none"] == pytest.approx(slow.Slow.load(folder).score(task), abs=3e-4)
+    assert Outcome(backend, [task]).logps[0, "none"] == pytest.approx(
+        slow.Slow.load(folder).score(task), abs=3e-4
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
@@ -75,7 +82,10 @@ def test_pinned_memory_is_bounded_however_many_vectors_wait(stand_in, model_fold
     prepared = backend.prepare(batch_of(TASKS, range(4)))
     waits = [backend.start(prepared, "float32") for _ in range(3)]
     results = [wait() for wait in waits]
-    assert stand_in.machine.pinned.peak < sum(vectors.nbytes for vectors in results[0].vectors.values()) / 2
+    assert (
+        stand_in.machine.pinned.peak
+        < sum(vectors.nbytes for vectors in results[0].vectors.values()) / 2
+    )
     for result in results[1:]:
         np.testing.assert_array_equal(result.vectors[3], results[0].vectors[3])
     assert_equals_slow(backend, slow.Slow.load(model_folder()), TASKS)
@@ -83,7 +93,10 @@ def test_pinned_memory_is_bounded_however_many_vectors_wait(stand_in, model_fold
 
 def precision_switches():
     backends = torch.backends
-    return [switch.fp32_precision for switch in (backends, backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn)]
+    return [
+        switch.fp32_precision
+        for switch in (backends, backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn)
+    ]
 
 
 @pytest.fixture(params=["the older switch", "the newer switch"])
@@ -98,7 +111,9 @@ def with_tf32(request):
         torch.backends.fp32_precision = "tf32"
         yield
         torch.backends.fp32_precision = "none"
-        assert torch.backends.cuda.matmul.fp32_precision == "none", "it still follows the general switch"
+        assert torch.backends.cuda.matmul.fp32_precision == "none", (
+            "it still follows the general switch"
+        )
 
 
 @pytest.mark.usefixtures("with_tf32")
@@ -131,7 +146,11 @@ def asked_of_the_hub(monkeypatch):
         asked.append(name)
         raise FileNotFoundError(name)
 
-    for module, name in ((hub_kernels, "get_kernel_hub"), (func, "get_kernel"), (layer, "get_kernel")):
+    for module, name in (
+        (hub_kernels, "get_kernel_hub"),
+        (func, "get_kernel"),
+        (layer, "get_kernel"),
+    ):
         monkeypatch.setattr(module, name, get_kernel)
     return asked
 
@@ -140,7 +159,9 @@ def asked_of_the_hub(monkeypatch):
 def test_no_kernel_is_fetched_from_the_hub(architecture, asked_of_the_hub, tmp_path, monkeypatch):
     monkeypatch.setitem(tiny.CONFIGS, "rwkv", {"hidden_size": 32, "num_hidden_layers": 2})
     monkeypatch.setattr("transformers.models.rwkv.modeling_rwkv.is_ninja_available", lambda: True)
-    monkeypatch.setattr("transformers.models.rwkv.modeling_rwkv.is_torch_cuda_available", lambda: True)
+    monkeypatch.setattr(
+        "transformers.models.rwkv.modeling_rwkv.is_torch_cuda_available", lambda: True
+    )
     folder = tiny.save(tmp_path / "model", architecture)
     asked_of_the_hub.clear()
     Outcome(load(folder), UNMASKED_TASKS)

@@ -6,11 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-import tiny
 import torch
-from conftest import made_once
-from test_checkpoint import checkpoint
-from test_own_models import Recurrent
 
 from agreebase import Warehouse
 from agreebase.analyses import intervene, probe
@@ -19,7 +15,12 @@ from agreebase.analyses.probes import fitting, logistic
 from agreebase.ingest import add, generate, ingest
 from agreebase.ingest.jobs import precision_choice
 from agreebase.runs import TOLERANCE
+
 from gpu.loading import share_of
+from support import tiny
+from support.li_et_al import checkpoint
+from support.own_models import Recurrent
+from support.warehouses import made_once
 
 pytestmark = pytest.mark.slow
 
@@ -47,7 +48,10 @@ def reference(tmp_path_factory):
     def make(folder):
         tiny.save(folder / "model")
         (folder / "items").mkdir()
-        add(Warehouse(folder / "items/agreebase.duckdb", create=True), generate(folder / "a.conllu", 80, twins=True))
+        add(
+            Warehouse(folder / "items/agreebase.duckdb", create=True),
+            generate(folder / "a.conllu", 80, twins=True),
+        )
         study(shutil.copytree(folder / "items", folder / "cpu"), folder / "model", device="cpu")
 
     return made_once(tmp_path_factory, "gpu-reference", make)
@@ -68,7 +72,9 @@ def hardware(request, reference):
 
 def test_a_study_gives_the_results_of_the_cpu(reference, hardware):
     on_cpu = Warehouse(reference / "cpu/agreebase.duckdb")
-    on_gpu = study(shutil.copytree(reference / "items", Path("gpu")), reference / "model", **hardware)
+    on_gpu = study(
+        shutil.copytree(reference / "items", Path("gpu")), reference / "model", **hardware
+    )
 
     def both(query):
         return on_gpu.query(query), on_cpu.query(query)
@@ -80,13 +86,17 @@ def test_a_study_gives_the_results_of_the_cpu(reference, hardware):
 
     words = on_cpu.query("select sentence_id, position from activation_refs order by all")
     vectors = on_cpu.activations(words)
-    np.testing.assert_allclose(on_gpu.activations(words), vectors, atol=0.01 * np.abs(vectors).max())
+    np.testing.assert_allclose(
+        on_gpu.activations(words), vectors, atol=0.01 * np.abs(vectors).max()
+    )
     found, expected = both(
         "select region, avg(accuracy) from probe_summaries where subset = 'all' group by 1 order by 1"
     )
     np.testing.assert_allclose(found.to_series(1), expected.to_series(1), atol=0.02)
 
-    assert set(on_gpu.query("select experiment from interventions")["experiment"]) == set(EXPERIMENTS)
+    assert set(on_gpu.query("select experiment from interventions")["experiment"]) == set(
+        EXPERIMENTS
+    )
     rows = "select margin from interventions where experiment {} order by item_id, experiment, method, intervention"
     found, expected = both(rows.format("!= 'erase'"))
     np.testing.assert_allclose(found["margin"], expected["margin"], atol=5e-3)
@@ -104,7 +114,9 @@ def test_nothing_that_a_macs_gpu_lacks_goes_to_the_device(stand_in, filled, mode
 
 @pytest.mark.parametrize("kind", ["an LSTM", "Li et al.'s"])
 def test_a_word_level_model_gives_the_scores_of_the_cpu(kind, warehouse, tmp_path):
-    Path("one.csv").write_text("sentence\nLes [amis] que mon père a {rencontrés|rencontré} .\n", "utf-8")
+    Path("one.csv").write_text(
+        "sentence\nLes [amis] que mon père a {rencontrés|rencontré} .\n", "utf-8"
+    )
     add(warehouse, "one.csv", language="fr")
     if kind == "an LSTM":
         model = Recurrent()

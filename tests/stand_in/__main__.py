@@ -3,6 +3,7 @@
 import os
 
 from agreebase.cli.main import main
+
 from stand_in import H100, T4, machine
 
 KINDS = {"H100": H100, "T4": T4}

@@ -71,7 +71,9 @@ def replace_queries():
     cuda.get_device_properties = properties
     cuda.get_device_name = lambda device=None: gpu(device).name
     cuda.get_device_capability = lambda device=None: gpu(device).capability
-    cuda.is_bf16_supported = lambda including_emulation=True: including_emulation or gpu().capability >= (8, 0)
+    cuda.is_bf16_supported = lambda including_emulation=True: (
+        including_emulation or gpu().capability >= (8, 0)
+    )
     cuda.mem_get_info = mem_get_info
     cuda.memory_allocated = cuda.memory_reserved = lambda device=None: memory(device).used
     cuda.max_memory_allocated = lambda device=None: memory(device).peak
@@ -119,7 +121,9 @@ def replace_streams():
 
 def empty_on_gpu(operator, *args, device=None, **options):
     """Every new tensor on a GPU starts as an empty one."""
-    return GpuTensor(operator(*args, **options | {"device": CPU, "pin_memory": False}), machine.device(device))
+    return GpuTensor(
+        operator(*args, **options | {"device": CPU, "pin_memory": False}), machine.device(device)
+    )
 
 
 def from_values(constructor, values, *args, device=None, requires_grad=False, **options):
@@ -158,7 +162,8 @@ def replace_constructors():
     # `Module.to` would otherwise put a plain tensor's data inside one of ours, or the other way round.
     are_compatible = torch._has_compatible_shallow_copy_type
     torch._has_compatible_shallow_copy_type = lambda first, second: (
-        isinstance(first, GpuTensor) == isinstance(second, GpuTensor) and are_compatible(first, second)
+        isinstance(first, GpuTensor) == isinstance(second, GpuTensor)
+        and are_compatible(first, second)
     )
 
 

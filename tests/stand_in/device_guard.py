@@ -16,7 +16,9 @@ BUILD_FOLDER = Path(__file__).parents[2] / "build"
 def load_device_guard():
     """It is compiled once for each version of torch and of its source."""
     if "torch" in sys.modules:
-        raise RuntimeError("The stand-in must be imported before torch. With pytest, give -p stand_in.")
+        raise RuntimeError(
+            "The stand-in must be imported before torch. With pytest, give -p stand_in."
+        )
     torch_folder = Path(util.find_spec("torch").origin).parent
     if (torch_folder / "lib/libtorch_cuda.so").exists():
         raise RuntimeError("The stand-in needs a CPU build of torch.")
@@ -33,5 +35,8 @@ def compile_library(torch_folder, library):
     draft = library.with_suffix(".partial")
     headers = [f"-I{torch_folder}/include"]
     linking = [f"-L{torch_folder}/lib", f"-Wl,-rpath,{torch_folder}/lib", "-lc10", "-ltorch_cpu"]
-    subprocess.run(["g++", "-std=c++20", "-shared", "-fPIC", SOURCE, *headers, *linking, "-o", draft], check=True)
+    subprocess.run(
+        ["g++", "-std=c++20", "-shared", "-fPIC", SOURCE, *headers, *linking, "-o", draft],
+        check=True,
+    )
     draft.replace(library)

@@ -51,7 +51,9 @@ class Memory:
             if key in self._storages:
                 return
             if self.used + n_bytes > limit:
-                raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {n_bytes} bytes.")
+                raise torch.OutOfMemoryError(
+                    f"CUDA out of memory. Tried to allocate {n_bytes} bytes."
+                )
             self._storages.add(key)
             self.used += n_bytes
             self.peak = max(self.peak, self.used)

@@ -27,7 +27,9 @@ class GpuTensor(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     def __new__(cls, on_host, device=None, requires_grad=False):
-        if device is None:  # accelerate makes a parameter by calling the type of the one that it replaces.
+        if (
+            device is None
+        ):  # accelerate makes a parameter by calling the type of the one that it replaces.
             return torch.nn.Parameter(on_host, requires_grad)
         machine.allocate(on_host, device.index)
         is_dense = on_host.layout == torch.strided
@@ -60,7 +62,9 @@ class GpuTensor(torch.Tensor):
         return GpuTensor(inner["on_host"], device)
 
     def numpy(self, **_options):
-        raise TypeError(f"can't convert {self.device} device type tensor to numpy. Use Tensor.cpu() first.")
+        raise TypeError(
+            f"can't convert {self.device} device type tensor to numpy. Use Tensor.cpu() first."
+        )
 
     def tolist(self):
         return self.cpu().tolist()
@@ -95,7 +99,9 @@ def on_host(value):
 
 
 def pin(tensor):
-    machine.start(machine.current if not machine.started else min(machine.started))  # Any context will do.
+    machine.start(
+        machine.current if not machine.started else min(machine.started)
+    )  # Any context will do.
     machine.pinned.take(tensor)
     return tensor
 
@@ -133,7 +139,9 @@ def convert(operator, source, device=None, non_blocking=False, pin_memory=None, 
 
 
 def compute(operator, name, args, kwargs):
-    tensors = [value for value in tree_flatten((args, kwargs))[0] if isinstance(value, torch.Tensor)]
+    tensors = [
+        value for value in tree_flatten((args, kwargs))[0] if isinstance(value, torch.Tensor)
+    ]
     on_gpu = [tensor for tensor in tensors if isinstance(tensor, GpuTensor)]
     if name in _INDEXING and isinstance(args[0], GpuTensor):
         wait_for_indices(name, *args[:3])
@@ -151,14 +159,18 @@ def compute(operator, name, args, kwargs):
         results = multiply(operator, device, host_args, host_kwargs)
     elif operator._schema.is_mutable or operator.is_view:
         # Autograd follows the wrapper, and must not also follow what it wraps.
-        is_inference = torch.is_inference_mode_enabled() or any(tensor.on_host.is_inference() for tensor in on_gpu)
+        is_inference = torch.is_inference_mode_enabled() or any(
+            tensor.on_host.is_inference() for tensor in on_gpu
+        )
         with torch.inference_mode(is_inference), torch.no_grad():
             results = operator(*host_args, **host_kwargs)
     else:
         results = operator(*host_args, **host_kwargs)
     if device.type != "cuda":
         return results
-    return tree_map(lambda result: wrap_result(result, operator, machine.device(device), on_gpu), results)
+    return tree_map(
+        lambda result: wrap_result(result, operator, machine.device(device), on_gpu), results
+    )
 
 
 def require_one_device(operator, tensors):
@@ -166,7 +178,9 @@ def require_one_device(operator, tensors):
     devices = {tensor.device for tensor in tensors if isinstance(tensor, GpuTensor) or tensor.ndim}
     if len(devices) > 1:
         names = " and ".join(sorted(map(str, devices)))
-        raise RuntimeError(f"Expected all tensors to be on the same device, but found {names} ({operator})")
+        raise RuntimeError(
+            f"Expected all tensors to be on the same device, but found {names} ({operator})"
+        )
 
 
 def wait_for_indices(name, indexed, indices, new_values=None):
@@ -182,10 +196,16 @@ def wait_for_indices(name, indexed, indices, new_values=None):
 
 def multiply(operator, device, args, kwargs):
     """As tensor cores do: the inputs have the low precision, the sums are in float32, and the result is rounded."""
-    if operator._overloadname == "dtype":  # Only CUDA has products whose result is wider than their inputs.
+    if (
+        operator._overloadname == "dtype"
+    ):  # Only CUDA has products whose result is wider than their inputs.
         *inputs, dtype = args
         return operator.overloadpacket(*(value.float() for value in inputs)).to(dtype)
-    dtypes = {value.dtype for value in args if isinstance(value, torch.Tensor) and value.is_floating_point()}
+    dtypes = {
+        value.dtype
+        for value in args
+        if isinstance(value, torch.Tensor) and value.is_floating_point()
+    }
     if dtypes in ({torch.float16}, {torch.bfloat16}):
         (dtype,) = dtypes
         machine.products[str(dtype).removeprefix("torch.")] += 1
@@ -199,7 +219,10 @@ def multiply(operator, device, args, kwargs):
 
 
 def uses_tf32(device):
-    return machine.gpus[device.index].capability >= (8, 0) and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    return (
+        machine.gpus[device.index].capability >= (8, 0)
+        and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    )
 
 
 def widened(value, dtype):
@@ -222,7 +245,9 @@ def wrap_result(result, operator, device, arguments):
             if argument.on_host is result:
                 return with_current_shape(argument)
     if operator.is_view and arguments[0].is_inference() != torch.is_inference_mode_enabled():
-        with torch.inference_mode(arguments[0].is_inference()):  # A view is of the same kind as its base.
+        with torch.inference_mode(
+            arguments[0].is_inference()
+        ):  # A view is of the same kind as its base.
             return GpuTensor(result, device)
     return GpuTensor(result, device)
 
@@ -230,7 +255,9 @@ def wrap_result(result, operator, device, arguments):
 def with_current_shape(tensor):
     """`out=` and `resize_` may have changed that of the tensor inside."""
     inside = tensor.on_host
-    if tensor.shape != inside.shape or (inside.layout == torch.strided and tensor.stride() != inside.stride()):
+    if tensor.shape != inside.shape or (
+        inside.layout == torch.strided and tensor.stride() != inside.stride()
+    ):
         with torch._C._DisableTorchDispatch():
             torch._C.TensorBase.data.__set__(tensor, GpuTensor(inside, tensor.device))
     return tensor

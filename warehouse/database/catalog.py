@@ -20,19 +20,18 @@ class Catalog:
     """The names of the views and macros that are not ours."""
     altered: tuple[str, ...] = ()
     """Our views and macros that the file lacks, or has with another definition."""
-    yielded: tuple[str, ...] = ()
-    """Our views whose names the file gives to something else, which keeps them."""
 
     def foreign_in(self, sql: str) -> list[str]:
         """Those that a statement may name."""
         text = sql.lower().replace('""', '"').replace("''", "'")
-        return sorted(name for name in self.foreign if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
+        return sorted(
+            name for name in self.foreign if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
+        )
 
     def mend(self, connection: DuckDBPyConnection) -> None:
         """Put ours before the altered ones, and before those that may rest on them, for this connection alone."""
-        for name, definition in schema.definitions().items() if self.altered else ():
-            if name not in self.yielded:
-                connection.execute(definition.temporary)
+        for definition in schema.definitions().values() if self.altered else ():
+            connection.execute(definition.temporary)
 
 
 def inspect(connection: DuckDBPyConnection, path: Path) -> Catalog:
@@ -41,25 +40,27 @@ def inspect(connection: DuckDBPyConnection, path: Path) -> Catalog:
     ours = schema.definitions()
     stored = {name for place, name in macros if place == "main"}
     for name in sorted(stored & built_in):
-        raise _refusal(path, f"redefines DuckDB's function {name}", f"drop macro {identifier(name)}")
+        raise _refusal(
+            path, f"redefines DuckDB's function {name}", f"drop macro {identifier(name)}"
+        )
     for name in sorted({name for place, name in views if place == "main"} & schema.table_names()):
         raise _refusal(path, f"has a view in place of the table {name}", "put the table back")
     if "duckdb_triggers" in built_in:
         for name, table in connection.execute(
             "select trigger_name, table_name from system.duckdb_triggers()"
         ).fetchall():
-            raise _refusal(path, f"has a trigger on {table}", f"drop trigger {identifier(name)} on {identifier(table)}")
+            raise _refusal(
+                path,
+                f"has a trigger on {table}",
+                f"drop trigger {identifier(name)} on {identifier(table)}",
+            )
     if schema.stored_version(connection) != schema.current_version():
         return Catalog()
-    relations = schema.own_names(connection, "table") | schema.own_names(connection, "view")
     found = {key: (views.get(key), macros.get(key)) for key in views | macros}
-    unlike = [name for name, own in _ours().items() if found.get(("main", name)) != own]
-    yielded = tuple(name for name in unlike if name in schema.YIELDING_VIEWS & relations)
-    altered = tuple(name for name in unlike if name not in yielded)
+    altered = tuple(name for name, own in _ours().items() if found.get(("main", name)) != own)
     foreign = {name for place, name in found if place != "main" or name not in ours}
-    foreign |= {name for name in yielded if ("main", name) in views}
     # An altered one can still be reached through the database's name.
-    return Catalog(frozenset(foreign | ({path.stem.lower()} if altered else set())), altered, yielded)
+    return Catalog(frozenset(foreign | ({path.stem.lower()} if altered else set())), altered)
 
 
 _Definitions = dict[tuple[str, str], list[str]]
@@ -104,7 +105,9 @@ def _definitions(connection: DuckDBPyConnection) -> tuple[_Definitions, _Definit
         if database == "system":
             built_in.add(name.lower())
         else:
-            macros.setdefault((place.lower(), name.lower()), []).append(f"{parameters} {_as_parsed(_as_parsed(body))}")
+            macros.setdefault((place.lower(), name.lower()), []).append(
+                f"{parameters} {_as_parsed(_as_parsed(body))}"
+            )
     return views, macros, built_in
 
 
@@ -112,7 +115,9 @@ def _definitions(connection: DuckDBPyConnection) -> tuple[_Definitions, _Definit
 def _as_parsed(select: str) -> str:
     """A query, written out again: one that has been saved is printed with other brackets, and its types in capitals."""
     with empty_database().cursor() as parser, suppress(duckdb.Error):
-        rewritten = parser.execute("select json_deserialize_sql(json_serialize_sql(?::varchar))", [select])
+        rewritten = parser.execute(
+            "select json_deserialize_sql(json_serialize_sql(?::varchar))", [select]
+        )
         select = str(rewritten.fetchall()[0][0])
     for spelling, ours in _SPELLINGS.items():
         select = select.replace(spelling, ours)
@@ -120,4 +125,6 @@ def _as_parsed(select: str) -> str:
 
 
 def _refusal(path: Path, cause: str, remedy: str) -> AgreebaseError:
-    return AgreebaseError(f"{path} {cause}, which could change any result. To use it, open it in DuckDB and {remedy}.")
+    return AgreebaseError(
+        f"{path} {cause}, which could change any result. To use it, open it in DuckDB and {remedy}."
+    )

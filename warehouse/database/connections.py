@@ -81,7 +81,9 @@ def quick_reads() -> Iterator[None]:
 
 
 @contextmanager
-def connect(path: Path, *, read_only: bool, patience: float, is_sealed: bool = False) -> Iterator[DuckDBPyConnection]:
+def connect(
+    path: Path, *, read_only: bool, patience: float, is_sealed: bool = False
+) -> Iterator[DuckDBPyConnection]:
     """Open the file, trying for `patience` seconds. DuckDB's errors leave as AgreebaseError.
 
     A sealed connection reaches no other file. A read-only one has locked settings, since some name a file to write.
@@ -89,7 +91,10 @@ def connect(path: Path, *, read_only: bool, patience: float, is_sealed: bool = F
     deadline = time.monotonic() + patience
     # Past this limit DuckDB spills to disk; its own default is most of the machine's memory.
     config = _CONFIG | {"memory_limit": os.environ.get("AGREEBASE_MEMORY", "2GB")}
-    config |= {"enable_external_access": not is_sealed, "lock_configuration": read_only or is_sealed}
+    config |= {
+        "enable_external_access": not is_sealed,
+        "lock_configuration": read_only or is_sealed,
+    }
     is_plain_read = read_only and not is_sealed
     while True:
         if not is_plain_read:
@@ -146,7 +151,9 @@ class Reader:
         is_open = False
         patience = 0 if self._copied_state == self.state() else _READ_PATIENCE
         try:
-            with connect(self._files[0], read_only=True, patience=patience, is_sealed=is_sealed) as connection:
+            with connect(
+                self._files[0], read_only=True, patience=patience, is_sealed=is_sealed
+            ) as connection:
                 is_open = True
                 yield connection
         except BusyError:

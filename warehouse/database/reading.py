@@ -25,7 +25,9 @@ def require_reading(sql: str) -> None:
         else:
             is_reading = _is_query(parser, _without_explain(_tokens(sql)))
     if not is_reading:
-        raise AgreebaseError("Give one statement that only reads, such as SELECT, DESCRIBE or SUMMARIZE.")
+        raise AgreebaseError(
+            "Give one statement that only reads, such as SELECT, DESCRIBE or SUMMARIZE."
+        )
 
 
 def _tokens(sql: str) -> list[str]:
@@ -56,7 +58,8 @@ def _is_query(parser: duckdb.DuckDBPyConnection, tokens: list[str]) -> bool:
     if parse["error"]:
         return _is_pivot(parser, tokens)
     return len(parse["statements"]) == 1 and not any(
-        str(node.get("type")).endswith("_QUERY_NODE") or str(node.get("function_name")).lower() == _RUNS_OTHER_SQL
+        str(node.get("type")).endswith("_QUERY_NODE")
+        or str(node.get("function_name")).lower() == _RUNS_OTHER_SQL
         for node in nodes
     )
 
@@ -68,4 +71,6 @@ def _is_pivot(parser: duckdb.DuckDBPyConnection, tokens: list[str]) -> bool:
     except duckdb.Error:
         return False
     words = [token.lower() for token in tokens]
-    return not any(word.startswith(";") or re.match(rf'copy\b|"?{_RUNS_OTHER_SQL}', word) for word in words)
+    return not any(
+        word.startswith(";") or re.match(rf'copy\b|"?{_RUNS_OTHER_SQL}', word) for word in words
+    )

@@ -42,7 +42,10 @@ def _with_texts(result: DuckDBPyRelation, texts: Collection[int]) -> DuckDBPyRel
     names = distinct_names(result.columns)
     if not texts and names == result.columns:
         return result
-    casts = (f"#{at + 1}{'::varchar' * (at in texts)} as {identifier(name)}" for at, name in enumerate(names))
+    casts = (
+        f"#{at + 1}{'::varchar' * (at in texts)} as {identifier(name)}"
+        for at, name in enumerate(names)
+    )
     return result.project(", ".join(casts))
 
 

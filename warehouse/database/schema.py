@@ -1,7 +1,7 @@
 """The format version, the migrations, and the comments that document every relation."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
 from functools import cache
 from typing import NamedTuple
 
@@ -9,22 +9,16 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.database.sqltext import identifier, literal, named_query, packaged
 
-_RELATION = re.compile(r"((?:^-- .*\n)+)create (?:or replace )?(table|view) (\w+)((?:.*\n)*?.*;$)", re.MULTILINE)
+_RELATION = re.compile(
+    r"((?:^-- .*\n)+)create (?:or replace )?(table|view) (\w+)((?:.*\n)*?.*;$)", re.MULTILINE
+)
 _TABLE_COLUMN = re.compile(r"^ +(\w+) .*? -- (.+)$", re.MULTILINE)
 _VIEW_COLUMN = re.compile(r"(\w+),? -- (.+)$", re.MULTILINE)
 _PASSED_ON = re.compile(r"^ +(\w+)\.(\w+),?$", re.MULTILINE)
 _DEFINITION = re.compile(r"(?:^-- .*\n)*^create or replace \w+ (\w+)(?:.*\n)*?.*;$", re.MULTILINE)
 _NEW_TABLE = re.compile(r"^create table (\w+)", re.MULTILINE)
-_NEW_COLUMN = re.compile(r"^alter table (\w+) add column (\w+)", re.MULTILINE)
 
-_MACROS_SINCE = {"accuracy_by_cell": 12, "change_by_cell": 12}
-"""The format that brought each macro whose name a user may have taken. In an older file, that name is the user's."""
-_RETIRED_MACROS = {"paired_low": 1, "paired_high": 1, "mean_half_width": 1, "mean_reach": 6, "difference_reach": 6}
-_RETIRED_MACROS |= {"design_effect": 8}
-"""Those that formats before 12 have, each with the format that brought it."""
-YIELDING_VIEWS = frozenset({"word_scores", "unmasked", *packaged("queries")})
-"""The views that format 5 lacks. None of our SQL rests on them, so a user's relation of the same name goes first."""
-_NAMED_QUERY = "A named query of agreebase."
+NAMED_QUERY = "A named query of agreebase."
 
 
 def migrations() -> dict[int, tuple[str, str]]:
@@ -40,6 +34,10 @@ class Definition(NamedTuple):
     """One of our views or macros."""
 
     sql: str
+
+    @property
+    def is_view(self) -> bool:
+        return "create or replace view " in self.sql
 
     @property
     def temporary(self) -> str:
@@ -61,7 +59,7 @@ def definitions() -> dict[str, Definition]:
     found = (match for sql in packaged("views").values() for match in _DEFINITION.finditer(sql))
     queries = {
         name: Definition(
-            f"{sql.splitlines()[0]} {_NAMED_QUERY}\ncreate or replace view {name} as\n{named_query(name)};"
+            f"{sql.splitlines()[0]} {NAMED_QUERY}\ncreate or replace view {name} as\n{named_query(name)};"
         )
         for name, sql in packaged("queries").items()
     }
@@ -71,7 +69,9 @@ def definitions() -> dict[str, Definition]:
 def descriptions() -> dict[str, str]:
     """What one row of each table and view is."""
     texts = [*packaged("migrations").values(), *packaged("views").values()]
-    return {name: _described(heading) for sql in texts for heading, _, name, _ in _RELATION.findall(sql)}
+    return {
+        name: _described(heading) for sql in texts for heading, _, name, _ in _RELATION.findall(sql)
+    }
 
 
 def _described(heading: str) -> str:
@@ -96,51 +96,28 @@ def stored_version(connection: DuckDBPyConnection) -> int | None:
     return int(connection.execute("select max(version) from migrations").fetchall()[0][0])
 
 
-def migrate(connection: DuckDBPyConnection) -> list[str]:
-    """Apply the missing migrations and make the views again, within the caller's transaction. Returns notes.
+def create(connection: DuckDBPyConnection) -> None:
+    """Make an empty database a warehouse of today's format."""
+    for number in migrations():
+        apply_migration(connection, number)
+    create_views(connection)
 
-    Views are replaced only here, so a release that changes one must also add a migration.
+
+def apply_migration(connection: DuckDBPyConnection, number: int) -> None:
+    """Run one migration within the caller's transaction, and record it."""
+    name, sql = migrations()[number]
+    _run_documented(connection, sql)
+    connection.execute("insert into migrations (version, name) values (?, ?)", [number, name])
+
+
+def create_views(connection: DuckDBPyConnection, leave: Collection[str] = ()) -> None:
+    """Make our views and macros, except those named in `leave`.
+
+    They are replaced only on a migration, so a release that changes one must also add one.
     """
-    version = stored_version(connection) or 0
-    notes: list[str] = []
-    for number, (name, sql) in migrations().items():
-        if number > version:
-            notes += _make_room(connection, sql) if version else []
-            _run_documented(connection, sql)
-            connection.execute("insert into migrations (version, name) values (?, ?)", [number, name])
-    for name in (name for name, since in _RETIRED_MACROS.items() if since <= version < 12):
-        connection.execute(f"drop macro if exists {name}")
-    newer = {name for name, since in _MACROS_SINCE.items() if since > version}
-    taken = own_names(connection, "table") | (own_names(connection, "function") & newer) | _users_views(connection)
     for name, definition in definitions().items():
-        if name not in taken:
+        if name not in leave:
             _run_documented(connection, definition.sql)
-    return notes
-
-
-def _users_views(connection: DuckDBPyConnection) -> set[str]:
-    """Those that have the name of one of ours, which are known by their comments."""
-    views = connection.execute(
-        "select lower(view_name), coalesce(comment, '') from system.duckdb_views() "
-        "where schema_name = 'main' and database_name = current_database()"
-    ).fetchall()
-    return {
-        name
-        for name, comment in views
-        if name in YIELDING_VIEWS and comment != definitions()[name].description and not comment.endswith(_NAMED_QUERY)
-    }
-
-
-def _make_room(connection: DuckDBPyConnection, sql: str) -> Iterator[str]:
-    """Rename what a user has made under a name that this migration needs for a table or a column."""
-    for kind in ("table", "view"):
-        for name in sorted(own_names(connection, kind) & set(_NEW_TABLE.findall(sql))):
-            connection.execute(f"alter {kind} {name} rename to {name}_yours")
-            yield f"agreebase now needs the name {name}. Your {kind} is whole, as {name}_yours."
-    for table, name in _NEW_COLUMN.findall(sql):
-        if name in map(str.lower, connection.table(table).columns):
-            connection.execute(f"alter table {table} rename column {name} to {name}_yours")
-            yield f"agreebase now needs the name {table}.{name}. Your column is whole, as {name}_yours."
 
 
 def _run_documented(connection: DuckDBPyConnection, sql: str) -> None:
@@ -157,7 +134,9 @@ def _run_documented(connection: DuckDBPyConnection, sql: str) -> None:
                 "select table_name, column_name, comment from system.duckdb_columns() where schema_name = 'main'"
             ).fetchall()
             known = {(table, column): comment for table, column, comment in rows if comment}
-            comments = {key[1]: known[key] for key in _PASSED_ON.findall(body) if key in known} | comments
+            comments = {
+                key[1]: known[key] for key in _PASSED_ON.findall(body) if key in known
+            } | comments
         statements = [f"comment on {kind} {name} is {literal(_described(heading))}"] + [
             f"comment on column {name}.{identifier(column)} is {literal(comments[column])}"
             for column, *_ in connection.execute(f"select * from {name} limit 0").description
@@ -168,6 +147,8 @@ def _run_documented(connection: DuckDBPyConnection, sql: str) -> None:
 
 def take_ids(connection: DuckDBPyConnection, counter: str, n: int) -> int:
     """Reserve `n` consecutive ids within the caller's transaction, and return the first."""
-    first = connection.execute("select next_id from counters where name = ?", [counter]).fetchall()[0][0]
+    first = connection.execute("select next_id from counters where name = ?", [counter]).fetchall()[
+        0
+    ][0]
     connection.execute("update counters set next_id = next_id + ? where name = ?", [n, counter])
     return int(first)

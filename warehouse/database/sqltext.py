@@ -15,9 +15,13 @@ _INCLUDE = re.compile(r"\bquery_named\('(\w+)'\)")
 
 
 @cache
-def packaged(folder: Literal["migrations", "views", "conditions", "queries", "internal"]) -> Mapping[str, str]:
+def packaged(
+    folder: Literal["migrations", "views", "conditions", "queries", "internal"],
+) -> Mapping[str, str]:
     """The `.sql` files of a folder, in the order of their names."""
-    paths = [path for path in files(f"agreebase.{folder}").iterdir() if path.name.endswith(".sql")]
+    paths = [
+        path for path in (files("agreebase.sql") / folder).iterdir() if path.name.endswith(".sql")
+    ]
     return dict(sorted((path.name.removesuffix(".sql"), path.read_text("utf-8")) for path in paths))
 
 
@@ -61,7 +65,9 @@ def syntax_tree(text: str) -> dict[str, Any]:
     with empty_database().cursor() as parser:
         # Text that closes our bracket to open a clause of its own parses in only one of the two forms.
         for query in (f"select {text}\n", f"select ({text}\n)"):
-            parsed = json.loads(parser.execute("select json_serialize_sql(?)", [query]).fetchall()[0][0])
+            parsed = json.loads(
+                parser.execute("select json_serialize_sql(?)", [query]).fetchall()[0][0]
+            )
             if parsed["error"]:
                 raise AgreebaseError(f"{text!r} is not a SQL expression: {parsed['error_message']}")
     tree: dict[str, Any] = parsed["statements"][0]["node"]["select_list"][0]
@@ -70,7 +76,9 @@ def syntax_tree(text: str) -> dict[str, Any]:
 
 def children(node: Any) -> Iterator[dict[str, Any]]:
     """The expressions directly under a node of a syntax tree."""
-    for value in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+    for value in (
+        node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    ):
         if isinstance(value, dict) and "class" in value:
             yield value
         else:

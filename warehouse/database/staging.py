@@ -21,7 +21,11 @@ def table_schemas(connection: DuckDBPyConnection) -> dict[str, pa.Schema]:
     for table in table_names():
         columns = connection.execute(f"describe {table}").fetchall()
         names = [identifier(name) for name, _, _, _, default, _ in columns if default is None]
-        schemas[table] = connection.sql(f"select {', '.join(names)} from {table} limit 0").to_arrow_table().schema
+        schemas[table] = (
+            connection.sql(f"select {', '.join(names)} from {table} limit 0")
+            .to_arrow_table()
+            .schema
+        )
     return schemas
 
 
@@ -79,6 +83,8 @@ def load_staged(
         connection.register("staged", rows)
         if key := (replacing or {}).get(table):
             is_same = " and ".join(f"stored.{name} = staged.{name}" for name in key)
-            connection.execute(f"delete from {identifier(table)} as stored using staged where {is_same}")
+            connection.execute(
+                f"delete from {identifier(table)} as stored using staged where {is_same}"
+            )
         connection.execute(f"insert into {identifier(table)} by name select * from staged")
         connection.unregister("staged")

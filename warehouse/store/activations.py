@@ -10,8 +10,11 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from agreebase.diagnostics import Remedy
 from agreebase.errors import AgreebaseError
-from agreebase.location import command_at
+from agreebase.requests import (
+    CheckRequest,
+)
 from agreebase.store.folder import Store, checksum
 
 _READERS = 4
@@ -21,7 +24,9 @@ def write_layer(folder: Path, layer: int, vectors: npt.NDArray[np.float32]) -> P
     """Store in float16, or in float32 if a value would overflow."""
     largest = np.abs([vectors.min(initial=0), vectors.max(initial=0)]).max()
     if not np.isfinite(largest):
-        raise AgreebaseError("The model gave an activation that is infinite or not a number; it was not stored.")
+        raise AgreebaseError(
+            "The model gave an activation that is infinite or not a number; it was not stored."
+        )
     fits = largest <= np.finfo(np.float16).max
     path = folder / f"layer-{layer}.npy"
     with path.open("wb") as file:
@@ -55,11 +60,16 @@ def _checksum_at(file: Path, *_state: int) -> str:
 
 
 def _unreadable(store: Store, path: str, cause: object) -> AgreebaseError:
-    command = command_at(store.database, "check")
-    return AgreebaseError(f"Cannot read {path} ({cause}). To find what is damaged: {command}")
+    return AgreebaseError(
+        f"Cannot read {path} ({cause}).",
+        code="damaged-activations",
+        remedy=Remedy("To find what is damaged", CheckRequest()),
+    )
 
 
-def read_vectors(store: Store, references: pl.DataFrame, n_words: int, width: int) -> npt.NDArray[np.float32]:
+def read_vectors(
+    store: Store, references: pl.DataFrame, n_words: int, width: int
+) -> npt.NDArray[np.float32]:
     """Gather rows. `references` has a `path`, and lists of `wanted` and `row_index`."""
     n_found = int(references["wanted"].list.len().sum())
     if n_found != n_words:
@@ -76,16 +86,24 @@ def read_vectors(store: Store, references: pl.DataFrame, n_words: int, width: in
     return matrix
 
 
-def _copy_rows(file: Path, rows: npt.NDArray[Any], matrix: npt.NDArray[np.float32], wanted: npt.NDArray[Any]) -> None:
+def _copy_rows(
+    file: Path, rows: npt.NDArray[Any], matrix: npt.NDArray[np.float32], wanted: npt.NDArray[Any]
+) -> None:
     """A few rows at a time, which stay in the processor's cache."""
     stored, width = np.load(file, mmap_mode="r", allow_pickle=False), matrix.shape[1]
-    if stored.shape[1:] != (width,) or not stored.flags.c_contiguous or not 0 <= rows.min() <= rows.max() < len(stored):
+    if (
+        stored.shape[1:] != (width,)
+        or not stored.flags.c_contiguous
+        or not 0 <= rows.min() <= rows.max() < len(stored)
+    ):
         raise ValueError("it is not the array that the database describes")
     size = 2**16 // width + 1
     mapped = np.asarray(stored)
     for start in range(0, len(rows), size):
         block = mapped.take(rows[start : start + size], axis=0)
-        matrix[wanted[start : start + size]] = _widened(block) if block.dtype == np.float16 else block
+        matrix[wanted[start : start + size]] = (
+            _widened(block) if block.dtype == np.float16 else block
+        )
 
 
 def _widened(halves: npt.NDArray[np.float16]) -> npt.NDArray[np.float32]:

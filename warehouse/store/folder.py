@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path, PurePosixPath
 
 from agreebase.errors import AgreebaseError
-from agreebase.location import path_from
+from agreebase.paths import path_from
 from agreebase.progress import SILENT, Progress
 from agreebase.store import locks
 
@@ -83,7 +83,9 @@ class Store:
             raise AgreebaseError(f"{reference} leads outside {self.root}; it was left alone.")
         return self.inside(*path.parts[1:])
 
-    def lock(self, name: str, progress: Progress = SILENT, *, wait: bool = True) -> AbstractContextManager[None]:
+    def lock(
+        self, name: str, progress: Progress = SILENT, *, wait: bool = True
+    ) -> AbstractContextManager[None]:
         self.folder("locks")
         return locks.hold(self.inside("locks", _key(name)), name, progress, wait=wait)
 
@@ -94,7 +96,9 @@ class Store:
         own, alive = parent / uuid.uuid4().hex, ExitStack()
         with self.lock("the scratch folder"):
             for other in parent.iterdir():
-                is_ours = other.is_dir() and not other.is_symlink() and not (other / "alive").is_symlink()
+                is_ours = (
+                    other.is_dir() and not other.is_symlink() and not (other / "alive").is_symlink()
+                )
                 if is_ours and not locks.is_held(other / "alive"):
                     shutil.rmtree(other, ignore_errors=True)
             own.mkdir()

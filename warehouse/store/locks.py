@@ -17,13 +17,19 @@ def run_lock(run: str) -> str:
 
 
 @contextmanager
-def hold(file: Path, name: str, progress: Progress = SILENT, *, wait: bool = True) -> Iterator[None]:
-    lock = FileLock(file, fallback_to_soft=False)  # A soft lock would outlive a job killed on another node.
+def hold(
+    file: Path, name: str, progress: Progress = SILENT, *, wait: bool = True
+) -> Iterator[None]:
+    lock = FileLock(
+        file, fallback_to_soft=False
+    )  # A soft lock would outlive a job killed on another node.
     try:
         lock.acquire(blocking=False)
     except Timeout:
         if not wait:
-            raise BusyError(f"Another job is working on {name}. Try again when it has finished.") from None
+            raise BusyError(
+                f"Another job is working on {name}. Try again when it has finished."
+            ) from None
         progress.note(f"Waiting for another job that is working on {name}.")
         lock.acquire()
     except OSError as error:

@@ -14,16 +14,17 @@ import numpy.typing as npt
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from agreebase import history
 from agreebase.database.schema import take_ids
 from agreebase.database.staging import load_staged, stage_frame
 from agreebase.errors import AgreebaseError
-from agreebase.history import Command
+from agreebase.job_records import JobRecord, record_job
 from agreebase.progress import SILENT, Progress
+from agreebase.requests import (
+    Request,
+)
 from agreebase.runs import Run, store_run
 from agreebase.store.activations import write_layer
 from agreebase.store.folder import MANIFEST, checksum
-from agreebase.store.staleness import marking_stale
 from agreebase.warehouse import Warehouse
 
 ItemKey = tuple[int, int, str, str | None, str | None]
@@ -39,7 +40,7 @@ _KEYS = {
 @dataclass(frozen=True, kw_only=True)
 class Shard:
     run: Run
-    command: Command
+    job: JobRecord
     conditions: Mapping[str, str]
     """The predicate of each condition that its rows name."""
     items: Sequence[ItemKey]
@@ -58,7 +59,7 @@ class _Manifest:
     conditions: Mapping[str, str]
     ids: list[int]
     digest: str
-    command: Command | None
+    job: JobRecord | None
     """None in a shard that format 5 left."""
     sentence_ids: list[int]
     """Those that are scored with no item."""
@@ -66,12 +67,16 @@ class _Manifest:
     @classmethod
     def read(cls, folder: Path) -> "_Manifest":
         found = json.loads((folder / MANIFEST).read_text())
-        command = Command(*found["command"]) if "command" in found else None
-        run, sentence_ids = Run(**found["run"]), found.get("sentence_ids", [])
-        return cls(run, found["conditions"], found["ids"], found["digest"], command, sentence_ids)
+        if found["job"]:
+            run, dataset, request = found["job"]
+            found["job"] = JobRecord(run, dataset, Request.from_json(request))
+        return cls(**found | {"run": Run(**found["run"])})
 
     def write(self, folder: Path) -> None:
-        (folder / MANIFEST).write_text(json.dumps(vars(self) | {"run": asdict(self.run)}))
+        job = self.job and [self.job.run, self.job.dataset, self.job.request.to_json()]
+        (folder / MANIFEST).write_text(
+            json.dumps(vars(self) | {"run": asdict(self.run), "job": job})
+        )
 
 
 def _digest(items: Iterable[ItemKey]) -> str:
@@ -105,8 +110,13 @@ class RunShards:
             columns = ["run", "layer", "path", "n_bytes", "sha256"]
             stage_frame(draft, "activation_files", pl.DataFrame(files, columns, orient="row"))
             stage_frame(draft, "activation_rows", shard.words.with_row_index("row_index"))
-        ids, alone = [own[0] for own in shard.items if own[0]], [own[1] for own in shard.items if not own[0]]
-        _Manifest(shard.run, shard.conditions, ids, _digest(shard.items), shard.command, alone).write(draft)
+        ids, alone = (
+            [own[0] for own in shard.items if own[0]],
+            [own[1] for own in shard.items if not own[0]],
+        )
+        _Manifest(shard.run, shard.conditions, ids, _digest(shard.items), shard.job, alone).write(
+            draft
+        )
         self._folder.mkdir(parents=True, exist_ok=True)
         self._waiting.append(draft.rename(final))
 
@@ -115,19 +125,21 @@ class RunShards:
         if not self._waiting:
             return
         manifests = {shard: _Manifest.read(shard) for shard in self._waiting}
-        item_ids = [item_id for manifest in manifests.values() for item_id in manifest.ids]
-        with (
-            self._warehouse.write(progress, patience=patience) as connection,
-            marking_stale(connection, self._run, item_ids),
-        ):
+        with self._warehouse.write(progress, patience=patience) as connection:
             first_id, earlier = take_ids(connection, "shard_id", len(manifests)), None
             for shard_id, (shard, manifest) in enumerate(manifests.items(), first_id):
-                if (own := (manifest.run.fingerprint, manifest.conditions, manifest.command)) != earlier:
+                if (
+                    own := (manifest.run.fingerprint, manifest.conditions, manifest.job)
+                ) != earlier:
                     _register(connection, manifest)
                     earlier = own
-                connection.execute("insert into shards values (?, ?, ?)", [shard_id, self._run, shard.name])
-                constants = {table: {"shard_id": shard_id} for table in ("activation_rows", "activation_files")}
-                constants["intervention_scores"] = {"is_stale": False}
+                connection.execute(
+                    "insert into shards values (?, ?, ?)", [shard_id, self._run, shard.name]
+                )
+                constants = {
+                    table: {"shard_id": shard_id}
+                    for table in ("activation_rows", "activation_files")
+                }
                 load_staged(connection, shard, constants, replacing=_KEYS)
             store_run(connection, manifest.run)
         while self._waiting:
@@ -137,7 +149,9 @@ class RunShards:
         """Commit the whole shards that a stopped job left, and clear whatever else it left."""
         if not self._folder.is_dir():
             return
-        committed = set(self._warehouse.query("select name from shards where run = ?", [self._run])["name"])
+        committed = set(
+            self._warehouse.query("select name from shards where run = ?", [self._run])["name"]
+        )
         for shard in sorted(self._folder.iterdir(), key=lambda path: path.lstat().st_mtime_ns):
             if shard.is_symlink() or not shard.is_dir():
                 continue
@@ -168,10 +182,14 @@ class RunShards:
 
 def _conflict(connection: DuckDBPyConnection, manifest: _Manifest) -> str | None:
     run = manifest.run
-    stored = connection.execute("select fingerprint, dtype, context, pll from runs where run = ?", [run.run]).fetchall()
+    stored = connection.execute(
+        "select fingerprint, dtype, context, pll from runs where run = ?", [run.run]
+    ).fetchall()
     if stored and stored[0] != (run.fingerprint, run.dtype, run.context, run.pll):
         return f"the run {run.run}"
-    for name, predicate in connection.execute("select condition, predicate from conditions").fetchall():
+    for name, predicate in connection.execute(
+        "select condition, predicate from conditions"
+    ).fetchall():
         if manifest.conditions.get(name, predicate) != predicate:
             return f"the condition {name}"
     return None
@@ -185,8 +203,8 @@ def _register(connection: DuckDBPyConnection, manifest: _Manifest) -> None:
         "insert or ignore into conditions select unnest(?::varchar[]), unnest(?::varchar[])",
         [list(manifest.conditions), list(manifest.conditions.values())],
     )
-    if manifest.command:
-        history.record(connection, manifest.command)
+    if manifest.job:
+        record_job(connection, manifest.job)
 
 
 def _keep_arrays(shard: Path) -> None:

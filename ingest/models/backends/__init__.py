@@ -1,1 +1,0 @@
-"""All that differs between kinds of model: one module for each."""

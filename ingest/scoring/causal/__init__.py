@@ -1,0 +1,1 @@
+"""Models that read from left to right."""

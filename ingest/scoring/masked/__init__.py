@@ -1,0 +1,1 @@
+"""Models of BERT's kind, which fill in a hidden piece."""

@@ -1,0 +1,1 @@
+"""All that looks at what an earlier release stored."""

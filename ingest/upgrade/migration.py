@@ -1,0 +1,162 @@
+"""Bringing a database of an earlier format to today's, in one transaction."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from duckdb import DuckDBPyConnection
+
+from agreebase.database import schema
+from agreebase.database.sqltext import internal_sql, packaged
+from agreebase.designs import design_of, store_design
+from agreebase.diagnostics import Diagnostic
+from agreebase.errors import AgreebaseError
+from agreebase.ingest.corpus.clusters import guessed_design, relate_items
+from agreebase.ingest.upgrade import stored_jobs, stored_runs
+from agreebase.store.folder import MANIFEST, Store
+
+_NEW_TABLE = re.compile(r"^create table (\w+)", re.MULTILINE)
+_NEW_COLUMN = re.compile(r"^alter table (\w+) add column (\w+)", re.MULTILINE)
+_MACROS_SINCE = {"accuracy_by_cell": 12, "change_by_cell": 12}
+"""The format that brought each macro. In an older file, a macro of that name is the user's."""
+_RETIRED_MACROS = {
+    "paired_low": 1,
+    "paired_high": 1,
+    "mean_half_width": 1,
+    "mean_reach": 6,
+    "difference_reach": 6,
+    "design_effect": 8,
+}
+"""The macros that format 12 dropped, each with the format that brought it."""
+
+
+def migrate(connection: DuckDBPyConnection, store: Store) -> list[Diagnostic]:
+    """Apply the missing migrations and make the views again, within the caller's transaction.
+
+    Args:
+        connection: An open warehouse of any earlier format.
+        store: Its store, where stopped jobs may have left shards waiting.
+
+    Returns:
+        What the user should know of the change.
+    """
+    version = schema.stored_version(connection) or 0
+    notes: list[Diagnostic] = []
+    for number, (_, sql) in schema.migrations().items():
+        if number > version:
+            notes += _make_room_for_migration(connection, sql)
+            schema.apply_migration(connection, number)
+    notes += _make_room_for_views(connection)
+    _replace_views(connection, version)
+    if version < 13:
+        stored_jobs.convert_commands(connection, version)
+        stored_runs.add_details(connection)
+        _convert_waiting_shards(store, version)
+        # This comes before clusters are joined, so that results which rest on the old ones are stale.
+        connection.execute(internal_sql("stamp_probes"))
+        connection.execute(internal_sql("stamp_interventions"))
+    if version < 6:
+        notes += stored_runs.join_seeds(connection)
+    if version < 12:
+        notes += _join_clusters(connection)
+    return notes
+
+
+def _make_room_for_migration(connection: DuckDBPyConnection, sql: str) -> Iterator[Diagnostic]:
+    """Rename what a user has made under a name that this migration gives a table or a column."""
+    for kind in ("table", "view"):
+        for name in sorted(schema.own_names(connection, kind) & set(_NEW_TABLE.findall(sql))):
+            yield _rename_relation(connection, kind, name)
+    for table, name in _NEW_COLUMN.findall(sql):
+        taken = {column.lower() for column in connection.table(table).columns}
+        if name in taken:
+            new_name = _unused_name(name, taken)
+            connection.execute(f"alter table {table} rename column {name} to {new_name}")
+            yield _renamed(f"{table}.{name}", "column", new_name)
+
+
+def _make_room_for_views(connection: DuckDBPyConnection) -> Iterator[Diagnostic]:
+    """Rename a user's tables and views that have the name of one of our views."""
+    ours = schema.definitions()
+    for name in sorted(schema.own_names(connection, "table") & ours.keys()):
+        if ours[name].is_view:
+            yield _rename_relation(connection, "table", name)
+    # Format 5 lacks these views. In a later format, our own are known by their comments.
+    newer_views = {"word_scores", "unmasked", *packaged("queries")}
+    views = connection.execute(
+        "select lower(view_name), coalesce(comment, '') from system.duckdb_views() "
+        "where schema_name = 'main' and database_name = current_database() order by 1"
+    ).fetchall()
+    for name, comment in views:
+        if name not in newer_views:
+            continue
+        if comment != ours[name].description and not comment.endswith(schema.NAMED_QUERY):
+            yield _rename_relation(connection, "view", name)
+
+
+def _rename_relation(connection: DuckDBPyConnection, kind: str, name: str) -> Diagnostic:
+    taken = schema.own_names(connection, "table") | schema.own_names(connection, "view")
+    new_name = _unused_name(name, taken)
+    connection.execute(f"alter {kind} {name} rename to {new_name}")
+    return _renamed(name, kind, new_name)
+
+
+def _unused_name(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_yours"
+    return name
+
+
+def _renamed(name: str, kind: str, new_name: str) -> Diagnostic:
+    return Diagnostic(
+        f"agreebase now needs the name {name}. Your {kind} is whole, as {new_name}.",
+        code="name-taken",
+        severity="warning",
+    )
+
+
+def _replace_views(connection: DuckDBPyConnection, version: int) -> None:
+    for name, since in _RETIRED_MACROS.items():
+        if since <= version < 12:
+            connection.execute(f"drop macro if exists {name}")
+    newer_macros = {name for name, since in _MACROS_SINCE.items() if since > version}
+    schema.create_views(connection, leave=schema.own_names(connection, "function") & newer_macros)
+
+
+def _convert_waiting_shards(store: Store, version: int) -> None:
+    """Rewrite the manifests of the shards that stopped jobs left, so that none is lost."""
+    paths = store.root.glob(f"runs/*/*/{MANIFEST}")
+    # Shards are committed in the order of their folders' times, which writing in them changes.
+    for path in sorted(paths, key=lambda path: path.parent.lstat().st_mtime_ns):
+        # One that cannot be read is cleared by the run's next job, which scores its items again.
+        with suppress(AgreebaseError, KeyError, OSError, TypeError, ValueError):
+            manifest = json.loads(path.read_text())
+            if "job" in manifest:
+                continue  # A migration that was then rolled back has done it.
+            manifest["run"] = stored_runs.completed(manifest["run"])
+            manifest["job"] = None
+            manifest.setdefault("sentence_ids", [])
+            if "command" in manifest:
+                run, dataset, words = manifest.pop("command")
+                request = stored_jobs.job_request(words, run, dataset, version)
+                manifest["job"] = [run, dataset, request.to_json()]
+            draft = store.inside(*path.relative_to(store.root).with_suffix(".draft").parts)
+            draft.write_text(json.dumps(manifest))
+            draft.replace(path)
+
+
+def _join_clusters(connection: DuckDBPyConnection) -> Iterator[Diagnostic]:
+    """Find the frames, twins and repeats of each dataset, as `add` now does."""
+    datasets = connection.execute("select distinct dataset from files order by dataset").fetchall()
+    for (dataset,) in datasets:
+        stored = design_of(connection, dataset)
+        design = guessed_design(connection, dataset, stored)
+        if design != stored:
+            store_design(connection, dataset, design)
+            yield Diagnostic(
+                f"In the dataset {dataset}, stimuli with the same {design.within} now count as "
+                "one frame.",
+                code="frames-found",
+            )
+        relate_items(connection, dataset)

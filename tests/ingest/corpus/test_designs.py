@@ -1,0 +1,248 @@
+import re
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from agreebase import AgreebaseError, Warehouse
+from agreebase.analyses import contrast, slice_accuracy
+from agreebase.database import catalog, schema
+from agreebase.database.sqltext import packaged
+from agreebase.designs import Design, stored_designs
+from agreebase.exporting import export
+from agreebase.ingest import add
+from agreebase.removal import remove_dataset
+
+from support.planted import Notes, plant, stimuli
+
+
+def test_add_reports_empty_and_uneven_cells(warehouse, cli):
+    rows = stimuli(5).filter((pl.col("a") == "x") | (pl.col("b") == "p")).slice(1)
+    rows.rename({"a": "Condition"}).write_csv("s.csv")
+    told = cli("add", "s.csv", "--factors", "condition, b", "--within", "frame", "--language", "en")
+    assert "extra.Condition (x, y) × b (p, q), within 5 frames" in told.stdout
+    for warning in (
+        "empty: extra.Condition = y and b = q",
+        "x and b = p has 4 items",
+        "lack a cell that others have",
+    ):
+        assert warning in told.stderr
+    assert "4 to 5" not in cli("add", "s.csv", "--factors", "").stdout
+    assert stored_designs(warehouse) == {"s": Design((), "frame")}
+
+
+def test_a_wrong_design_adds_nothing(warehouse):
+    with pytest.raises(AgreebaseError, match=r"no column 'frames'\. Did you mean frame"):
+        add(warehouse, stimuli(2), within="frames")
+    assert warehouse.query("from items").is_empty()
+
+
+def test_a_frame_is_added_as_its_file_is(warehouse):
+    rows = stimuli(2, freq=[1.5, None] * 4, note=['=a, "b"\nc'] * 8)
+    rows.write_csv("file.csv")
+    add(warehouse, "file.csv")
+    add(warehouse, rows)
+    add(warehouse, rows.to_pandas().set_index("frame"), dataset="pandas")
+    assert add(warehouse, rows.lazy())[0].is_repeat
+    with pytest.raises(AgreebaseError, match="holds other rows"):
+        add(warehouse, rows.head(3))
+    found = warehouse.query(
+        "select dataset, wrong_text, extra from items order by item_id", unpack_extra=True
+    )
+    first, *others = found.partition_by("dataset", include_key=False)
+    assert len(others) == 2
+    for other in others:
+        assert_frame_equal(first, other)
+    for dataset in ("stimuli", "pandas"):
+        remove_dataset(warehouse, dataset)
+    assert not list(warehouse.store.root.glob("frames/*"))
+
+
+@pytest.fixture
+def numbered(warehouse):
+    columns = {
+        "freq": ["9", "20", "100", "NA"] * 2,
+        "code": ["007", "12"] * 4,
+        "part": ["1.1", "1.10"] * 4,
+        "distance": [0.5, 10] * 4,
+        "cost (a, b)": ["3,5", "4"] * 4,
+    }
+    add(warehouse, stimuli(2, **columns), language="en")
+    plant(warehouse, [1, -2, 3, 4, 5, 6, 7, -8])
+    return warehouse
+
+
+def test_a_column_of_numbers_compares_and_sorts_as_numbers(numbered):
+    def levels(by, **options):
+        return slice_accuracy(numbered, by, **options).to_series(4).to_list()
+
+    assert levels("freq") == [9, 20, 100, None]
+    assert levels("freq", where="freq > 10") == levels("freq", where="freq > '10'") == [20, 100]
+    assert levels("freq", where="freq like '%0'") == [20, 100]
+    assert levels("extra['freq']") == ["100", "20", "9", "NA"]
+    assert levels("code") + levels("part") + levels("cost (a, b),code") == [
+        "007",
+        "12",
+        "1.1",
+        "1.10",
+        "3,5",
+        "4",
+    ]
+    assert levels("extra.distance") == [0.5, 10]
+    assert levels("extra.distance", where="extra.Distance > 9 and text != 'extra.distance'") == [10]
+    slice_accuracy(numbered, where="distance > 9", progress=(notes := Notes()))
+    assert "Your file's column is extra.distance" in notes.text
+    with pytest.raises(AgreebaseError, match="code is text, since it has the value 007"):
+        levels("freq", where="code > 10")
+    types = {
+        "freq": pl.Int64,
+        "code": pl.String,
+        "extra.distance": pl.Float64,
+        "distance": pl.Int32,
+    }
+    export(numbered, "out", unpack_extra=True)
+    for rows in (
+        pl.read_parquet("out/items.parquet"),
+        numbered.query("from unmasked where item_id = 2", unpack_extra=True),
+    ):
+        assert {name: rows.schema[name] for name in types} == types
+
+
+def test_slices_by_expressions_and_bins(numbered):
+    def counts(by):
+        return slice_accuracy(numbered, by).select(pl.nth(4), "n", "mean_margin").rows()
+
+    assert counts("coalesce(freq, 0) // 50") == [(0, 6, 1), (2, 2, 5)]
+    assert counts("bins(freq, 9, 50)") == [
+        ("up to 9", 2, 3),
+        ("over 9 to 50", 2, 2),
+        ("over 50", 2, 5),
+        (None, 2, -2),
+    ]
+    assert counts("quantiles(freq, 2)")[:2] == [("up to 20", 4, 2.5), ("over 20", 2, 5)]
+    assert counts("ntile(2) over (order by item_id)") == [(1, 4, 1.5), (2, 4, 2.5)]
+    assert slice_accuracy(numbered, "a in ('x,', 'y') as is_y, b").columns[4:6] == ["is_y", "b"]
+    wide = slice_accuracy(numbered, "a", pivot="b", measure="margin")
+    assert wide.select("a", "p", "q", "q_n").rows() == [("x", 3, 2, 2), ("y", 5, -2, 2)]
+    assert "over 20" in slice_accuracy(numbered, "condition", pivot="quantiles(freq, 2)").columns
+    for by, message in {
+        "frq": "Did you mean freq",
+        "quantiles(freq)": "neither like",
+        "a as n": "another name",
+        "a as x, b as x": "another name",
+        "quantiles(code, 2)": "has the value 007. quantiles needs numbers",
+        "cost (a, b) is null or": 'write "cost',
+    }.items():
+        with pytest.raises(AgreebaseError, match=message):
+            slice_accuracy(numbered, by)
+
+
+def test_a_slice_is_drawn_saved_and_fitted_to_the_terminal(numbered, cli):
+    name = "</script><b>bold</b>"
+    plant(numbered, range(8), name)
+    cli(
+        "slice",
+        "--by",
+        "freq",
+        *(word for ending in ("svg", "pdf", "html", "xlsx") for word in ("-o", f"x.{ending}")),
+    )
+    assert cli("slice", "--format", "csv", "-o", "y.svg").stdout.startswith("run,")
+    cli("slice", "--format", "csv", "-o", "y.json", "-o", "y.other")
+    assert [Path(f"y.{ending}").read_text()[0] for ending in ("svg", "json", "other")] == [
+        "<",
+        "[",
+        "r",
+    ]
+    assert "Your file's column is extra.distance" in cli.error("contrast", "--factors", "distance")
+    assert "#E69F00" in Path("x.svg").read_text()
+    assert Path("x.pdf").read_bytes().startswith(b"%PDF")
+    assert name not in Path("x.html").read_text()
+    assert [cell.value for cell in openpyxl.load_workbook("x.xlsx").active["E"]][:3] == [
+        "freq",
+        9,
+        20,
+    ]
+    for words in (["slice", "--by", "a,b,freq,text"], ["sql", "predictions"]):
+        shown = cli(*words, env={"COLUMNS": "70"}).stdout
+        assert max(map(len, shown.splitlines())) <= 70
+        assert "cat7" in shown
+
+
+def test_a_slice_warns_of_the_confounds_that_are_there(warehouse):
+    n, random = 200, np.random.default_rng(0)
+    add(
+        warehouse,
+        stimuli(n // 4, n_attractors=[0, 1] * (n // 2), value=random.choice(["sg", "pl"], n)),
+        language="en",
+    )
+    plant(warehouse, random.normal(1, size=n))
+
+    def told(by):
+        slice_accuracy(warehouse, by, progress=(notes := Notes()))
+        return notes.text
+
+    assert told("n_attractors") == told("value") == ""
+    with warehouse.write() as connection:
+        connection.execute("update items set distance = 2 + 3 * n_attractors + item_id % 3")
+        connection.execute(
+            "update items set value = 'Plur' where n_attractors = 1 and item_id % 10 != 0"
+        )
+        connection.execute("update scores set n_unknown = 1 where logp_correct < 0.2")
+    assert "confounded with distance" in (text := told("n_attractors > 0"))
+    assert "with value" not in text, "a slice has the balanced accuracy"
+    contrast(warehouse, "n_attractors", progress=(notes := Notes()))
+    assert "with value" in notes.text
+    assert "with unknown words" in text
+    assert "confounded with n_attractors" in told("distance")
+    assert told("n_attractors,distance,value,n_unknown") == ""
+
+
+def test_each_named_query_is_a_view(studied, cli):
+    with duckdb.connect(studied.path, read_only=True) as connection:
+        views = {name: connection.sql(f"from {name}").fetchall() for name in packaged("queries")}
+    with studied.unchanging():
+        assert {name: len(rows) for name, rows in views.items()} == {
+            name: len(studied.query(name)) for name in views
+        }
+    assert studied.notes == []
+    forms = studied.query(
+        "select bool_and(if(role = 'target', target_lemma = lemma, controller_form = form)), count(distinct item_id) "
+        "from unmasked join item_tokens using (item_id) where role in ('controller', 'target')"
+    )
+    assert forms.row(0) == (True, 500)
+    assert {"unmasked", "items", "table2"} <= {row["query"] for row in cli.rows("sql")}
+    assert "Did you mean table2?" in cli.error("sql", "tabel2")
+    assert "pools them" in cli("sql", "select avg(margin) from predictions").stderr
+    assert "pools them" not in cli("sql", "select avg(margin) from unmasked").stderr
+
+
+def test_views_are_ours_as_either_version_of_duckdb_saves_them(warehouse):
+    sql = schema.definitions()["table2"].sql
+    with duckdb.connect(warehouse.path) as connection:
+        for call in ("main.list_value", "list_value"):
+            saved = re.sub(r"\[('none'.*?)\]", rf"{call}(\1)", sql, flags=re.DOTALL)
+            connection.execute(saved)
+            assert saved != sql and catalog.inspect(connection, warehouse.path) == catalog.Catalog()
+    # DuckDB 1.5 saves a list that is sorted by its own values as another call than 2.0 does.
+    assert not any(
+        re.search(r"list\((distinct )?(\w+) order by \2\)", own.sql)
+        for own in schema.definitions().values()
+    )
+
+
+def test_a_users_view_keeps_a_named_querys_name_through_a_migration(warehouse, monkeypatch):
+    with duckdb.connect(warehouse.path) as connection:
+        connection.execute("create or replace view table2 as select 7 as mine")
+    released = schema.migrations()
+    monkeypatch.setattr(
+        schema, "migrations", lambda: released | {max(released) + 1: ("next", "select 1;")}
+    )
+    migrated = Warehouse(warehouse.path)
+    assert migrated.query("from table2").item() == 7
+    assert "table2 is not agreebase's" in " ".join(migrated.notes)
+    assert "attractors" in migrated.query("table2").columns
+    assert migrated.query("from table2_across_runs").is_empty()

@@ -1,0 +1,148 @@
+"""Checkpoints and seeds: their runs, their families and their learning curve."""
+
+import gc
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from transformers import PreTrainedModel
+
+from agreebase.ingest import add, ingest
+from agreebase.ingest.jobs.series import members_of
+from agreebase.ingest.models import hub
+from agreebase.ingest.models.files import Repository
+from agreebase.ingest.models.spec import ModelSpec
+from agreebase.ingest.scoring import registry
+from agreebase.progress import SILENT
+from agreebase.reports import charts
+
+from support import tiny
+
+FAST = {"layers": "none", "conditions": "none", "limit": 1}
+
+
+def labels(warehouse):
+    return warehouse.query("select run, family, step from runs order by created_at").rows()
+
+
+def test_a_folder_of_checkpoints_is_one_family_with_one_model_in_memory(filled, monkeypatch):
+    for step in (100, 20):
+        tiny.save(Path(f"a/out/checkpoint-{step}"), seed=step)
+    shutil.copytree("a/out/checkpoint-20", "a/out/checkpoint-21")
+    for path in Path("a/out/checkpoint-100").glob("tokenizer*"):
+        path.rename(f"a/out/{path.name}")
+    n_alive, load = [], registry.load_backend
+
+    def counting(*args):
+        n_alive.append(sum(issubclass(type(own), PreTrainedModel) for own in gc.get_objects()))
+        return load(*args)
+
+    gc.collect()
+    monkeypatch.setattr(registry, "load_backend", counting)
+    assert [own.n_items for own in ingest(filled, "a/out", **FAST).by_run] == [1, 1, 1]
+    assert len(set(n_alive)) == 1
+    monkeypatch.setattr(registry, "load_backend", load)
+    assert labels(filled) == [(f"out@step{step}", "out", step) for step in (20, 21, 100)]
+    assert [own.n_items for own in ingest(filled, "a/out/checkpoint-*", **FAST).by_run] == [0, 0, 0]
+    ingest(filled, "a/out", run="mine", **FAST)
+    assert labels(filled)[3:] == [(f"mine@step{step}", "mine", step) for step in (20, 21, 100)]
+    tiny.save(Path("b/out/checkpoint-20"), seed=5)
+    ingest(filled, "b/out", **FAST)
+    assert labels(filled)[-1][1] != "out", (
+        "another training in a folder of the same name is no seed of this one"
+    )
+
+
+def test_revisions_are_one_family_and_no_two_of_them_pass_for_seeds(filled, monkeypatch, cli):
+    names = ["step2k", "stage1-step10-tokens4B", "stage2-step10", "main"]
+    folders = {name: tiny.save(Path(f"{n:040}"), seed=n) for n, name in enumerate(names)}
+    monkeypatch.setattr(
+        hub,
+        "download",
+        lambda name, at, **_: Repository(name, folders[at].resolve(), folders[at].name),
+    )
+    options = ["--model", "lab/net", "--limit", 1, "--layers", "none"]
+    cli("ingest", *options, "--revision", names[0])
+    told = cli(
+        "ingest", *options, *(word for name in names for word in ("--revision", name))
+    ).output
+    assert [own[1:] for own in labels(filled)] == [
+        ("net", 2000),
+        ("net", 10),
+        ("net@stage2-step10", 10),
+        ("net", None),
+    ]
+    assert "a family of its own" in told
+    assert "--step is for one" in cli.error(
+        "ingest", *options, "--revision", "main", "--revision", "step2k", "--step", 1
+    )
+
+
+def test_a_step_is_read_from_a_name():
+    steps = {
+        "step1M": 10**6,
+        "step1.5k": 1500,
+        "step_1,000": 1000,
+        "step20-tokens4B": 20,
+        "ckpt_7": 7,
+        "v2": None,
+    }
+    found = members_of(ModelSpec("lab/net"), list(steps), None, SILENT)
+    assert [member.step for member in found] == list(steps.values())
+
+
+def test_seeds_of_one_recipe_share_a_family(filled):
+    for name, seed, text in (("one", 1, "x"), ("two", 2, "x"), ("other", 3, "y")):
+        folder = tiny.save(Path(name, "checkpoints/checkpoint-5"), seed=seed)
+        (folder / "training.json").write_text(
+            json.dumps({"preset": {}, "text": text, "seed": seed})
+        )
+    ingest(filled, [f"{name}/checkpoints" for name in ("one", "two", "other")], **FAST)
+    assert labels(filled) == [
+        ("one@step5", "one", 5),
+        ("two@step5", "one", 5),
+        ("other@step5", "other", 5),
+    ]
+
+
+def test_the_learning_curve_finds_a_planted_course(warehouse, model_folder):
+    """Step 1 prefers the singular, which only looks like attraction. At step 2, one seed follows the attractor."""
+    cells = [("Sing", 0)] * 12 + [("Sing", 1), ("Plur", 0)] * 2 + [("Plur", 1)] * 4
+    rows = (
+        f"Les amis {n} {{a|b}},{value},{n_attractors}"
+        for n, (value, n_attractors) in enumerate(cells)
+    )
+    Path("own.csv").write_text("\n".join(["sentence,value,n_attractors", *rows]))
+    add(warehouse, "own.csv")
+    rules = {("a", 1): "value = 'Sing'", ("a", 2): "n_attractors = 0", ("b", 2): "true"}
+    for (seed, step), is_right in rules.items():
+        ingest(
+            warehouse,
+            model_folder(),
+            run=f"{seed}{step}",
+            family="net",
+            step=step,
+            **FAST | {"limit": None},
+        )
+        with warehouse.write() as connection:
+            connection.execute(
+                f"update scores set logp_correct = if({is_right}, 1, -1), logp_wrong = 0, logp_end_correct = 0, "
+                "logp_end_wrong = 0 from items where scores.item_id = items.item_id and run = ?",
+                [f"{seed}{step}"],
+            )
+    columns = (
+        "step",
+        "n_runs",
+        "mean_accuracy",
+        "sd_accuracy",
+        "mean_margin",
+        "mean_attraction",
+        "sd_attraction",
+    )
+    first, second = warehouse.query("learning_curve").select(columns).rows()
+    assert first == pytest.approx((1, 1, 0.7, None, 0.4, 0, None))
+    assert second == pytest.approx((2, 2, 0.85, 0.3 / 2**0.5, 0.7, -0.5, 1 / 2**0.5))
+    chart = charts.learning_curve(warehouse)
+    assert len(warehouse.query(chart.usermeta["sql"])) == 2
+    assert "up to 2 seeds" in " ".join(chart.to_dict()["title"]["subtitle"])

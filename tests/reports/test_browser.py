@@ -1,0 +1,290 @@
+import os
+import re
+import shutil
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from agreebase.ingest import add, ingest
+from agreebase.reports import page as report_page
+from agreebase.reports import write_report
+
+pytestmark = pytest.mark.slow
+
+MARKUP = "</script><img src=x onerror=alert(1)><!-- <b>gras</b> &amp; 🙂"
+AXE = Path(sys.prefix, "node_modules", "axe-core", "axe.min.js")
+A4_WITHIN_MARGINS = 688
+
+STIMULI = """id,frame,noun,sentence
+first,1,œuvre,Les [œuvres] que j'ai {vues|vue} sont là.
+second,1,élève,L'[élève] que j'ai {vu|vus} est là.
+third,2,œuvre,L'[oeuvre] que tu as {prise|prises} est là.
+fourth,2,élève,Les [élèves] que tu as {punis|puni} sont là.
+"""
+CUT_OFF = """width => [...document.querySelectorAll('td, th, dd, pre, button, select, input, .chart text')]
+    .filter(own => own.checkVisibility())
+    .filter(own => {
+        const [box, frame] = [own, own.closest('svg') ?? document.body].map(one => one.getBoundingClientRect());
+        return box.width && (box.left < frame.left - 2 || box.right > Math.min(frame.right, width) + 2);
+    })
+    .map(own => own.textContent)"""
+
+
+@contextmanager
+def opened(report, width=1280):
+    chromium = (
+        shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or shutil.which("google-chrome")
+    )
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("Chromium is not on the PATH")
+    Path("elsewhere").mkdir(exist_ok=True)
+    moved = Path(shutil.copy(report.path, "elsewhere/moved.html")).resolve()
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking", "--disable-quic"]
+        )
+        context = browser.new_context(
+            offline=True,
+            viewport={"width": width, "height": 900},
+            permissions=["clipboard-read", "clipboard-write"],
+        )
+        page, problems, own = context.new_page(), [], (moved.as_uri(), "data:", "blob:")
+        page.on(
+            "console", lambda message: message.type == "error" and problems.append(message.text)
+        )
+        page.on(
+            "request", lambda request: request.url.startswith(own) or problems.append(request.url)
+        )
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("dialog", lambda dialog: problems.append(dialog))
+        page.goto(moved.as_uri())
+        wait_until_drawn(page)
+        yield page
+        assert problems == []
+
+
+def wait_until_drawn(page):
+    page.wait_for_selector("body[data-drawn]", timeout=120_000)
+
+
+def choose(page, name, value):
+    page.select_option(f'select[name="{name}"]', value)
+
+
+def assert_listed(page, warehouse, where, run="french-small"):
+    """The count, the list and the page's own SQL all give the items of `where`, which are returned."""
+    wanted = warehouse.query(
+        f"select item_id from predictions where run = '{run}' and {where}"
+    ).to_series()
+    expect(page.locator("#count")).to_contain_text(re.compile(f"^{len(wanted)} match"))
+    by_its_sql = warehouse.query(page.locator("#same-rows pre").text_content())["item_id"]
+    assert sorted(by_its_sql) == sorted(wanted)
+    shown = page.locator("#list details").evaluate_all(
+        "all => all.map(own => Number(own.dataset.item))"
+    )
+    assert len(shown) == min(20, len(wanted))
+    assert set(shown) <= set(wanted)
+    return wanted
+
+
+def copied(page, button):
+    button.click()
+    expect(page.locator("#said")).to_have_text("Copied")
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+@pytest.fixture
+def compared(studied, model_folder):
+    """Two runs on two datasets, of which one has a design."""
+    Path("own.csv").write_text(STIMULI)
+    add(studied, "own.csv", language="fr", factors=["noun"], within="frame")
+    ingest(studied, datasets="own", layers="none", conditions="none", surprisal=True)
+    ingest(studied, model_folder(), layers="none", conditions="none")
+    return studied
+
+
+def test_every_chart_is_drawn_and_nothing_is_cut_on_a_phone_or_on_paper(studied):
+    with opened(write_report(studied), 390) as page:
+        n_marks = page.locator(".chart").evaluate_all(
+            "all => all.map(chart => chart.querySelectorAll('svg .role-mark > *').length)"
+        )
+        assert len(n_marks) >= 24
+        assert min(n_marks) >= 2
+        page.locator("#list summary").first.click()
+        page.evaluate(
+            "document.querySelectorAll('details:not(#list *)').forEach(fold => fold.open = true)"
+        )
+        page.wait_for_function("document.documentElement.scrollWidth <= 390")
+        assert page.evaluate(CUT_OFF, 390) == []
+
+        page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = false)")
+        page.set_viewport_size({"width": A4_WITHIN_MARGINS, "height": 1000})
+        page.emulate_media(media="print")
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        expect(page.get_by_role("columnheader", name="mask_both")).to_be_visible()
+        assert page.evaluate(CUT_OFF, A4_WITHIN_MARGINS) == []
+
+
+def test_the_explorer_keeps_the_items_that_its_sql_does_and_back_undoes_a_filter(studied):
+    with opened(write_report(studied)) as page:
+        page.locator("[id^=accuracy_by_attractors--] .mark-rect.role-mark path").nth(1).click(
+            position={"x": 5, "y": 5}
+        )
+        one_attractor = "condition = 'none' and n_attractors = 1"
+        assert_listed(page, studied, one_attractor)
+        choose(page, "outcome", "wrong")
+        assert len(assert_listed(page, studied, f"{one_attractor} and not is_correct"))
+        expect(page.locator("#list li").first.locator("mark.attractor")).to_have_count(1)
+        choose(page, "mask", "mask_both")
+        choose(page, "is.value", "Plur")
+        narrow = (
+            "condition = 'mask_both' and n_attractors = 1 and not is_correct and value = 'Plur'"
+        )
+        assert len(assert_listed(page, studied, narrow))
+
+        page.reload()
+        assert_listed(page, studied, narrow)
+        expect(page.locator("#count")).to_be_in_viewport(timeout=60_000)
+        for _ in range(3):
+            page.go_back()
+        assert_listed(page, studied, one_attractor)
+
+        page.click("#clear")
+        page.locator("#search").press_sequentially("MARCHAND")
+        assert len(assert_listed(page, studied, "condition = 'none' and text ilike '%marchand%'"))
+        page.go_back()
+        assert_listed(page, studied, "condition = 'none'")
+
+        item_id, position, effect = studied.query(
+            "select item_id, position, effect from interventions where experiment = 'words' order by effect limit 1"
+        ).row(0)
+        page.goto(f"{page.url.partition('#')[0]}#open={item_id}")
+        item = page.locator(f'#list details[data-item="{item_id}"]')
+        expect(item.locator(".words small").nth(position - 1)).to_have_text(f"{effect:.2f}")
+        margin = studied.query(f"select margin from unmasked where item_id = {item_id}").item()
+        expect(item.locator("td").nth(1)).to_contain_text(f"{margin:+.2f}")
+
+
+def test_a_sample_is_said_to_be_one(studied, monkeypatch):
+    monkeypatch.setattr(report_page, "MAX_LISTED_ITEMS", 120)
+    with opened(write_report(studied)) as page:
+        expect(page.locator("#count")).to_contain_text(
+            "120 match, in a sample of 120 of the 500 items"
+        )
+        listed = studied.query(page.locator("#same-rows pre").text_content())
+        assert len(listed) == 120
+        worst = studied.query("select item_id from unmasked order by margin limit 12")
+        assert listed["item_id"][:12].to_list() == worst["item_id"].to_list()
+
+
+@pytest.mark.thorough
+def test_runs_are_compared_chosen_and_taken_away_from_the_keyboard(compared):
+    with opened(write_report(compared)) as page:
+        assert page.locator("h2").all_inner_texts()[1:3] == [
+            "What do the factors of the design do?",
+            "How do the models and the datasets compare?",
+        ]
+        own = "dataset = 'own' and condition = 'none'"
+        choose(page, "run", "french-small")
+        choose(page, "is.extra.noun", "élève")
+        assert len(assert_listed(page, compared, f"{own} and text like '%élève%'")) == 2
+        page.click("#clear")
+        for typed, ids in {
+            "oeuvre": ("first", "third"),
+            "ÉLEVES": ("fourth",),
+            "second": ("second",),
+        }.items():
+            page.fill("#search", typed)
+            assert len(
+                assert_listed(page, compared, f"{own} and source_id in {(*ids, '')}")
+            ) == len(ids)
+        page.locator("#list summary").press("Enter")
+        expect(page.locator("#list .note").first).to_contain_text("surprisal")
+        expect(page.locator("#list tbody tr")).to_have_count(2)
+
+        choose(page, "items", "generated")
+        choose(page, "run", "llama")
+        choose(page, "other", "french-small")
+        theirs = "select is_correct from unmasked where run = 'french-small' and item_id = predictions.item_id"
+        disagreed = f"dataset = 'generated' and condition = 'none' and is_correct != ({theirs})"
+        assert len(assert_listed(page, compared, disagreed, "llama"))
+        wait_until_drawn(page)
+
+        figure = page.locator("[id^=accuracy_by_value--]:visible")
+        figure.get_by_text("Values").press("Enter")
+        row = figure.locator("tbody tr", has_text="Plur").filter(has_text="french-small")
+        where = "dataset = 'generated' and condition = 'none' and value = 'Plur'"
+        accuracy = compared.query(
+            f"select avg(is_correct::int) from predictions where run = 'french-small' and {where}"
+        )
+        expect(row).to_contain_text(f"{accuracy.item():.1%}")
+        row.get_by_role("link").press("Enter")
+        assert_listed(page, compared, where)
+
+        for kind in ("svg", "png", "csv"):
+            with page.expect_download() as download:
+                figure.get_by_label(f"Save as {kind.upper()}").press("Enter")
+            assert (
+                download.value.suggested_filename
+                == f"accuracy_by_value--several_runs-generated-number.{kind}"
+            )
+            download.value.save_as(f"saved.{kind}")
+        assert "Is one value easier than another?" in Path("saved.svg").read_text()
+        assert Path("saved.png").read_bytes().startswith(b"\x89PNG")
+        saved = pl.read_csv("saved.csv").filter(run="french-small", value="Plur")
+        assert saved["estimate"].item() == pytest.approx(accuracy.item(), abs=1e-5)
+
+        figure.get_by_text("SQL", exact=True).press("Enter")
+        assert len(compared.query(copied(page, figure.get_by_text("Copy")))) == 4
+        assert copied(
+            page, page.locator("#overview").get_by_text("Copy as LaTeX").first
+        ).startswith(r"\begin{tabular}")
+
+        page.locator("#findings").get_by_text("Chart and query").first.press("Enter")
+        expect(page.locator("figure.marked")).to_be_in_viewport()
+
+
+def test_axe_finds_no_fault_in_either_theme(compared):
+    if not AXE.exists() and not os.environ.get("CI"):
+        pytest.skip(
+            f"axe-core is not installed: npm install --no-save --prefix {sys.prefix} axe-core@4"
+        )
+    with opened(write_report(compared)) as page:
+        choose(page, "items", "generated")
+        wait_until_drawn(page)
+        page.locator("#list summary").first.click()
+        page.locator("figure:visible").get_by_text("Values").first.click()
+        page.evaluate(AXE.read_text())
+        papers = set()
+        for _ in ("light", "dark"):
+            faults = page.evaluate(
+                "axe.run({exclude: ['.chart svg']}, {resultTypes: ['violations']})"
+            )["violations"]
+            assert [(fault["id"], fault["nodes"][0]["html"]) for fault in faults] == []
+            inks = page.locator("body, #overview .role-axis-label text").evaluate_all(
+                "all => all.map(own => getComputedStyle(own)[own === document.body ? 'color' : 'fill'])"
+            )
+            assert len(set(inks)) == 1 < len(inks), "the charts' text has the page's colour"
+            papers.add(page.evaluate("getComputedStyle(document.documentElement).backgroundColor"))
+            page.click("#theme")
+        assert len(papers) == 2
+
+
+def test_markup_is_shown_as_text(warehouse):
+    Path("a.tsv").write_text(f"sentence\n{MARKUP} les [amis] que j'ai {{vus|vu}} sont là\n")
+    add(warehouse, "a.tsv", dataset=MARKUP, language="fr")
+    ingest(warehouse, run=MARKUP)
+    with opened(write_report(warehouse)) as page:
+        page.locator("#list summary").click()
+        assert page.locator("#list .sentence").inner_text().startswith(MARKUP)
+        assert page.locator("#list .sentence mark.controller").inner_text() == "amis"
+        expect(page.locator("#list td").first).to_have_text(MARKUP)
+        assert MARKUP in page.locator("h1").inner_text()
+        assert page.locator("img, b").count() == 0
+        assert len(warehouse.query(page.locator("#same-rows pre").text_content())) == 1

@@ -1,0 +1,58 @@
+"""Tiny masked back ends, and their comparison with the slow scorer."""
+
+import numpy as np
+import pytest
+import torch
+
+from agreebase.ingest.models.loading import LoadedModel
+from agreebase.ingest.models.tokenizer_setup import tokenizer_for
+from agreebase.ingest.scoring.masked.backend import MaskedBackend
+
+from support import tiny
+from support.slow_masked import SlowMasked
+from support.tasks import PLAIN, Outcome, Variant, task_of
+
+VARIANTS = [
+    PLAIN,
+    Variant("group", [1, 2]),
+    Variant("both sides", [2, 11]),
+    Variant("word before", [8]),
+]
+
+
+TASKS = [
+    task_of("Les amis de Noé que mon père a {rencontrés|rencontré} sont partis.", 1, VARIANTS),
+    task_of("Les amis de Noé que ses sœurs ont {vus|vu} pendant l'été.", 2, VARIANTS),
+    task_of(
+        "The keys to the old cabinet {work with|works with} it.", 3, [PLAIN, Variant("suffix", [9])]
+    ),
+    task_of("{Les|La} lettres sont là.", 4, [PLAIN, Variant("noun", [2])]),
+]
+
+
+def backend_and_reference(
+    architecture="bert", kind="lowercase", attention="sdpa", device="cpu", dtype="float32"
+):
+    tokenizer = tiny.tokenizer(f"{kind}+mask")
+    model = tiny.model(architecture, len(tokenizer), attention).to(device)
+    loaded = LoadedModel(
+        model, tokenizer_for(tokenizer, model.config, architecture), torch.device(device)
+    )
+    return MaskedBackend(loaded, architecture, dtype), SlowMasked(
+        tiny.model(architecture, len(tokenizer)), tokenizer
+    )
+
+
+def assert_equals_slow(backend, reference, tasks, context="sentence"):
+    outcome = Outcome(backend, tasks, [0, 2], context=context)
+    assert outcome.omissions == []
+    for task in tasks:
+        for name, *treatment in task.variants:
+            expected = [*reference.score(task, *treatment, context=context), 0, 0]
+            assert outcome.logps[task.item_id, name] == pytest.approx(expected, abs=2e-4), (
+                task.item_id,
+                name,
+            )
+    for layer in (0, 2) if context == "sentence" else ():
+        expected = np.concatenate([reference.vectors(task, layer) for task in tasks])
+        np.testing.assert_allclose(outcome.vectors[layer], expected, atol=2e-4)
