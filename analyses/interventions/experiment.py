@@ -72,9 +72,8 @@ class Experiment:
         )
         self.outcome = Outcome(study)
         self._checksums = self.warehouse.query(
-            "with wanted as (select ? as run) select item_checksum, cluster_checksum "
-            f"from agreebase_study_checksums('wanted') where {study.sql()}",
-            [study.run],
+            "select item_checksum, cluster_checksum "
+            f"from agreebase_study_checksums where {study.sql()}",
         ).row(0, named=True)
         """Each row keeps these, and is stale once the study's differ."""
 

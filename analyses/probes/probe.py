@@ -148,8 +148,7 @@ class _Prober:
         self._n_items = study.n_scored(warehouse)
         self._stored = warehouse.query("select analysis_id, max_words, inputs from probe_analyses")
         checksums = warehouse.query(
-            f"with wanted as (select ? as run) select layer, checksum from agreebase_probe_checksums('wanted') where {study.sql()}",
-            [study.run],
+            f"select layer, checksum from agreebase_probe_checksums where {study.sql()}",
         )
         self._checksums = dict(checksums.rows())
         self._vector_key = run.vector_key

@@ -1,6 +1,6 @@
 -- One row is a study, with checksums of what analyses read of it. A result keeps those that it was made from, and is stale
--- once they differ. `results` names a relation with a column `run`: only the studies of those runs are read.
-create or replace macro agreebase_study_checksums(results) as table
+-- once they differ.
+create or replace view agreebase_study_checksums as
 with scored as (
     select
         run,
@@ -8,7 +8,6 @@ with scored as (
         count(*) filter (where condition = 'none') + count(sentence_margin) filter (where condition = 'none') as n_scores,
         bool_or(condition = 'none' and logp_correct + logp_end_correct > logp_wrong + logp_end_wrong) as is_right
     from scores
-    where run in (select run from query_table(results))
     group by run, item_id
 ),
 
@@ -29,26 +28,20 @@ select
 from described
 group by run, dataset, phenomenon, feature;
 
--- One row is a stored layer of a study, with the checksum that its probes keep. `results` is as above.
-create or replace macro agreebase_probe_checksums(results) as table
-with files as (
-    select run, layer, shard_id from activation_files where run in (select run from query_table(results))
-),
-
-owners as (
-    select distinct shard_id, sentence_id, item_id as owner_id
-    from activation_rows
-    where shard_id in (select shard_id from files)
+-- One row is a stored layer of a study, with the checksum that its probes keep.
+create or replace view agreebase_probe_checksums as
+with owners as (
+    select distinct shard_id, sentence_id, item_id as owner_id from activation_rows
 ),
 
 scored as (
-    select distinct run, item_id from scores where run in (select run from files)
+    select distinct run, item_id from scores
 ),
 
 stored as (
     select run, dataset, phenomenon, feature, layer, count(*) as n_items
     from owners
-    inner join files using (shard_id)
+    inner join activation_files using (shard_id)
     inner join items using (sentence_id)
     inner join scored using (run, item_id)
     where item_id = coalesce(owner_id, item_id)
@@ -59,7 +52,7 @@ select
     stored.run, stored.dataset, stored.phenomenon, stored.feature, stored.layer,
     concat_ws(' ', score_checksum, cluster_checksum, n_items) as checksum
 from stored
-inner join agreebase_study_checksums(results) as studies
+inner join agreebase_study_checksums as studies
     on stored.run = studies.run and stored.dataset = studies.dataset
         and stored.phenomenon is not distinct from studies.phenomenon and stored.feature is not distinct from studies.feature;
 
@@ -67,7 +60,7 @@ inner join agreebase_study_checksums(results) as studies
 create or replace view agreebase_probe_analyses as
 select probe_analyses.*, probe_analyses.inputs is distinct from layers.checksum as is_stale
 from probe_analyses
-left join agreebase_probe_checksums('probe_analyses') as layers
+left join agreebase_probe_checksums as layers
     on probe_analyses.run = layers.run and probe_analyses.dataset = layers.dataset and probe_analyses.layer = layers.layer
         and probe_analyses.phenomenon is not distinct from layers.phenomenon
         and probe_analyses.feature is not distinct from layers.feature;

@@ -63,6 +63,6 @@ from (
     ) using (run, item_id)
 ) as intervention_scores
 inner join items on intervention_scores.item_id = items.item_id
-left join agreebase_study_checksums('intervention_scores') as studies
+left join agreebase_study_checksums as studies
     on intervention_scores.run = studies.run and items.dataset = studies.dataset
         and items.phenomenon is not distinct from studies.phenomenon and items.feature is not distinct from studies.feature;

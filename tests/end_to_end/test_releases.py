@@ -52,10 +52,10 @@ def release(version, tmp_path_factory):
 
     def make(folder):
         environment = os.environ | {
-            "PYTHONPATH": str(SOURCES["check_out"](commit, folder / "code"))
+            "PYTHONPATH": os.pathsep.join([str(SOURCES["check_out"](commit, folder / "code")), str(ROOT / "tests")])
         }
         subprocess.run(
-            [sys.executable, released.__file__, str(version)],
+            [sys.executable, "-m", "support.released", str(version)],
             cwd=folder,
             env=environment,
             check=True,
