@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from agreebase.analyses.probes.limits import is_default_limit
 from agreebase.analyses.studies import Study
+from agreebase.analyses.word_limits import is_default_limit
 from agreebase.diagnostics import Remedy
 from agreebase.ingest.jobs.absence import why_absent
 from agreebase.job_records import stored_jobs

@@ -6,8 +6,7 @@ import polars as pl
 
 from agreebase.analyses.interventions.donors import FEWEST_TRAINING_ITEMS, donor_pool
 from agreebase.analyses.probes.cells import PAPER_PATTERNS
-from agreebase.analyses.probes.limits import MIN_WORDS
-from agreebase.analyses.probes.sampling import SEEDS, is_held_out
+from agreebase.analyses.probes.sampling import MIN_WORDS, SEEDS, is_held_out
 from agreebase.analyses.studies import Study
 from agreebase.conditions import Condition, built_in
 from agreebase.database.results import fetch

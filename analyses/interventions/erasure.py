@@ -11,8 +11,8 @@ from agreebase.analyses.interventions.erasure_check import MAX_CHECKED_WORDS, Ch
 from agreebase.analyses.interventions.experiment import Description, Experiment, Intervention
 from agreebase.analyses.probes.cells import study_words
 from agreebase.analyses.probes.classifier import Matrix
-from agreebase.analyses.probes.limits import MIN_WORDS
 from agreebase.analyses.probes.sampling import (
+    MIN_WORDS,
     SEEDS,
     Integers,
     is_held_out,

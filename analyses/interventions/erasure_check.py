@@ -6,8 +6,7 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from agreebase.analyses.probes.classifier import Matrix, fit_and_predict
-from agreebase.analyses.probes.limits import MIN_WORDS
-from agreebase.analyses.probes.sampling import Integers, Purpose, uniform
+from agreebase.analyses.probes.sampling import MIN_WORDS, Integers, Purpose, uniform
 from agreebase.analyses.stats import bootstrapped_accuracy
 
 MAX_CHECKED_WORDS = 5000

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from agreebase.analyses.probes.accuracy import TestSet
-from agreebase.analyses.probes.limits import MIN_WORDS
 from agreebase.analyses.probes.logistic import Matrix, fit_and_predict
 from agreebase.analyses.probes.records import Probe
 from agreebase.analyses.probes.sampling import (
+    MIN_WORDS,
     Flags,
     Integers,
     Split,

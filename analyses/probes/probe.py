@@ -12,11 +12,11 @@ from agreebase.analyses.probes import cells
 from agreebase.analyses.probes.cells import Cell
 from agreebase.analyses.probes.fitting import Sample, Setting, fit_samples
 from agreebase.analyses.probes.gpu import find_gpu
-from agreebase.analyses.probes.limits import word_limit
 from agreebase.analyses.probes.records import Analysis, CellName
 from agreebase.analyses.probes.results import stable_id, store_analysis
 from agreebase.analyses.probes.sampling import Split
 from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.analyses.word_limits import word_limit
 from agreebase.database.connections import quick_reads
 from agreebase.diagnostics import Message
 from agreebase.errors import AgreebaseError

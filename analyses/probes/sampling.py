@@ -69,3 +69,6 @@ def shuffled(labels: Integers, clusters: Integers, seed: int) -> Integers:
     groups, group_of = np.unique(cluster_of * len(names) + label_of, return_inverse=True)
     dealt: Integers = np.random.default_rng(seed).permutation(names[groups % len(names)])[group_of]
     return dealt
+
+
+MIN_WORDS = 40

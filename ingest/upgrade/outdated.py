@@ -64,3 +64,8 @@ def _merged(additions: list[AddRequest]) -> list[AddRequest]:
         else:
             merged.append(addition)
     return merged
+
+
+def format_5_max_words(width: int) -> int:
+    """Return the `max_words` to which format 5 lowered the probes of a model this wide, unasked."""
+    return 160 * 2**20 // (4 * width)

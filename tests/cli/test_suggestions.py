@@ -93,7 +93,10 @@ def test_a_suggestion_names_the_warehouse_unless_every_shell_would_open_it(wareh
     assert CommandLine(warehouse.path).command("check") == "agreebase check"
     monkeypatch.setenv("AGREEBASE_DB", "other.duckdb")
     assert CommandLine(warehouse.path).command("check") == "agreebase check --db agreebase.duckdb"
-    assert CommandLine(Warehouse(create=True).path).command("check") == "agreebase check --db other.duckdb"
+    assert (
+        CommandLine(Warehouse(create=True).path).command("check")
+        == "agreebase check --db other.duckdb"
+    )
 
 
 def test_errors_lead_from_no_warehouse_to_probes(cli, model_folder):

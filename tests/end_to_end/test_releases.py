@@ -52,7 +52,9 @@ def release(version, tmp_path_factory):
 
     def make(folder):
         environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join([str(SOURCES["check_out"](commit, folder / "code")), str(ROOT / "tests")])
+            "PYTHONPATH": os.pathsep.join(
+                [str(SOURCES["check_out"](commit, folder / "code")), str(ROOT / "tests")]
+            )
         }
         subprocess.run(
             [sys.executable, "-m", "support.released", str(version)],

@@ -1,12 +1,10 @@
 """How few and how many words a cell may have."""
 
+from agreebase.ingest.upgrade.outdated import format_5_max_words
 from agreebase.requests import DEFAULT_MAX_WORDS
-
-MIN_WORDS = 40
 
 _MAX_MAP_WORDS = 10_000
 """The maps by layer repeat every cell at every layer, so their cells are smaller."""
-_FORMAT_5_CELL_BYTES = 160 * 2**20
 
 
 def word_limit(analysis: str, max_words: int) -> int:
@@ -17,4 +15,4 @@ def word_limit(analysis: str, max_words: int) -> int:
 def is_default_limit(analysis: str, width: int, stored: int) -> bool:
     """Whether an analysis has this `max_words` without the user's asking. Format 5 lowered it for a wide model."""
     usual = word_limit(analysis, DEFAULT_MAX_WORDS)
-    return stored in (usual, min(usual, _FORMAT_5_CELL_BYTES // (4 * width)))
+    return stored in (usual, min(usual, format_5_max_words(width)))
