@@ -16,9 +16,7 @@ from support.warehouses import made_once
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"studied", "probed", "filled", "model_folder", "cli", "data", "parser"} & set(
-            item.fixturenames
-        ):
+        if {"studied", "probed", "data", "parser"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
