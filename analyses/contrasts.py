@@ -15,6 +15,7 @@ from agreebase.analyses.confounds import find_confounds
 from agreebase.analyses.likeness import (
     OF_RUNS,
     SCORES,
+    Heard,
     Score,
     Scoring,
     common_scoring,
@@ -28,10 +29,10 @@ from agreebase.analyses.studies import Names, Study
 from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import internal_sql
 from agreebase.designs import GRAMMATICALITY, Design, stored_designs
-from agreebase.diagnostics import Message, Remedy
+from agreebase.diagnostics import Diagnostic, Message, Remedy
 from agreebase.errors import AgreebaseError
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.requests import IngestRequest
+from agreebase.requests import ContrastRequest, IngestRequest
 from agreebase.warehouse import Warehouse
 
 Measure = Literal["margin", "accuracy", "surprisal"]
@@ -123,6 +124,26 @@ def contrast(
     for name, failure in failures.items():
         told.note(Message(f"The dataset {name} is left out. ", failure.diagnostic))
     return pl.concat(tables)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The answer to a `ContrastRequest`.
+
+    Attributes:
+        rows: A row for each cell's mean, each main effect and each interaction.
+        diagnostics: What was left out, and what is confounded, each once.
+    """
+
+    rows: pl.DataFrame
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def answer_contrast(warehouse: Warehouse, request: ContrastRequest) -> Contrast:
+    """Return the means and the effects that a request asks for. `contrast` explains its fields."""
+    heard = Heard()
+    rows = contrast(warehouse, **vars(request), progress=heard)
+    return Contrast(rows, tuple(heard.notes))
 
 
 def with_adjusted_p(rows: pl.DataFrame) -> pl.DataFrame:

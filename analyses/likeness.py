@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from agreebase.analyses.advice import how_to_score_sentences, n_without_sentences
 from agreebase.analyses.selection import Selection
 from agreebase.database.sqltext import literal
+from agreebase.diagnostics import Diagnostic
 from agreebase.errors import AgreebaseError
 from agreebase.progress import Progress
 from agreebase.runs import Run, stored_runs
@@ -193,3 +194,15 @@ def even_out_masks(selection: Selection, progress: Progress) -> None:
         progress.note(
             f"In {dataset}, stimuli whose attractor is just before the target cannot take {condition}. {outcome}"
         )
+
+
+class Heard(Progress):
+    """Keeps each note once."""
+
+    def __init__(self) -> None:
+        self.notes: list[Diagnostic] = []
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            is_coded = isinstance(message, Diagnostic)
+            self.notes.append(message if is_coded else Diagnostic(message, code="note"))

@@ -1,12 +1,14 @@
 """Accuracy and the mean margin by any column, with intervals and baselines."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from agreebase.analyses.confounds import find_confounds
 from agreebase.analyses.likeness import (
+    Heard,
     Score,
     Scoring,
     common_scoring,
@@ -19,11 +21,11 @@ from agreebase.analyses.studies import Study
 from agreebase.database.connections import quick_reads
 from agreebase.database.results import distinct_names
 from agreebase.database.sqltext import identifier, internal_sql
+from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError
 from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
+from agreebase.requests import SliceMeasure, SliceRequest
 from agreebase.warehouse import Warehouse
-
-SliceMeasure = Literal["accuracy", "margin"]
 
 MEASURES = {
     "accuracy": ("accuracy", "ci_low", "ci_high"),
@@ -71,8 +73,53 @@ def slice_accuracy(
     return pivoted(rows, across, measure) if across else rows
 
 
+@dataclass(frozen=True)
+class Slice:
+    """The answer to a `SliceRequest`.
+
+    Attributes:
+        rows: A row for each slice. They are not pivoted.
+        across: The column of `rows` that the request asks to lay across, if it asks for one.
+        diagnostics: What a reader must know of the figures, each once.
+    """
+
+    rows: pl.DataFrame
+    across: str | None
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def answer_slice(warehouse: Warehouse, request: SliceRequest) -> Slice:
+    """Return the slices that a request asks for. `slice_accuracy` explains its fields."""
+    heard = Heard()
+    rows, across = slice_table(warehouse, **vars(request), progress=heard)
+    if "condition" in rows.columns and rows["condition"].n_unique() > 1:
+        text = "On the items that all these conditions cover. "
+        if "mask_random" in rows["condition"]:
+            text += "mask_random covers only the longer contexts. "
+        heard.note(
+            Diagnostic(text, Option("where"), " can choose fewer.", code="items-of-all-conditions")
+        )
+    return Slice(rows, across, tuple(heard.notes))
+
+
+@dataclass(frozen=True)
+class SliceQuery:
+    """The SQL of one way to slice, for any of the predictions."""
+
+    text: str
+
+    def sql(self, predicate: str) -> str:
+        """Return the query for the rows of `predictions` of which this trusted SQL is true."""
+        return self.text.replace("(dataset = dataset)", predicate, 1)
+
+
+def slice_query(warehouse: Warehouse, derived: Mapping[str, str]) -> SliceQuery:
+    """Prepare to slice the unmasked predictions by these SQL expressions, given by their names."""
+    return SliceQuery(slice_sql(warehouse, where="dataset = dataset", derived=derived))
+
+
 @quick_reads()
-def slice_table(
+def slice_table(  # OLD
     warehouse: Warehouse,
     by: str | Sequence[str],
     pivot: str | None,
