@@ -8,7 +8,10 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def run() -> None:
-    """torch and transformers make a million lasting objects, and looking for garbage among them takes seconds."""
+    """Run the command, with the garbage collector set for a process that loads a model.
+
+    torch and transformers make a million lasting objects, and looking among them takes seconds.
+    """
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     try:
         main(prog_name="agreebase")

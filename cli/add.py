@@ -1,32 +1,19 @@
-"""`add`."""
+"""`add` and `generate`: the commands that make items."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.common import (
-    console,
-    db_option,
-    expand_wildcards,
-    open_warehouse,
-    options,
-    tell,
-    tell_caveats,
-)
+from agreebase.cli.options import FILE, db_option, files_argument, one_of, options
+from agreebase.cli.terminal import console, open_warehouse, tell, tell_caveats
+from agreebase.requests import Controllers, Order
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
 
-ADD_OPTIONS = (
-    *("dataset", "phenomenon", "feature", "controllers", "order"),
-    *("language", "format", "columns", "parser", "lexicon", "encoding", "factors", "within"),
-)
-
 add_options = options(
-    click.argument(
-        "files", nargs=-1, required=True, type=click.Path(path_type=Path), callback=expand_wildcards
-    ),
+    files_argument,
     click.option(
         "--dataset",
         metavar="NAME",
@@ -35,20 +22,19 @@ add_options = options(
     click.option(
         "--phenomenon",
         metavar="NAME|FILE.toml|all",
-        help="object-participle (the default for French), subject-verb (for other languages), subject-participle, "
-        "subject-adjective, noun-adjective or determiner-noun; your own declaration; or all that the file shows.",
+        help="object-participle (the default for French), subject-verb (for other languages), "
+        "subject-participle, subject-adjective, noun-adjective or determiner-noun; your own "
+        "declaration; or all that the file shows.",
     ),
     click.option("--feature", metavar="F", help="number (the default), gender, person or case."),
     click.option(
-        "--controllers",
-        type=click.Choice(["nouns", "all"]),
-        help="all admits pronouns. By default nouns.",
+        "--controllers", type=one_of(Controllers), help="all admits pronouns. By default nouns."
     ),
     click.option(
         "--order",
-        type=click.Choice(["controller-first", "any"]),
-        help="any admits a controller after its target, which a causal model scores as whole sentences. It is the "
-        "default only for noun-adjective and determiner-noun.",
+        type=one_of(Order),
+        help="any admits a controller after its target, which a causal model scores as whole "
+        "sentences. It is the default only for noun-adjective and determiner-noun.",
     ),
     click.option(
         "--language", metavar="L", help="A code such as fr or en. By default told from the content."
@@ -56,15 +42,17 @@ add_options = options(
     click.option(
         "--format",
         metavar="F",
-        help="conllu, text, stimuli, table, blimp, clams, syntaxgym, rublimp, multiblimp, climp, zhoblimp, lakretz or "
-        "sap: by default told from the content. Bare lines need zorro (bad sentence first) or lines (good first). "
-        "sentences reads single sentences, for their surprisal.",
+        help="conllu, text, stimuli, table, blimp, clams, syntaxgym, rublimp, multiblimp, climp, "
+        "zhoblimp, lakretz or sap: by default told from the content. Bare lines need zorro (bad "
+        "sentence first) or lines (good first). sentences reads single sentences, for their "
+        "surprisal.",
     ),
     click.option(
         "--columns",
         metavar="ROLE=NAME,...",
-        help="Reads any table of pairs: good and bad, or sentence, label and pair; and target, value and id. "
-        "Single sentences have sentence, region and id. A column is its header, or its number from 1.",
+        help="Reads any table of pairs: good and bad, or sentence, label and pair; and target, "
+        "value and id. Single sentences have sentence, region and id. A column is its header, or "
+        "its number from 1.",
     ),
     click.option(
         "--factors", metavar="A,B", help="Declares a design: the columns that your stimuli vary."
@@ -81,7 +69,8 @@ add_options = options(
         "--lexicon",
         type=click.Path(exists=True, path_type=Path),
         multiple=True,
-        help="A UniMorph or CoNLL-U file, or a folder of them, as a source of wrong forms. May be repeated.",
+        help="A UniMorph or CoNLL-U file, or a folder of them, as a source of wrong forms. May be "
+        "repeated.",
     ),
     click.option(
         "--encoding",
@@ -94,7 +83,7 @@ add_options = options(
 @click.command("add")
 @add_options
 @db_option
-def add_command(files: tuple[Path, ...], db: Path, **choices: Any) -> None:
+def add_command(db: Path, **choices: Any) -> None:
     """Add treebanks, benchmarks, stimuli or raw text, and extract their items.
 
     Folders, archives and workbooks are read whole.
@@ -108,15 +97,45 @@ def add_command(files: tuple[Path, ...], db: Path, **choices: Any) -> None:
       agreebase add pairs.tsv --columns sentence=1,label=3,pair=4
     """
     warehouse = open_warehouse(db, create=True)
-    tell_caveats(warehouse, [], add_and_tell(warehouse, files, choices), "files")
+    datasets = add_and_tell(warehouse, **choices)
+    tell_caveats(warehouse, [], datasets, "files")
 
 
-def add_and_tell(
-    warehouse: "Warehouse", files: tuple[Path, ...], choices: dict[str, Any]
-) -> list[str]:
+def add_and_tell(warehouse: "Warehouse", **choices: Any) -> list[str]:
     """Add the files, say what each gave, and return the names of their datasets."""
     from agreebase.ingest.jobs.add import add
 
-    results = add(warehouse, files, progress=console(), **choices)
+    results = add(warehouse, progress=console(), **choices)
     tell(results.summary())
     return list(dict.fromkeys(added.dataset for added in results))
+
+
+@click.command("generate")
+@click.option("-o", "--output", required=True, type=FILE, help="FILE.conllu, or .conllu.gz.")
+@click.option(
+    "--items", "n_items", type=int, default=1000, show_default=True, help="How many sentences."
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(0),
+    default=0,
+    show_default=True,
+    help="The same seed gives the same file.",
+)
+@click.option(
+    "--twins",
+    is_flag=True,
+    help="In pairs that differ only in the antecedent's number, for patching.",
+)
+@db_option
+def generate_command(output: Path, n_items: int, seed: int, twins: bool, db: Path) -> None:
+    """Write controlled French sentences with gold trees, balanced in number, gender and attractors.
+
+    \b
+    Example:
+      agreebase generate -o sentences.conllu --items 5000
+    """
+    from agreebase.ingest import generate
+
+    generate(output, n_items, seed=seed, twins=twins, progress=console())
+    click.echo(f"Wrote {n_items:,} generated sentences to {output}.")

@@ -8,53 +8,45 @@ from typing import Any
 
 import click
 
-from agreebase.cli import (
-    add,
-    generate,
-    ingest,
-    intervene,
-    probe,
-    questions,
-    report,
-    score,
-    sql,
-    study,
-    train,
-    upkeep,
-)
-from agreebase.cli.common import terms
+from agreebase.cli import add, analyses, ingest, maintenance, questions, sql, study
+from agreebase.cli.terminal import terms
 from agreebase.diagnostics import render
 from agreebase.errors import AgreebaseError, NotUtf8Error, readable
 
+# In the order of the help page.
+_COMMANDS = [
+    study.demo_command,
+    study.run_command,
+    ingest.score_command,
+    add.add_command,
+    add.generate_command,
+    ingest.ingest_command,
+    analyses.probe_command,
+    analyses.intervene_command,
+    questions.slice_command,
+    questions.contrast_command,
+    sql.sql_command,
+    study.report_command,
+    maintenance.status_command,
+    maintenance.check_command,
+    maintenance.remove_command,
+    maintenance.export_command,
+    ingest.train_command,
+]
 _DISK_FULL = [
-    *map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
+    os.strerror(errno.ENOSPC),
+    os.strerror(errno.EDQUOT),
+    os.strerror(errno.EFBIG),
     "not enough space on the disk",
 ]
-
-
-def _failure(message: str) -> click.ClickException:
-    """DuckDB and polars give no error number, only the system's words for it."""
-    message = readable(render(message, terms()))
-    if any(words in message for words in _DISK_FULL):
-        message = f"{message.rstrip('.')}. Finished work is kept: free some space and run the same command again."
-    return click.ClickException(message)
-
-
-def _accept_any_text(stream: object) -> None:
-    """Redirected output is UTF-8 with plain line ends on every system. A terminal escapes what it cannot show."""
-    if not isinstance(stream, io.TextIOWrapper):
-        return
-    if stream.isatty():
-        stream.reconfigure(errors="backslashreplace")
-    else:
-        stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
+"""The system's words for a full disk. DuckDB and polars pass those on, with no error number."""
 
 
 class _Commands(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
         _accept_any_text(sys.stdout)
         _accept_any_text(sys.stderr)
-        # On Windows, click would expand wildcards, `%` and `$` in every argument, SQL and sentences included.
+        # On Windows, click would expand wildcards, `%` and `$` even in SQL and in sentences.
         options["windows_expand_args"] = False
         return super().main(*args, **options)
 
@@ -83,26 +75,24 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
-# In the order of the help page. Each imports what is heavy only when it runs.
-_COMMANDS = [
-    study.demo_command,
-    study.run_command,
-    score.score_command,
-    add.add_command,
-    generate.generate_command,
-    ingest.ingest_command,
-    probe.probe_command,
-    intervene.intervene_command,
-    questions.slice_command,
-    questions.contrast_command,
-    sql.sql_command,
-    report.report_command,
-    upkeep.status_command,
-    upkeep.check_command,
-    upkeep.remove_command,
-    upkeep.export_command,
-    train.train_command,
-]
+def _failure(message: str) -> click.ClickException:
+    text = readable(render(message, terms()))
+    if any(words in text for words in _DISK_FULL):
+        text = (
+            f"{text.rstrip('.')}. Finished work is kept: free some space and run the same command "
+            "again."
+        )
+    return click.ClickException(text)
+
+
+def _accept_any_text(stream: object) -> None:
+    """Make redirected output UTF-8 with plain line ends. A terminal escapes what it cannot show."""
+    if not isinstance(stream, io.TextIOWrapper):
+        return
+    if stream.isatty():
+        stream.reconfigure(errors="backslashreplace")
+    else:
+        stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
 
 
 @click.group(

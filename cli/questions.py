@@ -1,32 +1,29 @@
-"""`slice` and `contrast`."""
+"""`slice` and `contrast`. Their diagnostics come after the table, where they will be seen."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.common import (
+from agreebase import reports
+from agreebase.cli.options import (
     assignments,
     datasets_option,
     db_option,
-    open_warehouse,
+    one_of,
     options,
     runs_option,
-    tell_caveats,
-    terms,
 )
-from agreebase.cli.output import print_readable, result_options, show, terminal_width, write_results
-from agreebase.errors import AgreebaseError
-from agreebase.progress import Console
+from agreebase.cli.output import Result, print_readable, result_options, show, terminal_width
+from agreebase.cli.terminal import open_warehouse, tell, tell_caveats, terms
+from agreebase.diagnostics import Diagnostic
+from agreebase.requests import ContrastMeasure, ContrastRequest, Score, SliceMeasure, SliceRequest
 
 if TYPE_CHECKING:
     import polars as pl
 
-_OF_MASKS = ["scores", "masks", "suffix"]
-"""The caveats of figures that compare masks."""
+    from agreebase.analyses.caveats import Topic
+    from agreebase.warehouse import Warehouse
 
 _selection_options = options(
     click.option(
@@ -39,44 +36,13 @@ _selection_options = options(
     ),
     click.option(
         "--score",
-        type=click.Choice(["auto", "target", "sentence"]),
+        type=one_of(Score),
         default="auto",
         help="Judge the target or the whole sentence. auto takes each study's fair score.",
     ),
     runs_option,
     datasets_option,
 )
-
-
-class _Notes(Console):
-    """Keeps notes until the table has been printed, so that they are the last thing on the screen."""
-
-    def __init__(self) -> None:
-        super().__init__(terms())
-        self._kept: list[str] = []
-
-    def note(self, message: str) -> None:
-        self._kept.append(message)
-
-    @contextmanager
-    def told_on_failure(self) -> Iterator[None]:
-        """A note may be what explains an error."""
-        try:
-            yield
-        except AgreebaseError:
-            self.tell()
-            raise
-
-    def tell(self) -> None:
-        for message in dict.fromkeys(self._kept):
-            super().note(message)
-
-
-def _chart(name: str, *arguments: Any) -> Any:
-    """Altair is imported only for a chart."""
-    from agreebase.reports.charts import designs
-
-    return getattr(designs, name)(*arguments)
 
 
 @click.command("slice")
@@ -90,7 +56,7 @@ def _chart(name: str, *arguments: Any) -> Any:
 @click.option("--pivot", metavar="COLUMN", help="Lay this column's levels across.")
 @click.option(
     "--measure",
-    type=click.Choice(["accuracy", "margin"]),
+    type=one_of(SliceMeasure),
     default="accuracy",
     help="What a pivot or a chart shows. By default accuracy.",
 )
@@ -98,14 +64,7 @@ def _chart(name: str, *arguments: Any) -> Any:
 @result_options
 @db_option
 def slice_command(
-    by: tuple[str, ...],
-    pivot: str | None,
-    measure: str,
-    table_format: str | None,
-    outputs: tuple[Path, ...],
-    raw: bool,
-    db: Path,
-    **choices: Any,
+    table_format: str | None, outputs: tuple[Path, ...], raw: bool, db: Path, **choices: Any
 ) -> None:
     """Accuracy and the mean margin by any columns, with 95% intervals and baselines.
 
@@ -118,38 +77,30 @@ def slice_command(
       agreebase slice --by upos@target-1 --where "distance > 5"
       agreebase slice --by "quantiles(freq, 4)" --measure margin -o frequency.svg
     """
-    from agreebase.analyses.slices import pivoted, slice_keys, slice_table
+    from agreebase.analyses.slices import answer_slice, pivoted, slice_keys
     from agreebase.analyses.studies import Study
     from agreebase.reports.readable import readable_slice
 
-    warehouse, notes = open_warehouse(db), _Notes()
-    with notes.told_on_failure():
-        rows, across = slice_table(warehouse, by, pivot, measure, progress=notes, **choices)
-    if "condition" in rows.columns and rows["condition"].n_unique() > 1:
-        control = " mask_random covers only the longer contexts." * (
-            "mask_random" in rows["condition"]
-        )
-        notes.note(
-            f"On the items that all these conditions cover.{control} --where can choose fewer."
-        )
+    request = SliceRequest(**choices)
+    warehouse = open_warehouse(db)
+    answer = answer_slice(warehouse, request)
+    rows = answer.rows
     if rows.is_empty():
-        click.echo(
-            f"No prediction matches. For what has been scored: {terms().command('status')}",
-            err=True,
-        )
-    frame, readable = (
-        pivoted(rows, across, measure) if across else rows,
-        readable_slice(rows, across, measure),
+        advice = f"For what has been scored: {terms().command('status')}"
+        tell([Diagnostic(f"No prediction matches. {advice}", code="no-match")])
+
+    result = Result(
+        rows=pivoted(rows, answer.across, request.measure) if answer.across else rows,
+        readable=readable_slice(rows, answer.across, request.measure),
+        draw=lambda: reports.slice_chart(rows, request.measure),
     )
-    draw = partial(_chart, "slice_chart", rows, measure)
-    if not write_results(frame, readable, draw, table_format, outputs, raw=raw):
-        if table_format is None and len(rows) and (terminal_width() or across):
-            print_readable(readable, slice_keys(rows), shared=[*Study._fields, "score"])
+    if not result.write(outputs, table_format, raw=raw):
+        if table_format is None and len(rows) and (terminal_width() or answer.across):
+            print_readable(result.readable, slice_keys(rows), shared=[*Study._fields, "score"])
         else:
-            show(frame, table_format, raw=raw)
-    notes.tell()
-    runs, datasets = (sorted({*choices[f"{kind}s"], *rows[kind]}) for kind in ("run", "dataset"))
-    tell_caveats(warehouse, runs, datasets, *(_OF_MASKS if "condition" in rows else ["scores"]))
+            show(result.rows, table_format, raw=raw)
+    tell(answer.diagnostics)
+    _tell_caveats(warehouse, request, rows, compares_masks="condition" in rows)
 
 
 @click.command("contrast")
@@ -157,12 +108,12 @@ def slice_command(
     "--factors",
     multiple=True,
     metavar="A,B",
-    help="By default the declared ones. Anything that slice takes as --by, run, family and condition included; "
-    "and for surprisal, grammaticality.",
+    help="By default the declared ones. Anything that slice takes as --by, run, family and "
+    "condition included; and for surprisal, grammaticality.",
 )
 @click.option(
     "--measure",
-    type=click.Choice(["margin", "accuracy", "surprisal"]),
+    type=one_of(ContrastMeasure),
     default="margin",
     help="By default the margin. Surprisal is that of the region, or else of the target.",
 )
@@ -172,7 +123,8 @@ def slice_command(
     multiple=True,
     metavar="FACTOR=LEVEL",
     callback=assignments,
-    help="The level that the others are compared with. By default the first in sorted order; repeatable.",
+    help="The level that the others are compared with. By default the first in sorted order; "
+    "repeatable.",
 )
 @_selection_options
 @result_options
@@ -185,7 +137,8 @@ def contrast_command(
     db: Path,
     **choices: Any,
 ) -> None:
-    """Cell means, main effects and interactions, with intervals and p-values that respect the frames.
+    """Cell means, main effects and interactions, with intervals and p-values that respect the
+    frames.
 
     \b
     Example:
@@ -193,60 +146,78 @@ def contrast_command(
       agreebase contrast --factors attractor,run --within frame
       agreebase contrast --factors "least(n_attractors, 2) as attractors,value" --measure accuracy
     """
-    from agreebase.analyses.contrasts import contrast
+    from agreebase.analyses.contrasts import answer_contrast
     from agreebase.reports.readable import readable_contrast
 
-    warehouse, notes = open_warehouse(db), _Notes()
-    with notes.told_on_failure():
-        rows = contrast(warehouse, factors or None, progress=notes, **choices)
-    draw = partial(_chart, "contrast_chart", rows)
-    if not write_results(rows, readable_contrast(rows), draw, table_format, outputs, raw=raw):
+    request = ContrastRequest(factors=factors or None, **choices)
+    warehouse = open_warehouse(db)
+    answer = answer_contrast(warehouse, request)
+    rows = answer.rows
+    result = Result(rows, readable_contrast(rows), draw=lambda: reports.contrast_chart(rows))
+    if not result.write(outputs, table_format, raw=raw):
         if table_format:
             show(rows, table_format, raw=raw)
         else:
             _print_contrast(rows)
-    notes.tell()
-    runs, datasets = (
-        sorted({*choices[f"{kind}s"], *rows[kind].drop_nulls()}) for kind in ("run", "dataset")
-    )
-    has_masks = "condition" in ":".join(rows["term"]).split(":")
-    topics = (
-        ["surprisal"]
-        if choices["measure"] == "surprisal"
-        else _OF_MASKS
-        if has_masks
-        else ["scores"]
-    )
+    tell(answer.diagnostics)
+    compares_masks = any("condition" in term.split(":") for term in rows["term"])
+    _tell_caveats(warehouse, request, rows, compares_masks=compares_masks)
+
+
+def _tell_caveats(
+    warehouse: "Warehouse",
+    request: SliceRequest | ContrastRequest,
+    rows: "pl.DataFrame",
+    *,
+    compares_masks: bool,
+) -> None:
+    """Print those of the runs and datasets that were asked for, or that the rows show."""
+    topics: list[Topic] = ["scores"]
+    if request.measure == "surprisal":
+        topics = ["surprisal"]
+    elif compares_masks:
+        topics += ["masks", "suffix"]
+    runs = sorted({*request.runs, *rows["run"].drop_nulls()})
+    datasets = sorted({*request.datasets, *rows["dataset"].drop_nulls()})
     tell_caveats(warehouse, runs, datasets, *topics)
 
 
 def _print_contrast(rows: "pl.DataFrame") -> None:
-    """For each study: its cells, its effects, and the notes on them."""
     import polars as pl
 
     from agreebase.analyses.studies import Study
+
+    heading_columns = [*Study._fields, "score"]
+    for key, of_study in rows.partition_by(heading_columns, as_dict=True).items():
+        run, dataset, phenomenon, feature, score = key
+        title = str(Study(run or "All runs", dataset or "all datasets", phenomenon, feature))
+        if score == "sentence":
+            title += ", as whole sentences"
+        click.echo(f"{title}\n")
+        blanked = [pl.lit(None, pl.String).alias(name) for name in heading_columns]
+        _print_cells_and_effects(of_study.with_columns(blanked))
+
+
+def _print_cells_and_effects(rows: "pl.DataFrame") -> None:
+    """Print one study's two tables, with their notes as numbered footnotes."""
+    import polars as pl
+
     from agreebase.reports.readable import factors_of, readable_contrast
 
+    notes = rows["note"].drop_nulls().unique(maintain_order=True)
+    marks = {note: f"({number})" for number, note in enumerate(notes, 1)}
+    rows = rows.with_columns(pl.col("note").replace(marks))
     is_cell = pl.col("reference").is_null()
-    for (*study, score), own in rows.partition_by([*Study._fields, "score"], as_dict=True).items():
-        title = Study(*study)._replace(
-            run=study[0] or "All runs", dataset=study[1] or "all datasets"
-        )
-        click.echo(f"{title}{', as whole sentences' * (score == 'sentence')}\n")
-        notes = own["note"].drop_nulls().unique(maintain_order=True).to_list()
-        marks = {note: f"({number})" for number, note in enumerate(notes, 1)}
-        own = own.with_columns(
-            pl.col("note").replace(marks),
-            **dict.fromkeys([*Study._fields, "score"], pl.lit(None, pl.String)),
-        )
-        cells, effects = (readable_contrast(own.filter(test)) for test in (is_cell, ~is_cell))
-        print_readable(cells.drop("term").rename({"level": "cell"}), ["cell"])
-        click.echo()
-        named = [
-            f"{' x '.join(factors_of(term))}: {level}"
-            for term, level in effects.select("term", "level").rows()
-        ]
-        print_readable(
-            effects.select(pl.Series("effect", named), pl.exclude("term", "level", "n")), ["effect"]
-        )
-        click.echo("".join(f"{mark} {note}.\n" for note, mark in marks.items()))
+
+    cells = readable_contrast(rows.filter(is_cell))
+    print_readable(cells.drop("term").rename({"level": "cell"}), ["cell"])
+    click.echo()
+
+    effects = readable_contrast(rows.filter(~is_cell))
+    names = [
+        f"{' x '.join(factors_of(term))}: {level}"
+        for term, level in effects.select("term", "level").rows()
+    ]
+    effects = effects.select(pl.Series("effect", names), pl.exclude("term", "level", "n"))
+    print_readable(effects, ["effect"])
+    click.echo("".join(f"{mark} {note}.\n" for note, mark in marks.items()))

@@ -1,12 +1,13 @@
-"""`sql`."""
+"""`sql`: read-only queries."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from agreebase.cli.common import db_option, open_warehouse, tell, unpack_option
-from agreebase.cli.output import output_options, show
+from agreebase.cli.options import db_option, unpack_option
+from agreebase.cli.output import show, table_options
+from agreebase.cli.terminal import open_warehouse, tell
 from agreebase.errors import AgreebaseError, did_you_mean
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 @click.command("sql")
 @click.argument("query", required=False)
 @unpack_option
-@output_options
+@table_options
 @db_option
 def sql_command(
     query: str | None,
@@ -38,30 +39,45 @@ def sql_command(
       agreebase sql "select text, margin from unmasked order by margin limit 5" --format csv
     """
     from agreebase.analyses.caveats import caveats_of_query
-    from agreebase.database.sqltext import identifier, packaged
 
     if query is None:
         show(_listing(open_warehouse(db) if db.exists() else None), table_format, output, raw=raw)
         return
     if query == "-" or (query.lower().endswith(".sql") and "\n" not in query):
-        with click.open_file(query, encoding="utf-8-sig") as file:
-            try:
-                query = file.read()
-            except UnicodeDecodeError:
-                raise AgreebaseError(f"{query} is not UTF-8 text.") from None
+        query = _read_file(query)
     warehouse = open_warehouse(db)
-    if query.isidentifier() and query not in packaged("queries"):
-        names = _listing(warehouse)["query"]
-        if query.lower() not in names.str.to_lowercase():
-            advice = did_you_mean(query, names) or f" There is: {', '.join(names)}."
-            raise AgreebaseError(f"There is no named query or relation {query!r}.{advice}")
-        query = f"from {identifier(query)}"
-    frame = warehouse.query(query, unpack_extra=unpack_extra)
-    show(frame, table_format, output, raw=raw)
-    tell(caveats_of_query(warehouse, query, frame))
+    if query.isidentifier():
+        query = _query_of_name(warehouse, query)
+    rows = warehouse.query(query, unpack_extra=unpack_extra)
+    show(rows, table_format, output, raw=raw)
+    tell(caveats_of_query(warehouse, query, rows))
+
+
+def _read_file(name: str) -> str:
+    with click.open_file(name, encoding="utf-8-sig") as file:
+        try:
+            return str(file.read())
+        except UnicodeDecodeError:
+            raise AgreebaseError(f"{name} is not UTF-8 text.", code="not-utf8") from None
+
+
+def _query_of_name(warehouse: "Warehouse", name: str) -> str:
+    """Return what `Warehouse.query` takes for a named query or a relation."""
+    from agreebase.database.sqltext import identifier, packaged
+
+    if name in packaged("queries"):
+        return name
+    known = _listing(warehouse)["query"]
+    if name.lower() not in known.str.to_lowercase():
+        advice = did_you_mean(name, known) or f" There is: {', '.join(known)}."
+        raise AgreebaseError(
+            f"There is no named query or relation {name!r}.{advice}", code="unknown-relation"
+        )
+    return f"from {identifier(name)}"
 
 
 def _listing(warehouse: "Warehouse | None") -> "pl.DataFrame":
+    """Return our relations and named queries, and the user's own tables and views."""
     import polars as pl
 
     from agreebase.database import schema
@@ -70,18 +86,14 @@ def _listing(warehouse: "Warehouse | None") -> "pl.DataFrame":
 
     described = schema.descriptions()
     rows = [(name, described[name], "relation") for name in (*PUBLIC_RELATIONS, "unmasked")]
-    rows += [
-        (name, sql.splitlines()[0].removeprefix("-- "), "named query")
-        for name, sql in packaged("queries").items()
-    ]
+    for name, sql in packaged("queries").items():
+        rows.append((name, sql.splitlines()[0].removeprefix("-- "), "named query"))
     if warehouse:
-        found = warehouse.query(
-            "select table_name, comment from duckdb_tables() where schema_name = 'main' union all "
-            "select view_name, comment from duckdb_views() where schema_name = 'main' and not internal order by 1"
+        ours = {*described, *schema.definitions()}
+        stored = warehouse.query(
+            "select table_name, comment from duckdb_tables() where schema_name = 'main' "
+            "union all select view_name, comment from duckdb_views() "
+            "where schema_name = 'main' and not internal order by 1"
         )
-        rows += [
-            (name, comment, "yours")
-            for name, comment in found.rows()
-            if name not in {*described, *schema.definitions()}
-        ]
+        rows += [(name, comment, "yours") for name, comment in stored.rows() if name not in ours]
     return pl.DataFrame(rows, ["query", "answers", "kind"], orient="row")

@@ -1,16 +1,37 @@
-"""`run` and `demo`: a whole study in one command."""
+"""`report`, and the two commands that do a whole study up to its report: `run` and `demo`."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase.cli.add import ADD_OPTIONS, add_and_tell, add_options
-from agreebase.cli.common import console, db_option, open_warehouse, terms
+from agreebase.cli.add import add_and_tell, add_options
+from agreebase.cli.analyses import count_problems, probe_options
 from agreebase.cli.ingest import ingest_and_tell, ingest_options
-from agreebase.cli.probe import probe_options, tell_problems
-from agreebase.cli.report import report_and_tell, report_options
+from agreebase.cli.options import (
+    FILE,
+    FOLDER,
+    datasets_option,
+    db_option,
+    options,
+    raw_option,
+    runs_option,
+)
+from agreebase.cli.terminal import console, open_warehouse, suggest, tell, terms
+from agreebase.diagnostics import Diagnostic
 from agreebase.paths import require_ending
+from agreebase.reports.commands import words_of
+from agreebase.requests import (
+    AddRequest,
+    ContrastRequest,
+    IngestRequest,
+    ProbeRequest,
+    QueryRequest,
+    ReportRequest,
+    Request,
+    SliceRequest,
+)
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
@@ -18,34 +39,52 @@ if TYPE_CHECKING:
 _DEMO_ITEMS = 800
 _DEMO_MAX_WORDS = 2000
 _DEMO_SAMPLES = {"words": 150, "layers": 150, "heads": 60, "erase": None, "patch": 60}
-_WORST_ERRORS = "select text, margin from unmasked order by margin limit 5"
+_DEMO_QUERIES = [
+    SliceRequest(by=("n_attractors", "value")),
+    QueryRequest(sql="select text, margin from unmasked order by margin limit 5"),
+]
+
+_report_options = options(
+    click.option(
+        "-o",
+        "--output",
+        "path",
+        type=FILE,
+        default="report.html",
+        show_default=True,
+        help="The page to write.",
+    ),
+    click.option(
+        "--figures",
+        type=FOLDER,
+        help="Also write here each chart as SVG and PDF, and each table as CSV and LaTeX.",
+    ),
+    raw_option,
+)
 
 
-def _taken(choices: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: choices.pop(name) for name in names}
+@click.command("report")
+@_report_options
+@runs_option
+@datasets_option
+@db_option
+def report_command(db: Path, **choices: Any) -> None:
+    """Write one HTML file that opens with no network and no server.
 
-
-def _probe_and_tell(
-    warehouse: "Warehouse", runs: list[str], datasets: list[str], choices: dict[str, Any]
-) -> None:
-    from agreebase.analyses.probes.probe import probe
-
-    if probed := [run for run in runs if warehouse.stored_layers(run)]:
-        tell_problems(
-            warehouse,
-            probe(warehouse, runs=probed, datasets=datasets, progress=console(), **choices),
-        )
-    else:
-        click.echo("No probes, since the run has no activations.", err=True)
+    \b
+    Example:
+      agreebase report -o study.html --figures figures/
+    """
+    _report_and_tell(open_warehouse(db), **choices)
 
 
 @click.command("run")
 @add_options
 @ingest_options
 @probe_options
-@report_options
+@_report_options
 @db_option
-def run_command(files: tuple[Path, ...], output: Path, db: Path, **choices: Any) -> None:
+def run_command(db: Path, **choices: Any) -> None:
     """Add the files, run the model, probe it and write the report.
 
     \b
@@ -55,66 +94,88 @@ def run_command(files: tuple[Path, ...], output: Path, db: Path, **choices: Any)
     """
     from agreebase.designs import GRAMMATICALITY, stored_designs
 
-    require_ending(output, "html")
+    require_ending(choices["path"], "html")
     warehouse = open_warehouse(db, create=True)
-    for_probes, for_report = (
-        _taken(choices, "split", "patterns", "max_words"),
-        _taken(choices, "figures", "raw"),
-    )
-    # A cluster's GPUs are not this machine's, where the probes are fitted.
-    for_probes["device"] = (
-        "auto" if choices["cluster"] and choices["device"] != "cpu" else choices["device"]
-    )
-    datasets = add_and_tell(warehouse, files, _taken(choices, *ADD_OPTIONS))
-    designs = {
-        name: own
-        for name, own in stored_designs(warehouse).items()
-        if name in datasets and own.factors
+    datasets = add_and_tell(warehouse, **_options_of(AddRequest, choices))
+    factors = {
+        dataset: design.factors
+        for dataset, design in stored_designs(warehouse).items()
+        if dataset in datasets and design.factors
     }
-    choices["surprisal"] |= any(GRAMMATICALITY in design.factors for design in designs.values())
-    runs = ingest_and_tell(warehouse, choices | {"datasets": datasets})
-    if not set(datasets) & set(warehouse.query("select distinct dataset from items")["dataset"]):
-        click.echo(
-            f"No report, since there are no pairs. Try: {terms().command('sql', 'word_scores')}"
-        )
-        measure = ["--measure", "surprisal"]
+    choices["surprisal"] |= any(GRAMMATICALITY in names for names in factors.values())
+    runs = ingest_and_tell(warehouse, datasets=datasets, **_options_of(IngestRequest, choices))
+
+    with_items = warehouse.query("select distinct dataset from items")["dataset"]
+    has_pairs = not set(datasets).isdisjoint(with_items)
+    if has_pairs:
+        if choices["cluster"] and choices["device"] != "cpu":
+            choices["device"] = "auto"  # Probes are fitted here, and not on the cluster's GPUs.
+        _probe_and_tell(warehouse, runs, datasets, **_options_of(ProbeRequest, choices))
+        for_report = _options_of(ReportRequest, choices)
+        _report_and_tell(warehouse, runs=runs, datasets=datasets, **for_report)
     else:
-        _probe_and_tell(warehouse, runs, datasets, for_probes)
-        report_and_tell(warehouse, output, for_report | {"runs": runs, "datasets": datasets})
-        measure = []
-    for dataset, design in designs.items():
-        own = ["--measure", "surprisal"] if GRAMMATICALITY in design.factors else measure
-        command = terms().command("contrast", "--dataset", dataset, *own, "-o", "effects.svg")
+        suggest("No report, since there are no pairs. Try", QueryRequest(sql="word_scores"))
+
+    for dataset, names in factors.items():
+        has_margins = has_pairs and GRAMMATICALITY not in names
+        request = ContrastRequest(
+            datasets=(dataset,), measure="margin" if has_margins else "surprisal"
+        )
+        command = terms().command(*words_of(request), "-o", "effects.svg")
         click.echo(f"For the effects of the design: {command}")
 
 
 @click.command("demo")
-@report_options
+@_report_options
 @db_option
-def demo_command(output: Path, db: Path, **for_report: Any) -> None:
+def demo_command(db: Path, **choices: Any) -> None:
     """Run every analysis on generated French sentences and the bundled model. Needs no network.
 
     \b
     Example:
       agreebase demo -o demo.html
     """
-    from agreebase.analyses.interventions.intervene import intervene
-    from agreebase.ingest.generator.writing import generate
+    from agreebase.analyses import intervene
+    from agreebase.ingest import generate
 
-    require_ending(output, "html")
+    require_ending(choices["path"], "html")
     warehouse = open_warehouse(db, create=True)
     click.echo(
-        f"The demo's {_DEMO_ITEMS} sentences are generated from a small grammar. Natural text gives other figures."
+        f"The demo's {_DEMO_ITEMS} sentences are generated from a small grammar. Natural text "
+        "gives other figures."
     )
     sentences = generate(warehouse.store.folder("demo") / "demo.conllu", _DEMO_ITEMS)
-    datasets = add_and_tell(warehouse, (sentences,), {})
-    runs = ingest_and_tell(warehouse, {"datasets": datasets, "layers": "0,3,last"})
-    _probe_and_tell(warehouse, runs, datasets, {"max_words": _DEMO_MAX_WORDS})
-    for experiment, limit in _DEMO_SAMPLES.items():
-        intervene(
-            warehouse, experiment, runs=runs, datasets=datasets, limit=limit, progress=console()
-        )
-    report_and_tell(warehouse, output, for_report | {"runs": runs, "datasets": datasets})
+    datasets = add_and_tell(warehouse, files=sentences)
+    runs = ingest_and_tell(warehouse, datasets=datasets, layers="0,3,last")
+    _probe_and_tell(warehouse, runs, datasets, max_words=_DEMO_MAX_WORDS)
+    for name, limit in _DEMO_SAMPLES.items():
+        intervene(warehouse, name, runs=runs, datasets=datasets, limit=limit, progress=console())
+    _report_and_tell(warehouse, runs=runs, datasets=datasets, **choices)
     click.echo("\nThese findings are about generated sentences. Two queries to try:")
-    for words in (["slice", "--by", "n_attractors,value"], ["sql", _WORST_ERRORS]):
-        click.echo(f"  {terms().command(*words)}")
+    for query in _DEMO_QUERIES:
+        click.echo(f"  {terms().requests([query])}")
+
+
+def _options_of(kind: type[Request], choices: dict[str, Any]) -> dict[str, Any]:
+    """Return those of `run`'s options that one of its steps takes."""
+    return {field.name: choices[field.name] for field in fields(kind) if field.name in choices}
+
+
+def _probe_and_tell(
+    warehouse: "Warehouse", runs: list[str], datasets: list[str], **choices: Any
+) -> None:
+    from agreebase.analyses import probe
+
+    runs = [run for run in runs if warehouse.stored_layers(run)]
+    if not runs:
+        tell([Diagnostic("No probes, since the run has no activations.", code="no-activations")])
+        return
+    done = probe(warehouse, runs=runs, datasets=datasets, progress=console(), **choices)
+    count_problems(warehouse, done)
+
+
+def _report_and_tell(warehouse: "Warehouse", **choices: Any) -> None:
+    from agreebase.reports import write_report
+
+    report = write_report(warehouse, progress=console(), **choices)
+    tell(["", *report.summary()])

@@ -9,7 +9,7 @@ import polars as pl
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from agreebase import Warehouse
-from agreebase.cli.common import Console
+from agreebase.progress import Console
 from agreebase.ingest import add, ingest
 from agreebase.ingest.models.spec import ModelSpec
 

@@ -1,1 +1,14 @@
-"""Jobs: planning what is missing, having workers compute it, and committing their shards."""
+"""Jobs: finding what a run lacks, having workers compute it, and committing their shards.
+
+`ingest` takes a request through these modules, in this order:
+
+    identity      which run is meant, and where its model's files are
+    missing       what that run lacks, as a `Job`
+    coordinator   holds the run's lock, and does the rest:
+      plan        the job's items with their words, cut into shards
+      batching    one shard as the arrays of a `Batch`
+      workers     the model, in this process or on Ray (`cluster`)
+      rows        a `Result` as rows of the warehouse's tables
+
+`intervene` builds its own jobs, and gives them to the same coordinator.
+"""

@@ -1,32 +1,45 @@
 """`ingest`: run models over the items, and store whatever their runs still lack."""
 
 import gc
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from agreebase.conditions import choose_conditions
+import polars as pl
+
+from agreebase.conditions import Condition, choose_conditions
 from agreebase.database.connections import quick_reads
-from agreebase.errors import AgreebaseError, require_utf8
-from agreebase.ingest.jobs import run_choice
+from agreebase.diagnostics import Diagnostic, Message, Option
+from agreebase.errors import AgreebaseError
+from agreebase.ingest.jobs import identity
 from agreebase.ingest.jobs.coordinator import Coordinator, open_run
-from agreebase.ingest.jobs.filling import Ingested, Wanted, choose_layers, fill
+from agreebase.ingest.jobs.identity import LoadedModel, ResolvedRun
+from agreebase.ingest.jobs.ingested import Ingested, RunCounts
+from agreebase.ingest.jobs.job import Job, Tally
+from agreebase.ingest.jobs.missing import Wanted
+from agreebase.ingest.jobs.precision_choice import choose_precision
 from agreebase.ingest.jobs.repair import repair
-from agreebase.ingest.jobs.series import Member, choose_family, members_of
 from agreebase.ingest.jobs.workers import Hardware
-from agreebase.ingest.models.files import ModelFiles
-from agreebase.ingest.models.spec import FRENCH_SMALL, ModelSpec
-from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
-from agreebase.requests import IngestRequest
-from agreebase.runs import Run, set_family, stored_runs
-from agreebase.status import how_to_add, not_in_french
+from agreebase.ingest.scoring.batches import UNMASKED
+from agreebase.job_records import JobRecord, finish_jobs
+from agreebase.progress import IN_NOTEBOOKS, Progress
+from agreebase.requests import Context, Dtype, IngestRequest, Pll, as_names
+from agreebase.runs import set_family, stored_runs
+from agreebase.status import how_to_add
 from agreebase.warehouse import Warehouse
 
 if TYPE_CHECKING:
     from torch.nn import Module
 
-Vocabulary = str | Path | Sequence[str] | Mapping[str, int]
+    from agreebase.ingest.models.own import OwnModel
+
+Vocabulary: TypeAlias = str | Path | Sequence[str] | Mapping[str, int]
+
+_DEFAULT_N_LAYERS = 5
+_PASSES_WORTH_TELLING = 10_000
+_SPARE_BYTES = 64 * 2**20
 
 
 @quick_reads()
@@ -37,13 +50,13 @@ def ingest(
     run: str | None = None,
     datasets: str | Sequence[str] | None = None,
     limit: int | None = None,
-    layers: str | Sequence[int] | None = None,
+    layers: str | int | Sequence[int] | None = None,
     conditions: str | Sequence[str] | None = None,
     masks: Mapping[str, str] | None = None,
     surprisal: bool = False,
-    dtype: str = "auto",
-    context: str | None = None,
-    pll: str | None = None,
+    dtype: Dtype = "auto",
+    context: Context | None = None,
+    pll: Pll | None = None,
     revision: str | Sequence[str] | None = None,
     adapter: str | Path | None = None,
     family: str | None = None,
@@ -58,222 +71,306 @@ def ingest(
     shard_size: int | None = None,
     progress: Progress = IN_NOTEBOOKS,
 ) -> Ingested:
-    """Score the items of `datasets` (the first `limit` of them) under `conditions` and `masks`, and keep `layers`.
+    """Run a model over the items, and store its predictions and activations.
 
-    `layers` is "all", "last", "none" or numbers; by default five, evenly spaced. `surprisal` fills `word_scores`.
-    `context` and `pll` are a masked model's settings. `revision` is a branch, tag or commit on the Hub, and
-    `adapter` a LoRA adapter. Runs of one `family` and `step` are seeds of one model.
+        ingest(warehouse, "openai-community/gpt2", layers="last", surprisal=True)
 
-    Several models, several revisions, or a folder of checkpoints make a run each: see the result's `by_run`.
-    A model that is loaded already comes with its `tokenizer`, or with its `vocabulary` of whole words.
-    `hardware` is `device`, `max_memory`, `workers`, `cluster` and `shard_size`. Only what a run lacks is computed.
+    Only what the run lacks is computed, so the same call resumes an interrupted one.
+
+    Args:
+        warehouse: Where the items are, and the results go.
+        model: A name on the Hugging Face Hub, a folder, a folder of checkpoints, or a torch module.
+            Several names make a run each. By default, the model of `run`, or else french-small.
+        run: The run to start or add to. By default it is named after the model.
+        datasets: The datasets to score. By default, all.
+        limit: Score only this many of their first items. 0 only mends or labels the run.
+        layers: The layers whose vectors are kept: "all", "last", "none" or numbers. By default
+            five, evenly spaced.
+        conditions: The names of the conditions to score. By default, all the built-in ones.
+        masks: New conditions, each a name with a SQL predicate over `item_tokens`.
+        surprisal: Whether to score each word of each sentence too, into `word_scores`.
+        dtype: The precision of the matrix products. "auto" is float32, or on a GPU 16 bits if a
+            sample shows errors under 0.1 nat.
+        context: For a masked model, "prefix" cuts what follows the target. By default "sentence".
+        pll: For a masked model, how whole sentences are scored. By default "word-l2r".
+        revision: A branch, tag or commit on the Hub. Several make a run each, in one family.
+        adapter: A LoRA adapter: a folder, or NAME[@REVISION] on the Hub.
+        family: Runs of one family and step are seeds of one model, and may be averaged.
+        step: A checkpoint's training step, if its name does not say.
+        tokenizer: For a torch module, its tokenizer from `transformers`.
+        vocabulary: For a torch module that reads whole words, those words or a file of them.
+        trust_remote_code: Whether a model's repository may run its own code.
+        device: "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda:1" and so on.
+        max_memory: What the weights may take on each device, in bytes or as "20GB".
+        workers: The number of Ray workers. Give one for each GPU.
+        cluster: The address of a running Ray cluster.
+        shard_size: The items between two saves. By default, some seconds' worth.
+        progress: Hears notes and counts.
+
+    Returns:
+        The run's name and what was added; with several runs, each one's in `by_run`.
     """
-    is_loaded = callable(model)
-    models, revisions = [] if is_loaded else _listed(model), _listed(revision)
-    asked = IngestRequest(
-        model=tuple(models),
+    loaded = LoadedModel(model, tokenizer, vocabulary) if callable(model) else None
+    if loaded and (revision or adapter):
+        raise AgreebaseError(
+            "A model that is loaded already takes no `revision` or `adapter`.",
+            code="option-of-another-model",
+        )
+    if not loaded and (tokenizer is not None or vocabulary is not None):
+        raise AgreebaseError(
+            "`tokenizer` and `vocabulary` go with a model that is loaded already: a torch module.",
+            code="option-of-another-model",
+        )
+    if isinstance(conditions, str):
+        conditions = [name.strip() for name in conditions.split(",")]
+    if isinstance(layers, Iterable) and not isinstance(layers, str):
+        layers = ",".join(map(str, layers)) or "none"
+    request = IngestRequest(
+        model=() if callable(model) else as_names(model),
         run=run,
+        datasets=as_names(datasets),
+        limit=limit,
+        layers=None if layers is None else str(layers),
+        conditions=None if conditions is None else as_names(conditions),
+        masks=dict(masks or {}),
+        surprisal=surprisal,
+        dtype=dtype,
+        context=context,
+        pll=pll,
+        revision=as_names(revision),
+        adapter=str(adapter) if adapter else None,
         family=family,
         step=step,
-        limit=limit,
-        adapter=str(adapter) if adapter else None,
+        trust_remote_code=trust_remote_code,
         device=device,
         max_memory=max_memory,
         workers=workers,
         cluster=cluster,
         shard_size=shard_size,
     )
-    request = _request(
-        warehouse, warehouse.names("dataset", datasets), limit, layers, conditions, masks, surprisal
-    )
-    stored = stored_runs(warehouse).get(run or "")
-    is_named = bool(is_loaded or models or revisions or adapter)
-    if stored and not is_named and limit == 0 and (family, step) != (None, None):
-        # Its model may be gone, or the run outdated: neither stands in the way of a label.
+    by_run = _ingest_each(warehouse, request, loaded, progress)
+    return Ingested.total(by_run, asked_for_items=limit != 0)
+
+
+def choose_layers(layers: str | None, n_layers: int | None) -> tuple[int, ...]:
+    """Return the numbers that `layers` stands for. With `n_layers` None, only check its form."""
+    last = n_layers or 0
+    if layers is None:
+        steps = range(_DEFAULT_N_LAYERS)
+        return tuple(sorted({round(last * step / (_DEFAULT_N_LAYERS - 1)) for step in steps}))
+    if layers == "all":
+        return tuple(range(last + 1))
+    if layers == "none":
+        return ()
+    try:
+        chosen = {last if part.strip() == "last" else int(part) for part in layers.split(",")}
+    except ValueError:
+        raise AgreebaseError(
+            Option("layers"),
+            f" takes all, last, none, or numbers such as 0,4,8; not {layers!r}.",
+            code="bad-layers",
+        ) from None
+    outside = chosen - set(range(last + 1))
+    if n_layers is not None and outside:
+        raise AgreebaseError(
+            f"There is no layer {min(outside)}: the model has 0 (the embeddings) to {n_layers}.",
+            code="unknown-layer",
+        )
+    return tuple(sorted(chosen))
+
+
+def _ingest_each(
+    warehouse: Warehouse, request: IngestRequest, loaded: LoadedModel | None, progress: Progress
+) -> list[RunCounts]:
+    """Take the models one after another, so that one is in memory at a time."""
+    wanted = _wanted_of_any_run(warehouse, request)
+    is_label = request.limit == 0 and (request.family or request.step is not None)
+    names_a_model = loaded or identity.names_a_model(request)
+    if is_label and not names_a_model and request.run and request.run in stored_runs(warehouse):
+        # Its model may be gone, or the run outdated. Neither stands in the way of a label.
         with warehouse.write(progress) as connection:
-            set_family(connection, stored.run, family, step)
-        return Ingested(stored.run, asked_for_items=False)
+            set_family(connection, request.run, request.family, request.step)
+        return [RunCounts(run=request.run)]
 
-    own_adapter = str(adapter) if adapter else stored.adapter if stored else None
-    spec = ModelSpec("", None, own_adapter, dtype, trust_remote_code, context, pll)
-    task = _Task(warehouse, request, family, step, Hardware.of(asked), progress)
-    if is_loaded:
-        from agreebase.ingest.models.own import own_model
-
-        if revisions or adapter:
-            raise AgreebaseError("A model that is loaded already takes no `revision` or `adapter`.")
-        runs = [stored] if stored else stored_runs(warehouse).values()
-        own = own_model(
-            model, tokenizer, vocabulary, runs, warehouse.store.run_folder(run) if run else None
-        )
-        done = task.score(Member(replace(spec, name=own.name)), own, run, own.keep_tokenizer)
-    elif tokenizer is not None or vocabulary is not None:
-        raise AgreebaseError(
-            "`tokenizer` and `vocabulary` go with a model that is loaded already: a torch module."
-        )
-    elif stored and not is_named:
-        files = run_choice.files_of(warehouse, stored, trust_remote_code=trust_remote_code)
-        done = task.score(Member(replace(spec, name=stored.model)), files, run)
-    else:
-        models = models or [stored.model if stored else _default_model(warehouse, request.datasets)]
-        done = task.score_all([replace(spec, name=name) for name in models], revisions, run)
-    return done
-
-
-def _listed(given: Any) -> list[str]:
-    return list(
-        dict.fromkeys(map(str, [given] if isinstance(given, str | Path) and given else given or ()))
-    )
-
-
-def _request(
-    warehouse: Warehouse,
-    datasets: list[str],
-    limit: int | None,
-    layers: str | Sequence[int] | None,
-    conditions: str | Sequence[str] | None,
-    masks: Mapping[str, str] | None,
-    surprisal: bool,
-) -> Wanted:
-    """A file of single sentences is there for its surprisal, so it has that unasked."""
-
-    def having(rows: str) -> list[str]:
-        return sorted(
-            set(warehouse.query(f"select distinct dataset from {rows}")["dataset"]) & set(datasets)
-        )
-
-    by_word = having("sentences" if surprisal else "files where format = 'sentences'")
-    if not by_word and not having("items"):
-        raise AgreebaseError("There are no items to score.", code="no-items", remedy=how_to_add())
-    names = (
-        [name.strip() for name in conditions.split(",")]
-        if isinstance(conditions, str)
-        else conditions
-    )
-    choose_layers(layers, None)
-    chosen = choose_conditions(warehouse, names, masks)
-    return Wanted(
-        datasets, limit, chosen, layers, by_word, surprisal, names is not None or bool(masks)
-    )
-
-
-def _default_model(warehouse: Warehouse, datasets: list[str]) -> str:
-    if others := not_in_french(warehouse, datasets):
-        raise AgreebaseError(
-            f"The bundled model reads French, and {', '.join(others)} is not in French. "
-            "Name a model, such as --model openai-community/gpt2, or choose a --dataset."
-        )
-    return FRENCH_SMALL
-
-
-@dataclass(frozen=True)
-class _Task:
-    """What is asked of each model."""
-
-    warehouse: Warehouse
-    request: Wanted
-    family: str | None
-    step: int | None
-    hardware: Hardware
-    progress: Progress
-
-    def score_all(self, specs: list[ModelSpec], revisions: list[str], run: str | None) -> Ingested:
-        """One after another, so that one model is in memory at a time."""
-        if len(specs) > 1 and run:
-            raise AgreebaseError(
-                "--run names one model's run. Leave it out, or give each --model a command."
-            )
-        members = [
-            member for spec in specs for member in members_of(spec, revisions, run, self.progress)
-        ]
-        if len(members) > len(specs) and self.step is not None:
-            raise AgreebaseError(
-                "--step is for one checkpoint. Several have their steps in their names."
-            )
-        for spec in specs[1:]:
-            # A mistyped name stops the command before any work.
-            members_of(spec, revisions, run, SILENT)[0].spec.find()
-        if len(specs) > 1 and (specs[0].context or specs[0].pll):
-            members = _with_settings_where_masked(members)
-        done: list[Ingested] = []
-        for member in members:
-            if done:
-                gc.collect()  # A model's parts refer to each other, so nothing else frees the last one in time.
-            name = run if len(members) == 1 else None
-            files = run_choice.find_files(
-                self.warehouse, stored_runs(self.warehouse), member.spec, name
-            )
-            if run and not name:
-                # Only the runs that bear the user's name go on.
-                named = {
-                    own: stored
-                    for own, stored in stored_runs(self.warehouse).items()
-                    if own.startswith(run)
-                }
-                name = run_choice.name_run(named, member.spec, files, member.stem, member.step)
-            done.append(self.score(member, files, name))
-        return replace(done[-1], earlier=done[:-1])
-
-    def score(
-        self,
-        member: Member,
-        files: ModelFiles,
-        name: str | None,
-        keep: Callable[[Path], None] | None = None,
-    ) -> Ingested:
-        """`keep` writes into the run's folder."""
-        require_utf8(files.name, files.adapter)
-        spec, runs, request = member.spec, stored_runs(self.warehouse), self.request
-        if (spec.context or spec.pll) and not files.is_masked:
-            raise AgreebaseError(
-                f"--context and --pll are for masked models, and {files.name} is causal."
-            )
-        name = name or run_choice.name_run(runs, spec, files, member.stem, member.step)
+    hardware = Hardware.of(request)
+    by_run: list[RunCounts] = []
+    for resolved in identity.resolve_runs(warehouse, request, loaded, progress):
+        if by_run:
+            gc.collect()  # A model's parts refer to each other, so nothing else frees it in time.
         with open_run(
-            self.warehouse, name, files, spec, self.hardware, self.progress
+            warehouse, resolved.name, resolved.files, resolved.member.spec, hardware, progress
         ) as coordinator:
-            if not coordinator.run.takes_masks:
-                request = self._without_masks(coordinator.run)
-            choose_layers(request.layers, coordinator.run.n_layers)
-            self._label(coordinator, member)
-            if keep:
-                keep(self.warehouse.store.run_folder(name))
-            if n_mended := repair(coordinator):
-                self.progress.note(
-                    f"{n_mended:,} activation files of {name} were missing or damaged, and have been made again."
-                )
-            return fill(coordinator, request)
-
-    def _without_masks(self, run: Run) -> Wanted:
-        if refused := [own.name for own in self.request.conditions if own.name != "none"]:
-            refusal = f"{run.model} ({run.architecture}) cannot take attention masks, so not {', '.join(refused)}."
-            refusal += f" Its self-test found: {run.why_no_masks}." if run.why_no_masks else ""
-            if self.request.insists_on_masks:
-                raise AgreebaseError(f"{refusal} Use --conditions none.")
-            self.progress.note(f"{refusal} Only the condition none is scored.")
-        return replace(self.request, conditions=self.request.conditions[:1])
-
-    def _label(self, coordinator: Coordinator, member: Member) -> None:
-        """A stored run keeps its family and step, unless the user gives others."""
-        run, others = coordinator.run, stored_runs(self.warehouse)
-        if run.run not in others:
-            run = replace(run, step=member.step if self.step is None else self.step)
-            if (family := self.family or choose_family(run, others.values(), member)) is None:
-                self.progress.note(
-                    f"{run.run} is a family of its own, since another run has the same seed and step."
-                )
-            coordinator.run = replace(run, family=family)
-        elif (self.family, self.step) != (None, None):
-            with self.warehouse.write(self.progress) as connection:
-                set_family(connection, run.run, self.family, self.step)
+            possible = _wanted_of_this_run(coordinator, request, wanted)
+            _label(coordinator, request, resolved)
+            if loaded:
+                run_folder = warehouse.store.run_folder(resolved.name)
+                cast("OwnModel", resolved.files).keep_tokenizer(run_folder)
+            repair(coordinator)
+            by_run.append(_store_missing(coordinator, possible))
+    return by_run
 
 
-def _with_settings_where_masked(members: list[Member]) -> list[Member]:
-    """Among several models, the causal ones pass over a masked model's settings."""
-    is_masked = [member.spec.find().is_masked for member in members]
-    return [
-        member
-        if own or not any(is_masked)
-        else replace(member, spec=replace(member.spec, context=None, pll=None))
-        for member, own in zip(members, is_masked, strict=True)
-    ]
+def _wanted_of_any_run(warehouse: Warehouse, request: IngestRequest) -> Wanted:
+    """Look up what a request names, and refuse what is wrong before any model is loaded."""
+    datasets = warehouse.names("dataset", request.datasets)
+
+    def datasets_in(relation: str) -> list[str]:
+        found = warehouse.query(f"select distinct dataset from {relation}")["dataset"]
+        return sorted(set(found) & set(datasets))
+
+    # A file of single sentences is there for its surprisal, so it gets that unasked.
+    by_word = datasets_in("sentences" if request.surprisal else "files where format = 'sentences'")
+    if not by_word and not datasets_in("items"):
+        raise AgreebaseError("There are no items to score.", code="no-items", remedy=how_to_add())
+    choose_layers(request.layers, None)
+    conditions = choose_conditions(warehouse, request.conditions, request.masks)
+    return Wanted(datasets, request.limit, conditions, layers=(), surprisal_datasets=by_word)
+
+
+def _wanted_of_this_run(coordinator: Coordinator, request: IngestRequest, wanted: Wanted) -> Wanted:
+    """Leave out the defaults that a model cannot give. What the user asked for is refused."""
+    run = coordinator.run
+    if not run.takes_masks:
+        wanted = replace(wanted, conditions=_without_masks(coordinator, request, wanted.conditions))
+    wanted = replace(wanted, layers=choose_layers(request.layers, run.n_layers))
+    if wanted.surprisal_datasets and run.pll == "none":
+        refusal = Message("With ", Option("pll", "none"), f", {run.run} gives no surprisal")
+        if request.surprisal:
+            raise AgreebaseError(refusal, ".", code="no-surprisal")
+        left_out = ", ".join(wanted.surprisal_datasets)
+        coordinator.progress.note(
+            Diagnostic(refusal, f", so {left_out} is left out.", code="no-surprisal")
+        )
+        wanted = replace(wanted, surprisal_datasets=[])
+    return wanted
+
+
+def _without_masks(
+    coordinator: Coordinator, request: IngestRequest, conditions: list[Condition]
+) -> list[Condition]:
+    run = coordinator.run
+    masks = [condition.name for condition in conditions if condition.name != UNMASKED.name]
+    if masks:
+        refusal = (
+            f"{run.model} ({run.architecture}) cannot take attention masks, "
+            f"so not {', '.join(masks)}."
+        )
+        if run.why_no_masks:
+            refusal += f" Its self-test found: {run.why_no_masks}."
+        if request.conditions is not None or request.masks:
+            raise AgreebaseError(
+                f"{refusal} Use ", Option("conditions", "none"), ".", code="cannot-take-masks"
+            )
+        coordinator.progress.note(
+            Diagnostic(f"{refusal} Only the condition none is scored.", code="cannot-take-masks")
+        )
+    return [condition for condition in conditions if condition.name == UNMASKED.name]
+
+
+def _label(coordinator: Coordinator, request: IngestRequest, resolved: ResolvedRun) -> None:
+    """Give a new run its family and step. A stored one keeps them, unless others are asked for."""
+    run = coordinator.run
+    stored = stored_runs(coordinator.warehouse)
+    if run.run in stored:
+        if request.family or request.step is not None:
+            with coordinator.warehouse.write(coordinator.progress) as connection:
+                set_family(connection, run.run, request.family, request.step)
+        return
+    run = replace(run, step=resolved.member.step if request.step is None else request.step)
+    family = request.family or identity.choose_family(run, stored.values(), resolved.member)
+    if family is None:
+        coordinator.progress.note(
+            Diagnostic(
+                f"{run.run} is a family of its own, since another run has the same seed and step.",
+                code="same-seed-and-step",
+            )
+        )
+    coordinator.run = replace(run, family=family)
+
+
+def _store_missing(coordinator: Coordinator, wanted: Wanted) -> RunCounts:
+    warehouse = coordinator.warehouse
+    job = wanted.missing_scores(warehouse, coordinator.run)
+    _check_space(coordinator, job)
+    tally = _carry_out(coordinator, job)
+    sentences = _carry_out(coordinator, wanted.missing_sentences(warehouse, coordinator.run, job))
+    name = coordinator.run.run
+    records = [JobRecord(name, dataset, request) for dataset, request in job.requests.items()]
+    finish_jobs(warehouse, records, coordinator.progress)
+    return RunCounts(
+        run=name,
+        layers=wanted.layers,
+        n_items=len(job.missing),
+        n_predictions=tally.n_scores,
+        n_sentence_scores=sentences.n_scores,
+        n_words=tally.n_words,
+        n_word_scores=tally.n_word_scores,
+        skipped=tally.skipped,
+        lacking_surprisal=tally.lacking_surprisal,
+    )
+
+
+def _carry_out(coordinator: Coordinator, job: Job) -> Tally:
+    if job.is_empty:
+        return Tally()
+    _tell_of_pseudo_likelihoods(coordinator, job)
+    coordinator.load_model()
+    choose_precision(coordinator, job)
+    return coordinator.carry_out(job)
+
+
+def _tell_of_pseudo_likelihoods(coordinator: Coordinator, job: Job) -> None:
+    """Say so if a job has many of them, since each costs a pass for each of its pieces."""
+    if coordinator.run.pll in (None, "none") or UNMASKED not in job.treatments:
+        return
+    lacks_plain_score = pl.col("treatments").list.contains(job.treatments.index(UNMASKED))
+    n_words = coordinator.warehouse.query(
+        "select 2 * count(*) from items inner join tokens using (sentence_id) "
+        "where target_position is not null and item_id in (select unnest(?::bigint[])) "
+        "and (wrong_text is not null or item_id in (select unnest(?::bigint[])))",
+        [job.missing.filter(lacks_plain_score)["item_id"].to_list(), job.sentence_items],
+    ).item()
+    if n_words > _PASSES_WORTH_TELLING:
+        coordinator.progress.note(
+            Diagnostic(
+                f"Scoring whole sentences takes over {n_words:,} passes, one for each piece. ",
+                Option("pll", "none"),
+                " is many times faster, and keeps only the targets whose forms have as many "
+                "pieces.",
+                code="many-passes",
+            )
+        )
+
+
+def _check_space(coordinator: Coordinator, job: Job) -> None:
+    """Say how much room a job's vectors will take, and refuse one that the disk cannot hold."""
+    layers = sorted(job.missing["layers"].explode(empty_as_null=False).unique())
+    if not layers:
+        return
+    lengths = coordinator.warehouse.query(
+        "select item_id, sentence_id, count(*) as n_words "
+        "from items inner join tokens using (sentence_id) group by all"
+    )
+    owner = "item_id" if coordinator.run.has_item_vectors else "sentence_id"
+    owners = job.missing.join(lengths, on="item_id").unique(owner)
+    n_vectors = owners.select(pl.col("layers").list.len().cast(pl.Int64).dot("n_words")).item()
+    needed = n_vectors * coordinator.run.width * 2  # They are stored in float16.
+    free = shutil.disk_usage(coordinator.scratch).free
+    if needed + _SPARE_BYTES > free:
+        raise AgreebaseError(
+            f"The activations need {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB "
+            "free. Keep fewer with ",
+            Option("layers", "last"),
+            " or ",
+            Option("layers", "none"),
+            ", or score fewer items with ",
+            Option("limit"),
+            ".",
+            code="no-disk-space",
+        )
+    coordinator.progress.note(
+        Diagnostic(
+            f"Layers {', '.join(map(str, layers))} will take about {needed / 1e6:,.1f} MB.",
+            code="space-needed",
+        )
+    )

@@ -1,52 +1,42 @@
-"""From a job's items in the warehouse to batches for workers.
+"""A job's items with their words, read from the warehouse and cut into shards.
 
-The whole plan is copied to scratch files first, so that the job goes on whoever then holds the database.
+The whole plan is copied to scratch files first, so the job goes on whoever then holds the database.
 """
 
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from agreebase.conditions import Condition
 from agreebase.database.results import fetch
 from agreebase.database.sqltext import internal_sql
-from agreebase.ingest.arrays import Flags, Integers, Ragged, Strings, strings
-from agreebase.ingest.jobs.donors import donor_numbers, donors_of, integers_of, with_a_match
+from agreebase.ingest.jobs.batching import ORIGIN, PlannedShard, choosing_conditions, shard_of
 from agreebase.ingest.jobs.job import Job
-from agreebase.ingest.jobs.versions import carriers, versions_of
-from agreebase.ingest.scoring.batches import Batch, Items, Variants
 from agreebase.runs import Run
-from agreebase.store.shards import ItemKey
 from agreebase.warehouse import Warehouse
 
-ORIGIN = ("item_id", "dataset", "source_id", "phenomenon", "feature")
-"""The columns that name an item in `skipped`."""
-NO_SUCH_WORD = "the item has no such word where the model would read it"
-
-_NOTHING = pl.lit([], pl.List(pl.Int64))
-_ITEMS_AT_ONCE = 50_000
-_VARIANTS_PER_TRUNK = 10
-"""About as many branches cost as much as an item's trunk."""
-
-
-@dataclass(frozen=True)
-class PlannedShard:
-    batch: Batch
-    origins: pl.DataFrame
-    """Of `ORIGIN`: a row for each of the batch's items, which are all of one dataset."""
-    ruled_out: pl.DataFrame
-    """The variants that no model need see: `item` and `treatment` as in a batch, and the `reason`."""
-    keys: list[ItemKey]
-    """The batch's items, as the warehouse has them."""
-    is_asked: Flags
-    """False of the items that are here only for the surprisal of their words."""
+_NO_NUMBERS = pl.lit([], pl.List(pl.Int64))
+_ITEMS_IN_A_FILE = 50_000
+_VARIANTS_PER_ITEM = 10
+"""About this many variants cost as much as the item that they branch from."""
 
 
 class Plan:
+    """The shards of one job.
+
+    Args:
+        warehouse: Where the items are. It is read only here, in the constructor.
+        run: The run that the job is for.
+        job: What to compute.
+        shard_size: Gives the number of items in a shard that keeps so many layers.
+        scratch: A folder that lasts as long as the job.
+
+    Attributes:
+        n_rows: The number of items, and of sentences that go with no item.
+    """
+
     def __init__(
         self,
         warehouse: Warehouse,
@@ -55,189 +45,70 @@ class Plan:
         shard_size: Callable[[int], int],
         scratch: Path,
     ) -> None:
-        """`shard_size` gives the items in a shard that keeps this many layers."""
-        self._run, self._job, self._files = run, job, []
-        self._conditions = [
-            condition for condition in job.conditions if condition.predicate != "false"
-        ]
-        items, alone = carriers(
-            job, warehouse.query(f"select sentence_id, {', '.join(ORIGIN)} from items")
-        )
-        self.n_rows = len(items) + len(alone)
-        for rows, describe in (
-            (items, self._described),
-            (_as_items(warehouse, alone), self._described_alone),
-        ):
-            for part in _parts(rows, shard_size):
-                self._files.append(scratch / f"{uuid.uuid4().hex}.plan")
-                with self._files[-1].open("wb") as file:
-                    describe(warehouse, part).write_ipc(file, compression="lz4")
+        self._run = run
+        self._job = job
+        self._scratch = scratch
+        self._files: list[Path] = []
+        items = _items_of(warehouse, job)
+        sentences = _sentences_without_items(warehouse, job, items)
+        self.n_rows = len(items) + len(sentences)
+        for part in _parts(items, shard_size):
+            self._save(_with_item_texts(warehouse, part, job, sees_suffix=run.sees_suffix))
+        for part in _parts(sentences, shard_size):
+            self._save(_with_sentence_texts(warehouse, part, job))
 
-    def _described_alone(self, warehouse: Warehouse, part: pl.DataFrame) -> pl.DataFrame:
-        """With each sentence's text and words. No condition chooses any."""
-        with warehouse.read() as connection:
-            connection.register("chosen", part.select("sentence_id").to_arrow())
-            texts = fetch(connection, internal_sql("plan_sentences"))
-        for n in range(len(self._conditions)):
-            texts = texts.with_columns(_NOTHING.alias(f"words_{n}"), pl.lit("").alias(f"lacks_{n}"))
-        return part.join(texts, on="sentence_id", maintain_order="left").with_columns(
-            by_sentence=False
-        )
-
-    def _described(self, warehouse: Warehouse, part: pl.DataFrame) -> pl.DataFrame:
-        """With each item's texts and words; and for each condition, the words that it chooses or what is lacking."""
-        reach = {"sees_suffix": self._run.sees_suffix}
-        needs_of = {condition: condition.needs(**reach) for condition in self._conditions}
-        words_of = {condition: condition.words_sql(**reach) for condition in self._conditions}
-        needs = {
-            test: f"need_{n}"
-            for n, test in enumerate({t for own in needs_of.values() for t in own.values()})
-        }
-        flags = needs | {sql: f"hides_{n}" for n, sql in enumerate(words_of.values())}
-        bounds = {"first": part["item_id"].min(), "last": part["item_id"].max()}
-
-        def read(sql: str, *, is_sealed: bool) -> pl.DataFrame:
-            with warehouse.read(is_sealed=is_sealed) as connection:
-                connection.register("chosen", part.select("item_id").to_arrow())
-                return fetch(connection, sql, bounds)
-
-        def flagged(tests: Iterable[str], *, is_sealed: bool) -> pl.DataFrame:
-            selected = "".join(f",\n    coalesce({sql}, false) as {flags[sql]}" for sql in tests)
-            return read(internal_sql("plan_words", flags=selected), is_sealed=is_sealed)
-
-        stored = {sql for condition, sql in words_of.items() if condition.is_stored}
-        texts = read(internal_sql("plan_items"), is_sealed=False)
-        words = flagged([sql for sql in flags if sql not in stored], is_sealed=False)
-        if stored:
-            words = words.join(
-                flagged(stored, is_sealed=True),
-                on=["item_id", "position", "char_start", "char_end"],
-            )
-        columns = [pl.col("char_start", "char_end")]
-        for n, condition in enumerate(self._conditions):
-            lacks = [
-                pl.when(~pl.col(needs[test]).any()).then(pl.lit(reason))
-                for reason, test in needs_of[condition].items()
-            ]
-            chosen = pl.col("position").filter(flags[words_of[condition]])
-            columns += [
-                chosen.alias(f"words_{n}"),
-                pl.coalesce(*lacks, pl.lit("")).alias(f"lacks_{n}"),
-            ]
-        by_item = (
-            words.sort(pl.col("item_id") * 2**20 + pl.col("position"))
-            .group_by("item_id")
-            .agg(columns)
-        )
-        part = part.with_columns(
-            by_sentence=pl.col("item_id").is_in(list(self._job.sentence_items))
-        )
-        return part.join(texts, on="item_id", maintain_order="left").join(
-            by_item, on="item_id", maintain_order="left"
-        )
+    def _save(self, part: pl.DataFrame) -> None:
+        self._files.append(self._scratch / f"{uuid.uuid4().hex}.plan")
+        with self._files[-1].open("wb") as file:
+            part.write_ipc(file, compression="lz4")
 
     def shards(self) -> Iterator[PlannedShard]:
+        """Yield each shard, building its batch only when it is asked for."""
         for path in self._files:
             with path.open("rb") as file:
                 part = pl.read_ipc(file)
             for _, rows in part.group_by("shard", maintain_order=True):
-                yield self._planned(rows)
-
-    def _planned(self, rows: pl.DataFrame) -> PlannedShard:
-        items = Items(
-            item_id=integers_of(rows["item_id"]),
-            sentence_id=integers_of(rows["sentence_id"]),
-            text=_strings(rows["text"]),
-            wrong_form=_strings(rows["wrong_form"]),
-            wrong_text=_strings(rows["wrong_text"]),
-            target_position=integers_of(rows["target_position"]),
-            target_end_position=integers_of(rows["target_end_position"]),
-            word_starts=_lists(rows["char_start"]),
-            word_ends=_lists(rows["char_end"]),
-        )
-        wrong_sides = (rows[name].replace("", None) for name in ("wrong_form", "wrong_text"))
-        keys = list(
-            zip(rows["item_id"], rows["sentence_id"], rows["text"], *wrong_sides, strict=True)
-        )
-        items = _with_wrong_texts(items, np.flatnonzero(rows["by_sentence"]))
-        versions = versions_of(
-            items, rows["wants_sentence"].to_numpy(), rows["wants_wrong"].to_numpy()
-        )
-        has_target = ~rows["needs_suffix"].to_numpy() | self._run.sees_suffix
-        items = replace(items, target_position=items.target_position * has_target)
-        job, wanted = self._job, _lists(rows["treatments"])
-        words, reason = self._words(rows, wanted.rows, wanted.values)
-        donors = None if job.donors is None else donors_of(items, job.donors)
-        if donors is not None:
-            words = with_a_match(
-                words, wanted.rows, donor_numbers(job.treatments)[wanted.values], donors
-            )
-        if job.experiment:
-            reason[(reason == "") & (words.lengths == 0)] = NO_SUCH_WORD
-        variants, is_out = Variants(wanted.rows, wanted.values, words), reason != ""
-        batch = Batch(
-            items=items,
-            variants=variants[~is_out],
-            treatments=job.treatments,
-            layers=rows["layers"][0].to_list(),
-            judges_baselines=bool(job.experiment),
-            versions=versions,
-            context=self._run.context,
-            pll=self._run.pll,
-            donors=donors,
-        )
-        ruled_out = {
-            "item": wanted.rows[is_out],
-            "treatment": wanted.values[is_out],
-            "reason": reason[is_out].tolist(),
-        }
-        origins = rows.select(ORIGIN).with_columns(pl.col("item_id").replace(0, None))
-        left_out = pl.DataFrame(ruled_out, schema_overrides={"reason": pl.String})
-        return PlannedShard(batch, origins, left_out, keys, rows["is_asked"].to_numpy())
-
-    def _words(
-        self, rows: pl.DataFrame, item: Integers, treatment: Integers
-    ) -> tuple[Ragged, Strings]:
-        """For each variant: the words to treat, and what the item lacks for that.
-
-        Both are picked from one table, which has the choices of each condition for all items, then those of each
-        treatment that is the same for all.
-        """
-        numbers, n_chosen = range(len(self._conditions)), len(self._conditions) * len(rows)
-        sources: Sequence[Condition | int] = self._job.words
-        fixed = Ragged.of([[source] if isinstance(source, int) else [] for source in sources])
-        words = Ragged.concatenate([*(_lists(rows[f"words_{n}"]) for n in numbers), fixed])
-        lacks = np.concatenate(
-            [*(_strings(rows[f"lacks_{n}"]) for n in numbers), strings([""] * len(fixed))]
-        )
-        places = {condition: n for n, condition in enumerate(self._conditions)}
-        number = np.array(
-            [-1 if isinstance(own, int) else places.get(own, -1) for own in sources], np.int64
-        )[treatment]
-        picks = np.where(number < 0, n_chosen + treatment, number * len(rows) + item)
-        return words[picks], lacks[picks]
+                yield shard_of(rows, self._job, self._run)
 
 
-def _with_wrong_texts(items: Items, rows: Integers) -> Items:
-    """Give these rows a whole wrong sentence: their text, with the wrong form in the target's place."""
-    starts = items.word_starts.at(rows, items.target_position[rows] - 1)
-    ends = items.word_ends.at(rows, items.target_end_position[rows] - 1)
-    wrong_texts = items.wrong_text.copy()
-    for row, start, end in zip(rows, starts, ends, strict=True):
-        wrong_texts[row] = items.text[row][:start] + items.wrong_form[row] + items.text[row][end:]
-    return replace(items, wrong_text=wrong_texts)
+def _items_of(warehouse: Warehouse, job: Job) -> pl.DataFrame:
+    """Return the job's items, with the versions whose surprisal goes in the same pass.
+
+    `wants_wrong` asks for an item's wrong version. `wants_sentence` asks for the sentence as it is
+    written, of its first item. `is_asked` is false of an item that is here for those alone.
+    """
+    origins = warehouse.query(f"select sentence_id, {', '.join(ORIGIN)} from items")
+    wrong_versions = job.versions.drop_nulls().select("item_id", wants_wrong=True)
+    items = job.missing.with_columns(is_asked=True)
+    items = items.join(wrong_versions, on="item_id", how="full", coalesce=True)
+    is_first_of_sentence = pl.col("item_id") == pl.col("item_id").min().over("sentence_id")
+    lacks_surprisal = pl.col("sentence_id").is_in(_written_sentences(job).implode())
+    return items.join(origins, on="item_id").with_columns(
+        pl.col("treatments", "layers").fill_null([]),
+        pl.col("is_asked", "wants_wrong").fill_null(False),
+        wants_sentence=is_first_of_sentence & lacks_surprisal,
+    )
 
 
-def _as_items(warehouse: Warehouse, sentence_ids: pl.Series) -> pl.DataFrame:
-    """Sentences that go with no item, in the columns of `carriers`."""
-    sql = "select sentence_id, dataset, source_id from sentences where sentence_id in (select unnest(?::bigint[]))"
-    unknown = pl.lit(None, pl.String)
-    return warehouse.query(sql, [sentence_ids.to_list()]).with_columns(
+def _written_sentences(job: Job) -> pl.Series:
+    return job.versions.filter(pl.col("item_id").is_null())["sentence_id"]
+
+
+def _sentences_without_items(warehouse: Warehouse, job: Job, items: pl.DataFrame) -> pl.DataFrame:
+    """Return the sentences that lack surprisal and have none of these items, as items of id 0."""
+    written = _written_sentences(job)
+    alone = written.filter(~written.is_in(items["sentence_id"].implode()))
+    sentences = warehouse.query(
+        "select sentence_id, dataset, source_id from sentences "
+        "where sentence_id in (select unnest(?::bigint[]))",
+        [alone.to_list()],
+    )
+    return sentences.with_columns(
         item_id=pl.lit(0, pl.Int64),
-        phenomenon=unknown,
-        feature=unknown,
-        treatments=_NOTHING,
-        layers=_NOTHING,
+        phenomenon=pl.lit(None, pl.String),
+        feature=pl.lit(None, pl.String),
+        treatments=_NO_NUMBERS,
+        layers=_NO_NUMBERS,
         is_asked=False,
         wants_sentence=True,
         wants_wrong=False,
@@ -245,41 +116,107 @@ def _as_items(warehouse: Warehouse, sentence_ids: pl.Series) -> pl.DataFrame:
 
 
 def _parts(items: pl.DataFrame, shard_size: Callable[[int], int]) -> list[pl.DataFrame]:
-    """Whole shards, as many as are described at once."""
+    """Cut the items into parts of whole shards, each of which fits in memory with its words."""
     if items.is_empty():
         return []
-    part = pl.col("index").first().over("shard") // _ITEMS_AT_ONCE
     items = _into_shards(items, shard_size).with_row_index()
+    part = pl.col("index").first().over("shard") // _ITEMS_IN_A_FILE
     return items.with_columns(part=part).drop("index").partition_by("part", include_key=False)
 
 
 def _into_shards(items: pl.DataFrame, shard_size: Callable[[int], int]) -> pl.DataFrame:
-    """Sort the items and number their shards.
+    """Sort the items, and number their shards in the column `shard`.
 
-    A shard's items keep the same layers. A sentence's stay together, and datasets apart, so that removing one
-    frees whole files.
+    A shard's items keep the same layers, and a sentence's items stay together. Datasets stay
+    apart, so that removing one frees whole files.
     """
-    kind, n_layers = ["dataset", "layers"], pl.col("layers").list.len()
+    n_layers = pl.col("layers").list.len()
     sizes = {n: shard_size(n) for n in items.select(n_layers.unique()).to_series()}
-    weight = 1 + pl.col("treatments").list.len() // _VARIANTS_PER_TRUNK
-    items = (
-        items.sort("item_id", "sentence_id")
-        .with_row_index()
-        .with_columns(kind=pl.col("index").min().over(kind), weight=weight)
+    items = items.sort("item_id", "sentence_id").with_row_index()
+    items = items.with_columns(
+        group=pl.col("index").min().over("dataset", "layers"),
+        cost=1 + pl.col("treatments").list.len() // _VARIANTS_PER_ITEM,
     )
-    items = items.sort("kind", "sentence_id", "item_id").with_columns(
-        before=pl.col("weight").cum_sum().over("kind") - pl.col("weight")
-    )
-    number = pl.col("before").first().over("kind", "sentence_id") // n_layers.replace_strict(sizes)
-    return items.with_columns(shard=pl.struct("kind", number).rle_id()).drop(
-        "index", "kind", "weight", "before"
-    )
+    items = items.sort("group", "sentence_id", "item_id")
+    items = items.with_columns(cost_before=pl.col("cost").cum_sum().over("group") - pl.col("cost"))
+    cost_before_sentence = pl.col("cost_before").first().over("group", "sentence_id")
+    number_in_group = cost_before_sentence // n_layers.replace_strict(sizes)
+    items = items.with_columns(shard=pl.struct("group", number_in_group).rle_id())
+    return items.drop("index", "group", "cost", "cost_before")
 
 
-def _strings(column: pl.Series) -> Strings:
-    return strings(column.to_list())
+def _with_sentence_texts(warehouse: Warehouse, part: pl.DataFrame, job: Job) -> pl.DataFrame:
+    """Give sentences with no item the columns of `_with_item_texts`, with no word chosen."""
+    with warehouse.read() as connection:
+        connection.register("chosen", part.select("sentence_id").to_arrow())
+        texts = fetch(connection, internal_sql("plan_sentences"))
+    for n in range(len(choosing_conditions(job))):
+        texts = texts.with_columns(_NO_NUMBERS.alias(f"words_{n}"), pl.lit("").alias(f"lacks_{n}"))
+    part = part.join(texts, on="sentence_id", maintain_order="left")
+    return part.with_columns(by_sentence=False)
 
 
-def _lists(column: pl.Series) -> Ragged:
-    values = column.explode(empty_as_null=False)
-    return Ragged.of_lengths(integers_of(values), integers_of(column.list.len()))
+def _with_item_texts(
+    warehouse: Warehouse, part: pl.DataFrame, job: Job, *, sees_suffix: bool
+) -> pl.DataFrame:
+    """Add each item's texts and words, and what each condition makes of them."""
+    texts = _read_for_items(warehouse, part, internal_sql("plan_items"))
+    words = _chosen_words(warehouse, part, choosing_conditions(job), sees_suffix=sees_suffix)
+    part = part.with_columns(by_sentence=pl.col("item_id").is_in(list(job.sentence_items)))
+    part = part.join(texts, on="item_id", maintain_order="left")
+    return part.join(words, on="item_id", maintain_order="left")
+
+
+def _chosen_words(
+    warehouse: Warehouse, part: pl.DataFrame, conditions: list[Condition], *, sees_suffix: bool
+) -> pl.DataFrame:
+    """Return a row for each item, with lists of its words' `char_start` and `char_end`.
+
+    For the nth condition, `words_n` has the positions that it chooses. `lacks_n` is the reason why
+    the item cannot take it, or "".
+    """
+    needs = [condition.needs(sees_suffix=sees_suffix) for condition in conditions]
+    choices = [condition.words_sql(sees_suffix=sees_suffix) for condition in conditions]
+    tests = list(choices)
+    for by_reason in needs:
+        tests += by_reason.values()
+    column_of = {test: f"test_{n}" for n, test in enumerate(dict.fromkeys(tests))}
+
+    # SQL from the warehouse runs apart, where it can reach no other file.
+    untrusted = {
+        sql for sql, condition in zip(choices, conditions, strict=True) if condition.is_stored
+    }
+    trusted = [test for test in column_of if test not in untrusted]
+    words = _read_for_items(warehouse, part, _testing_words(trusted, column_of))
+    if untrusted:
+        others = _read_for_items(
+            warehouse, part, _testing_words(untrusted, column_of), is_sealed=True
+        )
+        words = words.join(others, on=["item_id", "position", "char_start", "char_end"])
+
+    columns = [pl.col("char_start", "char_end")]
+    for n, (choice, by_reason) in enumerate(zip(choices, needs, strict=True)):
+        reasons = [
+            pl.when(~pl.col(column_of[test]).any()).then(pl.lit(reason))
+            for reason, test in by_reason.items()
+        ]
+        columns.append(pl.col("position").filter(column_of[choice]).alias(f"words_{n}"))
+        columns.append(pl.coalesce(*reasons, pl.lit("")).alias(f"lacks_{n}"))
+    in_order = words.sort(pl.col("item_id") * 2**20 + pl.col("position"))  # One key sorts faster.
+    return in_order.group_by("item_id").agg(columns)
+
+
+def _testing_words(tests: Iterable[str], column_of: Mapping[str, str]) -> str:
+    """Return SQL for the chosen items' words, with a true or false column for each test."""
+    flags = "".join(f",\n    coalesce({test}, false) as {column_of[test]}" for test in tests)
+    return internal_sql("plan_words", flags=flags)
+
+
+def _read_for_items(
+    warehouse: Warehouse, part: pl.DataFrame, sql: str, *, is_sealed: bool = False
+) -> pl.DataFrame:
+    """Run SQL that reads these items from the relation `chosen`."""
+    bounds = {"first": part["item_id"].min(), "last": part["item_id"].max()}
+    with warehouse.read(is_sealed=is_sealed) as connection:
+        connection.register("chosen", part.select("item_id").to_arrow())
+        return fetch(connection, sql, bounds)

@@ -1,4 +1,4 @@
-"""Choosing the precision of an ingest, by what each one does to a sample of its own sentences."""
+"""Choosing the precision of an ingest, by what each does to a sample of its sentences."""
 
 import math
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from agreebase.database.sqltext import internal_sql
+from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Coordinator
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, VERSIONS_SCHEMA, Job
@@ -50,25 +51,37 @@ def _choose_automatically(coordinator: Coordinator, job: Job) -> None:
         _adopt(coordinator, Precision.measured(best, errors[best], TOLERANCE), errors[best])
     findings = ", and ".join(_describe(dtype, error) for dtype, error in errors.items())
     coordinator.progress.note(
-        f"{run.run} is scored in {coordinator.precision.dtype}: on a sample, {findings}."
+        Diagnostic(
+            f"{run.run} is scored in {coordinator.precision.dtype}: on a sample, {findings}.",
+            code="precision-chosen",
+        )
     )
 
 
 def _measure_named(coordinator: Coordinator, job: Job) -> None:
-    """The user's precision is taken whatever its error, which only sets the band."""
+    """Take the user's precision whatever its error, which only sets the band."""
     dtype = coordinator.asked_dtype
-    sample = _sample_job(
-        coordinator, job, _sample_sentences(coordinator, job), not job.versions.is_empty()
-    )
+    sentence_ids = _sample_sentences(coordinator, job)
+    sample = _sample_job(coordinator, job, sentence_ids, with_surprisal=not job.versions.is_empty())
     error = coordinator.measure_errors(sample, [dtype])[dtype]
     if math.isinf(error):
         raise AgreebaseError(
-            f"{coordinator.run.model} overflows in {dtype}. Leave out --dtype, in a new --run."
+            f"{coordinator.run.model} overflows in {dtype}. Leave out ",
+            Option("dtype"),
+            ", in a new ",
+            Option("run"),
+            ".",
+            code="overflow",
         )
     _adopt(coordinator, Precision.measured(dtype, error), error)
     if error >= TOLERANCE:
         coordinator.progress.note(
-            f"{coordinator.run.run} is scored as asked: on a sample, {_describe(dtype, error)}."
+            Diagnostic(
+                f"{coordinator.run.run} is scored as asked: "
+                f"on a sample, {_describe(dtype, error)}.",
+                code="imprecise",
+                severity="warning",
+            )
         )
 
 
@@ -84,7 +97,7 @@ def _describe(dtype: str, error: float) -> str:
 
 
 def _sample_sentences(coordinator: Coordinator, job: Job) -> list[int]:
-    """From all of the datasets that the job works on, so that `--limit` does not change the choice."""
+    """Draw from all of the job's datasets, so that a `limit` does not change the choice."""
     parameters = {
         "item_ids": job.missing["item_id"].to_list(),
         "sentence_ids": job.versions["sentence_id"].to_list(),
@@ -96,11 +109,12 @@ def _sample_sentences(coordinator: Coordinator, job: Job) -> list[int]:
 
 
 def _sample_job(
-    coordinator: Coordinator, job: Job, sentence_ids: list[int], with_surprisal: bool
+    coordinator: Coordinator, job: Job, sentence_ids: list[int], *, with_surprisal: bool
 ) -> Job:
-    """The job's conditions on the first item of each of these sentences, with no vectors."""
+    """Return the job's conditions on the first item of each of these sentences, with no vectors."""
     items = coordinator.warehouse.query(
-        "select min(item_id) as item_id from items where list_contains(?, sentence_id) group by sentence_id",
+        "select min(item_id) as item_id from items "
+        "where list_contains(?, sentence_id) group by sentence_id",
         [sentence_ids],
     )
     missing = items.with_columns(

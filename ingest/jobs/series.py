@@ -1,8 +1,7 @@
-"""The checkpoints of a training as several runs, and the family that a new run joins."""
+"""The checkpoints of a training, as the several models that one name stands for."""
 
-import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,17 +10,20 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.models.files import ADAPTER_CONFIG, CHECKPOINTS, TRAINING_CHECKPOINT
 from agreebase.ingest.models.spec import ModelSpec
 from agreebase.progress import Progress
-from agreebase.runs import Run
 
 _EVERY_CHECKPOINT = "checkpoint-*"
 _STEP = re.compile(
-    r"(?i)(?<![a-z])(?:step|checkpoint|ckpt)[-_]?(?:(\d{1,6}(?:\.\d+)?)([km])(?![a-z])|(\d{1,12}(?:,\d{3}){0,2}))"
+    r"""(?<![a-z]) (?:step|checkpoint|ckpt) [-_]?
+    (?: (?P<short>\d{1,6}(?:\.\d+)?) (?P<unit>[km]) (?![a-z])  # step1.5k
+      | (?P<whole>\d{1,12}(?:,\d{3}){0,2}) )  # step1,500
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
 @dataclass(frozen=True)
 class Member:
-    """One of the models that a command names."""
+    """One of the models that a request names."""
 
     spec: ModelSpec
     series: str | None = None
@@ -34,96 +36,80 @@ class Member:
 def members_of(
     spec: ModelSpec, revisions: Sequence[str], name: str | None, progress: Progress
 ) -> list[Member]:
-    """One for each revision, or for each checkpoint of a folder. `name` is the user's for all of them."""
-    series = name or _training(spec.name).name
+    """Return a model for each revision, or for each checkpoint of a folder, or else the one model.
+
+    Args:
+        spec: The model as the user named it.
+        revisions: Its revisions on the Hub, if any were asked for.
+        name: The user's name for all of its runs.
+        progress: Hears of a folder that is a model, and holds checkpoints too.
+    """
+    series = name or training_folder(spec.name).name
     if revisions:
-        steps = [_step_in(revision) for revision in revisions]
-        return [
-            Member(
-                replace(spec, revision=revision),
-                series if len(steps) > 1 or step is not None else None,
-                step,
-                name,
-            )
-            for revision, step in zip(revisions, steps, strict=True)
-        ]
+        members = []
+        for revision in revisions:
+            step = _step_in(revision)
+            is_checkpoint = len(revisions) > 1 or step is not None
+            at_revision = replace(spec, revision=revision)
+            members.append(Member(at_revision, series if is_checkpoint else None, step, name))
+        return members
+
     folder = Path(spec.name).expanduser()
     if TRAINING_CHECKPOINT.fullmatch(folder.name) and folder.is_dir():
         return [Member(spec, series, _step_in(folder.name))]
-    if folder.name == _EVERY_CHECKPOINT:
-        if not (found := _checkpoints_in(folder.parent)):
-            raise AgreebaseError(f"{folder.parent} has no folder named checkpoint-N.")
-    elif (found := _checkpoints_in(folder)) and any(
-        (folder / own).exists() for own in ("config.json", ADAPTER_CONFIG)
-    ):
-        every = Option("model", str(folder / _EVERY_CHECKPOINT))
-        progress.note(
-            Diagnostic(
-                f"{folder} is a model itself. For its checkpoints: ", every, code="has-checkpoints"
-            )
-        )
-        found = []
     checkpoints = [
-        Member(replace(spec, name=str(own)), series, step, f"{series}@step{step}")
-        for step, own in found
+        Member(replace(spec, name=str(checkpoint)), series, step, f"{series}@step{step}")
+        for step, checkpoint in _checkpoints_meant_by(folder, progress)
     ]
     return checkpoints or [Member(spec)]
 
 
-def _checkpoints_in(folder: Path) -> list[tuple[int, Path]]:
-    named = ((TRAINING_CHECKPOINT.fullmatch(own.name), own) for own in folder.glob("checkpoint*/"))
-    return sorted((int(match[1]), own) for match, own in named if match)
-
-
-def _step_in(name: str) -> int | None:
-    if not (match := _STEP.search(name)):
-        return None
-    short, unit, whole = match.groups()
-    return (
-        round(float(short) * {"k": 1e3, "m": 1e6}[unit.lower()])
-        if unit
-        else int(whole.replace(",", ""))
-    )
-
-
-def _training(model: str) -> Path:
-    """The folder that a checkpoint's training wrote to; for any other model, its own name."""
+def training_folder(model: str) -> Path:
+    """Return the folder that a checkpoint's training wrote to; for any other model, its name."""
     path = Path(model).expanduser()
     if path.name == _EVERY_CHECKPOINT or TRAINING_CHECKPOINT.fullmatch(path.name):
         path = path.parent
-    path = path.resolve() if path.is_dir() else path
+    if path.is_dir():
+        path = path.resolve()
     return path.parent if path.name == CHECKPOINTS else path
 
 
-def choose_family(new: Run, others: Iterable[Run], member: Member) -> str | None:
-    """That of the other seeds of its recipe, or of the other steps of its training; else a new one.
+def _checkpoints_meant_by(folder: Path, progress: Progress) -> list[tuple[int, Path]]:
+    if folder.name == _EVERY_CHECKPOINT:
+        checkpoints = _checkpoints_in(folder.parent)
+        if not checkpoints:
+            raise AgreebaseError(
+                f"{folder.parent} has no folder named checkpoint-N.", code="no-checkpoints"
+            )
+        return checkpoints
 
-    Never one that has this very seed and step already, since the two would be averaged as seeds. None if all have.
-    """
-
-    def origin(run: Run) -> tuple[object, ...]:
-        return *(own and _training(own) for own in (run.model, run.adapter)), *run.scoring
-
-    def is_kin(run: Run) -> bool:
-        if new.recipe:
-            return run.recipe == new.recipe and run.scoring == new.scoring
-        return (
-            bool(member.series)
-            and origin(run) == origin(new)
-            and (run.step is not None or run.family != run.run)
+    checkpoints = _checkpoints_in(folder)
+    if checkpoints and any((folder / name).exists() for name in ("config.json", ADAPTER_CONFIG)):
+        progress.note(
+            Diagnostic(
+                f"{folder} is a model itself. For its checkpoints: ",
+                Option("model", str(folder / _EVERY_CHECKPOINT)),
+                code="has-checkpoints",
+            )
         )
+        return []
+    return checkpoints
 
-    others = list(others)
-    own = member.series + member.spec.suffix if member.series else new.run
-    if member.series and any(run.family == own and origin(run) != origin(new) for run in others):
-        own += f"-{hashlib.sha256(repr(origin(new)).encode()).hexdigest()[:8]}"
-    place = new.seed, new.step
-    taken = {run.family for run in others if (run.seed, run.step) == place}
-    return next(
-        (
-            name
-            for name in [*(run.family for run in others if is_kin(run)), own]
-            if name not in taken
-        ),
-        None,
-    )
+
+def _checkpoints_in(folder: Path) -> list[tuple[int, Path]]:
+    """Each with its step, the earliest first."""
+    checkpoints = []
+    for path in folder.glob("checkpoint*/"):
+        match = TRAINING_CHECKPOINT.fullmatch(path.name)
+        if match:
+            checkpoints.append((int(match[1]), path))
+    return sorted(checkpoints)
+
+
+def _step_in(name: str) -> int | None:
+    match = _STEP.search(name)
+    if not match:
+        return None
+    if match["unit"]:
+        return round(float(match["short"]) * {"k": 1e3, "m": 1e6}[match["unit"].lower()])
+    return int(match["whole"].replace(",", ""))

@@ -1,77 +1,87 @@
 """Whatever runs the model for a job. Workers never open the database."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
+import duckdb
+
+from agreebase.database.sqltext import empty_database
+from agreebase.diagnostics import Option
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.arrays import Matrix
-from agreebase.ingest.jobs.plan import PlannedShard
+from agreebase.ingest.jobs.batching import PlannedShard
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
-from agreebase.ingest.models.spec import OWN_MODEL, Resources
+from agreebase.ingest.models.spec import Resources, source_of
 from agreebase.ingest.scoring.batches import Batch
 from agreebase.ingest.scoring.rescoring import Precision
 from agreebase.ingest.scoring.results import Result
 from agreebase.ingest.scoring.scorer import Scorer
 from agreebase.requests import ModelRequest
 
-Done = tuple[PlannedShard, Result]
-
 
 class Workers(Protocol):
+    """One or more copies of a model, each on its device."""
+
     @property
     def facts(self) -> ModelFacts:
-        """Asking loads the model."""
+        """What the model says of itself. Asking loads it."""
 
-    def work(self, shards: Iterable[PlannedShard], precision: Precision) -> Iterator[Done]:
-        """Each shard with its result."""
+    def work(
+        self, shards: Iterable[PlannedShard], precision: Precision
+    ) -> Iterator[tuple[PlannedShard, Result]]:
+        """Score the shards, and yield each with its result, in any order."""
 
     def measure_errors(self, batches: Sequence[Batch], dtypes: Sequence[str]) -> dict[str, float]:
-        """As `Scorer.measure_errors`, on one worker."""
+        """Return each 16-bit precision's largest error on these batches, from one worker."""
 
     def search_direction(
         self, batches: Sequence[Batch], dtype: str, n_steps: int, advance: Callable[[int], object]
     ) -> Matrix:
-        """On one worker."""
+        """Train a direction on one worker, as `Backend.search_direction` does."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Free the model."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
-    """Where and how a job runs. None of it changes what a run is."""
+    """Where and how a job runs, as `ingest` describes it. None of it changes what a run is."""
 
     device: str = "auto"
     max_memory: int | str | None = None
-    """What the weights may take on each device: bytes, or a size such as "20GB"."""
     workers: int | None = None
     cluster: str | None = None
     shard_size: int | None = None
-    """Items in a shard, which is the unit of work that a kill can lose. By default, some seconds' worth."""
 
     @classmethod
-    def of(cls, request: ModelRequest) -> "Hardware":
+    def of(cls, request: ModelRequest) -> Self:
+        """Return the hardware that a request asks for."""
         return cls(**{field.name: getattr(request, field.name) for field in fields(cls)})
 
     def start(self, files: ModelFiles, dtype: str) -> Workers:
-        resources = Resources(
-            self.device, None if self.max_memory is None else _n_bytes(self.max_memory)
-        )
+        """Return workers for a model. They load it when they are first asked something."""
+        max_memory = None if self.max_memory is None else _n_bytes(self.max_memory)
+        resources = Resources(self.device, max_memory)
         if self.cluster is None and self.workers in (None, 1):
             return LocalWorker(files, dtype, resources)
-        if files.name.startswith(OWN_MODEL):
+        if source_of(files.name) == "python":
             raise AgreebaseError(
-                "A model that is loaded already runs in this process, and not on Ray. Leave out `workers` and "
-                "`cluster`, or save the model and give its folder."
+                "A model that is loaded already runs in this process, and not on Ray. Leave out "
+                "`workers` and `cluster`, or save the model and give its folder.",
+                code="loaded-model-on-ray",
             )
         if self.device.startswith("cuda:"):
             raise AgreebaseError(
-                f"Ray gives each worker a GPU of its own, so none can be told to take {self.device}. Use --device "
-                "cuda, and choose the GPUs with the variable CUDA_VISIBLE_DEVICES where Ray starts."
+                f"Ray gives each worker a GPU of its own, so none can be told to take "
+                f"{self.device}. Use ",
+                Option("device", "cuda"),
+                ", and choose the GPUs with the variable CUDA_VISIBLE_DEVICES where Ray starts.",
+                code="numbered-gpu-on-ray",
             )
         from agreebase.ingest.jobs.cluster import RayWorkers
 
@@ -79,34 +89,40 @@ class Hardware:
 
 
 def _n_bytes(size: int | str) -> int:
-    if isinstance(size, int) and size > 0:
-        return size
-    if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt])(i?)b?", str(size).strip().lower()):
-        number, unit, is_binary = match.groups()
-        if n_bytes := int(
-            float(number) * (1024 if is_binary else 1000) ** ("kmgt".index(unit) + 1)
-        ):
-            return n_bytes
-    raise AgreebaseError(f"--max-memory takes a size such as 20GB or 500MiB, not {size!r}.")
+    n_bytes = size if isinstance(size, int) else 0
+    if isinstance(size, str):
+        with empty_database().cursor() as parser, suppress(duckdb.Error):
+            n_bytes = parser.execute("select parse_formatted_bytes(?)", [size]).fetchall()[0][0]
+    if n_bytes <= 0:
+        raise AgreebaseError(
+            Option("max_memory"),
+            f" takes a size such as 20GB or 500MiB, not {size!r}.",
+            code="bad-size",
+        )
+    return n_bytes
 
 
 class LocalWorker:
-    """This process. The model is loaded only if there is something to ask it."""
+    """The `Workers` of a job that runs in this process."""
 
     def __init__(self, files: ModelFiles, dtype: str, resources: Resources) -> None:
-        self._arguments = files, dtype, resources
+        self._files = files
+        self._dtype = dtype
+        self._resources = resources
 
     @cached_property
     def _scorer(self) -> Scorer[Any]:
         from agreebase.ingest.scoring import registry
 
-        return Scorer(registry.load_backend(*self._arguments))
+        return Scorer(registry.load_backend(self._files, self._dtype, self._resources))
 
     @property
     def facts(self) -> ModelFacts:
         return self._scorer.backend.facts
 
-    def work(self, shards: Iterable[PlannedShard], precision: Precision) -> Iterator[Done]:
+    def work(
+        self, shards: Iterable[PlannedShard], precision: Precision
+    ) -> Iterator[tuple[PlannedShard, Result]]:
         handed_over: deque[PlannedShard] = deque()
 
         def batches() -> Iterator[Batch]:

@@ -1,18 +1,13 @@
-"""`status`, `check`, `remove` and `export`."""
+"""`status`, `check`, `remove` and `export`: the commands that look after a warehouse."""
 
 from pathlib import Path
+from typing import Literal
 
 import click
 
-from agreebase.cli.common import (
-    console,
-    db_option,
-    open_warehouse,
-    tell,
-    tell_caveats,
-    unpack_option,
-)
+from agreebase.cli.options import FOLDER, db_option, unpack_option
 from agreebase.cli.output import show
+from agreebase.cli.terminal import console, open_warehouse, tell, tell_caveats
 from agreebase.diagnostics import Remedy
 from agreebase.errors import AgreebaseError
 from agreebase.requests import IngestRequest
@@ -49,9 +44,8 @@ def check_command(db: Path) -> None:
     warehouse = open_warehouse(db)
     damaged = check(warehouse, progress=console())
     if damaged.is_empty():
-        click.echo(
-            f"All {warehouse.query('select count(*) from activation_files').item():,} activation files are whole."
-        )
+        n_files = warehouse.query("select count(*) from activation_files").item()
+        click.echo(f"All {n_files:,} activation files are whole.")
         return
     show(damaged)
     repairs = [IngestRequest(run=run, limit=0) for run in sorted(set(damaged["run"]))]
@@ -78,27 +72,23 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
 
     if (run is None) == (dataset is None):
         raise click.UsageError("Give either --run or --dataset.")
+    kind: Literal["run", "dataset"] = "run" if dataset is None else "dataset"
     warehouse = open_warehouse(db)
-    (name,) = (
-        warehouse.names("run", run) if dataset is None else warehouse.names("dataset", dataset)
-    )
-    kind = "run" if dataset is None else "dataset"
-    n = warehouse.query(f"select count(*) from predictions where {kind} = ?", [name]).item()
+    (name,) = warehouse.names(kind, run if dataset is None else dataset)
     if not yes:
-        click.confirm(
-            f"Delete the {kind} {name}, with {n:,} predictions and all that rests on them?",
-            abort=True,
-            err=True,
-        )
-    (remove_run if dataset is None else remove_dataset)(warehouse, name, console())
+        n = warehouse.query(f"select count(*) from predictions where {kind} = ?", [name]).item()
+        question = f"Delete the {kind} {name}, with {n:,} predictions and all that rests on them?"
+        click.confirm(question, abort=True, err=True)
+    if kind == "run":
+        remove_run(warehouse, name, console())
+    else:
+        remove_dataset(warehouse, name, console())
     click.echo(f"Removed the {kind} {name}.")
 
 
 @click.command("export")
-@click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
-@click.option(
-    "-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="The same as FOLDER."
-)
+@click.argument("folder", required=False, type=FOLDER)
+@click.option("-o", "--output", type=FOLDER, help="The same as FOLDER.")
 @unpack_option
 @db_option
 def export_command(folder: Path | None, output: Path | None, unpack_extra: bool, db: Path) -> None:
@@ -110,7 +100,6 @@ def export_command(folder: Path | None, output: Path | None, unpack_extra: bool,
     """
     from agreebase.exporting import export
 
-    for path in export(
-        open_warehouse(db), output or folder or db.with_suffix(".export"), unpack_extra=unpack_extra
-    ):
+    folder = output or folder or db.with_suffix(".export")
+    for path in export(open_warehouse(db), folder, unpack_extra=unpack_extra):
         click.echo(path)
