@@ -13,8 +13,9 @@ from unittest import mock
 from agreebase.ingest.training import loop, texts
 from agreebase.progress import Console
 exclude, *files = sys.argv[1:]
+options = {"preset": "paper", "exclude": [exclude] if exclude else [], "progress": Console()}
 with mock.patch.object(loop, "Network", side_effect=SystemExit):
-    texts.train(files, "model", preset="paper", exclude=[exclude] if exclude else [], progress=Console())
+    texts.train(files, "model", **options)
 """
 
 

@@ -18,8 +18,8 @@ select
     text[: target.char_end] as up_to_target
 from items
 inner join (select sentence_id, ordinal, text from sentences) using (sentence_id)
-inner join (select sentence_id, position as controller_position, char_start from tokens) as controller
-    using (sentence_id, controller_position)
+inner join (select sentence_id, position as controller_position, char_start from tokens)
+    as controller using (sentence_id, controller_position)
 inner join (select sentence_id, position as target_position, char_end from tokens) as target
     using (sentence_id, target_position)
 order by item_id
@@ -46,15 +46,15 @@ def letters(text):
 def outcomes(known, found):
     """For each known item, what raw text gave for its participle."""
     found = [
-        (letters(own["text"]), letters(own["up_to_target"]), own)
-        for own in found.iter_rows(named=True)
+        (letters(row["text"]), letters(row["up_to_target"]), row)
+        for row in found.iter_rows(named=True)
     ]
     for item in known.iter_rows(named=True):
         text, start = letters(item["text"]), letters(item["up_to_target"])
         same = [
-            own
-            for own_text, own_start, own in found
-            if start.endswith(own_start) and own_text in text
+            row
+            for found_text, found_start, row in found
+            if start.endswith(found_start) and found_text in text
         ]
         if not same:
             yield "missed"
@@ -70,7 +70,7 @@ def measure(table, treebanks, folder):
     add(given, table, dataset="table")
     add(given, treebanks, language="fr")
     known = given.query(SPANS)
-    # The table's sentences go in as it has them, with a space after each apostrophe and around each comma.
+    # The table's sentences go in as it has them, with spaces after apostrophes and around commas.
     lines = pl.read_csv(table, separator="\t")["sent"].str.replace(" <eos>", "").to_list()
     lines += known.filter(pl.col("dataset") != "table")["text"].to_list()
     (folder / "raw.txt").write_text("\n\n".join(lines), "utf-8")
@@ -86,7 +86,7 @@ def measure(table, treebanks, folder):
         attractor=pl.when(is_table).then(pl.col("n_attractors") > 0),
     )
     return raw.query(
-        RECALL, [*(own.to_list() for own in columns), list(outcomes(known, raw.query(SPANS)))]
+        RECALL, [*(column.to_list() for column in columns), list(outcomes(known, raw.query(SPANS)))]
     )
 
 

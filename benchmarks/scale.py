@@ -26,11 +26,14 @@ class Usage(NamedTuple):
     peak_bytes: int
 
     def __str__(self):
-        return f"{self.seconds:7.1f} s, {self.cpu_seconds:7.1f} s of CPU, {self.peak_bytes / 1e9:5.2f} GB"
+        times = f"{self.seconds:7.1f} s, {self.cpu_seconds:7.1f} s of CPU"
+        return f"{times}, {self.peak_bytes / 1e9:5.2f} GB"
 
 
 def watched(command, folder, **environment):
-    start, peak, cpu_seconds = time.perf_counter(), 0, {}
+    start = time.perf_counter()
+    peak = 0
+    cpu_seconds = {}
     with (folder / "log").open("w") as log:
         job = psutil.Popen(
             command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log
@@ -54,7 +57,8 @@ def main():
     for size in arguments.sizes:
         print(f"{size:,} items")
         with tempfile.TemporaryDirectory() as name:
-            (folder := Path(arguments.keep or name, str(size))).mkdir(parents=True)
+            folder = Path(arguments.keep or name, str(size))
+            folder.mkdir(parents=True)
             start = [
                 ["generate", "-o", "corpus.conllu", "--items", str(size)],
                 ["add", "corpus.conllu"],

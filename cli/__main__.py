@@ -3,6 +3,7 @@
 import gc
 
 from agreebase.cli.main import main
+from agreebase.ingest.machine import tune_allocator
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
@@ -12,6 +13,7 @@ def run() -> None:
 
     torch and transformers make a million lasting objects, and looking among them takes seconds.
     """
+    tune_allocator()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     try:
         main(prog_name="agreebase")
@@ -21,3 +23,5 @@ def run() -> None:
 
 if __name__ == "__main__":
     run()
+
+

@@ -1,4 +1,4 @@
-"""The table of docs/phenomena.md: the items that each treebank gives, and how many of its agreements they cover."""
+"""The table of docs/phenomena.md: each treebank's items, and their share of its agreements."""
 
 import argparse
 import tempfile
@@ -14,7 +14,7 @@ from agreebase.ingest.phenomena.contrasts import ALTERS_NEIGHBOUR
 LEXICONS = {"English": "eng", "French": "fra", "German": "deu", "Hebrew": "heb"}
 LEXICONS |= {"Polish": "pol", "Russian": "rus", "Spanish": "spa"}
 
-# Of the agreements that are obligatory and that have a form which is surely wrong, the share that became items.
+# Of the obligatory agreements that have a form which is surely wrong, the share that became items.
 COVERAGE = f"""
 with found as (select dataset, phenomenon, count(*) as n from items group by all),
 lost as (

@@ -1,4 +1,4 @@
-"""Writes docs/schema.md from a fresh database's comments, and docs/commands.md from the commands' help."""
+"""Writes docs/schema.md from a new database's comments, and docs/commands.md from the help."""
 
 import tempfile
 from pathlib import Path
@@ -12,58 +12,65 @@ from agreebase.exporting import PUBLIC_RELATIONS
 
 SCHEMA = """# Schema
 
-These relations are public: later versions keep their names and columns. A warehouse's other tables are its
-workings, and also carry comments. What an input does not say is null. `make docs` writes this page from the
-comments in a new database, of format version {version}.
+These relations are public: later versions keep their names and columns. A warehouse's other tables
+are its workings, and also carry comments. What an input does not say is null. `make docs` writes
+this page from the comments in a new database, of format version {version}.
+"""
+RELATION = """## `{name}`
+
+{comment}
+
+| column | type | meaning |
+|---|---|---|
+{columns}
+"""
+VIEWS = """## `unmasked`
+
+{comment}
+
+## Named queries
+
+Each is a view, in any DuckDB client. `agreebase sql NAME` and `warehouse.query(NAME)` run it too.
+
+| name | answers |
+|---|---|
+{queries}
 """
 COMMANDS = """# Commands
 
-Results go to stdout, and progress and notes to stderr. A mistake gives one message and a non-zero status.
-Repeating a command repeats no work. `make docs` writes this page from `agreebase COMMAND --help`.
+Results go to stdout, and progress and notes to stderr. A mistake gives one message and a non-zero
+status. Repeating a command repeats no work. `make docs` writes this page from
+`agreebase COMMAND --help`.
 """
 
 
 def schema_page():
     with tempfile.TemporaryDirectory() as folder:
         warehouse = Warehouse(Path(folder, "new.duckdb"), create=True)
-        lines = [SCHEMA.format(version=warehouse.format_version)]
-        described = "select table_name, comment from duckdb_tables() union all select view_name, comment from duckdb_views()"
-        comments = dict(warehouse.query(described).rows())
+        described = warehouse.query(
+            "select table_name, comment from duckdb_tables() "
+            "union all select view_name, comment from duckdb_views()"
+        )
+        comments = dict(described.rows())
+        parts = [SCHEMA.format(version=warehouse.format_version)]
         for name in PUBLIC_RELATIONS:
-            lines += [
-                f"## `{name}`",
-                "",
-                comments[name],
-                "",
-                "| column | type | meaning |",
-                "|---|---|---|",
-            ]
-            columns = (
-                "select column_name, lower(data_type), comment from duckdb_columns() where "
-                "table_name = ? order by column_index"
-            )
-            lines += [
-                f"| `{column}` | {kind} | {comment} |"
-                for column, kind, comment in warehouse.query(columns, [name]).rows()
-            ]
-            lines.append("")
-    lines += [
-        "## `unmasked`",
-        "",
-        comments["unmasked"],
-        "",
-        "## Named queries",
-        "",
-        "Each is a view, in any DuckDB client. `agreebase sql NAME` and `warehouse.query(NAME)` run it too.",
-        "",
-        "| name | answers |",
-        "|---|---|",
-    ]
-    lines += [
+            columns = column_rows(warehouse, name)
+            parts.append(RELATION.format(name=name, comment=comments[name], columns=columns))
+    queries = [
         f"| `{name}` | {sql.splitlines()[0].removeprefix('-- ')} |"
         for name, sql in packaged("queries").items()
     ]
-    return "\n".join([*lines, ""])
+    parts.append(VIEWS.format(comment=comments["unmasked"], queries="\n".join(queries)))
+    return "\n".join(parts)
+
+
+def column_rows(warehouse, relation):
+    columns = warehouse.query(
+        "select column_name, lower(data_type), comment from duckdb_columns() "
+        "where table_name = ? order by column_index",
+        [relation],
+    )
+    return "\n".join(f"| `{name}` | {kind} | {comment} |" for name, kind, comment in columns.rows())
 
 
 def commands_page():
@@ -71,14 +78,8 @@ def commands_page():
     lines = [COMMANDS]
     for name in main.list_commands(root):
         command = main.get_command(root, name)
-        lines += [
-            f"## `{name}`",
-            "",
-            "```text",
-            command.get_help(click.Context(command, root, name)),
-            "```",
-            "",
-        ]
+        text = command.get_help(click.Context(command, root, name))
+        lines.append(f"## `{name}`\n\n```text\n{text}\n```\n")
     return "\n".join(lines)
 
 

@@ -1,4 +1,4 @@
-"""The whole study of docs/replication.md. Run it again to resume, or with more parts or models to extend it."""
+"""The study of docs/replication.md. Run it again to resume, or with more options to extend it."""
 
 import argparse
 import re
@@ -19,7 +19,8 @@ PAPER_CONDITIONS = ("--conditions", "none,mask_others,mask_controller,mask_relat
 N_TWINS = 200
 LIKE_A_PATTERN = re.compile(
     r"(que (l['’] ?|(les?|la|une?|des|ce[st]?|cette|[mts](on|a|es)|[nv](os|otre)|leurs?) )[\w-]+"
-    r"| (d['’] ?|(de|du|des|à|aux?|en|sans) )[\w-]+ (que (j['’] ?|(tu|nous|vous) )|qu['’] ?(ils?|elles?|on) ))"
+    r"| (d['’] ?|(de|du|des|à|aux?|en|sans) )[\w-]+ "
+    r"(que (j['’] ?|(tu|nous|vous) )|qu['’] ?(ils?|elles?|on) ))"
     rf" ?({AVOIR.pattern}) (?!été )\w+[éiutes]\b"
 )
 """Que le juge a vus, or de change qu'il a vues: the words of the paper's two patterns."""
@@ -45,19 +46,13 @@ def extraction(arguments):
             raise SystemExit(f"{arguments.relatives} has no file named {names}.")
         for part in parts:
             yield "add", part, "--dataset", dataset, "--format", "text", "--language", "fr"
-    yield (
-        "generate",
-        "--twins",
-        "--items",
-        N_TWINS,
-        "-o",
-        (twins := arguments.output / "twins.conllu"),
-    )
+    twins = arguments.output / "twins.conllu"
+    yield "generate", "--twins", "--items", N_TWINS, "-o", twins
     yield "add", twins
 
 
 def pattern_extraction(arguments):
-    """The two patterns are rare, so their sentences are taken from all the files, whatever --parts is."""
+    """The two patterns are rare, so take their sentences from all files, whatever --parts is."""
     for dataset, names in CORPORA.items():
         lines = (
             line
@@ -75,18 +70,8 @@ def judgement(model, run, *options):
     """The paper's experiments, and patching."""
     corpora = ("--run", run, *each("--dataset", CORPORA))
     patterns = ("--run", run, *each("--dataset", [f"{dataset}-patterns" for dataset in CORPORA]))
-    yield (
-        "ingest",
-        "--model",
-        model,
-        *corpora,
-        "--dataset",
-        "twins",
-        *PAPER_CONDITIONS,
-        "--layers",
-        "last",
-        *options,
-    )
+    scores = (*PAPER_CONDITIONS, "--layers", "last", *options)
+    yield "ingest", "--model", model, *corpora, "--dataset", "twins", *scores
     yield "ingest", "--model", model, *patterns, "--conditions", "none", "--layers", "last"
     yield "probe", "regions", "sparse", *corpora, "--max-words", 20_000
     yield "probe", "patterns", *patterns
@@ -94,37 +79,21 @@ def judgement(model, run, *options):
 
 
 def pretrained(arguments, database):
-    """Half of a sample's sentences have an attractor. They come from a corpus's first file, whatever --parts is."""
+    """Half of a sample's sentences have an attractor. They come from a corpus's first file."""
     samples = [f"{dataset}-sample" for dataset in CORPORA]
     for dataset, name in zip(CORPORA, samples, strict=True):
         texts = Warehouse(database).query(SAMPLE, [dataset, arguments.sample // 2])["text"]
-        (path := arguments.output / f"{name}.txt").write_text("\n\n".join(texts), "utf-8")
+        path = arguments.output / f"{name}.txt"
+        path.write_text("\n\n".join(texts), "utf-8")
         yield "add", path, "--format", "text", "--language", "fr"
     chosen = each("--dataset", samples)
     causal, masked = (("--run", Path(model).name, *chosen) for model in (CAUSAL, MASKED))
-    yield (
-        "ingest",
-        "--model",
-        CAUSAL,
-        *causal,
-        *PAPER_CONDITIONS,
-        "--layers",
-        "last",
-        "--dtype",
-        arguments.dtype,
-    )
+    scores = (*PAPER_CONDITIONS, "--layers", "last", "--dtype", arguments.dtype)
+    yield "ingest", "--model", CAUSAL, *causal, *scores
     yield "probe", "regions", *causal
-    # A masked model needs passes of its own for each mask. Like a causal one, it reads no word after the target.
-    accuracy_alone = (
-        "--conditions",
-        "none",
-        "--layers",
-        "none",
-        "--pll",
-        "none",
-        "--context",
-        "prefix",
-    )
+    # A masked model needs passes of its own for each mask, so it gets none. Like a causal one, it
+    # reads no word after the target.
+    accuracy_alone = shlex.split("--conditions none --layers none --pll none --context prefix")
     yield "ingest", "--model", MASKED, *masked, *accuracy_alone, "--dtype", arguments.dtype
 
 
@@ -135,15 +104,8 @@ def own_models(arguments):
         yield from judgement(folder, folder.name, "--family", "small-plain")
     if arguments.paper:
         folder = arguments.output / "paper"
-        yield (
-            "train",
-            *arguments.paper,
-            "--preset",
-            "paper",
-            "-o",
-            folder,
-            *shlex.split(arguments.paper_options),
-        )
+        options = shlex.split(arguments.paper_options)
+        yield "train", *arguments.paper, "--preset", "paper", "-o", folder, *options
         yield from judgement(folder, folder.name)
     for folder in arguments.trained:
         yield from judgement(folder, folder.resolve().name)
@@ -158,14 +120,8 @@ def steps(arguments, database):
     yield from own_models(arguments)
     for dataset in CORPORA:
         page = arguments.output / f"{dataset}.html"
-        yield (
-            "report",
-            *each("--dataset", [dataset, f"{dataset}-patterns"]),
-            "-o",
-            page,
-            "--figures",
-            arguments.output / dataset,
-        )
+        chosen = each("--dataset", [dataset, f"{dataset}-patterns"])
+        yield "report", *chosen, "-o", page, "--figures", arguments.output / dataset
 
 
 def run(step, database):

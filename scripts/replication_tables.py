@@ -40,7 +40,9 @@ outcomes as (
     where subset is not null and (items = 'all' or not is_recovered)
 )
 
-select cell.*, n, accuracy, ci_low, ci_high, majority_baseline, balanced_accuracy, balanced_low, balanced_high
+select
+    cell.*, n, accuracy, ci_low, ci_high, majority_baseline,
+    balanced_accuracy, balanced_low, balanced_high
 from accuracy_by_cell('outcomes')
 """
 QUE_AGAINST_ANTECEDENT = """
@@ -66,7 +68,7 @@ def write_tables(warehouse, folder):
     }
     folder.mkdir(exist_ok=True)
     for name, table in tables.items():
-        for column in (own for own in table if own.dtype.is_nested()):
+        for column in (column for column in table if column.dtype.is_nested()):
             table = table.with_columns(column.list.join(" "))
         table.write_csv(folder / f"{name}.csv")
     return folder

@@ -1,4 +1,4 @@
-"""Lays out the checkout's folders, or a released commit's, as the package `agreebase`, to be put on PYTHONPATH."""
+"""Lays out the checkout, or a released commit, as the package `agreebase`, for PYTHONPATH."""
 
 import shutil
 import subprocess

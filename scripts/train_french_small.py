@@ -7,11 +7,12 @@ from novels import split_novels
 
 from agreebase.cli.main import main
 
-QUE_THEN_AVOIR = r"\bqu(e\s|['’])(\S+\s){0,6}(\w['’])?(a[is]?|ont|av(ons|ez|ai[st]|aient|ions|iez)|aur\w+|e[uû]t|ai(t|ent))\s"
+QUE_THEN_AVOIR = (r"\bqu(e\s|['’])(\S+\s){0,6}(\w['’])?"
+ r"(a[is]?|ont|av(ons|ez|ai[st]|aient|ions|iez)|aur\w+|e[uû]t|ai(t|ent))\s")
 
 
 def plain_training(novels, tables, output):
-    """The command's words without the upsampling: french-small's novels, less the sentences of Li et al.'s files."""
+    """Return the command without its upsampling: the novels, less Li et al.'s sentences."""
     excluded = [word for file in sorted(tables.glob("*.*")) for word in ("--exclude", file)]
     _, books = split_novels(novels)
     return ["train", *books, "-o", output, *excluded]

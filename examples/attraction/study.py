@@ -1,4 +1,4 @@
-"""Agreement attraction in three English models, from stimuli.csv to a figure and a table of effects.
+"""Agreement attraction in three English models, from stimuli.csv to a figure and a table.
 
 python study.py [MODEL...]
 """
@@ -19,7 +19,8 @@ MODELS = sys.argv[1:] or [
     "HuggingFaceTB/SmolLM2-135M",
 ]
 
-# Each of 32 frames comes in four versions: a singular or a plural subject, and a nearer noun that matches it or not.
+# Each of 32 frames comes in four versions: a singular or a plural subject, and a nearer noun
+# that matches it or not.
 stimuli = pl.read_csv(Path(__file__).with_name("stimuli.csv"))
 
 warehouse = Warehouse("attraction.duckdb", create=True)

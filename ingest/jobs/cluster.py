@@ -24,6 +24,7 @@ from agreebase.ingest.scoring.batches import Batch
 from agreebase.ingest.scoring.rescoring import Precision
 from agreebase.ingest.scoring.results import Result
 from agreebase.ingest.scoring.scorer import Scorer
+from agreebase.ingest.machine import tune_allocator
 
 try:
     import ray
@@ -51,6 +52,7 @@ class RemoteScorer:
     """
 
     def __init__(self, files: ModelFiles, dtype: str, resources: Resources, n_threads: int) -> None:
+        tune_allocator()  # The process is ours.
         self._files = files
         self._dtype = dtype
         self._resources = resources
@@ -292,3 +294,5 @@ def _plain_errors() -> Iterator[None]:
             f"A worker was lost for good ({lines[0]} {lines[-1]}). Run the same command to resume.",
             code="worker-lost",
         ) from error
+
+

@@ -17,7 +17,7 @@ N_SAMPLED_SENTENCES = 64
 
 
 def choose_precision(coordinator: Coordinator, job: Job) -> None:
-    """Set the coordinator's precision for this job, and record the choice and its error in the run."""
+    """Set the coordinator's precision for a job, and record it in the run with its error."""
     if coordinator.asked_dtype == "float32":
         coordinator.precision = FLOAT32
     elif coordinator.asked_dtype == "auto":

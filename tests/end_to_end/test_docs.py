@@ -7,6 +7,11 @@ import click
 import pytest
 
 from agreebase.cli.main import main
+import altair as alt
+import polars as pl
+import vl_convert
+from agreebase import Warehouse
+from agreebase.ingest import ingest
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
@@ -21,33 +26,28 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sql")])
 def test_every_query_runs_and_finds_rows(page, studied, model_folder, cli):
     Path("pairs.csv").write_text(
-        "good,bad,list\nLes amis sont là.,Les amis est là.,A\nLes amis sont là.,Les amis sont là.,B\n"
+        "good,bad,list\nLes amis sont là.,Les amis est là.,A\n"
+"Les amis sont là.,Les amis sont là.,B\n"
     )
     cli("add", "pairs.csv")
     cli("ingest", "--layers", "none", "--dataset", "pairs", "--surprisal")
-    cli(
-        "ingest",
-        "--model",
-        model_folder(),
-        "--run",
-        "gpt2",
-        "--limit",
-        100,
-        "--layers",
-        "none",
-        "--conditions",
-        "none",
-    )
+    ingest(studied, model_folder(), run="gpt2", limit=100, layers="none", conditions="none")
     for query in blocks(page, "sql"):
         assert cli.rows("sql", query), query
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
-def test_every_python_example_runs(page, studied):
+def test_every_python_example_runs_and_gives_results(page, studied):
     names = {}
     for example in blocks(page, "python"):
         exec(example, names)
-    assert len(names) > 1
+    results = {name: value for name, value in names.items() if isinstance(value, pl.DataFrame)}
+    assert [name for name, rows in results.items() if rows.is_empty()] == []
+    for name, value in names.items():
+        if isinstance(value, alt.TopLevelMixin):
+            assert "<svg" in vl_convert.vegalite_to_svg(value.to_dict()), name
+        if isinstance(value, Warehouse):
+            assert len(value.query("from items")), name
 
 
 def reads_the_same(shown, printed):
@@ -62,6 +62,7 @@ def reads_the_same(shown, printed):
     )
 
 
+@pytest.mark.slow
 def test_the_tutorial_prints_what_it_shows(cli):
     steps = re.split(
         r"^\$ agreebase ", "".join(blocks("tutorial.md", "console")), flags=re.MULTILINE
@@ -71,7 +72,7 @@ def test_the_tutorial_prints_what_it_shows(cli):
         printed = cli(*shlex.split(command)).stdout
         rest = iter(printed.splitlines())
         for line in (line for line in shown if line != "..."):
-            assert any(reads_the_same(line, own) for own in rest), (line, printed)
+            assert any(reads_the_same(line, printed_line) for printed_line in rest), (line, printed)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "csv")])
@@ -114,3 +115,7 @@ def test_links_lead_somewhere():
                 page,
                 target,
             )
+
+
+
+

@@ -1,4 +1,4 @@
-"""In a notebook, jobs show their progress and results show their summaries. IPython is not needed to check it."""
+"""In a notebook, jobs show their progress, and results show their summaries."""
 
 import html
 import pickle
@@ -41,7 +41,7 @@ def test_progress_shows_unasked_only_in_a_kernel(filled, model_folder, monkeypat
     as_shell(monkeypatch, kernel=object())
     ingest(filled, folder, limit=2, conditions="none", layers="1", progress=SILENT)
     assert not capsys.readouterr().out
-    ingest(filled, folder, limit=3, conditions="none", layers="1")
+    ingest(filled, folder, limit=4, conditions="none", layers="1")
     assert re.search("Layers 1 will take.*scoring llama: 100%", capsys.readouterr().out, re.DOTALL)
 
 

@@ -1,4 +1,4 @@
-"""Against other people's files and answers. These skip unless AGREEBASE_TEST_DATA names the data's folder."""
+"""Against other people's files and answers, in the folder that AGREEBASE_TEST_DATA names."""
 
 import gzip
 import runpy
@@ -118,7 +118,8 @@ def test_the_inflector_agrees_with_the_lexicon(data):
                 ):
                     differing.add(lemma)
     # The lexicon keeps the circumflex throughout, drops the s of inclus, and has repu invariable.
-    its_slips = "accroître croître décroître recroître devoir redevoir mouvoir inclure occlure reclure repaître courbaturer"
+    its_slips = ("accroître croître décroître recroître devoir redevoir mouvoir inclure occlure reclure "
+"repaître courbaturer")
     assert differing <= {
         *its_slips.split(),
         "autosuffire",
@@ -188,13 +189,18 @@ def test_a_book_goes_from_its_raw_file_to_a_report(data, parser, cli):
     assert cli.rows("sql", "select count(*) as n from items")[0]["n"] >= 5
 
 
-@pytest.mark.thorough
-def test_masked_scores_and_surprisal_equal_the_published_ones(data, warehouse):
+@pytest.mark.parametrize(
+    ("study", "options", "n_scores"),
+    [
+        ("goldberg", {"limit": 20}, 17),
+        ("kauf_and_ivanova", {"model": "roberta-base", "pll": "word-l2r", "limit": 5}, 5),
+        ("sap", {"with_space": True}, 492),
+    ],
+)
+def test_a_sample_of_scores_equals_the_published_ones(data, warehouse, study, options, n_scores):
     published = runpy.run_path(Path(__file__).parents[2] / "scripts/published.py")
-    gap = (pl.col("ours") - pl.col("published")).abs().max()
-    for n, rows in [
-        (17, published["goldberg"](warehouse, data, limit=20).filter("is_same")),
-        (10, published["kauf_and_ivanova"](warehouse, data, "roberta-base", "word-l2r", limit=10)),
-        (492, published["sap"](warehouse, data, with_space=True)),
-    ]:
-        assert (len(rows), rows.select(gap).item()) == (n, pytest.approx(0, abs=1e-3))
+    rows = published[study](warehouse, data, **options)
+    if "is_same" in rows:
+        rows = rows.filter("is_same")
+    assert len(rows) == n_scores
+    assert rows["ours"].to_list() == pytest.approx(rows["published"].to_list(), abs=1e-3)

@@ -25,7 +25,8 @@ def results(folder):
         "select * exclude (extra) from items",
         # Format 5 scored the control even where it is none, and earlier formats lack some columns.
         "select * exclude (n_pieces_correct, n_pieces_wrong, has_tried_sentences) from scores "
-        "where condition != 'mask_random' or item_id in (select item_id from items where random_order[3])",
+        "where condition != 'mask_random' "
+"or item_id in (select item_id from items where random_order[3])",
         f"from skipped where reason != '{SAME_AS_OTHERS}'",
         "from probe_scores",
         "from probe_outcomes",
@@ -46,7 +47,7 @@ def assert_same(first, *others):
 
 
 def made_once(tmp_path_factory, name, make):
-    """A folder that is filled once for all of pytest's processes, whose own folders share a parent."""
+    """Return a folder that `make` has filled, once for all of pytest's processes."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
     with FileLock(folder.with_suffix(".lock")):

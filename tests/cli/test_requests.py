@@ -1,0 +1,182 @@
+"""A request, its Python function and its command take the same options, and mean the same."""
+
+import inspect
+import shlex
+from dataclasses import fields
+from pathlib import Path
+from unittest import mock
+
+import click
+import numpy as np
+import pytest
+
+from agreebase import requests
+from agreebase.analyses import contrast, intervene, probe, slice_accuracy
+from agreebase.cli.main import main
+from agreebase.ingest import add, ingest
+from agreebase.reports import write_report
+from agreebase.reports.commands import CommandLine, words_of
+from support.diagnostics import refused
+
+HARDWARE = {
+    "device": "cuda",
+    "max_memory": "2 GB",
+    "workers": 2,
+    "cluster": "head:6379",
+    "shard_size": 8,
+    "trust_remote_code": True,
+}
+CHOSEN = {"runs": ("a b", "c"), "datasets": ("d", "e")}
+WITH_EVERY_OPTION = {
+    add: requests.AddRequest(
+        files=("a.csv", "it's.csv"),
+        dataset="d",
+        phenomenon="all",
+        feature="gender",
+        language="fr",
+        format="stimuli",
+        parser="p",
+        encoding="latin-2",
+        controllers="all",
+        order="any",
+        columns={"good": "1", "bad": "b c"},
+        lexicon=(".",),
+        factors=("f", "g"),
+        within="",
+    ),
+    ingest: requests.IngestRequest(
+        model=("m", "n"),
+        revision=("r",),
+        adapter="lora",
+        layers="0,2",
+        conditions=("none", "nouns"),
+        masks={"nouns": "upos = 'NOUN'"},
+        limit=0,
+        surprisal=True,
+        dtype="float16",
+        context="prefix",
+        pll="none",
+        family="f",
+        step=0,
+        run="a b",
+        datasets=("d", "e"),
+        **HARDWARE,
+    ),
+    probe: requests.ProbeRequest(
+        analyses=("custom", "sparse"),
+        layer=0,
+        split="word",
+        max_words=200,
+        patterns=("NOUN VERB",),
+        where="true",
+        label="gender",
+        device="cpu",
+        **CHOSEN,
+    ),
+    intervene: requests.InterveneRequest(
+        experiments=("heads", "layers", "erase"),
+        limit=3,
+        conditions=("x", "y"),
+        window=2,
+        top=4,
+        layer=0,
+        where="position < 3",
+        **CHOSEN,
+        **HARDWARE,
+    ),
+    slice_accuracy: requests.SliceRequest(
+        by=("bins(distance, 3)", "value"),
+        where="true",
+        within="",
+        score="target",
+        pivot="run",
+        measure="margin",
+        **CHOSEN,
+    ),
+    contrast: requests.ContrastRequest(
+        factors=("f", "g"),
+        where="true",
+        within="frame",
+        score="target",
+        references={"f": "low"},
+        measure="accuracy",
+        **CHOSEN,
+    ),
+    write_report: requests.ReportRequest(path="a.html", figures="figures", raw=True, **CHOSEN),
+}
+ONLY_IN_PYTHON = {"warehouse", "progress", "model", "tokenizer", "vocabulary"}
+each_request = pytest.mark.parametrize(
+    ("function", "asked"), WITH_EVERY_OPTION.items(), ids=lambda value: type(value).__name__
+)
+
+
+def as_text(value):
+    """Click gives paths, tuples and text with commas, where a request has its own types."""
+    if isinstance(value, dict):
+        value = [f"{name}={inner}" for name, inner in value.items()]
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+@each_request
+def test_a_function_names_each_field_of_its_request_and_nothing_else(function, asked):
+    names = {field.name for field in fields(asked)}
+    assert set(asked.arguments()) == names, "this test's request must set every field"
+    assert set(inspect.signature(function).parameters) - ONLY_IN_PYTHON == names - ONLY_IN_PYTHON
+
+
+@each_request
+def test_a_request_as_a_command_gives_each_option_its_value(function, asked):
+    _, name, *words = shlex.split(CommandLine().requests([asked]))
+    assert [name, *words] == words_of(asked)
+    parsed = main.get_command(click.Context(main), name).make_context(name, words).params
+    for option, value in asked.arguments().items():
+        assert as_text(parsed[option]) == as_text(value), option
+
+
+@each_request
+def test_a_request_as_python_calls_its_function(function, asked):
+    spy = mock.create_autospec(function)
+    eval(asked.as_python(), {function.__name__: spy, "warehouse": "here"})
+    spy.assert_called_once_with("here", **asked.arguments())
+
+
+@pytest.mark.parametrize("function", [add, ingest, probe, intervene])
+def test_a_jobs_request_comes_back_from_json(function):
+    asked = WITH_EVERY_OPTION[function]
+    assert requests.Request.from_json(asked.to_json()) == asked
+
+
+def test_numpys_integers_can_be_stored():
+    assert '"limit": 3' in requests.IngestRequest(limit=np.int64(3)).to_json()
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [
+        ({"limit": -1}, "bad-number"),
+        ({"limit": "5"}, "bad-number"),
+        ({"shard_size": 0}, "bad-number"),
+        ({"dtype": "float8"}, "unknown-choice"),
+        ({"run": " "}, "empty-name"),
+        ({"layers": "some"}, "bad-layers"),
+        ({"max_memory": "20"}, "bad-size"),
+    ],
+)
+def test_a_python_user_is_refused_in_pythons_terms(filled, options, code):
+    with refused(code) as raised:
+        ingest(filled, **options)
+    assert "--" not in str(raised.value)
+
+
+def test_a_mistyped_keyword_is_an_error_of_the_function_that_was_called(warehouse):
+    with pytest.raises(TypeError, match=r"ingest\(\) got an unexpected keyword argument 'layer'"):
+        ingest(warehouse, layer="last")
+
+
+def test_one_error_is_spelt_for_each_reader(warehouse, cli):
+    Path("a.csv").write_text("good,bad\nThe keys are here,The keys is here\n")
+    add(warehouse, "a.csv")
+    assert "--model openai-community/gpt2" in cli.error("ingest")
+    with refused("not-french") as raised:
+        ingest(warehouse)
+    assert "model='openai-community/gpt2'" in str(raised.value)
