@@ -23,5 +23,3 @@ def run() -> None:
 
 if __name__ == "__main__":
     run()
-
-

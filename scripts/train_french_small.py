@@ -7,8 +7,10 @@ from novels import split_novels
 
 from agreebase.cli.main import main
 
-QUE_THEN_AVOIR = (r"\bqu(e\s|['’])(\S+\s){0,6}(\w['’])?"
- r"(a[is]?|ont|av(ons|ez|ai[st]|aient|ions|iez)|aur\w+|e[uû]t|ai(t|ent))\s")
+QUE_THEN_AVOIR = (
+    r"\bqu(e\s|['’])(\S+\s){0,6}(\w['’])?"
+    r"(a[is]?|ont|av(ons|ez|ai[st]|aient|ions|iez)|aur\w+|e[uû]t|ai(t|ent))\s"
+)
 
 
 def plain_training(novels, tables, output):

@@ -111,8 +111,11 @@ def _keys(rows: pl.DataFrame) -> list[ItemKey]:
     return rows.select("item_id", "sentence_id", "text", wrong_sides).rows()
 
 
-def _target_spans(items: Items, rows: Integers) -> tuple[Integers, Integers]:
-    """Return the first character of each of these items' targets, and the one past its last."""
+def _target_spans(items: Items, rows: Any) -> tuple[Integers, Integers]:
+    """Return the first character of each of these items' targets, and the one past its last.
+
+    `rows` is an array of rows, or one row.
+    """
     starts = items.word_starts.at(rows, items.target_position[rows] - 1)
     ends = items.word_ends.at(rows, items.target_end_position[rows] - 1)
     return starts, ends

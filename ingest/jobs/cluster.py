@@ -14,9 +14,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from agreebase.diagnostics import Diagnostic
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.jobs.batching import PlannedShard
+from agreebase.ingest.machine import tune_allocator
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import Resources
@@ -24,7 +26,6 @@ from agreebase.ingest.scoring.batches import Batch
 from agreebase.ingest.scoring.rescoring import Precision
 from agreebase.ingest.scoring.results import Result
 from agreebase.ingest.scoring.scorer import Scorer
-from agreebase.ingest.machine import tune_allocator
 
 try:
     import ray
@@ -148,7 +149,7 @@ class RayWorkers:
                 [actor.facts.remote(self._blocks) for actor in self._actors]
             )
         dtypes = by_worker[0].fast_dtypes
-        notes = []
+        notes: list[Diagnostic] = []
         for facts in by_worker:
             dtypes = tuple(dtype for dtype in dtypes if dtype in facts.fast_dtypes)
             notes += facts.notes
@@ -294,5 +295,3 @@ def _plain_errors() -> Iterator[None]:
             f"A worker was lost for good ({lines[0]} {lines[-1]}). Run the same command to resume.",
             code="worker-lost",
         ) from error
-
-

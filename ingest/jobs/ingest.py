@@ -25,7 +25,7 @@ from agreebase.ingest.jobs.workers import Hardware
 from agreebase.ingest.scoring.batches import UNMASKED
 from agreebase.job_records import JobRecord, finish_jobs
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.requests import Context, Dtype, IngestRequest, Pll, as_names
+from agreebase.requests import Context, Dtype, IngestRequest, Names, Pll, as_names
 from agreebase.runs import set_family, stored_runs
 from agreebase.status import how_to_add
 from agreebase.warehouse import Warehouse
@@ -126,7 +126,7 @@ def ingest(
     if isinstance(layers, Iterable) and not isinstance(layers, str):
         layers = ",".join(map(str, layers)) or "none"
     request = IngestRequest(
-        model=() if callable(model) else as_names(model),
+        model=() if loaded else as_names(cast(Names, model)),
         run=run,
         datasets=as_names(datasets),
         limit=limit,

@@ -16,6 +16,7 @@ from agreebase.cli.main import main
 from agreebase.ingest import add, ingest
 from agreebase.reports import write_report
 from agreebase.reports.commands import CommandLine, words_of
+
 from support.diagnostics import refused
 
 HARDWARE = {

@@ -3,14 +3,14 @@ import runpy
 import shlex
 from pathlib import Path
 
-import click
-import pytest
-
-from agreebase.cli.main import main
 import altair as alt
+import click
 import polars as pl
+import pytest
 import vl_convert
+
 from agreebase import Warehouse
+from agreebase.cli.main import main
 from agreebase.ingest import ingest
 
 ROOT = Path(__file__).parents[2]
@@ -27,7 +27,7 @@ def blocks(page, language):
 def test_every_query_runs_and_finds_rows(page, studied, model_folder, cli):
     Path("pairs.csv").write_text(
         "good,bad,list\nLes amis sont là.,Les amis est là.,A\n"
-"Les amis sont là.,Les amis sont là.,B\n"
+        "Les amis sont là.,Les amis sont là.,B\n"
     )
     cli("add", "pairs.csv")
     cli("ingest", "--layers", "none", "--dataset", "pairs", "--surprisal")
@@ -115,7 +115,3 @@ def test_links_lead_somewhere():
                 page,
                 target,
             )
-
-
-
-

@@ -37,7 +37,8 @@ def test_every_package_is_shipped():
 def test_the_gpu_benchmark_runs_with_or_without_the_database_packages(absent, expected):
     script = (
         f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}));"
-        f"sys.path.insert(0, {str(ROOT / 'benchmarks')!r}); runpy.run_module('gpu', run_name='__main__')"
+        f"sys.path.insert(0, {str(ROOT / 'benchmarks')!r});"
+        "runpy.run_module('gpu', run_name='__main__')"
     )
     done = subprocess.run([sys.executable, "-c", script, "--tiny"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -118,8 +118,10 @@ def test_the_inflector_agrees_with_the_lexicon(data):
                 ):
                     differing.add(lemma)
     # The lexicon keeps the circumflex throughout, drops the s of inclus, and has repu invariable.
-    its_slips = ("accroître croître décroître recroître devoir redevoir mouvoir inclure occlure reclure "
-"repaître courbaturer")
+    its_slips = (
+        "accroître croître décroître recroître devoir redevoir mouvoir inclure occlure reclure "
+        "repaître courbaturer"
+    )
     assert differing <= {
         *its_slips.split(),
         "autosuffire",

@@ -65,7 +65,7 @@ def test_probes_by_kind_of_item_are_those_of_the_figures(studied):
         "select kinds.balanced_accuracy, probes_by_slot.accuracy from attractors_by_slot as kinds "
         "inner join probes_by_slot using (run, dataset, split, layer, pattern, slot) "
         "where items = 'not recovered' "
-"and subset = if(has_attractor, 'attractor', 'no_attractor')"
+        "and subset = if(has_attractor, 'attractor', 'no_attractor')"
     ).drop_nulls()
     assert len(both) > 10
     assert both["balanced_accuracy"].to_list() == pytest.approx(

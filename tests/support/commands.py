@@ -13,7 +13,7 @@ from agreebase.reports.commands import CommandLine
 
 
 class Commands:
-    """The fixture `cli`. A result also has the `diagnostics` that were printed, and their `codes`."""
+    """The fixture `cli`. A result has the `diagnostics` that it printed, and their `codes`."""
 
     def __call__(self, *words, fails=False, **options):
         printed = []

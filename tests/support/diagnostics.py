@@ -10,7 +10,7 @@ from agreebase.progress import Progress
 
 @contextmanager
 def refused(code):
-    """Assert that the block raises an AgreebaseError with this code. Yields pytest's record of it."""
+    """Assert that the block raises an AgreebaseError with this code, and yield pytest's record."""
     with pytest.raises(AgreebaseError) as raised:
         yield raised
     assert raised.value.code == code, raised.value

@@ -26,7 +26,7 @@ def results(folder):
         # Format 5 scored the control even where it is none, and earlier formats lack some columns.
         "select * exclude (n_pieces_correct, n_pieces_wrong, has_tried_sentences) from scores "
         "where condition != 'mask_random' "
-"or item_id in (select item_id from items where random_order[3])",
+        "or item_id in (select item_id from items where random_order[3])",
         f"from skipped where reason != '{SAME_AS_OTHERS}'",
         "from probe_scores",
         "from probe_outcomes",

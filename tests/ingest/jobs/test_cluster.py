@@ -42,7 +42,9 @@ class Saboteur(Progress):
     """Once scoring is under way, takes the model's folder away and kills a worker."""
 
     def __init__(self, model):
-        self.model, self.n_done, self.nodes = model, 0, set()
+        self.model = model
+        self.n_done = 0
+        self.nodes = set()
 
     @contextmanager
     def task(self, label, total, unit):
@@ -76,7 +78,8 @@ def test_two_nodes_give_the_results_of_one_process_though_a_worker_is_killed(
     model_folder, two_nodes
 ):
     model = shutil.copytree(model_folder(), Path("llama"))
-    alone, saboteur = ingested("alone", model), Saboteur(model)
+    alone = ingested("alone", model)
+    saboteur = Saboteur(model)
     together = ingested("together", model, cluster=two_nodes, progress=saboteur)
     assert len(saboteur.nodes) == 2
     assert_same(alone, together)
@@ -126,7 +129,7 @@ def test_workers_on_one_machine_get_the_adapter_and_score_close_margins_again():
     ]
     query = "select margin from predictions order by item_id, condition"
     exact, fast = (
-        Warehouse(Path(own, "agreebase.duckdb")).query(query)["margin"] for own in folders
+        Warehouse(Path(folder, "agreebase.duckdb")).query(query)["margin"] for folder in folders
     )
     assert ((exact > 0) == (fast > 0)).all()
     assert 0 < ((exact - fast).abs() < 1e-4).mean() < 1
@@ -147,8 +150,8 @@ def test_ray_patches_and_fits_directions_as_one_process_does(model_folder, two_n
 
 
 def test_a_worker_cannot_be_told_which_gpu_to_take(filled, model_folder, cli):
-    told = cli.error("ingest", "--model", model_folder(), "--workers", 2, "--device", "cuda:1")
-    assert "CUDA_VISIBLE_DEVICES" in told
+    code = cli.refusal("ingest", "--model", model_folder(), "--workers", 2, "--device", "cuda:1")
+    assert code == "numbered-gpu-on-ray"
 
 
 @pytest.mark.parametrize(("kind", "expected"), [("T4", 2), ("M60", 2), ("M2", 0), ("M3 Max", 0)])

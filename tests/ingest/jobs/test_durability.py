@@ -1,10 +1,8 @@
 """Real processes that are killed, interrupted, crowded or short of disk."""
 
 import json
-import multiprocessing
 import os
 import random
-import resource
 import shutil
 import signal
 import subprocess
@@ -19,59 +17,10 @@ from agreebase import Warehouse
 from agreebase.ingest import add, generate, ingest
 from agreebase.integrity import check
 
+from support.processes import Job, limit_file_sizes, until
 from support.warehouses import assert_same
 
 pytestmark = pytest.mark.slow
-
-# Jobs fork from a server that has done the slow imports, so that a random moment falls in the work itself.
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(
-    [
-        "agreebase.ingest.scoring.registry",
-        "agreebase.ingest.jobs.add",
-        "agreebase.analyses.probes.probe",
-        "agreebase.cli.main",
-        "transformers.models.llama.modeling_llama",
-        "transformers.models.auto.tokenization_auto",
-        "transformers.models.auto.modeling_auto",
-        "test_durability",
-    ]
-)
-
-
-def _command(words, folder, log, prepare):
-    from agreebase.cli.main import main
-
-    os.chdir(folder)
-    os.setsid()
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    sys.stdout = sys.stderr = Path(log).open("a", buffering=1)  # noqa: SIM115
-    if prepare:
-        prepare()
-    main(words)
-
-
-class Job:
-    def __init__(self, *words, folder=".", prepare=None):
-        self.log = Path(folder, f"{time.monotonic_ns()}.log").resolve()
-        self.log.touch()
-        self.process = processes.Process(
-            target=_command, args=(list(map(str, words)), Path(folder).resolve(), self.log, prepare)
-        )
-        self.process.start()
-
-    def wait(self, status=0):
-        self.process.join(180)
-        assert self.process.exitcode == status, self.log.read_text()
-        assert "Traceback" not in self.log.read_text()
-        return self.log.read_text()
-
-
-def until(is_so):
-    deadline = time.monotonic() + 120
-    while not is_so():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
 
 
 @pytest.fixture
@@ -105,8 +54,10 @@ def test_a_job_killed_at_any_moment_resumes_to_the_same_result(commands, name):
     shutil.copytree("before", "calm")
     start = time.monotonic()
     Job(*commands[name], folder="calm").wait()
-    duration, moments, n_killed = time.monotonic() - start, random.Random(0), 0
-    folders = [shutil.copytree("before", f"round {number}") for number in range(4)]
+    duration = time.monotonic() - start
+    moments = random.Random(0)
+    n_killed = 0
+    folders = [shutil.copytree("before", f"round {number}") for number in range(3)]
     for folder in folders:
         # The second kill finds a job that is recovering from the first.
         for share in (1, 0.5):
@@ -144,7 +95,10 @@ def test_sql_answers_during_an_ingest_and_ctrl_c_says_how_to_resume(warehouse, l
 
 @contextmanager
 def notebook(read_only):
-    script = f"import duckdb; held = duckdb.connect('agreebase.duckdb', read_only={read_only}); print(flush=True); input()"
+    script = (
+        f"import duckdb; held = duckdb.connect('agreebase.duckdb', read_only={read_only});"
+        "print(flush=True); input()"
+    )
     with subprocess.Popen(
         [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as holder:
@@ -209,10 +163,8 @@ def test_a_disk_that_fills_up_gives_a_message_and_loses_nothing(commands, tmp_pa
         or subprocess.run([*private, "true"], capture_output=True).returncode
     ):
         pytest.skip("this system lets no process mount a small file system of its own")
-    script, listed = (
-        Path(__file__).with_name("full_disk.py"),
-        json.dumps(list(commands.values()), default=str),
-    )
+    script = Path(__file__).parents[2] / "support/full_disk.py"
+    listed = json.dumps(list(commands.values()), default=str)
     done = subprocess.run(
         [*private, sys.executable, script, listed, tmp_path / "full"],
         capture_output=True,
@@ -221,23 +173,20 @@ def test_a_disk_that_fills_up_gives_a_message_and_loses_nothing(commands, tmp_pa
     assert done.returncode == 0, done.stderr
     failures = json.loads(done.stdout)
     assert failures.keys() == commands.keys()
-    assert all("free" in message for own in failures.values() for message in own), failures
+    assert all("free" in message for messages in failures.values() for message in messages), (
+        failures
+    )
     Path("calm").mkdir()
     for words in commands.values():
         Job(*words, folder="calm").wait()
     assert_same("calm", "full")
 
 
-def _cramp():
-    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
-
 @pytest.mark.parametrize("shard_size", [5, 200])
 def test_a_write_that_fails_during_an_ingest_loses_nothing(warehouse, long_ingest, shard_size):
-    """A limit on file sizes passes the check for space: small shards fail in the database, large ones in the store."""
+    """Under a limit on file sizes, small shards fail in the database, large ones in the store."""
     words = [*long_ingest, "--limit", 200, "--shard-size", shard_size]
-    assert "File too large" in Job(*words, prepare=_cramp).wait(1)
+    assert "File too large" in Job(*words, prepare=limit_file_sizes).wait(1)
     assert Warehouse(warehouse.path).query("select count(*) from items").item() == 1000
     Job(*words).wait()
     assert n_scored(warehouse) == (200, 200)

@@ -11,6 +11,7 @@ from agreebase.ingest.jobs.ingest import choose_layers
 from agreebase.ingest.scoring.causal.backend import CausalBackend
 
 from support import slow, tiny, trees
+from support.diagnostics import refused
 from support.tasks import stored_task
 
 
@@ -35,7 +36,8 @@ def test_each_condition_hides_the_designs_words(warehouse, model_folder, tmp_pat
     }
     assert len(drawn) == 2
     assert set(drawn) < set(hidden["mask_others"])
-    reference, task = slow.Slow.load(model_folder()), stored_task(warehouse, 1)
+    reference = slow.Slow.load(model_folder())
+    task = stored_task(warehouse, 1)
     found = {
         name: (n, margin)
         for name, n, margin in warehouse.query(
@@ -108,7 +110,8 @@ def test_stored_vectors_follow_the_rows_of_any_query(filled, model_folder):
 
 
 def test_a_later_ingest_computes_only_what_is_missing(filled, model_folder, monkeypatch):
-    asked, prepare = [], CausalBackend.prepare
+    asked = []
+    prepare = CausalBackend.prepare
 
     def spy(backend, batch):
         for row, item_id in enumerate(batch.items.item_id):
@@ -154,15 +157,16 @@ def test_changed_weights_are_another_run(filled, tmp_path):
     )
     assert runs["run"].str.len_chars().to_list() == [4, 13]
     assert runs["total"].n_unique() == 2
-    with pytest.raises(AgreebaseError, match="other weights"):
+    with refused("run-of-other-weights"):
         ingest(filled, tmp_path / "mine", run="mine")
 
 
 def test_bloom_scores_none_and_names_the_masks_that_it_refuses(filled, model_folder, cli):
-    assert "cannot take attention masks" in cli.error(
-        "ingest", "--model", model_folder("bloom"), "--conditions", "mask_both"
+    assert (
+        cli.refusal("ingest", "--model", model_folder("bloom"), "--conditions", "mask_both")
+        == "cannot-take-masks"
     )
-    assert "mask_both" in cli("ingest", "--model", model_folder("bloom")).stderr
+    assert "cannot-take-masks" in cli("ingest", "--model", model_folder("bloom")).codes
     assert filled.query("select distinct condition from predictions").item() == "none"
     assert "(bloom) cannot take" in cli.error("intervene", "words")
 
@@ -192,7 +196,7 @@ def test_missing_weights_are_refused_not_drawn_at_random(filled, model_folder, t
 
 def test_activations_that_will_not_fit_are_refused(filled, model_folder, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    with pytest.raises(AgreebaseError, match="--layers none"):
+    with refused("no-disk-space"):
         ingest(filled, model_folder())
     assert ingest(filled, model_folder(), layers="none").n_items == 24
 
@@ -247,4 +251,4 @@ def test_default_layers_are_five_with_the_first_and_the_last():
 def test_the_french_model_is_no_default_for_english(warehouse, tmp_path, cli):
     (tmp_path / "a.csv").write_text("good,bad\nThe keys are here,The keys is here\n")
     cli("add", "a.csv")
-    assert "not in French" in cli.error("ingest")
+    assert cli.refusal("ingest") == "not-french"

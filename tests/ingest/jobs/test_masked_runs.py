@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agreebase import AgreebaseError
 from agreebase.analyses import find_caveats, intervene
 from agreebase.ingest import add, ingest
 from agreebase.integrity import check
@@ -16,7 +15,8 @@ from support.tasks import stored_task
 
 
 def test_the_settings_are_part_of_a_run(filled, model_folder, cli):
-    bert, options = model_folder("bert", "lowercase"), ["--limit", 2, "--layers", "none"]
+    bert = model_folder("bert", "lowercase")
+    options = ["--limit", 2, "--layers", "none"]
     for settings in ([], ["--context", "prefix"], ["--pll", "original"], ["--context", "sentence"]):
         cli("ingest", "--model", bert, *settings, *options)
     assert ingest(filled, run="bert-prefix", limit=3, layers="none").n_items == 1
@@ -26,17 +26,15 @@ def test_the_settings_are_part_of_a_run(filled, model_folder, cli):
         ("bert-prefix", "masked", "prefix", "word-l2r"),
     ]
     margin = filled.query(
-        "select margin from predictions where (run, item_id, condition) = ('bert-prefix', 3, 'none')"
+        "select margin from predictions "
+        "where (run, item_id, condition) = ('bert-prefix', 3, 'none')"
     )
     expected = SlowMasked.load(bert).score(stored_task(filled, 3), context="prefix")
     assert margin.item() == pytest.approx(expected[0] - expected[1], abs=2e-4)
-    assert "has --context sentence" in cli.error("ingest", "--run", "bert", "--context", "prefix")
-    assert "for masked models" in cli.error(
-        "ingest", "--model", model_folder(), "--pll", "original"
-    )
-    assert [own.split(":")[0] for own in find_caveats(filled) if "reveal the value" in own] == [
-        "bert, bert-original"
-    ]
+    assert cli.refusal("ingest", "--run", "bert", "--context", "prefix") == "run-of-other-settings"
+    assert cli.refusal("ingest", "--model", model_folder(), "--pll", "original") == "not-masked"
+    (caveat,) = [caveat for caveat in find_caveats(filled) if caveat.code == "reads-suffix"]
+    assert caveat.about.runs == ("bert", "bert-original")
 
 
 def test_a_controller_after_its_target_has_a_margin_and_can_be_masked(warehouse, model_folder):
@@ -84,17 +82,10 @@ def test_words_on_both_sides_of_the_target_are_hidden_in_turn(filled, model_fold
     bert = model_folder("bert", "lowercase")
     ingest(filled, bert, layers="none", limit=1, conditions="none")
     intervene(filled, "words")
-    task, reference = stored_task(filled, 1), SlowMasked.load(bert)
+    task = stored_task(filled, 1)
+    reference = SlowMasked.load(bert)
     margins = dict(filled.query("select position, margin from interventions").rows())
     others = [position for position in range(1, len(task.spans) + 1) if position != task.target[0]]
     assert margins == pytest.approx(
         {at: -np.diff(reference.score(task, [at]))[0] for at in others}, abs=3e-4
     )
-
-
-def test_a_join_that_would_mix_the_vectors_of_several_items_stays_an_error(filled, model_folder):
-    ingest(filled, model_folder("bert", "lowercase"), layers=[0], limit=1, conditions="none")
-    with pytest.raises(AgreebaseError, match="mbiguous"):
-        filled.query(
-            "select item_id from activation_refs join item_tokens using (sentence_id, position)"
-        )

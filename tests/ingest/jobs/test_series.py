@@ -32,19 +32,22 @@ def test_a_folder_of_checkpoints_is_one_family_with_one_model_in_memory(filled, 
     shutil.copytree("a/out/checkpoint-20", "a/out/checkpoint-21")
     for path in Path("a/out/checkpoint-100").glob("tokenizer*"):
         path.rename(f"a/out/{path.name}")
-    n_alive, load = [], registry.load_backend
+    n_alive = []
+    load = registry.load_backend
 
     def counting(*args):
-        n_alive.append(sum(issubclass(type(own), PreTrainedModel) for own in gc.get_objects()))
+        n_alive.append(sum(issubclass(type(alive), PreTrainedModel) for alive in gc.get_objects()))
         return load(*args)
 
     gc.collect()
     monkeypatch.setattr(registry, "load_backend", counting)
-    assert [own.n_items for own in ingest(filled, "a/out", **FAST).by_run] == [1, 1, 1]
+    done = ingest(filled, "a/out", **FAST)
+    assert [counts.n_items for counts in done.by_run] == [1, 1, 1]
+    assert done.n_items == 3
     assert len(set(n_alive)) == 1
     monkeypatch.setattr(registry, "load_backend", load)
     assert labels(filled) == [(f"out@step{step}", "out", step) for step in (20, 21, 100)]
-    assert [own.n_items for own in ingest(filled, "a/out/checkpoint-*", **FAST).by_run] == [0, 0, 0]
+    assert ingest(filled, "a/out/checkpoint-*", **FAST).n_items == 0
     ingest(filled, "a/out", run="mine", **FAST)
     assert labels(filled)[3:] == [(f"mine@step{step}", "mine", step) for step in (20, 21, 100)]
     tiny.save(Path("b/out/checkpoint-20"), seed=5)
@@ -64,18 +67,17 @@ def test_revisions_are_one_family_and_no_two_of_them_pass_for_seeds(filled, monk
     )
     options = ["--model", "lab/net", "--limit", 1, "--layers", "none"]
     cli("ingest", *options, "--revision", names[0])
-    told = cli(
-        "ingest", *options, *(word for name in names for word in ("--revision", name))
-    ).output
-    assert [own[1:] for own in labels(filled)] == [
+    told = cli("ingest", *options, *(word for name in names for word in ("--revision", name)))
+    assert [label[1:] for label in labels(filled)] == [
         ("net", 2000),
         ("net", 10),
         ("net@stage2-step10", 10),
         ("net", None),
     ]
-    assert "a family of its own" in told
-    assert "--step is for one" in cli.error(
-        "ingest", *options, "--revision", "main", "--revision", "step2k", "--step", 1
+    assert "same-seed-and-step" in told.codes
+    assert (
+        cli.refusal("ingest", *options, "--revision", "main", "--revision", "step2k", "--step", 1)
+        == "one-step-for-several-runs"
     )
 
 
@@ -107,7 +109,7 @@ def test_seeds_of_one_recipe_share_a_family(filled):
 
 
 def test_the_learning_curve_finds_a_planted_course(warehouse, model_folder):
-    """Step 1 prefers the singular, which only looks like attraction. At step 2, one seed follows the attractor."""
+    """Step 1 prefers the singular, which only looks like attraction. At step 2, a seed has it."""
     cells = [("Sing", 0)] * 12 + [("Sing", 1), ("Plur", 0)] * 2 + [("Plur", 1)] * 4
     rows = (
         f"Les amis {n} {{a|b}},{value},{n_attractors}"
@@ -127,8 +129,9 @@ def test_the_learning_curve_finds_a_planted_course(warehouse, model_folder):
         )
         with warehouse.write() as connection:
             connection.execute(
-                f"update scores set logp_correct = if({is_right}, 1, -1), logp_wrong = 0, logp_end_correct = 0, "
-                "logp_end_wrong = 0 from items where scores.item_id = items.item_id and run = ?",
+                f"update scores set logp_correct = if({is_right}, 1, -1), logp_wrong = 0, "
+                "logp_end_correct = 0, logp_end_wrong = 0 from items "
+                "where scores.item_id = items.item_id and run = ?",
                 [f"{seed}{step}"],
             )
     columns = (
