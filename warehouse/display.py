@@ -1,22 +1,26 @@
-"""Summaries of results. Each is worded once, as blocks, which a terminal prints and a notebook shows."""
+"""Summaries of results, which a terminal prints and a notebook shows.
+
+A result words its summary once, in its method `summary`, as a list of blocks.
+"""
 
 import html
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
-from agreebase.diagnostics import (
-    PYTHON,
-    Diagnostic,
-    Terms,
-    render,
-)
+from agreebase.diagnostics import PYTHON, Diagnostic, Terms, render
 
 if TYPE_CHECKING:
     import polars as pl
 
 Block: TypeAlias = "str | pl.DataFrame"
 """A line or a table. An empty line parts one subject from the next."""
+
+_STYLE = (
+    "<style>.agreebase table {margin-left: 0} "
+    ".agreebase th, .agreebase td {text-align: left}</style>"
+)
+"""Notebooks centre a table and align its cells to the right. A number has its own style."""
 
 
 class Bullet(str):
@@ -30,94 +34,98 @@ class _Summarised(Protocol):
 _Class = TypeVar("_Class", bound=type[_Summarised])
 
 
-def listed(sentences: Mapping[Any, Sequence[str]]) -> list[Block]:
-    """Each heading, with its sentences under it."""
-    return [
-        block
-        for heading, own in sentences.items()
-        for block in (str(heading), *map(Bullet, own), "")
-    ]
-
-
-def without_empty_columns(table: "pl.DataFrame") -> "pl.DataFrame":
-    return table.select(column for column in table if column.null_count() < len(table))
-
-
-def as_text(block: Block, width: int | None = None, terms: Terms = PYTHON) -> str:
-    """Bullets are wrapped at `width`. Other lines may hold a command, which must stay whole."""
-    if isinstance(block, Bullet):
-        return (
-            textwrap.fill(block, width, initial_indent="- ", subsequent_indent="  ")
-            if width
-            else f"- {block}"
-        )
-    if isinstance(block, str):
-        return render(block, terms)
-
-    return to_text(block).removesuffix("\n")
-
-
-def as_html(block: Block) -> str:
-    if isinstance(block, Bullet):
-        return f'<div style="display: list-item; margin-left: 1.5em">{html.escape(block)}</div>'
-    if isinstance(block, str):
-        weight = "; font-weight: bold" * isinstance(block, Diagnostic)
-        return f'<div style="white-space: pre-wrap{weight}">{html.escape(block) or " "}</div>'
-
-    sides = ["right" if kind.is_numeric() else "left" for kind in block.dtypes]
-
-    def row(tag: str, cells: Sequence[object]) -> str:
-        own = zip(sides, (html.escape(_shown(cell)) for cell in cells), strict=True)
-        return (
-            "<tr>"
-            + "".join(f'<{tag} style="text-align: {side}">{text}</{tag}>' for side, text in own)
-            + "</tr>"
-        )
-
-    body = "".join(row("td", cells) for cells in block.iter_rows())
-    return f'<table style="margin-left: 0"><thead>{row("th", block.columns)}</thead><tbody>{body}</tbody></table>'
-
-
-def displayed(kind: _Class) -> _Class:
+def displayed(result_class: _Class) -> _Class:
     """Have IPython and Jupyter show this class's `summary`. Its `repr` stays as it is.
 
-    A base class would not do: a named tuple can have none, and IPython prefers a dataclass's own `repr` to it.
+    A base class would not do: a named tuple can have none, and IPython prefers a dataclass's own
+    `repr` to it.
     """
 
     def pretty(self: _Summarised, printer: Any, _is_cycle: bool) -> None:
         printer.text("\n".join(map(as_text, self.summary())))
 
     def page(self: _Summarised) -> str:
-        # The classes keep MathJax from reading a user's $ as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(as_html, self.summary()))}</div>'
+        body = "".join(map(as_html, self.summary()))
+        # The last two classes keep MathJax from reading a user's $ as mathematics.
+        return f'{_STYLE}<div class="agreebase tex2jax_ignore mathjax_ignore">{body}</div>'
 
     for name, method in (("_repr_pretty_", pretty), ("_repr_html_", page)):
-        setattr(kind, name, method)
-    return kind
+        setattr(result_class, name, method)
+    return result_class
+
+
+def listed(sentences: Mapping[Any, Sequence[str]]) -> list[Block]:
+    """Return the blocks of some lists, which are given as their sentences by their headings."""
+    blocks: list[Block] = []
+    for heading, under_it in sentences.items():
+        blocks += [str(heading), *map(Bullet, under_it), ""]
+    return blocks
+
+
+def without_empty_columns(table: "pl.DataFrame") -> "pl.DataFrame":
+    """Return a table without the columns that are null in every row."""
+    return table.select(column for column in table if column.null_count() < len(table))
+
+
+def as_text(block: Block, width: int | None = None, terms: Terms = PYTHON) -> str:
+    """Return a block as plain text.
+
+    Args:
+        block: A line or a table.
+        width: Where to wrap a bullet. Another line may hold a command, which must stay whole.
+        terms: How to spell the options and the requests that a line mentions.
+    """
+    if isinstance(block, Bullet):
+        if not width:
+            return f"- {block}"
+        return textwrap.fill(block, width, initial_indent="- ", subsequent_indent="  ")
+    if isinstance(block, str):
+        return render(block, terms)
+    return to_text(block).removesuffix("\n")
+
+
+def as_html(block: Block) -> str:
+    """Return a block as HTML, in which all its text is escaped."""
+    if not isinstance(block, str):
+        return _tabulated(block, tablefmt="html")
+    if isinstance(block, Bullet):
+        style = "display: list-item; margin-left: 1.5em"
+    elif isinstance(block, Diagnostic):
+        style = "white-space: pre-wrap; font-weight: bold"
+    else:
+        style = "white-space: pre-wrap"
+    return f'<div style="{style}">{html.escape(block) or " "}</div>'
 
 
 def to_text(frame: "pl.DataFrame", widest_cell: int | None = None) -> str:
-    """In aligned columns."""
-    from tabulate import tabulate
-
-    rows, header = (
-        [list(map(_shown, row)) for row in frame.iter_rows()],
-        list(map(_shown, frame.columns)),
-    )
-    sides = ["right" if kind.is_numeric() else "left" for kind in frame.dtypes] if rows else None
-    widths: dict[str, Any] = (
-        {"maxcolwidths": widest_cell, "maxheadercolwidths": widest_cell} if widest_cell else {}
-    )
-    return (
-        tabulate(
-            rows, header, colalign=sides, disable_numparse=True, preserve_whitespace=True, **widths
-        )
-        + "\n"
-    )
+    """Return a table in aligned columns. A cell of over `widest_cell` characters is wrapped."""
+    widest = widest_cell or None
+    return _tabulated(frame, maxcolwidths=widest, maxheadercolwidths=widest) + "\n"
 
 
-def _shown(value: object) -> str:
+def _tabulated(frame: "pl.DataFrame", **options: Any) -> str:
+    from tabulate import tabulate  # Starting the command line should not wait for it.
+
+    header = list(map(cell_text, frame.columns))
+    rows = [list(map(cell_text, row)) for row in frame.iter_rows()]
+    sides = ["right" if dtype.is_numeric() else "left" for dtype in frame.dtypes]
+    return tabulate(
+        rows,
+        header,
+        colalign=sides if rows else None,
+        disable_numparse=True,
+        preserve_whitespace=True,
+        **options,
+    )
+
+
+def cell_text(value: object) -> str:
+    """Return a value as a table shows it: null as nothing, and control characters as escapes."""
+    if value is None:
+        return ""
     if isinstance(value, float):
         return f"{value:.2e}" if 0 < abs(value) < 5e-4 else f"{value:.4f}"
-    text = "" if value is None else str(value)
-    return "".join(repr(char)[1:-1] if char < " " else char for char in text)
+    return "".join(repr(char)[1:-1] if char < " " else char for char in str(value))
+
+
+_shown = cell_text  # MOVED

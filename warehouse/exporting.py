@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from agreebase.database.sqltext import literal
+from agreebase.datasets import unpacking_sql
 from agreebase.errors import require_utf8
-from agreebase.source_columns import unpacking
 from agreebase.warehouse import Warehouse
 
 PUBLIC_RELATIONS = (
@@ -25,22 +25,35 @@ PUBLIC_RELATIONS = (
     "skipped",
     "files",
 )
+"""The tables and views that users' queries can count on from one release to the next."""
 
 
 def export(warehouse: Warehouse, folder: str | Path, *, unpack_extra: bool = False) -> list[Path]:
     """Write `FOLDER/RELATION.parquet` for each public relation, all as of one moment.
 
-    With `unpack_extra`, the sources' own columns are ordinary typed columns, in place of the map `extra`.
+    Args:
+        warehouse: What to export.
+        folder: Where to write. It is made if it is missing.
+        unpack_extra: Whether to write the sources' own columns as ordinary typed columns, in place
+            of the map `extra`.
+
+    Returns:
+        The files that were written.
     """
     folder = Path(folder).resolve()
     require_utf8(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / f"{relation}.parquet" for relation in PUBLIC_RELATIONS]
+    paths = []
     with warehouse.read() as connection:
-        for path in paths:
-            names = connection.sql(f"from {path.stem}").columns
-            selected = unpacking(connection, names) if unpack_extra and "extra" in names else "*"
+        for relation in PUBLIC_RELATIONS:
+            columns = connection.sql(f"from {relation}").columns
+            selected = "*"
+            if unpack_extra and "extra" in columns:
+                selected = unpacking_sql(connection, columns)
+            path = folder / f"{relation}.parquet"
             connection.execute(
-                f"copy (select {selected} from {path.stem}) to {literal(str(path))} (format parquet, compression zstd)"
+                f"copy (select {selected} from {relation}) to {literal(str(path))} "
+                "(format parquet, compression zstd)"
             )
+            paths.append(path)
     return paths

@@ -1,4 +1,4 @@
-"""`check`: finding activation files that are missing or altered."""
+"""`check`: finds the activation files that are missing or altered."""
 
 import polars as pl
 
@@ -11,7 +11,17 @@ from agreebase.warehouse import Warehouse
 def check(
     warehouse: Warehouse, *, run: str | None = None, progress: Progress = IN_NOTEBOOKS
 ) -> pl.DataFrame:
-    """The files that fail their checksum: `run`, `shard_id`, `layer`, `path` and `problem`."""
+    """Compare each activation file with the checksum that the database has for it.
+
+    Args:
+        warehouse: What to check.
+        run: Check only this run's files.
+        progress: Hears how much has been read.
+
+    Returns:
+        A row for each damaged file, with `run`, `shard_id`, `layer`, `path` and `problem`. The
+        problem is "missing", "truncated", "altered" or "outside the store".
+    """
     files = warehouse.query(
         "select * from activation_files where run = coalesce(?, run) order by run, shard_id, layer",
         [run],
@@ -21,10 +31,10 @@ def check(
         for path, n_bytes, sha256 in files.select("path", "n_bytes", "sha256").rows():
             problems.append(_problem(warehouse, path, n_bytes, sha256))
             advance(n_bytes // 2**20)
-    found = files.select(
+    checked = files.select(
         "run", "shard_id", "layer", "path", problem=pl.Series(problems, dtype=pl.String)
     )
-    return found.drop_nulls("problem")
+    return checked.drop_nulls("problem")
 
 
 def _problem(warehouse: Warehouse, path: str, n_bytes: int, sha256: str) -> str | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from duckdb import DuckDBPyConnection
 
 from agreebase.database.schema import take_ids
-from agreebase.designs import stored_designs
+from agreebase.datasets import stored_designs
 from agreebase.progress import Progress
 from agreebase.requests import AddRequest, Request
 

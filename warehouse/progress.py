@@ -1,4 +1,7 @@
-"""How long jobs tell their caller what is going on. Unless asked to, the library prints only in a notebook."""
+"""How long jobs tell their caller what is going on.
+
+Unless it is asked to, the library prints only in a notebook.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -17,12 +20,18 @@ class Progress:
 
     @contextmanager
     def task(self, label: str, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
-        """Open a counted task. Call the yielded function with each number of units done."""
+        """Open a counted task, and yield the function to call with each number of units done.
+
+        Args:
+            label: What is being done, such as "checking".
+            total: How many units it has, if that is known.
+            unit: What is counted, such as "items".
+        """
         yield lambda _done: None
 
 
 class Console(Progress):
-    """Notes and progress bars, on stderr.
+    """Shows notes and progress bars on stderr.
 
     Args:
         terms: How to spell the options and the requests that notes mention.
@@ -35,20 +44,24 @@ class Console(Progress):
         return sys.stderr
 
     def note(self, message: Diagnostic) -> None:
-        if stream := self._stream():
+        stream = self._stream()
+        if stream:
             from tqdm import tqdm
 
             tqdm.write(readable(render(message, self._terms)), file=stream)
 
     @contextmanager
     def task(self, label: str, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
-        if not (stream := self._stream()):
+        stream = self._stream()
+        if not stream:
             yield lambda _done: None
             return
         from tqdm import tqdm
 
+        # A log keeps every state of a bar, so it gets few.
         pause = 0.2 if stream.isatty() or _in_notebook() else 15
-        # Most tasks end before a bar would help. Scoring reports only after each shard, so its bar starts at once.
+        # Most tasks end before a bar would help. Scoring reports only after each shard, so its bar
+        # starts at once.
         delay = 0 if unit == "items" else 1
         with tqdm(
             desc=label,
@@ -63,18 +76,23 @@ class Console(Progress):
 
 
 class _InNotebooks(Console):
-    """Its bars are text, which needs no widgets; and on stdout, since notebooks show stderr as they show errors."""
+    """Notes and bars in a notebook, and nothing elsewhere.
+
+    The bars are text, which needs no widgets. They go to stdout, since a notebook shows stderr as
+    it shows errors.
+    """
 
     def _stream(self) -> TextIO | None:
         return sys.stdout if _in_notebook() else None
 
 
 def _in_notebook() -> bool:
-    """Whether this process is a Jupyter kernel. IPython in a terminal is not."""
+    """Return whether this process is a Jupyter kernel. IPython in a terminal is not."""
     get_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
     return get_shell is not None and getattr(get_shell(), "kernel", None) is not None
 
 
 SILENT = Progress()
+"""Shows nothing anywhere."""
 IN_NOTEBOOKS = _InNotebooks()
 """The default of the public functions: notes and bars in a notebook, and silence elsewhere."""

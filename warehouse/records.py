@@ -1,4 +1,9 @@
-"""What readers and phenomena produce, on its way into the warehouse."""
+"""What readers and phenomena produce, on its way into the warehouse.
+
+A reader yields an `Entry` for each sentence of a file. It holds the `Sentence` with its `Token`s,
+an `Item` for each agreement that can be tested, and a `Skip` for each that cannot. Positions count
+a sentence's words from 1.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,22 +23,39 @@ _AGREES_AS = {"Ptan": "Plur", "Count": "Plur", "Coll": "Sing"}
 
 @lru_cache(maxsize=65536)
 def parse_feats(feats: str | None) -> Mapping[str, str]:
-    """CoNLL-U's `Gender=Fem|Number=Sing`, with the names in lower case."""
-    pairs = (pair.partition("=") for pair in feats.split("|")) if feats else ()
+    """Return CoNLL-U's `Gender=Fem|Number=Sing` as values by name, with names in lower case."""
+    if not feats:
+        return {}
+    pairs = [pair.partition("=") for pair in feats.split("|")]
     return {name.lower(): value for name, _, value in pairs}
 
 
 @lru_cache(maxsize=1024)
 def parse_values(text: str | None) -> frozenset[str]:
-    """A feature's values as agreement sees them: `Fem,Neut` is two, and a plurale tantum is plural."""
-    return (
-        frozenset(_AGREES_AS.get(value, value) for value in text.split(","))
-        if text
-        else frozenset()
-    )
+    """Return a feature's values as agreement sees them.
+
+    `Fem,Neut` is two values, and a plurale tantum is plural.
+    """
+    if not text:
+        return frozenset()
+    return frozenset(_AGREES_AS.get(value, value) for value in text.split(","))
 
 
 class Token(NamedTuple):
+    """A word of a sentence. The annotations are CoNLL-U's, and None where the source has none.
+
+    Attributes:
+        position: Its place in the sentence, from 1.
+        form: The word as it is written.
+        char_start: The index of its first character in the sentence's text.
+        char_end: The index after its last character.
+        lemma: Its dictionary form.
+        upos: Its universal part of speech.
+        feats: Its features, such as `Gender=Fem|Number=Sing`.
+        head: The position of the word that it depends on, or 0 for the root.
+        deprel: Its relation to that word.
+    """
+
     position: int
     form: str
     char_start: int
@@ -45,18 +67,19 @@ class Token(NamedTuple):
     deprel: str | None = None
 
     def value(self, feature: str) -> str | None:
-        """The word's one value of a feature. A word marked `Fem,Masc` has none."""
+        """Return its one value of a feature, such as "number". One marked `Fem,Masc` has none."""
         value = parse_feats(self.feats).get(feature)
         return None if value and "," in value else value
 
     def values(self, feature: str) -> frozenset[str]:
-        """All the values that the word can have in an agreement. A noun is of the third person."""
+        """Return all its values of a feature in an agreement. A noun is of the third person."""
         implied = "3" if feature == "person" and self.upos in NOUNS else None
         return parse_values(parse_feats(self.feats).get(feature, implied))
 
     def agreeing_value(self, feature: str) -> str | None:
-        """The one of `values`, if there is just one."""
-        return min(values) if len(values := self.values(feature)) == 1 else None
+        """Return its value of a feature in an agreement, if it can have only one."""
+        values = self.values(feature)
+        return min(values) if len(values) == 1 else None
 
     @property
     def relation(self) -> str:
@@ -66,21 +89,27 @@ class Token(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
+    """A sentence's text and its words."""
+
     source_id: str
+    """What its file calls it."""
     text: str
     tokens: tuple[Token, ...]
     extra: Mapping[str, str] | None = None
     """In a file of single sentences: its own columns."""
     region_of_interest: tuple[int, ...] | None = None
+    """The positions of the words whose surprisal its file asks about."""
 
     def word(self, position: int) -> Token:
+        """Return the word at a position, which counts from 1."""
         return self.tokens[position - 1]
 
     def between(self, first: int, last: int) -> tuple[Token, ...]:
-        """The words strictly between two positions."""
+        """Return the words strictly between two positions."""
         return self.tokens[first : last - 1]
 
     def dependents(self, head: Token, *relations: str) -> list[Token]:
+        """Return the words that depend on `head` by one of these relations, of any subtype."""
         return [
             word
             for word in self.tokens
@@ -88,10 +117,11 @@ class Sentence:
         ]
 
     def span(self, first: int, last: int) -> tuple[int, int]:
+        """Return where the words from `first` to `last` start and end in the text."""
         return self.word(first).char_start, self.word(last).char_end
 
     def replaced(self, first: int, last: int, form: str) -> str:
-        """The text with `form` in place of the words from `first` to `last`."""
+        """Return the text with `form` in place of the words from `first` to `last`."""
         start, end = self.span(first, last)
         return self.text[:start] + form + self.text[end:]
 
@@ -108,7 +138,10 @@ class Guesses(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Item:
-    """The columns of `items` that a source can state. What it does not say is None."""
+    """An agreement to test: the columns of `items` that a source can state.
+
+    The schema describes them. What the source does not say is None.
+    """
 
     phenomenon: str | None = None
     feature: str | None = None
@@ -116,7 +149,7 @@ class Item:
     wrong_value: str | None = None
     controller_position: int | None = None
     controller_group: tuple[int, ...] | None = None
-    """Where the source marks several words as the controller. Otherwise it follows from the tags."""
+    """Given where the source marks several words as the controller. Else the tags tell."""
     relativizer_position: int | None = None
     auxiliary_position: int | None = None
     target_position: int | None = None
@@ -125,28 +158,34 @@ class Item:
     wrong_form: str | None = None
     wrong_text: str | None = None
     needs_suffix: bool = False
-    """Whether words after the target may decide its form, so that only whole sentences can be compared."""
+    """Whether words after the target may decide its form. Only whole sentences then compare."""
     n_attractors: int | None = None
     attractor_positions: tuple[int, ...] | None = None
     guesses: Guesses = field(default_factory=Guesses)
     extra: Mapping[str, str] = field(default_factory=dict)
     is_recovered: bool = False
     pattern: str | None = None
-    """Where more is known of the words than their tags say. Otherwise it follows from the tags."""
+    """Given where more is known of the words than their tags say. Else the tags tell."""
 
 
 @dataclass(frozen=True, slots=True)
 class Skip:
+    """An agreement that is left out, which becomes a row of `skipped`."""
+
     reason: str
     """The same words for all like cases, so that they can be counted."""
     detail: str | None = None
+    """What is particular to this case."""
     phenomenon: str | None = None
     feature: str | None = None
-    """What was sought. `add` fills these in."""
+    """With `phenomenon`, what was sought. `add` fills both in."""
 
 
 class PassedOver(Skip):
-    """Words that only look like the construction. Raw text has so many that their sentences are not stored."""
+    """Words that only look like the construction.
+
+    Raw text has so many that their sentences are not stored.
+    """
 
     __slots__ = ()
 
@@ -156,7 +195,8 @@ class Entry:
     """A sentence of a file, with the items found in it and those left out."""
 
     ordinal: int
+    """Its place among the file's sentences, from 1."""
     sentence: Sentence
     findings: tuple[Item | Skip, ...] = ()
     line: int | None = field(default=None, compare=False)
-    """Where a file of rows has it."""
+    """Its line, in a file of rows."""

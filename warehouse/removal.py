@@ -1,4 +1,4 @@
-"""Deleting a run or a dataset, with its files."""
+"""`remove`: deletes a run or a dataset, with all that was computed from it and its files."""
 
 import shutil
 from contextlib import ExitStack, suppress
@@ -8,99 +8,140 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.errors import AgreebaseError
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.store.folder import FRAMES
-from agreebase.store.locks import DATASETS_LOCK, run_lock
+from agreebase.store.folder import DATASETS_LOCK, FRAMES, run_lock
 from agreebase.store.shards import RunShards
 from agreebase.warehouse import Warehouse
 
-
-def delete_analyses(connection: DuckDBPyConnection, column: str, value: str | int) -> None:
-    """Delete the probe analyses that have this value in this column, with all their results."""
-    analyses = f"select analysis_id from probe_analyses where {column} = ?"
-    for table in ("probe_outcomes", "probe_results"):
-        probes = f"select probe_id from probes where analysis_id in ({analyses})"
-        connection.execute(f"delete from {table} where probe_id in ({probes})", [value])
-    for table in ("probes", "probe_means", "sparse_steps", "probe_analyses"):
-        connection.execute(f"delete from {table} where analysis_id in ({analyses})", [value])
+_TABLES_BY_RUN = (
+    "intervention_scores",
+    "activation_files",
+    "shards",
+    "scores",
+    "agreebase_word_scores",
+    "skipped",
+    "agreebase_jobs",
+    "agreebase_directions",
+    "agreebase_run_details",
+    "runs",
+)
+"""The tables that have a column `run`, the probes' aside."""
+_TABLES_BY_DATASET = (
+    "agreebase_jobs",
+    "agreebase_designs",
+    "agreebase_directions",
+    "skipped",
+    "items",
+    "tokens",
+    "sentences",
+    "files",
+)
+"""The tables that have a column `dataset`, the probes' aside."""
+_TABLES_BY_PARENT = (
+    ("scores", "item_id", "items"),
+    ("intervention_scores", "item_id", "items"),
+    ("agreebase_word_scores", "sentence_id", "sentences"),
+    ("activation_rows", "sentence_id", "sentences"),
+    ("extractions", "file_id", "files"),
+)
+"""The tables whose rows belong to a dataset through a key, with that key and the table it is of."""
 
 
 def remove_run(warehouse: Warehouse, run: str, progress: Progress = IN_NOTEBOOKS) -> None:
-    """Delete a run's predictions, activations, probes and interventions."""
+    """Delete a run's predictions, activations, probes and interventions.
+
+    Args:
+        warehouse: Where the run is.
+        run: Its name. It is refused while a job is working on it.
+        progress: Hears who holds the database, if the deletion has to wait.
+    """
     warehouse.names("run", run)
     with warehouse.store.lock(run_lock(run), wait=False):
         with warehouse.write(progress) as connection:
-            delete_analyses(connection, "run", run)
-            connection.execute(
-                "delete from activation_rows where shard_id in (select shard_id from shards where run = ?)",
-                [run],
-            )
-            for table in (
-                "intervention_scores",
-                "activation_files",
-                "shards",
-                "scores",
-                "agreebase_word_scores",
-                "skipped",
-                "agreebase_jobs",
-                "agreebase_directions",
-                "agreebase_run_details",
-                "runs",
-            ):
-                connection.execute(f"delete from {table} where run = ?", [run])
-            _forget_conditions(connection)
-        # The folder's name comes from the run's, not from any path that the database holds.
+            _delete_run_rows(connection, run)
+        # The folder's name comes from the run's, and not from any path that the database holds.
         with suppress(FileNotFoundError, AgreebaseError):
             folder = warehouse.store.run_folder(run)
-            folder.unlink() if folder.is_symlink() else shutil.rmtree(folder)
+            if folder.is_symlink():
+                folder.unlink()
+            else:
+                shutil.rmtree(folder)
 
 
 def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_NOTEBOOKS) -> None:
-    """Delete a dataset's sentences and items, and all that any run computed from them."""
+    """Delete a dataset's sentences and items, and all that any run computed from them.
+
+    Args:
+        warehouse: Where the dataset is.
+        dataset: Its name. It is refused while any job is working on the warehouse.
+        progress: Hears who holds the database, if the deletion has to wait.
+    """
     warehouse.names("dataset", dataset)
     runs = warehouse.names("run")
     with ExitStack() as locks:
         for name in (DATASETS_LOCK, *map(run_lock, runs)):
             locks.enter_context(warehouse.store.lock(name, wait=False))
         # A shard that still had its rows on disk would, once forgotten, be committed a second time.
-        _tidy(warehouse, runs, progress)
+        _recover_shards(warehouse, runs, progress)
         with warehouse.write(progress) as connection:
-            delete_analyses(connection, "dataset", dataset)
-            for table, key, owner in (
-                ("scores", "item_id", "items"),
-                ("intervention_scores", "item_id", "items"),
-                ("agreebase_word_scores", "sentence_id", "sentences"),
-                ("activation_rows", "sentence_id", "sentences"),
-                ("extractions", "file_id", "files"),
-            ):
-                connection.execute(
-                    f"delete from {table} where {key} in (select {key} from {owner} where dataset = ?)",
-                    [dataset],
-                )
-            ours = ("agreebase_jobs", "agreebase_designs", "agreebase_directions")
-            for table in (*ours, "skipped", "items", "tokens", "sentences", "files"):
-                connection.execute(f"delete from {table} where dataset = ?", [dataset])
-            # A shard holds one dataset's words, so it empties whole. Without its row, its folder is a leftover.
-            for table in ("activation_files", "shards"):
-                connection.execute(
-                    f"delete from {table} where shard_id not in (select shard_id from activation_rows)"
-                )
-            _forget_conditions(connection)
-        _tidy(warehouse, runs, progress)
-        in_use = {Path(path).name for path in warehouse.query("select path from files")["path"]}
-        for frame in warehouse.store.inside(FRAMES).glob("*.csv"):
-            if frame.name not in in_use:
-                frame.unlink()
+            _delete_dataset_rows(connection, dataset)
+        # The folders of the shards that are no longer listed go as leftovers.
+        _recover_shards(warehouse, runs, progress)
+        _delete_unused_data_frames(warehouse)
 
 
-def _tidy(warehouse: Warehouse, runs: list[str], progress: Progress) -> None:
+def delete_analyses(connection: DuckDBPyConnection, column: str, value: str | int) -> None:
+    """Delete the rows of `probe_analyses` with this value in this column, and their results."""
+    analyses = f"select analysis_id from probe_analyses where {column} = ?"
+    probes = f"select probe_id from probes where analysis_id in ({analyses})"
+    for table in ("probe_outcomes", "probe_results"):
+        connection.execute(f"delete from {table} where probe_id in ({probes})", [value])
+    for table in ("probes", "probe_means", "sparse_steps", "probe_analyses"):
+        connection.execute(f"delete from {table} where analysis_id in ({analyses})", [value])
+
+
+def _delete_run_rows(connection: DuckDBPyConnection, run: str) -> None:
+    delete_analyses(connection, "run", run)
+    connection.execute(
+        "delete from activation_rows where shard_id in (select shard_id from shards where run = ?)",
+        [run],
+    )
+    for table in _TABLES_BY_RUN:
+        connection.execute(f"delete from {table} where run = ?", [run])
+    _delete_unused_conditions(connection)
+
+
+def _delete_dataset_rows(connection: DuckDBPyConnection, dataset: str) -> None:
+    delete_analyses(connection, "dataset", dataset)
+    for table, key, parent in _TABLES_BY_PARENT:
+        connection.execute(
+            f"delete from {table} where {key} in (select {key} from {parent} where dataset = ?)",
+            [dataset],
+        )
+    for table in _TABLES_BY_DATASET:
+        connection.execute(f"delete from {table} where dataset = ?", [dataset])
+    # A shard holds the words of one dataset, so it is either whole or empty now.
+    for table in ("activation_files", "shards"):
+        connection.execute(
+            f"delete from {table} where shard_id not in (select shard_id from activation_rows)"
+        )
+    _delete_unused_conditions(connection)
+
+
+def _delete_unused_conditions(connection: DuckDBPyConnection) -> None:
+    used = " union ".join(
+        f"select condition from {table} where condition is not null"
+        for table in ("scores", "skipped", "intervention_scores")
+    )
+    connection.execute(f"delete from conditions where condition not in ({used})")
+
+
+def _recover_shards(warehouse: Warehouse, runs: list[str], progress: Progress) -> None:
     for run in runs:
         RunShards(warehouse, run).recover(progress)
 
 
-def _forget_conditions(connection: DuckDBPyConnection) -> None:
-    used = " union ".join(
-        f"select condition from {table}" for table in ("scores", "skipped", "intervention_scores")
-    )
-    connection.execute(
-        f"delete from conditions where condition not in (select * from ({used}) where condition is not null)"
-    )
+def _delete_unused_data_frames(warehouse: Warehouse) -> None:
+    in_use = {Path(path).name for path in warehouse.query("select path from files")["path"]}
+    for file in warehouse.store.inside(FRAMES).glob("*.csv"):
+        if file.name not in in_use:
+            file.unlink()

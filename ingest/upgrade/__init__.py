@@ -1,1 +1,9 @@
-"""All that looks at what an earlier release stored."""
+"""All that looks at what an earlier release stored.
+
+Opening a warehouse calls `review.bring_up_to_date`, which has two steps.
+
+1. `migration` brings the schema to today's format, in one transaction. `stored_jobs` and
+   `stored_runs` convert what SQL alone cannot.
+2. `files` and `runs` check whether a later correction would change what was read or scored. What it
+   would change is marked as outdated, and `outdated` says how to make it again.
+"""

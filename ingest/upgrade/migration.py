@@ -4,20 +4,21 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Final
 
 from duckdb import DuckDBPyConnection
 
 from agreebase.database import schema
 from agreebase.database.sqltext import internal_sql, packaged
-from agreebase.designs import design_of, store_design
+from agreebase.datasets import design_of, store_design
 from agreebase.diagnostics import Diagnostic
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.corpus.clusters import guessed_design, relate_items
 from agreebase.ingest.upgrade import stored_jobs, stored_runs
 from agreebase.store.folder import MANIFEST, Store
 
-_NEW_TABLE = re.compile(r"^create table (\w+)", re.MULTILINE)
-_NEW_COLUMN = re.compile(r"^alter table (\w+) add column (\w+)", re.MULTILINE)
+_NEW_COLUMN = re.compile(r"^alter table (\w+) (?:add column|rename \w+ to) (\w+)", re.MULTILINE)
+_RELATION_KINDS: Final = ("table", "view")
 _MACROS_SINCE = {"accuracy_by_cell": 12, "change_by_cell": 12}
 """The format that brought each macro. In an older file, a macro of that name is the user's."""
 _RETIRED_MACROS = {
@@ -53,7 +54,7 @@ def migrate(connection: DuckDBPyConnection, store: Store) -> list[Diagnostic]:
         stored_jobs.convert_commands(connection, version)
         stored_runs.add_details(connection)
         _convert_waiting_shards(store, version)
-        # This comes before clusters are joined, so that results which rest on the old ones are stale.
+        # This comes before clusters are joined, so that what rests on the old ones is stale.
         connection.execute(internal_sql("stamp_probes"))
         connection.execute(internal_sql("stamp_interventions"))
     if version < 6:
@@ -65,8 +66,8 @@ def migrate(connection: DuckDBPyConnection, store: Store) -> list[Diagnostic]:
 
 def _make_room_for_migration(connection: DuckDBPyConnection, sql: str) -> Iterator[Diagnostic]:
     """Rename what a user has made under a name that this migration gives a table or a column."""
-    for kind in ("table", "view"):
-        for name in sorted(schema.own_names(connection, kind) & set(_NEW_TABLE.findall(sql))):
+    for kind in _RELATION_KINDS:
+        for name in sorted(schema.stored_names(connection, kind) & schema.tables_made_by(sql)):
             yield _rename_relation(connection, kind, name)
     for table, name in _NEW_COLUMN.findall(sql):
         taken = {column.lower() for column in connection.table(table).columns}
@@ -79,7 +80,7 @@ def _make_room_for_migration(connection: DuckDBPyConnection, sql: str) -> Iterat
 def _make_room_for_views(connection: DuckDBPyConnection) -> Iterator[Diagnostic]:
     """Rename a user's tables and views that have the name of one of our views."""
     ours = schema.definitions()
-    for name in sorted(schema.own_names(connection, "table") & ours.keys()):
+    for name in sorted(schema.stored_names(connection, "table") & ours.keys()):
         if ours[name].is_view:
             yield _rename_relation(connection, "table", name)
     # Format 5 lacks these views. In a later format, our own are known by their comments.
@@ -96,7 +97,7 @@ def _make_room_for_views(connection: DuckDBPyConnection) -> Iterator[Diagnostic]
 
 
 def _rename_relation(connection: DuckDBPyConnection, kind: str, name: str) -> Diagnostic:
-    taken = schema.own_names(connection, "table") | schema.own_names(connection, "view")
+    taken = schema.stored_names(connection, "table") | schema.stored_names(connection, "view")
     new_name = _unused_name(name, taken)
     connection.execute(f"alter {kind} {name} rename to {new_name}")
     return _renamed(name, kind, new_name)
@@ -121,7 +122,8 @@ def _replace_views(connection: DuckDBPyConnection, version: int) -> None:
         if since <= version < 12:
             connection.execute(f"drop macro if exists {name}")
     newer_macros = {name for name, since in _MACROS_SINCE.items() if since > version}
-    schema.create_views(connection, leave=schema.own_names(connection, "function") & newer_macros)
+    users_macros = schema.stored_names(connection, "function") & newer_macros
+    schema.create_views(connection, leave=users_macros)
 
 
 def _convert_waiting_shards(store: Store, version: int) -> None:

@@ -6,12 +6,7 @@ from typing import cast
 
 from agreebase.diagnostics import Diagnostic, Remedy
 from agreebase.job_records import stored_additions
-from agreebase.requests import (
-    AddRequest,
-    IngestRequest,
-    RemoveDatasetRequest,
-    RemoveRunRequest,
-)
+from agreebase.requests import AddRequest, IngestRequest, RemoveDatasetRequest, RemoveRunRequest
 from agreebase.runs import IMPRECISE, Run, with_model
 from agreebase.warehouse import Warehouse
 

@@ -105,7 +105,7 @@ def _add_request(command: str) -> AddRequest:
 
 
 def _values_by_flag(words: list[str]) -> defaultdict[str, list[str]]:
-    """Each flag had one value, except --surprisal."""
+    """Return the values of each flag of a recorded command. Only one flag took no value."""
     values = defaultdict(list)
     remaining = iter(words)
     for flag in remaining:

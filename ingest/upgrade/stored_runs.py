@@ -29,7 +29,8 @@ def _details_of(run: Mapping[str, Any]) -> RunDetails:
     settings = run["settings"]
     is_masked = run["kind"] == "masked"
     if "asked_as" in settings:
-        recipe, seed = settings.get("recipe"), settings.get("seed")
+        recipe = settings.get("recipe")
+        seed = settings.get("seed")
     else:  # Format 5 recorded neither, but the model's folder may still be here.
         recipe, seed = training_of(run["model"])
     return RunDetails(
@@ -55,8 +56,9 @@ def _details_of(run: Mapping[str, Any]) -> RunDetails:
 def join_seeds(connection: DuckDBPyConnection) -> Iterator[Diagnostic]:
     """Give format 5's runs their families: one for those that differ only in their seed."""
     runs = connection.execute(
-        "select run, model, dtype, recipe, details.seed from (select run, model, dtype, created_at from runs) "
-        "inner join agreebase_run_details as details using (run) order by created_at"
+        "select run, model, dtype, recipe, seed "
+        "from (select run, model, dtype, created_at from runs) "
+        "inner join agreebase_run_details using (run) order by created_at"
     ).fetchall()
     n_runs = Counter((model, dtype) for _, model, dtype, _, _ in runs)
     by_recipe: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
@@ -81,7 +83,8 @@ def join_seeds(connection: DuckDBPyConnection) -> Iterator[Diagnostic]:
         )
     if alone and len(runs) > 1:
         yield Diagnostic(
-            f"Runs are now averaged only within a family, and these stand alone: {', '.join(alone)}.",
+            "Runs are now averaged only within a family, and these stand alone: "
+            f"{', '.join(alone)}.",
             code="runs-without-family",
             remedy=Remedy(
                 "If some are seeds of one model, say so for each",

@@ -28,7 +28,8 @@ comment on column agreebase_jobs.request is 'What was asked, as JSON, without th
 alter table extractions rename command to request;
 comment on column extractions.request is 'What adds the file again, as JSON.';
 
--- Staleness was a flag. A result is now stale if its checksum is not its study's. An empty one never is, and "current" is replaced by the study's.
+-- Staleness was a flag. A result is now stale if its checksum differs from its study's, as an empty
+-- one always does. Once the views are made, each "current" is replaced by the study's checksum.
 alter table probe_analyses alter inputs type varchar using case when is_stale then '' else 'current' end;
 alter table probe_analyses drop column is_stale;
 comment on column probe_analyses.inputs is 'A checksum of the items, decisions, clusters and vectors that it was fitted on.';

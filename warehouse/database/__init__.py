@@ -1,1 +1,1 @@
-"""The DuckDB file: connections, the schema, rows on their way in, and SQL as text."""
+"""The DuckDB file: connections, the schema, the guards on SQL, and rows on their way in and out."""

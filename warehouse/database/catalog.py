@@ -1,130 +1,242 @@
-"""The SQL that a database file holds. Anyone may have written it, so only what equals ours is trusted."""
+"""The guards on the SQL that a database file holds.
 
+Anyone may have written the file, so a view or a macro in it is trusted only if it equals ours.
+Both are compared as the running DuckDB parses them. Nothing that the file says of itself, such as
+a comment or a checksum, takes part.
+"""
+
+import json
 import re
-from contextlib import suppress
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
-import duckdb
 from duckdb import DuckDBPyConnection
 
 from agreebase.database import schema
-from agreebase.database.sqltext import empty_database, identifier
+from agreebase.database.connections import FileState, Reader
+from agreebase.database.sqltext import Node, empty_database, identifier, parse_to_json
 from agreebase.errors import AgreebaseError
 
 
 @dataclass(frozen=True)
 class Catalog:
+    """What an inspection found in a file. Only a warehouse of today's format is compared."""
+
     foreign: frozenset[str] = frozenset()
-    """The names of the views and macros that are not ours."""
+    """The names, in lower case, by which a query would reach SQL that is not ours."""
     altered: tuple[str, ...] = ()
     """Our views and macros that the file lacks, or has with another definition."""
+    version: int | None = field(default=None, compare=False)
+    """The file's format, or None if it is not a warehouse."""
+    state: FileState | None = field(default=None, compare=False)
+    """The state in which the file was inspected."""
 
     def foreign_in(self, sql: str) -> list[str]:
-        """Those that a statement may name."""
+        """Return the foreign names that a statement seems to use."""
         text = sql.lower().replace('""', '"').replace("''", "'")
-        return sorted(
+        used = [
             name for name in self.foreign if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
-        )
+        ]
+        return sorted(used)
 
-    def mend(self, connection: DuckDBPyConnection) -> None:
-        """Put ours before the altered ones, and before those that may rest on them, for this connection alone."""
-        for definition in schema.definitions().values() if self.altered else ():
-            connection.execute(definition.temporary)
+    def use_our_definitions(self, connection: DuckDBPyConnection) -> None:
+        """If any was altered, hide the file's views and macros behind ours, for this connection.
+
+        All are hidden, since those that are whole may rest on the altered ones.
+        """
+        if self.altered:
+            for definition in schema.definitions().values():
+                connection.execute(definition.temporary)
+
+
+class _Written(NamedTuple):
+    """A view, or one overload of a macro, as the running DuckDB writes it out."""
+
+    signature: str
+    """A view's name and the names that it gives its columns, or a macro's kind and parameters."""
+    query: str
+
+
+_Definitions: TypeAlias = dict[tuple[str, str], list[_Written]]
+"""By schema and name, in lower case."""
+
+_latest: dict[Path, Catalog] = {}
+"""This process's last inspection of each file. An inspection costs more than most queries."""
+
+
+def current_catalog(reader: Reader) -> Catalog:
+    """Return the catalog of a reader's file, which is inspected again whenever it has changed."""
+    state = reader.state()
+    catalog = _latest.get(reader.path, Catalog())
+    if catalog.state != state:
+        with reader.open(is_sealed=True) as connection:
+            catalog = replace(inspect(connection, reader.path), state=state)
+        _latest[reader.path] = catalog
+    return catalog
 
 
 def inspect(connection: DuckDBPyConnection, path: Path) -> Catalog:
-    """Compare a file's views and macros with ours. The connection must have no access to other files."""
-    views, macros, built_in = _definitions(connection)
-    ours = schema.definitions()
-    stored = {name for place, name in macros if place == "main"}
-    for name in sorted(stored & built_in):
-        raise _refusal(
-            path, f"redefines DuckDB's function {name}", f"drop macro {identifier(name)}"
-        )
-    for name in sorted({name for place, name in views if place == "main"} & schema.table_names()):
-        raise _refusal(path, f"has a view in place of the table {name}", "put the table back")
-    if "duckdb_triggers" in built_in:
-        for name, table in connection.execute(
-            "select trigger_name, table_name from system.duckdb_triggers()"
-        ).fetchall():
-            raise _refusal(
-                path,
-                f"has a trigger on {table}",
-                f"drop trigger {identifier(name)} on {identifier(table)}",
-            )
-    if schema.stored_version(connection) != schema.current_version():
-        return Catalog()
-    found = {key: (views.get(key), macros.get(key)) for key in views | macros}
-    altered = tuple(name for name, own in _ours().items() if found.get(("main", name)) != own)
-    foreign = {name for place, name in found if place != "main" or name not in ours}
-    # An altered one can still be reached through the database's name.
-    return Catalog(frozenset(foreign | ({path.stem.lower()} if altered else set())), altered)
+    """Compare a file's views and macros with ours, and refuse one that could change any result.
 
-
-_Definitions = dict[tuple[str, str], list[str]]
-_SPELLINGS = {
-    "main.list_value(": "list_value(",
-    "AS double)": "AS DOUBLE)",
-    "CAST('t' AS BOOLEAN)": "true",
-    "CAST('f' AS BOOLEAN)": "false",
-}
-"""DuckDB 1.5 and 2.0 write the same SQL in these two ways."""
-
-
-@cache
-def _ours() -> dict[str, tuple[list[str] | None, list[str] | None]]:
-    """Each of our views and macros, as this version of DuckDB writes it out."""
-    with empty_database().cursor() as connection:
-        _, macros, _ = _definitions(connection)
-    return {
-        name: (None, macros["main", name])
-        if ("main", name) in macros
-        else ([f"CREATE VIEW {name} AS {_as_parsed(_as_parsed(definition.select))}"], None)
-        for name, definition in schema.definitions().items()
-    }
-
-
-def _definitions(connection: DuckDBPyConnection) -> tuple[_Definitions, _Definitions, set[str]]:
-    """The views and the macros, by schema and name; and the built-in functions' names.
-
-    These queries call no function and no operator that the file could have redefined.
+    Args:
+        connection: A sealed connection to the file, since listing a view may run some of it.
+        path: The file.
     """
-    views: _Definitions = {}
-    macros: _Definitions = {}
-    built_in = set()
-    for place, name, sql in connection.execute(
+    # Until the file has passed, no query may call a function or an operator that it could redefine.
+    views = _views(connection)
+    macros, built_in = _functions(connection)
+    _refuse_shadows(path, views, macros, built_in)
+    if "duckdb_triggers" in built_in:
+        _refuse_triggers(connection, path)
+
+    version = schema.stored_version(connection)
+    if version != schema.current_version():
+        return Catalog(version=version)
+    altered = []
+    for name, ours in _our_definitions().items():
+        stored = views.get(("main", name), []) + macros.get(("main", name), [])
+        if len(stored) != 1 or not _is_same(stored[0], ours):
+            altered.append(name)
+    foreign = set()
+    for schema_name, name in views | macros:
+        if schema_name != "main" or name not in schema.definitions():
+            foreign.add(name)
+    if altered:
+        # An altered view can still be reached through the database's name.
+        foreign.add(path.stem.lower())
+    return Catalog(frozenset(foreign), tuple(altered), version)
+
+
+def _views(connection: DuckDBPyConnection) -> _Definitions:
+    views = {}
+    rows = connection.execute(
         "select schema_name, view_name, sql from system.duckdb_views() where not internal"
-    ).fetchall():
-        header, _, select = sql.partition(" AS ")
-        views[place.lower(), name.lower()] = [f"{header} AS {_as_parsed(select)}"]
-    for database, place, name, parameters, body in connection.execute(
-        "select database_name, schema_name, function_name, parameters, macro_definition from system.duckdb_functions()"
-    ).fetchall():
+    )
+    for schema_name, name, sql in rows.fetchall():
+        signature, _, query = sql.partition(" AS ")
+        views[schema_name.lower(), name.lower()] = [_Written(signature, query)]
+    return views
+
+
+def _functions(connection: DuckDBPyConnection) -> tuple[_Definitions, set[str]]:
+    """Return the database's macros, and the names of DuckDB's own functions."""
+    macros = defaultdict(list)
+    built_in = set()
+    rows = connection.execute(
+        "select database_name, schema_name, function_name, function_type, macro_definition, "
+        "case when not internal then parameters end, "
+        "case when not internal then parameter_types end "
+        "from system.duckdb_functions()"
+    )
+    for database, schema_name, name, kind, body, parameters, types in rows.fetchall():
         if database == "system":
             built_in.add(name.lower())
         else:
-            macros.setdefault((place.lower(), name.lower()), []).append(
-                f"{parameters} {_as_parsed(_as_parsed(body))}"
+            query = body if kind == "table_macro" else f"select {body}"
+            written = _Written(f"{kind} {parameters} {types}", query)
+            macros[schema_name.lower(), name.lower()].append(written)
+    return macros, built_in
+
+
+def _refuse_shadows(
+    path: Path, views: _Definitions, macros: _Definitions, built_in: set[str]
+) -> None:
+    """Refuse a file with a macro in place of a built-in function, or a view in place of a table."""
+    for schema_name, name in sorted(macros):
+        if schema_name == "main" and name in built_in:
+            raise _refusal(
+                f"{path} redefines DuckDB's function {name}",
+                f"drop macro {identifier(name)}",
+                code="redefined-function",
             )
-    return views, macros, built_in
+    tables = schema.table_names()
+    for schema_name, name in sorted(views):
+        if schema_name == "main" and name in tables:
+            raise _refusal(
+                f"{path} has a view in place of the table {name}",
+                "put the table back",
+                code="replaced-table",
+            )
+
+
+def _refuse_triggers(connection: DuckDBPyConnection, path: Path) -> None:
+    sql = "select trigger_name, table_name from system.duckdb_triggers()"
+    triggers = connection.execute(sql).fetchall()
+    if triggers:
+        name, table = triggers[0]
+        raise _refusal(
+            f"{path} has a trigger on {table}",
+            f"drop trigger {identifier(name)} on {identifier(table)}",
+            code="trigger",
+        )
+
+
+def _refusal(cause: str, advice: str, *, code: str) -> AgreebaseError:
+    return AgreebaseError(
+        f"{cause}, which could change any result. To use it, open it in DuckDB and {advice}.",
+        code=code,
+    )
+
+
+@cache
+def _our_definitions() -> dict[str, _Written]:
+    """Return each of our views and macros, as the running DuckDB writes it out."""
+    ours = {}
+    with empty_database().cursor() as connection:
+        macros, _ = _functions(connection)
+        for name, definition in schema.definitions().items():
+            if definition.is_view:
+                rewrite = "select json_deserialize_sql(json_serialize_sql(?::varchar))"
+                [(query,)] = connection.execute(rewrite, [definition.select]).fetchall()
+                ours[name] = _Written(f"CREATE VIEW {name}", f"{query};")
+            else:
+                [ours[name]] = macros["main", name]
+    return ours
 
 
 @lru_cache(maxsize=256)
-def _as_parsed(select: str) -> str:
-    """A query, written out again: one that has been saved is printed with other brackets, and its types in capitals."""
-    with empty_database().cursor() as parser, suppress(duckdb.Error):
-        rewritten = parser.execute(
-            "select json_deserialize_sql(json_serialize_sql(?::varchar))", [select]
-        )
-        select = str(rewritten.fetchall()[0][0])
-    for spelling, ours in _SPELLINGS.items():
-        select = select.replace(spelling, ours)
-    return select
+def _is_same(stored: _Written, ours: _Written) -> bool:
+    """Return whether a stored definition is ours, whichever version of DuckDB saved it."""
+    if stored.signature != ours.signature:
+        return False
+    if stored.query == ours.query:
+        return True
+    tree = _normal_tree(stored.query)
+    return not tree["error"] and tree == _normal_tree(ours.query)
 
 
-def _refusal(path: Path, cause: str, remedy: str) -> AgreebaseError:
-    return AgreebaseError(
-        f"{path} {cause}, which could change any result. To use it, open it in DuckDB and {remedy}."
-    )
+def _normal_tree(query: str) -> Node:
+    tree: Node = json.loads(parse_to_json(query), object_hook=_normal_node)
+    return tree
+
+
+def _normal_node(node: Node) -> Node:
+    """Return a node, whose children are normal already, without what changes no meaning.
+
+    If a later DuckDB saves the same SQL in yet another way, our view is taken for altered. The user
+    then gets a needless warning, and the right figures.
+    """
+    node.pop("query_location", None)
+    node.pop("query_location_length", None)
+    match node:
+        # DuckDB 1.5 saves `[x]` as `main.list_value(x)`, and 2.0 saves it as `list_value(x)`.
+        case {"class": "FUNCTION", "catalog": "", "schema": "main", "function_name": name}:
+            node["schema"] = ""
+            if node.get("qualified_name") == {"path": ["main", name]}:
+                node["qualified_name"] = {"path": [name]}
+        # DuckDB 2.0 keeps a type's name as it was typed, until the file is saved.
+        case {"class": "TYPE", "type_name": name, "qualified_name": {"path": [_]}}:
+            node["type_name"] = name.upper()
+            node["qualified_name"] = {"path": [name.upper()]}
+        # DuckDB 1.5 saves `true` as `cast('t' as boolean)`.
+        case {
+            "class": "CAST",
+            "type_expr": {"qualified_name": {"path": ["BOOLEAN"]}},
+            "child": {"literal": {"kind": "STRING", "text": "t" | "f" as letter}} as constant,
+        }:
+            truth = {"kind": "BOOLEAN", "text": "true" if letter == "t" else "false"}
+            return {**constant, "alias": node["alias"], "literal": truth}
+    return node

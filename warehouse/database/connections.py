@@ -10,29 +10,30 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeAlias
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
 from agreebase.errors import NO_LOCKS, AgreebaseError, BusyError, NoLocksError
 
-Config = dict[str, str | bool | int | float | list[str]]
+FileState: TypeAlias = tuple[int, ...]
+"""The sizes and the times of a database's files. It changes whenever the database does."""
+_Config: TypeAlias = dict[str, str | bool | int | float | list[str]]
 
-_CONFIG: Config = {
-    "storage_compatibility_version": "v1.2.0",
-    "autoinstall_known_extensions": False,
-    "python_enable_replacements": False,
-    "allowed_configs": ["enable_progress_bar"],
-}
 _LOCKED = re.compile("Could not set lock|already open in|used by another process|Sharing violation")
 _HOLDER = re.compile(r"(?:lock is held in|already open in)\s+(.*?\(PID \d+\)|PID \d+)")
 _READ_PATIENCE = 30.0 if sys.platform == "win32" else 3.0
-"""In seconds. After that a read takes a copy, except on Windows, which lets no one copy a file that is held."""
+"""The seconds that a read waits for a held file before it takes a copy, which Windows forbids."""
 _LINGER_SECONDS = 0.25
+_COPY_ATTEMPTS = 10
 
 
 class _Lingering:
-    """Keeps a file open for a moment after a read, since DuckDB takes far longer to open it than to answer."""
+    """Keeps a file open for a moment after a read, since opening it takes longer than most queries.
+
+    DuckDB shares one open database among all the connections that have the same configuration.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -41,6 +42,7 @@ class _Lingering:
 
     @contextmanager
     def allowed(self) -> Iterator[None]:
+        """Let `hold` take effect within this block, and let go at its end."""
         with self._lock:
             self._n_callers += 1
         try:
@@ -50,15 +52,17 @@ class _Lingering:
                 self._n_callers -= 1
             self.let_go()
 
-    def hold(self, path: Path, config: Config) -> None:
-        """Call it while a read-only connection with this configuration is open."""
+    def hold(self, path: Path, config: _Config) -> None:
+        """Keep a file open, which a read-only connection with this configuration has open now."""
         with self._lock:
             if self._n_callers and self._held is None:
+                connection = duckdb.connect(path, read_only=True, config=config)
                 timer = threading.Timer(_LINGER_SECONDS, self.let_go)
-                self._held = duckdb.connect(path, read_only=True, config=config), timer
+                self._held = (connection, timer)
                 timer.start()
 
     def let_go(self) -> None:
+        """Close the file that is being kept open, if there is one."""
         with self._lock:
             if self._held:
                 connection, timer = self._held
@@ -72,9 +76,9 @@ _lingering = _Lingering()
 
 @contextmanager
 def quick_reads() -> Iterator[None]:
-    """Around a call that reads many times, or as its decorator: reads that follow each other open the file once.
+    """Let reads that follow each other open the file only once. This is a decorator too.
 
-    It is free again within a quarter of a second, and when the call ends.
+    The file is free again within a quarter of a second, and when the block ends.
     """
     with _lingering.allowed():
         yield
@@ -84,21 +88,20 @@ def quick_reads() -> Iterator[None]:
 def connect(
     path: Path, *, read_only: bool, patience: float, is_sealed: bool = False
 ) -> Iterator[DuckDBPyConnection]:
-    """Open the file, trying for `patience` seconds. DuckDB's errors leave as AgreebaseError.
+    """Open a database for the length of a block, in which DuckDB's errors become AgreebaseError.
 
-    A sealed connection reaches no other file. A read-only one has locked settings, since some name a file to write.
+    Args:
+        path: The file.
+        read_only: Whether to share it with other readers.
+        patience: For how many seconds to try while another process holds it, before BusyError.
+        is_sealed: Whether to keep the connection from all other files.
     """
+    config = _config(read_only=read_only, is_sealed=is_sealed)
+    may_linger = read_only and not is_sealed
     deadline = time.monotonic() + patience
-    # Past this limit DuckDB spills to disk; its own default is most of the machine's memory.
-    config = _CONFIG | {"memory_limit": os.environ.get("AGREEBASE_MEMORY", "2GB")}
-    config |= {
-        "enable_external_access": not is_sealed,
-        "lock_configuration": read_only or is_sealed,
-    }
-    is_plain_read = read_only and not is_sealed
     while True:
-        if not is_plain_read:
-            _lingering.let_go()
+        if not may_linger:
+            _lingering.let_go()  # DuckDB refuses a second configuration of an open file.
         try:
             connection = duckdb.connect(path, read_only=read_only, config=config)
             break
@@ -107,16 +110,35 @@ def connect(
             if time.monotonic() >= deadline:
                 raise obstacle from None
             time.sleep(0.05)
+    with _translated_errors(), connection:
+        # In a notebook that lacks ipywidgets, DuckDB has no bar and refuses the setting.
+        with suppress(duckdb.InvalidInputException):
+            connection.execute("set enable_progress_bar = false")
+        if may_linger:
+            _lingering.hold(path, config)
+        yield connection
+
+
+def _config(*, read_only: bool, is_sealed: bool) -> _Config:
+    return {
+        "storage_compatibility_version": "v1.2.0",
+        "autoinstall_known_extensions": False,
+        "python_enable_replacements": False,
+        # Past this limit DuckDB spills to disk. Its own default is most of the machine's memory.
+        "memory_limit": os.environ.get("AGREEBASE_MEMORY", "2GB"),
+        "enable_external_access": not is_sealed,
+        "allowed_configs": ["enable_progress_bar"],
+        # Some settings name a file to write.
+        "lock_configuration": read_only or is_sealed,
+    }
+
+
+@contextmanager
+def _translated_errors() -> Iterator[None]:
     try:
-        with connection:
-            # In a notebook that lacks ipywidgets, DuckDB has no bar and refuses the setting.
-            with suppress(duckdb.InvalidInputException):
-                connection.execute("set enable_progress_bar = false")
-            if is_plain_read:
-                _lingering.hold(path, config)
-            yield connection
+        yield
     except duckdb.Error as error:
-        raise AgreebaseError(str(error)) from error
+        raise AgreebaseError(str(error), code="sql-error") from error
     except RuntimeError as error:
         if isinstance(error.__cause__, KeyboardInterrupt) or "Query interrupted" in str(error):
             raise KeyboardInterrupt from None
@@ -124,60 +146,73 @@ def connect(
 
 
 def _obstacle(path: Path, message: str) -> AgreebaseError:
-    """The error for what may pass if we wait. One that will not is raised."""
+    """Return the error for a failure to open that may pass if we wait. Raise any other."""
     if "different configuration" in message:
-        return AgreebaseError(f"This program has {path} open already. Close that connection.")
+        return AgreebaseError(
+            f"This program has {path} open already. Close that connection.", code="already-open"
+        )
     if not _LOCKED.search(message):
-        raise AgreebaseError(f"Cannot open {path}: {message}")
+        raise AgreebaseError(f"Cannot open {path}: {message}", code="cannot-open")
     if any(os.strerror(number) in message for number in NO_LOCKS):
         raise NoLocksError(path)
-    holder = match[1] if (match := _HOLDER.search(message)) else "another process"
-    return BusyError(f"{path} is held open by {holder}.")
+    holder = _HOLDER.search(message)
+    return BusyError(f"{path} is held open by {holder[1] if holder else 'another process'}.")
+
+
+def log_path(database: Path) -> Path:
+    """Return where DuckDB keeps the changes that it has not yet written into a database's file."""
+    return database.with_name(f"{database.name}.wal")
 
 
 class Reader:
-    """Read-only connections, to a private copy of the file while another process keeps it open for writing.
+    """Opens read-only connections to one database.
 
-    That is how a notebook's plain `duckdb.connect` holds it, even when idle.
+    While another process holds the file for writing, they are to a private copy. That is how a
+    notebook's plain `duckdb.connect` holds it, even when idle.
     """
 
     def __init__(self, path: Path) -> None:
-        self._files = [path, path.with_name(f"{path.name}.wal")]
+        self.path = path
+        self._files = [path, log_path(path)]
         self._copy: tempfile.TemporaryDirectory[str] | None = None
-        self._copied_state: list[tuple[int, int]] = []
+        self._copied_state: FileState | None = None
 
     @contextmanager
     def open(self, *, is_sealed: bool) -> Iterator[DuckDBPyConnection]:
-        is_open = False
-        patience = 0 if self._copied_state == self.state() else _READ_PATIENCE
+        """Open a connection for the length of a block. A sealed one reaches no other file."""
+        has_fresh_copy = self._copied_state == self.state()
+        patience = 0 if has_fresh_copy else _READ_PATIENCE
+        has_opened = False
         try:
             with connect(
-                self._files[0], read_only=True, patience=patience, is_sealed=is_sealed
+                self.path, read_only=True, patience=patience, is_sealed=is_sealed
             ) as connection:
-                is_open = True
+                has_opened = True
                 yield connection
         except BusyError:
-            if is_open or not (copy := self._fresh_copy()):
+            if has_opened:
+                raise  # It is the caller's own error.
+            copy = self._fresh_copy()
+            if copy is None:
                 raise
             with connect(copy, read_only=True, patience=0, is_sealed=is_sealed) as connection:
                 yield connection
 
-    def state(self) -> list[tuple[int, int]]:
-        """It changes whenever the database does."""
-        state = []
+    def state(self) -> FileState:
+        """Return a value that changes whenever the database does, or another takes its place."""
+        state: list[int] = []
         for file in self._files:
-            try:
-                state.append((file.stat().st_mtime_ns, file.stat().st_size))
-            except FileNotFoundError:
-                state.append((0, 0))
-        return state
+            with suppress(FileNotFoundError):
+                status = file.stat()
+                state += [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        return tuple(state)
 
     def _fresh_copy(self) -> Path | None:
-        """A copy during which the file did not change, if one can be had."""
-        for _ in range(10):
+        """Return a copy during which the database did not change, if one can be had."""
+        for _ in range(_COPY_ATTEMPTS):
             state = self.state()
             if self._copy and state == self._copied_state:
-                return Path(self._copy.name, self._files[0].name)
+                return Path(self._copy.name, self.path.name)
             copy = tempfile.TemporaryDirectory(prefix="agreebase-")
             try:
                 for file in self._files:
@@ -186,6 +221,7 @@ class Reader:
             except PermissionError:
                 copy.cleanup()
                 return None
-            self._copy, self._copied_state = copy, state
+            self._copy = copy
+            self._copied_state = state
             time.sleep(0.2)
         return None

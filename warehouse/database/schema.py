@@ -1,99 +1,128 @@
-"""The format version, the migrations, and the comments that document every relation."""
+"""The schema: the format's version, the migrations, our views and macros, and their comments.
+
+The `--` comments in the SQL files are the schema's documentation, and are stored with
+`COMMENT ON`. The lines above a `create` describe the relation, and the end of a column's line
+describes the column. In a view, a plain `relation.column` takes that column's comment.
+"""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from duckdb import DuckDBPyConnection
 
 from agreebase.database.sqltext import identifier, literal, named_query, packaged
 
+NAMED_QUERY = "A named query of agreebase."
+"""The end of the comment of each view that is made from `sql/queries`."""
+
 _RELATION = re.compile(
     r"((?:^-- .*\n)+)create (?:or replace )?(table|view) (\w+)((?:.*\n)*?.*;$)", re.MULTILINE
 )
-_TABLE_COLUMN = re.compile(r"^ +(\w+) .*? -- (.+)$", re.MULTILINE)
-_VIEW_COLUMN = re.compile(r"(\w+),? -- (.+)$", re.MULTILINE)
-_PASSED_ON = re.compile(r"^ +(\w+)\.(\w+),?$", re.MULTILINE)
+"""A documented relation. The groups are its heading, its kind, its name and its body."""
 _DEFINITION = re.compile(r"(?:^-- .*\n)*^create or replace \w+ (\w+)(?:.*\n)*?.*;$", re.MULTILINE)
 _NEW_TABLE = re.compile(r"^create table (\w+)", re.MULTILINE)
+_TABLE_COLUMN = re.compile(r"^ +(\w+) .*? -- (.+)$", re.MULTILINE)
+_VIEW_COLUMN = re.compile(r"(\w+),? -- (.+)$", re.MULTILINE)
+_PLAIN_COLUMN = re.compile(r"^ +(\w+)\.(\w+),?$", re.MULTILINE)
 
-NAMED_QUERY = "A named query of agreebase."
-
-
-def migrations() -> dict[int, tuple[str, str]]:
-    return {int(name.split("_")[0]): (name, sql) for name, sql in packaged("migrations").items()}
-
-
-def current_version() -> int:
-    """The format version that this release writes."""
-    return max(migrations())
+_Comments: TypeAlias = dict[str, dict[str, str]]
+"""Columns' comments, by relation and then by column."""
 
 
 class Definition(NamedTuple):
-    """One of our views or macros."""
+    """The statement that makes one of our views or macros, with the comment above it."""
 
     sql: str
 
     @property
     def is_view(self) -> bool:
+        """Whether it makes a view, and not a macro."""
         return "create or replace view " in self.sql
 
     @property
     def temporary(self) -> str:
+        """The statement that makes it for one connection only."""
         return self.sql.replace("create or replace ", "create or replace temp ", 1)
 
     @property
     def select(self) -> str:
-        """The query of a view."""
-        return self.sql.partition("create or replace ")[2].partition(" as\n")[2]
+        """A view's query."""
+        statement = self.sql.partition("create or replace ")[2]
+        return statement.partition(" as\n")[2]
 
     @property
     def description(self) -> str:
-        return _described(self.sql.partition("create or replace ")[0])
+        """Its comment, on one line."""
+        return _one_line(self.sql.partition("create or replace ")[0])
+
+
+def migrations() -> dict[int, tuple[str, str]]:
+    """Return the name and the SQL of each migration, by the format that it brings."""
+    return {int(name.split("_")[0]): (name, sql) for name, sql in packaged("migrations").items()}
+
+
+def current_version() -> int:
+    """Return the format that this release writes."""
+    return max(migrations())
 
 
 @cache
 def definitions() -> dict[str, Definition]:
-    """By name, each after those that it uses."""
-    found = (match for sql in packaged("views").values() for match in _DEFINITION.finditer(sql))
-    queries = {
-        name: Definition(
-            f"{sql.splitlines()[0]} {NAMED_QUERY}\ncreate or replace view {name} as\n{named_query(name)};"
+    """Return our views and macros by name, each after those that it uses."""
+    found = {}
+    for sql in packaged("views").values():
+        for match in _DEFINITION.finditer(sql):
+            found[match[1]] = Definition(match[0])
+    for name, sql in packaged("queries").items():
+        heading = f"{sql.splitlines()[0]} {NAMED_QUERY}"
+        found[name] = Definition(
+            f"{heading}\ncreate or replace view {name} as\n{named_query(name)};"
         )
-        for name, sql in packaged("queries").items()
-    }
-    return {match[1]: Definition(match[0]) for match in found} | queries
+    return found
 
 
 def descriptions() -> dict[str, str]:
-    """What one row of each table and view is."""
-    texts = [*packaged("migrations").values(), *packaged("views").values()]
-    return {
-        name: _described(heading) for sql in texts for heading, _, name, _ in _RELATION.findall(sql)
-    }
+    """Return what one row is in each of our tables and views, named queries aside."""
+    found = {}
+    for sql in [*packaged("migrations").values(), *packaged("views").values()]:
+        for heading, _, name, _ in _RELATION.findall(sql):
+            found[name] = _one_line(heading)
+    return found
 
 
-def _described(heading: str) -> str:
+def _one_line(heading: str) -> str:
     return " ".join(line.removeprefix("-- ") for line in heading.splitlines())
 
 
 def table_names() -> set[str]:
-    return {name for sql in packaged("migrations").values() for name in _NEW_TABLE.findall(sql)}
+    """Return the names of our tables."""
+    return {name for sql in packaged("migrations").values() for name in tables_made_by(sql)}
 
 
-def own_names(connection: DuckDBPyConnection, kind: str) -> set[str]:
-    """Of the tables, views or functions in the file's main schema."""
-    is_own = "schema_name = 'main' and database_name = current_database()"
-    sql = f"select {kind}_name from system.duckdb_{kind}s() where {is_own}"
-    return {name.lower() for (name,) in connection.execute(sql).fetchall()}
+def tables_made_by(migration: str) -> set[str]:
+    """Return the names of the tables that a migration's SQL creates."""
+    return set(_NEW_TABLE.findall(migration))
+
+
+def stored_names(
+    connection: DuckDBPyConnection, kind: Literal["table", "view", "function"]
+) -> set[str]:
+    """Return the names of one kind in the file's main schema, ours or not, in lower case."""
+    rows = connection.execute(
+        f"select {kind}_name from system.duckdb_{kind}s() "
+        "where schema_name = 'main' and database_name = current_database()"
+    )
+    return {name.lower() for (name,) in rows.fetchall()}
 
 
 def stored_version(connection: DuckDBPyConnection) -> int | None:
-    """The format version of an open database, or None if it is not a warehouse."""
-    if not {"migrations", "sentences", "items"} <= own_names(connection, "table"):
+    """Return the format of an open database, or None if it is not a warehouse."""
+    if not {"migrations", "sentences", "items"} <= stored_names(connection, "table"):
         return None
-    return int(connection.execute("select max(version) from migrations").fetchall()[0][0])
+    [(version,)] = connection.execute("select max(version) from migrations").fetchall()
+    return int(version)
 
 
 def create(connection: DuckDBPyConnection) -> None:
@@ -104,51 +133,77 @@ def create(connection: DuckDBPyConnection) -> None:
 
 
 def apply_migration(connection: DuckDBPyConnection, number: int) -> None:
-    """Run one migration within the caller's transaction, and record it."""
+    """Run the migration that brings this format, within the caller's transaction, and record it."""
     name, sql = migrations()[number]
-    _run_documented(connection, sql)
+    connection.execute(sql)
+    for heading, kind, table, body in _RELATION.findall(sql):
+        _store_comments(connection, kind, table, heading, dict(_TABLE_COLUMN.findall(body)))
     connection.execute("insert into migrations (version, name) values (?, ?)", [number, name])
 
 
 def create_views(connection: DuckDBPyConnection, leave: Collection[str] = ()) -> None:
-    """Make our views and macros, except those named in `leave`.
+    """Make or replace our views and macros, except those that `leave` names.
 
-    They are replaced only on a migration, so a release that changes one must also add one.
+    They are replaced only by a migration, so a release that changes one must also add a migration.
     """
+    known = _table_comments(connection)
     for name, definition in definitions().items():
-        if name not in leave:
-            _run_documented(connection, definition.sql)
+        if name in leave:
+            continue
+        connection.execute(definition.sql)
+        for heading, kind, _, body in _RELATION.findall(definition.sql):
+            comments = _view_comments(body, known)
+            known[name] = _store_comments(connection, kind, name, heading, comments)
 
 
-def _run_documented(connection: DuckDBPyConnection, sql: str) -> None:
-    """Run a file, and store its `--` comments with `COMMENT ON`.
+def _table_comments(connection: DuckDBPyConnection) -> _Comments:
+    comments: _Comments = {table: {} for table in table_names()}
+    rows = connection.execute(
+        "select table_name, column_name, comment from system.duckdb_columns() "
+        "where schema_name = 'main'"
+    )
+    for table, column, comment in rows.fetchall():
+        if table in comments and comment:
+            comments[table][column] = comment
+    return comments
 
-    The lines above a `create` describe the relation, and the end of a column's line describes the column.
-    A view's `relation.column` with no comment takes that column's own.
+
+def _view_comments(body: str, known: _Comments) -> dict[str, str]:
+    """Return the comments that a view's columns inherit, and those that its text gives them."""
+    inherited = {}
+    for relation, column in _PLAIN_COLUMN.findall(body):
+        if column in known.get(relation, {}):
+            inherited[column] = known[relation][column]
+    return inherited | dict(_VIEW_COLUMN.findall(body))
+
+
+def _store_comments(
+    connection: DuckDBPyConnection, kind: str, name: str, heading: str, comments: Mapping[str, str]
+) -> dict[str, str]:
+    """Store a relation's comment and its columns', and return the latter.
+
+    A view's text may also comment on the columns of its inner steps, which are passed over.
     """
-    connection.execute(sql)
-    for heading, kind, name, body in _RELATION.findall(sql):
-        comments = dict((_TABLE_COLUMN if kind == "table" else _VIEW_COLUMN).findall(body))
-        if kind == "view" and _PASSED_ON.search(body):
-            rows = connection.execute(
-                "select table_name, column_name, comment from system.duckdb_columns() where schema_name = 'main'"
-            ).fetchall()
-            known = {(table, column): comment for table, column, comment in rows if comment}
-            comments = {
-                key[1]: known[key] for key in _PASSED_ON.findall(body) if key in known
-            } | comments
-        statements = [f"comment on {kind} {name} is {literal(_described(heading))}"] + [
-            f"comment on column {name}.{identifier(column)} is {literal(comments[column])}"
-            for column, *_ in connection.execute(f"select * from {name} limit 0").description
-            if column in comments
-        ]
-        connection.execute(";".join(statements))
+    stored = {}
+    if comments:
+        for column, *_ in connection.execute(f"select * from {name} limit 0").description:
+            if column in comments:
+                stored[column] = comments[column]
+    statements = [f"comment on {kind} {name} is {literal(_one_line(heading))}"]
+    for column, comment in stored.items():
+        statements.append(f"comment on column {name}.{identifier(column)} is {literal(comment)}")
+    connection.execute(";".join(statements))
+    return stored
 
 
 def take_ids(connection: DuckDBPyConnection, counter: str, n: int) -> int:
-    """Reserve `n` consecutive ids within the caller's transaction, and return the first."""
-    first = connection.execute("select next_id from counters where name = ?", [counter]).fetchall()[
-        0
-    ][0]
+    """Reserve `n` consecutive ids within the caller's transaction, and return the first.
+
+    Args:
+        connection: A connection that writes.
+        counter: The column that they are for, such as `item_id`.
+        n: How many to reserve.
+    """
+    rows = connection.execute("select next_id from counters where name = ?", [counter]).fetchall()
     connection.execute("update counters set next_id = next_id + ? where name = ?", [n, counter])
-    return int(first)
+    return int(rows[0][0])
