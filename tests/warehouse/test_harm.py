@@ -11,7 +11,7 @@ import pytest
 
 from agreebase import AgreebaseError, Warehouse
 from agreebase.database import schema
-from agreebase.database.reading import require_reading
+from agreebase.database.sqltext import require_reading
 from agreebase.ingest import add, generate, ingest
 
 from support.reading import STIMULI, save

@@ -290,7 +290,7 @@ def test_a_shard_left_just_after_its_commit_is_not_committed_again(
 ):
     add(filled, generate("other.conllu", 4, seed=1))
     with monkeypatch.context() as patch:
-        patch.setattr("agreebase.store.shards._keep_arrays", lambda _: None)
+        patch.setattr("agreebase.store.shards._keep_only_arrays", lambda _: None)
         ingest(filled, model_folder(), datasets="small", layers="none", conditions="none")
     cli("remove", "--dataset", "other", "-y")
     assert filled.query("select count(*) from scores").item() == 24
