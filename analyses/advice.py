@@ -1,14 +1,14 @@
 """The requests that go on with a run, or bring its results up to date."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
-from agreebase.analyses.studies import Study
-from agreebase.analyses.word_limits import is_default_limit
+from agreebase.analyses.studies import Study, why_not_extensible, word_limit
 from agreebase.diagnostics import Remedy
-from agreebase.ingest.jobs.absence import why_absent
+from agreebase.ingest.upgrade.outdated import format_5_max_words
 from agreebase.job_records import stored_jobs
 from agreebase.requests import (
     DEFAULT_MAX_WORDS,
@@ -23,6 +23,7 @@ from agreebase.runs import Run, sentence_items
 from agreebase.warehouse import Warehouse
 
 Step = IngestRequest | ProbeRequest | InterveneRequest
+"""A request that adds to a run's results."""
 
 
 def advise(lead: str, run: Run, dataset: str, *steps: Step) -> Remedy:
@@ -35,11 +36,9 @@ def advise(lead: str, run: Run, dataset: str, *steps: Step) -> Remedy:
         steps: Requests that name neither yet.
     """
     if any(isinstance(step, ModelRequest) for step in steps):
-        if run.outdated:
-            return Remedy(f"The run {run.run} is outdated, and cannot be extended.")
-        absence = why_absent(run)
-        if absence:
-            return absence
+        obstacle = why_not_extensible(run)
+        if obstacle:
+            return obstacle
     requests: list[Request] = []
     for step in steps:
         if isinstance(step, IngestRequest):
@@ -58,7 +57,14 @@ def ingest_scores(
     *,
     surprisal: bool = False,
 ) -> IngestRequest:
-    """Return an `ingest` of these conditions that keeps the run's layers, and no others."""
+    """Return an `ingest` that goes on with a run, and stores the layers that it has and no others.
+
+    Args:
+        warehouse: Where the run is.
+        run: The run. The request does not name it yet: `advise` does that.
+        conditions: The conditions to score, by default those that `ingest` chooses.
+        surprisal: Whether to score each word too.
+    """
     return IngestRequest(
         layers=",".join(map(str, warehouse.stored_layers(run.run))) or "none",
         conditions=None if conditions is None else as_names(conditions),
@@ -82,31 +88,43 @@ def how_to_score_sentences(warehouse: Warehouse, run: Run, dataset: str) -> Reme
 
 
 def refit_probes(warehouse: Warehouse, run: Run, stale: pl.DataFrame) -> list[Step]:
-    """Return the steps that fit these rows of `probe_analyses` again, with their own options."""
+    """Return the steps that fit some probes again, with the options that they had.
+
+    Args:
+        warehouse: Where the probes are.
+        run: Their run. The steps name neither it nor a dataset yet: `advise` does that.
+        stale: Their rows of `probe_analyses`.
+    """
     lacking: set[int] = set()
     steps: list[ProbeRequest] = []
     ordered = stale.sort("analysis", "layer", "analysis_id")
     for key, rows in ordered.group_by(Study._fields, maintain_order=True):
         fullest = Study(*key).fullest_layers(warehouse)
         for row in rows.to_dicts():
-            is_map = row["analysis"] == "layers"
-            if is_map and row["layer"] not in fullest:
+            if row["analysis"] == "layers" and row["layer"] not in fullest:
                 lacking.add(row["layer"])  # A map leaves out a layer that lacks some sentences.
-            is_usual = is_default_limit(row["analysis"], run.width, row["max_words"])
-            step = ProbeRequest(
-                analyses=(row["analysis"],),
-                layer=None if is_map else row["layer"],
-                split=row["split"],
-                max_words=DEFAULT_MAX_WORDS if is_usual else max(100, row["max_words"]),
-                patterns=as_names(row["pattern"]),
-                where=row["predicate"],
-                label=row["label"],
-            )
-            _join(steps, step)
+            _join(steps, _request_of_probe(row, run))
     if not lacking:
         return list(steps)
     # The other layers must keep up with these, since `ingest` scores any items that are waiting.
     return [ingest_layers(sorted(lacking.union(warehouse.stored_layers(run.run)))), *steps]
+
+
+def _request_of_probe(row: Mapping[str, Any], run: Run) -> ProbeRequest:
+    """Return the request that fits one row of `probe_analyses`."""
+    usual_limit = word_limit(row["analysis"], DEFAULT_MAX_WORDS)
+    # Format 5 lowered the limit for a wide model, without the user's asking.
+    lowered_limit = min(usual_limit, format_5_max_words(run.width))
+    is_default = row["max_words"] in (usual_limit, lowered_limit)
+    return ProbeRequest(
+        analyses=(row["analysis"],),
+        layer=None if row["analysis"] == "layers" else row["layer"],
+        split=row["split"],
+        max_words=DEFAULT_MAX_WORDS if is_default else max(100, row["max_words"]),
+        patterns=as_names(row["pattern"]),
+        where=row["predicate"],
+        label=row["label"],
+    )
 
 
 def _join(steps: list[ProbeRequest], new: ProbeRequest) -> None:
@@ -119,7 +137,7 @@ def _join(steps: list[ProbeRequest], new: ProbeRequest) -> None:
 
 
 def repeat_interventions(warehouse: Warehouse, run: Run, dataset: str) -> list[Step]:
-    """Return the steps that bring the stale interventions up to date, with their own options."""
+    """Return the steps that repeat a run's stale interventions on a dataset, with their options."""
     stale = warehouse.query(
         "select distinct experiment, first_layer, predicate from interventions "
         "where is_stale and run = ? and dataset = ? order by all",

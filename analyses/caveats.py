@@ -1,42 +1,76 @@
-"""What a reader must know of some figures, and could not see in them. Each command that shows figures says it."""
+"""Caveats: what a reader must know of some figures, and could not see in them.
 
-import re
+Each command that shows figures tells the caveats of their topics. For a user's own query, the
+topics come from the relations that it reads.
+"""
+
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Literal, get_args
 
 import polars as pl
 
 from agreebase.analyses.advice import (
-    Step,
     advise,
     ingest_scores,
     n_without_sentences,
     refit_probes,
     repeat_interventions,
 )
-from agreebase.analyses.studies import Names
+from agreebase.analyses.user_sql import QueryUses, uses_of
+from agreebase.database import schema
 from agreebase.database.connections import quick_reads
-from agreebase.database.sqltext import internal_sql, named_query, packaged
-from agreebase.diagnostics import Diagnostic, Option, Subject
+from agreebase.database.sqltext import internal_sql, packaged
+from agreebase.diagnostics import Diagnostic, Option, Part, Remedy, Subject
+from agreebase.errors import AgreebaseError
 from agreebase.ingest.upgrade.outdated import outdated_dataset, outdated_run
+from agreebase.requests import Names, as_names
 from agreebase.runs import READS_BOTH_SIDES, Run, stored_runs
 from agreebase.warehouse import Warehouse
 
-TOPICS = ("files", "runs", "scores", "surprisal", "masks", "probes", "interventions", "suffix")
+Topic = Literal[
+    "files", "runs", "scores", "surprisal", "masks", "probes", "interventions", "suffix"
+]
+"""A kind of figure. "suffix" stands for those that hide or change the words before a target."""
 
-_AGGREGATE, _OF_MASKS = (
-    r"\b(avg|mean|median|sum|count_if|\w+_by_cell)\s*\(",
-    r"\b(condition|n_hidden)\b",
-)
-_SIGNS = {
-    "files": r"\b(sentences|tokens|items|item_tokens)\b",
-    "scores": r"\b(predictions|unmasked|scores|agreebase_(outcomes|mask_pairs|suite_items))\b",
-    "surprisal": r"\bword_scores\b",
-    "masks": r"\bcondition\b(?!\s*=\s*'none')",
-    "probes": r"\b(probes|probe_\w+|sparse_path|sparse_steps)\b",
-    "interventions": r"\b(interventions|intervention_scores)\b",
+TOPICS: tuple[Topic, ...] = get_args(Topic)
+"""All the topics, in the order in which their caveats are told."""
+
+_RELATIONS: dict[Topic, set[str]] = {
+    "files": {"sentences", "tokens", "items", "item_tokens"},
+    "scores": {"scores", "predictions", "unmasked"},
+    "surprisal": {"word_scores"},
+    "probes": {
+        "probes",
+        "probe_analyses",
+        "probe_outcomes",
+        "probe_predictions",
+        "probe_results",
+        "probe_scores",
+        "probe_summaries",
+        "sparse_path",
+        "sparse_steps",
+        "agreebase_probe_analyses",
+    },
+    "interventions": {"interventions", "intervention_scores"},
 }
+"""The relations that hold each topic's figures. Our other views are followed until they reach these.
+
+These are not followed, since they read others only to label their rows or to see if they are stale.
+"""
+_POOLING_FUNCTIONS = {
+    "avg",
+    "mean",
+    "median",
+    "sum",
+    "count_if",
+    "countif",
+    "accuracy_by_cell",
+    "change_by_cell",
+}
+"""The aggregates that make one figure of many rows' figures."""
+_IS_CHOSEN = "list_contains($runs::varchar[], run) and list_contains($datasets::varchar[], dataset)"
 
 
 @quick_reads()
@@ -44,89 +78,278 @@ def find_caveats(
     warehouse: Warehouse,
     runs: Names = None,
     datasets: Names = None,
-    topics: Collection[str] = TOPICS,
+    topics: Collection[Topic] = TOPICS,
 ) -> list[Diagnostic]:
-    """Sentences on these runs and datasets, by default on all. `topics` are some of `TOPICS`."""
-    wanted = {*topics, "files"} if topics else set()
+    """Return what a reader must know before trusting some figures.
+
+    Args:
+        warehouse: Where the figures are.
+        runs: The runs that they are of, by default all.
+        datasets: The datasets that they are of, by default all.
+        topics: The kinds of figure, by default all. Every topic rests on "files", and every other
+            one on "runs", so those are added.
+
+    Returns:
+        Warnings. Each is a sentence, with a `code` and, where something mends it, a `remedy`.
+    """
+    wanted = set(topics)
+    if not wanted <= set(TOPICS):
+        raise AgreebaseError(
+            f"The topics are some of {', '.join(TOPICS)}, not {topics!r}.", code="unknown-choice"
+        )
     if wanted - {"files"}:
-        wanted.add("runs")
+        wanted |= {"files", "runs"}
+
+    caveats: list[Diagnostic] = []
     with warehouse.unchanging():
         finder = _Finder(
-            warehouse, warehouse.names("run", runs), warehouse.names("dataset", datasets)
+            warehouse,
+            warehouse.names("run", as_names(runs)),
+            warehouse.names("dataset", as_names(datasets)),
         )
-        return [
-            caveat for topic in TOPICS if topic in wanted for caveat in getattr(finder, topic)()
-        ]
+        for topic in TOPICS:
+            if topic in wanted:
+                caveats += getattr(finder, topic)()
+    return caveats
 
 
 @quick_reads()
 def caveats_of_query(warehouse: Warehouse, query: str, result: pl.DataFrame) -> list[Diagnostic]:
-    """Those of the relations that a query, or a named query, mentions; for the runs and datasets in its result."""
-    own = re.sub("--.*", "", query).lower()
-    named = [
-        name for name in packaged("queries") if re.search(rf"""(^|from|join)[\s("]*{name}\b""", own)
-    ]
-    text = re.sub("--.*", "", "\n".join([own, *map(named_query, named)])).lower()
-    topics = {topic for topic, sign in _SIGNS.items() if re.search(sign, text)}
-    if "scores" not in topics:
-        topics.discard("masks")
-    elif "condition" in result.columns and result["condition"].dtype == pl.String:
-        topics |= {"masks"} if (result["condition"] != "none").any() else set()
-    if topics & {"masks", "interventions"}:
-        topics.add("suffix")
-    if "scores" in topics and not (named or re.search(_AGGREGATE, own)):
-        topics = topics - {"scores"} | {
-            "runs"
-        }  # Single rows do not depend on which others there are.
+    """Return the caveats of the figures that a query has given.
 
-    def shown(kind: str, known: list[str]) -> list[str]:
-        names = set(result[kind]) if result.schema.get(kind) == pl.String else set()
-        return [name for name in known if name in names]
-
+    Args:
+        warehouse: Where it was run.
+        query: Its SQL, or the name of a named query.
+        result: Its result. If that has the column `run` or `dataset`, only those that it shows
+            are looked at.
+    """
+    uses = uses_of(query)
     with warehouse.unchanging():
-        runs, datasets = (
-            shown("run", warehouse.names("run")),
-            shown("dataset", warehouse.names("dataset")),
-        )
-        caveats = find_caveats(warehouse, runs, datasets, topics)
-        is_pooled = (
-            re.search(_AGGREGATE, own)
-            and re.search(r"\bpredictions\b", own)
-            and not re.search(_OF_MASKS, own)
-        )
-        if is_pooled and warehouse.query("select count(distinct condition) > 1 from scores").item():
+        runs = _shown(result, "run").intersection(warehouse.names("run"))
+        datasets = _shown(result, "dataset").intersection(warehouse.names("dataset"))
+        caveats = find_caveats(warehouse, sorted(runs), sorted(datasets), _topics_of(uses, result))
+        has_masks = "select count(distinct condition) > 1 from scores"
+        if _would_pool_masks(uses) and warehouse.query(has_masks).item():
             caveats.append(
-                Diagnostic(
-                    "predictions has a row for each mask, and this query pools them. unmasked has only none.",
+                _warning(
+                    "predictions has a row for each mask, and this query pools them. unmasked "
+                    "has only none.",
                     code="pooled-masks",
-                    severity="warning",
                 )
             )
-        return caveats
+    return caveats
+
+
+def _shown(result: pl.DataFrame, column: str) -> set[str]:
+    """Return the values of a result's column, if it has such a column of text."""
+    if result.schema.get(column) != pl.String:
+        return set()
+    return set(result[column].drop_nulls().unique())
+
+
+def _topics_of(uses: QueryUses, result: pl.DataFrame) -> set[Topic]:
+    queries = list(_with_views(uses))
+    topics: set[Topic] = set()
+    for topic, relations in _RELATIONS.items():
+        if any(query.relations & relations for query in queries):
+            topics.add(topic)
+
+    if "scores" in topics:
+        shows_masks = _shown(result, "condition") - {"none"}
+        if shows_masks or any(map(_reads_masks, queries)):
+            topics.add("masks")
+        is_named_query = uses.relations.intersection(packaged("queries"))
+        if not is_named_query and not uses.functions & _POOLING_FUNCTIONS:
+            # Single rows do not depend on which others there are.
+            topics.remove("scores")
+            topics.add("runs")
+    if topics & {"masks", "interventions"}:
+        topics.add("suffix")
+    return topics
+
+
+def _with_views(uses: QueryUses) -> Iterator[QueryUses]:
+    """Yield what a query uses, and what our views and named queries use on its behalf."""
+    yield uses
+    for name in uses.relations.difference(*_RELATIONS.values()):
+        definition = schema.definitions().get(name)
+        if definition and definition.is_view:
+            yield from _with_views(_uses_of_view(name))
+
+
+@cache
+def _uses_of_view(name: str) -> QueryUses:
+    return uses_of(schema.definitions()[name].select)
+
+
+def _reads_masks(uses: QueryUses) -> bool:
+    """Return whether a query does more with the condition than keep the rows that have no mask."""
+    if "condition" in uses.columns:
+        return True
+    return any(column == "condition" and value != "none" for column, value in uses.equalities)
+
+
+def _would_pool_masks(uses: QueryUses) -> bool:
+    if "predictions" not in uses.relations or not uses.functions & _POOLING_FUNCTIONS:
+        return False
+    return not (uses.names_column("condition") or uses.names_column("n_hidden"))
+
+
+def _warning(
+    *parts: Part, code: str, about: Subject | None = None, remedy: Remedy | None = None
+) -> Diagnostic:
+    return Diagnostic(*parts, code=code, severity="warning", about=about, remedy=remedy)
 
 
 class _Finder:
-    """A method for each topic."""
+    """Finds the caveats of some runs and datasets. Each topic has a method of its name."""
 
     def __init__(self, warehouse: Warehouse, runs: list[str], datasets: list[str]) -> None:
-        self._warehouse, self._runs, self._datasets = warehouse, runs, datasets
+        self._warehouse = warehouse
+        self._runs = runs
+        self._datasets = datasets
 
-    def _query(self, sql: str) -> pl.DataFrame:
-        typed = re.sub(r"\$(runs|datasets)", r"\g<0>::varchar[]", sql)
-        return self._warehouse.query(typed, {"runs": self._runs, "datasets": self._datasets})
+    def files(self) -> Iterator[Diagnostic]:
+        """Tell of datasets that an earlier release read otherwise than this one would."""
+        outdated = self._warehouse.query("select dataset from files where outdated is not null")
+        for dataset in self._datasets:
+            if dataset in outdated["dataset"]:
+                yield outdated_dataset(self._warehouse, dataset)
 
-    def _caveat(
-        self, code: str, text: str, lead: str, run: str, dataset: str, *steps: Step
-    ) -> Diagnostic:
-        remedy = advise(lead, self._stored[run], dataset, *steps)
-        return Diagnostic(
-            text, code=code, severity="warning", about=Subject((run,), dataset), remedy=remedy
+    def runs(self) -> Iterator[Diagnostic]:
+        """Tell of runs whose every figure is in doubt."""
+        for run in self._runs_with_items():
+            if run.outdated:
+                yield outdated_run(run)
+            if run.tokenizer_warning:
+                yield _warning(
+                    f"The run {run.run} may be tokenized wrongly. {run.tokenizer_warning}",
+                    code="doubtful-tokenizer",
+                )
+
+    def scores(self) -> Iterator[Diagnostic]:
+        """Tell of items that are in no figure. Runs that lose as many, alike, share a warning."""
+        runs_by_loss = defaultdict(list)
+        for run, dataset, n_items, n_scored, n_skipped, n_unfair, reasons in self._items.rows():
+            about = Subject((run,), dataset)
+            n_waiting = n_items - n_scored - n_skipped
+            if n_waiting:
+                yield _warning(
+                    f"{n_waiting:,} of {n_items:,} items are not scored, and are in no figure.",
+                    code="unscored-items",
+                    about=about,
+                    remedy=self._to_ingest("To score them", run, dataset),
+                )
+            if n_unfair and n_without_sentences(self._warehouse, self._stored[run], dataset):
+                yield _warning(
+                    f"{n_unfair:,} of {n_items:,} items have no fair score until whole sentences "
+                    "are compared.",
+                    code="no-sentence-scores",
+                    about=about,
+                    remedy=self._to_ingest("To score those", run, dataset, ["none"]),
+                )
+            elif n_skipped or n_unfair:
+                runs_by_loss[dataset, n_skipped + n_unfair, n_items, reasons].append(run)
+
+        for (dataset, n_lost, n_items, reasons), runs in runs_by_loss.items():
+            yield _warning(
+                f"{n_lost:,} of {n_items:,} items are in no figure: {reasons}.",
+                code="skipped-items",
+                about=Subject(tuple(runs), dataset),
+            )
+
+    def surprisal(self) -> Iterator[Diagnostic]:
+        """Tell of sentences and words that lack their surprisal, and of what it has read."""
+        coverage = self._query(internal_sql("surprisal_coverage"))
+        for run, dataset, n_scored, n_versions in coverage.rows():
+            if n_scored < n_versions:
+                yield _warning(
+                    f"only {n_scored:,} of {n_versions:,} sentences and wrong versions have their "
+                    "surprisal.",
+                    code="partial-surprisal",
+                    about=Subject((run,), dataset),
+                    remedy=self._to_ingest("To go on", run, dataset, surprisal=True),
+                )
+        for run in coverage["run"].unique(maintain_order=True):
+            if self._stored[run].context == "prefix":
+                yield _warning(
+                    READS_BOTH_SIDES, code="surprisal-reads-both-sides", about=Subject((run,))
+                )
+        skipped = self._query(
+            "select run, dataset, count(*), reason from skipped "
+            f"where experiment = 'surprisal' and {_IS_CHOSEN} group by all order by all"
         )
+        for run, dataset, n_sentences, reason in skipped.rows():
+            yield _warning(
+                f"in {n_sentences:,} sentences some words have no surprisal, and are in no sum: "
+                f"{reason}.",
+                code="words-without-surprisal",
+                about=Subject((run,), dataset),
+            )
 
-    def _ingest(
-        self, run: str, conditions: Sequence[str] | None = None, surprisal: bool = False
-    ) -> Step:
-        return ingest_scores(self._warehouse, self._stored[run], conditions, surprisal=surprisal)
+    def masks(self) -> Iterator[Diagnostic]:
+        """Tell of masks that hid nothing, and of conditions that lag behind a run's others."""
+        totals = self._items.select("run", "dataset", n_in_all="n_scored")
+        coverage = self._query(internal_sql("condition_coverage"))
+        coverage = coverage.join(totals, ["run", "dataset"], maintain_order="left")
+        for (run, dataset), conditions in coverage.group_by("run", "dataset", maintain_order=True):
+            about = Subject((run,), dataset)
+            for name in conditions.filter(pl.col("condition") != "none", n_hiding=0)["condition"]:
+                yield _warning(
+                    f"the mask {name} hid no word in any item, so its figures are those of none.",
+                    code="empty-mask",
+                    about=about,
+                )
+            is_behind = pl.col("n_scored") + pl.col("n_left_out") < pl.col("n_in_all")
+            behind = conditions.filter(is_behind).group_by(
+                "n_scored", "n_in_all", maintain_order=True
+            )
+            for (n_scored, n_in_all), rows in behind:
+                names = rows["condition"].to_list()
+                yield _warning(
+                    f"only {n_scored:,} of {n_in_all:,} items are scored under {','.join(names)}.",
+                    code="partial-masks",
+                    about=about,
+                    remedy=self._to_ingest("To go on", run, dataset, names),
+                )
+
+    def probes(self) -> Iterator[Diagnostic]:
+        """Tell of probes that were fitted on other data than there are now."""
+        for run, dataset, stale in self._stale("agreebase_probe_analyses", "*"):
+            names = ", ".join(stale["analysis"].unique().sort())
+            steps = refit_probes(self._warehouse, run, stale)
+            yield _warning(
+                f"some probes ({names}) are out of date, and are marked is_stale.",
+                code="stale-probes",
+                about=Subject((run.run,), dataset),
+                remedy=advise("Probe again", run, dataset, *steps),
+            )
+
+    def interventions(self) -> Iterator[Diagnostic]:
+        """Tell of interventions that were run on other data than there are now."""
+        for run, dataset, stale in self._stale("interventions", "run, dataset, experiment"):
+            names = ", ".join(stale["experiment"].sort())
+            steps = repeat_interventions(self._warehouse, run, dataset)
+            lead = "Run them again, with the options that they had"
+            yield _warning(
+                f"some interventions ({names}) are out of date, and are marked is_stale.",
+                code="stale-interventions",
+                about=Subject((run.run,), dataset),
+                remedy=advise(lead, run, dataset, *steps),
+            )
+
+    def suffix(self) -> Iterator[Diagnostic]:
+        """Tell of runs that can read the value off the words after the target."""
+        runs = tuple(run.run for run in self._runs_with_items() if run.sees_suffix)
+        if runs:
+            yield _warning(
+                "a masked model reads the words after the target. Those that agree too reveal the "
+                "value to it, whatever is hidden or changed before the target. ",
+                Option("context", "prefix"),
+                " cuts them.",
+                code="reads-suffix",
+                about=Subject(runs),
+            )
 
     @cached_property
     def _stored(self) -> dict[str, Run]:
@@ -136,157 +359,29 @@ class _Finder:
     def _items(self) -> pl.DataFrame:
         return self._query(internal_sql("item_coverage"))
 
-    @cached_property
-    def _conditions(self) -> pl.DataFrame:
-        in_all = self._items.select("run", "dataset", n_in_all="n_scored")
-        return self._query(internal_sql("condition_coverage")).join(
-            in_all, ["run", "dataset"], maintain_order="left"
-        )
+    def _query(self, sql: str) -> pl.DataFrame:
+        return self._warehouse.query(sql, {"runs": self._runs, "datasets": self._datasets})
 
-    def files(self) -> Iterator[Diagnostic]:
-        outdated = set(
-            self._warehouse.query("select dataset from files where outdated is not null")["dataset"]
-        )
-        return (
-            outdated_dataset(self._warehouse, dataset)
-            for dataset in self._datasets
-            if dataset in outdated
-        )
+    def _runs_with_items(self) -> list[Run]:
+        return [self._stored[name] for name in self._items["run"].unique(maintain_order=True)]
 
-    def runs(self) -> Iterator[Diagnostic]:
-        for run in (self._stored[name] for name in self._items["run"].unique(maintain_order=True)):
-            if run.outdated:
-                yield outdated_run(run)
-            if run.tokenizer_warning:
-                yield Diagnostic(
-                    f"The run {run.run} may be tokenized wrongly. {run.tokenizer_warning}",
-                    code="doubtful-tokenizer",
-                    severity="warning",
-                )
-
-    def scores(self) -> Iterator[Diagnostic]:
-        left_out = defaultdict(list)
-        for run, dataset, n_items, n_scored, n_skipped, n_unfair, reasons in self._items.rows():
-            if n_waiting := n_items - n_scored - n_skipped:
-                text = f"{n_waiting:,} of {n_items:,} items are not scored, and are in no figure."
-                yield self._caveat(
-                    "unscored-items", text, "To score them", run, dataset, self._ingest(run)
-                )
-            if n_unfair and n_without_sentences(self._warehouse, self._stored[run], dataset):
-                text = f"{n_unfair:,} of {n_items:,} items have no fair score until whole sentences are compared."
-                yield self._caveat(
-                    "no-sentence-scores",
-                    text,
-                    "To score those",
-                    run,
-                    dataset,
-                    self._ingest(run, ["none"]),
-                )
-            elif n_skipped + n_unfair:
-                left_out[dataset, n_skipped + n_unfair, n_items, reasons].append(run)
-        for (dataset, n, n_items, reasons), runs in left_out.items():
-            yield Diagnostic(
-                f"{n:,} of {n_items:,} items are in no figure: {reasons}.",
-                code="skipped-items",
-                severity="warning",
-                about=Subject(tuple(runs), dataset),
-            )
-
-    def surprisal(self) -> Iterator[Diagnostic]:
-        covered = self._query(internal_sql("surprisal_coverage"))
-        for run, dataset, n_scored, n_versions in covered.filter(
-            pl.col("n_scored") < pl.col("n_versions")
-        ).rows():
-            text = f"only {n_scored:,} of {n_versions:,} sentences and wrong versions have their surprisal."
-            yield self._caveat(
-                "partial-surprisal",
-                text,
-                "To go on",
-                run,
-                dataset,
-                self._ingest(run, surprisal=True),
-            )
-        for run in covered["run"].unique(maintain_order=True):
-            if self._stored[run].context == "prefix":
-                yield Diagnostic(
-                    READS_BOTH_SIDES,
-                    code="surprisal-reads-both-sides",
-                    severity="warning",
-                    about=Subject((run,)),
-                )
+    def _stale(self, relation: str, columns: str) -> Iterator[tuple[Run, str, pl.DataFrame]]:
+        """Yield each run and dataset that has stale rows, with these columns of those rows."""
         rows = self._query(
-            "select run, dataset, count(*), reason from skipped where experiment = 'surprisal' "
-            "and list_contains($runs, run) and list_contains($datasets, dataset) group by all order by all"
+            f"select distinct {columns} from {relation} "
+            f"where is_stale and {_IS_CHOSEN} order by run, dataset"
         )
-        for run, dataset, n, reason in rows.rows():
-            yield Diagnostic(
-                f"in {n:,} sentences some words have no surprisal, and are in no sum: {reason}.",
-                code="words-without-surprisal",
-                severity="warning",
-                about=Subject((run,), dataset),
-            )
+        for (run, dataset), stale in rows.group_by("run", "dataset", maintain_order=True):
+            yield self._stored[run], dataset, stale
 
-    def suffix(self) -> Iterator[Diagnostic]:
-        if runs := [
-            name
-            for name in self._items["run"].unique(maintain_order=True)
-            if self._stored[name].sees_suffix
-        ]:
-            yield Diagnostic(
-                "a masked model reads the words after the target. Those that agree too reveal the "
-                "value to it, whatever is hidden or changed before the target. ",
-                Option("context", "prefix"),
-                " cuts them.",
-                code="reads-suffix",
-                severity="warning",
-                about=Subject(tuple(runs)),
-            )
-
-    def masks(self) -> Iterator[Diagnostic]:
-        for (run, dataset), own in self._conditions.group_by("run", "dataset", maintain_order=True):
-            masks = own.filter(pl.col("condition") != "none")
-            for name in masks.filter(n_hiding=0)["condition"]:
-                yield Diagnostic(
-                    f"the mask {name} hid no word in any item, so its figures are those of none.",
-                    code="empty-mask",
-                    severity="warning",
-                    about=Subject((run,), dataset),
-                )
-            behind = own.filter(pl.col("n_scored") + pl.col("n_left_out") < pl.col("n_in_all"))
-            for (n, n_in_all), rows in behind.group_by("n_scored", "n_in_all", maintain_order=True):
-                names = rows["condition"].to_list()
-                text = f"only {n:,} of {n_in_all:,} items are scored under {','.join(names)}."
-                yield self._caveat(
-                    "partial-masks", text, "To go on", run, dataset, self._ingest(run, names)
-                )
-
-    def _stale(self, relation: str, columns: str) -> Iterator[tuple[str, str, pl.DataFrame]]:
-        rows = self._query(
-            f"select distinct {columns} from {relation} where is_stale "
-            "and list_contains($runs, run) and list_contains($datasets, dataset) order by run, dataset"
-        )
-        return (
-            (run, dataset, own)
-            for (run, dataset), own in rows.group_by("run", "dataset", maintain_order=True)
-        )
-
-    def probes(self) -> Iterator[Diagnostic]:
-        for run, dataset, stale in self._stale("agreebase_probe_analyses", "*"):
-            names = ", ".join(stale["analysis"].unique().sort())
-            steps = refit_probes(self._warehouse, self._stored[run], stale)
-            text = f"some probes ({names}) are out of date, and are marked is_stale."
-            yield self._caveat("stale-probes", text, "Probe again", run, dataset, *steps)
-
-    def interventions(self) -> Iterator[Diagnostic]:
-        for run, dataset, stale in self._stale("interventions", "run, dataset, experiment"):
-            names = ", ".join(stale["experiment"].sort())
-            steps = repeat_interventions(self._warehouse, self._stored[run], dataset)
-            text = f"some interventions ({names}) are out of date, and are marked is_stale."
-            yield self._caveat(
-                "stale-interventions",
-                text,
-                "Run them again, with the options that they had",
-                run,
-                dataset,
-                *steps,
-            )
+    def _to_ingest(
+        self,
+        lead: str,
+        run: str,
+        dataset: str,
+        conditions: Sequence[str] | None = None,
+        *,
+        surprisal: bool = False,
+    ) -> Remedy:
+        step = ingest_scores(self._warehouse, self._stored[run], conditions, surprisal=surprisal)
+        return advise(lead, self._stored[run], dataset, step)

@@ -1,19 +1,30 @@
-"""Confounds that a slice's rows show: attractors with distance, value or recovery, and errors with unknown words."""
+"""The confounds that the rows of a slice or a contrast show.
+
+Attractors may go with distance, with value or with recovery; and errors may go with unknown words.
+Each is told only where it is in the data: where two levels differ in it by much, and clearly.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import polars as pl
 
-from agreebase.analyses.selection import Selection
+from agreebase.analyses.selection import Column, Selection
 from agreebase.analyses.studies import Study
 from agreebase.database.sqltext import internal_sql, literal
+from agreebase.diagnostics import Diagnostic, Message, Option
 
 _FEWEST_ITEMS = 5
 _STANDARD_ERRORS = 2.5
 _MOST_LEVELS = 20
-_LAST_VALUE = "max(predictions.value) over (partition by predictions.dataset, predictions.phenomenon, predictions.feature)"
+_LEAST_DIFFERENCE_IN_ERRORS = 0.05
+
+_LAST_VALUE = (
+    "max(predictions.value) "
+    "over (partition by predictions.dataset, predictions.phenomenon, predictions.feature)"
+)
 _ONE_ROW_AN_ITEM = (
     "qualify row_number() over (partition by predictions.run, predictions.item_id "
     "order by predictions.condition != 'none', predictions.condition) = 1"
@@ -24,137 +35,121 @@ class _Nuisance(NamedTuple):
     """Something that may go with a column that the rows are grouped by."""
 
     column: str
+    code: str
     sql: str
+    """What is averaged over the items of each level."""
     least_difference: float
     """A smaller one is passed over, however sure it is."""
-    figure: str
+    description: str
     number_format: str
-    remedy: str | None = None
+    advice: str | None
+    """None if it depends on the data."""
 
 
-_DISTANCE = _Nuisance("distance", "abs(distance)", 1.0, "the mean distance", ".1f")
+_DISTANCE = _Nuisance(
+    column="distance",
+    code="confounded-with-distance",
+    sql="abs(distance)",
+    least_difference=1.0,
+    description="the mean distance",
+    number_format=".1f",
+    advice=None,
+)
 _VALUE = _Nuisance(
-    "value",
-    f"predictions.value = {_LAST_VALUE}",
-    0.15,
-    "the share of one of the values",
-    ".0%",
-    "To tell them apart, add value to the columns.",
+    column="value",
+    code="confounded-with-value",
+    sql=f"predictions.value = {_LAST_VALUE}",
+    least_difference=0.15,
+    description="the share of one of the values",
+    number_format=".0%",
+    advice="To tell them apart, add value to the columns.",
 )
 _ATTRACTORS = _Nuisance(
-    "n_attractors",
-    "n_attractors > 0",
-    0.15,
-    "the share of items with an attractor",
-    ".0%",
-    '--where "n_attractors = 0" leaves those out.',
+    column="n_attractors",
+    code="confounded-with-attractors",
+    sql="n_attractors > 0",
+    least_difference=0.15,
+    description="the share of items with an attractor",
+    number_format=".0%",
+    advice=Message(Option("where", "n_attractors = 0"), " leaves those out."),
 )
 _RECOVERY = _Nuisance(
-    "is_recovered",
-    "predictions.is_recovered",
-    0.15,
-    "the share of recovered items",
-    ".0%",
-    '--where "not is_recovered" leaves those out.',
+    column="is_recovered",
+    code="confounded-with-recovery",
+    sql="predictions.is_recovered",
+    least_difference=0.15,
+    description="the share of recovered items",
+    number_format=".0%",
+    advice=Message(Option("where", "not is_recovered"), " leaves those out."),
 )
-_LEAST_ERRORS = 0.05
 
 
-class _Group(NamedTuple):
+class _Check(NamedTuple):
+    """Whether two levels of the SQL `by` differ in the mean of the SQL `measured`."""
+
+    by: str
+    measured: str
+    least_difference: float
+
+
+class _Level(NamedTuple):
+    """The items of one level of a check in one study, and what was measured on them."""
+
     level: str
     n: int
     mean: float
     variance: float
 
 
-class _Check(NamedTuple):
-    """Whether the levels of `by` differ in `measured` by at least `least`."""
-
-    by: str
-    measured: str
-    least: float
-
-
-_Found = dict[Study, tuple[_Group, _Group]]
+_Differences = dict[Study, tuple[_Level, _Level]]
 """For each study that has them: the fullest two levels that differ, the lower first."""
 
 
-def find_confounds(selection: Selection, margin: str, *, is_balanced: bool) -> Iterator[str]:
-    """Sentences on what goes with the columns that the rows are grouped by, and is not grouped by too.
+def find_confounds(selection: Selection, margin: str, *, is_balanced: bool) -> list[Diagnostic]:
+    """Return a warning of each thing that goes with a column to group by, and is not allowed for.
 
-    `margin` is SQL for a row's. With `is_balanced`, the result has figures that weigh the values equally.
+    Args:
+        selection: The rows, with all their filters and their columns to group by.
+        margin: SQL for a row's margin.
+        is_balanced: Whether the result has figures that weigh the values equally. It then needs no
+            warning about value.
     """
-    suspects = [
-        (name, own) for name, own in _suspects(selection) if not (is_balanced and own is _VALUE)
-    ]
-    checks = [
-        _Check(selection.columns[name], own.sql, own.least_difference) for name, own in suspects
-    ]
-    has_unknown = selection.warehouse.query(
-        "select exists (from scores where n_unknown > 0)"
-    ).item()
-    if (
-        has_unknown
-        and not selection.reads("n_unknown")
-        and "n_unknown" not in selection.filtered_by
-    ):
-        checks.append(_Check("n_unknown > 0", f"{margin} <= 0", _LEAST_ERRORS))
-    findings = _differing(selection, checks)
-    for (name, own), found in zip(suspects, findings, strict=False):
-        for study, groups in {
-            study[1:]: (study, groups) for study, groups in found.items()
-        }.values():
-            figures = " and ".join(
-                f"{group.mean:{own.number_format}} for {group.level}" for group in groups
-            )
-            remedy = own.remedy or _remedy_for_distance(selection, name, study, groups)
-            yield (
-                f"In {', '.join(filter(None, study[1:]))}, {name} is confounded with {own.column}: "
-                f"{own.figure} is {figures}. {remedy}"
-            )
-    for found in findings[len(suspects) :]:
-        for study, (low, high) in found.items():
-            if high.level == "true":
-                yield (
-                    f"{study}: errors are confounded with unknown words. It is wrong on {high.mean:.0%} of the "
-                    f"{high.n:,} items that have one, and on {low.mean:.0%} of the others. "
-                    '--where "n_unknown = 0" leaves those out.'
-                )
+    suspects = []
+    checks = []
+    for column in selection.columns.values():
+        for nuisance in _nuisances_of(column):
+            if selection.uses(nuisance.column) or (is_balanced and nuisance is _VALUE):
+                continue
+            suspects.append((column, nuisance))
+            checks.append(_Check(column.sql, nuisance.sql, nuisance.least_difference))
 
-
-def _remedy_for_distance(
-    selection: Selection, name: str, study: Study, groups: Sequence[_Group]
-) -> str:
-    """The cut of the distances that leaves most items in the emptiest of the two levels' four cells."""
-    levels = ", ".join(literal(group.level) for group in groups)
-    sql = internal_sql(
-        "distance_cut",
-        level=selection.columns[name],
-        levels=levels,
-        source=selection.source,
-        study=study.sql(),
+    has_unknown_words = "select exists (from scores where n_unknown > 0)"
+    checks_errors = (
+        not selection.uses("n_unknown") and selection.warehouse.query(has_unknown_words).item()
     )
-    for cut, n_in_emptiest in selection.warehouse.query(sql).rows():
-        if n_in_emptiest >= _FEWEST_ITEMS:
-            return f'To tell them apart, add "bins(abs(distance), {cut})" to the columns.'
-    return "Too few items are alike in distance to tell them apart."
+    if checks_errors:
+        checks.append(_Check("n_unknown > 0", f"{margin} <= 0", _LEAST_DIFFERENCE_IN_ERRORS))
+
+    differences = _run_checks(selection, checks)
+    in_errors = differences.pop() if checks_errors else {}
+    confounds: list[Diagnostic] = []
+    for (column, nuisance), found in zip(suspects, differences, strict=True):
+        confounds += _confounds_of_items(selection, column, nuisance, found)
+    confounds += _confounds_of_errors(in_errors)
+    return confounds
 
 
-def _suspects(selection: Selection) -> Iterator[tuple[str, _Nuisance]]:
-    for name, mentioned in selection.mentions.items():
-        nuisances = [_DISTANCE, _VALUE, _RECOVERY] * (
-            "n_attractors" in mentioned or "attract" in name.lower()
-        )
-        nuisances += [_ATTRACTORS] * bool(mentioned & {"distance", "value"})
-        yield from (
-            (name, own)
-            for own in nuisances
-            if not selection.reads(own.column) and own.column not in selection.filtered_by
-        )
+def _nuisances_of(column: Column) -> list[_Nuisance]:
+    nuisances = []
+    if "n_attractors" in column.reads or "attract" in column.name.lower():
+        nuisances += [_DISTANCE, _VALUE, _RECOVERY]
+    if column.reads & {"distance", "value"}:
+        nuisances.append(_ATTRACTORS)
+    return nuisances
 
 
-def _differing(selection: Selection, checks: Sequence[_Check]) -> list[_Found]:
-    """One pass over the rows serves all the checks."""
+def _run_checks(selection: Selection, checks: Sequence[_Check]) -> list[_Differences]:
+    """Return what each check finds. One pass over the rows serves them all."""
     if not checks:
         return []
     sql = internal_sql(
@@ -162,25 +157,78 @@ def _differing(selection: Selection, checks: Sequence[_Check]) -> list[_Found]:
         source=selection.source,
         levels=", ".join(f"({check.by})::varchar" for check in checks),
         measures=", ".join(f"({check.measured})::double" for check in checks),
-        one_row_an_item=_ONE_ROW_AN_ITEM * selection.reads("condition"),
+        one_row_an_item=_ONE_ROW_AN_ITEM if selection.groups_by("condition") else "",
     )
-    found: list[_Found] = [{} for _ in checks]
-    for (at, *study), rows in selection.warehouse.query(sql).group_by(
-        "place", *Study._fields, maintain_order=True
-    ):
-        rows = rows.filter(pl.col("n") >= _FEWEST_ITEMS).sort(
-            "n", descending=True, maintain_order=True
+    groups = selection.warehouse.query(sql).group_by("place", *Study._fields, maintain_order=True)
+
+    differences: list[_Differences] = [{} for _ in checks]
+    for (place, *study), rows in groups:
+        fullest = (
+            rows.filter(pl.col("n") >= _FEWEST_ITEMS)
+            .sort("n", descending=True, maintain_order=True)
+            .head(_MOST_LEVELS)
         )
-        groups = [_Group(*row) for row in rows.head(_MOST_LEVELS).select(_Group._fields).rows()]
-        if pairs := [
-            (low, high) for low in groups for high in groups if _differ(low, high, checks[at].least)
-        ]:
-            found[at][Study(*study)] = max(pairs, key=lambda pair: min(pair[0].n, pair[1].n))
-    return found
+        levels = [_Level(*row) for row in fullest.select(_Level._fields).rows()]
+        least = checks[place].least_difference
+        pairs = [(low, high) for low, high in product(levels, levels) if _differ(low, high, least)]
+        if pairs:
+            differences[place][Study(*study)] = max(
+                pairs, key=lambda pair: min(pair[0].n, pair[1].n)
+            )
+    return differences
 
 
-def _differ(low: _Group, high: _Group, least: float) -> bool:
-    """Each group's variance is taken as at least the pooled one, since a small group may have none by chance."""
+def _differ(low: _Level, high: _Level, least: float) -> bool:
+    """Return whether the mean of `high` is clearly the greater, and by at least `least`."""
+    # A small level may have no variance by chance, so each is given at least the pooled one.
     pooled = (low.n * low.variance + high.n * high.variance) / (low.n + high.n)
-    error = math.sqrt(sum(max(own.variance, pooled) / own.n for own in (low, high)))
+    error = math.sqrt(sum(max(level.variance, pooled) / level.n for level in (low, high)))
     return high.mean - low.mean >= max(least, _STANDARD_ERRORS * error)
+
+
+def _confounds_of_items(
+    selection: Selection, column: Column, nuisance: _Nuisance, differences: _Differences
+) -> Iterator[Diagnostic]:
+    # Such a confound is in the items, so one study speaks for all the runs on them.
+    studies = {(study.dataset, study.phenomenon, study.feature): study for study in differences}
+    for items, study in studies.items():
+        levels = differences[study]
+        means = [f"{level.mean:{nuisance.number_format}} for {level.level}" for level in levels]
+        yield Diagnostic(
+            f"In {', '.join(filter(None, items))}, {column.name} is confounded with "
+            f"{nuisance.column}: {nuisance.description} is {' and '.join(means)}. ",
+            nuisance.advice or _advice_on_distance(selection, column, study, levels),
+            code=nuisance.code,
+            severity="warning",
+        )
+
+
+def _advice_on_distance(
+    selection: Selection, column: Column, study: Study, levels: Sequence[_Level]
+) -> str:
+    """Suggest the cut of the distances that leaves most items in the emptiest of four cells."""
+    sql = internal_sql(
+        "distance_cut",
+        level=column.sql,
+        levels=", ".join(literal(level.level) for level in levels),
+        source=selection.source,
+        study=study.sql(),
+    )
+    cuts = selection.warehouse.query(sql).filter(pl.col("n_in_emptiest") >= _FEWEST_ITEMS)
+    if cuts.is_empty():
+        return "Too few items are alike in distance to tell them apart."
+    return f'To tell them apart, add "bins(abs(distance), {cuts["cut"].item()})" to the columns.'
+
+
+def _confounds_of_errors(differences: _Differences) -> Iterator[Diagnostic]:
+    for study, (low, high) in differences.items():
+        if high.level == "true":  # The items that have an unknown word are the more often wrong.
+            yield Diagnostic(
+                f"errors are confounded with unknown words. It is wrong on {high.mean:.0%} of the "
+                f"{high.n:,} items that have one, and on {low.mean:.0%} of the others. ",
+                Option("where", "n_unknown = 0"),
+                " leaves those out.",
+                code="confounded-with-unknown-words",
+                severity="warning",
+                about=study.subject,
+            )

@@ -1,81 +1,70 @@
-"""`contrast`: the cell means, main effects and interactions of a factorial design."""
+"""`contrast`: the cell means, main effects and interactions of a factorial design.
 
-import itertools
-import math
+This module chooses the rows and the factors, and has DuckDB sum the figures of each cluster in
+each cell. `cell_means` turns those sums into estimates.
+"""
+
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
-import numpy as np
 import polars as pl
 
-from agreebase.analyses.cell_means import Inference, Part, infer
+from agreebase.analyses.cell_means import Cells
 from agreebase.analyses.confounds import find_confounds
 from agreebase.analyses.likeness import (
-    OF_RUNS,
-    SCORES,
-    Heard,
-    Score,
+    COLUMNS_OF_RUNS,
     Scoring,
-    common_scoring,
-    even_out_masks,
+    cluster_sql,
+    keep_comparable,
     leave_out_unfinished,
-    scoring_of,
 )
-from agreebase.analyses.selection import Selection
+from agreebase.analyses.selection import Selection, followed_by
 from agreebase.analyses.stats import holm
-from agreebase.analyses.studies import Names, Study
+from agreebase.analyses.studies import Study
 from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import internal_sql
 from agreebase.designs import GRAMMATICALITY, Design, stored_designs
-from agreebase.diagnostics import Diagnostic, Message, Remedy
+from agreebase.diagnostics import Diagnostic, Message, Option, Remedy, Subject
 from agreebase.errors import AgreebaseError
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.requests import ContrastRequest, IngestRequest
+from agreebase.requests import (
+    ContrastMeasure,
+    ContrastRequest,
+    IngestRequest,
+    Names,
+    Score,
+    as_names,
+)
 from agreebase.warehouse import Warehouse
 
-Measure = Literal["margin", "accuracy", "surprisal"]
+Measure = ContrastMeasure  # MOVED
 
-MOST_CELLS = 400
-_MOST_NUMBERS = 50_000_000
-"""Each cluster of each cell may take part in as many effects as there are cells."""
 _SCHEMA = {
     **dict.fromkeys([*Study._fields, "measure", "term", "level", "reference"], pl.String),
     **dict.fromkeys(["estimate", "ci_low", "ci_high", "p_value"], pl.Float64),
     **dict.fromkeys(["n", "n_clusters"], pl.Int64),
     **dict.fromkeys(["note", "score"], pl.String),
 }
+_NAMES_DATASET = re.compile(r"(?i)(?<![\w.])dataset\b")
+_WHY_LEFT_OUT = {
+    "factor-not-known": "a factor is not known",
+    "region-without-surprisal": "a word of the region has no surprisal",
+    "unshared-stimuli": Message(
+        "not all the runs, conditions or sentences that are compared have them (",
+        Option("where"),
+        " can choose fewer)",
+    ),
+}
+"""What each code of `why_left_out` in `contrast_cells.sql` means."""
 
 
-@dataclass(frozen=True)
-class _Request:
-    factors: str | Sequence[str] | None
-    within: str | None
-    measure: Measure
-    where: str | None
-    runs: Sequence[str]
-    score: Score
-    references: Mapping[str, object]
-
-
-class _EachNoteOnce(Progress):
-    def __init__(self, listener: Progress) -> None:
-        self._listener, self._told = listener, set[str]()
-
-    def note(self, message: str) -> None:
-        if message not in self._told:
-            self._told.add(message)
-            self._listener.note(message)
-
-
-@quick_reads()
 def contrast(
     warehouse: Warehouse,
     factors: str | Sequence[str] | None = None,
     *,
     within: str | None = None,
-    measure: Measure = "margin",
+    measure: ContrastMeasure = "margin",
     where: str | None = None,
     runs: Names = None,
     datasets: Names = None,
@@ -83,47 +72,44 @@ def contrast(
     references: Mapping[str, object] | None = None,
     progress: Progress = IN_NOTEBOOKS,
 ) -> pl.DataFrame:
-    """A row for each cell's mean, each main effect and each interaction, with its 95% interval and p-value.
+    """Return each cell's mean, each main effect and each interaction of a design.
 
-    `factors` and `within` are by default those that each dataset declares. A factor is anything that `slice_accuracy`
-    takes as `by`, `run`, `family` and `condition` included. With no `within`, intervals go by `cluster_id`.
-    An effect compares a level with the first in sorted order, or with the one that `references` gives for its factor.
-    `p_adjusted` allows for all the effects and runs of a dataset, by Holm's method.
-    Where a figure cannot be told it is null, and `note` says why. `progress` hears what was left out.
+        contrast(warehouse, ["attractor", "value"], within="frame")
+
+    Args:
+        warehouse: Where the predictions are.
+        factors: Anything that `slice_accuracy` takes as `by`, `run`, `family` and `condition`
+            included. By default, those that each dataset declares.
+        within: The column that names the frames by which intervals go, or "" for none. By default
+            they go by `cluster_id`, which follows the frames that each dataset declares.
+        measure: The figure to average. Surprisal is that of the region, or else of the target.
+        where: A SQL predicate for the predictions to keep.
+        runs: The runs to keep, by default all.
+        datasets: The datasets to keep, by default all.
+        score: As in `slice_accuracy`.
+        references: For some factors, the level that the others are compared with. By default it
+            is the first in sorted order.
+        progress: Hears of confounds, and of what was left out.
+
+    Returns:
+        A row for each `term` and `level` of each study, with its `estimate`, its 95% interval and
+        its `p_value`. `p_adjusted` allows for all the effects and runs of a dataset, by Holm's
+        method. Where a figure cannot be told it is null, and `note` says why.
     """
-    if measure not in ("margin", "accuracy", "surprisal") or score not in SCORES:
-        raise AgreebaseError(
-            f"The measure is margin, accuracy or surprisal, and the score one of {', '.join(SCORES)}."
-        )
-    told, tables, failures = _EachNoteOnce(progress), [], {}
-    with warehouse.unchanging():
-        names, designs = warehouse.names("dataset", datasets), stored_designs(warehouse)
-        request = _Request(
-            factors,
-            within,
-            measure,
-            where,
-            warehouse.names("run", runs) if runs else (),
-            score,
-            references or {},
-        )
-        is_across = re.search(
-            r"(?i)(?<![\w.])dataset\b",
-            factors if isinstance(factors, str) else " ".join(factors or ()),
-        )
-        for group in [names] if is_across else [[name] for name in names]:
-            try:
-                rows = _Contrast(
-                    warehouse, group, designs.get(group[0], Design()), request, told
-                ).rows()
-                tables.append(with_adjusted_p(pl.DataFrame(rows, _SCHEMA, orient="row")))
-            except AgreebaseError as error:
-                failures[", ".join(group)] = error
-    if not tables:
-        raise next(iter(failures.values()), AgreebaseError("There is no dataset yet."))
-    for name, failure in failures.items():
-        told.note(Message(f"The dataset {name} is left out. ", failure.diagnostic))
-    return pl.concat(tables)
+    request = ContrastRequest(
+        factors=factors if factors is None or isinstance(factors, str) else tuple(factors),
+        where=where,
+        within=within,
+        score=score,
+        references={factor: str(level) for factor, level in (references or {}).items()},
+        datasets=as_names(datasets),
+        runs=as_names(runs),
+        measure=measure,
+    )
+    answer = answer_contrast(warehouse, request)
+    for diagnostic in answer.diagnostics:
+        progress.note(diagnostic)
+    return answer.rows
 
 
 @dataclass(frozen=True)
@@ -139,345 +125,323 @@ class Contrast:
     diagnostics: tuple[Diagnostic, ...]
 
 
+@quick_reads()
 def answer_contrast(warehouse: Warehouse, request: ContrastRequest) -> Contrast:
-    """Return the means and the effects that a request asks for. `contrast` explains its fields."""
-    heard = Heard()
-    rows = contrast(warehouse, **vars(request), progress=heard)
-    return Contrast(rows, tuple(heard.notes))
+    """Return the means and the effects that a request asks for. `contrast` explains its fields.
+
+    A dataset that cannot be contrasted is left out with a warning, unless no other is left.
+    """
+    tables = []
+    diagnostics: list[Diagnostic] = []
+    failures: dict[str, AgreebaseError] = {}
+    with warehouse.unchanging():
+        groups = _groups_of_datasets(warehouse, request)
+        if request.runs:
+            warehouse.names("run", request.runs)  # A wrong name is no fault of one dataset.
+        designs = stored_designs(warehouse)
+        for datasets in groups:
+            try:
+                answer = _Analysis(warehouse, request, datasets).answer(
+                    designs.get(datasets[0], Design())
+                )
+            except AgreebaseError as error:
+                failures[", ".join(datasets)] = error
+            else:
+                tables.append(answer.rows)
+                diagnostics += answer.diagnostics
+
+    if not tables:
+        raise next(iter(failures.values()))
+    for name, failure in failures.items():
+        diagnostics.append(
+            Diagnostic(
+                f"The dataset {name} is left out. ",
+                failure.diagnostic,
+                code="dataset-left-out",
+                severity="warning",
+            )
+        )
+    return Contrast(pl.concat(tables), tuple(dict.fromkeys(diagnostics)))
+
+
+def _groups_of_datasets(warehouse: Warehouse, request: ContrastRequest) -> list[list[str]]:
+    """Return each dataset alone; or all of them together, if the dataset is a factor."""
+    datasets = warehouse.names("dataset", request.datasets)
+    if not datasets:
+        raise AgreebaseError("There is no dataset yet.", code="no-datasets")
+    if any(_NAMES_DATASET.search(factor) for factor in as_names(request.factors)):
+        return [datasets]
+    return [[dataset] for dataset in datasets]
 
 
 def with_adjusted_p(rows: pl.DataFrame) -> pl.DataFrame:
-    """Each `p_value` of these rows is one of a family of tests."""
+    """Return these rows with `p_adjusted`, which takes their `p_value`s as one family of tests."""
     adjusted = iter(holm(rows["p_value"].drop_nulls().to_list()))
-    return rows.with_columns(
-        p_adjusted=pl.Series(
-            [p if p is None else next(adjusted) for p in rows["p_value"]], dtype=pl.Float64
-        )
-    )
+    column = [None if p_value is None else next(adjusted) for p_value in rows["p_value"]]
+    return rows.with_columns(p_adjusted=pl.Series(column, dtype=pl.Float64))
 
 
-class _Contrast:
-    """Of one dataset; or of all, if the dataset is a factor."""
+class _Analysis:
+    """The contrast of one dataset; or of several, if the dataset is a factor."""
 
-    def __init__(
-        self,
-        warehouse: Warehouse,
-        datasets: list[str],
-        design: Design,
-        request: _Request,
-        progress: Progress,
-    ) -> None:
-        self._warehouse, self._progress, self._name = warehouse, progress, ", ".join(datasets)
-        is_surprisal = request.measure == "surprisal"
-        relation = internal_sql("region_surprisal") if is_surprisal else "predictions"
-        self._selection = selection = Selection(
-            warehouse,
-            relation,
-            where=request.where,
-            runs=request.runs,
-            datasets=datasets,
-            progress=progress,
-        )
-        declared = [name for name in design.factors if is_surprisal or name != GRAMMATICALITY]
-        for name in declared if request.factors is None else selection.split(request.factors):
-            selection.group_by(name)
+    def __init__(self, warehouse: Warehouse, request: ContrastRequest, datasets: list[str]) -> None:
+        self._warehouse = warehouse
         self._request = request
-        if is_surprisal:
-            self._hold_still(
-                GRAMMATICALITY, "not agreebase_is_wrong", is_factor=not selection.columns
-            )
-        self._hold_still("condition", "predictions.condition = 'none'")
-        self._compared = [
-            name
-            for name in Study._fields
-            if any(map(selection.reads, OF_RUNS if name == "run" else [name]))
-        ]
-        """The parts of a study's name that are factors."""
-        compares_runs = "run" in self._compared and not is_surprisal
-        self._unfinished = leave_out_unfinished(selection, progress) if compares_runs else []
-        self._scoring = (
-            Scoring("predictions.agreebase_surprisal", "'region'")
-            if is_surprisal
-            else self._choose_margins()
-        )
-        if not self._count("*"):
-            raise self._nothing_scored()
-        if not selection.columns:
-            advice = (
-                "Give --measure surprisal"
-                if design.factors
-                else "Name some, as in --factors n_attractors,value"
-            )
-            raise AgreebaseError(
-                f"The dataset {self._name} declares no factors of the {request.measure}. {advice}."
-            )
+        self._name = ", ".join(datasets)
+        self._is_surprisal = request.measure == "surprisal"
+        relation = internal_sql("region_surprisal") if self._is_surprisal else "predictions"
+        self._selection = Selection(warehouse, relation, runs=request.runs, datasets=datasets)
 
-    def _choose_margins(self) -> Scoring:
-        selection, request = self._selection, self._request
-        if self._compared:
-            apart = [name for name in Study._fields if name not in self._compared]
-            scoring = common_scoring(
-                selection, request.score, apart, is_margin=request.measure == "margin"
-            )
+    def answer(self, design: Design) -> Contrast:
+        """Return the contrast. Its factors are by default those of this design."""
+        selection = self._selection
+        with selection.explaining_errors():
+            selection.keep_where(self._request.where)
+            self._choose_factors(design)
+            unfinished = []
+            if "run" in self._compared() and not self._is_surprisal:
+                unfinished = leave_out_unfinished(selection)
+            scoring = self._choose_scoring()
+            self._require_rows()
+            self._require_factors(design)
+
+            sums = self._warehouse.query(self._sql(scoring))
+            rows = self._estimate_studies(sums)
+            self._tell_of_absent_runs({*sums["runs"].explode(), *unfinished})
+            if not self._is_surprisal:
+                for confound in find_confounds(selection, scoring.margin, is_balanced=False):
+                    selection.tell(confound)
+        return Contrast(with_adjusted_p(rows), tuple(selection.diagnostics))
+
+    def _choose_factors(self, design: Design) -> None:
+        selection = self._selection
+        if self._request.factors is None:
+            factors = self._declared_factors(design)
         else:
-            scoring = scoring_of(selection, request.score)
-        selection.filters.append(f"{scoring.margin} is not null")
-        even_out_masks(selection, self._progress)
-        return scoring
+            factors = selection.split(self._request.factors)
+        for factor in factors:
+            selection.group_by(factor)
+        if self._is_surprisal:
+            # With no other factor, a pair's two sentences are compared.
+            self._keep_apart(
+                GRAMMATICALITY, "not agreebase_is_wrong", is_wanted=not selection.columns
+            )
+        self._keep_apart("condition", "predictions.condition = 'none'")
+
+    def _declared_factors(self, design: Design) -> list[str]:
+        if not self._is_surprisal:
+            return [name for name in design.factors if name != GRAMMATICALITY]
+        factors = []
+        for name in design.factors:
+            # A design writes `extra.` before the names that `predictions` has, and it lacks this.
+            if name.lower() == GRAMMATICALITY and self._selection.source_has(name):
+                factors.append(f"extra.{name} as {name}")
+            else:
+                factors.append(name)
+        return factors
+
+    def _keep_apart(self, column: str, usual_level: str, *, is_wanted: bool = False) -> None:
+        """See that a column's levels are not pooled: there is one of them, or they are a factor.
+
+        Args:
+            column: The column of the masks, or that of a pair's two sentences.
+            usual_level: SQL for the rows to keep, unless the column is wanted.
+            is_wanted: Whether it is wanted even if the user's predicate does not name it.
+        """
+        selection = self._selection
+        if selection.groups_by(column):
+            return
+        if not is_wanted and column not in selection.filtered_by:
+            selection.filters.append(usual_level)
+        elif self._count(f"distinct predictions.{column}") > 1:
+            selection.group_by_ours(column)
 
     def _count(self, what: str) -> int:
-        return int(
-            self._warehouse.query(f"select count({what}) from {self._selection.source}").item()
+        sql = f"select count({what}) from {self._selection.source}"
+        return int(self._warehouse.query(sql).item())
+
+    def _compared(self) -> list[str]:
+        """Return the columns of a study that are factors, and so do not keep studies apart."""
+        compared = []
+        for name in Study._fields:
+            columns = COLUMNS_OF_RUNS if name == "run" else [name]
+            if any(map(self._selection.groups_by, columns)):
+                compared.append(name)
+        return compared
+
+    def _choose_scoring(self) -> Scoring:
+        if self._is_surprisal:
+            return Scoring("predictions.agreebase_surprisal", "'region'")
+        compared = self._compared()
+        if not compared:
+            return keep_comparable(self._selection, self._request.score)
+        return keep_comparable(
+            self._selection,
+            self._request.score,
+            apart=[name for name in Study._fields if name not in compared],
+            is_margin=self._request.measure == "margin",
         )
 
-    def _hold_still(self, column: str, default: str, *, is_factor: bool = False) -> None:
-        """The masks, and a pair's two sentences, are never pooled: there is one of them, or they are a factor."""
-        selection = self._selection
-        if selection.reads(column):
+    def _require_rows(self) -> None:
+        """Refuse an empty selection, and say why it is empty."""
+        if self._count("*"):
             return
-        if column not in selection.own or not (is_factor or column in selection.filtered_by):
-            selection.filters.append(default)
-        elif self._count(f"distinct predictions.{column}") > 1:
-            selection.group_by(column)
+        request = self._request
+        dataset = self._selection.datasets[0]
+        if self._is_surprisal:
+            scored = "agreebase_word_scores inner join sentences using (sentence_id)"
+        else:
+            scored = "scores inner join items using (item_id)"
 
-    def _nothing_scored(self) -> AgreebaseError:
-        (dataset, *_), request = self._selection.datasets, self._request
-        table, flags = "scores inner join items using (item_id)", []
-        if request.measure == "surprisal":
-            table, flags = (
-                "agreebase_word_scores inner join sentences using (sentence_id)",
-                ["--surprisal"],
-            )
-        if self._warehouse.query(
-            f"select count(*) from {table} where dataset = ?", [dataset]
-        ).item():
-            region = " Surprisal needs a target, or a region such as {words}." * bool(
-                flags and not request.where
-            )
-            return AgreebaseError(f"Nothing that is scored in {self._name} matches.{region}")
-        if (
-            not flags
-            and not self._warehouse.query(
-                "select count(*) from items where dataset = ?", [dataset]
-            ).item()
-        ):
-            return AgreebaseError(
-                f"The dataset {dataset} has no pairs. For single sentences, give --measure surprisal."
+        if self._has_rows(scored, dataset):
+            text = f"Nothing that is scored in {self._name} matches."
+            if self._is_surprisal and not request.where:
+                text += " Surprisal needs a target, or a region such as {words}."
+            raise AgreebaseError(text, code="nothing-matches")
+        if not self._is_surprisal and not self._has_rows("items", dataset):
+            raise AgreebaseError(
+                f"The dataset {dataset} has no pairs. For single sentences, give ",
+                Option("measure", "surprisal"),
+                ".",
+                code="no-pairs",
             )
         runs: Sequence[str | None] = request.runs or self._warehouse.names("run") or [None]
-        steps = [IngestRequest(run=run, datasets=(dataset,), surprisal=bool(flags)) for run in runs]
-        return AgreebaseError(
+        steps = [
+            IngestRequest(run=run, datasets=(dataset,), surprisal=self._is_surprisal)
+            for run in runs
+        ]
+        raise AgreebaseError(
             f"The dataset {dataset} has no {request.measure} yet.",
             code="no-predictions",
             remedy=Remedy("Run", *steps),
         )
 
-    def rows(self) -> list[tuple[object, ...]]:
-        selection, request = self._selection, self._request
-        if unknown := [
-            name
-            for name in request.references
-            if name.lower() not in map(str.lower, selection.columns)
-        ]:
-            raise AgreebaseError(
-                f"{min(unknown)} is not one of the factors: {', '.join(selection.columns)}."
-            )
-        cells = self._warehouse.query(self._sql())
-        studies = cells.partition_by([*Study._fields, "score"], as_dict=True)
-        families = dict(
-            self._warehouse.query("select run, (family, step)::varchar from runs").iter_rows()
-        )
-        rows: list[tuple[object, ...]] = []
-        notes = []
-        for (*study, score), own in studies.items():
-            title = " on ".join(filter(None, (study[0], self._name)))
-            left_out = _left_out(own, title)
-            try:
-                kept = own.filter(pl.col("why_left_out").is_null())
-                design = _Cells(kept, list(selection.columns), families, request, title)
-                rows += [
-                    (*study, request.measure, *term, *found, score)
-                    for *term, found in design.terms()
-                ]
-            except AgreebaseError as error:
-                left_out = [" ".join([str(error), *left_out])]
-            notes += left_out
-        if not rows:
-            raise AgreebaseError(notes[0])
-        lacking = sorted(set(request.runs) - set(cells["runs"].explode()) - set(self._unfinished))
-        notes += [
-            f"The run {run} is left out: it has no {request.measure} for these items of {self._name}."
-            for run in lacking
-        ]
-        for note in notes:
-            self._progress.note(note)
-        if request.measure != "surprisal":
-            for confound in find_confounds(selection, self._scoring.margin, is_balanced=False):
-                self._progress.note(confound)
-        return rows
+    def _has_rows(self, relation: str, dataset: str) -> bool:
+        sql = f"select exists (from {relation} where dataset = ?)"
+        return bool(self._warehouse.query(sql, [dataset]).item())
 
-    def _sql(self) -> str:
-        selection, scoring = self._selection, self._scoring
-        is_surprisal = self._request.measure == "surprisal"
-        study = {
-            name: "null::varchar" if name in self._compared else f"predictions.{name}"
-            for name in Study._fields
-        }
+    def _require_factors(self, design: Design) -> None:
+        """Refuse a contrast with no factor, or with a reference for something that is no factor."""
+        factors = list(self._selection.columns)
+        if not factors:
+            if design.factors:
+                advice = Message("Give ", Option("measure", "surprisal"))
+            else:
+                advice = Message("Name some, as in ", Option("factors", "n_attractors,value"))
+            raise AgreebaseError(
+                f"The dataset {self._name} declares no factors of the {self._request.measure}. ",
+                advice,
+                ".",
+                code="no-factors",
+            )
+        for name in sorted(self._request.references):
+            if name.lower() not in map(str.lower, factors):
+                raise AgreebaseError(
+                    f"{name} is not one of the factors: {', '.join(factors)}.",
+                    code="unknown-factor",
+                )
+
+    def _sql(self, scoring: Scoring) -> str:
+        """Return the query for the sum of the figures of each cluster in each cell."""
+        selection = self._selection
+        compared = self._compared()
+        study = {}
+        for name in Study._fields:
+            study[name] = "null::varchar" if name in compared else f"predictions.{name}"
         study["score"] = scoring.name
-        factors = {f"factor_{number}": sql for number, sql in enumerate(selection.columns.values())}
-        # This may add a join to the source.
-        cluster = selection.cluster(self._request.within, is_across="dataset" in self._compared)
+        factors = {}
+        for number, column in enumerate(selection.columns.values()):
+            factors[f"factor_{number}"] = column.sql
+        levels = [
+            f"dense_rank() over (order by {key}) as {key}_rank, {key}::varchar as {key}_level"
+            for key in factors
+        ]
+        is_accuracy = self._request.measure == "accuracy"
+        cluster = cluster_sql(
+            selection, self._request.within, across_datasets="dataset" in compared
+        )
         return internal_sql(
             "contrast_cells",
-            study=", ".join(f"{sql} as own_{name}" for name, sql in study.items()),
-            study_keys=", ".join(f"own_{name}" for name in study),
-            study_names=", ".join(f"own_{name} as {name}" for name in study),
+            study=", ".join(f"{sql} as study_{name}" for name, sql in study.items()),
+            study_keys=", ".join(f"study_{name}" for name in study),
+            study_names=", ".join(f"study_{name} as {name}" for name in study),
             factors=", ".join(f"{sql} as {key}" for key, sql in factors.items()),
             factor_keys=", ".join(factors),
-            levels=", ".join(
-                f"dense_rank() over (order by {key}) as {key}_rank, {key}::varchar as {key}_level"
-                for key in factors
-            ),
+            levels=", ".join(levels),
             lacks_level=" or ".join(f"{key} is null" for key in factors),
             cluster=cluster,
-            repeat_of=selection.column("repeat_of"),
-            figure=f"{scoring.margin} > 0"
-            if self._request.measure == "accuracy"
-            else scoring.margin,
-            version="predictions.agreebase_is_wrong" if is_surprisal else "0",
+            figure=f"{scoring.margin} > 0" if is_accuracy else scoring.margin,
+            version="predictions.agreebase_is_wrong" if self._is_surprisal else "0",
             source=selection.source,
         )
 
+    def _estimate_studies(self, sums: pl.DataFrame) -> pl.DataFrame:
+        """Return the rows of all studies. One that fails is left out, unless no other is left."""
+        measure = self._request.measure
+        families = dict(
+            self._warehouse.query("select run, (family, step)::varchar from runs").rows()
+        )
+        rows = []
+        warnings: list[Diagnostic] = []
+        studies = sums.partition_by([*Study._fields, "score"], as_dict=True)
+        for (*study, score), study_sums in studies.items():
+            about = Subject(runs=as_names(study[0]), dataset=self._name)
+            left_out = _left_out(study_sums, about)
+            kept = study_sums.filter(pl.col("why_left_out").is_null())
+            try:
+                cells = Cells(kept, list(self._selection.columns), self._request.references, about)
+                _require_one_family_a_cell(kept, cells, families, about)
+                estimates = cells.estimates(is_accuracy=measure == "accuracy")
+            except AgreebaseError as error:
+                warnings.append(followed_by(error.diagnostic, left_out))
+                continue
+            warnings += left_out
+            for term, inference in estimates:
+                names = (*study, measure, term.name, term.level, term.reference)
+                rows.append((*names, *inference, score))
 
-def _left_out(rows: pl.DataFrame, title: str) -> list[str]:
+        if not rows:
+            raise AgreebaseError.of(warnings[0])
+        for warning in warnings:
+            self._selection.tell(warning)
+        return pl.DataFrame(rows, _SCHEMA, orient="row")
+
+    def _tell_of_absent_runs(self, accounted_for: set[str]) -> None:
+        for run in sorted(set(self._request.runs) - accounted_for):
+            text = (
+                f"The run {run} is left out: it has no {self._request.measure} for these items "
+                f"of {self._name}."
+            )
+            self._selection.tell(Diagnostic(text, code="run-left-out", severity="warning"))
+
+
+def _left_out(sums: pl.DataFrame, about: Subject) -> list[Diagnostic]:
+    """Return a warning for each reason why some of a study's figures are in no cell."""
     counts = (
-        rows.drop_nulls("why_left_out")
+        sums.drop_nulls("why_left_out")
         .group_by("why_left_out", maintain_order=True)
         .agg(pl.sum("n"))
     )
-    return [
-        f"{title}: {n:,} of {rows['n'].sum():,} figures are left out: {why}."
-        for why, n in counts.rows()
-    ]
-
-
-def _level_named(wanted: str, levels: Sequence[str]) -> str | None:
-    """Failing the very spelling, 2 names the level 2.0, and True names true."""
-    return next((own for own in (wanted, f"{wanted}.0", wanted.lower()) if own in levels), None)
-
-
-class _Term(NamedTuple):
-    name: str
-    level: str
-    reference: str | None
-    """None for a cell's mean."""
-    parts: list[Part]
-
-
-class _Cells:
-    """One study's rows of `contrast_cells.sql`, as a table of cells with a dimension for each factor."""
-
-    def __init__(
-        self,
-        rows: pl.DataFrame,
-        factors: list[str],
-        families: Mapping[str, str],
-        request: _Request,
-        title: str,
-    ) -> None:
-        """`families` has each run's family and step."""
-        if rows.is_empty():
-            raise AgreebaseError(f"{title}: nothing is left to compare.")
-        self._factors, self._levels = factors, []
-        places, references = (
-            [],
-            {name.lower(): str(level) for name, level in request.references.items()},
+    warnings = []
+    for code, n in counts.rows():
+        lead = f"{n:,} of {sums['n'].sum():,} figures are left out: "
+        warnings.append(
+            Diagnostic(lead, _WHY_LEFT_OUT[code], ".", code=code, severity="warning", about=about)
         )
-        for number, factor in enumerate(factors):
-            own = (
-                rows.sort(f"factor_{number}_rank")[f"factor_{number}_level"]
-                .unique(maintain_order=True)
-                .to_list()
-            )
-            if len(own) < 2:
-                raise AgreebaseError(f"{title}: the factor {factor} has one level only, {own[0]}.")
-            wanted = references.get(factor.lower(), own[0])
-            if (first := _level_named(wanted, own)) is None:
-                raise AgreebaseError(
-                    f"{title}: {factor} has no level {wanted!r}. It has: {', '.join(own[:20])}."
-                )
-            self._levels.append(own := sorted(own, key=lambda level: level != first))
-            places.append(
-                rows[f"factor_{number}_level"].replace_strict(own, range(len(own))).to_numpy()
-            )
-        self._shape = tuple(map(len, self._levels))
-        n_cells = math.prod(self._shape)
-        if n_cells > MOST_CELLS or n_cells * len(rows) > _MOST_NUMBERS:
-            raise AgreebaseError(
-                f"{title}: these factors make {n_cells:,} cells, and the most for these data is "
-                f"{min(MOST_CELLS, _MOST_NUMBERS // len(rows))}. Use fewer levels, as in quantiles(freq, 3)."
-            )
-        cells = np.ravel_multi_index(places, self._shape)
-        n_families = pl.col("runs").explode().replace(families).n_unique()
-        if rows.group_by(pl.Series(cells)).agg(n_families)["runs"].max() != 1:
-            raise AgreebaseError(
-                f"{title}: runs are averaged only within one family and step. Make both of those factors, or choose "
-                "some runs with --run."
-            )
-        self._counts = rows.select("cluster_id", "n", "total", design_cell=pl.Series(cells))
-        self._is_accuracy = request.measure == "accuracy"
+    return warnings
 
-    def terms(self) -> Iterator[tuple[str, str, str | None, Inference]]:
-        """Each as its term, its level, its reference, and what was found."""
-        terms, filled = list(self._terms()), set(self._counts["design_cell"])
-        empty = [
-            [part.design_cell for part in term.parts if part.design_cell not in filled]
-            for term in terms
-        ]
-        whole = [term.parts for term, lacking in zip(terms, empty, strict=True) if not lacking]
-        found = iter(infer(self._counts, whole, is_accuracy=self._is_accuracy))
-        for term, lacking in zip(terms, empty, strict=True):
-            if not lacking:
-                inference = next(found)
-            elif term.reference is None:
-                inference = Inference(None, note="this cell is empty")
-            else:
-                inference = Inference(
-                    None, note=f"it needs the cell {self._cell_name(min(lacking))}, which is empty"
-                )
-            yield term.name, term.level, term.reference, inference
 
-    def _terms(self) -> Iterator[_Term]:
-        for cell in range(math.prod(self._shape)):
-            yield _Term("mean", self._cell_name(cell), None, [Part(cell)])
-        for order in range(1, len(self._factors) + 1):
-            for factors in itertools.combinations(range(len(self._factors)), order):
-                for chosen in itertools.product(
-                    *(range(1, self._shape[factor]) for factor in factors)
-                ):
-                    levels = dict(zip(factors, chosen, strict=True))
-                    yield _Term(
-                        ":".join(self._factors[factor] for factor in factors),
-                        ":".join(self._levels[factor][level] for factor, level in levels.items()),
-                        ":".join(self._levels[factor][0] for factor in factors),
-                        list(self._parts(levels)),
-                    )
-
-    def _parts(self, levels: Mapping[int, int]) -> Iterator[Part]:
-        """An effect is a difference in each of these factors, and the mean over the levels of the others."""
-        others = [factor for factor in range(len(self._shape)) if factor not in levels]
-        strata = itertools.product(*(range(self._shape[factor]) for factor in others))
-        arms = list(itertools.product(*((level, 0) for level in levels.values())))
-        for stratum, other_levels in enumerate(strata):
-            for arm, arm_levels in enumerate(arms):
-                places = dict(zip([*others, *levels], [*other_levels, *arm_levels], strict=True))
-                cell = np.ravel_multi_index(
-                    [places[factor] for factor in sorted(places)], self._shape
-                )
-                yield Part(int(cell), stratum, arm, sign=(-1) ** arm_levels.count(0))
-
-    def _cell_name(self, cell: int) -> str:
-        return ":".join(
-            own[at]
-            for own, at in zip(self._levels, np.unravel_index(cell, self._shape), strict=True)
+def _require_one_family_a_cell(
+    sums: pl.DataFrame, cells: Cells, families: Mapping[str, str], about: Subject
+) -> None:
+    """Refuse a cell that averages unlike runs. `families` has each run's family with its step."""
+    n_families = pl.col("runs").explode().replace(families).n_unique()
+    if sums.group_by(cells.of_rows).agg(n_families)["runs"].max() != 1:
+        raise AgreebaseError(
+            "runs are averaged only within one family and step. Make both of those factors, or "
+            "choose some runs with ",
+            Option("runs"),
+            ".",
+            code="unlike-runs-averaged",
+            about=about,
         )

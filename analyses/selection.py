@@ -1,358 +1,374 @@
-"""What `slice` and `contrast` share: which rows they take, and the SQL of the columns that users name."""
+"""The rows that `slice` and `contrast` take, and the SQL of the columns that users name.
+
+A `Selection` is a query under construction. It gathers filters, joins and columns to group by,
+and its `source` is what then follows `from`:
+
+    selection = Selection(warehouse, runs=["gpt2"])
+    selection.keep_where("freq > 10")
+    selection.group_by("upos@target-1")
+    warehouse.query(f"select count(*) from {selection.source}")
+
+Three kinds of column can be named: ours, which the relation has; the source's, which came with a
+user's file and are stored as text in the map `extra`; and a word's, such as `upos@target-1`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any
+from contextlib import contextmanager
+from typing import NamedTuple
 
-import polars as pl
-
-from agreebase.analyses import bins
-from agreebase.database.sqltext import children, expression, identifier, literal, syntax_tree
-from agreebase.designs import GRAMMATICALITY, stored_designs
+from agreebase.analyses.bins import Binning, bins_sql, parse_binning
+from agreebase.analyses.user_sql import columns_in, is_expression, split_alias
+from agreebase.database.sqltext import expression, identifier, literal
+from agreebase.diagnostics import Diagnostic, Part
 from agreebase.errors import AgreebaseError, did_you_mean
-from agreebase.ingest.corpus.clusters import SENTENCE_KEY, merged_frames
-from agreebase.progress import SILENT, Progress
 from agreebase.source_columns import SourceColumn, source_columns
 from agreebase.warehouse import Warehouse
 
 _WORD_COLUMN = re.compile(
     r"(form|lemma|upos|number|gender|deprel)@(target|controller|relativizer|)([+-]?\d+)?"
 )
-_ALIAS = re.compile(r"(?is)(.+)\s+as\s+(\w+)")
+_PLAIN_NAME = re.compile(r"(extra\.)?[^\W\d]\w*")
 _DOTTED = re.compile(r"""(?i)'[^']*'|"[^"]*"|(?<![\w.])extra\.(?:(\w+)|"([^"]+)")""")
 """`extra.name` in an expression. Quoted text is matched too, so that nothing is found within it."""
+
 _FIGURES = (
+    "score",
     "n",
     "accuracy",
     "ci_low",
     "ci_high",
     "balanced_accuracy",
+    "balanced_low",
+    "balanced_high",
     "majority_baseline",
-    "score",
+    "n_with_value",
+    "mean_margin",
+    "margin_low",
+    "margin_high",
+    "n_frames",
     "share",
 )
-_NEWER_FIGURES = ("mean_margin", "margin_low", "margin_high", "n_frames", "mean")
-_NEWER_COLUMNS = {
-    *("family", "step", "wrong_value", "needs_suffix", "n_pieces_correct", "n_pieces_wrong"),
-    *("target_lemma", "controller_form", "is_recovered", GRAMMATICALITY),
-    *(
-        "score",
-        "target_margin",
-        "is_target_fair",
-        "why_no_margin",
-        "cluster_id",
-        "is_repeat",
-        "repeat_of",
-    ),
-    *("is_cue_first", "benchmark_score", "is_group_known"),
-}
-"""The columns that format 5 lacks. A source's own column of such a name goes first."""
+"""The names that the figures have in a result, and that no column to group by may take."""
+
 _READ_INTO_ITEMS = ("value", "n_attractors", "phenomenon", "feature", "text", "source_id")
+"""Our columns that `add` fills from the source's of the same name, so that the two mean the same."""
+_ALWAYS_OURS = ("run", "dataset", "condition", "distance", "pattern")
+"""These bare names mean our column even if a source has one too, as published sets do.
+
+A note then says so. Any other name that both have is refused, unless the user says which is meant.
+"""
+
+
+class Column(NamedTuple):
+    """Something that a user has named, such as a column or an expression.
+
+    Attributes:
+        name: Its name in a result.
+        sql: Its SQL, over the selection's `source`.
+        reads: Those of our columns that it is made from.
+    """
+
+    name: str
+    sql: str
+    reads: frozenset[str] = frozenset()
 
 
 class Selection:
-    """Rows of `predictions`, or of a query with its columns. Naming a column adds the joins that it needs."""
+    """Some rows of `predictions`, and the columns to group them by.
+
+    Args:
+        warehouse: Where the rows are.
+        relation: `predictions`, or a bracketed query with like columns, which then takes that name.
+        runs: The runs to keep, by default all.
+        datasets: The datasets to keep, by default all.
+
+    Attributes:
+        filters: SQL predicates, all of which a row must meet. Analyses add to them.
+        joins: The joins that some columns need, each under a name that keeps it from repeating.
+        columns: The columns to group by, under their names in the result.
+        filtered_by: Those of our columns that the user's predicate reads.
+        diagnostics: What the user should know of these rows and columns, each once.
+    """
 
     def __init__(
         self,
         warehouse: Warehouse,
         relation: str = "predictions",
         *,
-        where: str | None = None,
         runs: Sequence[str] = (),
         datasets: Sequence[str] = (),
-        progress: Progress = SILENT,
     ) -> None:
-        self.warehouse, self._progress = warehouse, progress
+        self.warehouse = warehouse
+        self.relation = relation
         self.datasets = warehouse.names("dataset", datasets) if datasets else []
-        with warehouse.read() as connection:
-            self._extras = source_columns(connection, self.datasets)
-            columns = connection.sql(f"from {relation}").columns
-        hidden = sorted(_NEWER_COLUMNS & set(self._extras) & set(columns))
-        self.own = [
-            name for name in columns if name not in hidden and not name.startswith("agreebase_")
-        ]
-        """The relation's columns that users may name."""
-        self._relation, self._hidden = relation, hidden
-        self._star = (
-            f"* rename ({', '.join(f'{name} as agreebase_{name}' for name in hidden)})"
-            if hidden
-            else "*"
-        )
-        self._exposed: dict[str, str] = {}
-        """The SQL of the source's columns that expressions name."""
-        self._joins: dict[str, str] = {}
-        self._kinds: dict[tuple[str, ...], SourceColumn] = {}
         self.filters: list[str] = []
-        self.columns: dict[str, str] = {}
-        """The SQL of those that rows are grouped by, by their names in the result."""
-        self.mentions: dict[str, set[str]] = {}
-        """For each of those, the columns of the relation that it reads."""
+        self.joins: dict[str, str] = {}
+        self.columns: dict[str, Column] = {}
+        self.filtered_by: set[str] = set()
+        self.diagnostics: list[Diagnostic] = []
+
+        with warehouse.read() as connection:
+            self._theirs = source_columns(connection, self.datasets)
+            names = connection.sql(f"from {relation}").columns
+        self._ours = [name for name in names if not name.startswith("agreebase_")]
+        # The SQL of the source's columns that expressions name, which become real columns.
+        self._unpacked: dict[str, str] = {}
+        # By a source column's name and the datasets in which its type was found.
+        self._typed_columns: dict[tuple[str, ...], SourceColumn] = {}
+
         if runs:
             self.filters.append(f"run in ({', '.join(map(literal, warehouse.names('run', runs)))})")
         if self.datasets:
             self.filters.append(f"dataset in ({', '.join(map(literal, self.datasets))})")
-        self.filtered_by = _column_names(syntax_tree(where)) & set(self.own) if where else set()
-        if where:
-            self.filters.append(self._expression(where))
 
     @property
     def source(self) -> str:
-        """What follows `from`, with the `where` clause."""
-        joins = "".join(f"\n    {join}" for join in self._joins.values())
-        filters = "\n        and ".join(self.filters or ["true"])
-        selected = ", ".join(
-            [self._star, *(f"{sql} as {identifier(name)}" for name, sql in self._exposed.items())]
-        )
-        relation = (
-            self._relation if selected == "*" else f"(select {selected} from {self._relation})"
-        )
-        return f"{relation}{' as predictions' * (relation != 'predictions')}{joins}\n    where {filters}"
+        """The SQL that follows `from`. It ends in a `where` clause, which `and` can extend."""
+        return self.source_where(self.filters)
 
-    def column(self, name: str) -> str:
-        """SQL for a column of the relation, even if the source has one of the same name."""
-        return f"predictions.agreebase_{name}" if name in self._hidden else f"predictions.{name}"
+    def source_where(self, filters: Sequence[str]) -> str:
+        """Return the `source` with these predicates in place of the selection's."""
+        relation = self.relation
+        if self._unpacked:
+            added = [f"{sql} as {identifier(name)}" for name, sql in self._unpacked.items()]
+            relation = f"(select *, {', '.join(added)} from {relation})"
+        if relation != "predictions":
+            relation += " as predictions"
+        where = "where " + "\n        and ".join(filters or ["true"])
+        return "\n    ".join([relation, *self.joins.values(), where])
 
-    def reads(self, column: str) -> bool:
-        """Whether the rows are grouped by this column of the relation, or by something made from it."""
-        return any(column in own for own in self.mentions.values())
+    def tell(self, diagnostic: Diagnostic) -> None:
+        """Add a diagnostic, unless it has been told already."""
+        if diagnostic not in self.diagnostics:
+            self.diagnostics.append(diagnostic)
 
-    def split(self, listed: str | Sequence[str]) -> list[str]:
-        """Cut lists at their commas, except within an expression or a column's name."""
-        return [
-            own
-            for text in ([listed] if isinstance(listed, str) else listed)
-            for own in self._parts(text)
-        ]
+    @contextmanager
+    def explaining_errors(self) -> Iterator[None]:
+        """Add the diagnostics so far to an error that leaves this block, since one may explain it."""
+        try:
+            yield
+        except AgreebaseError as error:
+            if not self.diagnostics:
+                raise
+            raise AgreebaseError.of(followed_by(error.diagnostic, self.diagnostics)) from error
 
-    def _parts(self, text: str) -> Iterator[str]:
-        pieces = text.split(",")
-        while pieces:
-            starts = (",".join(pieces[:n]).strip() for n in range(1, len(pieces) + 1))
-            n = next(
-                (n for n, start in enumerate(starts, 1) if not start or self._is_whole(start)),
-                len(pieces),
-            )
-            if part := ",".join(pieces[:n]).strip():
-                yield part
-            del pieces[:n]
-
-    def _is_whole(self, text: str) -> bool:
-        is_name = _source_name(text) in self._extras or _WORD_COLUMN.fullmatch(text)
-        return bool(is_name) or _is_expression(_without_alias(text)[0])
+    def keep_where(self, predicate: str | None) -> None:
+        """Keep the rows of which a user's predicate is true. None keeps all."""
+        if predicate:
+            self.filtered_by |= columns_in(predicate).every.intersection(self._ours)
+            self.filters.append(self._expression(predicate))
 
     def group_by(self, text: str) -> str:
-        """Returns the column's name in the result."""
-        name, sql, mentioned = self.resolve(text)
-        if self.columns.setdefault(name, sql) != sql:
-            raise AgreebaseError(f"There is a column {name} already. Give {text!r} another name.")
-        self.mentions[name] = mentioned
-        return name
+        """Group by what a user has named, and return its name in the result."""
+        column = self.resolve(text)
+        if self.columns.setdefault(column.name, column).sql != column.sql:
+            raise _name_taken(column.name, text)
+        return column.name
 
-    def resolve(self, text: str) -> tuple[str, str, set[str]]:
-        """A name or an expression: its name in the result, its SQL, and the relation's columns that it reads."""
-        key = text.lower()
-        if key in self.own:
-            self._tell_whose(key)
-            return key, f"predictions.{identifier(key)}", {key}
-        if word := _WORD_COLUMN.fullmatch(text):
-            return text, self._word_column(*word.groups()), set()
-        if found := self._extras.get(_source_name(text)):
-            name = (
-                f"extra.{found.name}"
-                if found.name.lower() in (*self.own, *_FIGURES)
-                else found.name
-            )
-            return name, self._typed(text).as_typed, set()
-        sql, name = _without_alias(text)
-        if not _is_expression(sql) or (re.fullmatch(r"(extra\.)?[^\W\d]\w*", sql) and sql == text):
-            raise self._unknown(text)
-        if sql != text and name.lower() in (*_FIGURES, *_NEWER_FIGURES):
-            raise AgreebaseError(f"There is a column {name} already. Give {sql!r} another name.")
-        if (call := bins.parse_call(sql, self.split)) is None:
-            return name, self._expression(sql), _column_names(syntax_tree(sql)) & set(self.own)
-        _, binned, mentioned = self.resolve(call.column)
-        if self._kind(binned) == "VARCHAR":
-            raise AgreebaseError(
-                f"{self._why_text([call.column])}{call.function} needs numbers, and {call.column} is text."
-            )
-        return name, bins.bins_sql(self.warehouse, call, binned, self.source), mentioned
+    def group_by_ours(self, name: str) -> None:
+        """Group by one of our columns, whatever the source has."""
+        if self.columns.setdefault(name, _our_column(name)) != _our_column(name):
+            raise _name_taken(name, self.columns[name].sql)
 
-    def cluster(self, within: str | None, *, is_across: bool = False) -> str:
-        """SQL for a row's unit of independence, once the columns to group by are chosen.
+    def groups_by(self, name: str) -> bool:
+        """Return whether the rows are grouped by this column of ours, or by one made from it."""
+        return any(name in column.reads for column in self.columns.values())
 
-        That is its `cluster_id`; or by `within`, its frame, which is joined to those that share a sentence with it.
-        An empty `within` leaves the sentence. With `is_across`, datasets are compared, and share declared frames.
+    def uses(self, name: str) -> bool:
+        """Return whether the user has grouped or filtered the rows by this column of ours."""
+        return self.groups_by(name) or name in self.filtered_by
+
+    def source_has(self, name: str) -> bool:
+        """Return whether a selected dataset's files have a column of this name."""
+        return source_key(name) in self._theirs
+
+    def split(self, listed: str | Sequence[str]) -> list[str]:
+        """Cut a list, or several, at each comma that is not within an expression or a name."""
+        parts = []
+        for text in [listed] if isinstance(listed, str) else listed:
+            pieces = []
+            for piece in text.split(","):
+                pieces.append(piece)
+                part = ",".join(pieces).strip()
+                if not part or self._is_whole(part):
+                    parts.append(part)
+                    pieces.clear()
+            parts.append(",".join(pieces).strip())
+        return [part for part in parts if part]
+
+    def _is_whole(self, text: str) -> bool:
+        if self.source_has(text) or _WORD_COLUMN.fullmatch(text):
+            return True
+        sql, _ = split_alias(text)
+        return is_expression(sql)
+
+    def resolve(self, text: str) -> Column:
+        """Return the column that a name or an expression stands for, and add the joins it needs."""
+        if text.lower() in self._ours:
+            self._check_bare_name(text.lower())
+            return _our_column(text.lower())
+        word = _WORD_COLUMN.fullmatch(text)
+        if word:
+            return Column(text, self._word_column(*word.groups()))
+        if self.source_has(text):
+            column = self._typed(text)
+            is_taken = column.name.lower() in (*self._ours, *_FIGURES)
+            return Column(f"extra.{column.name}" if is_taken else column.name, column.as_typed)
+
+        sql, alias = split_alias(text)
+        if not is_expression(sql) or _PLAIN_NAME.fullmatch(text):
+            raise self._unknown_column(text)
+        # A contrast calls its cells' rows "mean".
+        if alias and alias.lower() in (*_FIGURES, "mean"):
+            raise _name_taken(alias, sql)
+        binning = parse_binning(sql, self.split)
+        if binning:
+            return self._binned(binning)._replace(name=alias or text)
+        reads = frozenset(columns_in(sql).every.intersection(self._ours))
+        return Column(alias or text, self._expression(sql), reads)
+
+    def declared_column(self, name: str, dataset: str) -> str:
+        """Return SQL for a column that a dataset's design names, typed as it is in that dataset.
+
+        `add` has settled whose column it is, so a bare name that both have is ours.
         """
-        if within is not None:
-            return (
-                self._merged(self._frame(within), is_across=is_across) if within else SENTENCE_KEY
-            )
-        designs = {
-            name: own
-            for name, own in stored_designs(self.warehouse).items()
-            if name in (self.datasets or [name])
-        }
-        declared = {
-            designs[name].declared_within if name in designs else None for name in self.datasets
-        }
-        if is_across and len(declared - {""}) > 1:
+        if name.lower() in self._ours:
+            return _our_column(name.lower()).sql
+        if self.source_has(name):
+            return self._typed(name, dataset).as_typed
+        return self.resolve(name).sql
+
+    def _check_bare_name(self, name: str) -> None:
+        """Where the source too has a column of this name, say that ours is meant, or refuse it."""
+        if name not in self._theirs or name in _READ_INTO_ITEMS:
+            return
+        theirs = self._theirs[name].name
+        if name not in _ALWAYS_OURS:
             raise AgreebaseError(
-                "These datasets declare different frames. Say which to use with --within."
+                f"Both agreebase and your file have a column {name}. Write extra.{theirs} for "
+                f"yours, or predictions.{name} for agreebase's.",
+                code="ambiguous-column",
             )
-        if is_across and len(declared) == 1 and (shared := declared.pop()):
-            return self.cluster(shared, is_across=True)
-        cases = []
-        grouped_by = set(map(_source_name, self.columns))
-        for dataset, design in designs.items():
-            if design.within and design.is_guessed and _source_name(design.within) in grouped_by:
-                cases.append(
-                    f"when predictions.dataset = {literal(dataset)} then {SENTENCE_KEY}::varchar"
-                )
-            elif design.within and self._relation != "predictions":
-                frame = f"predictions.dataset || {self._frame(design.within, dataset)}"
-                cases.append(
-                    f"when predictions.dataset = {literal(dataset)} and predictions.item_id is null then {frame}"
-                )
-        stored = self.column("cluster_id")
-        if not (cases or is_across or self._relation != "predictions"):
-            return stored
-        cases.append(f"when true then coalesce({stored}, {SENTENCE_KEY})::varchar")
-        return self._merged(f"case {' '.join(cases)} end", is_across=is_across)
-
-    def _frame(self, within: str, dataset: str | None = None) -> str:
-        """A row with none has its sentence as one. A column of the source is read as it is in `dataset`, or in all."""
-        name = within.strip()
-        is_theirs = name.lower() not in self.own and _source_name(name) in self._extras
-        sql = self._typed(name, dataset).as_typed if is_theirs else self.resolve(name)[1]
-        return f"coalesce({sql}::varchar, md5(predictions.text))"
-
-    def _merged(self, frame: str, *, is_across: bool) -> str:
-        """Frames that share a sentence get one name. Unless `is_across`, each dataset's are its own."""
-        scope = "" if is_across else "predictions.dataset || ' ' || "
-        frame = f"({scope}{frame})"
-        members = self.warehouse.query(
-            f"select distinct {frame} as frame, hash({scope}predictions.text) as sentence from {self.source}"
-        )
-        if not members["sentence"].is_duplicated().any():
-            return frame
-        renamed = merged_frames(members).with_columns(name=pl.col("frame").min().over("cluster_id"))
-        renamed = renamed.filter(pl.col("frame") != pl.col("name")).sort("frame")
-        old, new = (", ".join(map(literal, renamed[column])) for column in ("frame", "name"))
-        self._joins["merged"] = (
-            f"left join (select unnest([{old}]) as agreebase_frame, unnest([{new}]) as agreebase_cluster)\n"
-            f"        on agreebase_frame = {frame}"
-        )
-        return f"coalesce(agreebase_cluster, {frame})"
-
-    def _tell_whose(self, key: str) -> None:
-        if key in self._extras and key not in (*_READ_INTO_ITEMS, "run", "dataset"):
-            ours = "the mask" if key == "condition" else "agreebase's own column"
-            self._progress.note(
-                f"{key} is {ours}. Your file's column is extra.{self._extras[key].name}."
-            )
+        ours = "the mask" if name == "condition" else "agreebase's own column"
+        text = f"{name} is {ours}. Your file's column is extra.{theirs}."
+        self.tell(Diagnostic(text, code="column-is-ours"))
 
     def _typed(self, name: str, dataset: str | None = None) -> SourceColumn:
-        key, datasets = _source_name(name), [dataset] if dataset else self.datasets
-        if (key, *datasets) not in self._kinds:
+        """Return a source's column with the type that it has in one dataset, or in all selected."""
+        datasets = [dataset] if dataset else self.datasets
+        key = (source_key(name), *datasets)
+        if key not in self._typed_columns:
+            untyped = self._theirs[source_key(name)]
             with self.warehouse.read() as connection:
-                self._kinds[key, *datasets] = self._extras[key].typed(connection, datasets)
-        return self._kinds[key, *datasets]
-
-    def _kind(self, sql: str) -> str:
-        return str(
-            self.warehouse.query(f"describe select {sql} from {self.source}")["column_type"].item()
-        )
-
-    def _why_text(self, names: Iterable[str]) -> str:
-        causes = {
-            name: self._typed(name).why_text for name in names if _source_name(name) in self._extras
-        }
-        return "".join(
-            f"{name} is text, since it has the value {why}. " for name, why in causes.items() if why
-        )
+                self._typed_columns[key] = untyped.typed(connection, datasets)
+        return self._typed_columns[key]
 
     def _word_column(self, column: str, anchor: str, offset: str | None) -> str:
+        """Join a column of the word at this offset from the anchor, and return its SQL."""
+        anchor = anchor or "target"
         shift = int(offset or 0)
-        alias = (
-            f"word_{column}_{anchor or 'target'}_{'before' if shift < 0 else 'after'}_{abs(shift)}"
-        )
-        self._joins[alias] = (
+        side = "before" if shift < 0 else "after"
+        alias = f"word_{column}_{anchor}_{side}_{abs(shift)}"
+        self.joins[alias] = (
             f"left join (select item_id, position, {column} from item_tokens) as {alias} "
             f"({alias}_item, {alias}_position, {alias}_value)\n"
             f"        on {alias}_item = predictions.item_id "
-            f"and {alias}_position = {anchor or 'target'}_position + {shift}"
+            f"and {alias}_position = {anchor}_position + {shift}"
         )
         return f"{alias}_value"
 
+    def _binned(self, binning: Binning) -> Column:
+        column = self.resolve(binning.column)
+        described = self.warehouse.query(f"describe select {column.sql} from {self.source}")
+        if described["column_type"].item() == "VARCHAR":
+            raise AgreebaseError(
+                self._why_text([binning.column]),
+                f"{binning.function} needs numbers, and {binning.column} is text.",
+                code="bins-of-text",
+            )
+        return column._replace(sql=bins_sql(self.warehouse, binning, column.sql, self.source))
+
     def _expression(self, text: str) -> str:
-        """It may name the source's own columns. Those of numbers are numbers, unless it works only on text."""
+        """Return the SQL of a user's expression, and unpack the source's columns that it names."""
         sql = _DOTTED.sub(self._as_one_name, expression(text))
-        names = _column_names(syntax_tree(sql))
-        for name in sorted(names & set(self.own)):
-            self._tell_whose(name)
-        wanted = sorted(names - set(self.own) - set(self._exposed))
-        own = {name: self._typed(name) for name in wanted if _source_name(name) in self._extras}
-        if not own:
-            return sql
-        failure = None
-        for is_typed in (True, False):
-            self._exposed |= {
-                name: column.as_typed if is_typed else column.as_text
-                for name, column in own.items()
-            }
-            try:
-                self.warehouse.query(
-                    f"select max(hash(found)) from (select {sql} as found from {self.source})"
-                )
-            except AgreebaseError as error:
-                failure = failure or error
-                continue
-            if not is_typed:
-                self._progress.note(
-                    f"`{text}` works only on text, so it takes {' and '.join(own)} as text."
-                )
-            return sql
-        raise AgreebaseError(self._why_text(own) + str(failure).partition("\n\nLINE")[0])
+        names = columns_in(sql)
+        for name in sorted(names.bare.intersection(self._ours)):
+            self._check_bare_name(name)
+        theirs = [name for name in sorted(names.every - set(self._ours)) if self.source_has(name)]
+        if theirs:
+            self._unpacked |= {name: self._typed(name).as_typed for name in theirs}
+            self._require_fitting_types(sql, theirs)
+        return sql
 
     def _as_one_name(self, match: re.Match[str]) -> str:
+        """Turn `extra.freq` into the one name "extra.freq", which the unpacked column then has."""
         key = (match[1] or match[2] or "").lower()
-        return identifier(f"extra.{key}") if key in self._extras else match[0]
+        return identifier(f"extra.{key}") if key in self._theirs else match[0]
 
-    def _unknown(self, name: str) -> AgreebaseError:
-        theirs = [own.name for own in self._extras.values()]
-        for own in theirs:
-            if " " in own and own.lower() in name.lower():
+    def _require_fitting_types(self, sql: str, names: Sequence[str]) -> None:
+        """Try an expression on every row. If it fails, say what types these source columns have."""
+        trial = f"select max(hash(found)) from (select {sql} as found from {self.source})"
+        try:
+            self.warehouse.query(trial)
+        except AgreebaseError as error:
+            types = self._why_text(names)
+            for column in map(self._typed, names):
+                if column.kind != "varchar":
+                    types += f"{column.name} holds numbers, and its text is "
+                    types += f"extra[{literal(column.name)}]. "
+            # DuckDB goes on to quote the trial, which the user did not write.
+            cause = str(error).partition("\n\nLINE")[0]
+            raise AgreebaseError(types, cause, code="failed-expression") from error
+
+    def _why_text(self, names: Iterable[str]) -> str:
+        """Return a sentence for each of these source columns that only some values keep as text."""
+        sentences = ""
+        for name in filter(self.source_has, names):
+            value = self._typed(name).why_text
+            if value:
+                sentences += f"{name} is text, since it has the value {value}. "
+        return sentences
+
+    def _unknown_column(self, text: str) -> AgreebaseError:
+        theirs = [column.name for column in self._theirs.values()]
+        for name in theirs:
+            if " " in name and name.lower() in text.lower():
                 return AgreebaseError(
-                    f"{name!r} is not a SQL expression. Within one, write {identifier(own)}."
+                    f"{text!r} is not a SQL expression. Within one, write {identifier(name)}.",
+                    code="unquoted-column",
                 )
+        nearest = did_you_mean(text.removeprefix("extra."), [*theirs, *self._ours])
+        choices = [f"a column of predictions ({', '.join(self._ours)})"]
+        if theirs:
+            choices.append(f"one of the source's ({', '.join(theirs)})")
+        choices.append("a word's, such as upos@target-1")
         return AgreebaseError(
-            f"There is no column {name!r}.{did_you_mean(name.removeprefix('extra.'), [*theirs, *self.own])} "
-            f"Use a column of predictions ({', '.join(self.own)}), "
-            + f"one of the source's ({', '.join(theirs)}), " * bool(theirs)
-            + "a word's, such as upos@target-1, or a SQL expression."
+            f"There is no column {text!r}.{nearest} Use {', '.join(choices)}, or a SQL expression.",
+            code="unknown-column",
         )
 
 
-def _source_name(text: str) -> str:
-    return text.lower().removeprefix("extra.")
+def source_key(name: str) -> str:
+    """Return the key of a source's column, which is in lower case and has no `extra.`."""
+    return name.lower().removeprefix("extra.")
 
 
-def _is_expression(text: str) -> bool:
-    with suppress(AgreebaseError):
-        return bool(syntax_tree(text))
-    return False
+def followed_by(first: Diagnostic, others: Iterable[Diagnostic]) -> Diagnostic:
+    """Return a warning with the code, the subject and the remedy of `first`, and all their text."""
+    parts: list[Part] = [first.message]
+    for other in others:
+        parts += [" ", other]
+    return Diagnostic(
+        *parts, code=first.code, severity="warning", about=first.about, remedy=first.remedy
+    )
 
 
-def _without_alias(text: str) -> tuple[str, str]:
-    """The expression and the name of `distance // 3 as band`. One with no name is its own."""
-    match = _ALIAS.fullmatch(text)
-    return (match[1], match[2]) if match and _is_expression(match[1]) else (text, text)
+def _our_column(name: str) -> Column:
+    return Column(name, f"predictions.{identifier(name)}", frozenset([name]))
 
 
-def _column_names(node: dict[str, Any]) -> set[str]:
-    own = node.get("column_names")
-    if isinstance(own, list):
-        return {own[own[0].lower() == "predictions" and len(own) > 1].lower()}
-    return set().union(*map(_column_names, children(node)))
+def _name_taken(name: str, text: str) -> AgreebaseError:
+    return AgreebaseError(
+        f"There is a column {name} already. Give {text!r} another name.", code="column-name-taken"
+    )

@@ -1,5 +1,6 @@
-"""Accuracy and the mean margin by any column, with intervals and baselines."""
+"""`slice`: accuracy and the mean margin by any columns, with intervals and baselines."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,70 +8,83 @@ from typing import Any
 import polars as pl
 
 from agreebase.analyses.confounds import find_confounds
-from agreebase.analyses.likeness import (
-    Heard,
-    Score,
-    Scoring,
-    common_scoring,
-    even_out_masks,
-    leave_out_unfinished,
-    scoring_of,
-)
-from agreebase.analyses.selection import Selection
+from agreebase.analyses.likeness import Scoring, cluster_sql, keep_comparable, leave_out_unfinished
+from agreebase.analyses.selection import Column, Selection
 from agreebase.analyses.studies import Study
 from agreebase.database.connections import quick_reads
 from agreebase.database.results import distinct_names
 from agreebase.database.sqltext import identifier, internal_sql
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError
-from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
-from agreebase.requests import SliceMeasure, SliceRequest
+from agreebase.progress import IN_NOTEBOOKS, Progress
+from agreebase.requests import Names, Score, SliceMeasure, SliceRequest, as_names
 from agreebase.warehouse import Warehouse
 
 MEASURES = {
     "accuracy": ("accuracy", "ci_low", "ci_high"),
     "margin": ("mean_margin", "margin_low", "margin_high"),
 }
-"""The columns of each: the figure, and the ends of its interval."""
+"""The columns of each measure: the figure, and the ends of its interval."""
 
 
-@quick_reads()
 def slice_accuracy(
     warehouse: Warehouse,
     by: str | Sequence[str] = (),
     *,
     where: str | None = None,
-    runs: Sequence[str] = (),
-    datasets: Sequence[str] = (),
+    runs: Names = (),
+    datasets: Names = (),
     score: Score = "auto",
     within: str | None = None,
     pivot: str | None = None,
     measure: SliceMeasure = "accuracy",
     progress: Progress = IN_NOTEBOOKS,
 ) -> pl.DataFrame:
-    """Accuracy and the mean margin for each combination of `by`, within each run, dataset, phenomenon and feature.
+    """Return accuracy and the mean margin for each combination of the levels of some columns.
 
-    `by` has columns of `predictions`, the source's own, a word's (`upos@target-1` is the part of speech of the word
-    before the target), SQL expressions, `bins(distance, 3, 6)` or `quantiles(freq, 4)`. `where` is a predicate.
-    Only the condition `none` is used, unless `by` or `where` names `condition`; conditions are then compared
-    on the items that all of them cover. The baseline and the balanced accuracy rest on the items with a value.
-    `score` "auto" takes each study's own score, and the fair targets where masks are compared.
-    Intervals go by `cluster_id`, or by the frames of `within`. `pivot` lays the `measure` of one more column across;
-    runs are then compared on the items that all have. `progress` hears of confounds.
+        slice_accuracy(warehouse, ["n_attractors", "upos@target-1"], where="distance > 5")
+
+    Runs, datasets, phenomena and features stay apart. Only the condition `none` is used, unless
+    `by` or `where` names `condition`. Conditions are then compared on the items that all cover.
+
+    Args:
+        warehouse: Where the predictions are.
+        by: Columns of `predictions`; the source's own; a word's (`upos@target-1` is the part of
+            speech of the word before the target); SQL expressions; `bins(distance, 3, 6)`; or
+            `quantiles(freq, 4)`. An expression may end in `as NAME`.
+        where: A SQL predicate for the predictions to keep.
+        runs: The runs to keep, by default all.
+        datasets: The datasets to keep, by default all.
+        score: Whether to judge the "target" or the whole "sentence". "auto" takes each study's own
+            score, and the fair targets where masks are compared.
+        within: The column that names the frames by which intervals go, or "" for none. By default
+            they go by `cluster_id`.
+        pivot: One more column, whose levels are laid across. If it is `run`, the runs are compared
+            on the items that all of them have.
+        measure: The figure that `pivot` lays across.
+        progress: Hears of confounds, and of what was left out.
+
+    Returns:
+        A row for each slice, with its `n`, its `accuracy`, its `mean_margin` and their 95%
+        intervals. Its `balanced_accuracy` and `majority_baseline` rest on the items with a value.
+        With `pivot`, the columns are those that `pivoted` gives.
     """
-    rows, across = slice_table(
-        warehouse,
-        by,
-        pivot,
-        measure,
+    request = SliceRequest(
+        by=by if isinstance(by, str) else tuple(by),
         where=where,
-        runs=runs,
-        datasets=datasets,
-        score=score,
         within=within,
-        progress=progress,
+        score=score,
+        pivot=pivot,
+        measure=measure,
+        runs=as_names(runs),
+        datasets=as_names(datasets),
     )
-    return pivoted(rows, across, measure) if across else rows
+    answer = answer_slice(warehouse, request)
+    for diagnostic in answer.diagnostics:
+        progress.note(diagnostic)
+    if answer.across:
+        return pivoted(answer.rows, answer.across, measure)
+    return answer.rows
 
 
 @dataclass(frozen=True)
@@ -88,60 +102,63 @@ class Slice:
     diagnostics: tuple[Diagnostic, ...]
 
 
+@quick_reads()
 def answer_slice(warehouse: Warehouse, request: SliceRequest) -> Slice:
     """Return the slices that a request asks for. `slice_accuracy` explains its fields."""
-    heard = Heard()
-    rows, across = slice_table(warehouse, **vars(request), progress=heard)
+    with warehouse.unchanging():
+        selection = Selection(warehouse, runs=request.runs, datasets=request.datasets)
+        with selection.explaining_errors():
+            across = _choose_columns(selection, request)
+            scoring = _choose_rows(selection, request, compares_runs=across == "run")
+            rows = warehouse.query(_query(selection, scoring, request).sql())
+            for confound in find_confounds(selection, scoring.margin, is_balanced=True):
+                selection.tell(confound)
     if "condition" in rows.columns and rows["condition"].n_unique() > 1:
-        text = "On the items that all these conditions cover. "
-        if "mask_random" in rows["condition"]:
-            text += "mask_random covers only the longer contexts. "
-        heard.note(
-            Diagnostic(text, Option("where"), " can choose fewer.", code="items-of-all-conditions")
-        )
-    return Slice(rows, across, tuple(heard.notes))
+        selection.tell(_on_shared_items(rows["condition"].to_list()))
+    return Slice(rows, across, tuple(selection.diagnostics))
 
 
-@dataclass(frozen=True)
+def slice_table(
+    warehouse: Warehouse, by: Any, pivot: Any, measure: Any, *, progress: Progress, **choices: Any
+) -> tuple[pl.DataFrame, str | None]:  # OLD
+    answer = answer_slice(warehouse, SliceRequest(by=by, pivot=pivot, measure=measure, **choices))
+    for diagnostic in answer.diagnostics:
+        progress.note(diagnostic)
+    return answer.rows, answer.across
+
+
+def _on_shared_items(conditions: Sequence[object]) -> Diagnostic:
+    text = "On the items that all these conditions cover. "
+    if "mask_random" in conditions:
+        text += "mask_random covers only the longer contexts. "
+    return Diagnostic(text, Option("where"), " can choose fewer.", code="items-of-all-conditions")
+
+
 class SliceQuery:
-    """The SQL of one way to slice, for any of the predictions."""
+    """The SQL of one way to slice. Whatever had to be asked of the warehouse has been asked.
 
-    text: str
+    Args:
+        selection: The rows to slice.
+        parts: The parts of `sql/internal/slice.sql`, but for its source.
+    """
 
-    def sql(self, predicate: str) -> str:
-        """Return the query for the rows of `predictions` of which this trusted SQL is true."""
-        return self.text.replace("(dataset = dataset)", predicate, 1)
+    def __init__(self, selection: Selection, parts: Mapping[str, str]) -> None:
+        self._selection = selection
+        self._parts = parts
+
+    def sql(self, predicate: str | None = None) -> str:
+        """Return the query, for the rows of which a trusted predicate over `predictions` is true."""
+        filters = self._selection.filters
+        if predicate is not None:
+            # People read this SQL, so it has brackets only where they may be needed.
+            may_need_brackets = re.search(r"(?i)\bor\b", predicate)
+            filters = [f"({predicate})" if may_need_brackets else predicate, *filters]
+        return internal_sql("slice", source=self._selection.source_where(filters), **self._parts)
 
 
 def slice_query(warehouse: Warehouse, derived: Mapping[str, str]) -> SliceQuery:
-    """Prepare to slice the unmasked predictions by these SQL expressions, given by their names."""
-    return SliceQuery(slice_sql(warehouse, where="dataset = dataset", derived=derived))
-
-
-@quick_reads()
-def slice_table(  # OLD
-    warehouse: Warehouse,
-    by: str | Sequence[str],
-    pivot: str | None,
-    measure: str,
-    *,
-    score: Score,
-    within: str | None,
-    progress: Progress,
-    **choices: Any,
-) -> tuple[pl.DataFrame, str | None]:
-    """The slices, a row each, and the name of the column that is to lie across."""
-    with warehouse.unchanging():
-        selection = Selection(warehouse, progress=progress, **choices)
-        names = _group(selection, [*selection.split(by), *filter(None, [pivot])])
-        across = names[-1] if pivot else None
-        scoring = _choose_rows(
-            selection, score, progress, compared=measure if across == "run" else None
-        )
-        rows = warehouse.query(_sql(selection, scoring, within, has_suites=score == "auto"))
-        for confound in find_confounds(selection, scoring.margin, is_balanced=True):
-            progress.note(confound)
-        return rows, across
+    """Prepare to slice the unmasked predictions by trusted SQL expressions, given by their names."""
+    return _prepare(warehouse, SliceRequest(), derived)
 
 
 def slice_sql(
@@ -149,123 +166,164 @@ def slice_sql(
     by: str | Sequence[str] = (),
     *,
     where: str | None = None,
-    runs: Sequence[str] = (),
-    datasets: Sequence[str] = (),
+    runs: Names = (),
+    datasets: Names = (),
     score: Score = "auto",
     within: str | None = None,
     derived: Mapping[str, str] | None = None,
 ) -> str:
-    """The query behind `slice_accuracy`, which any DuckDB client can run. `derived` names expressions to slice by."""
-    selection = Selection(warehouse, where=where, runs=runs, datasets=datasets)
-    _group(selection, selection.split(by))
-    scoring = _choose_rows(selection, score, SILENT, compared=None)
-    selection.columns |= derived or {}
-    return _sql(selection, scoring, within, has_suites=score == "auto" and not derived)
+    """Return the query behind `slice_accuracy`, which any DuckDB client can run.
+
+    The arguments are those of `slice_accuracy`. `derived` has more columns to slice by: SQL
+    expressions under their names, which are taken as they are.
+    """
+    request = SliceRequest(
+        by=by if isinstance(by, str) else tuple(by),
+        where=where,
+        within=within,
+        score=score,
+        runs=as_names(runs),
+        datasets=as_names(datasets),
+    )
+    return _prepare(warehouse, request, derived or {}).sql()
 
 
-def _group(selection: Selection, by: Sequence[str]) -> list[str]:
-    """Returns the names of the columns."""
-    return [
-        selection.group_by(name.strip())
-        for name in [*Study._fields, *{"condition"} & selection.filtered_by, *by]
-    ]
+def _prepare(warehouse: Warehouse, request: SliceRequest, derived: Mapping[str, str]) -> SliceQuery:
+    selection = Selection(warehouse, runs=request.runs, datasets=request.datasets)
+    with selection.explaining_errors():
+        _choose_columns(selection, request)
+        scoring = _choose_rows(selection, request, compares_runs=False)
+        for name, sql in derived.items():
+            selection.columns[name] = Column(name, sql)
+        return _query(selection, scoring, request, may_have_suites=not derived)
 
 
-def _choose_rows(
-    selection: Selection, score: Score, progress: Progress, *, compared: str | None
-) -> Scoring:
-    """Keep those that have a margin, and on which the cells can be compared. `compared` is the measure, if runs are."""
-    if not selection.reads("condition"):
+def _choose_columns(selection: Selection, request: SliceRequest) -> str | None:
+    """Apply the request's `where`, `by` and `pivot`. Return the pivot's name in the result."""
+    selection.keep_where(request.where)
+    for name in Study._fields:
+        selection.group_by_ours(name)
+    if "condition" in selection.filtered_by:
+        selection.group_by_ours("condition")  # Masks are never pooled.
+    for text in selection.split(request.by):
+        selection.group_by(text)
+    return selection.group_by(request.pivot.strip()) if request.pivot else None
+
+
+def _choose_rows(selection: Selection, request: SliceRequest, *, compares_runs: bool) -> Scoring:
+    """Keep the rows that have a margin, and on which the slices can be compared."""
+    compares_conditions = selection.groups_by("condition")
+    if not compares_conditions:
         selection.filters.append("predictions.condition = 'none'")
-    if compared:
-        leave_out_unfinished(selection, progress)
-        scoring = common_scoring(
-            selection, score, Study._fields[1:], is_margin=compared == "margin"
+
+    if compares_runs:
+        leave_out_unfinished(selection)
+        scoring = keep_comparable(
+            selection,
+            request.score,
+            apart=("dataset", "phenomenon", "feature"),
+            is_margin=request.measure == "margin",
         )
+        shared = internal_sql("slice_shared", source=selection.source)
+        selection.filters.append(f"predictions.item_id in ({shared})")
     else:
-        scoring = scoring_of(selection, score)
-    selection.filters.append(f"{scoring.margin} is not null")
-    even_out_masks(selection, progress)
-    if compared:
-        selection.filters.append(
-            f"predictions.item_id in ({internal_sql('slice_shared', source=selection.source)})"
-        )
-    if selection.reads("condition"):
+        scoring = keep_comparable(selection, request.score)
+
+    if compares_conditions:
         covered = internal_sql(
             "slice_covered",
             source=selection.source,
-            takes_fair_targets=str(score == "auto").lower(),
+            takes_fair_targets="true" if request.score == "auto" else "false",
         )
         selection.filters.append(f"(predictions.run, predictions.item_id) in ({covered})")
     return scoring
 
 
-def _sql(selection: Selection, scoring: Scoring, within: str | None, *, has_suites: bool) -> str:
-    """With `has_suites`, a SyntaxGym suite's own score comes first."""
-    keys = {f"by_{number}": own for number, own in enumerate(selection.columns.items(), 1)}
-    has_suites = (
-        has_suites
-        and selection.warehouse.query(
-            "select exists (from files where format = 'syntaxgym')"
-        ).item()
-    )
-    # This may add a join to the source.
-    cluster = selection.cluster(within)
-    return internal_sql(
-        "slice",
-        source=selection.source,
-        columns=",\n            ".join(f"{key} := {sql}" for key, (_, sql) in keys.items()),
-        names=", ".join(
-            f"cell.levels.{key}{'::varchar' * ('::enum(' in sql)} as {identifier(name)}"
-            for key, (name, sql) in keys.items()
-        ),
-        cluster=cluster,
-        repeat_of=selection.column("repeat_of"),
-        margin=scoring.margin,
-        score=scoring.name,
-        suites="\n" + internal_sql("slice_suites") if has_suites else "",
-    )
+def _query(
+    selection: Selection, scoring: Scoring, request: SliceRequest, *, may_have_suites: bool = True
+) -> SliceQuery:
+    """Put the query together. A SyntaxGym suite's own score comes first, unless a score is named."""
+    levels = []
+    names = []
+    for number, column in enumerate(selection.columns.values(), 1):
+        levels.append(f"by_{number} := {column.sql}")
+        # Bins are an enum so that they sort in order. The result has their labels as text.
+        cast = "::varchar" if "::enum(" in column.sql else ""
+        names.append(f"cell.levels.by_{number}{cast} as {identifier(column.name)}")
+
+    suites = ""
+    if may_have_suites and request.score == "auto" and _has_suites(selection.warehouse):
+        suites = "\n" + internal_sql("slice_suites")
+    parts = {
+        "columns": ",\n            ".join(levels),
+        "names": ", ".join(names),
+        "cluster": cluster_sql(selection, request.within),
+        "margin": scoring.margin,
+        "score": scoring.name,
+        "suites": suites,
+    }
+    return SliceQuery(selection, parts)
+
+
+def _has_suites(warehouse: Warehouse) -> bool:
+    return bool(warehouse.query("select exists (from files where format = 'syntaxgym')").item())
 
 
 def slice_keys(rows: pl.DataFrame) -> list[str]:
-    """The columns of a slice's result that tell its rows apart."""
+    """Return the columns of a slice's result that tell its rows apart."""
     return rows.columns[: rows.columns.index("score") + 1]
 
 
 def measure_columns(measure: str) -> tuple[str, str, str]:
+    """Return the columns of a measure's figure and of its interval, or refuse an unknown one."""
     if measure not in MEASURES:
-        raise AgreebaseError(f"The measure of a slice is {' or '.join(MEASURES)}, not {measure!r}.")
+        raise AgreebaseError(
+            f"The measure of a slice is {' or '.join(MEASURES)}, not {measure!r}.",
+            code="unknown-choice",
+        )
     return MEASURES[measure]
 
 
 def pivoted(rows: pl.DataFrame, across: str, measure: str) -> pl.DataFrame:
-    """A column of the measure for each level of `across`; then each one's LEVEL_n, LEVEL_low and LEVEL_high."""
-    value, low, high = measure_columns(measure)
+    """Lay one column of a slice's result across.
+
+    Args:
+        rows: The result, with a row for each slice.
+        across: The column whose levels become columns.
+        measure: The figure that those columns hold.
+
+    Returns:
+        The other keys; then the measure at each level, under that level's name; and then each
+        level's LEVEL_n, LEVEL_low and LEVEL_high.
+    """
+    figure, low, high = measure_columns(measure)
     keys = [name for name in slice_keys(rows) if name != across]
     levels = levels_in_order(rows, across)
-    wanted = [(level, value, "") for level in levels]
-    wanted += [
-        (level, *own) for level in levels for own in (("n", "_n"), (low, "_low"), (high, "_high"))
-    ]
-    names = distinct_names(
-        [*keys, *(f"{'not known' if level is None else level}{end}" for level, _, end in wanted)]
-    )
-    cells = (
-        pl.col(column).filter(pl.col(across).eq_missing(level)).first()
-        for level, column, _ in wanted
-    )
-    return rows.group_by(keys, maintain_order=True).agg(
-        cell.alias(name) for cell, name in zip(cells, names[len(keys) :], strict=True)
-    )
+    wanted = [(level, figure, "") for level in levels]
+    for level in levels:
+        wanted += [(level, "n", "_n"), (level, low, "_low"), (level, high, "_high")]
+
+    names = []
+    cells = []
+    for level, column, suffix in wanted:
+        label = "not known" if level is None else level
+        names.append(f"{label}{suffix}")
+        cells.append(pl.col(column).filter(pl.col(across).eq_missing(level)).first())
+    names = distinct_names([*keys, *names])[len(keys) :]
+    named_cells = [cell.alias(name) for cell, name in zip(cells, names, strict=True)]
+    return rows.group_by(keys, maintain_order=True).agg(named_cells)
 
 
 def levels_in_order(rows: pl.DataFrame, column: str) -> list[object]:
-    """Sorted, with the unknown last. Bins sort by their ends."""
+    """Return a column's levels, sorted, with null last. The labels of bins sort by their ends."""
     levels = rows[column].unique().sort(nulls_last=True)
     if levels.dtype == pl.String and levels.str.contains(r"^(up to|over) -?[0-9]").all():
-        end = levels.str.extract(r"(-?[0-9.]+)").cast(pl.Float64)
-        order = pl.DataFrame(
-            {"level": levels, "end": end, "is_over": levels.str.starts_with("over")}
+        bins = pl.DataFrame(
+            {
+                "level": levels,
+                "end": levels.str.extract(r"(-?[0-9.]+)").cast(pl.Float64),
+                "is_over": levels.str.starts_with("over"),
+            }
         )
-        levels = order.sort("end", "is_over", nulls_last=True)["level"]
+        levels = bins.sort("end", "is_over", nulls_last=True)["level"]
     return levels.to_list()

@@ -3,8 +3,8 @@
 with items_measured as (
     select
         predictions.run, predictions.dataset, predictions.phenomenon, predictions.feature,
-        [{levels}] as own_levels,
-        [{measures}] as own_measures
+        [{levels}] as item_levels,
+        [{measures}] as item_measures
     from {source}
     {one_row_an_item}
 ),
@@ -12,7 +12,7 @@ with items_measured as (
 measures as (
     select
         run, dataset, phenomenon, feature,
-        unnest(range(len(own_levels))) as place, unnest(own_levels) as level, unnest(own_measures) as measure
+        unnest(range(len(item_levels))) as place, unnest(item_levels) as level, unnest(item_measures) as measure
     from items_measured
 )
 

@@ -4,11 +4,11 @@ with observations as (
     select
         {study},
         {factors},
-        {cluster} as own_cluster,
-        ({figure})::double as own_figure,
+        {cluster} as cluster_key,
+        ({figure})::double as stimulus_figure,
         (predictions.sentence_id, predictions.item_id) as stimulus,
         (predictions.run, predictions.condition, {version}) as setting,
-        coalesce({repeat_of}, predictions.item_id, -predictions.sentence_id) as first_id,
+        coalesce(predictions.repeat_of, predictions.item_id, -predictions.sentence_id) as first_id,
         predictions.run as scored_by
     from {source}
 ),
@@ -23,11 +23,11 @@ judged as (
     select
         *,
         case
-            when own_figure is null then 'a word of the region has no surprisal'
-            when {lacks_level} then 'a factor is not known'
-            when count(own_figure) over (partition by {study_keys}, stimulus)
+            when stimulus_figure is null then 'region-without-surprisal'
+            when {lacks_level} then 'factor-not-known'
+            when count(stimulus_figure) over (partition by {study_keys}, stimulus)
                 < count(distinct setting) over (partition by {study_keys})
-                then 'not all the runs, conditions or sentences that are compared have them (--where can choose fewer)'
+                then 'unshared-stimuli'
         end as why_left_out
     from counted
 )
@@ -35,10 +35,10 @@ judged as (
 select
     {study_names}, why_left_out,
     {levels},
-    dense_rank() over (order by own_cluster) as cluster_id,
+    dense_rank() over (order by cluster_key) as cluster_id,
     count(*) as n,
-    sum(own_figure) as total,
+    sum(stimulus_figure) as total,
     list(distinct scored_by) as runs
 from judged
-group by {study_keys}, why_left_out, {factor_keys}, own_cluster
+group by {study_keys}, why_left_out, {factor_keys}, cluster_key
 order by all

@@ -7,14 +7,15 @@ with scored as (
         count(why_no_margin) filter (where condition = 'none') as n_unfair,
         coalesce(list(distinct why_no_margin) filter (where condition = 'none' and margin is null), []) as reasons
     from predictions
-    where list_contains($runs, run) and list_contains($datasets, dataset)
+    where list_contains($runs::varchar[], run) and list_contains($datasets::varchar[], dataset)
     group by all
 ),
 
 left_out as (
     select run, dataset, count(*) as n_skipped, list(distinct reason) as reasons
     from skipped
-    where list_contains($runs, run) and list_contains($datasets, dataset) and condition is null and experiment is null
+    where list_contains($runs::varchar[], run) and list_contains($datasets::varchar[], dataset)
+        and condition is null and experiment is null
     group by all
 )
 

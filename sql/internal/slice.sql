@@ -9,7 +9,7 @@ with selected as (
         {cluster} as cluster_id,
         {margin} as margin,
         predictions.run, predictions.condition, predictions.item_id,
-        coalesce({repeat_of}, predictions.item_id) as first_id
+        coalesce(predictions.repeat_of, predictions.item_id) as first_id
     from {source}
 ),
 

@@ -6,11 +6,12 @@ with shown as (
     group by all
 )
 
-select own.run, own.item_id
-from predictions as own
+select scored.run, scored.item_id
+from predictions as scored
 inner join shown
-    on own.run = shown.run and own.dataset = shown.dataset
-        and own.phenomenon is not distinct from shown.phenomenon and own.feature is not distinct from shown.feature
-where own.condition = 'none' or own.is_target_fair or not {takes_fair_targets}
-group by own.run, own.item_id
-having list_has_all(list(own.condition), any_value(shown.conditions))
+    on scored.run = shown.run and scored.dataset = shown.dataset
+        and scored.phenomenon is not distinct from shown.phenomenon
+        and scored.feature is not distinct from shown.feature
+where scored.condition = 'none' or scored.is_target_fair or not {takes_fair_targets}
+group by scored.run, scored.item_id
+having list_has_all(list(scored.condition), any_value(shown.conditions))

@@ -3,7 +3,7 @@ with scored as (
     select run, dataset, count(*) as n_scored
     from (select distinct run, sentence_id, item_id from agreebase_word_scores)
     inner join sentences using (sentence_id)
-    where list_contains($runs, run) and list_contains($datasets, dataset)
+    where list_contains($runs::varchar[], run) and list_contains($datasets::varchar[], dataset)
     group by all
 )
 
