@@ -91,9 +91,9 @@ def _quantiles(warehouse: Warehouse, n_bins: int, column: str, source: str) -> l
 
 def _labels(ends: Sequence[float]) -> list[str]:
     """Name the bins, with six significant digits or as many more as tell their ends apart."""
-    n_digits = 6
-    while len({f"{end:.{n_digits}g}" for end in ends}) < len(ends):
-        n_digits += 1
+    for n_digits in range(6, 18):
+        if len({f"{end:.{n_digits}g}" for end in ends}) == len(ends):
+            break
     shown = [_without_exponent(end, n_digits) for end in ends]
     between = [f"over {low} to {high}" for low, high in pairwise(shown)]
     return [f"up to {shown[0]}", *between, f"over {shown[-1]}"]

@@ -44,6 +44,7 @@ _RELATIONS: dict[Topic, set[str]] = {
     "probes": {
         "probes",
         "probe_analyses",
+        "probe_means",
         "probe_outcomes",
         "probe_predictions",
         "probe_results",
@@ -55,9 +56,9 @@ _RELATIONS: dict[Topic, set[str]] = {
     },
     "interventions": {"interventions", "intervention_scores"},
 }
-"""The relations that hold each topic's figures. Our other views are followed until they reach these.
+"""The relations that hold each topic's figures. Our other views are followed as far as these.
 
-These are not followed, since they read others only to label their rows or to see if they are stale.
+These are not followed: they read others only to label their rows, or to see which are stale.
 """
 _POOLING_FUNCTIONS = {
     "avg",
@@ -148,18 +149,14 @@ def _shown(result: pl.DataFrame, column: str) -> set[str]:
 
 
 def _topics_of(uses: QueryUses, result: pl.DataFrame) -> set[Topic]:
-    queries = list(_with_views(uses))
-    topics: set[Topic] = set()
-    for topic, relations in _RELATIONS.items():
-        if any(query.relations & relations for query in queries):
-            topics.add(topic)
-
+    read = _relations_behind(uses)
+    topics = {topic for topic, relations in _RELATIONS.items() if read & relations}
     if "scores" in topics:
+        named_queries = [_uses_of_view(name) for name in uses.relations & set(packaged("queries"))]
         shows_masks = _shown(result, "condition") - {"none"}
-        if shows_masks or any(map(_reads_masks, queries)):
+        if shows_masks or any(map(_reads_masks, [uses, *named_queries])):
             topics.add("masks")
-        is_named_query = uses.relations.intersection(packaged("queries"))
-        if not is_named_query and not uses.functions & _POOLING_FUNCTIONS:
+        if not named_queries and not uses.functions & _POOLING_FUNCTIONS:
             # Single rows do not depend on which others there are.
             topics.remove("scores")
             topics.add("runs")
@@ -168,13 +165,14 @@ def _topics_of(uses: QueryUses, result: pl.DataFrame) -> set[Topic]:
     return topics
 
 
-def _with_views(uses: QueryUses) -> Iterator[QueryUses]:
-    """Yield what a query uses, and what our views and named queries use on its behalf."""
-    yield uses
+def _relations_behind(uses: QueryUses) -> set[str]:
+    """Return the relations that a query reads, itself or through our views and named queries."""
+    relations = set(uses.relations)
     for name in uses.relations.difference(*_RELATIONS.values()):
         definition = schema.definitions().get(name)
         if definition and definition.is_view:
-            yield from _with_views(_uses_of_view(name))
+            relations |= _relations_behind(_uses_of_view(name))
+    return relations
 
 
 @cache

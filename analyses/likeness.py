@@ -84,7 +84,7 @@ def _datasets_with_masks(selection: Selection) -> list[str]:
 
 
 def _first_that_applies(cases: Mapping[str, Scoring], otherwise: Scoring) -> Scoring:
-    """Return the scoring that gives each row that of the first SQL predicate which is true of it."""
+    """Return a scoring that takes, for each row, that of the first predicate which it meets."""
     if not cases:
         return otherwise
     margins = " ".join(f"when {test} then {scoring.margin}" for test, scoring in cases.items())

@@ -52,7 +52,7 @@ _FIGURES = (
 """The names that the figures have in a result, and that no column to group by may take."""
 
 _READ_INTO_ITEMS = ("value", "n_attractors", "phenomenon", "feature", "text", "source_id")
-"""Our columns that `add` fills from the source's of the same name, so that the two mean the same."""
+"""Our columns that `add` fills from the source's of the same name, so that both mean the same."""
 _ALWAYS_OURS = ("run", "dataset", "condition", "distance", "pattern")
 """These bare names mean our column even if a source has one too, as published sets do.
 
@@ -145,7 +145,7 @@ class Selection:
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
-        """Add the diagnostics so far to an error that leaves this block, since one may explain it."""
+        """Add the diagnostics so far to an error from this block, since one may explain it."""
         try:
             yield
         except AgreebaseError as error:

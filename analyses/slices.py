@@ -147,7 +147,7 @@ class SliceQuery:
         self._parts = parts
 
     def sql(self, predicate: str | None = None) -> str:
-        """Return the query, for the rows of which a trusted predicate over `predictions` is true."""
+        """Return the query, for the rows of `predictions` that meet a trusted SQL predicate."""
         filters = self._selection.filters
         if predicate is not None:
             # People read this SQL, so it has brackets only where they may be needed.
@@ -157,7 +157,7 @@ class SliceQuery:
 
 
 def slice_query(warehouse: Warehouse, derived: Mapping[str, str]) -> SliceQuery:
-    """Prepare to slice the unmasked predictions by trusted SQL expressions, given by their names."""
+    """Prepare to slice the unmasked predictions by trusted SQL expressions, under their names."""
     return _prepare(warehouse, SliceRequest(), derived)
 
 
@@ -242,7 +242,7 @@ def _choose_rows(selection: Selection, request: SliceRequest, *, compares_runs: 
 def _query(
     selection: Selection, scoring: Scoring, request: SliceRequest, *, may_have_suites: bool = True
 ) -> SliceQuery:
-    """Put the query together. A SyntaxGym suite's own score comes first, unless a score is named."""
+    """Put the query together. Unless a score is named, a SyntaxGym suite's own comes first."""
     levels = []
     names = []
     for number, column in enumerate(selection.columns.values(), 1):

@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
     df: float = np.inf
 
     def p_value(self, null: float = 0) -> float:
-        """Return the two-sided p-value that is under 0.05 just if the interval leaves out `null`."""
+        """Return the two-sided p-value. It is under 0.05 just if the interval leaves out `null`."""
         nearer_end = self.low if self.value > null else self.high
         if nearer_end is None or abs(self.value - null) < 1e-9:
             return 1.0

@@ -4,10 +4,14 @@ import random
 from collections import defaultdict
 from statistics import mean, variance
 
+import polars as pl
 import pytest
 from scipy import stats
 
 from agreebase.ingest import add, generate
+from agreebase.runs import store_run
+
+from support.planted import planted_run
 
 RUNS = ("a", "b")
 
@@ -19,13 +23,14 @@ def student(values):
 
 
 def change_of_accuracy(before, after):
-    """Student's interval of independent items' changes, with the variance of what each side may not have seen."""
+    """Return Student's interval of the changes, with the variance of what a side may not show."""
     changes = [int(new) - int(old) for old, new in zip(before, after, strict=True)]
     n = len(changes)
     is_sparse = n - changes.count(0) < 5
-    unseen = sum(
-        1 if is_sparse or min(sum(side), n - sum(side)) < 5 else 0.5 for side in (before, after)
-    )
+    unseen = 0
+    for side in (before, after):
+        is_lopsided = min(sum(side), n - sum(side)) < 5
+        unseen += 1 if is_sparse or is_lopsided else 0.5
     half = stats.t.ppf(0.975, n - 1) * (variance(changes) / n + unseen / n**2) ** 0.5
     return {
         "difference": pytest.approx(mean(changes)),
@@ -36,7 +41,8 @@ def change_of_accuracy(before, after):
 
 def paired(pairs, baseline_name):
     """What a query should say of (margin before, margin after) pairs."""
-    before, after = ([margin > 0 for margin in side] for side in zip(*pairs, strict=True))
+    before = [old > 0 for old, _ in pairs]
+    after = [new > 0 for _, new in pairs]
     counts = {
         "n": len(pairs),
         baseline_name: pytest.approx(mean(before)),
@@ -47,11 +53,8 @@ def paired(pairs, baseline_name):
 
 def insert(warehouse, table, rows):
     with warehouse.write() as connection:
-        for row in rows:
-            statement = (
-                f"insert into {table} ({', '.join(row)}) values ({', '.join('?' * len(row))})"
-            )
-            connection.execute(statement, list(row.values()))
+        connection.register("new_rows", pl.DataFrame(rows, infer_schema_length=None).to_arrow())
+        connection.execute(f"insert into {table} by name from new_rows")
 
 
 def score(run, item_id, condition, margin, n_hidden=0):
@@ -82,8 +85,8 @@ def assert_rows(warehouse, query, keys, expected):
     found = {tuple(row[key] for key in keys): row for row in rows}
     assert len(found) == len(rows)
     assert found.keys() == expected.keys()
-    for key, own in expected.items():
-        assert {name: found[key][name] for name in own} == own, key
+    for key, figures in expected.items():
+        assert {name: found[key][name] for name in figures} == figures, key
 
 
 @pytest.fixture
@@ -92,16 +95,15 @@ def items(warehouse, tmp_path):
     add(warehouse, [generate(tmp_path / f"{seed}.conllu", 24, seed=seed) for seed in (0, 1)])
     with warehouse.write() as connection:
         for run in RUNS:
-            connection.execute(
-                "insert into runs (run, model, fingerprint, dtype, device, architecture, n_layers, width, settings, "
-                "versions, kind) values (?, 'm', 'f', 'float32', 'cpu', 'llama', 2, 8, map(), map(), 'causal')",
-                [run],
-            )
+            store_run(connection, planted_run(run))
     return warehouse.query("select * from items order by item_id").to_dicts()
 
 
 def test_mask_effects_pair_each_mask_with_none_where_it_hides_a_word(warehouse, items):
-    draw, rows, pairs, hidden = random.Random(0), [], defaultdict(list), defaultdict(list)
+    draw = random.Random(0)
+    rows = []
+    pairs = defaultdict(list)
+    hidden = defaultdict(list)
     for run in RUNS:
         for item in items:
             plain = draw.gauss(1, 2)
@@ -116,16 +118,18 @@ def test_mask_effects_pair_each_mask_with_none_where_it_hides_a_word(warehouse, 
                     pairs[run, item["dataset"], condition].append((plain, masked))
                     hidden[run, item["dataset"], condition].append(n_hidden)
     insert(warehouse, "scores", rows)
-    expected = {
-        key: paired(own, "unmasked_accuracy") | {"mean_hidden": pytest.approx(mean(hidden[key]))}
-        for key, own in pairs.items()
-    }
+    expected = {}
+    for key, margins in pairs.items():
+        expected[key] = paired(margins, "unmasked_accuracy")
+        expected[key]["mean_hidden"] = pytest.approx(mean(hidden[key]))
     assert_rows(warehouse, "mask_effects", ("run", "dataset", "condition"), expected)
     assert warehouse.query("mask_effects").filter(condition="mask_both")["effect_high"].max() < -1
 
 
 def test_intervention_effects_keep_each_intervention_apart_and_leave_out_words(warehouse, items):
-    draw, rows, pairs = random.Random(1), [], defaultdict(list)
+    draw = random.Random(1)
+    rows = []
+    pairs = defaultdict(list)
     kinds = {
         "early": ("layers", "window", 1),
         "late": ("layers", "window", 2),
@@ -143,7 +147,7 @@ def test_intervention_effects_keep_each_intervention_apart_and_leave_out_words(w
                 if experiment != "words":
                     pairs[run, item["dataset"], name, layer].append((before, after))
     insert(warehouse, "intervention_scores", rows)
-    expected = {key: paired(own, "baseline_accuracy") for key, own in pairs.items()}
+    expected = {key: paired(margins, "baseline_accuracy") for key, margins in pairs.items()}
     assert_rows(
         warehouse,
         "intervention_effects",
@@ -164,14 +168,15 @@ def role_of(item, position):
 
 
 def test_word_effects_count_each_item_once_in_a_group(warehouse, items):
-    tags = {
-        (a, b): tag
-        for a, b, tag in warehouse.query("select sentence_id, position, upos from tokens").rows()
-    }
-    draw, rows, effects = random.Random(2), [], defaultdict(lambda: defaultdict(list))
+    tokens = warehouse.query("select sentence_id, position, upos from tokens")
+    tags = {(sentence_id, position): tag for sentence_id, position, tag in tokens.rows()}
+    draw = random.Random(2)
+    rows = []
+    effects = defaultdict(lambda: defaultdict(list))
     for item in items:
         for position in range(1, item["target_position"] - 1):
-            role, offset = role_of(item, position), position - item["target_position"]
+            role = role_of(item, position)
+            offset = position - item["target_position"]
             effect = draw.gauss(-4 * (role == "controller"), 1)
             columns = {"method": "word", "position": position}
             rows.append(
@@ -189,11 +194,11 @@ def test_word_effects_count_each_item_once_in_a_group(warehouse, items):
     insert(warehouse, "intervention_scores", rows)
     expected = {}
     for key, by_item in effects.items():
-        means = [mean(own) for own in by_item.values()]
+        means = [mean(of_item) for of_item in by_item.values()]
         alone = {"mean_effect": pytest.approx(means[0]), "effect_low": None, "effect_high": None}
         expected[key] = {"n": len(means)} | (student(means) if len(means) > 1 else alone)
     assert_rows(warehouse, "word_effects", ("dataset", "grouped_by", "level"), expected)
-    assert any(len(own) > 1 for by_item in effects.values() for own in by_item.values())
+    assert any(max(map(len, by_item.values())) > 1 for by_item in effects.values())
     assert warehouse.query("word_effects").sort("mean_effect")["level"][0] == "controller"
 
 
@@ -208,7 +213,9 @@ def test_heuristics_meet_the_model_on_the_items_where_they_have_a_guess(warehous
         "majority of marked words": "guess_majority",
         "noun before que": "guess_noun_before_que",
     }
-    draw, rows, outcomes = random.Random(3), [], defaultdict(list)
+    draw = random.Random(3)
+    rows = []
+    outcomes = defaultdict(list)
     for run in RUNS:
         for item in warehouse.query("from items").to_dicts():
             margin = draw.gauss(1, 2)
@@ -223,9 +230,9 @@ def test_heuristics_meet_the_model_on_the_items_where_they_have_a_guess(warehous
                     )
     insert(warehouse, "scores", rows)
     expected = {}
-    for key, own in outcomes.items():
-        guessed, right = zip(*own, strict=True)
-        low, high = stats.binomtest(sum(guessed), len(own)).proportion_ci(method="wilson")
+    for key, pairs in outcomes.items():
+        guessed, right = zip(*pairs, strict=True)
+        low, high = stats.binomtest(sum(guessed), len(pairs)).proportion_ci(method="wilson")
         figures = {
             "accuracy": mean(guessed),
             "ci_low": low,
@@ -233,16 +240,16 @@ def test_heuristics_meet_the_model_on_the_items_where_they_have_a_guess(warehous
             "model_accuracy": mean(right),
         }
         expected[key] = {name: pytest.approx(value, abs=1e-6) for name, value in figures.items()}
-        expected[key] |= {"n": len(own)} | change_of_accuracy(guessed, right)
+        expected[key] |= {"n": len(pairs)} | change_of_accuracy(guessed, right)
     assert_rows(warehouse, "heuristics", ("run", "dataset", "heuristic"), expected)
 
 
 def test_the_best_heuristic_is_the_one_that_is_right_on_most_of_all_the_items(warehouse, items):
     with warehouse.write() as connection:
         connection.execute(
-            "update items set guess_majority = if(item_id % 8 = 0, value, null), guess_closest_noun = null, "
-            "guess_first_noun = if(item_id % 4 = 0, 'Dual', value), guess_closest_word = null, "
-            "guess_noun_before_que = null"
+            "update items set guess_majority = if(item_id % 8 = 0, value, null), "
+            "guess_first_noun = if(item_id % 4 = 0, 'Dual', value), "
+            "guess_closest_noun = null, guess_closest_word = null, guess_noun_before_que = null"
         )
     insert(warehouse, "scores", [score("a", item["item_id"], "none", 1) for item in items])
     rows = (

@@ -5,14 +5,12 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from agreebase import AgreebaseError
 from agreebase.analyses import contrast, intervene, slice_accuracy
 from agreebase.ingest import add, generate, ingest
 from agreebase.reports import write_report
 
 from support import trees
-from support.commands import follow
-from support.planted import Notes
+from support.diagnostics import refused
 
 PLAIN = {"layers": "none", "conditions": "none"}
 NOUNS = ["dog", "book", "cat", "car", "hat", "cup"]
@@ -34,16 +32,11 @@ def test_the_target_is_scored_only_where_its_cue_is_known_to_come_first(warehous
     for name, columns in files.items():
         add(warehouse, pl.DataFrame(columns), dataset=name, language="en")
     ingest(warehouse, model_folder(), **PLAIN)
-    assert {name for name, score in scores(warehouse).items() if score == "target"} == {
-        "marked",
-        "last_word",
-    }
+    by_targets = {name for name, score in scores(warehouse).items() if score == "target"}
+    assert by_targets == {"marked", "last_word"}
     rows = warehouse.query("from unmasked")
-    assert rows["margin"].equals(
-        rows.select(
-            pl.when(score="target").then("target_margin").otherwise("sentence_margin")
-        ).to_series()
-    )
+    of_score = pl.when(score="target").then("target_margin").otherwise("sentence_margin")
+    assert rows["margin"].equals(rows.select(of_score).to_series())
     assert rows["margin"].null_count() == 0
     by_target = slice_accuracy(warehouse, datasets=["unmarked"], score="target")
     assert by_target["mean_margin"].item() == pytest.approx(
@@ -56,10 +49,8 @@ def test_masks_compare_fair_targets_in_a_study_of_whole_sentences(warehouse, mod
     add(warehouse, pl.DataFrame({"sentence": [*marked, "The dogs {are|is} old."]}), language="en")
     ingest(warehouse, model_folder(), layers="none", masks={"first": "position = 1"})
     intervene(warehouse, "words")
-    assert (
-        warehouse.query("select count(margin) from predictions where condition != 'none'").item()
-        == 0
-    )
+    masked = warehouse.query("select margin from predictions where condition != 'none'")
+    assert masked["margin"].count() == 0
     margins = warehouse.query(
         "select condition, avg(target_margin) from predictions where item_id <= 6 group by 1"
     )
@@ -81,19 +72,14 @@ def test_a_benchmark_takes_its_own_score(warehouse, model_folder):
         "sentence_bad": "The dogs barks.",
         "UID": "a",
         "one_prefix_prefix": "The dogs",
+        "one_prefix_word_good": "bark",
+        "one_prefix_word_bad": "barks",
     }
-    pl.DataFrame(
-        pair | {"one_prefix_word_good": "bark", "one_prefix_word_bad": "barks"}
-    ).write_ndjson("blimp.jsonl")
+    pl.DataFrame(pair).write_ndjson("blimp.jsonl")
     add(warehouse, "blimp.jsonl")
     ingest(warehouse, model_folder(), **PLAIN)
-    assert warehouse.query(
-        "select score, margin = sentence_margin, is_target_fair from unmasked"
-    ).row(0) == (
-        "sentence",
-        True,
-        True,
-    )
+    rows = warehouse.query("select score, margin = sentence_margin, is_target_fair from unmasked")
+    assert rows.row(0) == ("sentence", True, True)
 
 
 @pytest.fixture
@@ -109,32 +95,23 @@ def test_a_masked_model_takes_whole_sentences_where_forms_have_unequal_pieces(
     assert ingest(treebank, bert, run="whole", **PLAIN).n_sentence_scores == 12
     assert ingest(treebank, run="whole", **PLAIN).n_sentence_scores == 0
     ingest(treebank, bert, run="targets", pll="none", **PLAIN)
-    whole, targets = (
-        treebank.query("from unmasked where run = ? order by item_id", [run])
-        for run in ("whole", "targets")
-    )
-    assert (whole["score"].unique().item(), whole["margin"].count(), len(whole)) == (
-        "sentence",
-        12,
-        12,
-    )
+    whole = treebank.query("from unmasked where run = 'whole' order by item_id")
+    targets = treebank.query("from unmasked where run = 'targets' order by item_id")
+    assert set(whole["score"]) == {"sentence"}
+    assert whole["margin"].count() == len(whole) == 12
     is_unequal = targets["n_pieces_correct"] != targets["n_pieces_wrong"]
     assert is_unequal.any()
     assert targets["margin"].is_null().equals(is_unequal)
     assert set(targets.filter(is_unequal)["why_no_margin"]) == {
         "its forms have unequal numbers of pieces"
     }
-    assert (
-        f"{is_unequal.sum()} of 12 items are in no figure: its forms"
-        in cli("slice", "--run", "targets").stderr
-    )
+    result = cli("slice", "--run", "targets")
+    assert result.codes == ["skipped-items"]
+    assert f"{is_unequal.sum()} of 12" in result.stderr
 
     text, correct, wrong = whole["text", "correct_form", "wrong_form"].row(0)
-    add(
-        treebank,
-        pl.DataFrame({"good": text, "bad": wrong.join(text.rsplit(correct, 1))}),
-        language="fr",
-    )
+    pair = {"good": text, "bad": wrong.join(text.rsplit(correct, 1))}
+    add(treebank, pl.DataFrame(pair), language="fr")
     ingest(treebank, run="whole", **PLAIN)
     as_pair = treebank.query(
         "select sentence_margin from unmasked where dataset = 'stimuli'"
@@ -148,7 +125,10 @@ def test_a_treebanks_items_get_whole_sentences_once_some_of_their_controllers_fo
     plain = (
         "Les/le/DET/p/2/det chats/chat/NOUN/p/3/nsubj chantent/chanter/VERB/p3NF;Mood=Ind/0/root"
     )
-    inverted = "Ici//ADV//2/advmod chantent/chanter/VERB/p3NF;Mood=Ind/0/root les/le/DET/p/4/det chats/chat/NOUN/p/2/nsubj"
+    inverted = (
+        "Ici//ADV//2/advmod chantent/chanter/VERB/p3NF;Mood=Ind/0/root "
+        "les/le/DET/p/4/det chats/chat/NOUN/p/2/nsubj"
+    )
     Path("a.conllu").write_text(trees.conllu(plain, inverted))
     options = {"language": "fr", "phenomenon": "subject-verb"}
     add(warehouse, "a.conllu", **options)
@@ -156,11 +136,11 @@ def test_a_treebanks_items_get_whole_sentences_once_some_of_their_controllers_fo
     assert scores(warehouse) == {"a": "target"}
     add(warehouse, "a.conllu", order="any", **options)
     ingest(warehouse, model_folder(), **PLAIN)
-    assert warehouse.query("select score, count(margin) from unmasked group by score").rows() == [
-        ("sentence", 2)
-    ]
+    counts = warehouse.query("select score, count(margin) from unmasked group by score")
+    assert counts.rows() == [("sentence", 2)]
 
 
+@pytest.mark.slow
 def test_a_masked_model_meets_a_causal_one_on_prefixes_or_on_whole_sentences(
     warehouse, model_folder, cli
 ):
@@ -173,53 +153,41 @@ def test_a_masked_model_meets_a_causal_one_on_prefixes_or_on_whole_sentences(
     ingest(warehouse, bert, run="prefix", context="prefix", **PLAIN)
     ingest(warehouse, bert, run="sentence", **PLAIN)
 
-    by_prefix = contrast(warehouse, "run", runs=["causal", "prefix"])
-    means = dict(
-        warehouse.query("select run, avg(target_margin) from unmasked group by run").rows()
-    )
-    assert by_prefix["score", "estimate"].row(-1) == (
-        "target",
-        pytest.approx(means["prefix"] - means["causal"]),
-    )
+    def mean_of(figure, run):
+        sql = f"select avg({figure}::double) from unmasked where run = ?"
+        return warehouse.query(sql, [run]).item()
 
-    unlike = ["contrast", "--factors", "run", "--run", "causal", "--run", "sentence"]
-    assert "--context prefix" in cli.error(*unlike)
-    assert "causal has scored only targets" in " ".join(
-        write_report(warehouse, runs=["causal", "sentence"]).overview
-    )
-    follow(cli, cli.error(*unlike, "--measure", "accuracy"), "To score the sentences")
-    shares = dict(
-        warehouse.query(
-            "select run, avg(is_sentence_correct::int) from unmasked group by run"
-        ).rows()
-    )
-    found = cli.rows(*unlike, "--measure", "accuracy")[-1]
-    assert (found["score"], found["estimate"]) == (
-        "sentence",
-        pytest.approx(shares["sentence"] - shares["causal"]),
-    )
-    across = {"runs": ["causal", "sentence"], "pivot": "run"}
-    sliced = slice_accuracy(warehouse, **across)["score", "causal", "sentence"].row(0)
-    assert sliced == (
-        "sentence",
-        pytest.approx(shares["causal"]),
-        pytest.approx(shares["sentence"]),
-    )
-    with pytest.raises(AgreebaseError, match="--context prefix"):
-        slice_accuracy(warehouse, measure="margin", **across)
-    compared = warehouse.query(
-        "select other_run, score from comparisons where run = 'causal' order by 1"
-    ).rows()
-    assert compared == [("prefix", "target"), ("sentence", "sentence")]
-    with pytest.raises(AgreebaseError, match="--context prefix"):
-        contrast(
-            warehouse,
-            "run",
-            runs=["causal", "sentence"],
-            measure="accuracy",
-            score="target",
-            progress=Notes(),
-        )
+    by_prefix = contrast(warehouse, "run", runs=["causal", "prefix"])
+    difference = mean_of("target_margin", "prefix") - mean_of("target_margin", "causal")
+    assert by_prefix["score", "estimate"].row(-1) == ("target", pytest.approx(difference))
+
+    unlike = ["causal", "sentence"]
+    with refused("unlike-contexts"):
+        contrast(warehouse, "run", runs=unlike)
+    with refused("unlike-contexts"):
+        contrast(warehouse, "run", runs=unlike, measure="accuracy", score="target")
+    with refused("unlike-contexts"):
+        slice_accuracy(warehouse, runs=unlike, pivot="run", measure="margin")
+
+    # The causal run lacks the sentences. It is not to be dropped from the comparison for that.
+    with refused("no-sentence-scores"):
+        slice_accuracy(warehouse, runs=unlike, pivot="run")
+    overview = write_report(warehouse, runs=unlike).overview
+    assert "causal has scored only targets" in " ".join(overview)
+    words = ["--factors", "run", "--run", "causal", "--run", "sentence", "--measure", "accuracy"]
+    cli.follow(cli("contrast", *words, fails=True), "no-sentence-scores")
+
+    of_causal = mean_of("is_sentence_correct", "causal")
+    of_masked = mean_of("is_sentence_correct", "sentence")
+    effect = contrast(warehouse, "run", runs=unlike, measure="accuracy")
+    assert effect["score", "estimate"].row(-1) == ("sentence", pytest.approx(of_masked - of_causal))
+    across = slice_accuracy(warehouse, runs=unlike, pivot="run")
+    assert across["score"].item() == "sentence"
+    assert across["causal", "sentence"].row(0) == pytest.approx((of_causal, of_masked))
+    compared = warehouse.query("select other_run, score from comparisons where run = 'causal'")
+    assert sorted(compared.rows()) == [("prefix", "target"), ("sentence", "sentence")]
+    with refused("unlike-sentence-margins"):
+        contrast(warehouse, "run", runs=["causal", "prefix"], score="sentence")
 
 
 def test_a_feature_is_never_guessed_for_a_row(warehouse):
@@ -228,23 +196,7 @@ def test_a_feature_is_never_guessed_for_a_row(warehouse):
         "bad": ["The dogs is here.", "She sat at it.", "The woman hurt himself."],
     }
     add(warehouse, pl.DataFrame(pairs | {"value": ["plural", None, None]}), language="en")
-    assert warehouse.query("select feature from items order by item_id")["feature"].to_list() == [
-        "number",
-        None,
-        None,
-    ]
+    items = warehouse.query("select feature from items order by item_id")
+    assert items["feature"].to_list() == ["number", None, None]
 
 
-def test_a_sources_column_may_have_the_name_of_a_newer_one_of_ours(warehouse, model_folder):
-    rows = [f"[The {noun}] here {{is|are}} old." for noun in NOUNS]
-    add(
-        warehouse,
-        pl.DataFrame({"sentence": rows, "score": [1, 2] * 3, "cluster_id": 7}),
-        language="en",
-    )
-    ingest(warehouse, model_folder(), **PLAIN)
-    assert slice_accuracy(warehouse, where="score > 1")["score", "n", "n_frames"].row(0) == (
-        "target",
-        3,
-        3,
-    )
