@@ -198,5 +198,3 @@ def test_a_feature_is_never_guessed_for_a_row(warehouse):
     add(warehouse, pl.DataFrame(pairs | {"value": ["plural", None, None]}), language="en")
     items = warehouse.query("select feature from items order by item_id")
     assert items["feature"].to_list() == ["number", None, None]
-
-

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from agreebase.analyses import contrast, intervene, slice_accuracy
-from agreebase.ingest import add, generate, ingest
+from agreebase.ingest import add, ingest
 from agreebase.reports import charts, write_report
 
 from support.diagnostics import Listener, refused
@@ -57,7 +57,11 @@ def test_runs_are_averaged_and_compared_on_the_items_that_all_scored(uneven_runs
     assert across["narrow_n", "wide_n", "wide"].row(0) == (30, 30, 1)
     listener = Listener()
     rows = contrast(uneven_runs, "run", measure="accuracy", progress=listener)
-    assert rows["level", "reference", "estimate"].row(-1) == ("wide", "narrow", pytest.approx(1 / 3))
+    assert rows["level", "reference", "estimate"].row(-1) == (
+        "wide",
+        "narrow",
+        pytest.approx(1 / 3),
+    )
     assert listener.codes == ["unfinished-run", "unshared-stimuli"]
     assert "started" in listener.notes[0]
 
@@ -155,7 +159,9 @@ def test_a_bare_controller_is_hidden_with_its_determiner_or_not_at_all(warehouse
         "from item_tokens group by item_id order by item_id"
     )
     for (item_id, group), hidden in zip(groups.rows(), expected, strict=True):
-        skipped = warehouse.query("select condition, reason from skipped where item_id = ?", [item_id])
+        skipped = warehouse.query(
+            "select condition, reason from skipped where item_id = ?", [item_id]
+        )
         if hidden:
             assert group == hidden
             assert skipped.is_empty()
@@ -181,5 +187,9 @@ def test_an_items_own_que_avoir_and_participle_have_the_tags_of_its_pattern(fill
         connection.execute("update tokens set upos = 'SCONJ' where upos in ('PRON', 'AUX', 'VERB')")
     plant(filled, [1] * 24)
     tags = filled.query("select distinct role, upos from item_tokens where role != 'controller'")
-    assert sorted(tags.rows()) == [("auxiliary", "AUX"), ("relativizer", "PRON"), ("target", "VERB")]
+    assert sorted(tags.rows()) == [
+        ("auxiliary", "AUX"),
+        ("relativizer", "PRON"),
+        ("target", "VERB"),
+    ]
     assert slice_accuracy(filled, "upos@relativizer")["upos@relativizer"].to_list() == ["PRON"]

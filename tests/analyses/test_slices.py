@@ -63,7 +63,7 @@ def test_a_slice_equals_a_count_by_hand(scored):
 def test_always_answering_singular_imitates_attraction_except_in_the_balanced_figure(scored):
     with scored.write() as connection:
         connection.execute(
-            "update items set n_attractors = (item_id % 10 < if(value = 'Plur', 8, 1))::int"
+            "update items set n_attractors = (item_id % 7 < if(value = 'Plur', 6, 1))::int"
         )
         connection.execute(
             "update scores set logp_correct = "
@@ -91,7 +91,10 @@ def test_unlike_things_stay_apart(filled, model_folder, cli):
     masked = slice_accuracy(
         filled, where="condition like 'mask_r%' and run = 'gpt2' and feature = 'gender'"
     )
-    assert masked["condition", "n"].rows() == [("mask_random", n_long), ("mask_relativizer", n_long)]
+    assert masked["condition", "n"].rows() == [
+        ("mask_random", n_long),
+        ("mask_relativizer", n_long),
+    ]
 
     across = filled.query("table2_across_runs").filter(
         attractors="all", condition="none", dataset="small", feature="gender"
@@ -110,7 +113,9 @@ def test_slicing_by_the_sources_own_columns(warehouse, model_folder, cli):
     cli("add", "a.csv")
     ingest(warehouse, model_folder(), layers="none")
     rows = cli.rows("slice", "--by", "cond'ition,extra.condition", "--where", "\"group\" = '1'")
-    assert pl.DataFrame(rows)["Cond'ition", "extra.condition", "score", "majority_baseline"].rows() == [
+    assert pl.DataFrame(rows)[
+        "Cond'ition", "extra.condition", "score", "majority_baseline"
+    ].rows() == [
         ("a", "x", "sentence", None),
         ("b", "y", "sentence", None),
     ]
