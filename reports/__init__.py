@@ -1,4 +1,8 @@
-"""Altair charts and the HTML page, from the warehouse alone."""
+"""The HTML report and its Altair charts. They read the database, and never write to it.
+
+`page.py` lists the report's sections and writes the page. Each module of `sections/` has one
+section's queries, charts, tables, findings and gaps, and gets its rows through `data.py`.
+"""
 
 import lazy_loader
 

@@ -1,70 +1,108 @@
-"""`report`: one HTML file, from the warehouse alone."""
+"""Writing the report: one HTML file that opens with no network and no server."""
 
+import functools
 import json
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+
 from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import polars as pl
 import vl_convert
 from altair.utils.schemapi import debug_mode
 
-from agreebase.analyses.probes.sampling import SEEDS
-from agreebase.analyses.probes.sparse import RULE
+from agreebase.analyses.caveats import find_caveats
 from agreebase.analyses.studies import Names, Study, find_studies
-from agreebase.diagnostics import Diagnostic, Message
-from agreebase.display import Block, displayed, listed
+from agreebase.diagnostics import Diagnostic, Message, Part, render
+from agreebase.display import Block, Bullet, displayed, listed
 from agreebase.errors import readable
 from agreebase.paths import require_ending
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.reports import exports
-from agreebase.reports.answers import Answers
-from agreebase.reports.charts.plots import layers_of
-from agreebase.reports.charts.shapes import style
 from agreebase.reports.commands import CommandLine
-from agreebase.reports.contents import Contents
-from agreebase.reports.findings import MASKS, Finding
+from agreebase.reports.data import SEVERAL_RUNS, QueryCache, StudyResults, items_key, items_name
+from agreebase.reports.explorer import explorer_data
+from agreebase.reports.exports import file_stem, to_latex, write_figure
+from agreebase.reports.findings import Finding, foremost
 from agreebase.reports.formats import in_words
-from agreebase.reports.items import FOLDED, listed_items
-from agreebase.reports.provenance import provenance
-from agreebase.reports.sections import SEVERAL_RUNS, Builder, Figure
+from agreebase.reports.plots import layers_of
+from agreebase.reports.sections import (
+    Figure,
+    Panel,
+    Section,
+    Table,
+    accuracy,
+    design,
+    interventions,
+    masks,
+    overview,
+    probes,
+    sources,
+    task,
+)
+from agreebase.reports.shapes import style
+from agreebase.reports.table_formats import to_csv
+from agreebase.requests import ReportRequest, as_names
 from agreebase.warehouse import Warehouse
 
-MAX_LISTED_ITEMS = 3000
+SECTIONS = [
+    design.SECTION,
+    overview.SECTION,
+    task.SECTION,
+    accuracy.SECTION,
+    masks.SECTION,
+    probes.SECTION,
+    interventions.SECTION,
+]
+"""In the page's order. The findings come before these, and the explorer and the sources after."""
 
-_FEWEST_LISTED_ITEMS = 100
+_CAVEAT_TOPICS = ("scores", "masks", "interventions", "suffix")
+"""Stale probes are not among these, since only those that the page shows matter."""
 _MOST_STUDIES_TOLD = 4
 
 
 @displayed
 @dataclass(frozen=True)
 class Report:
+    """What `write_report` wrote.
+
+    Attributes:
+        path: The page.
+        findings: Each study's main findings.
+        overview: For several studies, the findings that compare them, and which runs are left out.
+        caveats: What to keep in mind in reading the figures.
+        gaps: The results that the page lacks, each with its remedy or the reason why it has none.
+    """
+
     path: Path
     findings: dict[Study, list[str]]
     overview: list[str] = field(default_factory=list)
-    """For several studies: the findings that compare them."""
-    caveats: list[str] = field(default_factory=list)
+    caveats: list[Diagnostic] = field(default_factory=list)
+    gaps: list[Diagnostic] = field(default_factory=list)
 
     def summary(self) -> list[Block]:
-        told: dict[Any, list[str]] = {"In all": self.overview} if self.overview else {}
-        told |= self.findings if len(self.findings) <= _MOST_STUDIES_TOLD else {}
-        notes = (
-            [Message("Note: ", own) for own in self.caveats]
-            if len(self.findings) <= _MOST_STUDIES_TOLD
-            else []
-        )
-        rest = f"The report has each study's findings{', and notes on how to read them' * bool(self.caveats)}."
-        return [
-            *listed(told),
-            *notes,
-            *[Diagnostic(rest, code="more-in-report")] * (len(self.findings) > _MOST_STUDIES_TOLD),
-            f"Report: {readable(self.path.resolve())}",
-        ]
+        """Return what the command prints, and a notebook shows."""
+        blocks: list[Block] = []
+        if self.overview:
+            blocks += ["In all", *map(_bullet, self.overview), ""]
+        if len(self.findings) <= _MOST_STUDIES_TOLD:
+            blocks += listed(self.findings)
+            blocks += [Message("Note: ", caveat) for caveat in self.caveats]
+        else:
+            notes = ", and notes on how to read them" if self.caveats else ""
+            text = f"The report has each study's findings{notes}."
+            blocks.append(Diagnostic(text, code="more-in-report"))
+        return [*blocks, f"Report: {readable(self.path.resolve())}"]
+
+
+def _bullet(sentence: str) -> Block:
+    if isinstance(sentence, Diagnostic) and sentence.remedy:
+        return Message("- ", sentence)  # Its command is spelt for the reader, and is not wrapped.
+    return Bullet(sentence)
 
 
 def write_report(
@@ -77,144 +115,261 @@ def write_report(
     raw: bool = False,
     progress: Progress = IN_NOTEBOOKS,
 ) -> Report:
-    """Write the page. With `figures`, also write each chart and table into that folder."""
-    path = Path(path)
-    require_ending(path, "html")
-    # The tests validate every chart; doing so here again would take most of the time.
-    with warehouse.unchanging(), debug_mode(False):
-        contents = Contents(Answers(warehouse, find_studies(warehouse, runs, datasets)), progress)
-        page = _page(contents, path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(page, "utf-8", newline="")
-        if figures is not None:
-            _write_figures(contents, Path(figures), progress, raw=raw)
-    found = {study: group.findings(study) for group in contents.groups for study in group.studies}
-    stale = [
-        gap
-        for group in contents.groups
-        for gap in group.panels["probes"].gaps
-        if "out of date" in gap.text
-    ]
-    return Report(
-        path,
-        {study: [own.text for own in found[study]] for study in contents.answers.studies},
-        [own.text for own in contents.findings if len(found) > 1] + contents.overview_notes,
-        [
-            *contents.caveats,
-            *(f"{gap.study}: {gap.text} {gap.command or ''}".strip() for gap in stale),
-        ],
+    """Write the report. It reads the database alone, and changes nothing in it.
+
+    Args:
+        warehouse: Where the results are.
+        path: The page to write.
+        runs: The runs to report on. By default, all.
+        datasets: The datasets to report on. By default, all.
+        figures: A folder in which to write also each chart as SVG and PDF, and each table as CSV
+            and LaTeX.
+        raw: Whether CSV keeps text that a spreadsheet would run as a formula as it is.
+        progress: Hears how far the work has got.
+
+    Returns:
+        The page's path, with its main findings, its caveats and its gaps.
+    """
+    request = ReportRequest(
+        runs=as_names(runs),
+        datasets=as_names(datasets),
+        path=str(path),
+        figures=None if figures is None else str(figures),
+        raw=raw,
     )
+    return answer_report(warehouse, request, progress)
 
 
-def _write_figures(contents: Contents, folder: Path, progress: Progress, *, raw: bool) -> None:
-    """Those of the page, and those of each study alone."""
-    figures = contents.figures
-    for study in (
-        study for group in contents.groups if len(group.studies) > 1 for study in group.studies
-    ):
-        figures += [
-            figure
-            for panel in Builder(contents.answers, [study]).panels().values()
-            for figure in panel.figures
-        ]
-    folder.mkdir(parents=True, exist_ok=True)
-    plots = {exports.file_stem(figure.name, figure.study): figure.plot for figure in figures}
-    with progress.task("writing figures", len(plots), "charts") as advance:
-        for stem, plot in plots.items():
-            exports.write_figure(folder, stem, plot.specification())
-            advance(1)
-    for owner, table in contents.tables:
-        exports.write_table(folder, exports.file_stem(table.name, owner), table, raw=raw)
+def answer_report(warehouse: Warehouse, request: ReportRequest, progress: Progress) -> Report:
+    """Write the report that a request asks for. `write_report` explains its fields."""
+    path = Path(request.path)
+    require_ending(path, "html")
+    # The tests validate every chart. Doing so again here would take most of the time.
+    with warehouse.unchanging(), debug_mode(False):
+        studies = find_studies(warehouse, request.runs, request.datasets)
+        page = _Page(QueryCache(warehouse, studies), progress)
+        text = page.html(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8", newline="")
+        if request.figures is not None:
+            _export(page, Path(request.figures), progress, raw=request.raw)
+    return page.report(path)
 
 
-def _page(contents: Contents, path: Path) -> str:
-    answers, figures = contents.answers, contents.figures
-    ids = {exports.file_stem(figure.name, figure.study) for figure in figures}
-    tables = {f"table-{exports.file_stem(table.name, study)}" for study, table in contents.tables}
-    latest = set(answers.latest(answers.studies))
+class _ItemSet:
+    """The studies of one dataset, phenomenon and feature, with their panel in each section."""
 
-    def chart_of(finding: Finding) -> str | None:
-        places = [(finding.chart, study := finding.study)]
-        if study and study in latest:
-            places.append((finding.chart, study._replace(run=SEVERAL_RUNS)))
+    def __init__(self, results: StudyResults, sections: Sequence[Section]) -> None:
+        self.results = results
+        self.studies = results.studies
+        self.name = items_name(results.study, results.cache.studies)
+        self.first_run = results.latest.study.run
+        self.panels: dict[str, Panel] = {}
+        for section in sections:
+            if section.fill_items:
+                self.panels[section.name] = Panel()
+                section.fill_items(self.panels[section.name], results)
+
+    def main_findings(self, study: Study) -> list[Finding]:
+        findings = [finding for panel in self.panels.values() for finding in panel.findings]
+        return foremost(finding for finding in findings if finding.study == study)
+
+
+class _Page:
+    """The filled panels of all the sections, and what the templates ask about them."""
+
+    def __init__(self, cache: QueryCache, progress: Progress) -> None:
+        self.cache = cache
+        self.item_sets = []
+        with progress.task("drawing", len(cache.studies), "studies") as advance:
+            for results in _runs_by_items(cache):
+                self.item_sets.append(_ItemSet(results, SECTIONS))
+                advance(len(results.studies))
+        self.report_panels = {section.name: Panel() for section in SECTIONS}
+        for section in SECTIONS:
+            if section.fill_report:
+                section.fill_report(self.report_panels[section.name], cache)
+
+        panels = list(self.report_panels.values())
+        for item_set in self.item_sets:
+            panels += item_set.panels.values()
+        self.figures = [figure for panel in panels for figure in panel.figures]
+        self.tables = [table for panel in panels for table in panel.tables]
+        self.gaps = [gap for panel in panels for gap in panel.gaps]
+        self._anchors = {file_stem(figure.name, figure.study) for figure in self.figures}
+        self._anchors |= {f"table-{file_stem(table.name, table.study)}" for table in self.tables}
+
+        self.caveats = find_caveats(
+            cache.warehouse, list(cache.runs), cache.datasets, _CAVEAT_TOPICS
+        )
+        self.comparison_notes = overview.comparison_notes(cache)
+
+    def sections(self) -> Iterator[Section]:
+        """Yield the sections that have an introduction, or anything to show."""
+        for section in SECTIONS:
+            panels = [self.report_panels[section.name]]
+            if section.fill_items:
+                panels += [item_set.panels[section.name] for item_set in self.item_sets]
+            if section.introduction or not all(panel.is_empty for panel in panels):
+                yield section
+
+    def introduction(self, section: Section) -> str:
+        if isinstance(section.introduction, str):
+            return section.introduction
+        return section.introduction(self.cache)
+
+    def main_findings(self) -> list[Finding]:
+        """Return the findings that open the page."""
+        first = self.item_sets[0]
+        if len(self.cache.studies) == 1:
+            return first.main_findings(first.studies[0])
+        findings = [finding for panel in first.panels.values() for finding in panel.summary]
+        if len(self.item_sets) > 1:
+            whose = str(first.studies[0]) if len(first.studies) == 1 else first.name
+            findings = [_said_of(whose, finding) for finding in findings]
+        for panel in self.report_panels.values():
+            findings += panel.summary
+        return foremost(findings)
+
+    def caveats_of(self, study: Study) -> list[Message]:
+        """Return the caveats that bear on a study. Those about it need not name it."""
+        caveats: list[Message] = []
+        for caveat in self.caveats:
+            if caveat.about is None or caveat.about.dataset is None:
+                caveats.append(caveat)
+            elif caveat.about.includes(study.run, study.dataset):
+                remedy: list[Part] = [" ", caveat.remedy] if caveat.remedy else []
+                caveats.append(Message(caveat.message, *remedy))
+        return caveats
+
+    def anchor_of(self, finding: Finding) -> str | None:
+        """Return the id of the chart or the table that shows a finding's numbers, if any does."""
+        cache = self.cache
+        study = finding.study
+        stem = file_stem(finding.chart, study)
+        anchors = [stem]
+        if study and study in cache.latest:
+            anchors.append(file_stem(finding.chart, study._replace(run=SEVERAL_RUNS)))
         elif study and finding.chart == "accuracy_overall":
             # An earlier checkpoint is in none of the charts that have the runs together.
-            family = [own for own in latest if answers.models[own.run] == answers.models[study.run]]
-            places += [("learning_curve", own) for own in family if own[1:] == study[1:]]
-        stems = [exports.file_stem(*place) for place in places]
-        return next(
-            (name for name in [*stems, f"table-{stems[0]}"] if name in ids or name in tables), None
+            for last in cache.latest:
+                is_of_family = cache.models[last.run] == cache.models[study.run]
+                if is_of_family and items_key(last) == items_key(study):
+                    anchors.append(file_stem("learning_curve", last))
+        anchors.append(f"table-{stem}")
+        return next((anchor for anchor in anchors if anchor in self._anchors), None)
+
+    def is_shown(self, finding: Finding) -> bool:
+        """Return whether the page has a finding. An earlier checkpoint's needs its numbers there."""
+        if finding.study is None or finding.study in self.cache.latest:
+            return True
+        return self.anchor_of(finding) is not None
+
+    def html(self, path: Path) -> str:
+        cache = self.cache
+        terms = CommandLine(cache.warehouse.path)
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("agreebase.reports"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        compact = {"ensure_ascii": False, "separators": (",", ":")}
+        environment.policies["json.dumps_kwargs"] = compact
+        environment.filters["rendered"] = lambda message: render(message, terms)
+        item_lists = explorer_data([item_set.results for item_set in self.item_sets])
+        return environment.get_template("report.html").render(
+            page=self,
+            studies=cache.studies,
+            models=list(dict.fromkeys(cache.models.values())),
+            datasets=cache.datasets,
+            generated=sources.generated_datasets(cache),
+            provenance=sources.provenance(cache, path),
+            version=metadata.version("agreebase"),
+            terms=terms,
+            several_runs=SEVERAL_RUNS,
+            stem=file_stem,
+            latex=_latex,
+            in_words=in_words,
+            data=item_lists | _chart_data(self.figures),
+            vega=_vega_bundle(),
+            import_map=_import_map(),
         )
 
-    def is_shown(finding: Finding) -> bool:
-        """An earlier checkpoint's finding is on the page only if its numbers are."""
-        return finding.study is None or finding.study in latest or chart_of(finding) is not None
-
-    # An item takes about as much room for its text as for its margins in two runs.
-    room = sum(2 + len(group.studies) for group in contents.groups)
-    n_listed = max(_FEWEST_LISTED_ITEMS, min(MAX_LISTED_ITEMS, 6 * MAX_LISTED_ITEMS // room))
-    groups = [
-        {
-            "name": group.name,
-            "first_run": group.first_run,
-            **listed_items(answers, group.studies, n_listed),
-        }
-        for group in contents.groups
-    ]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("agreebase.reports"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    datasets = contents.sources.tables[0][1].result.rows
-    return environment.get_template("report.html").render(
-        contents=contents,
-        studies=answers.studies,
-        models=list(dict.fromkeys(answers.models.values())),
-        datasets=answers.datasets,
-        generated={row["dataset"] for row in datasets if row["is_generated"]},
-        masks=MASKS,
-        data={"groups": groups, "folded": FOLDED, **_charts(figures)},
-        stem=exports.file_stem,
-        latex=exports.to_latex,
-        chart_of=chart_of,
-        is_shown=is_shown,
-        in_words=in_words,
-        several_runs=SEVERAL_RUNS,
-        sql_command=CommandLine(answers.warehouse.path).command("sql", "-"),
-        provenance=provenance(answers.warehouse, answers.studies, path),
-        sparse_rule=RULE,
-        seeds=SEEDS,
-        version=metadata.version("agreebase"),
-        vega=_vega_bundle(),
-        import_map=_import_map(),
-    )
+    def report(self, path: Path) -> Report:
+        findings = {}
+        for item_set in self.item_sets:
+            for study in item_set.studies:
+                findings[study] = [finding.text for finding in item_set.main_findings(study)]
+        comparisons = []
+        if len(findings) > 1:
+            comparisons = [finding.text for finding in self.main_findings()]
+        stale_probes = [gap for gap in self.gaps if gap.code == "stale-probes"]
+        return Report(
+            path,
+            findings={study: findings[study] for study in self.cache.studies},
+            overview=[*comparisons, *self.comparison_notes],
+            caveats=[*self.caveats, *stale_probes],
+            gaps=self.gaps,
+        )
 
 
-def _charts(figures: Sequence[Figure]) -> dict[str, Any]:
-    """Each shape once, and each chart's points as rows under one header."""
-    shapes = {
-        shape: number
-        for number, shape in enumerate(dict.fromkeys(figure.plot.shape for figure in figures))
-    }
+def _runs_by_items(cache: QueryCache) -> list[StudyResults]:
+    """Return the runs on each set of items. The sets whose datasets have a design come first."""
+    by_items: dict[object, list[Study]] = {}
+    for study in cache.studies:
+        by_items.setdefault(items_key(study), []).append(study)
+    designs = design.declared_designs(cache)
+    ordered = sorted(by_items.values(), key=lambda studies: studies[0].dataset not in designs)
+    return [StudyResults(cache, studies) for studies in ordered]
+
+
+def _said_of(whose: str, finding: Finding) -> Finding:
+    text = finding.text
+    return finding._replace(text=f"In {whose}, {text[0].lower()}{text[1:]}")
+
+
+def _latex(table: Table) -> str:
+    return to_latex(table.header, table.cells, cites_paper=table.cites_paper)
+
+
+def _export(page: _Page, folder: Path, progress: Progress, *, raw: bool) -> None:
+    """Write the page's charts and tables as files, and also the charts of each study alone."""
+    figures = list(page.figures)
+    sections = [section for section in SECTIONS if not section.is_above_chooser]
+    for item_set in page.item_sets:
+        if item_set.results.has_several_runs:
+            for single in item_set.results.each:
+                for panel in _ItemSet(single, sections).panels.values():
+                    figures += panel.figures
+    plots = {file_stem(figure.name, figure.study): figure.plot for figure in figures}
+    folder.mkdir(parents=True, exist_ok=True)
+    with progress.task("writing figures", len(plots), "charts") as advance:
+        for stem, plot in plots.items():
+            write_figure(folder, stem, plot.specification())
+            advance(1)
+    for table in page.tables:
+        stem = file_stem(table.name, table.study)
+        rows = pl.DataFrame(table.result.rows, infer_schema_length=None)
+        (folder / f"{stem}.csv").write_text(to_csv(rows, raw=raw), "utf-8", newline="")
+        (folder / f"{stem}.tex").write_text(_latex(table), "utf-8")
+
+
+def _chart_data(figures: Sequence[Figure]) -> dict[str, Any]:
+    """Return what the page's script draws from: each shape once, and each chart's points."""
+    shapes = dict.fromkeys(figure.plot.shape for figure in figures)
+    numbers = {shape: number for number, shape in enumerate(shapes)}
     charts = {}
-    for name, study, plot, *_ in figures:
-        columns = list(
-            dict.fromkeys(
-                key for own in plot.points for key, value in own.items() if value is not None
-            )
-        )
-        cells = ((own.get(key) for key in columns) for own in plot.points)
-        charts[exports.file_stem(name, study)] = {
-            "shape": shapes[plot.shape],
-            "columns": columns,
-            "rows": [
-                [round(cell, 5) if isinstance(cell, float) else cell for cell in row]
-                for row in cells
-            ],
+    for figure in figures:
+        plot = figure.plot
+        columns: dict[str, None] = {}
+        for point in plot.points:
+            columns |= {name: None for name, value in point.items() if value is not None}
+        charts[file_stem(figure.name, figure.study)] = {
+            "shape": numbers[plot.shape],
+            "columns": list(columns),
+            "rows": [[_rounded(point.get(name)) for name in columns] for point in plot.points],
             "heading": plot.heading(),
             "height": plot.height,
             "width": plot.width,
@@ -223,19 +378,23 @@ def _charts(figures: Sequence[Figure]) -> dict[str, Any]:
     return {"config": style().to_dict(), "shapes": list(map(layers_of, shapes)), "charts": charts}
 
 
-@cache
+def _rounded(cell: object) -> object:
+    return round(cell, 5) if isinstance(cell, float) else cell
+
+
+@functools.cache
 def _import_map() -> str:
-    """The page's own modules, each under its name, within the one file."""
-    scripts = sorted(files("agreebase.reports").joinpath("templates", "scripts").iterdir(), key=str)
-    addresses = {
-        own.name: f"data:text/javascript;base64,{b64encode(own.read_bytes()).decode()}"
-        for own in scripts
-    }
+    """Return the import map that holds the page's own modules within the one file."""
+    folder = files("agreebase.reports").joinpath("templates", "scripts")
+    addresses = {}
+    for script in sorted(folder.iterdir(), key=str):
+        encoded = b64encode(script.read_bytes()).decode()
+        addresses[script.name] = f"data:text/javascript;base64,{encoded}"
     return json.dumps({"imports": addresses})
 
 
-@cache
+@functools.cache
 def _vega_bundle() -> str:
-    """Vega, Vega-Lite and Vega-Embed, with nothing in them that would end the script element."""
+    """Return Vega, Vega-Lite and Vega-Embed, with nothing that would end their script element."""
     bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
     return bundle.replace("</script", r"<\/script").replace("<!--", r"\x3C!--")

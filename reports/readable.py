@@ -1,85 +1,94 @@
-"""The results of `slice` and `contrast` as tables to read: a figure and its interval share a cell."""
+"""The results of `slice` and `contrast` as tables to read.
+
+A figure and its interval share a cell, and the columns that say nothing are left out.
+"""
 
 import re
-from collections.abc import Callable
 
 import polars as pl
 
 from agreebase.analyses.slices import levels_in_order, measure_columns, slice_keys
 from agreebase.database.results import distinct_names
-from agreebase.reports.formats import NOT_KNOWN, Row, Unit, percent, with_interval
+from agreebase.reports.formats import NOT_KNOWN, Row, Statistic, Unit, p_value, percent
 
-UNITS = {"margin": "margin (nats)", "accuracy": "accuracy", "surprisal": "surprisal (bits)"}
-
-
-def _measured(measure: str) -> Callable[[Row], str]:
-    columns = measure_columns(measure)
-    return lambda row: with_interval(
-        row[columns[0]],
-        row[columns[1]],
-        row[columns[2]],
-        "share" if measure == "accuracy" else "number",
-    )
-
-
-def _filled(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.select(own for own in rows if (own.cast(pl.String).fill_null("") != "").any())
-
-
-def _keys(rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    """Without the phenomenon and the feature, if no row has one."""
-    return rows.select(
-        name for name in names if name not in ("phenomenon", "feature") or rows[name].count()
-    )
+MEASURE_TITLES = {"margin": "margin (nats)", "accuracy": "accuracy", "surprisal": "surprisal (bits)"}
 
 
 def readable_slice(
     rows: pl.DataFrame, pivot: str | None = None, measure: str = "accuracy"
 ) -> pl.DataFrame:
-    """Of the long result of `slice_accuracy`. With `pivot`, that column's levels lie across."""
-    keys, records = _keys(rows, slice_keys(rows)), rows.to_dicts()
+    """Return a slice as a table to read.
+
+    Args:
+        rows: The result of `slice_accuracy`, with no pivot.
+        pivot: The column whose levels are to lie across, if any.
+        measure: What the cells under those levels show: "accuracy" or "margin".
+    """
+    keys = rows.select(slice_keys(rows))
+    keys = keys.drop(name for name in ("phenomenon", "feature") if _is_null(keys, name))
     if pivot is None:
-        figures = {
-            "n": rows["n"],
-            "frames": rows["n_frames"]
-            if (rows["n_frames"] < rows["n"]).any()
-            else [None] * len(rows),
-            "accuracy": list(map(_measured("accuracy"), records)),
-            "mean margin": list(map(_measured("margin"), records)),
-            "balanced": [percent(row["balanced_accuracy"]) for row in records],
-            "baseline": [
-                percent(share if share != 1 else None) for share in rows["majority_baseline"]
-            ],
-        }
-        return _beside(keys, _filled(pl.DataFrame(figures)))
-    cells = pl.Series([f"{_measured(measure)(row)} n={row['n']:,}" for row in records])
-    others, levels = keys.drop(pivot), levels_in_order(rows, pivot)
-    wide = pl.DataFrame({"others": others.to_struct(), "level": rows[pivot], "cell": cells})
-    wide = wide.group_by("others", maintain_order=True).agg(
-        pl.col("cell").filter(pl.col("level").eq_missing(level)).first().alias(str(at))
-        for at, level in enumerate(levels)
+        return _beside(keys, _slice_figures(rows))
+    statistic = slice_statistic(measure)
+    cells = pl.Series([f"{statistic.text(row)} n={row['n']:,}" for row in rows.to_dicts()])
+    levels = levels_in_order(rows, pivot)
+    long = pl.DataFrame({"keys": keys.drop(pivot).to_struct(), "level": rows[pivot], "cell": cells})
+    wide = long.group_by("keys", maintain_order=True).agg(
+        pl.col("cell").filter(pl.col("level").eq_missing(level)).first().alias(str(index))
+        for index, level in enumerate(levels)
     )
-    across = wide.drop("others")
+    across = wide.drop("keys")
     across.columns = distinct_names(
         [f"{pivot} = {NOT_KNOWN if level is None else level}" for level in levels]
     )
-    return _beside(wide["others"].struct.unnest(), across)
+    return _beside(wide["keys"].struct.unnest(), across)
+
+
+def slice_statistic(measure: str) -> Statistic:
+    """Return where the rows of a slice have this measure, "accuracy" or "margin"."""
+    return Statistic("share" if measure == "accuracy" else "number", *measure_columns(measure))
+
+
+def _is_null(frame: pl.DataFrame, name: str) -> bool:
+    return name in frame and not frame[name].count()
+
+
+def _slice_figures(rows: pl.DataFrame) -> pl.DataFrame:
+    records = rows.to_dicts()
+    has_frames = (rows["n_frames"] < rows["n"]).any()
+    figures = {
+        "n": rows["n"],
+        "frames": rows["n_frames"] if has_frames else [None] * len(rows),
+        "accuracy": [slice_statistic("accuracy").text(row) for row in records],
+        "mean margin": [slice_statistic("margin").text(row) for row in records],
+        "balanced": [percent(share) for share in rows["balanced_accuracy"]],
+        # Within one value, the majority baseline is 100% and says nothing.
+        "baseline": ["" if share == 1 else percent(share) for share in rows["majority_baseline"]],
+    }
+    return _without_blank_columns(pl.DataFrame(figures))
+
+
+def _without_blank_columns(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.select(
+        column for column in frame if (column.cast(pl.String).fill_null("") != "").any()
+    )
 
 
 def _beside(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
     names = distinct_names([*left.columns, *right.columns])
-    return pl.DataFrame([own.alias(name) for own, name in zip([*left, *right], names, strict=True)])
+    columns = zip([*left, *right], names, strict=True)
+    return pl.DataFrame([column.alias(name) for column, name in columns])
 
 
 def readable_contrast(rows: pl.DataFrame) -> pl.DataFrame:
-    """Of the result of `contrast`."""
+    """Return the result of `contrast` as a table to read."""
     records = rows.to_dicts()
+    title = MEASURE_TITLES[rows["measure"][0]]
     figures = {
         "term": rows["term"],
-        "level": list(map(level_name, records)),
-        f"{UNITS[rows['measure'][0]]} [95% CI]": list(map(estimate_of, records)),
-        "p": [p_value(row["p_value"]) for row in records],
-        "p (Holm)": [p_value(row["p_adjusted"]) for row in records],
+        "level": [level_name(row) for row in records],
+        f"{title} [95% CI]": [estimate_of(row) for row in records],
+        "p": [p_value(p) for p in rows["p_value"]],
+        "p (Holm)": [p_value(p) for p in rows["p_adjusted"]],
         "n": rows["n"],
         "frames": rows["n_clusters"],
         "note": rows["note"],
@@ -87,36 +96,44 @@ def readable_contrast(rows: pl.DataFrame) -> pl.DataFrame:
     keys = rows.select(
         "run", "dataset", "phenomenon", "feature", pl.col("score").replace("region", None)
     )
-    return _filled(keys.hstack(pl.DataFrame(figures)))
+    return _without_blank_columns(keys.hstack(pl.DataFrame(figures)))
 
 
-def unit_of(row: Row) -> Unit:
-    """Of a row of a contrast."""
+def is_effect(row: Row) -> bool:
+    """Return whether a row of a contrast is an effect, and not the mean of a cell."""
+    return row["reference"] is not None
+
+
+def contrast_statistic(row: Row) -> Statistic:
+    """Return where a row of a contrast has its estimate, and in which unit."""
+    unit: Unit
     if row["measure"] == "accuracy":
-        return "share" if row["reference"] is None else "points"
-    return "number" if row["reference"] is None else "change"
+        unit = "points" if is_effect(row) else "share"
+    else:
+        unit = "change" if is_effect(row) else "number"
+    return Statistic(unit, "estimate", "ci_low", "ci_high")
 
 
 def estimate_of(row: Row) -> str:
-    return with_interval(row["estimate"], row["ci_low"], row["ci_high"], unit_of(row))
+    """Return the estimate of a row of a contrast, with its interval."""
+    return contrast_statistic(row).text(row)
 
 
 def factors_of(term: str) -> list[str]:
-    """A factor may be an expression with a cast, such as freq::integer."""
+    """Return the factors of a term such as `a:b`. A cast, as in `freq::integer`, parts none."""
     return re.split(r"(?<!:):(?!:)", term)
 
 
 def level_name(row: Row, minus: str = "-", times: str = "x") -> str:
-    """A cell; a difference; or, for an interaction, a product of differences."""
-    if row["reference"] is None:
+    """Name what a row of a contrast measures, with these signs.
+
+    That is a cell, a difference of two levels, or for an interaction a product of differences.
+    """
+    if not is_effect(row):
         return str(row["level"])
-    levels, references = row["level"].split(":"), row["reference"].split(":")
+    levels = row["level"].split(":")
+    references = row["reference"].split(":")
     if not 1 < len(levels) == len(references) == len(factors_of(row["term"])):
         return f"{row['level']} {minus} {row['reference']}"
-    return f" {times} ".join(
-        f"({level} {minus} {first})" for level, first in zip(levels, references, strict=True)
-    )
-
-
-def p_value(p: float | None) -> str:
-    return "" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
+    pairs = zip(levels, references, strict=True)
+    return f" {times} ".join(f"({level} {minus} {reference})" for level, reference in pairs)

@@ -1,4 +1,4 @@
-"""Result tables in forms that are safe to open elsewhere."""
+"""Result tables in forms that are safe to open elsewhere, and as text that fits a terminal."""
 
 import io
 import json
@@ -15,31 +15,114 @@ from agreebase.database.results import distinct_names
 from agreebase.display import _shown, to_text
 from agreebase.errors import AgreebaseError
 
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS, _CELL_DIGITS = 1_048_575, 16_384, 32_767, 15
-_MOST_KEYS, _READABLE_CELL, _NARROWEST_CELL = 4, 24, 8
+# What a spreadsheet holds.
+_SHEET_ROWS = 1_048_575
+_SHEET_COLUMNS = 16_384
+_CELL_CHARACTERS = 32_767
+_CELL_DIGITS = 15
+
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
+
+_MOST_KEYS = 4
+_READABLE_CELL = 24
+"""A table is cut into blocks before its cells are wrapped to fewer characters than this."""
+_NARROWEST_CELL = 8
+_COLUMN_GAP = 2
 
 
 def to_csv(frame: pl.DataFrame, *, raw: bool = False) -> str:
-    """CSV. Unless `raw`, a text cell that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return a frame as CSV.
+
+    Unless `raw`, text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
     columns = [_flat(column) for column in frame]
-    if not raw:
-        names = distinct_names([re.sub(_FORMULA_START, r"'\1", name) for name in frame.columns])
-        columns = [
-            (
-                column.str.replace(_FORMULA_START, "'$1") if column.dtype == pl.String else column
-            ).alias(name)
-            for column, name in zip(columns, names, strict=True)
-        ]
-    return pl.DataFrame(columns).write_csv()
+    if raw:
+        return pl.DataFrame(columns).write_csv()
+    names = distinct_names([re.sub(_FORMULA_START, r"'\1", name) for name in frame.columns])
+    safe = []
+    for column, name in zip(columns, names, strict=True):
+        if column.dtype == pl.String:
+            column = column.str.replace(_FORMULA_START, "'$1")
+        safe.append(column.alias(name))
+    return pl.DataFrame(safe).write_csv()
 
 
 def to_json(frame: pl.DataFrame) -> str:
-    return json.dumps(_plain(frame.to_dicts()), ensure_ascii=False, default=str) + "\n"
+    """Return a frame as one line of JSON: a list with an object for each row."""
+    return _json(frame.to_dicts()) + "\n"
+
+
+def to_parquet(frame: pl.DataFrame) -> bytes:
+    """Return the content of a Parquet file that holds a frame."""
+    file = io.BytesIO()
+    frame.write_parquet(file)
+    return file.getvalue()
+
+
+def to_workbook(frame: pl.DataFrame) -> bytes:
+    """Return the content of an Excel file of one sheet, in which no text is a formula.
+
+    A number that a spreadsheet would round, or does not have, is written as text.
+    """
+    import openpyxl
+
+    flat = pl.DataFrame([_flat(column) for column in frame])
+    _require_room_in_sheet(flat)
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("agreebase")
+    for row in [flat.columns, *flat.iter_rows()]:
+        sheet.append([value if _is_exact(value) else _text_cell(sheet, value) for value in row])
+    file = io.BytesIO()
+    book.save(file)
+    return file.getvalue()
+
+
+def _require_room_in_sheet(frame: pl.DataFrame) -> None:
+    texts = [column for column in frame if column.dtype == pl.String]
+    has_long_text = any((column.str.len_chars() > _CELL_CHARACTERS).any() for column in texts)
+    if len(frame) > _SHEET_ROWS or frame.width > _SHEET_COLUMNS or has_long_text:
+        raise AgreebaseError(
+            f"A sheet holds {_SHEET_ROWS:,} rows, {_SHEET_COLUMNS:,} columns and "
+            f"{_CELL_CHARACTERS:,} characters in a cell. Write this result as CSV or Parquet.",
+            code="too-large-for-sheet",
+        )
+
+
+def _is_exact(value: object) -> bool:
+    """Return whether a value is empty, or a number that a spreadsheet keeps as it is."""
+    if isinstance(value, float):
+        return math.isfinite(value)
+    if isinstance(value, int | Decimal):
+        return bool(abs(value) < 10**_CELL_DIGITS)
+    return value is None
+
+
+def _text_cell(sheet: Any, value: object) -> Any:
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    escaped = ILLEGAL_CHARACTERS_RE.sub(lambda match: f"_x{ord(match[0]):04X}_", str(value))
+    cell = WriteOnlyCell(sheet, escaped)
+    cell.data_type = "s"
+    return cell
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    """Return a column as text, if it has lists, maps or another type that CSV lacks."""
+    if column.dtype.is_nested():
+        cells = [None if cell is None else _json(cell) for cell in column.to_list()]
+    elif column.dtype in (pl.Binary, pl.Duration, pl.Enum, pl.Categorical):
+        cells = [None if cell is None else str(cell) for cell in column.to_list()]
+    else:
+        return column
+    return pl.Series(column.name, cells, pl.String)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(_plain(value), ensure_ascii=False, default=str)
 
 
 def _plain(value: Any) -> Any:
-    """JSON has no decimals, infinities or NaN, and its keys are text."""
+    """Return a value for JSON, which has no decimals, infinities or NaN, and only text as keys."""
     if isinstance(value, dict):
         return {
             key if isinstance(key, str | int) else str(key): _plain(inner)
@@ -54,119 +137,83 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def to_parquet(frame: pl.DataFrame) -> bytes:
-    frame.write_parquet(file := io.BytesIO())
-    return file.getvalue()
-
-
 def without_shared(
     frame: pl.DataFrame, among: Sequence[str], width: int
 ) -> tuple[str, pl.DataFrame]:
-    """A heading for those of these columns that have one value in all rows, and the frame without them."""
+    """Move the columns that have one value in all rows into a heading. One column always stays.
+
+    Args:
+        frame: The table.
+        among: The columns that may be moved.
+        width: The most characters in a line of the heading.
+
+    Returns:
+        The heading, which is empty or ends in a newline, and the frame without those columns.
+    """
     shared = [name for name in among if frame[name].n_unique() == 1][: frame.width - 1]
-    told = [
+    settings = [
         f"{_shown(name)} = {_shown(frame[name][0])}"
         for name in shared
         if frame[name][0] is not None
     ]
-    return f"{textwrap.fill(', '.join(told), width, break_on_hyphens=False)}\n" * bool(
-        told
-    ), frame.drop(shared)
+    heading = ""
+    if settings:
+        heading = textwrap.fill(", ".join(settings), width, break_on_hyphens=False) + "\n"
+    return heading, frame.drop(shared)
 
 
 def to_fitted_text(frame: pl.DataFrame, width: int, keys: Sequence[str] | None = None) -> str:
-    """Within `width` characters: if it must, in several blocks of columns, and with long text wrapped.
+    """Return a table as text, if it must be with its cells wrapped and in blocks of columns.
 
-    Each block begins with the `keys`. By default those are the first columns, as many as tell the rows apart.
+    Args:
+        frame: The table.
+        width: The most characters in a line.
+        keys: The columns with which each block begins. By default they are the first columns, as
+            many as tell the rows apart, and the columns that never vary stand in a heading.
     """
-    if _fits(text := to_text(frame), width) or frame.is_empty():
+    text = to_text(frame)
+    if _width(text) <= width or frame.is_empty():
         return text
-    heading, frame = without_shared(
-        frame, frame.columns if len(frame) > 1 and keys is None else (), width
-    )
-    if _fits(text := _wrapped(frame, width, _READABLE_CELL), width):
+    heading = ""
+    if keys is None and len(frame) > 1:
+        heading, frame = without_shared(frame, frame.columns, width)
+    text = _wrapped(frame, width, _READABLE_CELL)
+    if _width(text) <= width:
         return heading + text
-    if keys is None:
-        starts = (frame.columns[:n] for n in range(1, min(_MOST_KEYS, frame.width) + 1))
-        keys = next(
-            (own for own in starts if frame.select(own).n_unique() == len(frame)), frame.columns[:1]
-        )
-    widths = {own.name: _width(to_text(own.to_frame())) + 2 for own in frame}
-    blocks = [list(keys)]
-    for name in frame.drop(keys).columns:
-        if (
-            len(blocks[-1]) > len(keys)
-            and sum(widths[own] for own in (*blocks[-1], name)) - 2 > width
-        ):
-            blocks.append(list(keys))
-        blocks[-1].append(name)
+    blocks = _blocks(frame, _first_keys(frame) if keys is None else keys, width)
     return heading + "\n".join(_wrapped(frame[names], width, _NARROWEST_CELL) for names in blocks)
 
 
+def _first_keys(frame: pl.DataFrame) -> list[str]:
+    for n_keys in range(1, min(_MOST_KEYS, frame.width) + 1):
+        keys = frame.columns[:n_keys]
+        if frame.select(keys).n_unique() == len(frame):
+            return keys
+    return frame.columns[:1]
+
+
+def _blocks(frame: pl.DataFrame, keys: Sequence[str], width: int) -> list[list[str]]:
+    """Part the columns into blocks that fit. Each has the keys, and at least one more column."""
+    widths = {column.name: _width(to_text(column.to_frame())) for column in frame}
+    blocks = [list(keys)]
+    for name in frame.drop(keys).columns:
+        last = blocks[-1]
+        needed = sum(widths[other] + _COLUMN_GAP for other in last) + widths[name]
+        if len(last) > len(keys) and needed > width:
+            blocks.append(list(keys))
+        blocks[-1].append(name)
+    return blocks
+
+
 def _width(text: str) -> int:
-    """That of the rule under a table's header."""
+    """Return a table's width, which is that of the rule under its header."""
     return max(len(line) for line in text.splitlines() if not line.strip("- "))
 
 
-def _fits(text: str, width: int) -> bool:
-    return _width(text) <= width
-
-
 def _wrapped(frame: pl.DataFrame, width: int, narrowest: int) -> str:
+    """Return a table with the widest cells that fit, or else with the narrowest that are allowed."""
     for widest_cell in (None, *range(width, narrowest, -6), narrowest):
-        if _fits(text := to_text(frame, widest_cell), width):
+        text = to_text(frame, widest_cell)
+        if _width(text) <= width:
             break
     return text
-
-
-def to_workbook(frame: pl.DataFrame) -> bytes:
-    """One sheet, in which no text is a formula. A number that a spreadsheet would round, or lacks, is text."""
-    import openpyxl
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
-    flat = pl.DataFrame([_flat(column) for column in frame])
-    longest = max(
-        (column.str.len_chars().max() or 0 for column in flat if column.dtype == pl.String),
-        default=0,
-    )
-    if len(flat) > _SHEET_ROWS or flat.width > _SHEET_COLUMNS or longest > _CELL_CHARACTERS:  # type: ignore[operator]
-        raise AgreebaseError(
-            f"A sheet holds {_SHEET_ROWS:,} rows, {_SHEET_COLUMNS:,} columns and {_CELL_CHARACTERS:,} characters in a "
-            "cell. Write this result as CSV or Parquet."
-        )
-    book, file = openpyxl.Workbook(write_only=True), io.BytesIO()
-    sheet = book.create_sheet("agreebase")
-
-    def cell(value: Any) -> Any:
-        is_real = isinstance(value, float) and math.isfinite(value)
-        if (
-            value is None
-            or is_real
-            or (isinstance(value, int | Decimal) and abs(value) < 10**_CELL_DIGITS)
-        ):
-            return value
-        text = WriteOnlyCell(
-            sheet, ILLEGAL_CHARACTERS_RE.sub(lambda char: f"_x{ord(char[0]):04X}_", str(value))
-        )
-        text.data_type = "s"
-        return text
-
-    for row in [flat.columns, *flat.iter_rows()]:
-        sheet.append([cell(value) for value in row])
-    book.save(file)
-    return file.getvalue()
-
-
-def _flat(column: pl.Series) -> pl.Series:
-    """Lists, maps and the other types that CSV lacks, as text."""
-    if column.dtype.is_nested():
-        cells = [
-            None if cell is None else json.dumps(_plain(cell), ensure_ascii=False, default=str)
-            for cell in column.to_list()
-        ]
-    elif column.dtype in (pl.Binary, pl.Duration, pl.Enum, pl.Categorical):
-        cells = [None if cell is None else str(cell) for cell in column.to_list()]
-    else:
-        return column
-    return pl.Series(column.name, cells, pl.String)

@@ -1,6 +1,12 @@
-"""Each chart of the report, for a notebook: `charts.table2(warehouse, run=..., dataset=...)`."""
+"""Each chart of the report, for a notebook.
 
-from agreebase.reports.charts.accuracy import (
+    >>> charts.table2(warehouse, run="french-small").save("table2.svg")
+
+Each takes a warehouse, with as many of `run`, `dataset`, `phenomenon` and `feature` as choose one
+study, and returns an Altair chart. They are defined in `sections/`, with the rest of their section.
+"""
+
+from agreebase.reports.sections.accuracy.charts import (
     accuracy_by_attractors,
     accuracy_by_attractors_and_recovery,
     accuracy_by_attractors_and_value,
@@ -11,12 +17,11 @@ from agreebase.reports.charts.accuracy import (
     accuracy_by_value,
     accuracy_overall,
     attraction,
-    mask_effects,
     model_against_heuristics,
-    table2,
+    learning_curve,
 )
-from agreebase.reports.charts.example import example_item
-from agreebase.reports.charts.interventions import (
+from agreebase.reports.sections.task import example_item
+from agreebase.reports.sections.interventions.charts import (
     direction_effects,
     erasure_effects,
     head_effects,
@@ -25,8 +30,8 @@ from agreebase.reports.charts.interventions import (
     patch_map,
     word_effects,
 )
-from agreebase.reports.charts.learning import learning_curve
-from agreebase.reports.charts.probes import (
+from agreebase.reports.sections.masks import mask_effects, table2
+from agreebase.reports.sections.probes.charts import (
     custom_probes,
     probes_by_layer,
     probes_by_layer_and_slot,

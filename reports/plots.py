@@ -1,0 +1,310 @@
+"""Plots. A plot is a shape with its points, its question and its query.
+
+The page draws plots with its own script, and a notebook gets them as Altair charts.
+"""
+
+import math
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, update_wrapper
+from typing import Any
+
+import altair as alt
+
+from agreebase.analyses.studies import Names
+from agreebase.errors import AgreebaseError
+from agreebase.reports.data import QueryCache, StudyResults
+from agreebase.reports.formats import (
+    NOT_KNOWN,
+    Row,
+    Statistic,
+    Unit,
+    counted,
+    percent,
+    with_interval,
+)
+from agreebase.reports.shapes import LINE_HEIGHT, Dots, Series, Shape, style
+from agreebase.warehouse import Warehouse
+
+Point = dict[str, Any]
+"""A row of a plot's data, whose fields `shapes.py` describes."""
+
+# Sentences that the notes of many charts share.
+INTERVAL = "A line is a 95% interval."
+BASELINE = "A tick is the majority baseline: the score of always choosing the commonest value."
+BALANCED = (
+    "A ring is the balanced accuracy, in which each value, such as singular or plural, "
+    "weighs the same."
+)
+EQUAL_WEIGHTS = "The values weigh equally."
+
+MOST_NUMBERED_COLUMNS = 14
+"""A heat map with more columns has no room for numbers in its cells."""
+
+_EXTRAS = {
+    "balanced": "balanced",
+    "baseline": "baseline",
+    "control": "shuffled labels",
+    "paper": "the paper",
+}
+"""The fields of a point that are marked beside its estimate, with their names in its text."""
+_LABEL_CHARACTERS = 24
+_USUAL_WIDTH = 420
+
+
+class NothingToDrawError(AgreebaseError):
+    """The warehouse has no rows for a chart. The report then leaves that chart out."""
+
+    code = "nothing-to-draw"
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A chart before it is drawn.
+
+    Attributes:
+        shape: How the points are drawn.
+        points: The data.
+        title: The question that the chart answers.
+        note: How to read it.
+        sql: The query that gives its rows.
+        height: In pixels.
+        facets: The explorer's filters by which a point's items can be listed.
+        width: In pixels, or None for a plot that fits any width.
+    """
+
+    shape: Shape
+    points: Sequence[Point]
+    title: str
+    note: str
+    sql: str
+    height: float
+    facets: Sequence[str] = ()
+    width: float | None = None
+
+    def heading(self) -> dict[str, Any]:
+        """Return the title and the note as Vega-Lite's `title`, for a chart outside the page."""
+        return {
+            "text": textwrap.wrap(self.title, 56),
+            "subtitle": textwrap.wrap(self.note, 80),
+            "anchor": "start",
+            "frame": "bounds",
+        }
+
+    def chart(self) -> alt.LayerChart:
+        """Return the Altair chart. Its data are plain records, of which Altair takes any number."""
+        return alt.LayerChart(
+            data=alt.InlineData(values=list(self.points)),
+            layer=self.shape.layers(),
+            title=alt.TitleParams(**self.heading()),
+            width=self.width or _USUAL_WIDTH,
+            height=self.height,
+            usermeta={"sql": self.sql},
+            config=style(),
+        )
+
+    def specification(self) -> dict[str, Any]:
+        """Return the Vega-Lite of `chart`, made without Altair's slow copying and checking."""
+        return {
+            "title": self.heading(),
+            "width": self.width or _USUAL_WIDTH,
+            "height": self.height,
+            "data": {"values": self.points},
+            "layer": layers_of(self.shape),
+            "config": style().to_dict(),
+        }
+
+
+@lru_cache(maxsize=512)
+def layers_of(shape: Shape) -> list[dict[str, Any]]:
+    """Return a shape's layers as Vega-Lite."""
+    chart = alt.LayerChart(data=alt.NamedData("points"), layer=shape.layers())
+    return list(chart.to_dict(validate=False)["layer"])
+
+
+class ChartFunction:
+    """A decorator that lets a function from `StudyResults` to a `Plot` be called on a warehouse.
+
+    Attributes:
+        plot: The function itself, which the report calls.
+        name: Its name.
+    """
+
+    def __init__(self, plot: Callable[..., Plot]) -> None:
+        self.plot = plot
+        self.name = plot.__name__
+        update_wrapper(self, plot, updated=())
+
+    def __call__(
+        self,
+        warehouse: Warehouse,
+        *,
+        run: Names = None,
+        dataset: str | None = None,
+        phenomenon: str | None = None,
+        feature: str | None = None,
+        **options: Any,
+    ) -> alt.LayerChart:
+        """Draw one study. Each name is needed only where several studies would fit without it.
+
+        Args:
+            warehouse: Where the results are.
+            run: The study's run, or a list of runs to draw together.
+            dataset: Its dataset.
+            phenomenon: Its phenomenon.
+            feature: Its feature.
+            options: Those of this chart.
+
+        Returns:
+            The chart, whose `usermeta["sql"]` is the query that feeds it.
+        """
+        results = StudyResults.of(warehouse, run, dataset, phenomenon, feature)
+        return self.plot(results, **options).chart()
+
+
+def need_rows(rows: Iterable[Row]) -> list[Row]:
+    """Return these rows as a list, or raise `NothingToDrawError` if there are none."""
+    listed = list(rows)
+    if not listed:
+        raise NothingToDrawError(
+            "The warehouse has nothing for this chart yet. "
+            "The report names the command that fills it."
+        )
+    return listed
+
+
+def point(row: Row, statistic: Statistic, **fields: Any) -> Point:
+    """Return the point that shows one statistic of a row, with any other fields of a point."""
+    estimate = statistic.estimate(row)
+    value = _none_for_nan(estimate.value)
+    low = _none_for_nan(estimate.low)
+    high = _none_for_nan(estimate.high)
+    texts = [with_interval(value, low, high, statistic.unit)]
+    for name, title in _EXTRAS.items():
+        if fields.get(name) is not None:
+            texts.append(f"{title} {percent(fields[name])}")
+    return {
+        "run": row.get("run"),
+        "n": row.get("n", row.get("n_test")),
+        "estimate": value,
+        "low": low,
+        "high": high,
+        "text": "; ".join(texts),
+        **fields,
+    }
+
+
+def _none_for_nan(number: float | None) -> float | None:
+    return None if number is None or math.isnan(number) else number
+
+
+def joined(*parts: object) -> str:
+    """Return a label of several parts, any of which may be unknown."""
+    return ", ".join(NOT_KNOWN if part is None else str(part) for part in parts)
+
+
+def n_labels(points: Sequence[Point]) -> int:
+    """Count the rows that a chart of these points has."""
+    return len({point["label"] for point in points})
+
+
+def set_ticks(points: Sequence[Point], *, has_n: bool = True) -> int:
+    """Give each point its `tick`, which is its label as the axis shows it, by default with its n.
+
+    Returns:
+        The most lines that a tick has.
+    """
+    sizes = defaultdict(list)
+    for point in points:
+        sizes[point["label"]].append(point["n"] or 0)
+    ticks = {}
+    for label, counts in sizes.items():
+        lines = textwrap.wrap(str(label), _LABEL_CHARACTERS) or [""]
+        if has_n:
+            count = f"({counted(counts)})"
+            if len(lines[-1]) + len(count) < _LABEL_CHARACTERS:
+                lines[-1] = f"{lines[-1]} {count}".strip()
+            else:
+                lines.append(count)
+        ticks[label] = "\n".join(lines)
+    for point in points:
+        point["tick"] = ticks[point["label"]]
+    return 1 + max(tick.count("\n") for tick in ticks.values())
+
+
+def series_of(
+    points: Sequence[Point], colours: Mapping[str, str] | None = None
+) -> tuple[Series, ...]:
+    """Return the series that these points name, in the order and the colours given, if any are."""
+    present = dict.fromkeys(point["series"] for point in points)
+    if colours is None:
+        return tuple(Series.nth(number, name) for number, name in enumerate(present))
+    return tuple(
+        Series.nth(number, name, colour)
+        for number, (name, colour) in enumerate(colours.items())
+        if name in present
+    )
+
+
+def series_by_model(cache: QueryCache, points: Sequence[Point]) -> tuple[Series, ...]:
+    """Make each point's model its series, and return those series.
+
+    A model has the same colour and symbol in every chart of a report.
+    """
+    for point in points:
+        point["series"] = cache.models.get(point["run"], "all runs")
+    present = {point["series"] for point in points}
+    names = dict.fromkeys([*cache.models.values(), *present])
+    return tuple(Series.nth(number, name) for number, name in enumerate(names) if name in present)
+
+
+def series_by_run(
+    results: StudyResults, points: Sequence[Point], colours: Mapping[str, str] | None = None
+) -> tuple[Series, ...]:
+    """Return a series for each model if there are several runs, as `series_by_model` does.
+
+    One run has no series, unless `colours` are given for those that its points name.
+    """
+    if results.has_several_runs:
+        return series_by_model(results.cache, points)
+    return series_of(points, colours) if colours else ()
+
+
+def dot_plot(
+    points: Sequence[Point],
+    series: tuple[Series, ...],
+    unit: Unit,
+    axis_title: str,
+    *,
+    title: str,
+    note: str,
+    sql: str,
+    has_bars: bool = False,
+    facets: Sequence[str] = (),
+) -> Plot:
+    """Return a plot with a row for each label. Series that share a label get a lane each.
+
+    Args:
+        points: Each has a `label`. With none, `NothingToDrawError` is raised.
+        series: Those of the points, or none for a plot of one colour.
+        unit: The unit of the estimates.
+        axis_title: What they measure.
+        title: As in `Plot`.
+        note: As in `Plot`.
+        sql: As in `Plot`.
+        has_bars: Whether estimates are drawn as bars from zero, and not as dots.
+        facets: As in `Plot`.
+    """
+    need_rows(points)
+    n_lines = set_ticks(points)
+    n_rows = n_labels(points)
+    has_lanes = len({(point["label"], point.get("series")) for point in points}) > n_rows
+    extras = [name for name in _EXTRAS if any(point.get(name) is not None for point in points)]
+    row_height = max(22, LINE_HEIGHT * n_lines + 6)
+    if has_lanes:
+        lane_height = 12 if len(series) < 5 else 9
+        row_height = max(row_height, len(series) * lane_height + 8)
+    shape = Dots(unit, axis_title, series, has_lanes, has_bars, tuple(extras))
+    return Plot(shape, points, title, note, sql, n_rows * row_height, facets)
