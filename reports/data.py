@@ -209,7 +209,9 @@ class QueryCache:
         """Say which checkpoints of these studies are among the `latest`, or "" if all are."""
         families = {self.models[study.run] for study in studies if study not in self.latest}
         runs = dict.fromkeys(study.run for study in studies if study in self.latest)
-        kept = [f"{run} (step {self.runs[run].step})" for run in runs if self.models[run] in families]
+        kept = [
+            f"{run} (step {self.runs[run].step})" for run in runs if self.models[run] in families
+        ]
         if not kept:
             return ""
         return (
@@ -320,7 +322,9 @@ class StudyResults:
     @property
     def has_recovered(self) -> bool:
         """Whether some items were recovered from a parser's mistakes."""
-        sql = "select distinct run, dataset, phenomenon, feature from predictions where is_recovered"
+        sql = (
+            "select distinct run, dataset, phenomenon, feature from predictions where is_recovered"
+        )
         return bool(self.rows(sql))
 
     @property

@@ -5,7 +5,6 @@ import json
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-
 from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
@@ -260,7 +259,7 @@ class _Page:
         return next((anchor for anchor in anchors if anchor in self._anchors), None)
 
     def is_shown(self, finding: Finding) -> bool:
-        """Return whether the page has a finding. An earlier checkpoint's needs its numbers there."""
+        """Return whether a finding shows. An earlier checkpoint's does only if its numbers do."""
         if finding.study is None or finding.study in self.cache.latest:
             return True
         return self.anchor_of(finding) is not None

@@ -175,7 +175,7 @@ def need_rows(rows: Iterable[Row]) -> list[Row]:
     return listed
 
 
-def point(row: Row, statistic: Statistic, **fields: Any) -> Point:
+def make_point(row: Row, statistic: Statistic, **fields: Any) -> Point:
     """Return the point that shows one statistic of a row, with any other fields of a point."""
     estimate = statistic.estimate(row)
     value = _none_for_nan(estimate.value)

@@ -11,7 +11,11 @@ from agreebase.analyses.slices import levels_in_order, measure_columns, slice_ke
 from agreebase.database.results import distinct_names
 from agreebase.reports.formats import NOT_KNOWN, Row, Statistic, Unit, p_value, percent
 
-MEASURE_TITLES = {"margin": "margin (nats)", "accuracy": "accuracy", "surprisal": "surprisal (bits)"}
+MEASURE_TITLES = {
+    "margin": "margin (nats)",
+    "accuracy": "accuracy",
+    "surprisal": "surprisal (bits)",
+}
 
 
 def readable_slice(

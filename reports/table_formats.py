@@ -211,7 +211,7 @@ def _width(text: str) -> int:
 
 
 def _wrapped(frame: pl.DataFrame, width: int, narrowest: int) -> str:
-    """Return a table with the widest cells that fit, or else with the narrowest that are allowed."""
+    """Return a table with the widest cells that fit, or else with the narrowest allowed."""
     for widest_cell in (None, *range(width, narrowest, -6), narrowest):
         text = to_text(frame, widest_cell)
         if _width(text) <= width:

@@ -17,10 +17,9 @@ from agreebase.reports.sections.accuracy.charts import (
     accuracy_by_value,
     accuracy_overall,
     attraction,
-    model_against_heuristics,
     learning_curve,
+    model_against_heuristics,
 )
-from agreebase.reports.sections.task import example_item
 from agreebase.reports.sections.interventions.charts import (
     direction_effects,
     erasure_effects,
@@ -41,6 +40,7 @@ from agreebase.reports.sections.probes.charts import (
     sparse_path,
     table1,
 )
+from agreebase.reports.sections.task import example_item
 
 __all__ = [
     "accuracy_by_attractors",

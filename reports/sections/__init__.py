@@ -5,7 +5,7 @@ To add a section, write a module here that ends in a `Section`, and list that in
     @ChartFunction
     def by_controller(results: StudyResults) -> Plot:
         sql, rows = results.slice("upos_controller")
-        points = [point(row, ACCURACY, label=joined(row["upos_controller"])) for row in rows]
+        points = [make_point(row, ACCURACY, label=row["upos_controller"]) for row in rows]
         series = series_by_run(results, points)
         return dot_plot(points, series, "share", "accuracy", title="Which?", note=INTERVAL, sql=sql)
 
@@ -214,7 +214,8 @@ class Section:
 def html(template: str, **values: object) -> str:
     """Fill in a Jinja template, with the values escaped. It may call `in_words`."""
     compiled = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
-    return compiled.render(in_words=in_words, **values)
+    text: str = compiled.render(in_words=in_words, **values)
+    return text
 
 
 def gap(results: StudyResults, text: str, *steps: Step, code: str) -> Diagnostic:
@@ -232,9 +233,7 @@ def gap(results: StudyResults, text: str, *steps: Step, code: str) -> Diagnostic
 
 def obstructed(results: StudyResults, text: str, obstacle: Diagnostic) -> Diagnostic:
     """Return a gap that no request can fill. It has the code and the reason of its obstacle."""
-    return Diagnostic(
-        f"{text} ", obstacle.message, code=obstacle.code, about=results.study.subject
-    )
+    return Diagnostic(f"{text} ", obstacle.message, code=obstacle.code, about=results.study.subject)
 
 
 def by_obstacle(
@@ -246,7 +245,7 @@ def by_obstacle(
 
     Args:
         results: One study.
-        check: The check of what these analyses need. It runs once for all the studies that are alike.
+        check: The check of what these analyses need. It runs once for studies that are alike.
         names: The analyses.
     """
     items = results.items

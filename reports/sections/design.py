@@ -29,7 +29,7 @@ from agreebase.reports.plots import (
     Point,
     dot_plot,
     joined,
-    point,
+    make_point,
     series_by_model,
     series_of,
 )
@@ -122,7 +122,7 @@ def slice_chart(rows: pl.DataFrame, measure: str = "accuracy") -> alt.LayerChart
         has_baseline = measure == "accuracy" and row["majority_baseline"] != 1
         baseline = row["majority_baseline"] if has_baseline else None
         label = joined(*(row[name] for name in keys)) or "all"
-        points.append(point(row, statistic, label=label, baseline=baseline))
+        points.append(make_point(row, statistic, label=label, baseline=baseline))
     title = _title("Accuracy" if measure == "accuracy" else "Mean margin", sliced_by)
     note = _constants(records)
     note += _OVER_FRAMES if (rows["n_frames"] < rows["n"]).any() else INTERVAL
@@ -164,7 +164,7 @@ def cell_plot(rows: Sequence[Row], cache: QueryCache | None = None) -> Plot:
         levels = row["level"].split(":") if can_split else [row["level"]]
         run = levels.pop(factors.index(run_factor)) if run_factor else row["run"]
         label = joined(*(row[name] for name in varying), *levels) or "all"
-        points.append(point(row, contrast_statistic(row), label=label, run=run))
+        points.append(make_point(row, contrast_statistic(row), label=label, run=run))
     measure = rows[0]["measure"]
     return _plot_by_run(
         points,
@@ -184,7 +184,7 @@ def effect_plot(rows: Sequence[Row], cache: QueryCache | None = None) -> Plot:
     for row in effects:
         effect = f"{' × '.join(factors_of(row['term']))}: {level_name(row, '−', '×')}"
         label = joined(*(row[name] for name in varying), effect)
-        points.append(point(row, contrast_statistic(row), label=label))
+        points.append(make_point(row, contrast_statistic(row), label=label))
     note = _OVER_FRAMES
     if any(point["low"] is None for point in points):
         note += " One with no line cannot be told: see the table."
@@ -275,7 +275,7 @@ def _clear(rows: Sequence[Row]) -> list[Row]:
 
 
 def _effect_in_words(rows: list[Row], *, is_one_of_several: bool) -> str:
-    """Word one effect, given its row in each run. The figure is that of the run with the least p."""
+    """Word one effect, given its row in each run. The figure is that with the least p."""
     strongest = min(rows, key=lambda row: row["p_value"])
     factors = factors_of(strongest["term"])
     measure = strongest["measure"]

@@ -35,8 +35,8 @@ from agreebase.reports.plots import (
     ChartFunction,
     Plot,
     dot_plot,
+    make_point,
     need_rows,
-    point,
     series_by_run,
 )
 from agreebase.reports.sections import (
@@ -104,7 +104,7 @@ def mask_effects(results: StudyResults) -> Plot:
     for row in rows:
         totals[row["condition"]] += row["balanced_difference"]
     points = [
-        point(row, BALANCED_DIFFERENCE, label=row["condition"])
+        make_point(row, BALANCED_DIFFERENCE, label=row["condition"])
         for row in sorted(rows, key=lambda row: totals[row["condition"]])
     ]
     pairing = "Each mask is paired with none, on the items where it hides a word."
@@ -136,7 +136,7 @@ def table2(results: StudyResults) -> Plot:
             "paper": _published(attractors, condition) if results.is_papers_task else None,
             "label": condition if results.has_several_runs else _ATTRACTORS[attractors],
         }
-        points.append(point(row, ACCURACY, **fields))
+        points.append(make_point(row, ACCURACY, **fields))
     colours = dict(zip(_PAPER_CONDITIONS, [GREY, *PALETTE], strict=False))
     series = series_by_run(results, points, colours)
     note = f"{INTERVAL} {BASELINE} {BALANCED}"

@@ -39,9 +39,9 @@ from agreebase.reports.plots import (
     INTERVAL,
     Plot,
     dot_plot,
+    make_point,
     n_labels,
     need_rows,
-    point,
     series_by_model,
     set_ticks,
 )
@@ -162,7 +162,8 @@ def _map_plot(cache: QueryCache, seeds: _Seeds) -> Plot:
 def _accuracy_plot(cache: QueryCache, seeds: _Seeds) -> Plot:
     sql, rows = _accuracies(cache)
     points = [
-        point(row, ACCURACY, label=row["items"], baseline=row["majority_baseline"]) for row in rows
+        make_point(row, ACCURACY, label=row["items"], baseline=row["majority_baseline"])
+        for row in rows
     ]
     series = series_by_model(cache, points)
     title = "How accurate is each model?"
@@ -175,7 +176,7 @@ def _accuracy_plot(cache: QueryCache, seeds: _Seeds) -> Plot:
 def _differences_plot(cache: QueryCache) -> Plot:
     points = []
     for row in need_rows(_behind_leaders(cache)):
-        behind = point(row, DIFFERENCE, label=f"{row['items']}, against {row['leader']}")
+        behind = make_point(row, DIFFERENCE, label=f"{row['items']}, against {row['leader']}")
         behind["text"] += f"; {percent(row['accuracy'])} against {percent(row['leaders_accuracy'])}"
         points.append(behind)
     return dot_plot(
@@ -289,7 +290,9 @@ def _range_findings(cache: QueryCache, seeds: _Seeds) -> Iterator[Finding]:
         rows = _accuracies(cache).rows
         lowest = min(rows, key=lambda row: row["accuracy"])
         highest = max(rows, key=lambda row: row["accuracy"])
-        ends = [f"{ACCURACY.text(row)} for {row['run']} on {row['items']}" for row in (lowest, highest)]
+        ends = [
+            f"{ACCURACY.text(row)} for {row['run']} on {row['items']}" for row in (lowest, highest)
+        ]
         text = f"Accuracy ranges from {ends[0]} to {ends[1]}."
         yield Finding(text, "overview_accuracy", Weight.ESSENTIAL)
         return

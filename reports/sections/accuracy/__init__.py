@@ -65,7 +65,9 @@ _WIDE_DISPARITY = 0.1
 def accuracy_table(cache: QueryCache) -> Table:
     """Return the table of the accuracy of each of a report's studies."""
     sql = cache.slice_sql((), cache.scope)
-    result = QueryResult(sql, [row for study in cache.studies for row in cache.rows_by_study(sql)[study]])
+    result = QueryResult(
+        sql, [row for study in cache.studies for row in cache.rows_by_study(sql)[study]]
+    )
     columns: Columns = {"run": "run", "dataset": "dataset"}
     for name in ("phenomenon", "feature", "score"):
         if len({row[name] for row in result.rows}) > 1:

@@ -28,8 +28,8 @@ from agreebase.reports.plots import (
     Point,
     dot_plot,
     joined,
+    make_point,
     need_rows,
-    point,
     series_by_run,
     series_of,
 )
@@ -63,7 +63,7 @@ def accuracy_overall(results: StudyResults) -> Plot:
     """Draw the accuracy on all the items, beside its baseline."""
     sql, rows = results.slice()
     points = [
-        point(
+        make_point(
             row,
             ACCURACY,
             label=_SCORES[row["score"]],
@@ -102,7 +102,7 @@ def _accuracy_by(results: StudyResults, title: str, *facets: str) -> Plot:
             "balanced": row["balanced_accuracy"],
             **{name: row[name] for name in facets},
         }
-        points.append(point(row, ACCURACY, **fields))
+        points.append(make_point(row, ACCURACY, **fields))
     if is_by_value and not results.has_several_runs:
         points = [point | {"series": point["value"] or NOT_KNOWN} for point in points]
         series = series_of(points)
@@ -196,7 +196,7 @@ def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "
     """Draw what attractors cost, on all `items` or without those that were recovered."""
     sql, rows = attractor_effects(results, with_recovered=items == "all")
     points = [
-        point(row, ATTRACTOR_EFFECT, label=_ATTRACTORS[row["attractors"]], n=row["n_compared"])
+        make_point(row, ATTRACTOR_EFFECT, label=_ATTRACTORS[row["attractors"]], n=row["n_compared"])
         for row in sorted(rows, key=lambda row: row["attractors"])
     ]
     which = "" if items == "all" else ", without the recovered items"
@@ -216,7 +216,7 @@ def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "
 def model_against_heuristics(results: StudyResults) -> Plot:
     """Draw the model's lead in accuracy over each surface heuristic."""
     sql, rows = results.named("heuristics")
-    points = [point(row, DIFFERENCE, label=row["heuristic"]) for row in rows]
+    points = [make_point(row, DIFFERENCE, label=row["heuristic"]) for row in rows]
     return dot_plot(
         points,
         series_by_run(results, points),
@@ -313,7 +313,7 @@ def _points_of_step(row: Row) -> list[Point]:
     points = []
     if row["mean_accuracy"] is not None:
         baseline = row["majority_baseline"]
-        mean = point(row, _MEAN_ACCURACY, **shared, series="all items", baseline=baseline)
+        mean = make_point(row, _MEAN_ACCURACY, **shared, series="all items", baseline=baseline)
         if row["n_runs"] > 1:
             mean["least"] = row["min_accuracy"]
             mean["most"] = row["max_accuracy"]
@@ -322,5 +322,5 @@ def _points_of_step(row: Row) -> list[Point]:
         points.append(mean)
     for name, statistic in _CURVES_BY_ATTRACTOR.items():
         if row[statistic.value] is not None:
-            points.append(point(row, statistic, **shared, series=name, baseline=None))
+            points.append(make_point(row, statistic, **shared, series=name, baseline=None))
     return points

@@ -1,4 +1,4 @@
-"""Charts of what each word, layer, head, erasure, patch and direction does to the model's choice."""
+"""Charts of what each word, layer, head, erasure, patch and direction does to a model's choice."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -22,9 +22,9 @@ from agreebase.reports.plots import (
     Point,
     dot_plot,
     joined,
+    make_point,
     n_labels,
     need_rows,
-    point,
     series_by_run,
     series_of,
     set_ticks,
@@ -92,7 +92,7 @@ def word_effects(
         else:
             order[level] += row["balanced_effect"]
     points = [
-        point(row, BALANCED_EFFECT, label=row["level"])
+        make_point(row, BALANCED_EFFECT, label=row["level"])
         for row in sorted(rows, key=lambda row: order[row["level"]])
     ]
     series = series_by_run(results, points)
@@ -110,7 +110,7 @@ def layer_effects(results: StudyResults) -> Plot:
         label = f"layer {row['first_layer']}"
         if row["last_layer"] != row["first_layer"]:
             label += f" to {row['last_layer']}"
-        points.append(point(row, BALANCED_EFFECT, series=row["condition"], label=label))
+        points.append(make_point(row, BALANCED_EFFECT, series=row["condition"], label=label))
     title = "In which layers does a mask matter?"
     note = f"A mask is applied in these layers alone. {_PAIRED}"
     return dot_plot(points, series_of(points), "change", _MARGIN, title=title, note=note, sql=sql)
@@ -122,7 +122,7 @@ def head_effects(results: StudyResults, condition: str | None = None) -> Plot:
     condition = condition or next(iter(head_conditions(results)), None)
     sql, rows = results.each[0].named("intervention_effects", method="head", condition=condition)
     points = [
-        point(row, BALANCED_EFFECT, label=row["first_layer"], x=row["head"])
+        make_point(row, BALANCED_EFFECT, label=row["first_layer"], x=row["head"])
         for row in need_rows(rows)
     ]
     set_ticks(points, has_n=False)
@@ -161,7 +161,9 @@ def _accuracy_changes(rows: Sequence[Row], setting_of: Callable[[Row], str]) -> 
     points = []
     for row in sorted(rows, key=lambda row: list(_METHODS).index(row["method"])):
         method = row["method"]
-        change = point(row, BALANCED_DIFFERENCE, label=_METHODS[method], series=setting_of(row))
+        change = make_point(
+            row, BALANCED_DIFFERENCE, label=_METHODS[method], series=setting_of(row)
+        )
         if method in ("sparse_dimensions", "random_dimensions"):
             change["text"] += f"; {row['n_dimensions']} dimensions"
         if method == "leace" and row["probe_after"] is not None:
@@ -218,7 +220,7 @@ def patch_map(
     rows = need_rows(row for row in result.rows if row["recovery"] is not None)
     has_numbers = len({row["layer"] for row in rows}) <= MOST_NUMBERED_COLUMNS
     points = [
-        point(
+        make_point(
             row,
             RECOVERY,
             label=row["slot"],
@@ -256,7 +258,7 @@ def direction_effects(results: StudyResults) -> Plot:
         setting = joined(f"layer {row['layer']}", DONORS[row["donor_kind"]])
         if has_several_slots:
             setting = joined(setting, row["slot"])
-        points.append(point(row, FLIPS, label=DIRECTIONS[row["method"]], series=setting))
+        points.append(make_point(row, FLIPS, label=DIRECTIONS[row["method"]], series=setting))
     return dot_plot(
         points,
         _series_by_setting(results, points),

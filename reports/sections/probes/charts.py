@@ -15,14 +15,23 @@ from agreebase.reports.plots import (
     Point,
     dot_plot,
     joined,
+    make_point,
     n_labels,
     need_rows,
-    point,
     series_by_run,
     series_of,
     set_ticks,
 )
-from agreebase.reports.shapes import BLUE, GREY, ORANGE, REGION_COLOURS, Curves, Heat, Series, XScale
+from agreebase.reports.shapes import (
+    BLUE,
+    GREY,
+    ORANGE,
+    REGION_COLOURS,
+    Curves,
+    Heat,
+    Series,
+    XScale,
+)
 
 _MARKS = (
     f"{INTERVAL} A tick is chance. A cross is the same probe on shuffled labels, where there is "
@@ -103,7 +112,7 @@ def _drawable(rows: Sequence[Row]) -> list[Row]:
 
 
 def _setting(rows: Sequence[Row]) -> str:
-    """Return the sentence that says at which layer, and on how many words, the probes were tested."""
+    """Say at which layer, and on how many words, these probes were tested."""
     probed_at = {(row["run"], row["layer"]) for row in rows}
     if len({layer for _, layer in probed_at}) == 1:
         where = f"Layer {rows[0]['layer']}, split"
@@ -118,7 +127,7 @@ def _setting(rows: Sequence[Row]) -> str:
 def _dot(row: Row, **fields: Any) -> Point:
     """Return a probe's point, with its chance and its control."""
     control = row["balanced_control"]
-    dot = point(row, BALANCED_ACCURACY, baseline=row["chance"], control=control, **fields)
+    dot = make_point(row, BALANCED_ACCURACY, baseline=row["chance"], control=control, **fields)
     dot["text"] += f"; layer {row['layer']}"
     return dot
 
@@ -229,7 +238,7 @@ def probes_by_slot(results: StudyResults, pattern: str | None = None) -> Plot:
     for row in sorted(drawn, key=lambda row: row["slot_index"]):
         subset = row["subset"].replace("_", " ")
         points.append(
-            point(row, BALANCED_ACCURACY, x=row["slot"], series=subset, baseline=row["chance"])
+            make_point(row, BALANCED_ACCURACY, x=row["slot"], series=subset, baseline=row["chance"])
         )
     series = series_by_run(results, points, _SLOT_COLOURS)
     title = f"At which word of {pattern} can it be read?"
@@ -250,7 +259,9 @@ def probes_by_slot_not_recovered(results: StudyResults, pattern: str | None = No
     points = []
     for row in rows:
         subset = "attractor" if row["has_attractor"] else "no attractor"
-        points.append(point(row, BALANCED_ACCURACY, x=row["slot"], series=subset, baseline=0.5))
+        points.append(
+            make_point(row, BALANCED_ACCURACY, x=row["slot"], series=subset, baseline=0.5)
+        )
     series = series_of(points, _SLOT_COLOURS)
     title = f"At which word of {pattern} can it be read, without the recovered items?"
     note = f"{_SLOTS} {EQUAL_WEIGHTS} {_setting(rows)}"
@@ -272,7 +283,7 @@ def sparse_path(results: StudyResults) -> Plot:
             if row[statistic.value] is not None:
                 x = round(row["n_dimensions"], 1)
                 baseline = None if name in _PATH_CONTROLS else row["chance"]
-                points.append(point(row, statistic, x=x, series=name, baseline=baseline))
+                points.append(make_point(row, statistic, x=x, series=name, baseline=baseline))
     return _curve_plot(
         points,
         series_by_run(results, points, _PATH_COLOURS),
@@ -291,7 +302,7 @@ def probes_by_layer(results: StudyResults) -> Plot:
         return _layer_map(results, None, "At which layer can it be read?")
     sql, rows = probed(results, "layers", "probes_by_layer", region="context")
     points = [
-        point(row, BALANCED_ACCURACY, x=row["layer"], baseline=row["chance"])
+        make_point(row, BALANCED_ACCURACY, x=row["layer"], baseline=row["chance"])
         for row in _drawable(rows)
     ]
     series = series_by_run(results, points)

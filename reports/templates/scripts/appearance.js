@@ -15,9 +15,9 @@ export function showTheme(state) {
 
 // A table that does not fit is stacked. On paper its type is a quarter smaller.
 export function fitTables(room) {
-  const tables = [...document.querySelectorAll("details[open] > table")].filter((own) => !own.closest("[hidden]"));
+  const tables = [...document.querySelectorAll("details[open] > table")].filter((table) => !table.closest("[hidden]"));
   for (const table of tables) table.className = "narrowest";
-  const tooWide = tables.filter((own) => own.offsetWidth > (room ?? own.parentElement.clientWidth));
+  const tooWide = tables.filter((table) => table.offsetWidth > (room ?? table.parentElement.clientWidth));
   for (const table of tables) table.className = tooWide.includes(table) ? "stacked" : "";
   for (const table of tooWide) {
     const headings = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);

@@ -20,7 +20,8 @@ async function viewIn(container, chart, settings) {
 }
 
 async function draw(figure) {
-  const [chart, container] = [data.charts[figure.id], figure.querySelector(".chart")];
+  const chart = data.charts[figure.id];
+  const container = figure.querySelector(".chart");
   const points = pointsOf(chart);
   figure.querySelector(".tools").prepend(valuesOf(chart, points));
   figure.querySelector(".tools").append(...saveButtons(figure.id, points, () => viewIn(element("div"), chart, { title: chart.heading })));
@@ -34,7 +35,7 @@ async function draw(figure) {
 
 // One at a time, so that the page answers meanwhile.
 export function drawShown() {
-  const figures = [...document.querySelectorAll("figure")].filter((own) => !drawn.has(own) && !own.closest("[hidden]"));
+  const figures = [...document.querySelectorAll("figure")].filter((figure) => !drawn.has(figure) && !figure.closest("[hidden]"));
   if (!figures.length && drawn.size) return queue;
   delete document.body.dataset.drawn;
   for (const figure of figures) {

@@ -16,7 +16,7 @@ export function table(header, rows) {
 
 // Options are pairs of a value and its text.
 export function fillSelect(select, options, value) {
-  select.replaceChildren(...options.map(([own, text]) => new Option(text, own)));
+  select.replaceChildren(...options.map(([key, text]) => new Option(text, key)));
   select.value = value;
   select.closest("label").hidden = options.length < 2;
 }

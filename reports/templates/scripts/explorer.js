@@ -26,7 +26,7 @@ function showFilters({ group, run, mask, outcome, other, search, shade, facets }
   const shades = Object.entries(SHADES).filter(([name]) => group.items.some((item) => name in item.shades));
   fillSelect(control("outcome"), [["", "any"], ["wrong", "wrong"], ["right", "right"]], outcome);
   fillSelect(control("mask"), group.conditions.map((name) => [name, name]), mask);
-  fillSelect(control("other"), [["", "any"], ...group.runs.filter((own) => own !== run).map((own) => [own, own])], other);
+  fillSelect(control("other"), [["", "any"], ...group.runs.filter((name) => name !== run).map((name) => [name, name])], other);
   fillSelect(control("shade"), shades, shades.some(([name]) => name === shade) ? shade : shades[0]?.[0]);
   if (control("search").value !== search) control("search").value = search;
 }

@@ -42,16 +42,16 @@ function shadedWords(item, run, wanted) {
 }
 
 function details(item, { group, run, shade }) {
-  const masks = group.conditions.filter((mask) => group.runs.some((own) => marginOf(item, group, own, mask) !== null));
-  const rows = group.runs.map((own) => [own, ...masks.map((mask) => margin(marginOf(item, group, own, mask)))]);
+  const masks = group.conditions.filter((mask) => group.runs.some((name) => marginOf(item, group, name, mask) !== null));
+  const rows = group.runs.map((name) => [name, ...masks.map((mask) => margin(marginOf(item, group, name, mask)))]);
   const facets = Object.values(group.facets).flatMap(([title], at) => (item.facets[at] === null ? [] : `${title}: ${item.facets[at]}`));
   const about = element("p", { className: "note" }, [`item_id ${item.id}`, `id in its file: ${item.source}`, ...facets].join("; "));
   return [...shadedWords(item, group.runs.indexOf(run), shade), table(["run", ...masks], rows), about];
 }
 
 export function entry(item, state) {
-  const own = element("span", { className: "margin" }, margin(marginOf(item, state.group, state.run, state.mask)));
-  const fold = element("details", {}, element("summary", {}, sentence(item), " ", own));
+  const figure = element("span", { className: "margin" }, margin(marginOf(item, state.group, state.run, state.mask)));
+  const fold = element("details", {}, element("summary", {}, sentence(item), " ", figure));
   fold.dataset.item = item.id;
   fold.addEventListener("toggle", () => fold.append(...details(item, state)), { once: true, capture: true });
   fold.open = `${item.id}` === state.open;

@@ -6,11 +6,11 @@ const literal = (text) => `'${text.replaceAll("'", "''")}'`;
 
 function folded(text) {
   const plain = text.toLowerCase().normalize("NFD").replace(/\p{M}/gu, "").normalize("NFC");
-  return Object.entries(data.folded).reduce((own, [from, to]) => own.replaceAll(from, to), plain);
+  return Object.entries(data.folded).reduce((result, [from, to]) => result.replaceAll(from, to), plain);
 }
 
 function foldedSql(column) {
-  const wrap = (own, [from, to]) => `replace(${own}, ${literal(from)}, ${literal(to)})`;
+  const wrap = (sql, [from, to]) => `replace(${sql}, ${literal(from)}, ${literal(to)})`;
   return Object.entries(data.folded).reduce(wrap, `strip_accents(lower(${column}))`);
 }
 
@@ -19,10 +19,11 @@ export function marginOf(item, group, run, mask) {
 }
 
 function* filters({ group, run, mask, outcome, other, search, facets }) {
-  const margin = (item, own = run) => marginOf(item, group, own, mask);
+  const margin = (item, ofRun = run) => marginOf(item, group, ofRun, mask);
   yield [(item) => margin(item) !== null, `${group.where}\n    and run = ${literal(run)} and condition = ${literal(mask)} and margin is not null`];
   for (const [name, level] of Object.entries(facets)) {
-    const [at, [, sql]] = [Object.keys(group.facets).indexOf(name), group.facets[name]];
+    const at = Object.keys(group.facets).indexOf(name);
+    const [, sql] = group.facets[name];
     yield [(item) => (item.facets[at] ?? NOT_KNOWN) === level, `coalesce((${sql})::varchar, '${NOT_KNOWN}') = ${literal(level)}`];
   }
   if (outcome) yield [(item) => margin(item) > 0 === (outcome === "right"), `margin ${outcome === "right" ? ">" : "<="} 0`];
@@ -33,7 +34,7 @@ function* filters({ group, run, mask, outcome, other, search, facets }) {
   }
   const wanted = folded(search.trim());
   if (wanted) {
-    const found = (item) => [item.words.join(""), item.source].some((own) => folded(own).includes(wanted)) || `${item.id}` === wanted;
+    const found = (item) => [item.words.join(""), item.source].some((text) => folded(text).includes(wanted)) || `${item.id}` === wanted;
     const within = ["text", "source_id"].map((column) => `contains(${foldedSql(column)}, ${literal(wanted)})`);
     yield [found, `(${[...within, `item_id::varchar = ${literal(wanted)}`].join("\n        or ")})`];
   }

@@ -9,7 +9,7 @@ function parameters() {
 // What does not fit the chosen items is replaced by what does.
 export function current() {
   const given = Object.fromEntries(parameters());
-  const group = data.groups.find((own) => own.name === given.items) ?? data.groups[0];
+  const group = data.groups.find((items) => items.name === given.items) ?? data.groups[0];
   const run = group.runs.includes(given.run) ? given.run : group.first_run;
   const facets = Object.keys(group.facets).filter((name) => given[`is.${name}`]);
   return {

@@ -6,10 +6,10 @@ const chooser = byId("chooser");
 const named = (names) => names.map((name) => [name, name]);
 
 export function showStudy({ group, run }) {
-  for (const own of document.querySelectorAll("[data-group]")) own.hidden = own.dataset.group !== group.name;
-  for (const own of document.querySelectorAll("[data-run]")) own.hidden = own.dataset.run !== run;
+  for (const part of document.querySelectorAll("[data-group]")) part.hidden = part.dataset.group !== group.name;
+  for (const part of document.querySelectorAll("[data-run]")) part.hidden = part.dataset.run !== run;
   if (!chooser) return;
-  fillSelect(chooser.elements.namedItem("items"), named(data.groups.map((own) => own.name)), group.name);
+  fillSelect(chooser.elements.namedItem("items"), named(data.groups.map((items) => items.name)), group.name);
   fillSelect(chooser.elements.namedItem("run"), named(group.runs), run);
 }
 

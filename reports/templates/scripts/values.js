@@ -13,7 +13,7 @@ export function filterOf(chart, point) {
 function valuesTable(chart, points) {
   const varies = (name) => new Set(points.map((point) => point[name])).size > 1;
   const titles = { label: "row", x: "at", series: "of", run: "run" };
-  const keys = Object.keys(titles).filter(varies).filter((name) => name !== "run" || points.some((own) => own.run !== own.series));
+  const keys = Object.keys(titles).filter(varies).filter((name) => name !== "run" || points.some((point) => point.run !== point.series));
   const link = (point) => {
     const made = element("a", { href: address(filterOf(chart, point)) }, "list");
     made.ariaLabel = `List the items of ${keys.map((name) => point[name]).join(", ")}`;
