@@ -1,4 +1,7 @@
-"""Time and size of a report of ten runs on ten datasets. The runs are french-small's scores with noise added."""
+"""Time and size of a report of ten runs on ten datasets.
+
+Nine of the runs are french-small's scores with noise added.
+"""
 
 import argparse
 import sys
@@ -18,18 +21,22 @@ def fill(folder, n_items):
     ingest(warehouse, layers="none")
     with warehouse.write() as connection:
         for noise in range(1, 10):
-            copied = f"'noise-{noise}' as run"
-            connection.execute(
-                f"insert into runs select * replace ({copied}, 'noise-{noise}' as family) "
-                "from runs where run = 'french-small'"
-            )
-            connection.execute(
-                f"insert into scores select * replace ({copied}, logp_correct - {noise} * random() as logp_correct) "
-                "from scores where run = 'french-small'"
-            )
-            connection.execute(
-                f"insert into skipped select * replace ({copied}) from skipped where run = 'french-small'"
-            )
+            copy_run(connection, f"noise-{noise}", noise)
+
+
+def copy_run(connection, name, noise):
+    changes = {
+        "runs": "$name as run, $name as family",
+        "agreebase_run_details": "$name as run",
+        "scores": f"$name as run, logp_correct - {noise} * random() as logp_correct",
+        "skipped": "$name as run",
+    }
+    for table, replaced in changes.items():
+        connection.execute(
+            f"insert into {table} select * replace ({replaced}) from {table} "
+            "where run = 'french-small'",
+            {"name": name},
+        )
 
 
 if __name__ == "__main__":

@@ -174,6 +174,10 @@ class QueryCache:
         )
         return QueryResult(select_from(name, where), rows)
 
+    def named_sql(self, name: str) -> str:
+        """Return a named query for all the studies, written out so that it needs no view."""
+        return self.once((named_query, name), lambda: named_query(name, predicate(self.scope)))
+
     def slice_sql(self, facets: tuple[str, ...], wanted: Filter) -> str:
         """Return the query for the accuracy of the wanted studies, by these of the `FACETS`."""
         derived = {name: FACETS[name].sql for name in facets}
@@ -310,7 +314,7 @@ class StudyResults:
 
     def named(self, name: str, **wanted: Any) -> QueryResult:
         """Return these studies' rows of a named query, filtered by any other columns."""
-        rows = self.rows(named_query(name, predicate(self.cache.scope)))
+        rows = self.rows(self.cache.named_sql(name))
         sql = select_from(name, predicate(self.scope | wanted))
         return QueryResult(sql, matching(rows, wanted))
 
@@ -332,14 +336,14 @@ class StudyResults:
         """Whether Li, Wisniewski and Crabbé published figures for this kind of agreement."""
         return (self.study.phenomenon, self.study.feature) == ("object-participle", "number")
 
-    @property
+    @cached_property
     def fullest_layers(self) -> list[int]:
         """The first study's stored layers, without those that lack some sentences of others."""
         rows = self.each[0].rows(internal_sql("layer_coverage"))
         most = max((row["n_sentences"] for row in rows), default=0)
         return [row["layer"] for row in rows if row["n_sentences"] == most]
 
-    @property
+    @cached_property
     def items(self) -> StudyItems:
         """What the checks of analyses read of the first study's items.
 

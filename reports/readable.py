@@ -8,7 +8,7 @@ import re
 import polars as pl
 
 from agreebase.analyses.slices import levels_in_order, measure_columns, slice_keys
-from agreebase.database.results import distinct_names
+from agreebase.database.rows import distinct_names
 from agreebase.reports.formats import NOT_KNOWN, Row, Statistic, Unit, p_value, percent
 
 MEASURE_TITLES = {

@@ -11,8 +11,8 @@ from typing import Any
 
 import polars as pl
 
-from agreebase.database.results import distinct_names
-from agreebase.display import _shown, to_text
+from agreebase.database.rows import distinct_names
+from agreebase.display import cell_text, to_text
 from agreebase.errors import AgreebaseError
 
 # What a spreadsheet holds.
@@ -152,7 +152,7 @@ def without_shared(
     """
     shared = [name for name in among if frame[name].n_unique() == 1][: frame.width - 1]
     settings = [
-        f"{_shown(name)} = {_shown(frame[name][0])}"
+        f"{cell_text(name)} = {cell_text(frame[name][0])}"
         for name in shared
         if frame[name][0] is not None
     ]

@@ -15,7 +15,7 @@ import polars as pl
 from agreebase.analyses.contrasts import answer_contrast
 from agreebase.analyses.slices import levels_in_order, slice_keys
 from agreebase.analyses.stats import ALPHA
-from agreebase.designs import GRAMMATICALITY, Design, stored_designs
+from agreebase.datasets import GRAMMATICALITY, Design, stored_designs
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError
 from agreebase.reports.commands import CommandLine

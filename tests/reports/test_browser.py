@@ -1,3 +1,5 @@
+"""The page in Chromium, with no network."""
+
 import os
 import re
 import shutil
@@ -10,7 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from agreebase.ingest import add, ingest
-from agreebase.reports import page as report_page
+from agreebase.reports import explorer
 from agreebase.reports import write_report
 
 pytestmark = pytest.mark.slow
@@ -25,17 +27,22 @@ second,1,élève,L'[élève] que j'ai {vu|vus} est là.
 third,2,œuvre,L'[oeuvre] que tu as {prise|prises} est là.
 fourth,2,élève,Les [élèves] que tu as {punis|puni} sont là.
 """
-CUT_OFF = """width => [...document.querySelectorAll('td, th, dd, pre, button, select, input, .chart text')]
-    .filter(own => own.checkVisibility())
-    .filter(own => {
-        const [box, frame] = [own, own.closest('svg') ?? document.body].map(one => one.getBoundingClientRect());
-        return box.width && (box.left < frame.left - 2 || box.right > Math.min(frame.right, width) + 2);
+INKS = """parts => parts.map(
+    part => getComputedStyle(part)[part === document.body ? 'color' : 'fill'])"""
+CUT_OFF = """width =>
+    [...document.querySelectorAll('td, th, dd, pre, button, select, input, .chart text')]
+    .filter(part => part.checkVisibility())
+    .filter(part => {
+        const box = part.getBoundingClientRect();
+        const frame = (part.closest('svg') ?? document.body).getBoundingClientRect();
+        const right = Math.min(frame.right, width);
+        return box.width && (box.left < frame.left - 2 || box.right > right + 2);
     })
-    .map(own => own.textContent)"""
+    .map(part => part.textContent)"""
 
 
 @contextmanager
-def opened(report, width=1280):
+def opened(path, width=1280):
     chromium = (
         shutil.which("chromium")
         or shutil.which("chromium-browser")
@@ -44,7 +51,7 @@ def opened(report, width=1280):
     if not chromium and not os.environ.get("CI"):
         pytest.skip("Chromium is not on the PATH")
     Path("elsewhere").mkdir(exist_ok=True)
-    moved = Path(shutil.copy(report.path, "elsewhere/moved.html")).resolve()
+    moved = Path(shutil.copy(path, "elsewhere/moved.html")).resolve()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=chromium, args=["--disable-background-networking", "--disable-quic"]
@@ -54,19 +61,21 @@ def opened(report, width=1280):
             viewport={"width": width, "height": 900},
             permissions=["clipboard-read", "clipboard-write"],
         )
-        page, problems, own = context.new_page(), [], (moved.as_uri(), "data:", "blob:")
-        page.on(
-            "console", lambda message: message.type == "error" and problems.append(message.text)
-        )
-        page.on(
-            "request", lambda request: request.url.startswith(own) or problems.append(request.url)
-        )
+        page = context.new_page()
+        problems = []
+        messages = []
+        requests = []
+        page.on("console", lambda message: messages.append(message))
+        page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", lambda error: problems.append(error))
         page.on("dialog", lambda dialog: problems.append(dialog))
         page.goto(moved.as_uri())
         wait_until_drawn(page)
         yield page
         assert problems == []
+        assert [message.text for message in messages if message.type == "error"] == []
+        local = (moved.as_uri(), "data:", "blob:")
+        assert [url for url in requests if not url.startswith(local)] == []
 
 
 def wait_until_drawn(page):
@@ -78,7 +87,7 @@ def choose(page, name, value):
 
 
 def assert_listed(page, warehouse, where, run="french-small"):
-    """The count, the list and the page's own SQL all give the items of `where`, which are returned."""
+    """Return the items of `where`, which the count, the list and the page's SQL must all give."""
     wanted = warehouse.query(
         f"select item_id from predictions where run = '{run}' and {where}"
     ).to_series()
@@ -86,7 +95,7 @@ def assert_listed(page, warehouse, where, run="french-small"):
     by_its_sql = warehouse.query(page.locator("#same-rows pre").text_content())["item_id"]
     assert sorted(by_its_sql) == sorted(wanted)
     shown = page.locator("#list details").evaluate_all(
-        "all => all.map(own => Number(own.dataset.item))"
+        "all => all.map(part => Number(part.dataset.item))"
     )
     assert len(shown) == min(20, len(wanted))
     assert set(shown) <= set(wanted)
@@ -102,15 +111,15 @@ def copied(page, button):
 @pytest.fixture
 def compared(studied, model_folder):
     """Two runs on two datasets, of which one has a design."""
-    Path("own.csv").write_text(STIMULI)
-    add(studied, "own.csv", language="fr", factors=["noun"], within="frame")
-    ingest(studied, datasets="own", layers="none", conditions="none", surprisal=True)
+    Path("designed.csv").write_text(STIMULI)
+    add(studied, "designed.csv", language="fr", factors=["noun"], within="frame")
+    ingest(studied, datasets="designed", layers="none", conditions="none", surprisal=True)
     ingest(studied, model_folder(), layers="none", conditions="none")
     return studied
 
 
-def test_every_chart_is_drawn_and_nothing_is_cut_on_a_phone_or_on_paper(studied):
-    with opened(write_report(studied), 390) as page:
+def test_every_chart_is_drawn_and_nothing_is_cut_on_a_phone_or_on_paper(whole_report):
+    with opened(whole_report, 390) as page:
         n_marks = page.locator(".chart").evaluate_all(
             "all => all.map(chart => chart.querySelectorAll('svg .role-mark > *').length)"
         )
@@ -131,8 +140,8 @@ def test_every_chart_is_drawn_and_nothing_is_cut_on_a_phone_or_on_paper(studied)
         assert page.evaluate(CUT_OFF, A4_WITHIN_MARGINS) == []
 
 
-def test_the_explorer_keeps_the_items_that_its_sql_does_and_back_undoes_a_filter(studied):
-    with opened(write_report(studied)) as page:
+def test_the_explorer_keeps_the_items_that_its_sql_does_and_back_undoes_a_filter(studied, whole_report):
+    with opened(whole_report) as page:
         page.locator("[id^=accuracy_by_attractors--] .mark-rect.role-mark path").nth(1).click(
             position={"x": 5, "y": 5}
         )
@@ -162,7 +171,8 @@ def test_the_explorer_keeps_the_items_that_its_sql_does_and_back_undoes_a_filter
         assert_listed(page, studied, "condition = 'none'")
 
         item_id, position, effect = studied.query(
-            "select item_id, position, effect from interventions where experiment = 'words' order by effect limit 1"
+            "select item_id, position, effect from interventions where experiment = 'words' "
+            "order by effect limit 1"
         ).row(0)
         page.goto(f"{page.url.partition('#')[0]}#open={item_id}")
         item = page.locator(f'#list details[data-item="{item_id}"]')
@@ -172,8 +182,9 @@ def test_the_explorer_keeps_the_items_that_its_sql_does_and_back_undoes_a_filter
 
 
 def test_a_sample_is_said_to_be_one(studied, monkeypatch):
-    monkeypatch.setattr(report_page, "MAX_LISTED_ITEMS", 120)
-    with opened(write_report(studied)) as page:
+    monkeypatch.setattr(explorer, "MAX_LISTED_ITEMS", 120)
+    monkeypatch.setattr("agreebase.reports.page.SECTIONS", [])
+    with opened(write_report(studied).path) as page:
         expect(page.locator("#count")).to_contain_text(
             "120 match, in a sample of 120 of the 500 items"
         )
@@ -185,15 +196,15 @@ def test_a_sample_is_said_to_be_one(studied, monkeypatch):
 
 @pytest.mark.thorough
 def test_runs_are_compared_chosen_and_taken_away_from_the_keyboard(compared):
-    with opened(write_report(compared)) as page:
+    with opened(write_report(compared).path) as page:
         assert page.locator("h2").all_inner_texts()[1:3] == [
             "What do the factors of the design do?",
             "How do the models and the datasets compare?",
         ]
-        own = "dataset = 'own' and condition = 'none'"
+        designed = "dataset = 'designed' and condition = 'none'"
         choose(page, "run", "french-small")
         choose(page, "is.extra.noun", "élève")
-        assert len(assert_listed(page, compared, f"{own} and text like '%élève%'")) == 2
+        assert len(assert_listed(page, compared, f"{designed} and text like '%élève%'")) == 2
         page.click("#clear")
         for typed, ids in {
             "oeuvre": ("first", "third"),
@@ -202,7 +213,7 @@ def test_runs_are_compared_chosen_and_taken_away_from_the_keyboard(compared):
         }.items():
             page.fill("#search", typed)
             assert len(
-                assert_listed(page, compared, f"{own} and source_id in {(*ids, '')}")
+                assert_listed(page, compared, f"{designed} and source_id in {(*ids, '')}")
             ) == len(ids)
         page.locator("#list summary").press("Enter")
         expect(page.locator("#list .note").first).to_contain_text("surprisal")
@@ -211,7 +222,8 @@ def test_runs_are_compared_chosen_and_taken_away_from_the_keyboard(compared):
         choose(page, "items", "generated")
         choose(page, "run", "llama")
         choose(page, "other", "french-small")
-        theirs = "select is_correct from unmasked where run = 'french-small' and item_id = predictions.item_id"
+        theirs = ("select is_correct from unmasked "
+            "where run = 'french-small' and item_id = predictions.item_id")
         disagreed = f"dataset = 'generated' and condition = 'none' and is_correct != ({theirs})"
         assert len(assert_listed(page, compared, disagreed, "llama"))
         wait_until_drawn(page)
@@ -255,7 +267,7 @@ def test_axe_finds_no_fault_in_either_theme(compared):
         pytest.skip(
             f"axe-core is not installed: npm install --no-save --prefix {sys.prefix} axe-core@4"
         )
-    with opened(write_report(compared)) as page:
+    with opened(write_report(compared).path) as page:
         choose(page, "items", "generated")
         wait_until_drawn(page)
         page.locator("#list summary").first.click()
@@ -267,9 +279,7 @@ def test_axe_finds_no_fault_in_either_theme(compared):
                 "axe.run({exclude: ['.chart svg']}, {resultTypes: ['violations']})"
             )["violations"]
             assert [(fault["id"], fault["nodes"][0]["html"]) for fault in faults] == []
-            inks = page.locator("body, #overview .role-axis-label text").evaluate_all(
-                "all => all.map(own => getComputedStyle(own)[own === document.body ? 'color' : 'fill'])"
-            )
+            inks = page.locator("body, #overview .role-axis-label text").evaluate_all(INKS)
             assert len(set(inks)) == 1 < len(inks), "the charts' text has the page's colour"
             papers.add(page.evaluate("getComputedStyle(document.documentElement).backgroundColor"))
             page.click("#theme")
@@ -280,7 +290,7 @@ def test_markup_is_shown_as_text(warehouse):
     Path("a.tsv").write_text(f"sentence\n{MARKUP} les [amis] que j'ai {{vus|vu}} sont là\n")
     add(warehouse, "a.tsv", dataset=MARKUP, language="fr")
     ingest(warehouse, run=MARKUP)
-    with opened(write_report(warehouse)) as page:
+    with opened(write_report(warehouse).path) as page:
         page.locator("#list summary").click()
         assert page.locator("#list .sentence").inner_text().startswith(MARKUP)
         assert page.locator("#list .sentence mark.controller").inner_text() == "amis"
