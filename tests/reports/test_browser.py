@@ -12,8 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from agreebase.ingest import add, ingest
-from agreebase.reports import explorer
-from agreebase.reports import write_report
+from agreebase.reports import explorer, write_report
 
 pytestmark = pytest.mark.slow
 
@@ -140,7 +139,9 @@ def test_every_chart_is_drawn_and_nothing_is_cut_on_a_phone_or_on_paper(whole_re
         assert page.evaluate(CUT_OFF, A4_WITHIN_MARGINS) == []
 
 
-def test_the_explorer_keeps_the_items_that_its_sql_does_and_back_undoes_a_filter(studied, whole_report):
+def test_the_explorer_keeps_the_items_that_its_sql_does_and_back_undoes_a_filter(
+    studied, whole_report
+):
     with opened(whole_report) as page:
         page.locator("[id^=accuracy_by_attractors--] .mark-rect.role-mark path").nth(1).click(
             position={"x": 5, "y": 5}
@@ -222,8 +223,10 @@ def test_runs_are_compared_chosen_and_taken_away_from_the_keyboard(compared):
         choose(page, "items", "generated")
         choose(page, "run", "llama")
         choose(page, "other", "french-small")
-        theirs = ("select is_correct from unmasked "
-            "where run = 'french-small' and item_id = predictions.item_id")
+        theirs = (
+            "select is_correct from unmasked "
+            "where run = 'french-small' and item_id = predictions.item_id"
+        )
         disagreed = f"dataset = 'generated' and condition = 'none' and is_correct != ({theirs})"
         assert len(assert_listed(page, compared, disagreed, "llama"))
         wait_until_drawn(page)

@@ -69,7 +69,9 @@ def test_stale_results_are_caveats_and_the_report_writes_nothing_to_the_database
 @pytest.mark.slow
 def test_each_query_runs_once_however_many_runs_there_are(filled):
     def queries():
-        with mock.patch.object(Warehouse, "query", autospec=True, side_effect=Warehouse.query) as spy:
+        with mock.patch.object(
+            Warehouse, "query", autospec=True, side_effect=Warehouse.query
+        ) as spy:
             write_report(filled)
         return Counter(call.args[1] for call in spy.call_args_list if "\n" in call.args[1])
 

@@ -29,6 +29,8 @@ def test_only_an_erasure_that_worked_can_have_no_effect(after, verdict, studied)
     panel = Panel()
     with studied.unchanging():
         interventions.SECTION.fill_items(panel, StudyResults.of(studied))
-    told = " ".join(finding.text for finding in panel.findings if finding.chart == "erasure_effects")
+    told = " ".join(
+        finding.text for finding in panel.findings if finding.chart == "erasure_effects"
+    )
     assert f"The erasure at layer 2 {verdict}" in told
     assert ("has no clear effect" in told) == (verdict == "worked")

@@ -8,7 +8,9 @@ def test_unfinished_runs_and_checkpoints_are_said_to_be_so(many, read_report):
     plant(many, [1] * 240 + [-1] * 160, "late", family="trained")
     plant(many, [1, -1] * 200, "early", family="trained")
     with many.write() as connection:
-        connection.execute("update runs set step = case run when 'early' then 0 when 'late' then 9 end")
+        connection.execute(
+            "update runs set step = case run when 'early' then 0 when 'late' then 9 end"
+        )
     told, page = read_report(many, "overview", "accuracy")
     assert "most accurate" not in told
     assert "Unfinished on many, and not ranked there: part" in page
