@@ -1,7 +1,9 @@
-"""Faster layers for the CPU, chosen by timing them on the machine at hand."""
+"""Faster layers for the CPU, chosen by timing them on the machine at hand.
 
-import ctypes
-import platform
+A linear layer may move to oneDNN, and a few others are fused into fewer operators. A swap is kept
+only if the model is shown to compute the same.
+"""
+
 import timeit
 from collections.abc import Collection
 from contextlib import suppress
@@ -15,37 +17,84 @@ from agreebase.ingest.models.architecture import Architecture
 from agreebase.ingest.models.precision import is_stand_in
 
 _WORTH_TIMING = 2_000_000
-_ROWS = 1024
+"""A model with fewer numbers in its linear layers is left as it is."""
+_TYPICAL_PIECES = 1024
+"""The pieces in a product, for which weights are laid out and with which kernels are timed."""
+_N_TIMINGS = 7
 _NO_SUCH_KERNEL = (AttributeError, RuntimeError, TypeError)
-"""oneDNN's operators are private to torch, and not in every build. Many CPUs cannot run them in 16 bits."""
+"""oneDNN's operators are private to torch, and not in every build. Many CPUs lack 16-bit ones."""
+
+
+def choose_kernels(architecture: Architecture, dtype: torch.dtype) -> list[str]:
+    """Swap a model's layers for faster ones that are shown to compute the same.
+
+    Args:
+        architecture: A model that is wholly on the CPU.
+        dtype: The precision of the job's matrix products.
+
+    Returns:
+        The names of the swapped layers, which `use_kernels` takes.
+    """
+    model = architecture.model
+    weights = _linear_weights(model)
+    if sum(weight.numel() for weight in weights.values()) < _WORTH_TIMING:
+        return []
+    swapper = _Swapper(architecture)
+    typical = sorted(weights.values(), key=Tensor.numel)[len(weights) * 3 // 4]
+    if _is_onednn_faster(typical.float(), dtype):
+        while weights:  # Each weight is freed once it has been laid out.
+            name, weight = weights.popitem()
+            swapper.offer(name, _on_onednn(model.get_submodule(name), weight, dtype))
+    for name, module in list(model.named_modules()):
+        candidate = _fused(module)
+        if candidate and _computes_the_same(module, candidate):
+            swapper.offer(name, candidate)
+    return swapper.swapped
+
+
+def use_kernels(architecture: Architecture, dtype: torch.dtype, names: Collection[str]) -> None:
+    """Swap the layers that `choose_kernels` named for this model, with no timing and no checks."""
+    model = architecture.model
+    weights = _linear_weights(model)
+    for name in names:
+        module = model.get_submodule(name)
+        faster = _on_onednn(module, weights.pop(name), dtype) if name in weights else _fused(module)
+        model.set_submodule(name, faster)
+
+
+def matrix_kernel(architecture: Architecture) -> str:
+    """Return what multiplies most of a model's matrices: "onednn" or "torch"."""
+    is_onednn = any(isinstance(module, _OneDnnLinear) for module in architecture.model.modules())
+    return "onednn" if is_onednn else "torch"
 
 
 class _OneDnnLinear(nn.Module):
-    """A linear layer on oneDNN. Float32 weights are laid out for it once, in float32 and in the job's `dtype`.
+    """A linear layer on oneDNN.
 
-    Those in 16 bits are left where they are, and cast for each product.
+    Float32 weights are laid out for it once, in float32 and in the job's `dtype`. Those in 16 bits
+    are left where they are, and cast for each product.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
         super().__init__()
-        self.in_features, self._stored = weight.shape[1], weight
+        self.in_features = weight.shape[1]
+        self.bias = None if bias is None else bias.data
+        self._stored = weight  # (out, in)
         self._packed: dict[torch.dtype, Tensor] = {}
         if weight.dtype == torch.float32:
             for held in {torch.float32, dtype}:
                 self._packed[held] = torch.ops.mkldnn._reorder_linear_weight(
-                    weight.contiguous().to(held), _ROWS
+                    weight.contiguous().to(held), _TYPICAL_PIECES
                 )
             self.weight = self._stored = self._packed[torch.float32]
-        self.bias = None if bias is None else bias.data
 
     def forward(self, states: Tensor, activation: str = "none") -> Any:
         if states.requires_grad:  # oneDNN's operator has no gradient.
             bias = None if self.bias is None else self.bias.float()
             product = functional.linear(states.float(), self._stored.to_dense().float(), bias)
             return functional.silu(product) if activation == "swish" else product
-        dtype = (
-            torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
-        )
+        is_rounding = torch.is_autocast_enabled("cpu")
+        dtype = torch.get_autocast_dtype("cpu") if is_rounding else torch.float32
         weight = self._packed[dtype] if self._packed else self._stored.to(dtype).contiguous()
         return torch.ops.mkldnn._linear_pointwise(
             states.to(dtype).contiguous(), weight, self.bias, activation, [], ""
@@ -53,12 +102,14 @@ class _OneDnnLinear(nn.Module):
 
 
 class _GatedFeedForward(nn.Module):
-    """down(silu(gate(x)) * up(x)), with no copy made. oneDNN applies the activation as it writes each tile."""
+    """down(silu(gate(x)) * up(x)), with no copy made. oneDNN applies silu as it writes a tile."""
 
     def __init__(self, gate: nn.Linear | _OneDnnLinear, up: nn.Module, down: nn.Module) -> None:
         super().__init__()
-        self.gate, self.up, self.down = gate, up, down
         self.in_features = gate.in_features
+        self.gate = gate
+        self.up = up
+        self.down = down
 
     def forward(self, states: Tensor) -> Any:
         if isinstance(self.gate, _OneDnnLinear):
@@ -69,11 +120,13 @@ class _GatedFeedForward(nn.Module):
 
 
 class _RootMeanSquareNorm(nn.Module):
-    """Makes one tensor of the input's size, where the plain formula makes three."""
+    """RMSNorm that makes one tensor of the input's size, where the plain formula makes three."""
 
     def __init__(self, weight: Tensor, epsilon: float) -> None:
         super().__init__()
-        self.in_features, self.weight, self.epsilon = len(weight), weight.data, epsilon
+        self.in_features = len(weight)
+        self.weight = weight.data
+        self.epsilon = epsilon
 
     def forward(self, states: Tensor) -> Tensor:
         lengths = torch.linalg.vector_norm(states, dim=-1, keepdim=True)
@@ -94,46 +147,11 @@ class _TanhGelu(nn.GELU):
 _Fused = _GatedFeedForward | _RootMeanSquareNorm | _TanhGelu
 
 
-def choose_kernels(architecture: Architecture, dtype: torch.dtype) -> list[str]:
-    """Swap the model's layers for faster ones that are shown to compute the same. Returns their names."""
-    model = architecture.model
-    weights = _linear_weights(model)
-    if sum(weight.numel() for weight in weights.values()) < _WORTH_TIMING:
-        return []
-    swapper = _Swapper(architecture)
-    typical = sorted(weights.values(), key=Tensor.numel)[len(weights) * 3 // 4]
-    is_onednn = _is_onednn_faster(typical.float(), dtype)
-    while is_onednn and weights:  # Each weight is freed once it has been laid out.
-        name, weight = weights.popitem()
-        swapper.offer(name, _on_onednn(model.get_submodule(name), weight, dtype))
-    for name, module in list(model.named_modules()):
-        candidate = _fused(module)
-        if candidate and _computes_the_same(module, candidate):
-            swapper.offer(name, candidate)
-    return swapper.swapped
-
-
-def use_kernels(architecture: Architecture, dtype: torch.dtype, names: Collection[str]) -> None:
-    """Swap the layers that `choose_kernels` chose for the same model, with no timing and no checks."""
-    model = architecture.model
-    weights = _linear_weights(model)
-    for name in names:
-        module = model.get_submodule(name)
-        faster = _on_onednn(module, weights.pop(name), dtype) if name in weights else _fused(module)
-        model.set_submodule(name, faster)
-
-
-def matrix_kernel(architecture: Architecture) -> str:
-    """What multiplies most of its matrices: "onednn" or "torch"."""
-    return (
-        "onednn"
-        if any(isinstance(module, _OneDnnLinear) for module in architecture.model.modules())
-        else "torch"
-    )
-
-
 class _Swapper:
-    """Tries the first swap of each kind on the whole model: some, like Mamba, reach into a layer for its weights."""
+    """Swaps layers, and tries the first swap of each kind on the whole model.
+
+    A right layer is not enough: some models, such as Mamba, reach into a layer for its weights.
+    """
 
     def __init__(self, architecture: Architecture) -> None:
         self._architecture = architecture
@@ -141,92 +159,85 @@ class _Swapper:
         self._is_safe: dict[tuple[type, str], bool] = {}
         self.swapped: list[str] = []
 
-    @torch.inference_mode()
-    def _logits(self) -> Tensor:
-        return self._architecture.logits(torch.arange(4)[None] % self._architecture.n_outputs)
-
     def offer(self, name: str, faster: nn.Module) -> None:
+        """Put a faster layer in the named one's place, unless that kind of swap does harm."""
         path, _, attribute = name.rpartition(".")
         parent = self._architecture.model.get_submodule(path)
-        kind, original = (type(parent), attribute), parent.get_submodule(attribute)
+        original = parent.get_submodule(attribute)
         setattr(parent, attribute, faster)
+        kind = (type(parent), attribute)
         if kind not in self._is_safe:
-            self._is_safe[kind] = False
-            with suppress(*_NO_SUCH_KERNEL):
-                self._is_safe[kind] = torch.allclose(
-                    self._logits(), self._expected, rtol=1e-4, atol=1e-3
-                )
+            self._is_safe[kind] = self._gives_the_same_logits()
         if self._is_safe[kind]:
             self.swapped.append(name)
         else:
             setattr(parent, attribute, original)
+
+    def _gives_the_same_logits(self) -> bool:
+        with suppress(*_NO_SUCH_KERNEL):
+            return torch.allclose(self._logits(), self._expected, rtol=1e-4, atol=1e-3)
+        return False
+
+    @torch.inference_mode()
+    def _logits(self) -> Tensor:
+        return self._architecture.logits(torch.arange(4)[None] % self._architecture.n_outputs)
+
+
+def _linear_weights(model: nn.Module) -> dict[str, Tensor]:
+    """Return the (out, in) weight of each plain linear layer, by the layer's name."""
+    weights = {}
+    for name, module in model.named_modules():
+        is_transposed = type(module).__name__ == "Conv1D"  # GPT-2's linear layer.
+        if type(module) is nn.Linear or is_transposed:
+            weight = module.get_parameter("weight")
+            if not is_stand_in(weight):
+                weights[name] = weight.data.T if is_transposed else weight.data
+    return weights
 
 
 def _on_onednn(layer: nn.Module, weight: Tensor, dtype: torch.dtype) -> _OneDnnLinear:
     return _OneDnnLinear(weight, getattr(layer, "bias", None), dtype)
 
 
-def _linear_weights(model: nn.Module) -> dict[str, Tensor]:
-    """The (out, in) weights of each plain linear layer. GPT-2 keeps them transposed, in a Conv1D."""
-    return {
-        name: module.weight.data
-        if type(module) is nn.Linear
-        else module.get_parameter("weight").data.T
-        for name, module in model.named_modules()
-        if (type(module) is nn.Linear or type(module).__name__ == "Conv1D")
-        and not is_stand_in(module.get_parameter("weight"))
-    }
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each large temporary back to the system, and the page faults to get it again cost a tenth."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 256 * 2**20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
-
-
-def _is_onednn_faster(typical: Tensor, dtype: torch.dtype) -> bool:
-    states = torch.ones(_ROWS, typical.shape[1])
+def _is_onednn_faster(weight: Tensor, dtype: torch.dtype) -> bool:
+    """Time a product with this weight in both kernels, in turns, and compare their best times."""
+    states = torch.ones(_TYPICAL_PIECES, weight.shape[1])
+    onednn_seconds = []
+    torch_seconds = []
     try:
-        packed = _OneDnnLinear(typical, None, dtype)
-        trials = [
-            (
-                timeit.timeit(lambda: packed(states), number=1),
-                timeit.timeit(lambda: states @ typical.T, number=1),
-            )
-            for _ in range(7)
-        ]
+        layer = _OneDnnLinear(weight, None, dtype)
+        for _ in range(_N_TIMINGS):
+            onednn_seconds.append(timeit.timeit(lambda: layer(states), number=1))
+            torch_seconds.append(timeit.timeit(lambda: states @ weight.T, number=1))
     except _NO_SUCH_KERNEL:
         return False
-    with_packing, without = map(min, zip(*trials, strict=True))
-    return bool(with_packing <= without)
+    return min(onednn_seconds) <= min(torch_seconds)
 
 
 def _fused(module: Any) -> _Fused | None:
-    """What a module may be, going by its name and those of its parts."""
+    """Return the fused layer that a module seems to be, by its name and those of its parts."""
     parts: list[Any] = [getattr(module, f"{name}_proj", None) for name in ("gate", "up", "down")]
     if all(type(part) in (nn.Linear, _OneDnnLinear) for part in parts):
         return _GatedFeedForward(*parts)
-    weight, epsilon = getattr(module, "weight", None), getattr(module, "variance_epsilon", None)
-    if (
-        type(module).__name__.endswith("RMSNorm")
-        and isinstance(weight, Tensor)
-        and weight.ndim == 1
-        and epsilon
-    ):
-        return _RootMeanSquareNorm(weight, epsilon)
-    return _TanhGelu() if type(module).__name__ == "NewGELUActivation" else None
+    class_name = type(module).__name__
+    if class_name.endswith("RMSNorm"):
+        weight = getattr(module, "weight", None)
+        epsilon = getattr(module, "variance_epsilon", None)
+        if isinstance(weight, Tensor) and weight.ndim == 1 and epsilon:
+            return _RootMeanSquareNorm(weight, epsilon)
+    return _TanhGelu() if class_name == "NewGELUActivation" else None
 
 
 @torch.inference_mode()
 def _computes_the_same(module: nn.Module, candidate: _Fused) -> bool:
-    """Names can mislead. Tiny inputs show an epsilon, and huge ones a clamp."""
+    """Compare two layers, since names mislead. Tiny inputs show an epsilon, huge ones a clamp."""
     noise = torch.randn(1, 8, candidate.in_features, generator=torch.Generator().manual_seed(0))
-    states = noise * torch.logspace(-4, 3, 8)[:, None]
+    states = noise * torch.logspace(-4, 3, 8)[:, None]  # (1, scales, width)
     with suppress(*_NO_SUCH_KERNEL):
         expected = module(states)
-        return bool(
-            ((candidate(states) - expected).abs().amax(-1) <= 1e-5 * expected.abs().amax(-1)).all()
-        )
+        errors = (candidate(states) - expected).abs().amax(-1)
+        return bool((errors <= 1e-5 * expected.abs().amax(-1)).all())
     return False
+
+
+def keep_freed_memory() -> None: ...  # MOVED

@@ -1,4 +1,7 @@
-"""What differs on Windows and macOS. Each test runs on every system, and brings about what that one lacks."""
+"""What differs on Windows and macOS.
+
+Each test runs on every system, and brings about the condition if that system lacks it.
+"""
 
 import os
 import shutil
@@ -56,32 +59,19 @@ def test_wildcards_are_expanded_in_files_alone_where_the_shell_does_not(warehous
 @pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
 def test_redirected_output_is_utf8_whatever_the_locale(encoding, warehouse):
-    command = [
-        sys.executable,
-        "-m",
-        "agreebase.cli",
-        "sql",
-        "select 'gąski 狗' as word",
-        "--format",
-        "csv",
-    ]
-    done = subprocess.run(
-        command, env=os.environ | {"PYTHONIOENCODING": encoding}, capture_output=True, check=True
-    )
+    query = "select 'gąski 狗' as word"
+    command = [sys.executable, "-m", "agreebase.cli", "sql", query, "--format", "csv"]
+    environment = os.environ | {"PYTHONIOENCODING": encoding}
+    done = subprocess.run(command, env=environment, capture_output=True, check=True)
     assert done.stdout == "word\ngąski 狗\n".encode()
 
 
 def test_a_path_to_another_drive_is_kept_whole():
-    assert (
-        path_from(PureWindowsPath("C:/study"), PureWindowsPath("D:/data/a.csv")) == "D:/data/a.csv"
-    )
+    elsewhere = PureWindowsPath("D:/data/a.csv")
+    assert path_from(PureWindowsPath("C:/study"), elsewhere) == "D:/data/a.csv"
     assert path_from(Path.cwd() / "study", Path.cwd() / "data/a.csv") == "../data/a.csv"
-    assert [is_absolute(name) for name in ("D:/data", r"D:\data", "/data", "data")] == [
-        True,
-        True,
-        True,
-        False,
-    ]
+    assert all(map(is_absolute, ["D:/data", r"D:\data", "/data"]))
+    assert not is_absolute("data")
 
 
 def test_a_model_loads_where_no_symbolic_link_may_be_made(monkeypatch):
@@ -119,8 +109,9 @@ def test_a_held_file_that_cannot_be_copied_gets_a_message_that_names_its_holder(
 
 def test_windows_words_for_a_held_file_are_known():
     message = (
-        'IO Error: Cannot open file "a.duckdb": The process cannot access the file because it is being used by '
-        "another process.\n\nFile is already open in \nC:\\Python\\python.exe (PID 4312)"
+        'IO Error: Cannot open file "a.duckdb": The process cannot access the file because it is '
+        "being used by another process.\n\n"
+        "File is already open in \nC:\\Python\\python.exe (PID 4312)"
     )
     obstacle = connections._obstacle(Path("a.duckdb"), message)
     assert isinstance(obstacle, BusyError)
@@ -138,7 +129,8 @@ JOB = """
 import os, joblib
 from agreebase.ingest.machine import in_processes
 joblib.cpu_count = lambda: 2
-print(next(results := in_processes(os.getpid, [(), ()])), os.getpid(), flush=True)
+results = in_processes(os.getpid, [(), ()])
+print(next(results), os.getpid(), flush=True)
 input()
 """
 

@@ -1,4 +1,4 @@
-"""The `agreebase` command on the stand-in. $STAND_IN_GPUS lists its GPUs, as in `T4` or `H100,H100`."""
+"""The `agreebase` command on the stand-in, whose GPUs $STAND_IN_GPUS lists: `T4`, `H100,H100`."""
 
 import os
 

@@ -19,11 +19,14 @@ def install():
     import torch._dynamo
     import transformers.modeling_utils  # noqa: F401
 
-    from agreebase.ingest.models import cuda_driver
+    import agreebase.ingest.machine
+    from agreebase.ingest.models import cuda_driver  # MOVED
 
-    # torch caches this list. Were it made later, `with torch.device("meta")` would miss the functions that we replace.
+    # torch caches this list. Were it made later, `with torch.device("meta")` would miss the
+    # functions that we replace.
     torch.utils._device._device_constructors()
-    cuda_driver.has_cuda_driver = lambda: True
+    agreebase.ingest.machine.has_cuda_driver = lambda: True
+    cuda_driver.has_cuda_driver = lambda: True  # MOVED
     torch.autograd.set_multithreading_enabled(False)
     replace_queries()
     replace_streams()
@@ -85,7 +88,7 @@ class Stream:
         self._index = machine.device(device).index
 
     def record_event(self):
-        """Waiting for it finishes the copies that were asked for before it, and starts the thread's current GPU."""
+        """Waiting for the event finishes the earlier copies, and starts the thread's GPU."""
         copies = machine.late_copies(self._index)
 
         def synchronize():
@@ -127,7 +130,7 @@ def empty_on_gpu(operator, *args, device=None, **options):
 
 
 def from_values(constructor, values, *args, device=None, requires_grad=False, **options):
-    """`torch.tensor` and its kin. They would move their result in a way that never reaches Python."""
+    """Stand in for `torch.tensor` and its kin, whose move to a GPU never reaches Python."""
     is_on_gpu = isinstance(values, GpuTensor)
     if device is None and is_on_gpu:
         device = values.device
@@ -159,7 +162,7 @@ def replace_constructors():
     torch.empty = empty
     torch.Tensor.pin_memory = lambda tensor: pin(tensor.clone())
 
-    # `Module.to` would otherwise put a plain tensor's data inside one of ours, or the other way round.
+    # `Module.to` would otherwise put a plain tensor's data inside one of ours, or the reverse.
     are_compatible = torch._has_compatible_shallow_copy_type
     torch._has_compatible_shallow_copy_type = lambda first, second: (
         isinstance(first, GpuTensor) == isinstance(second, GpuTensor)
@@ -168,7 +171,7 @@ def replace_constructors():
 
 
 def by_way_of_the_host(function, states, *args):
-    """For an operator whose CUDA form has no twin on the CPU. Gradients follow it there and back."""
+    """Run an operator whose CUDA form has no twin on the CPU. Gradients follow it and return."""
     if not isinstance(states, GpuTensor):
         return function(states, *args)
     results = function(*tree_map_only(GpuTensor, torch.Tensor.cpu, (states, *args)))

@@ -1,4 +1,4 @@
-"""The imagined machine: its GPUs, their memory, and the copies that are on their way to the host."""
+"""The imagined machine: its GPUs, their memory, and the copies on their way to the host."""
 
 import threading
 import weakref
@@ -46,7 +46,8 @@ class Memory:
     def take(self, tensor, limit=float("inf")):
         """Count a tensor's storage, once for all its views, until it is freed."""
         storage = tensor.untyped_storage()
-        key, n_bytes = storage._cdata, storage.nbytes()
+        key = storage._cdata
+        n_bytes = storage.nbytes()
         with self._lock:
             if key in self._storages:
                 return
@@ -87,7 +88,7 @@ class Machine:
 
     @property
     def current(self):
-        """The GPU that "cuda" means. As in CUDA, each thread has its own, and starts with the first."""
+        """The GPU that "cuda" means. As in CUDA, each thread has its own, at first number 0."""
         return getattr(self._thread, "current", 0)
 
     @current.setter

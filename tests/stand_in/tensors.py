@@ -1,4 +1,4 @@
-"""The stand-in's tensors. Each operator on them is checked as CUDA would check it, and then run on the CPU."""
+"""The stand-in's tensors. Each operator is checked as CUDA would, and then run on the CPU."""
 
 import torch
 from torch._C import DispatchKey
@@ -22,14 +22,13 @@ _CPU_AUTOCAST = torch._C.DispatchKeySet(DispatchKey.AutocastCPU)
 
 
 class GpuTensor(torch.Tensor):
-    """It has the shape and the dtype of `on_host`, which holds its numbers, and says that it is on a GPU."""
+    """A tensor that says that it is on a GPU. Its numbers, shape and dtype are `on_host`'s."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     def __new__(cls, on_host, device=None, requires_grad=False):
-        if (
-            device is None
-        ):  # accelerate makes a parameter by calling the type of the one that it replaces.
+        # accelerate makes a parameter by calling the type of the one that it replaces.
+        if device is None:
             return torch.nn.Parameter(on_host, requires_grad)
         machine.allocate(on_host, device.index)
         is_dense = on_host.layout == torch.strided
@@ -82,7 +81,7 @@ class GpuTensor(torch.Tensor):
     def __torch_dispatch__(cls, operator, _types, args=(), kwargs=None):
         kwargs = kwargs or {}
         name = operator.overloadpacket.__name__
-        # In inference mode, an operator that is made of others arrives whole. A GPU would get its parts.
+        # In inference mode, an operator that is made of others arrives whole. A GPU gets its parts.
         is_composite = operator.has_kernel_for_dispatch_key(DispatchKey.CompositeImplicitAutograd)
         if is_composite and name not in _PRODUCTS:
             return operator._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
@@ -99,9 +98,7 @@ def on_host(value):
 
 
 def pin(tensor):
-    machine.start(
-        machine.current if not machine.started else min(machine.started)
-    )  # Any context will do.
+    machine.start(min(machine.started, default=machine.current))  # Any context will do.
     machine.pinned.take(tensor)
     return tensor
 
@@ -184,7 +181,7 @@ def require_one_device(operator, tensors):
 
 
 def wait_for_indices(name, indexed, indices, new_values=None):
-    """The host waits to count a mask's flags, and to send an index or a number. Filling by a mask needs neither."""
+    """Wait to count a mask's flags, or to send an index or a number, unless filling by a mask."""
     indices = [index for index in indices if index is not None]
     has_mask = any(index.dtype == torch.bool for index in indices)
     if has_mask and name != "index" and new_values.ndim == 0:
@@ -195,10 +192,9 @@ def wait_for_indices(name, indexed, indices, new_values=None):
 
 
 def multiply(operator, device, args, kwargs):
-    """As tensor cores do: the inputs have the low precision, the sums are in float32, and the result is rounded."""
-    if (
-        operator._overloadname == "dtype"
-    ):  # Only CUDA has products whose result is wider than their inputs.
+    """Multiply as tensor cores do: narrow inputs, sums in float32, and a rounded result."""
+    # Only CUDA has products whose result is wider than their inputs.
+    if operator._overloadname == "dtype":
         *inputs, dtype = args
         return operator.overloadpacket(*(value.float() for value in inputs)).to(dtype)
     dtypes = {
@@ -245,9 +241,8 @@ def wrap_result(result, operator, device, arguments):
             if argument.on_host is result:
                 return with_current_shape(argument)
     if operator.is_view and arguments[0].is_inference() != torch.is_inference_mode_enabled():
-        with torch.inference_mode(
-            arguments[0].is_inference()
-        ):  # A view is of the same kind as its base.
+        # A view is of the same kind as its base.
+        with torch.inference_mode(arguments[0].is_inference()):
             return GpuTensor(result, device)
     return GpuTensor(result, device)
 

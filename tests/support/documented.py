@@ -16,23 +16,27 @@ from support import architectures, slow
 from support.causal import TASKS
 from support.tasks import PLAIN, Outcome
 
-_MANUAL = (
-    (Path(__file__).parents[2] / "docs/models.md").read_text().partition("### Architectures")[2]
-)
+
+def _read_manual():
+    """Return the table's outcome for each architecture that it names, and its count of each."""
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    section = page.partition("### Architectures")[2].partition("\n#")[0]
+    outcomes = {}
+    counts = {}
+    for outcome, count, names in re.findall(r"^\| ([\w ,]+) \| (\d+) \|(.*)$", section, re.M):
+        counts[outcome] = int(count)
+        for name in re.findall(r"`([\w-]+)`", names):
+            outcomes[name] = outcome
+    return outcomes, counts
 
 
-_ROWS = re.findall(r"^\| ([\w ,]+) \| (\d+) \|(.*)$", _MANUAL.partition("\n#")[0], re.MULTILINE)
-
-
-DOCUMENTED = {
-    name: outcome for outcome, _, names in _ROWS for name in re.findall(r"`([\w-]+)`", names)
-}
-
-
+DOCUMENTED, DOCUMENTED_COUNTS = _read_manual()
+"""An architecture that the manual does not name has the outcome "all"."""
 TESTED = [name for name in architectures.NAMES if DOCUMENTED.get(name) != "not tested"]
 
 
 def outcome_of(name, tokenizer, device="cpu"):
+    """Check a tiny model against the slow scorer, and return what the manual must say of it."""
     model = architectures.shrunk(name, len(tokenizer))
     reference = slow.Slow(copy.deepcopy(model), tokenizer)
     loaded = LoadedModel(
@@ -42,23 +46,17 @@ def outcome_of(name, tokenizer, device="cpu"):
         backend = CausalBackend(loaded, name, "float32")
     except AgreebaseError:
         return "refused"
-    abilities = backend.engine.abilities
-    # These sentences are longer than the models' windows, which the self-test's are not.
-    tasks = [
-        task if abilities.takes_masks else task._replace(variants=[PLAIN]) for task in TASKS[:2]
-    ]
+    abilities = backend.facts.abilities
+    tasks = TASKS[:2]  # These are longer than the models' windows, which the self-test's are not.
+    if not abilities.takes_masks:
+        tasks = [task._replace(variants=[PLAIN]) for task in tasks]
     found = Outcome(backend, tasks, range(backend.facts.n_layers + 1))
     assert found.logps[1, "none"] == pytest.approx(reference.score(tasks[1]), rel=1e-4, abs=2e-3)
-    assert {len(vectors) for vectors in found.vectors.values()} == {
-        sum(len(task.spans) for task in tasks)
-    }
+    n_words = sum(len(task.spans) for task in tasks)
+    assert {len(vectors) for vectors in found.vectors.values()} == {n_words}
     if not abilities.takes_masks:
         return "no masks"
     assert found.logps[1, "both"] != found.logps[1, "none"]
-    return (
-        "no tree"
-        if not abilities.takes_trees
-        else "no masks by head"
-        if not abilities.takes_scopes
-        else "all"
-    )
+    if not abilities.takes_trees:
+        return "no tree"
+    return "all" if abilities.takes_scopes else "no masks by head"
