@@ -51,8 +51,9 @@ def review_run(warehouse: Warehouse, run: Run, files: ModelFiles | None = None) 
     if model.is_checkpoint:
         return _record_verdict(warehouse, run)
 
-    # This imports transformers.
-    from agreebase.ingest.models.tokenizer_setup import change_since_format_5, load_tokenizer
+    # These import transformers.
+    from agreebase.ingest.models.tokenizer_setup import load_tokenizer
+    from agreebase.ingest.upgrade.tokenizers import change_since_format_5
 
     try:
         tokenizer = load_tokenizer(model)
