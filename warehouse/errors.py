@@ -63,18 +63,24 @@ class InputError(AgreebaseError):
         line: The line at fault, from 1, if there is one.
         cause: What is wrong, as a clause that follows the file's name.
         code: As in `AgreebaseError`.
+        remedy: As in `AgreebaseError`.
     """
 
     code = "bad-input"
 
     def __init__(
-        self, path: Path | str, line: int | None, *cause: Part, code: str | None = None
+        self,
+        path: Path | str,
+        line: int | None,
+        *cause: Part,
+        code: str | None = None,
+        remedy: Remedy | None = None,
     ) -> None:
         self.path = path
         self.line = line
         self.cause = Message(*cause)
         place = readable(path) if line is None else f"{readable(path)}, line {line}"
-        super().__init__(f"{place}: ", self.cause, code=code)
+        super().__init__(f"{place}: ", self.cause, code=code, remedy=remedy)
 
 
 class NotUtf8Error(AgreebaseError):

@@ -1,1 +1,13 @@
-"""What `add` does: files to sentences, and sentences to items."""
+"""The steps of `add`, which takes files to sentences, and sentences to items.
+
+In the order in which a file meets them:
+
+    files        opens what the user named, and chooses each file's dataset
+    extraction   decides how a file is read and what it is searched for, and finds its items
+    parsing      gives raw text its trees, and pairs their controllers
+    history      says what a dataset holds already, and refuses a file that conflicts with it
+    staging      writes the new rows aside, and then commits them all at once
+    design       declares the factors and the frames of a dataset
+    clusters     finds its repeats, twins and independent sets of items
+    added        counts what each file gave, and words that for the user
+"""

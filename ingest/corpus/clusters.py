@@ -1,4 +1,8 @@
-"""Clusters: the sets of items that are independent of each other. Every interval, split and shuffle goes by them."""
+"""Clusters, the sets of items that are independent of each other.
+
+Every interval, split and shuffle goes by them. An item's cluster is its frame, which is what
+several stimuli were made from; or else its pair of twins; or else its sentence.
+"""
 
 import polars as pl
 from duckdb import DuckDBPyConnection
@@ -11,77 +15,98 @@ from agreebase.source_columns import source_columns
 SENTENCE_KEY = "('0x' || left(md5(text), 15))::bigint"
 """SQL for a number that copies of a sentence share, in any warehouse."""
 
-_NAMES_OF_FRAMES = ("frame", "item")
+_USUAL_FRAME_COLUMNS = ("frame", "item")
 _FEWEST_FRAMES = 4
+_GENERATED_FRAME = r"nullif(regexp_extract(source_id, '^(generated-\d+-\d+)[ab]$', 1), '')"
+"""SQL for what the two ids of generated twins share."""
 
 
 def relate_items(connection: DuckDBPyConnection, dataset: str) -> int:
-    """Find a dataset's repeats, twins and clusters, in the caller's transaction. Returns how many items have a twin."""
+    """Find a dataset's repeats, twins and clusters, in the caller's transaction.
+
+    Returns:
+        How many of its items have a twin.
+    """
     connection.execute(internal_sql("classify_items"), {"dataset": dataset})
     frame = frame_sql(connection, dataset)
-    n_twins = find_twins(connection, dataset, frame)
-    _store_clusters(connection, dataset, frame)
+    n_twins = _store_twins(connection, dataset, frame or _GENERATED_FRAME)
+    _store_clusters(connection, dataset, frame or "null")
     return n_twins
 
 
 def guessed_design(connection: DuckDBPyConnection, dataset: str, design: Design) -> Design:
-    """Unless its frames are declared, they are those of a column `frame`, or else `item`, whose levels repeat.
+    """Return a dataset's design, with a guess at its frames unless those are declared.
 
-    A column of trial numbers is no such column: its levels share their sentences, and merge into a few clusters.
+    The guess is a column `frame`, or else `item`, whose levels repeat. A column of trial numbers is
+    no such column: its levels share their sentences, and so merge into a few clusters.
     """
     if design.declared_within is not None:
         return design
     columns = source_columns(connection, [dataset])
     factors = {name.lower().removeprefix("extra.") for name in design.factors}
-    for column in (
-        columns[name] for name in _NAMES_OF_FRAMES if name in columns and name not in factors
-    ):
-        members = fetch(
-            connection,
-            f"""
-            select {column.typed(connection, [dataset]).as_typed} as frame, {SENTENCE_KEY} as sentence
-            from (
-                select dataset, extra, sentence_id from items
-                union all select dataset, extra, sentence_id from sentences
-            )
-            inner join (select sentence_id, text from sentences) using (sentence_id)
-            where dataset = ? and frame is not null
-            """,
-            [dataset],
-        )
-        n_repeated = members.filter(pl.col("frame").is_duplicated())["frame"].n_unique()
-        if min(n_repeated, merged_frames(members)["cluster_id"].n_unique()) >= _FEWEST_FRAMES:
-            return Design(design.factors, column.name, is_guessed=True)
+    for name in _USUAL_FRAME_COLUMNS:
+        if name in columns and name not in factors:
+            column = columns[name]
+            if _has_frames(connection, dataset, column.typed(connection, [dataset]).as_typed):
+                return Design(design.factors, column.name, is_guessed=True)
     return Design(design.factors)
 
 
-def merged_frames(members: pl.DataFrame) -> pl.DataFrame:
-    """Each `frame` with its `cluster_id`, from a row for each `sentence` key of each frame.
+def _has_frames(connection: DuckDBPyConnection, dataset: str, frame: str) -> bool:
+    """Return whether enough values of the SQL expression `frame` repeat, and stay apart."""
+    members = fetch(
+        connection,
+        f"""
+        select {frame} as frame, {SENTENCE_KEY} as sentence
+        from (
+            select dataset, extra, sentence_id from items
+            union all select dataset, extra, sentence_id from sentences
+        )
+        inner join (select sentence_id, text from sentences) using (sentence_id)
+        where dataset = ? and frame is not null
+        """,
+        [dataset],
+    )
+    n_repeated = members.filter(pl.col("frame").is_duplicated())["frame"].n_unique()
+    n_clusters = merged_frames(members)["cluster_id"].n_unique()
+    return min(n_repeated, n_clusters) >= _FEWEST_FRAMES
 
-    Frames that share a sentence are one cluster. Its id is its lowest key, and so depends on its texts alone.
+
+def merged_frames(members: pl.DataFrame) -> pl.DataFrame:
+    """Merge the frames that share a sentence into clusters.
+
+    Args:
+        members: A row for each sentence of each `frame`, with its `SENTENCE_KEY` as `sentence`.
+
+    Returns:
+        Each `frame` with its `cluster_id`. That is the cluster's lowest key, and so depends on its
+        texts alone.
     """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     if members.is_empty():
         return members.select("frame", cluster_id="sentence")
-    frames = members["frame"].rank("dense").to_numpy()
-    sentences = members["sentence"].rank("dense").to_numpy() + frames.max()
-    n_nodes = int(sentences.max()) + 1
-    links = coo_array(([True] * len(members), (frames, sentences)), shape=(n_nodes, n_nodes))
-    _, components = connected_components(links, directed=False)
-    return members.select(
-        "frame", cluster_id=pl.col("sentence").min().over(pl.Series(components[frames]))
-    ).unique()
+    # Frames and sentences are the nodes of one graph, in which each row is an edge.
+    frame_nodes = members["frame"].rank("dense").to_numpy()  # (rows,)
+    sentence_nodes = members["sentence"].rank("dense").to_numpy() + frame_nodes.max()  # (rows,)
+    n_nodes = int(sentence_nodes.max()) + 1
+    weights = [True] * len(members)
+    edges = coo_array((weights, (frame_nodes, sentence_nodes)), shape=(n_nodes, n_nodes))
+    _, components = connected_components(edges, directed=False)  # (nodes,)
+    lowest_key = pl.col("sentence").min().over(pl.Series(components[frame_nodes]))
+    return members.select("frame", cluster_id=lowest_key).unique()
 
 
-def _store_clusters(connection: DuckDBPyConnection, dataset: str, frame: str | None) -> None:
+def _store_clusters(connection: DuckDBPyConnection, dataset: str, frame: str) -> None:
+    """Set `cluster_id`, given SQL for an item's frame. An item of a suite is a frame too."""
     items = fetch(
         connection,
         f"""
         select item_id, cluster_id as earlier_id, {SENTENCE_KEY} as sentence, coalesce(
-            'frame ' || ({frame or "null"})::varchar,
-            case when benchmark_score = 'suite' then 'suite ' || extra['suite'] || ' ' || source_id end,
+            'frame ' || ({frame})::varchar,
+            case when benchmark_score = 'suite'
+                then 'suite ' || extra['suite'] || ' ' || source_id end,
             case when twin_id is not null then 'twins ' || least(item_id, twin_id) end
         ) as frame
         from items inner join (select sentence_id, text from sentences) using (sentence_id)
@@ -95,41 +120,33 @@ def _store_clusters(connection: DuckDBPyConnection, dataset: str, frame: str | N
     else:
         items = items.with_columns(cluster_id="sentence")
     changed = items.filter(pl.col("cluster_id").ne_missing(pl.col("earlier_id")))
-    connection.register("clusters", changed.select("item_id", "cluster_id").to_arrow())
-    connection.execute(
-        "update items set cluster_id = clusters.cluster_id from clusters where items.item_id = clusters.item_id"
-    )
-    connection.unregister("clusters")
+    _update_items(connection, changed, "cluster_id")
 
 
-_GENERATED_FRAME = r"nullif(regexp_extract(source_id, '^(generated-\d+-\d+)[ab]$', 1), '')"
-
-
-def find_twins(connection: DuckDBPyConnection, dataset: str, frame: str | None) -> int:
-    """Set the dataset's `twin_id` within the caller's transaction, and return how many items have one.
-
-    `frame` is SQL for an item's frame. With none, the frames are those of `generate --twins`.
-    """
-    frame = frame or _GENERATED_FRAME
+def _store_twins(connection: DuckDBPyConnection, dataset: str, frame: str) -> int:
+    """Set `twin_id`, given SQL for an item's frame, and return how many items have one."""
     connection.execute(
         "update items set twin_id = null where dataset = ? and twin_id is not null", [dataset]
     )
-    if not connection.execute(
-        f"select count({frame}) from items where dataset = ?", [dataset]
-    ).fetchall()[0][0]:
+    framed = fetch(connection, f"select count({frame}) from items where dataset = ?", [dataset])
+    if not framed.item():
         return 0
+    sql = internal_sql("twin_candidates", frame=frame)
     twins: dict[int, int] = {}
-    for one, other in connection.execute(
-        internal_sql("twin_candidates", frame=frame), {"dataset": dataset}
-    ).fetchall():
+    for one, other in connection.execute(sql, {"dataset": dataset}).fetchall():
         if one not in twins and other not in twins:
-            twins |= {one: other, other: one}
-    connection.register(
-        "twins",
-        pl.DataFrame(
-            [list(twins), list(twins.values())], dict.fromkeys("ab", pl.Int64), orient="col"
-        ).to_arrow(),
-    )
-    connection.execute("update items set twin_id = twins.b from twins where item_id = twins.a")
-    connection.unregister("twins")
+            twins[one] = other
+            twins[other] = one
+    schema = {"item_id": pl.Int64, "twin_id": pl.Int64}
+    _update_items(connection, pl.DataFrame(list(twins.items()), schema, orient="row"), "twin_id")
     return len(twins)
+
+
+def _update_items(connection: DuckDBPyConnection, rows: pl.DataFrame, column: str) -> None:
+    """Copy a column of these rows into `items`, by their `item_id`."""
+    connection.register("updates", rows.select("item_id", column).to_arrow())
+    connection.execute(
+        f"update items set {column} = updates.{column} from updates "
+        "where items.item_id = updates.item_id"
+    )
+    connection.unregister("updates")

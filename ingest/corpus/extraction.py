@@ -1,33 +1,108 @@
-"""From one file to its sentences and items: the choices of format, language, phenomenon and parser."""
+"""From one file to its sentences and items.
 
+An `Extraction` settles the file's format, language and parser, and its searches. Each `Search` is
+for one phenomenon and one feature.
+"""
+
+import copy
 import itertools
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
+from agreebase.diagnostics import Message, Option, Remedy
 from agreebase.errors import AgreebaseError, readable
-from agreebase.ingest.corpus.enrichment import Enricher
-from agreebase.ingest.corpus.parsing import DEFAULT_PARSERS, Parser
-from agreebase.ingest.corpus.searches import Search, choose_searches
+from agreebase.ingest.corpus.parsing import DEFAULT_PARSERS, Enricher, Parser, worth_parsing
 from agreebase.ingest.languages.detection import detect_language, language_code
+from agreebase.ingest.languages.morphology import FEATURES
 from agreebase.ingest.languages.paradigms import Paradigms
-from agreebase.ingest.phenomena import Phenomenon
-from agreebase.ingest.readers import FORMATS, choose_format
-from agreebase.ingest.readers.base import Request
-from agreebase.ingest.readers.columns import are_of_single_sentences, parse_columns
-from agreebase.ingest.readers.conllu import GENERATED_MARK
-from agreebase.ingest.readers.source import Source
+from agreebase.ingest.phenomena import Phenomenon, phenomena
+from agreebase.ingest.phenomena.declarations import built_in, read_declaration
+from agreebase.ingest.phenomena.declared import Declared
+from agreebase.ingest.readers import choose_format
+from agreebase.ingest.readers.columns import SENTENCES, format_for
+from agreebase.ingest.readers.conllu import CONLLU, GENERATED_MARK
+from agreebase.ingest.readers.source import Format, ReadOptions, Source
 from agreebase.progress import Progress
-from agreebase.records import Entry, PassedOver, Sentence, Skip
+from agreebase.records import Entry, Item, PassedOver, Sentence, Skip
 from agreebase.requests import AddRequest
 
-MAX_PARSED_WORDS = 200
-"""A longer stretch of raw text is seldom one sentence, and a parser seldom gets it right."""
+EXTRACTION_VERSION = 2
+"""It grows when a correction changes the sentences or the items that an unchanged file gives."""
+
+Findings = tuple[Item | Skip, ...]
+
+
+@dataclass(frozen=True)
+class Search:
+    """One search of a file, for one kind of item.
+
+    Attributes:
+        name: The name of the phenomenon. A file that gives its own items need have none.
+        feature: The feature, which such a file need not have either.
+        phenomenon: What finds the items in a tree. It is None for such a file.
+        definition: What the user defined it with: a declaration's checksum, or a table's roles.
+    """
+
+    name: str | None
+    feature: str | None
+    phenomenon: Phenomenon | None = None
+    definition: str | None = None
+
+    @property
+    def reach(self) -> tuple[str, str]:
+        """Which controllers it takes in, and which orders of controller and target."""
+        settings = self.phenomenon or Phenomenon  # The class has the defaults.
+        return settings.controllers, settings.order
+
+    def widened(self, controllers: str | None, order: str | None) -> Self:
+        """Return the search that also takes in all that one with this reach did."""
+        if self.phenomenon is None:
+            return self
+        phenomenon = copy.copy(self.phenomenon)
+        if controllers == "all":
+            phenomenon.controllers = "all"
+        if order == "any":
+            phenomenon.order = "any"
+        return replace(self, phenomenon=phenomenon)
+
+    def is_shown(self, paradigms: Paradigms) -> bool:
+        """Return whether the survey of the files met this agreement at all."""
+        return self.phenomenon is None or self.phenomenon.is_shown(self.feature or "", paradigms)
+
+    def find(self, entry: Entry, paradigms: Paradigms, *, is_parsed: bool) -> Findings:
+        """Return an entry's items of this kind, and the candidates that are skipped."""
+        if self.phenomenon is None:
+            return self.labelled(entry.findings)
+        findings = self.phenomenon.extract(
+            entry.sentence, self.feature or "", paradigms, is_parsed=is_parsed
+        )
+        return self.labelled(findings)
+
+    def labelled(self, findings: Iterable[Item | Skip]) -> Findings:
+        """Return the findings, with what was sought written on each that is skipped."""
+        labelled = []
+        for found in findings:
+            if isinstance(found, Skip):
+                found = replace(found, phenomenon=self.name, feature=self.feature)
+            labelled.append(found)
+        return tuple(labelled)
 
 
 class Extraction:
-    """One file, and everything that has been decided about how to read it."""
+    """One file, and everything that has been decided about how to read it.
+
+    Args:
+        source: The file.
+        options: What the user asked for, with its `columns` parsed. Its `files` are not looked at.
+        stored_language: If the file has been added before, it keeps this unless another is asked.
+        stored_format: Likewise.
+
+    Attributes:
+        n_read: How many sentences `entries` has read so far.
+    """
 
     def __init__(
         self,
@@ -36,135 +111,178 @@ class Extraction:
         stored_language: str | None = None,
         stored_format: str | None = None,
     ) -> None:
-        """A file that has been added before keeps its language and its format, unless others are asked for."""
-        self.source, self.options = source, options
-        self.columns = parse_columns(options.columns) if options.columns else None
-        by_roles = self.columns and (
-            "sentences" if are_of_single_sentences(self.columns) else "columns"
-        )
-        if by_roles and options.format not in (None, by_roles, "stimuli"):
-            raise AgreebaseError(
-                f"These --columns are not for the format {options.format}. Leave out --format."
-            )
-        self.format = choose_format(self.source, by_roles or options.format or stored_format)
+        self.source = source
+        self.options = options
+        self.format = self._choose_format(stored_format)
         self.feature = options.feature and options.feature.lower()
-        asked = options.language and language_code(options.language)
-        self.language = asked or stored_language or self._detect_language()
-        self.is_generated = any(line.startswith(GENERATED_MARK) for _, line in self.source.head)
-        self.searches = self._choose_searches()
+        asked_language = options.language and language_code(options.language)
+        self.language = asked_language or stored_language or self._detect_language()
+        self.is_generated = any(line.startswith(GENERATED_MARK) for _, line in source.head)
+        if self.format.kind == "items":
+            self.searches = [self._search_for_stated_items()]
+        else:
+            self.searches = self._searches_of_trees()
         self.n_read = 0
-        self.has_trees = False
+        self._has_relations = False
+
+    def _choose_format(self, stored_format: str | None) -> Format:
+        asked = self.options.format
+        if not self.options.columns:
+            return choose_format(self.source, asked or stored_format)
+        chosen = format_for(self.options.columns)
+        if asked not in (None, chosen.name, "stimuli"):
+            raise AgreebaseError(
+                "These ",
+                Option("columns"),
+                f" are not for the format {asked}. Leave out ",
+                Option("format"),
+                ".",
+                code="columns-of-another-format",
+            )
+        return chosen
 
     def _detect_language(self) -> str | None:
-        sample = itertools.islice(
-            self._read(Request(feature=self.feature, columns=self.columns)), 500
-        )
-        return detect_language(" ".join(entry.sentence.text[:1000] for entry in sample))
+        entries = self._read(ReadOptions(feature=self.feature, columns=self.options.columns))
+        sample = [entry.sentence.text[:1000] for entry in itertools.islice(entries, 500)]
+        return detect_language(" ".join(sample))
 
-    @property
-    def label_column(self) -> str:
-        """The column that says which sentence of a pair is the good one, if it has a name."""
-        return (self.columns or {}).get("label", self.format.label_column)
+    def _require_language(self) -> str:
+        if self.language is None:
+            raise self.source.error(
+                None,
+                "cannot tell its language",
+                code="undetected-language",
+                remedy=Remedy(Message("Give it with ", Option("language"), ", such as fr or en")),
+            )
+        return self.language
 
     @property
     def _is_for_all(self) -> bool:
         return self.options.phenomenon == "all"
 
-    def _choose_searches(self) -> list[Search]:
+    def _search_for_stated_items(self) -> Search:
         options = self.options
-        asked = str(options.phenomenon) if options.phenomenon else None
-        if self.format.kind == "items":
-            if options.controllers or options.order or (asked or "").lower().endswith(".toml"):
-                cause = "it gives its own items. --controllers, --order and declarations are for treebanks and raw text"
-                raise self.source.error(None, cause)
-            roles = json.dumps(self.columns, sort_keys=True) if self.columns else None
-            return [Search(None if self._is_for_all else asked, self.feature, definition=roles)]
-        searches = choose_searches(
-            asked, self.feature, self.language, options.controllers, options.order
-        )
-        for kind in filter(None, (search.phenomenon for search in searches)):
-            if kind.languages and self.language not in kind.languages:
-                self._need_language()
-                needed = " or ".join(kind.languages)
+        if options.controllers or options.order or _is_declaration(options.phenomenon or ""):
+            raise self.source.error(
+                None,
+                "it gives its own items. ",
+                Option("controllers"),
+                ", ",
+                Option("order"),
+                " and declarations are for treebanks and raw text",
+                code="option-for-trees",
+            )
+        name = None if self._is_for_all else options.phenomenon
+        roles = json.dumps(options.columns, sort_keys=True) if options.columns else None
+        return Search(name, self.feature, definition=roles)
+
+    def _searches_of_trees(self) -> list[Search]:
+        searches = _choose_searches(self.options, self.feature, self.language)
+        for search in searches:
+            languages = search.phenomenon.languages if search.phenomenon else None
+            if languages and self._require_language() not in languages:
                 raise self.source.error(
-                    None, f"it is in {self.language}, and {kind.name} needs {needed}"
+                    None,
+                    f"it is in {self.language}, and {search.name} needs {' or '.join(languages)}",
+                    code="phenomenon-of-another-language",
                 )
         return searches
 
-    def _need_language(self) -> None:
-        if self.language is None:
-            raise self.source.error(
-                None, "cannot tell its language. Give it with --language, such as fr or en"
-            )
+    @property
+    def label_column(self) -> str:
+        """The column that says which sentence of a pair is the good one, or "" if none does."""
+        return (self.options.columns or {}).get("label", self.format.label_column)
 
     def parser(self, cache: Path) -> Parser | None:
-        """The parser for raw text, and for pairs if one is asked for. Trees are kept as they are."""
-        if self.format.name == "sentences" and self.options.parser:
-            raise self.source.error(
-                None, "single sentences keep the words between their spaces, and take no --parser"
-            )
-        if self.format.kind == "trees" or (self.format.kind == "items" and not self.options.parser):
-            return None
-        self._need_language()
-        name = self.options.parser or DEFAULT_PARSERS.get(self.language or "")
-        if name is None:
+        """Return the parser of raw text, or of pairs if one is asked for. Trees stay as they are.
+
+        Args:
+            cache: The folder in which it keeps what it has parsed.
+        """
+        asked = self.options.parser
+        if self.format is SENTENCES and asked:
             raise self.source.error(
                 None,
-                f"raw text in {self.language} needs a spaCy pipeline. Name one with --parser. If its lines are pairs, "
-                "give --format lines for the good sentence first, or --format zorro for the bad one first",
+                "single sentences keep the words between their spaces, and take no ",
+                Option("parser"),
+                code="parser-for-single-sentences",
             )
-        return Parser(name, self.language, cache)
+        if self.format.kind == "trees" or (self.format.kind == "items" and not asked):
+            return None
+        language = self._require_language()
+        name = asked or DEFAULT_PARSERS.get(language)
+        if name is None:
+            hint = Message(
+                "Name one with ",
+                Option("parser"),
+                ". If its lines are pairs, give ",
+                Option("format", "lines"),
+                " for the good sentence first, or ",
+                Option("format", "zorro"),
+                " for the bad one first",
+            )
+            cause = f"raw text in {language} needs a spaCy pipeline"
+            raise self.source.error(None, cause, code="no-default-parser", remedy=Remedy(hint))
+        return Parser(name, language, cache)
 
-    def request(self, dataset: str, given_as: Path) -> AddRequest:
-        """What adds it again: by its own path, or by that of the archive or folder that it was unpacked from."""
+    def request_to_store(self, dataset: str, given_as: Path) -> AddRequest:
+        """Return the request that adds just this file again. The design is stored apart.
+
+        Args:
+            dataset: The file's dataset.
+            given_as: What the user named, which stands for a file that was unpacked from it.
+        """
         path = self.source.path if self.source.path.exists() else given_as
-        lexicon = tuple(map(readable, self.options.lexicon))
         return replace(
             self.options,
             files=(readable(path),),
             dataset=dataset,
-            lexicon=lexicon,
+            lexicon=tuple(map(readable, self.options.lexicon)),
             factors=None,
             within=None,
         )
 
-    def _read(self, request: Request) -> Iterator[Entry]:
-        for entry in self.format.read(self.source, request):
+    def _read(self, options: ReadOptions) -> Iterator[Entry]:
+        for entry in self.format.read(self.source, options):
             self.source.check_length(entry.line, len(entry.sentence.tokens))
             yield entry
 
     def stated_entries(self) -> Iterator[Entry]:
-        """What the file itself says, before any parsing or extraction."""
-        return self._read(Request(self.language, self.searches[0].name, self.feature, self.columns))
+        """Return what the file itself says, before it is parsed or searched."""
+        phenomenon = self.searches[0].name
+        return self._read(ReadOptions(self.language, phenomenon, self.feature, self.options.columns))
 
     def sentences(self) -> Iterator[Sentence]:
-        return (
-            entry.sentence for entry in self._read(Request(self.language, columns=self.columns))
-        )
+        """Return the file's sentences, without any items."""
+        entries = self._read(ReadOptions(self.language, columns=self.options.columns))
+        return (entry.sentence for entry in entries)
 
-    def paradigms(self, treebank: Sequence["Extraction"], lexicons: Sequence[Source]) -> Paradigms:
-        """What the lexicons show, and those files of `treebank` that share this one's language."""
-        paradigms, kinds = Paradigms(self.language), _phenomena(self.searches)
-        if not any(kind.needs_paradigms for kind in kinds):
+    def paradigms(self, files: Sequence["Extraction"], lexicons: Sequence[Source]) -> Paradigms:
+        """Return the forms from which this file's wrong forms are taken.
+
+        Args:
+            files: All that are being added. The treebanks in this one's language are surveyed.
+            lexicons: More treebanks to survey, and lists of inflected forms.
+        """
+        paradigms = Paradigms(self.language)
+        surveyed = _phenomena_to_survey(self.searches)
+        if not any(phenomenon.needs_paradigms for phenomenon in surveyed):
             return paradigms
-        sources = [
+        treebanks = [
             file.source
-            for file in treebank
+            for file in files
             if file.format.kind == "trees" and file.language == self.language
         ]
-        for source in lexicons:
-            if not FORMATS["conllu"].recognises(source):
-                paradigms.lexicon.read(source)
-            elif not any(source.file.samefile(own.file) for own in sources):
-                sources.append(source)
-        for entry in (
-            entry
-            for source in sources
-            for entry in FORMATS["conllu"].read(source, Request(self.language))
-        ):
-            paradigms.attest(entry.sentence)
-            for kind in kinds:
-                kind.survey(entry.sentence, paradigms)
+        for lexicon in lexicons:
+            if not CONLLU.recognises(lexicon):
+                paradigms.lexicon.read(lexicon)
+            elif not any(lexicon.file.samefile(treebank.file) for treebank in treebanks):
+                treebanks.append(lexicon)
+        for treebank in treebanks:
+            for entry in CONLLU.read(treebank, ReadOptions(self.language)):
+                paradigms.attest(entry.sentence)
+                for phenomenon in surveyed:
+                    phenomenon.survey(entry.sentence, paradigms)
         return paradigms
 
     def entries(
@@ -175,95 +293,140 @@ class Extraction:
         seen: set[str],
         progress: Progress,
     ) -> Iterator[Entry]:
-        """The file's sentences with their findings. Raw text that is in `seen` is a duplicate; the rest joins it."""
-        entries = self._counted(self.stated_entries())
-        if self.format.kind == "prose":
-            kept, dropped = self._worth_parsing(entries, searches, seen)
-            yield from (
-                replace(entry, findings=searches[0].labelled(entry.findings)) for entry in dropped
-            )
-            entries = iter(kept)
+        """Yield the file's sentences with their findings. One with no words is not to be stored.
+
+        Args:
+            searches: Those of `self.searches` that are still to be done.
+            parser: What `self.parser` returned.
+            paradigms: What `self.paradigms` returned.
+            seen: A sentence of raw text that is in this set is a duplicate. The others join it.
+            progress: It counts the sentences that are parsed.
+        """
+        is_prose = self.format.kind == "prose"
+        entries: Iterable[Entry] = self._counted(self.stated_entries())
+        if is_prose:
+            cues = [phenomenon.cue for phenomenon in _phenomena_to_survey(searches)]
+            entries, skipped = worth_parsing(entries, cues, seen)
+            for entry in skipped:
+                yield replace(entry, findings=searches[0].labelled(entry.findings))
         if parser:
             entries = self._parsed(list(entries), parser, paradigms, progress)
         if self._is_for_all:
             searches = [search for search in searches if search.is_shown(paradigms)]
-        for entry in entries:
-            self.has_trees = self.has_trees or any(word.deprel for word in entry.sentence.tokens)
-            found = tuple(
-                own
-                for search in searches
-                for own in search.find(entry, paradigms, is_parsed=bool(parser))
-            )
-            if self.format.kind != "prose" or not all(isinstance(own, PassedOver) for own in found):
-                yield replace(entry, findings=found)
-            elif found:
-                yield replace(entry, sentence=replace(entry.sentence, tokens=()), findings=found)
 
-    def _parsed(
-        self, entries: list[Entry], parser: Parser, paradigms: Paradigms, progress: Progress
-    ) -> Iterator[Entry]:
-        parses = parser.parse(
-            [entry.sentence.text for entry in entries], readable(self.source.path.name), progress
-        )
-        enricher = Enricher(self.language)
-        if self.format.kind == "items":
-            return iter(enricher.enrich_file(entries, parses))
-        parsed = itertools.starmap(enricher.enrich, zip(entries, parses, strict=True))
-        if not (kinds := [kind for kind in _phenomena(self.searches) if kind.needs_paradigms]):
-            return parsed
-        # A parser's tags show whether an agreement is obligatory, but are too unsure to give forms.
-        entries = list(parsed)
-        for entry, kind in itertools.product(entries, kinds):
-            kind.survey(entry.sentence, paradigms)
-        return iter(entries)
+        for entry in entries:
+            if not self._has_relations:
+                self._has_relations = any(word.deprel for word in entry.sentence.tokens)
+            findings: Findings = ()
+            for search in searches:
+                findings += search.find(entry, paradigms, is_parsed=parser is not None)
+            if not is_prose or not all(isinstance(found, PassedOver) for found in findings):
+                yield replace(entry, findings=findings)
+            elif findings:
+                yield replace(entry, sentence=replace(entry.sentence, tokens=()), findings=findings)
 
     def _counted(self, entries: Iterator[Entry]) -> Iterator[Entry]:
         for entry in entries:
             self.n_read += 1
             yield entry
 
-    def _worth_parsing(
-        self, entries: Iterator[Entry], searches: Sequence[Search], seen: set[str]
-    ) -> tuple[list[Entry], list[Entry]]:
-        cues = [kind.cue for kind in _phenomena(searches)]
-        kept, dropped = [], []
-        for entry in entries:
-            text = entry.sentence.text
-            if not any(cue is None or cue.search(text) for cue in cues):
-                continue
-            if text.count(" ") >= MAX_PARSED_WORDS or len(text) > 20 * MAX_PARSED_WORDS:
-                dropped.append(
-                    replace(
-                        entry,
-                        findings=(Skip(f"over {MAX_PARSED_WORDS} words: not parsed", text[:80]),),
-                    )
-                )
-            elif text in seen:
-                dropped.append(
-                    replace(
-                        entry, findings=(Skip("a duplicate of an earlier sentence", text[:80]),)
-                    )
-                )
-            else:
-                seen.add(text)
-                kept.append(entry)
-        return kept, dropped
+    def _parsed(
+        self, entries: list[Entry], parser: Parser, paradigms: Paradigms, progress: Progress
+    ) -> Iterable[Entry]:
+        texts = [entry.sentence.text for entry in entries]
+        parses = parser.parse(texts, readable(self.source.path.name), progress)
+        enricher = Enricher(self.language)
+        if self.format.kind == "items":
+            return enricher.enrich_file(entries, parses)
+        parsed = itertools.starmap(enricher.enrich, zip(entries, parses, strict=True))
+        surveyed = [
+            phenomenon
+            for phenomenon in _phenomena_to_survey(self.searches)
+            if phenomenon.needs_paradigms
+        ]
+        if not surveyed:
+            return parsed
+        # A parser's tags show whether an agreement is obligatory, but are too unsure to give forms.
+        entries = list(parsed)
+        for entry, phenomenon in itertools.product(entries, surveyed):
+            phenomenon.survey(entry.sentence, paradigms)
+        return entries
 
     def why_no_items(self, n_skipped: int) -> str:
+        """Return, as a clause, why `entries` gave no item and this many skipped candidates."""
+        sought = self.searches[0].phenomenon
         if self.n_read == 0:
             return "the file holds no sentence"
-        if n_skipped or (sought := self.searches[0].phenomenon) is None:
+        if n_skipped or sought is None:
             return "every candidate was skipped"
-        if not self.has_trees and self.format.kind == "trees":
+        if self.format.kind == "trees" and not self._has_relations:
             return "its words have no dependency relations, so no agreement can be found"
-        return (
-            "its words show none of the agreements"
-            if self._is_for_all
-            else f"no sentence has {sought.looks_for}"
+        if self._is_for_all:
+            return "its words show none of the agreements"
+        return f"no sentence has {sought.looks_for}"
+
+
+def _choose_searches(options: AddRequest, feature: str | None, language: str | None) -> list[Search]:
+    """Return the searches of trees that a request asks for, or else the language's usual one."""
+    is_for_all = options.phenomenon == "all"
+    usual = "object-participle" if language == "fr" else "subject-verb"
+    sought, definition = _phenomena_named(options.phenomenon or usual, language)
+    searches = []
+    features: tuple[str, ...]
+    for phenomenon in sought:
+        phenomenon.language = language
+        phenomenon.controllers = options.controllers or phenomenon.controllers
+        phenomenon.order = options.order or phenomenon.order
+        if feature:
+            features = (feature,) if feature in phenomenon.features else ()
+        elif is_for_all:
+            features = phenomenon.features
+        else:
+            features = phenomenon.features[:1]
+        searches += [Search(phenomenon.name, name, phenomenon, definition) for name in features]
+    if not searches:
+        testable = FEATURES if is_for_all else sought[0].features
+        raise AgreebaseError(
+            f"{options.phenomenon or usual} items test {' or '.join(testable)}, not {feature}.",
+            code="untestable-feature",
         )
+    return searches
 
 
-def _phenomena(searches: Sequence[Search]) -> list[Phenomenon]:
-    """With pronouns, so that a survey counts the same whatever is sought."""
-    widest = (search.widened("all", None) for search in searches)
-    return list({search.name: search.phenomenon for search in widest if search.phenomenon}.values())
+def _phenomena_named(name: str, language: str | None) -> tuple[list[Phenomenon], str | None]:
+    """Return what a name, a declaration's path or `all` stands for.
+
+    Returns:
+        The phenomena, and the checksum of the declaration if it is a user's own.
+    """
+    known = phenomena()
+    if name == "all":
+        ours = [known[built_in_name] for built_in_name in built_in()]
+        return [one for one in ours if not one.languages or language in one.languages], None
+    if name in known:
+        return [known[name]], None
+    if not _is_declaration(name):
+        raise AgreebaseError(
+            f"Unknown phenomenon {name!r}. There is: {', '.join(known)}; all; "
+            "or your own FILE.toml.",
+            code="unknown-phenomenon",
+        )
+    declaration = read_declaration(Path(name))
+    namesake = built_in().get(declaration.name)
+    if namesake and namesake.checksum == declaration.checksum:
+        return [known[declaration.name]], None
+    return [Declared(declaration)], declaration.checksum
+
+
+def _is_declaration(name: str) -> bool:
+    return name.lower().endswith(".toml")
+
+
+def _phenomena_to_survey(searches: Sequence[Search]) -> list[Phenomenon]:
+    """Return each phenomenon once. It admits pronouns, so that every survey counts the same."""
+    by_name = {}
+    for search in searches:
+        phenomenon = search.widened("all", None).phenomenon
+        if phenomenon:
+            by_name[search.name] = phenomenon
+    return list(by_name.values())

@@ -1,52 +1,93 @@
-"""Files to sentences: one module for each format."""
+"""Readers turn a file into `Entry` records: its sentences, and the items that it states.
 
-from agreebase.errors import AgreebaseError
+To add a reader, write one module in this folder, and list its `Format` in `FORMATS` below. Nothing
+else needs to know of it. This one reads lines such as `The keys are here. => The keys is here.`:
+
+    def _recognises(source: Source) -> bool:
+        return all(" => " in line for _, line in source.head)
+
+    def _read(source: Source, options: ReadOptions) -> Iterator[Entry]:
+        for ordinal, (line_number, line) in enumerate(source.filled_lines(), 1):
+            source.refuse_long(line_number, line)
+            good, arrow, bad = line.partition(" => ")
+            if not arrow:
+                raise source.error(line_number, "the line has no =>", code="no-arrow")
+            item = Item(phenomenon=options.phenomenon, feature=options.feature)
+            yield compared_pair(ordinal, str(ordinal), good, bad, item, options)
+
+    ARROWS = Format(name="arrows", kind="items", recognises=_recognises, read=_read)
+
+`Entry` and `Item` are in `agreebase.records`. A reader builds on these modules:
+
+    source      `Source`, a file's lines however it was saved; `ReadOptions`; and `Format`
+    rows        rows with named cells, from CSV, TSV or JSON Lines
+    words       a text's words, and the text of some words
+    pairs       `compared_pair`, the item that a good and a bad sentence make
+
+A benchmark that is a plain table of pairs needs no module, but only an entry in `benchmark_tables`.
+Folders, archives and workbooks never reach a reader, since `containers` unpacks them first.
+"""
+
+from agreebase.diagnostics import Message, Option, Remedy
+from agreebase.errors import AgreebaseError, InputError
 from agreebase.ingest.readers import (
     agreement_table,
+    benchmark_tables,
     benchmarks,
-    blimp,
-    clams,
     columns,
     conllu,
     prose,
-    sentences,
     stimuli,
-    syntaxgym,
 )
-from agreebase.ingest.readers.base import Format
 from agreebase.ingest.readers.rows import first_cells
-from agreebase.ingest.readers.source import Source
+from agreebase.ingest.readers.source import Format, Source
 
-_GENERAL = (blimp, syntaxgym, agreement_table, clams, stimuli, columns, sentences, prose)
 FORMATS: dict[str, Format] = {
-    own.name: own
-    for own in (conllu.FORMAT, *benchmarks.FORMATS, *(module.FORMAT for module in _GENERAL))
+    listed.name: listed
+    for listed in (
+        conllu.CONLLU,
+        *benchmark_tables.FORMATS,
+        benchmarks.BLIMP,
+        benchmarks.SYNTAXGYM,
+        agreement_table.TABLE,
+        benchmarks.CLAMS,
+        stimuli.STIMULI,
+        columns.COLUMNS,
+        columns.SENTENCES,
+        prose.TEXT,
+    )
 }
-"""In the order in which they are tried."""
-
-_OTHER_NAMES = {
-    "csv": "stimuli",
-    "tsv": "stimuli",
-    "jsonl": "stimuli",
-    "gulordava": "table",
-    "txt": "text",
-}
+"""Every format, by its name. The first that recognises a file reads it, so list a new one before
+any that is less particular. Prose takes nearly anything, and stays last."""
 
 
 def choose_format(source: Source, name: str | None = None) -> Format:
-    """The named format, or else the one that the content shows."""
+    """Return the format of this name, or with no name the first that recognises the file."""
     if name:
-        if (found := FORMATS.get(_OTHER_NAMES.get(name, name))) is None:
-            raise AgreebaseError(f"Unknown format {name!r}. There is: {', '.join(FORMATS)}.")
-        return found
+        if name not in FORMATS:
+            raise AgreebaseError(
+                f"Unknown format {name!r}. There is: {', '.join(FORMATS)}.", code="unknown-format"
+            )
+        return FORMATS[name]
     for candidate in FORMATS.values():
         if candidate.recognises(source):
             return candidate
-    number, line = source.head[0]
+    raise _unrecognised(source)
+
+
+def _unrecognised(source: Source) -> InputError:
+    line_number, line = source.head[0]
     cells = first_cells(source)
-    listed = ", ".join(f"{place} {cell[:30]!r}" for place, cell in enumerate(cells[:40], 1))
-    start = f"a table whose columns are {listed}. {columns.HOW_TO_NAME}" if len(cells) > 1 else None
-    start = start or f"a file that starts {line[:60]!r}"
-    raise source.error(
-        number, f"cannot tell the format of {start}. To read it as prose, use --format text"
+    hint = Message("To read it as prose, use ", Option("format", "text"))
+    if len(cells) > 1:
+        listed = ", ".join(f"{number} {cell[:30]!r}" for number, cell in enumerate(cells[:40], 1))
+        described = f"a table whose columns are {listed}"
+        hint = Message(columns.HOW_TO_NAME, ". ", hint)
+    else:
+        described = f"a file that starts {line[:60]!r}"
+    return source.error(
+        line_number,
+        f"cannot tell the format of {described}",
+        code="unrecognised-format",
+        remedy=Remedy(hint),
     )

@@ -1,258 +1,261 @@
-"""Public benchmarks that are plain tables of pairs: the names of their columns, and what their rows say."""
+"""The public benchmarks that need a reader of their own: BLiMP, CLAMS and SyntaxGym.
 
-import itertools
+Those that are plain tables of pairs are in `benchmark_tables`.
+"""
+
+import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 from agreebase.errors import readable
-from agreebase.ingest.languages import contrast_value
-from agreebase.ingest.readers.base import Format, Request
-from agreebase.ingest.readers.columns import Layout
-from agreebase.ingest.readers.pairs import same, with_items
-from agreebase.ingest.readers.rows import (
-    Row,
-    first_cells,
-    has_rows,
-    read_rows,
-    rows_without_header,
-    ud_value,
+from agreebase.ingest.readers.pairs import (
+    WHOLE_SENTENCES,
+    compared_pair,
+    pair_entry,
+    with_target_at,
 )
-from agreebase.ingest.readers.sentences import with_region
-from agreebase.ingest.readers.source import Source
-from agreebase.ingest.readers.words import between_spaces, detokenise
+from agreebase.ingest.readers.rows import Row, has_rows, parse_json, read_rows, ud_value
+from agreebase.ingest.readers.source import Format, ReadOptions, Source
+from agreebase.ingest.readers.words import same_text, tokenise, with_written_spaces
 from agreebase.records import Entry, Item
 
-_FEATURE = re.compile("number|gender|person|case")
+
+def paradigm_of(source: Source) -> str:
+    """Return the name of a benchmark's paradigm, which is its file's name without any ending."""
+    return readable(source.path.name).split(".")[0]
 
 
-def _with_header(name: str, layout: Layout, *others: str) -> Format:
-    """A benchmark that is told by the columns of its roles, and by `others`."""
-    needed = {*(column for role, column in layout.roles.items() if role != "id"), *others}
-
-    def is_header(keys: Collection[str]) -> bool:
-        # Where the columns are named by digits, a row of any other table might hold those too.
-        return needed <= set(keys) and (not "".join(needed).isdigit() or "".join(keys).isdigit())
-
-    def read(source: Source, request: Request) -> Iterator[Entry]:
-        return layout.entries(read_rows(source, is_header, ", ".join(sorted(needed))), request)
-
-    return Format(
-        name,
-        "items",
-        lambda source: has_rows(source, is_header),
-        read,
-        layout.roles.get("label", ""),
-    )
+# BLiMP (Warstadt et al., 2020) is JSON Lines, with one pair on each line.
 
 
-def _kind(name: str) -> str:
-    return re.sub(r"[\W_]+", "-", name.lower()).removesuffix("-agreement")
+def _is_blimp_header(keys: Collection[str]) -> bool:
+    return {"sentence_good", "sentence_bad", "uid"} <= set(keys)
 
 
-def _feature(paradigm: str) -> str | None:
-    """Paradigms that are not about agreement may have such a word too."""
-    return match[0] if "agreement" in paradigm and (match := _FEATURE.search(paradigm)) else None
+def _is_blimp(source: Source) -> bool:
+    return has_rows(source, _is_blimp_header)
 
 
-def _rublimp(row: Row) -> Item:
-    """It does not say where the controller is, and that often comes last."""
+def _read_blimp(source: Source, options: ReadOptions) -> Iterator[Entry]:
+    rows = read_rows(source, _is_blimp_header, "sentence_good, sentence_bad and UID")
+    for ordinal, row in enumerate(rows, 1):
+        source_id = row.get("pairid") or str(ordinal)
+        good = row.text("sentence_good")
+        item = _blimp_item(row, options)
+        # Without these fields, the word that differs is not the one that agrees, as in
+        # "The student(s) perform."
+        prefix = row.get("one_prefix_prefix")
+        correct = row.get("one_prefix_word_good")
+        wrong = row.get("one_prefix_word_bad")
+        if (
+            prefix
+            and correct
+            and wrong
+            and _starts_with(good, f"{prefix} {correct}")
+            and not same_text(correct, wrong)
+        ):
+            start = len(prefix) + 1
+            span = (start, start + len(correct))
+            sentence, item = with_target_at(item, source_id, good, span, wrong, options)
+        else:
+            sentence = tokenise(source_id, good, options.language)
+        yield pair_entry(ordinal, sentence, item, row.line)
+
+
+def _blimp_item(row: Row, options: ReadOptions) -> Item:
+    bad = row.text("sentence_bad")
+    term = row.get("linguistics_term") or ""
+    feature = options.feature
+    if "gender" in row.text("uid"):
+        feature = "gender"
+    elif term.endswith("agreement"):
+        feature = "number"
     return Item(
-        phenomenon=_kind(row.text("phenomenon")),
-        feature=_feature(row.text("pid")),
-        needs_suffix=True,
+        phenomenon=term.removesuffix("_agreement").replace("_", "-") or options.phenomenon,
+        feature=feature,
+        wrong_text=bad,
+        extra=row.extra("sentence_good", "sentence_bad"),
     )
 
 
-def _multiblimp(row: Row) -> Item:
-    """Its phenomena are such as SV-#, subject and verb in number; its orders, SV and VS."""
-    kind, _, feature = row.text("phenomenon").partition("-")
-    value, wrong = (
-        ud_value(text := row.get(f"{un}grammatical_feature") or "") or text or None
-        for un in ("", "un")
-    )
-    follows = not row.text("wo").startswith("S")
-    listed = row.get("incongruent_attractors")
-    return Item(
-        phenomenon={"SV": "subject-verb", "SP": "subject-participle"}.get(kind, kind),
-        feature={"#": "number", "G": "gender", "P": "person"}.get(feature),
-        value=value,
-        wrong_value=wrong,
-        needs_suffix=follows,
-        # Its own count has words of any part of speech.
-        n_attractors=len(re.findall("'upos': '(?:NOUN|PROPN)'", listed)) if listed else None,
-    )
+def _starts_with(text: str, start: str) -> bool:
+    return same_text(text[: len(start)], start)
 
 
-def _with_subject(entry: Entry, row: Row) -> Entry:
-    """Its positions count a treebank's words, so the subject is looked for where they put it."""
-    subject, distance = row.get("child") or "", row.get("distance") or ""
-
-    def located(item: Item) -> Item:
-        if not (target := item.target_position) or not re.fullmatch(r"-?\d+", distance):
-            return item
-        side = (
-            entry.sentence.tokens[target:]
-            if item.needs_suffix
-            else entry.sentence.tokens[: target - 1]
-        )
-        found = [word.position for word in side if same(word.form, subject)]
-        return replace(
-            item,
-            controller_position=min(
-                found, key=lambda at: abs(target - at - int(distance)), default=None
-            ),
-        )
-
-    return with_items(entry, located)
+BLIMP = Format(name="blimp", kind="items", recognises=_is_blimp, read=_read_blimp)
 
 
-def _chinese(phenomenon: str, paradigm: str) -> Callable[[Row], Item]:
-    """Only an anaphor is sure to follow what it agrees with: a classifier comes before its noun."""
+# CLAMS (Mueller et al., 2020) has a `True` line, and then one `False` line or more.
 
-    def describe(row: Row) -> Item:
-        kind = _kind(row.text(phenomenon))
-        extra = {"paradigm": row.text(paradigm)}
-        return Item(
-            phenomenon=kind,
-            feature=_feature(extra["paradigm"]),
-            needs_suffix=kind != "anaphor",
-            extra=extra,
-        )
-
-    return describe
-
-
-def _changes_pronoun(row: Row) -> bool:
-    """ZhoBLiMP's anaphors mostly keep the pronoun, and change the subject."""
-    before = [row.text(key).rpartition("自己")[0] for key in ("sentence_good", "sentence_bad")]
-    return row.text("phenomenon") != "anaphor" or before[0][-1:] != before[1][-1:]
-
-
-def _lakretz(row: Row) -> Item:
-    """A condition is the numbers of the sentence's nouns, such as singular_plural."""
-    subject, *others = map(ud_value, row.text("condition").split("_"))
-    n_attractors = sum(other != subject for other in others) if subject and all(others) else None
-    return Item(
-        phenomenon="subject-verb", feature="number", value=subject, n_attractors=n_attractors
-    )
-
-
-def _of_inner_verb(entry: Entry, _row: Row) -> Entry:
-    """In a nested task, the verb's subject need not be the first noun."""
-
-    def checked(item: Item) -> Item:
-        shown = contrast_value(
-            "en", item.phenomenon, item.correct_form or "-", item.wrong_form or "-"
-        )
-        return (
-            replace(item, value=shown[1], n_attractors=None)
-            if shown and shown[1] != item.value
-            else item
-        )
-
-    return with_items(entry, checked)
-
-
-def _is_lakretz(source: Source) -> bool:
-    cells = first_cells(source)
-    return (
-        len(cells) == 4
-        and cells[2] in ("correct", "wrong")
-        and bool(re.fullmatch(r"id\d+", cells[3]))
-    )
-
-
-def _read_lakretz(source: Source, request: Request) -> Iterator[Entry]:
-    layout = Layout(
-        {"sentence": "sentence", "label": "label", "pair": "id"}, _lakretz, finish=_of_inner_verb
-    )
-    return layout.entries(
-        rows_without_header(source, ["sentence", "condition", "label", "id"]), request
-    )
-
-
-def _lines(name: str, labels: tuple[str, str], layout: Layout) -> Format:
-    """Bare lines, two a pair. Nothing in them shows which is the good one, so they are never recognised."""
-
-    def rows(source: Source) -> Iterator[Row]:
-        filled = (
-            (number, " ".join(line.split())) for number, line in source.lines() if line.strip()
-        )
-        for (number, line), label in zip(filled, itertools.cycle(labels)):
-            yield Row(
-                source,
-                number,
-                {"sentence": line, "label": label},
-                {"sentence": "sentence", "label": "label"},
-            )
-
-    return Format(
-        name,
-        "items",
-        lambda _: False,
-        lambda source, request: layout.entries(rows(source), request),
-    )
-
-
-def _zorro(row: Row) -> Item:
-    """A file's name is such as agreement_subject_verb-across_relative_clause."""
-    paradigm = readable(row.source.path.name).split(".")[0]
-    kind, has_both_parts, _ = paradigm.partition("-")
-    is_number = kind.startswith("agreement_")
-    phenomenon = _kind(kind.removeprefix("agreement_")) if has_both_parts else None
-    return Item(
-        phenomenon=phenomenon, feature="number" if is_number else None, extra={"paradigm": paradigm}
-    )
-
-
-def _sap(row: Row) -> Item:
-    value = ud_value(row.text("main_clause_subject_number"))
-    return Item(phenomenon="subject-verb", feature="number", value=value)
-
-
-def _as_sap_counts(entry: Entry, row: Row) -> Entry:
-    """Its words are what lies between spaces, and its region is the verb."""
-    sentence = between_spaces(entry.sentence.source_id, entry.sentence.text)
-    return replace(entry, sentence=with_region(sentence, row, "disambposition"))
-
-
-def _never(_row: Row) -> bool:
-    return False
-
-
-_BARE = {"sentence": "sentence", "label": "label"}
-_RUBLIMP = Layout(
-    {"good": "source_sentence", "bad": "target_sentence", "target": "source_word", "id": "id"},
-    _rublimp,
+_CLAMS_LINE = re.compile(
+    r'\s*"?(?P<label>true|false)"?\s*[\t;,]\s*"?(?P<words>\S.*?)"?[\s;,]*', re.IGNORECASE
 )
-_MULTIBLIMP = Layout(
-    {"good": "sen", "bad": "wrong_sen", "target": "head"}, _multiblimp, finish=_with_subject
-)
-_CLIMP = Layout({"sentence": "2", "label": "3"}, _chinese("0", "1"))
-_ZHOBLIMP = Layout(
-    {"good": "sentence_good", "bad": "sentence_bad", "id": "pairid"},
-    _chinese("phenomenon", "uid"),
-    has_target=_changes_pronoun,
-)
-_SAP = Layout(
-    {"sentence": "sentence", "label": "condition", "pair": "item"},
-    _sap,
-    lambda text: text.replace("\\'", "'"),
-    _as_sap_counts,
-    _never,
-)
-_ZORRO = Layout(
-    _BARE, _zorro, lambda text: detokenise("", text.split(), "en").text, has_target=_never
-)
+_ENGLISH_REFLEXIVE = re.compile(r"sel(f|ves)\b")
 
-FORMATS = [
-    _with_header("rublimp", _RUBLIMP, "pid", "phenomenon"),
-    _with_header("multiblimp", _MULTIBLIMP, "phenomenon", "wo"),
-    _with_header("climp", _CLIMP, "0", "1"),
-    _with_header("zhoblimp", _ZHOBLIMP, "uid", "phenomenon"),
-    _with_header("sap", _SAP, "disambposition", "main_clause_subject_number"),
-    Format("lakretz", "items", _is_lakretz, _read_lakretz),
-    _lines("zorro", ("bad", "good"), _ZORRO),
-    _lines("lines", ("good", "bad"), Layout(_BARE)),
-]
+
+def _is_clams(source: Source) -> bool:
+    n_matching = sum(bool(_CLAMS_LINE.fullmatch(line[:2000])) for _, line in source.head)
+    return n_matching > len(source.head) / 2
+
+
+def _read_clams(source: Source, options: ReadOptions) -> Iterator[Entry]:
+    paradigm = paradigm_of(source)
+    ordinal = 0
+    good = None
+    unpaired_line = None  # That of a True line which no False line has followed yet.
+    for number, line in source.lines():
+        if not line.strip(" \t;,"):
+            continue
+        source.refuse_long(number, line)
+        match = _CLAMS_LINE.fullmatch(line)
+        if not match or "\t" in match["words"]:
+            cause = "expected True or False, a tab and a sentence"
+            raise source.error(number, cause, code="bad-clams-line")
+        text = with_written_spaces(match["words"], options.language)
+        if match["label"].lower() == "true":
+            if unpaired_line:
+                break
+            good = text
+            unpaired_line = number
+        elif good is None:
+            cause = "a False line with no True line before it"
+            raise source.error(number, cause, code="unpaired-sentence")
+        else:
+            ordinal += 1
+            unpaired_line = None
+            yield replace(_clams_entry(ordinal, paradigm, good, text, options), line=number)
+    if unpaired_line:
+        cause = "a True line with no False line after it"
+        raise source.error(unpaired_line, cause, code="unpaired-sentence")
+
+
+def _clams_entry(ordinal: int, paradigm: str, good: str, bad: str, options: ReadOptions) -> Entry:
+    if _tests_polarity(paradigm, good, bad):
+        item = Item(phenomenon=options.phenomenon or "npi", extra={"paradigm": paradigm})
+        return compared_pair(ordinal, str(ordinal), good, bad, item, options, WHOLE_SENTENCES)
+    is_anaphor = "reflexive" in paradigm or _ENGLISH_REFLEXIVE.search(good)
+    phenomenon = options.phenomenon or ("anaphor" if is_anaphor else "subject-verb")
+    item = Item(phenomenon=phenomenon, feature="number", extra={"paradigm": paradigm})
+    return compared_pair(ordinal, str(ordinal), good, bad, item, options)
+
+
+def _tests_polarity(paradigm: str, good: str, bad: str) -> bool:
+    """Tell the English pairs that test what licenses *ever*, and so no agreement."""
+    if "npi" in paradigm.lower().split("_"):
+        return True
+    good_words = set(re.findall(r"\w+", good.lower()))
+    bad_words = set(re.findall(r"\w+", bad.lower()))
+    return "ever" in good_words and bool({"no", "few"} & (good_words ^ bad_words))
+
+
+CLAMS = Format(name="clams", kind="items", recognises=_is_clams, read=_read_clams)
+
+
+# A suite of SyntaxGym (Hu et al., 2020) is one JSON object. We read those whose predictions compare
+# one region under two conditions.
+
+_COMPARISON = re.compile(r"\((\d+);%([\w-]+)%\)\s*([<>])\s*\(\1;%([\w-]+)%\)")
+
+
+class _Comparison(NamedTuple):
+    """A region, with its less and its more surprising condition."""
+
+    region: int
+    good: str
+    bad: str
+
+
+def _is_syntaxgym(source: Source) -> bool:
+    start = "".join(line for _, line in source.head).lstrip()
+    return start.startswith("{") and ('"region_meta"' in start or '"condition_name"' in start)
+
+
+def _read_syntaxgym(source: Source, options: ReadOptions) -> Iterator[Entry]:
+    suite = parse_json(source, 1, "\n".join(line for _, line in source.lines()))
+    try:
+        comparisons = _comparisons(source, suite)
+        ordinal = 0
+        for suite_item in suite["items"]:
+            for comparison, predictions in comparisons.items():
+                ordinal += 1
+                extra = {"suite": suite["meta"]["name"], "predictions": " ".join(predictions)}
+                yield _syntaxgym_entry(source, ordinal, suite_item, comparison, extra, options)
+    except (KeyError, TypeError, IndexError, AttributeError) as error:
+        cause = f"not a whole SyntaxGym suite ({type(error).__name__}: {error})"
+        raise source.error(None, cause, code="incomplete-suite") from None
+
+
+def _comparisons(source: Source, suite: dict[str, Any]) -> dict[_Comparison, list[str]]:
+    """Return each comparison, with the numbers of the predictions that it is part of."""
+    name = suite["meta"]["name"]
+    metric = suite["meta"].get("metric", "sum")
+    if metric != "sum":
+        cause = f"the suite {name} takes the {metric} of a region's surprisals, and not their sum"
+        raise source.error(None, cause, code="unsupported-metric")
+    comparisons = defaultdict(list)
+    for number, prediction in enumerate(suite["predictions"], 1):
+        formula = prediction["formula"]
+        terms = _COMPARISON.findall(formula)
+        rest = _COMPARISON.sub("", formula).strip("[]()& \n")
+        if rest or not terms:
+            cause = f"in the suite {name}, the formula {formula!r} is not a set of minimal pairs"
+            raise source.error(None, cause, code="unsupported-formula")
+        for region, left, sign, right in dict.fromkeys(terms):
+            if sign == "<":
+                comparison = _Comparison(int(region), good=left, bad=right)
+            else:
+                comparison = _Comparison(int(region), good=right, bad=left)
+            comparisons[comparison].append(str(number))
+    return comparisons
+
+
+def _syntaxgym_entry(
+    source: Source,
+    ordinal: int,
+    suite_item: dict[str, Any],
+    comparison: _Comparison,
+    extra: dict[str, str],
+    options: ReadOptions,
+) -> Entry:
+    region, good, bad = comparison
+    source_id = str(suite_item["item_number"])
+    regions_of = {given["condition_name"]: given["regions"] for given in suite_item["conditions"]}
+
+    def text_of(condition: str, first: int = 0, last: float = math.inf) -> str:
+        """Return the text of a condition, from one of its regions to another."""
+        words = []
+        for given in regions_of[condition]:
+            if first <= given["region_number"] <= last:
+                words += given["content"].split()
+        tokenised = " ".join(words)
+        source.refuse_long(None, tokenised)
+        return with_written_spaces(tokenised, options.language)
+
+    if not same_text(text_of(good, last=region - 1), text_of(bad, last=region - 1)):
+        raise source.error(
+            None,
+            f"in the suite {extra['suite']}, item {source_id}: "
+            f"{good} and {bad} differ before region {region}",
+            code="different-prefixes",
+        )
+    tests_number = extra["suite"].startswith("number")
+    item = Item(
+        phenomenon="subject-verb" if tests_number else options.phenomenon,
+        feature="number" if tests_number else options.feature,
+        value=ud_value(good.rpartition("_")[2]),
+        wrong_text=text_of(bad),
+        extra=extra | {"condition_name": good, "wrong_condition_name": bad},
+    )
+    end = len(text_of(good, last=region))
+    start = end - len(text_of(good, region, region))
+    wrong_form = text_of(bad, region, region)
+    sentence, item = with_target_at(
+        item, source_id, text_of(good), (start, end), wrong_form, options
+    )
+    return pair_entry(ordinal, sentence, item)
+
+
+SYNTAXGYM = Format(name="syntaxgym", kind="items", recognises=_is_syntaxgym, read=_read_syntaxgym)

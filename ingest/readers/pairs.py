@@ -1,41 +1,87 @@
-"""Items from a good and a bad sentence, for every format that gives such pairs."""
+"""The item that a good and a bad sentence make, for every format that gives such pairs."""
 
-import itertools
-import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import regex
 
 from agreebase.ingest.languages import OPPOSITES, contrast_value
 from agreebase.ingest.languages.scripts import is_unspaced
-from agreebase.ingest.readers.base import Request
 from agreebase.ingest.readers.rows import Row
-from agreebase.ingest.readers.words import plain_apostrophes, positions_of, tokenise
+from agreebase.ingest.readers.source import ReadOptions
+from agreebase.ingest.readers.words import plain_apostrophes, positions_of, same_text, tokenise
 from agreebase.records import Entry, Item, Sentence, Skip
 
-_Span = tuple[int, int]
-"""Characters of the good sentence."""
+same = same_text  # MOVED
+
+Span = tuple[int, int]
+"""The offset of a first character, and the offset after the last."""
+
+WHOLE_SENTENCES = ""
+"""As the `target` of `compared_pair`, this says that the pair has none."""
 
 
-def same(text: str, other: str) -> bool:
-    return plain_apostrophes(text) == plain_apostrophes(other)
+def compared_pair(
+    ordinal: int,
+    source_id: str,
+    good: str,
+    bad: str,
+    item: Item,
+    options: ReadOptions,
+    target: str | None = None,
+) -> Entry:
+    """Return the entry of a pair, whose target is the one word that differs, if only one does.
+
+    In a script without spaces it is the one span that differs. Other pairs have no target, and are
+    compared as whole sentences. So are those that differ in their first word, which has nothing
+    before it to agree with.
+
+    Args:
+        ordinal: The entry's number in its file, from 1.
+        source_id: Its id in its file.
+        good: The grammatical sentence.
+        bad: The ungrammatical one.
+        item: What the file states of the item, such as its phenomenon.
+        options: What the reader was told.
+        target: The target's form, if the file names it, or `WHOLE_SENTENCES`. A word that differs
+            elsewhere is then the controller, and the pair has no target.
+    """
+    sentence = tokenise(source_id, good, options.language)
+    item = replace(item, wrong_text=bad)
+    if target is None:
+        span = _differing_letters(good, bad) or _differing_word(sentence, bad, options.language)
+    else:
+        span = _named_span(good, bad, target)
+    if span and (span[0] > 0 or item.needs_suffix):
+        start, end = span
+        wrong_form = bad[start : end + len(bad) - len(good)]
+        sentence, item = with_target_at(item, source_id, good, span, wrong_form, options)
+    return pair_entry(ordinal, sentence, item)
 
 
-def named_target(
-    source_id: str, text: str, start: int, end: int, request: Request
-) -> tuple[Sentence, int, int]:
-    """A sentence whose target is a span of characters, with the target's first and last word."""
-    sentence = tokenise(source_id, text, request.language, (start, end))
-    positions = positions_of(sentence, start, end)
-    return sentence, positions[0], positions[-1]
+def pair_entry(ordinal: int, sentence: Sentence, item: Item, line: int | None = None) -> Entry:
+    """Return the entry of a sentence and its item, which is skipped if its versions are alike."""
+    if same_text(item.wrong_text or "", sentence.text):
+        return Entry(ordinal, sentence, (Skip("the two sentences are the same"),), line)
+    return Entry(ordinal, sentence, (item,), line)
+
+
+def with_target_at(
+    item: Item, source_id: str, text: str, span: Span, wrong_form: str, options: ReadOptions
+) -> tuple[Sentence, Item]:
+    """Return a text as a sentence, and the item with a span of that text as its target."""
+    sentence = tokenise(source_id, text, options.language, cuts=span)
+    positions = positions_of(sentence, *span)
+    return sentence, with_target(item, sentence, positions, wrong_form, options)
 
 
 def with_target(
-    item: Item, sentence: Sentence, first: int, last: int, wrong_form: str, request: Request
+    item: Item, sentence: Sentence, positions: Sequence[int], wrong_form: str, options: ReadOptions
 ) -> Item:
-    """Point an item at its target."""
+    """Return the item with the words at these positions as its target, and with its two forms."""
+    first = positions[0]
+    last = positions[-1]
     start, end = sentence.span(first, last)
     item = replace(
         item,
@@ -45,114 +91,100 @@ def with_target(
         wrong_form=wrong_form,
         wrong_text=item.wrong_text or sentence.replaced(first, last, wrong_form),
     )
-    return with_shown_value(item, request.language)
+    return with_shown_value(item, options.language)
 
 
 def with_shown_value(item: Item, language: str | None) -> Item:
-    """State the item's value where its two forms show it, by the language's rules."""
+    """Return the item with the value that its two forms show, unless it states another."""
     if item.wrong_value or not item.correct_form or not item.wrong_form:
         return item
     shown = contrast_value(language, item.phenomenon, item.correct_form, item.wrong_form)
-    if shown and item.feature in (None, shown[0]) and item.value in (None, shown[1]):
-        return replace(item, feature=shown[0], value=shown[1], wrong_value=OPPOSITES[shown[1]])
+    if not shown:
+        return item
+    feature, value = shown
+    if item.feature in (None, feature) and item.value in (None, value):
+        return replace(item, feature=feature, value=value, wrong_value=OPPOSITES[value])
     return item
 
 
-def pair_entry(ordinal: int, sentence: Sentence, item: Item) -> Entry:
-    if same(item.wrong_text or "", sentence.text):
-        return Entry(ordinal, sentence, (Skip("the two sentences are the same"),))
-    return Entry(ordinal, sentence, (item,))
+def with_items(entry: Entry, change: Callable[[Item], Item]) -> Entry:
+    """Return the entry with each of its items changed. What was skipped stays as it is."""
+    findings = [change(found) if isinstance(found, Item) else found for found in entry.findings]
+    return replace(entry, findings=tuple(findings))
 
 
-def compared_pair(
-    ordinal: int,
-    source_id: str,
-    good: str,
-    bad: str,
-    item: Item,
-    request: Request,
-    target: str | None = None,
-) -> Entry:
-    """A pair whose target is the one word that differs, if only one does; without spaces, the one span.
+def stated_value(row: Row, feature: str | None, column: str) -> tuple[str | None, str | None]:
+    """Return the feature and the value that a column of a row gives.
 
-    The first word has nothing before it to agree with; and where the source names its `target`, a word that
-    differs elsewhere is the controller. Such pairs are compared as whole sentences, as are all whose `target` is "".
+    A number or a gender shows its own feature, which must be `feature` if that is given. The values
+    of other features are taken as they are written.
     """
-    sentence, item = tokenise(source_id, good, request.language), replace(item, wrong_text=bad)
-    if target is None:
-        span = _differing_letters(good, bad) or _differing_word(sentence, bad, request.language)
-    else:
-        span = _named_span(good, bad, target)
-    if span and (span[0] > 0 or item.needs_suffix):
-        sentence, first, last = named_target(source_id, good, *span, request)
-        item = with_target(
-            item, sentence, first, last, bad[span[0] : len(bad) - len(good) + span[1]], request
-        )
-    return pair_entry(ordinal, sentence, item)
+    if feature not in (None, "number", "gender"):
+        return feature, row.get(column)
+    value = row.value(column)
+    if value is None:
+        return feature, None
+    shown = "number" if value in ("Sing", "Plur", "Dual") else "gender"
+    if feature not in (None, shown):
+        raise row.error(f"{value} is not a value of {feature}", code="value-of-another-feature")
+    return shown, value
 
 
-def _differing_word(good: Sentence, bad: str, language: str | None) -> _Span | None:
-    others = tokenise("", bad, language).tokens
-    if len(others) != len(good.tokens):
+def _differing_word(good: Sentence, bad: str, language: str | None) -> Span | None:
+    """Return the span of the one word that differs, if the texts differ in nothing else."""
+    bad_words = tokenise("", bad, language).tokens
+    if len(bad_words) != len(good.tokens):
         return None
-    changes = [
-        (a.position, b.form)
-        for a, b in zip(good.tokens, others, strict=True)
-        if not same(a.form, b.form)
+    changed = [
+        bad_word
+        for good_word, bad_word in zip(good.tokens, bad_words, strict=True)
+        if not same_text(good_word.form, bad_word.form)
     ]
-    if len(changes) == 1 and same(good.replaced(changes[0][0], *changes[0]), bad):
-        return good.span(changes[0][0], changes[0][0])
-    return None
+    if len(changed) != 1:
+        return None
+    position = changed[0].position
+    if not same_text(good.replaced(position, position, changed[0].form), bad):
+        return None
+    return good.span(position, position)
 
 
-def _differing_letters(good: str, bad: str) -> _Span | None:
-    """The one change, in a script without spaces. A letter keeps its combining marks."""
+def _differing_letters(good: str, bad: str) -> Span | None:
+    """Return the span of the one change, in a script without spaces."""
     if good.isascii():
         return None
-    own, other = (regex.findall(r"\X", text) for text in (good, bad))
-    n_before = len(list(itertools.takewhile(bool, map(operator.eq, own, other))))
-    n_after = len(
-        list(
-            itertools.takewhile(
-                bool, map(operator.eq, own[n_before:][::-1], other[n_before:][::-1])
-            )
-        )
-    )
-    right, wrong = (letters[n_before : len(letters) - n_after] for letters in (own, other))
-    if not (right and wrong and all(map(is_unspaced, right + wrong))) or set(right) & set(wrong):
+    # A letter keeps its combining marks.
+    good_letters = regex.findall(r"\X", good)
+    bad_letters = regex.findall(r"\X", bad)
+    n_before = _common_prefix_length(good_letters, bad_letters)
+    n_after = _common_prefix_length(good_letters[n_before:][::-1], bad_letters[n_before:][::-1])
+    correct = good_letters[n_before : len(good_letters) - n_after]
+    wrong = bad_letters[n_before : len(bad_letters) - n_after]
+    if not (correct and wrong and all(map(is_unspaced, correct + wrong))):
         return None
-    start = len("".join(own[:n_before]))
-    return start, start + len("".join(right))
+    if set(correct) & set(wrong):  # There are two changes, or something has moved.
+        return None
+    start = len("".join(good_letters[:n_before]))
+    return start, start + len("".join(correct))
 
 
-def _named_span(good: str, bad: str, target: str) -> _Span | None:
-    """The place of `target` at which the two sentences differ, if they differ nowhere else."""
-    good, bad = plain_apostrophes(good), plain_apostrophes(bad)
-    for match in (
-        re.finditer(re.escape(plain_apostrophes(target)), good, re.IGNORECASE) if target else ()
-    ):
-        before, after = good[: match.start()], good[match.end() :]
+def _common_prefix_length(letters: Sequence[str], others: Sequence[str]) -> int:
+    for index, (letter, other) in enumerate(zip(letters, others, strict=False)):
+        if letter != other:
+            return index
+    return min(len(letters), len(others))
+
+
+def _named_span(good: str, bad: str, target: str) -> Span | None:
+    """Return the span of `target` at which the texts differ, if they differ nowhere else."""
+    if target == WHOLE_SENTENCES:
+        return None
+    good = plain_apostrophes(good)
+    bad = plain_apostrophes(bad)
+    for match in re.finditer(re.escape(plain_apostrophes(target)), good, re.IGNORECASE):
+        before = good[: match.start()]
+        after = good[match.end() :]
         is_word = is_unspaced(target) or not (before[-1:].isalpha() or after[:1].isalpha())
         wrong = bad[len(before) : len(bad) - len(after)]
         if is_word and wrong and wrong == wrong.strip() and bad == before + wrong + after:
             return match.span()
     return None
-
-
-def stated_value(row: Row, feature: str | None, column: str) -> tuple[str | None, str | None]:
-    """The feature and the value that a column gives. A number or a gender shows its feature."""
-    if feature not in (None, "number", "gender"):
-        return feature, row.get(column)
-    if (value := row.value(column)) is None:
-        return feature, None
-    shown = "number" if value in ("Sing", "Plur", "Dual") else "gender"
-    if feature not in (None, shown):
-        raise row.error(f"{value} is not a value of {feature}")
-    return shown, value
-
-
-def with_items(entry: Entry, change: Callable[[Item], Item]) -> Entry:
-    return replace(
-        entry,
-        findings=tuple(change(own) if isinstance(own, Item) else own for own in entry.findings),
-    )

@@ -1,4 +1,4 @@
-"""Between a sentence as written and its words, for sources that give only one of the two."""
+"""A text's words, and the text of some words, for files that give only one of the two."""
 
 import itertools
 import re
@@ -8,88 +8,106 @@ import regex
 
 from agreebase.records import Sentence, Token
 
-_ELIDING = ("fr", "it", "ca")
-_WORD = r"[\w\p{M}]+(?:['’-][\w\p{M}]+)*|\.\.\.|\S"
-_ELIDED = r"(?i:[cdjlmnst]|\w*qu|un|\w+ll)['’](?=\w)"
-_PATTERNS = {False: regex.compile(_WORD), True: regex.compile(f"{_ELIDED}|{_WORD}")}
+_LANGUAGES_WITH_ELISION = ("fr", "it", "ca")
+_WORD = regex.compile(r"[\w\p{M}]+(?:['’-][\w\p{M}]+)*|\.\.\.|\S")
+_ELIDED_OR_WORD = regex.compile(r"(?i:[cdjlmnst]|\w*qu|un|\w+ll)['’](?=\w)|" + _WORD.pattern)
 _NO_SPACE_BEFORE = re.compile(r"[,.…)\]”]+|-[^\W\d_][\w'’-]*|(?i:n['’]t|['’](s|re|ve|ll|d|m))")
 _NO_SPACE_BEFORE_OUTSIDE_FRENCH = re.compile(r"[;:?!%»]+")
 _NO_SPACE_AFTER = re.compile(r"[(\[“¿¡]|.*[^\W\d_]['’]")
 
 
 def plain_apostrophes(text: str) -> str:
-    """For comparing: either apostrophe matches the other."""
+    """Return the text with ' for ’, so that either apostrophe matches the other."""
     return text.replace("’", "'")
 
 
+def same_text(text: str, other: str) -> bool:
+    """Return whether two texts differ in nothing but the kind of their apostrophes."""
+    return plain_apostrophes(text) == plain_apostrophes(other)
+
+
 def count_words(text: str, limit: int) -> int:
-    """Words and punctuation, of which no more than `limit` are looked at."""
-    return sum(1 for _ in itertools.islice(_PATTERNS[False].finditer(text), limit))
+    """Count a text's words and punctuation marks, and stop at `limit`."""
+    return sum(1 for _ in itertools.islice(_WORD.finditer(text), limit))
 
 
 def tokenise(source_id: str, text: str, language: str | None, cuts: Iterable[int] = ()) -> Sentence:
-    """Split into words and punctuation. No word runs across one of the character offsets in `cuts`."""
-    pattern = _PATTERNS[language in _ELIDING]
-    bounds = sorted({0, *cuts, len(text)})
-    spans = []
-    for start, end in itertools.pairwise(bounds):
+    """Split a text into words and punctuation.
+
+    Args:
+        source_id: The sentence's id in its file.
+        text: The sentence as it is written.
+        language: It decides whether an elided word, such as the French *l'*, stands alone.
+        cuts: Offsets of characters, across which no word may run.
+    """
+    pattern = _ELIDED_OR_WORD if language in _LANGUAGES_WITH_ELISION else _WORD
+    tokens: list[Token] = []
+    for start, cut in itertools.pairwise(sorted({0, *cuts, len(text)})):
         # One character past the cut lets an elided word see the letter after it.
-        spans += [
-            (m.start(), min(m.end(), end))
-            for m in pattern.finditer(text, start, end + 1)
-            if m.start() < end
-        ]
-    tokens = (
-        Token(position, text[start:end], start, end)
-        for position, (start, end) in enumerate(spans, 1)
-    )
+        for match in pattern.finditer(text, start, cut + 1):
+            first = match.start()
+            if first < cut:
+                end = min(match.end(), cut)
+                tokens.append(Token(len(tokens) + 1, text[first:end], first, end))
     return Sentence(source_id, text, tuple(tokens))
 
 
-def between_spaces(source_id: str, text: str) -> Sentence:
-    """Words as reading-time studies have them, with their punctuation."""
-    words = enumerate(re.finditer(r"\S+", text), 1)
-    return Sentence(
-        source_id, text, tuple(Token(position, word[0], *word.span()) for position, word in words)
-    )
+def split_at_spaces(source_id: str, text: str) -> Sentence:
+    """Split a text as reading-time studies do, so that each word keeps its punctuation."""
+    matches = enumerate(re.finditer(r"\S+", text), 1)
+    tokens = tuple(Token(position, match[0], *match.span()) for position, match in matches)
+    return Sentence(source_id, text, tokens)
 
 
 def detokenise(
     source_id: str, words: Sequence[str], language: str | None, tags: Sequence[str] | None = None
 ) -> Sentence:
-    """Join words as they are written. French keeps its space before `;`, `:`, `?` and `!`."""
-    text, is_joined, is_quoting = "", True, False
+    """Join words into a sentence as it would be written.
+
+    Args:
+        source_id: The sentence's id in its file.
+        words: Its words and punctuation marks.
+        language: French keeps its space before `;`, `:`, `?` and `!`, and English after `boys'`.
+        tags: Each word's part of speech, if known.
+    """
+    text = ""
     tokens = []
+    is_joined = True  # Whether the next word follows with no space.
+    is_quoting = False
     for index, word in enumerate(words):
-        is_closing = word == '"' and (is_quoting or index == len(words) - 1)
-        if not (
-            is_joined
-            or is_closing
-            or _NO_SPACE_BEFORE.fullmatch(word)
-            or (language != "fr" and _NO_SPACE_BEFORE_OUTSIDE_FRENCH.fullmatch(word))
-        ):
+        closes_quote = word == '"' and (is_quoting or index == len(words) - 1)
+        if not (is_joined or closes_quote or _joins_previous(word, language)):
             text += " "
-        tokens.append(
-            Token(
-                index + 1,
-                word,
-                len(text),
-                len(text) + len(word),
-                upos=tags[index] if tags else None,
-            )
-        )
+        tag = tags[index] if tags else None
+        tokens.append(Token(index + 1, word, len(text), len(text) + len(word), upos=tag))
         text += word
         if word == '"':
-            is_quoting = is_joined = not is_closing
+            is_quoting = not closes_quote
+            is_joined = is_quoting
         else:
-            is_joined = bool(_NO_SPACE_AFTER.fullmatch(word)) and not (
-                language == "en" and word[-1] in "'’"
-            )
+            is_joined = _joins_next(word, language)
     return Sentence(source_id, text, tuple(tokens))
 
 
+def with_written_spaces(tokenised: str, language: str | None) -> str:
+    """Return a text that has a space between all its words, as it would be written."""
+    return detokenise("", tokenised.split(), language).text
+
+
+def _joins_previous(word: str, language: str | None) -> bool:
+    if _NO_SPACE_BEFORE.fullmatch(word):
+        return True
+    return language != "fr" and bool(_NO_SPACE_BEFORE_OUTSIDE_FRENCH.fullmatch(word))
+
+
+def _joins_next(word: str, language: str | None) -> bool:
+    if language == "en" and word.endswith(("'", "’")):
+        return False
+    return bool(_NO_SPACE_AFTER.fullmatch(word))
+
+
 def positions_of(sentence: Sentence, start: int, end: int) -> list[int]:
-    """The words that overlap a span of characters."""
+    """Return the positions of the words that overlap the characters from `start` up to `end`."""
     return [
         word.position for word in sentence.tokens if word.char_start < end and word.char_end > start
     ]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agreebase.ingest import add
 from agreebase.ingest.readers import choose_format
-from agreebase.ingest.readers.base import Request
+from agreebase.ingest.readers.source import ReadOptions
 from agreebase.ingest.readers.source import Source
 
 STIMULI = (
@@ -43,7 +43,7 @@ def suite(formula="[(2;%match_plural%) < (2;%mismatch_plural%)]"):
 def read(content, language="fr"):
     opened = Source(save("input", content))
     found = choose_format(opened)
-    return found.name, list(found.read(opened, Request(language)))
+    return found.name, list(found.read(opened, ReadOptions(language)))
 
 
 def save(path, content):

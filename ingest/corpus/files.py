@@ -1,0 +1,150 @@
+"""The files that `add` is given, each with its dataset.
+
+A data frame is saved in the store as CSV, so that it is read, and can be added again, as a file is.
+"""
+
+import hashlib
+import json
+import math
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import polars as pl
+
+from agreebase.diagnostics import Option
+from agreebase.errors import AgreebaseError, readable
+from agreebase.ingest.corpus.extraction import Extraction
+from agreebase.ingest.readers.containers import sources_in
+from agreebase.ingest.readers.source import Source, plain_name
+from agreebase.progress import Progress
+from agreebase.requests import AddRequest
+from agreebase.store.folder import FRAMES, checksum
+from agreebase.warehouse import Warehouse
+
+_DATA_FRAME_DATASET = "stimuli"
+
+
+class GivenFile(NamedTuple):
+    """A file to add.
+
+    Attributes:
+        extraction: The file itself, and how it is read.
+        sha256: The checksum of its bytes.
+        given_as: What the user named: the file, or a folder or an archive that holds it.
+        dataset: The dataset that it goes to.
+        is_dataset_named: Whether the user chose that dataset.
+    """
+
+    extraction: Extraction
+    sha256: str
+    given_as: Path
+    dataset: str
+    is_dataset_named: bool
+
+
+def open_files(
+    warehouse: Warehouse, request: AddRequest, scratch: Path, progress: Progress
+) -> list[GivenFile]:
+    """Return each text file that a request names, unpacked into `scratch` if need be."""
+    rows = warehouse.query("select dataset, sha256, language, format from files").rows()
+    stored = {(dataset, sha256): read_as for dataset, sha256, *read_as in rows}
+    files = []
+    for path in map(Path, request.files):
+        dataset = request.dataset or default_dataset(path)
+        for source in sources_in(path, scratch, progress, request.encoding):
+            sha256 = checksum(source.file)
+            stored_language, stored_format = stored.get((dataset, sha256), (None, None))
+            extraction = Extraction(source, request, stored_language, stored_format)
+            files.append(GivenFile(extraction, sha256, path, dataset, bool(request.dataset)))
+    return files
+
+
+def open_lexicons(request: AddRequest, scratch: Path, progress: Progress) -> list[Source]:
+    """Return each text file among a request's lexicons, unpacked into `scratch` if need be."""
+    lexicons = []
+    for path in request.lexicon:
+        lexicons += sources_in(Path(path), scratch, progress)
+    return lexicons
+
+
+def default_dataset(path: Path) -> str:
+    """Return the dataset that a path goes to unless one is named: its name, without its ending."""
+    return readable(path.resolve().name if path.is_dir() else Path(plain_name(path)).stem)
+
+
+@runtime_checkable
+class PandasDataFrame(Protocol):
+    """What tells a data frame of pandas, so that pandas need not be installed."""
+
+    index: Any
+    columns: Any
+
+    def to_csv(self, *, index: bool) -> str: ...
+
+
+DataFrame = pl.DataFrame | pl.LazyFrame | PandasDataFrame
+
+
+def with_data_frame(request: AddRequest, data: DataFrame, warehouse: Warehouse) -> AddRequest:
+    """Save a data frame, and return the request with it as its file. Equal rows get one file."""
+    text = _as_csv(data)
+    if len(text.splitlines()) < 2:
+        raise AgreebaseError("This data frame has no rows.", code="empty-data-frame")
+    path = warehouse.store.folder(FRAMES) / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.csv"
+    path.write_text(text, "utf-8", newline="")
+    if not request.dataset:
+        _refuse_other_rows(warehouse, checksum(path))
+    return replace(request, files=(str(path),), dataset=request.dataset or _DATA_FRAME_DATASET)
+
+
+def _refuse_other_rows(warehouse: Warehouse, sha256: str) -> None:
+    """Keep a data frame that has been edited from being pooled with its earlier version."""
+    others = warehouse.query(
+        "from files where dataset = ? and sha256 != ?", [_DATA_FRAME_DATASET, sha256]
+    )
+    if not others.is_empty():
+        raise AgreebaseError(
+            f"The dataset {_DATA_FRAME_DATASET!r} holds other rows. Name this data frame's with ",
+            Option("dataset"),
+            ".",
+            code="changed-data-frame",
+        )
+
+
+def _as_csv(data: DataFrame) -> str:
+    # A stored file is known by its checksum, so the same rows must always give the same text.
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        columns = [_writable(column) for column in data.lazy().collect()]
+        return pl.DataFrame(columns).write_csv()
+    has_named_index = any(data.index.names)
+    return data.to_csv(index=has_named_index)
+
+
+def _writable(column: pl.Series) -> pl.Series:
+    """Return a column as text if CSV lacks its type. Lists and structs become JSON."""
+    if column.dtype.is_nested():
+        cells = [None if cell is None else _as_json(cell) for cell in column.to_list()]
+    elif column.dtype in (pl.Binary, pl.Duration, pl.Enum, pl.Categorical):
+        cells = [None if cell is None else str(cell) for cell in column.to_list()]
+    else:
+        return column
+    return pl.Series(column.name, cells, pl.String)
+
+
+def _as_json(cell: object) -> str:
+    return json.dumps(_with_json_numbers(cell), ensure_ascii=False, default=str)
+
+
+def _with_json_numbers(value: object) -> object:
+    """Replace decimals, infinities and NaN, which JSON lacks."""
+    if isinstance(value, dict):
+        return {key: _with_json_numbers(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_with_json_numbers(inner) for inner in value]
+    if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
+        return int(value)
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    return value
