@@ -250,7 +250,9 @@ class Extraction:
     def stated_entries(self) -> Iterator[Entry]:
         """Return what the file itself says, before it is parsed or searched."""
         phenomenon = self.searches[0].name
-        return self._read(ReadOptions(self.language, phenomenon, self.feature, self.options.columns))
+        return self._read(
+            ReadOptions(self.language, phenomenon, self.feature, self.options.columns)
+        )
 
     def sentences(self) -> Iterator[Sentence]:
         """Return the file's sentences, without any items."""
@@ -366,7 +368,9 @@ class Extraction:
         return f"no sentence has {sought.looks_for}"
 
 
-def _choose_searches(options: AddRequest, feature: str | None, language: str | None) -> list[Search]:
+def _choose_searches(
+    options: AddRequest, feature: str | None, language: str | None
+) -> list[Search]:
     """Return the searches of trees that a request asks for, or else the language's usual one."""
     is_for_all = options.phenomenon == "all"
     usual = "object-participle" if language == "fr" else "subject-verb"

@@ -111,7 +111,9 @@ class Parser:
         """
         chunks = [texts[start : start + _CHUNK_SIZE] for start in range(0, len(texts), _CHUNK_SIZE)]
         paths = [self._cache_path(chunk) for chunk in chunks]
-        to_do = {path: chunk for path, chunk in zip(paths, chunks, strict=True) if not path.exists()}
+        to_do = {
+            path: chunk for path, chunk in zip(paths, chunks, strict=True) if not path.exists()
+        }
         if len(to_do) >= _MIN_CHUNKS_FOR_WORKERS:
             self._has_workers = True
         n_workers = _MAX_WORKERS if self._has_workers else 1

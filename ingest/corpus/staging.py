@@ -108,7 +108,7 @@ class Addition:
         return FilePlan(given, row, parser, searches, added)
 
     def stage(self, plan: FilePlan) -> None:
-        """Read a file that has searches to do, and write aside the rows that the warehouse lacks."""
+        """Read a file that has searches to do, and write aside the rows that are new."""
         extraction = plan.given.extraction
         added = plan.added
         self._added_by_file[plan.row.file_id] = added
@@ -289,7 +289,9 @@ class Addition:
         # A file's own items may be asked for in several ways. Another search of trees is news.
         added.is_repeat = is_stated and not added.n_items
 
-    def _stage_skip(self, plan: FilePlan, skip: Skip, key: _SentenceKey, stored: StoredRows) -> None:
+    def _stage_skip(
+        self, plan: FilePlan, skip: Skip, key: _SentenceKey, stored: StoredRows
+    ) -> None:
         if (key.source_id, skip.reason, skip.feature or "number") not in stored.skips:
             row = {"file_id": plan.row.file_id} | key._asdict() | asdict(skip)
             self._staging.add("skipped", row)

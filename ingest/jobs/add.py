@@ -51,7 +51,7 @@ def add(
         add(warehouse, "fr_gsd-ud-dev.conllu", phenomenon="subject-verb")
         add(warehouse, "stimuli.csv", factors=["attractor", "number"], within="frame")
 
-    If one file is refused, the warehouse stays as it was. Adding a file again adds only what is new.
+    If one file is refused, the warehouse stays as it was. Adding one again adds only what is new.
 
     Args:
         warehouse: Where the items go.
@@ -71,7 +71,7 @@ def add(
         order: `any` admits a controller after its target, and `controller-first` does not. The
             default of this and of `controllers` is the phenomenon's own.
         language: A code such as `fr`. By default it is told from each file's content.
-        format: A name in `agreebase.ingest.readers.FORMATS`. By default it is told from the content.
+        format: A name in `ingest.readers.FORMATS`. By default it is told from the content.
         columns: The roles of a table's columns, as `good=A,bad=B` or a mapping. Pairs have `good`
             and `bad`, or `sentence`, `label` and `pair`; and may have `target`, `value` and `id`.
             Single sentences have `sentence`, and may have `region` and `id`. A column is given by
@@ -113,7 +113,7 @@ def add(
 def _paths(files: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
     if isinstance(files, str | os.PathLike):
         files = [files]
-    return tuple(map(os.fspath, files))
+    return tuple(os.fspath(path) for path in files)
 
 
 def _add_files(

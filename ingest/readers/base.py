@@ -1,1 +1,3 @@
-from agreebase.ingest.readers.source import ReadOptions as Request  # noqa: F401  # MOVED
+from agreebase.ingest.readers.source import ReadOptions  # MOVED
+
+Request = ReadOptions  # MOVED

@@ -83,7 +83,9 @@ def _read(source: Source, _options: ReadOptions) -> Iterator[Entry]:
             else:
                 columns = value.upper().split()
                 if "FORM" not in columns:
-                    raise source.error(number, "global.columns names no FORM", code="no-form-column")
+                    raise source.error(
+                        number, "global.columns names no FORM", code="no-form-column"
+                    )
         elif line.strip():
             block.lines.append((number, line))
             # Not every line is a word. The exact count is checked once the sentence is whole.

@@ -92,7 +92,7 @@ def _passed_over_note(container: Path, paths: Sequence[Path]) -> Diagnostic:
 class _Walk:
     """One walk through a folder or a file.
 
-    Throughout, `path` is a name to show, such as lists.zip/a.csv, and `file` is where the bytes are.
+    A `path` is a name to show, such as lists.zip/a.csv, and a `file` is where the bytes are.
 
     Attributes:
         passed_over: What was not taken for data. Hidden files are not listed.

@@ -168,7 +168,9 @@ def _marked_item(
     """Return a marked text as a sentence, and the item with the positions of the marked words."""
     unmarked = _remove_marks(row, marked, options.language)
     if len(unmarked.spans["target"]) != 1 or not unmarked.wrong_form:
-        raise row.error(_MARK_ONE_TARGET, code="no-single-target", remedy=Remedy(_HOW_TO_READ_ALONE))
+        raise row.error(
+            _MARK_ONE_TARGET, code="no-single-target", remedy=Remedy(_HOW_TO_READ_ALONE)
+        )
     cuts = []
     for spans in unmarked.spans.values():
         cuts += [offset for span in spans for offset in span]

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from agreebase.analyses import contrast, intervene, probe, slice_accuracy
+from agreebase.designs import stored_designs
 from agreebase.ingest import add, generate, ingest
 
 from support.planted import plant, stimuli
@@ -27,10 +28,12 @@ def n_clusters(warehouse):
 )
 def test_a_column_is_taken_as_the_frame_for_its_name(name, n_frames, options, expected, warehouse):
     rows = stimuli(n_frames).rename({"frame": name})
-    told = str(add(warehouse, rows, language="en", **options))
+    add(warehouse, rows, language="en", **options)
     assert n_clusters(warehouse) == expected
-    assert ("taken for its name" in told) == (expected == n_frames)
-    add(warehouse, rows, factors=options.get("factors", "a"))
+    (again,) = add(warehouse, rows, factors=options.get("factors", "a"))
+    is_guessed = expected == n_frames
+    assert stored_designs(warehouse)["stimuli"].is_guessed == is_guessed
+    assert ("within=''" in again.design.description) == is_guessed
     assert n_clusters(warehouse) == expected, "the choice is remembered"
 
 

@@ -2,18 +2,18 @@
 
 import pytest
 
-from agreebase import AgreebaseError
+from agreebase.ingest import add
 
 from support import trees
-from support.reading import added, has, read, save
+from support.diagnostics import codes
+from support.reading import SAMPLES, added, fault, has, read, save
 
 TEXT = "Voici la page qu'il a, hier, lue."
-WORDS = (
-    "Voici//VERB//0/root la/le/DET//3/det page//NOUN/fs/1/obj qu'/que/PRON/R/10/obj+ il//PRON/s/10/nsubj "
-    "a/avoir/AUX/s3NF/10/aux+ ,//PUNCT//8/punct hier//ADV//10/advmod+ ,//PUNCT//8/punct "
-    "lue/lire/VERB/fsP/3/acl:relcl+ .//PUNCT//1/punct"
+STANDARD = trees.conllu(
+    "Voici//VERB//0/root la/le/DET//3/det page//NOUN/fs/1/obj qu'/que/PRON/R/10/obj+ "
+    "il//PRON/s/10/nsubj a/avoir/AUX/s3NF/10/aux+ ,//PUNCT//8/punct hier//ADV//10/advmod+ "
+    ",//PUNCT//8/punct lue/lire/VERB/fsP/3/acl:relcl+ .//PUNCT//1/punct"
 )
-STANDARD = trees.conllu(WORDS)
 UNJOINED = STANDARD.replace("SpaceAfter=No", "_")
 
 
@@ -26,7 +26,8 @@ def joined(lines):
 
 
 def with_offsets(notation):
-    lines, end = rows(UNJOINED), 0
+    lines = rows(UNJOINED)
+    end = 0
     for cells in lines:
         start = TEXT.index(cells[1], end)
         end = start + len(cells[1])
@@ -56,13 +57,12 @@ def test_each_way_to_give_the_spaces_gives_the_same_sentence(content):
     assert read(content)[1][0].sentence.text == TEXT
 
 
-def test_a_text_that_is_not_the_forms_is_not_used_and_the_spaces_are_warned_of(warehouse, cli):
-    save("a.conllu", f"# text = {TEXT.replace('page', 'lettre')}\n{UNJOINED}")
-    assert "will read a space between them all" in cli("add", "a.conllu").stderr
-    assert (
-        warehouse.query("select text from sentences").item()
-        == "Voici la page qu' il a , hier , lue ."
-    )
+def test_a_text_that_is_not_the_forms_is_not_used_and_the_spaces_are_warned_of(warehouse):
+    content = f"# text = {TEXT.replace('page', 'lettre')}\n{UNJOINED}"
+    (file,) = add(warehouse, save("a.conllu", content))
+    assert codes(file.warnings) == ["no-joined-words"]
+    stored = warehouse.query("select text from sentences").item()
+    assert stored == "Voici la page qu' il a , hier , lue ."
 
 
 def test_a_contraction_is_written_once_and_an_empty_node_never(warehouse):
@@ -95,12 +95,23 @@ def test_conllu_plus_is_read_by_its_columns(columns):
 
 
 def test_columns_that_do_not_fit_their_names_are_refused():
-    with pytest.raises(
-        AgreebaseError, match=r"line 2: 10 tab-separated columns, where global\.columns names 2"
-    ):
-        read(f"# global.columns = ID FORM\n{STANDARD}")
-    with pytest.raises(AgreebaseError, match="names no FORM"):
-        read(f"# global.columns = ID LEMMA\n{STANDARD}")
+    assert fault(f"# global.columns = ID FORM\n{STANDARD}") == ("wrong-number-of-cells", 2)
+    assert fault(f"# global.columns = ID LEMMA\n{STANDARD}") == ("no-form-column", 1)
+
+
+@pytest.mark.parametrize(
+    ("written", "damaged", "code"),
+    [
+        ("\tamod\t_\t_", "\tamod\t_", "wrong-number-of-cells"),
+        ("\n2\t", "\n3\t", "unexpected-word-id"),
+        ("\t3\tamod", "\t30\tamod", "head-outside-sentence"),
+        ("\t3\tamod", "\t2\tamod", "cycle-of-heads"),
+        ("\t3\tamod", "\tx\tamod", "bad-head"),
+        ("\tamod", "\tmod", "sud-treebank"),
+    ],
+)
+def test_a_malformed_word_is_named_by_its_line(written, damaged, code):
+    assert fault(SAMPLES["conllu"].replace(written, damaged)) == (code, 2)
 
 
 @pytest.mark.parametrize("space", [" ", "\u00a0", "\u202f"])

@@ -15,12 +15,16 @@ import openpyxl
 import polars as pl
 import pytest
 
-from agreebase import AgreebaseError
 from agreebase.ingest import add
 from agreebase.ingest.readers import source
+from agreebase.ingest.readers.containers import sources_in
 
 from support import trees
-from support.reading import STIMULI, save
+from support.diagnostics import Listener, refused
+from support.reading import (
+    STIMULI,
+    save,
+)
 
 ROWS = list(csv.reader(io.StringIO(STIMULI)))
 
@@ -79,34 +83,44 @@ PACKED = {
 }
 
 
-@pytest.mark.parametrize("name", PACKED)
-def test_a_packed_file_gives_the_items_of_the_plain_one(warehouse, name):
-    add(warehouse, save("plain.csv", STIMULI))
-    add(warehouse, save(name, PACKED[name]), dataset="packed")
-    assert stored(warehouse, "packed") == stored(warehouse, "plain")
-    assert len(stored(warehouse, "packed")) == 2
-    assert all(again.is_repeat for again in add(warehouse, name, dataset="packed"))
+def test_a_packed_file_gives_the_items_of_the_plain_one(warehouse):
+    folder = Path("packed")
+    paths = [save(folder / f"{number} {name}", PACKED[name]) for number, name in enumerate(PACKED)]
+    (plain, *packed) = add(warehouse, [save("plain.csv", STIMULI), *paths])
+    assert len(stored(warehouse, plain.dataset)) == 2
+    assert len(packed) == len(PACKED)
+    for file in packed:
+        assert stored(warehouse, file.dataset) == stored(warehouse, plain.dataset), file.path
+    assert all(again.is_repeat for again in add(warehouse, paths))
 
 
 @pytest.mark.parametrize("name", PACKED)
-def test_a_download_that_was_cut_short_gets_a_message_and_changes_nothing(warehouse, cli, name):
-    before = warehouse.path.read_bytes()
-    message = cli.error("add", save(name, PACKED[name][: len(PACKED[name]) // 5]))
-    assert name in message
-    assert "damaged" in message or "cannot be read" in message
-    assert warehouse.path.read_bytes() == before
+def test_a_download_that_was_cut_short_is_refused_by_its_name(name, tmp_path):
+    with refused("damaged-file") as raised:
+        sources_in(save(name, PACKED[name][: len(PACKED[name]) // 5]), tmp_path)
+    assert name in str(raised.value)
 
 
-def test_a_mistake_in_a_workbook_is_named_by_sheet_and_row(warehouse, cli):
-    save("a.xlsx", workbook(first=ROWS, second=[ROWS[0], [], ["c", "Il {dort|\ndorment}", "Sang"]]))
-    assert "a.xlsx/second, line 3: 'Sang'" in cli.error("add", "a.xlsx")
+def test_a_zip_file_with_only_its_first_bytes_is_refused(tmp_path):
+    with refused("damaged-file"):
+        sources_in(save("a", b"PK\x03\x04"), tmp_path)
+
+
+def test_a_mistake_in_a_workbook_is_named_by_sheet_and_row(warehouse):
+    second = [ROWS[0], [], ["c", "Il {dort|\ndorment}", "Sang"]]
+    with refused("unknown-value") as raised:
+        add(warehouse, save("a.xlsx", workbook(first=ROWS, second=second)))
+    assert "a.xlsx/second, line 3: 'Sang'" in str(raised.value)
 
 
 @pytest.mark.parametrize(
-    "content", [b"%PDF-1.7", b"\xd0\xcf\x11\xe0", zipped({"[Content_Types].xml": ""})]
+    "content",
+    [b"%PDF-1.7", b"\xd0\xcf\x11\xe0", zipped({"[Content_Types].xml": ""})],
+    ids=["PDF", "xls", "docx"],
 )
-def test_a_document_says_how_to_save_it(warehouse, cli, content):
-    assert "Save it as .xlsx, CSV or plain text" in cli.error("add", save("a", content))
+def test_a_document_is_refused(content, tmp_path):
+    with refused("unreadable-document"):
+        sources_in(save("a", content), tmp_path)
 
 
 def test_a_members_name_never_becomes_a_path(warehouse, tmp_path):
@@ -119,7 +133,7 @@ def test_a_members_name_never_becomes_a_path(warehouse, tmp_path):
     assert not list(tmp_path.parent.rglob("escaped.csv"))
 
 
-def test_a_folder_is_read_with_its_subfolders_and_names_what_it_passes_over(warehouse, cli):
+def test_a_folder_is_read_with_its_subfolders_and_names_what_it_passes_over(warehouse):
     for name in (
         "stats.xml",
         "CONTRIBUTING.md",
@@ -133,7 +147,10 @@ def test_a_folder_is_read_with_its_subfolders_and_names_what_it_passes_over(ware
     save("release/fr-test.conllu", trees.conllu(trees.FRIENDS))
     save("release/lists/b/inner.csv", STIMULI)
     Path("release/lists/back").symlink_to("..")
-    told = cli("add", "release").stderr
+    listener = Listener()
+    add(warehouse, "release", progress=listener)
+    assert listener.codes == ["files-passed-over"]
+    (told,) = listener.notes
     assert all(
         name in told for name in ("stats.xml", "CONTRIBUTING.md", "fr-test.txt", "not-to-release")
     )
@@ -142,7 +159,8 @@ def test_a_folder_is_read_with_its_subfolders_and_names_what_it_passes_over(ware
     shutil.rmtree("release/lists")
     Path("release/fr-test.conllu").rename("release/.hidden")
     Path("release/fr-test.txt").unlink()
-    assert "holds no file to add" in cli.error("add", "release")
+    with refused("no-files"):
+        add(warehouse, "release")
 
 
 BLANKS = b"\n" * 2**21
@@ -158,18 +176,20 @@ BLANKS = b"\n" * 2**21
     ],
     ids=["plain", "gzip", "bzip2", "xz", "zip", "tar", "Parquet"],
 )
-def test_the_limit_on_size_holds_for_every_packing(warehouse, monkeypatch, content, encoding):
+def test_the_limit_on_size_holds_for_every_packing(tmp_path, monkeypatch, content, encoding):
     monkeypatch.setattr(source, "MAX_BYTES", 2**20)
-    with pytest.raises(AgreebaseError, match="limit of 1 MiB"):
-        add(warehouse, save("large", content), encoding=encoding)
+    with refused("file-too-large"):
+        sources_in(save("large", content), tmp_path, encoding=encoding)
 
 
-def test_archives_nest_three_deep_and_no_deeper(warehouse, cli):
+def test_archives_nest_three_deep_and_no_deeper(tmp_path):
     content = STIMULI
     for _ in range(3):
         content = zipped({"inner": content})
-    assert add(warehouse, save("three.zip", content))[0].n_items == 2
-    assert "limit of 3 archives" in cli.error("add", save("four.zip", zipped({"inner": content})))
+    (innermost,) = sources_in(save("three.zip", content), tmp_path)
+    assert innermost.file.read_text("utf-8") == STIMULI
+    with refused("archives-too-deep"):
+        sources_in(save("four.zip", zipped({"inner": content})), tmp_path)
 
 
 @pytest.mark.skipif(
@@ -180,5 +200,5 @@ def test_a_name_that_is_not_utf8_is_added_and_shown(warehouse, cli):
     save(f"{name}/{name}.csv", STIMULI)
     assert "2 items" in cli("add", f"{name}/{name}.csv").stdout
     assert "already added" in cli("add", name).stdout
-    assert "UTF-8" in cli.error("add", name, "--dataset", name)
-    assert "UTF-8" in cli.error("status", "--db", f"{name}.duckdb")
+    assert cli.refusal("add", name, "--dataset", name) == "not-utf8"
+    assert cli.refusal("status", "--db", f"{name}.duckdb") == "not-utf8"

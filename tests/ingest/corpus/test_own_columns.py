@@ -1,65 +1,18 @@
-import re
+"""A file's own columns, as slices and queries see them."""
+
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import openpyxl
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
 
-from agreebase import AgreebaseError, Warehouse
+from agreebase import AgreebaseError
 from agreebase.analyses import contrast, slice_accuracy
-from agreebase.database import catalog, schema
-from agreebase.database.sqltext import packaged
-from agreebase.designs import Design, stored_designs
 from agreebase.exporting import export
 from agreebase.ingest import add
-from agreebase.removal import remove_dataset
 
 from support.planted import Notes, plant, stimuli
-
-
-def test_add_reports_empty_and_uneven_cells(warehouse, cli):
-    rows = stimuli(5).filter((pl.col("a") == "x") | (pl.col("b") == "p")).slice(1)
-    rows.rename({"a": "Condition"}).write_csv("s.csv")
-    told = cli("add", "s.csv", "--factors", "condition, b", "--within", "frame", "--language", "en")
-    assert "extra.Condition (x, y) × b (p, q), within 5 frames" in told.stdout
-    for warning in (
-        "empty: extra.Condition = y and b = q",
-        "x and b = p has 4 items",
-        "lack a cell that others have",
-    ):
-        assert warning in told.stderr
-    assert "4 to 5" not in cli("add", "s.csv", "--factors", "").stdout
-    assert stored_designs(warehouse) == {"s": Design((), "frame")}
-
-
-def test_a_wrong_design_adds_nothing(warehouse):
-    with pytest.raises(AgreebaseError, match=r"no column 'frames'\. Did you mean frame"):
-        add(warehouse, stimuli(2), within="frames")
-    assert warehouse.query("from items").is_empty()
-
-
-def test_a_frame_is_added_as_its_file_is(warehouse):
-    rows = stimuli(2, freq=[1.5, None] * 4, note=['=a, "b"\nc'] * 8)
-    rows.write_csv("file.csv")
-    add(warehouse, "file.csv")
-    add(warehouse, rows)
-    add(warehouse, rows.to_pandas().set_index("frame"), dataset="pandas")
-    assert add(warehouse, rows.lazy())[0].is_repeat
-    with pytest.raises(AgreebaseError, match="holds other rows"):
-        add(warehouse, rows.head(3))
-    found = warehouse.query(
-        "select dataset, wrong_text, extra from items order by item_id", unpack_extra=True
-    )
-    first, *others = found.partition_by("dataset", include_key=False)
-    assert len(others) == 2
-    for other in others:
-        assert_frame_equal(first, other)
-    for dataset in ("stimuli", "pandas"):
-        remove_dataset(warehouse, dataset)
-    assert not list(warehouse.store.root.glob("frames/*"))
 
 
 @pytest.fixture
@@ -199,50 +152,3 @@ def test_a_slice_warns_of_the_confounds_that_are_there(warehouse):
     assert "with unknown words" in text
     assert "confounded with n_attractors" in told("distance")
     assert told("n_attractors,distance,value,n_unknown") == ""
-
-
-def test_each_named_query_is_a_view(studied, cli):
-    with duckdb.connect(studied.path, read_only=True) as connection:
-        views = {name: connection.sql(f"from {name}").fetchall() for name in packaged("queries")}
-    with studied.unchanging():
-        assert {name: len(rows) for name, rows in views.items()} == {
-            name: len(studied.query(name)) for name in views
-        }
-    assert studied.notes == []
-    forms = studied.query(
-        "select bool_and(if(role = 'target', target_lemma = lemma, controller_form = form)), count(distinct item_id) "
-        "from unmasked join item_tokens using (item_id) where role in ('controller', 'target')"
-    )
-    assert forms.row(0) == (True, 500)
-    assert {"unmasked", "items", "table2"} <= {row["query"] for row in cli.rows("sql")}
-    assert "Did you mean table2?" in cli.error("sql", "tabel2")
-    assert "pools them" in cli("sql", "select avg(margin) from predictions").stderr
-    assert "pools them" not in cli("sql", "select avg(margin) from unmasked").stderr
-
-
-def test_views_are_ours_as_either_version_of_duckdb_saves_them(warehouse):
-    sql = schema.definitions()["table2"].sql
-    with duckdb.connect(warehouse.path) as connection:
-        for call in ("main.list_value", "list_value"):
-            saved = re.sub(r"\[('none'.*?)\]", rf"{call}(\1)", sql, flags=re.DOTALL)
-            connection.execute(saved)
-            assert saved != sql and catalog.inspect(connection, warehouse.path) == catalog.Catalog()
-    # DuckDB 1.5 saves a list that is sorted by its own values as another call than 2.0 does.
-    assert not any(
-        re.search(r"list\((distinct )?(\w+) order by \2\)", own.sql)
-        for own in schema.definitions().values()
-    )
-
-
-def test_a_users_view_keeps_a_named_querys_name_through_a_migration(warehouse, monkeypatch):
-    with duckdb.connect(warehouse.path) as connection:
-        connection.execute("create or replace view table2 as select 7 as mine")
-    released = schema.migrations()
-    monkeypatch.setattr(
-        schema, "migrations", lambda: released | {max(released) + 1: ("next", "select 1;")}
-    )
-    migrated = Warehouse(warehouse.path)
-    assert migrated.query("from table2").item() == 7
-    assert "table2 is not agreebase's" in " ".join(migrated.notes)
-    assert "attractors" in migrated.query("table2").columns
-    assert migrated.query("from table2_across_runs").is_empty()
