@@ -7,10 +7,9 @@ several stimuli were made from; or else its pair of twins; or else its sentence.
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from agreebase.database.results import fetch
+from agreebase.database.rows import fetch
 from agreebase.database.sqltext import internal_sql
-from agreebase.designs import Design, frame_sql
-from agreebase.source_columns import source_columns
+from agreebase.datasets import Design, frame_sql, source_columns
 
 SENTENCE_KEY = "('0x' || left(md5(text), 15))::bigint"
 """SQL for a number that copies of a sentence share, in any warehouse."""

@@ -13,14 +13,20 @@ from typing import NamedTuple
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from agreebase.database.results import fetch
+from agreebase.database.rows import fetch
 from agreebase.database.sqltext import identifier
-from agreebase.designs import GRAMMATICALITY, Design, design_of, store_design
+from agreebase.datasets import (
+    GRAMMATICALITY,
+    MISSING,
+    Design,
+    design_of,
+    source_columns,
+    store_design,
+)
 from agreebase.diagnostics import Diagnostic, Message, Option, Part, Remedy
 from agreebase.errors import AgreebaseError, did_you_mean
 from agreebase.ingest.corpus.clusters import guessed_design
 from agreebase.ingest.readers.rows import column_key
-from agreebase.source_columns import MISSING, source_columns
 
 _FACTORS_OF_RESULTS = ("run", "model", "family", "step", GRAMMATICALITY)
 """Factors that a stimulus does not have, and its results do."""

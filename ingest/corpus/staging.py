@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
+from agreebase.database.rows import Staging, load_staged, table_schemas
 from agreebase.database.schema import take_ids
 from agreebase.database.sqltext import internal_sql
-from agreebase.database.staging import Staging, load_staged, table_schemas
 from agreebase.diagnostics import Diagnostic
 from agreebase.errors import readable
 from agreebase.ingest.corpus.added import Added, Doubts, Repeats

@@ -20,7 +20,7 @@ from agreebase.ingest.upgrade.files import review_file
 from agreebase.ingest.upgrade.outdated import outdated_dataset
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.requests import AddRequest, Controllers, Order, as_names
-from agreebase.store.locks import DATASETS_LOCK
+from agreebase.store.folder import DATASETS_LOCK
 from agreebase.warehouse import Warehouse
 
 PathLike = str | os.PathLike[str]

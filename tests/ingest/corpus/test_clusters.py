@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from agreebase.analyses import contrast, intervene, probe, slice_accuracy
-from agreebase.designs import stored_designs
+from agreebase.datasets import stored_designs
 from agreebase.ingest import add, generate, ingest
 
 from support.planted import plant, stimuli

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from agreebase.designs import Design, stored_designs
+from agreebase.datasets import Design, stored_designs
 from agreebase.ingest import add
 
 from support.diagnostics import codes, refused
@@ -13,7 +13,8 @@ def test_add_reports_empty_and_uneven_cells(warehouse, cli):
     rows = stimuli(5).filter((pl.col("a") == "x") | (pl.col("b") == "p")).slice(1)
     rows.rename({"a": "Condition"}).write_csv("s.csv")
     told = cli("add", "s.csv", "--factors", "condition, b", "--within", "frame", "--language", "en")
-    assert "extra.Condition (x, y) × b (p, q), within 5 frames; 3 cells of 4 to 5" in told.stdout
+    assert "extra.Condition (x, y) × b (p, q), within 5 frames" in told.stdout
+    assert "3 cells of 4 to 5 items" in told.stdout
     assert told.codes == ["empty-cells", "uneven-cells", "incomplete-frames"]
     assert "empty: extra.Condition = y and b = q" in told.stderr
     assert "x and b = p has 4 items" in told.stderr

@@ -18,7 +18,8 @@ def test_each_named_query_is_a_view(studied, cli):
         }
     assert studied.notes == []
     forms = studied.query(
-        "select bool_and(if(role = 'target', target_lemma = lemma, controller_form = form)), count(distinct item_id) "
+        "select bool_and(if(role = 'target', target_lemma = lemma, controller_form = form)), "
+        "count(distinct item_id) "
         "from unmasked join item_tokens using (item_id) where role in ('controller', 'target')"
     )
     assert forms.row(0) == (True, 500)

@@ -31,7 +31,7 @@ ROWS = list(csv.reader(io.StringIO(STIMULI)))
 
 def stored(warehouse, dataset):
     return warehouse.query(
-        "select text, wrong_text, controller_position, value, extra from items "
+        "select text, wrong_text, controller_position, value, items.extra from items "
         "join sentences using (sentence_id) where items.dataset = ? order by item_id",
         [dataset],
     ).rows()
