@@ -1,1 +1,5 @@
-"""Controlled French sentences with gold trees."""
+"""Controlled French sentences with gold trees.
+
+`grammar` draws one sentence from the words of `lexicon.toml`, `words` spells it as CoNLL-U, and
+`writing` fills a file with a balanced design of them.
+"""

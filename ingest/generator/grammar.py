@@ -1,246 +1,332 @@
-"""A small grammar of French sentences, each with one object relative in a compound tense."""
+"""A small grammar of French sentences, each with one object relative in a compound tense.
 
+    Souvent, il regarde [les lettres de jeunesse que mon frère a signées après la fête].
+
+A seed must always give the same file, so the order of the random draws must not change.
+"""
+
+from collections.abc import Mapping
 from random import Random
 from typing import Any, NamedTuple
 
-from agreebase.ingest.generator.words import Noun, Word, inflected, lexicon, noun_of
+from agreebase.ingest.generator.words import Noun, Word, inflect, lexicon, parse_noun
+from agreebase.ingest.languages.morphology import OPPOSITES
 
-NUMBERS, GENDERS = ("Sing", "Plur"), ("Masc", "Fem")
-
-# A shape is the antecedent's complement and the relative clause's subject, and how many nouns these bring.
-# The first two are the paper's fixed patterns.
-_SHAPES = {
-    (None, "noun"): 1,
-    ("bare", "pronoun"): 1,
-    (None, "pronoun"): 0,
-    ("owner", "pronoun"): 1,
-    ("owner", "noun"): 2,
-    ("bare", "noun"): 2,
-    (None, "noun of noun"): 2,
-}
-_SHAPE_WEIGHTS = [5, 5, 1, 1, 1, 1, 1]
-_PRONOUNS = [("je", 1, "Sing"), ("tu", 2, "Sing"), ("il", 3, "Sing"), ("elle", 3, "Sing")]
-_PRONOUNS += [("nous", 1, "Plur"), ("vous", 2, "Plur"), ("ils", 3, "Plur"), ("elles", 3, "Plur")]
-# The six persons, in the present and the imperfect.
-_AVOIR = {"Pres": "ai as a avons avez ont", "Imp": "avais avais avait avions aviez avaient"}
-_ETRE = {"Pres": "suis es est sommes êtes sont", "Imp": "étais étais était étions étiez étaient"}
-_ENDINGS = {"Pres": "e es e ons ez ent", "Imp": "ais ais ait ions iez aient"}
-_DETERMINERS = {
-    "le": ("le", "la", "les"),
-    "ce": ("ce", "cette", "ces"),
-    "mon": ("mon", "ma", "mes"),
-    "son": ("son", "sa", "ses"),
-}
-_DETERMINER_FEATS = {"le": "Definite=Def|{}|PronType=Art", "ce": "{}|PronType=Dem"}
+NUMBERS = ("Sing", "Plur")
+GENDERS = ("Masc", "Fem")
 
 
-class Design(NamedTuple):
-    """What is controlled in a sentence."""
+class Cell(NamedTuple):
+    """What is controlled in a sentence: the antecedent's number and gender, and the attractors."""
 
     number: str
     gender: str
     n_attractors: int
 
 
-class Phrase(NamedTuple):
+class _Shape(NamedTuple):
+    """What stands between the antecedent and the participle."""
+
+    complement: str | None
+    """The antecedent's: `bare` (de jeunesse), `owner` (de mon frère), or None."""
+    subject: str
+    """The relative clause's: `pronoun`, `noun`, or `noun of noun`."""
+    n_nouns: int
+    weight: int
+
+
+# The first two are the paper's fixed patterns.
+_SHAPES = [
+    _Shape(None, "noun", n_nouns=1, weight=5),
+    _Shape("bare", "pronoun", n_nouns=1, weight=5),
+    _Shape(None, "pronoun", n_nouns=0, weight=1),
+    _Shape("owner", "pronoun", n_nouns=1, weight=1),
+    _Shape("owner", "noun", n_nouns=2, weight=1),
+    _Shape("bare", "noun", n_nouns=2, weight=1),
+    _Shape(None, "noun of noun", n_nouns=2, weight=1),
+]
+_PRONOUNS = [
+    ("je", 1, "Sing"),
+    ("tu", 2, "Sing"),
+    ("il", 3, "Sing"),
+    ("elle", 3, "Sing"),
+    ("nous", 1, "Plur"),
+    ("vous", 2, "Plur"),
+    ("ils", 3, "Plur"),
+    ("elles", 3, "Plur"),
+]
+# The six persons, in the present and the imperfect.
+_AUXILIARIES = {
+    "avoir": {"Pres": "ai as a avons avez ont", "Imp": "avais avais avait avions aviez avaient"},
+    "être": {
+        "Pres": "suis es est sommes êtes sont",
+        "Imp": "étais étais était étions étiez étaient",
+    },
+}
+_FIRST_GROUP_ENDINGS = {"Pres": "e es e ons ez ent", "Imp": "ais ais ait ions iez aient"}
+_DETERMINERS = {
+    "le": {"Masc": "le", "Fem": "la", "Plur": "les"},
+    "ce": {"Masc": "ce", "Fem": "cette", "Plur": "ces"},
+    "mon": {"Masc": "mon", "Fem": "ma", "Plur": "mes"},
+    "son": {"Masc": "son", "Fem": "sa", "Plur": "ses"},
+}
+_DETERMINER_FEATS = {
+    "le": "Definite=Def|{marks}|PronType=Art",
+    "ce": "{marks}|PronType=Dem",
+    "mon": "{marks}|Poss=Yes|PronType=Prs",
+    "son": "{marks}|Poss=Yes|PronType=Prs",
+}
+
+_NounClass = Mapping[str, Any]
+"""An `[[antecedents]]` table of the lexicon: nouns, with the words that can go with them."""
+
+
+class _Phrase(NamedTuple):
+    """Words in order, with their head. A verb agrees with the person and the number."""
+
     words: list[Word]
     head: Word
     person: int = 3
     number: str = "Sing"
 
 
-def _noun_phrase(noun: Noun, number: str, determiner: str | None) -> Phrase:
-    marks = f"Gender={noun.gender}|Number={number}"
-    head = Word(noun.plural if number == "Plur" else noun.singular, noun.singular, "NOUN", marks)
-    if determiner is None:
-        return Phrase([head], head, 3, number)
-    form = _DETERMINERS[determiner][2 if number == "Plur" else GENDERS.index(noun.gender)]
-    feats = _DETERMINER_FEATS.get(determiner, "{}|Poss=Yes|PronType=Prs").format(marks)
-    return Phrase([Word(form, determiner, "DET", feats).under(head, "det"), head], head, 3, number)
+def draw_sentence(random: Random, cell: Cell, *, is_twin: bool = False) -> list[Word]:
+    """Draw one sentence, and return its words with their tree.
+
+    Args:
+        random: The source of the draws.
+        cell: What the sentence must have.
+        is_twin: Make the twin of the sentence that these same draws would give. It has the other
+            number in its antecedent, and in the words that agree with that.
+    """
+    return _SentenceMaker(random, cell, is_twin=is_twin).sentence()
 
 
-def _introduced(preposition: str, phrase: Phrase, head: Word, deprel: str) -> list[Word]:
-    return [
-        Word(preposition, preposition, "ADP").under(phrase.head.under(head, deprel), "case"),
-        *phrase.words,
-    ]
+class _SentenceMaker:
+    """The rules of the grammar, from the sentence down, and what they share within one sentence."""
 
-
-class SentenceMaker:
-    def __init__(self, random: Random, design: Design, *, is_twin: bool = False) -> None:
-        """From the same random draws, a twin has the other number in its antecedent and in what agrees with that."""
-        self._number = NUMBERS[design.number == "Sing"] if is_twin else design.number
-        self._random, self._design, self._lexicon = random, design, lexicon()
+    def __init__(self, random: Random, cell: Cell, *, is_twin: bool) -> None:
+        self._random = random
+        self._cell = cell
+        self._antecedent_number = OPPOSITES[cell.number] if is_twin else cell.number
+        self._lexicon = lexicon()
         self._tense = random.choice(["Pres", "Imp"])
-        self._used: set[str] = set()
+        self._used_words: set[str] = set()
 
-    def _noun(self, entries: list[str], **wanted: str) -> Noun:
-        """A noun that the sentence does not have yet."""
-        while True:
-            noun = noun_of(self._random.choice(entries))
-            if noun.singular not in self._used and wanted.items() <= noun._asdict().items():
-                self._used.add(noun.singular)
-                return noun
+    def sentence(self) -> list[Word]:
+        clause = self._main_clause()
+        root = clause.head
+        words = self._opening(root) + clause.words
+        if self._happens(0.4) and root.upos == "VERB":
+            words += self._comment(root)
+        return [*words, _invariable(".", "PUNCT").under(root, "punct")]
 
-    def _person(self, number: str) -> Phrase:
-        if self._random.random() < 0.3:
-            return _noun_phrase(
-                self._noun(self._lexicon["relatives"]), number, self._random.choice(["mon", "son"])
-            )
-        return _noun_phrase(
-            self._noun(self._lexicon["people"]), number, self._random.choice(["le", "le", "ce"])
-        )
+    def _happens(self, probability: float) -> bool:
+        return self._random.random() < probability
 
-    def _pronoun(self) -> Phrase:
-        form, person, number = self._random.choice(_PRONOUNS)
-        word = Word(
-            form,
-            form.removesuffix("s") if person == 3 else form,
-            "PRON",
-            f"Number={number}|Person={person}|PronType=Prs",
-        )
-        return Phrase([word], word, person, number)
-
-    def _finite(
-        self, lemma: str, upos: str, subject: Phrase, forms: dict[str, str] | None = None
-    ) -> Word:
-        form = (forms or _ENDINGS)[self._tense].split()[
-            subject.person - 1 + 3 * NUMBERS.index(subject.number)
-        ]
-        if forms is None:
-            stem = lemma.removesuffix("er")
-            form = stem + ("e" if stem.endswith("g") and form[0] in "ao" else "") + form
-        return Word(
-            form,
-            lemma,
-            upos,
-            f"Mood=Ind|Number={subject.number}|Person={subject.person}|Tense={self._tense}|VerbForm=Fin",
-        )
-
-    def _adjunct(self, entries: list[str], head: Word) -> list[Word]:
-        preposition, entry = self._random.choice(entries).split(maxsplit=1)
-        return _introduced(
-            preposition, _noun_phrase(noun_of(entry), noun_of(entry).number, "le"), head, "obl:mod"
-        )
-
-    def _adjective(self, kind: dict[str, Any]) -> Word:
-        masculine, feminine = self._random.choice(
-            [pair for pair in kind["adjectives"] if pair not in self._used]
-        ).split()
-        self._used.add(f"{masculine} {feminine}")
-        number, gender = self._number, self._design.gender
-        return Word(
-            inflected(masculine, feminine, gender, number),
-            masculine,
-            "ADJ",
-            f"Gender={gender}|Number={number}",
-        )
-
-    def _antecedent_with_clause(self, kind: dict[str, Any]) -> Phrase:
-        random, (number, gender, n_attractors) = self._random, self._design
-        # "La marchande du juge que j'ai vue": a person's owner could be the antecedent just as well.
-        fits = [
-            n >= n_attractors and not (shape[0] == "owner" and kind.get("is_human"))
-            for shape, n in _SHAPES.items()
-        ]
-        complement, subject_shape = shape = random.choices(
-            list(_SHAPES), [w * fit for w, fit in zip(_SHAPE_WEIGHTS, fits, strict=True)]
-        )[0]
-        numbers = [NUMBERS[number == "Sing"]] * n_attractors + [number] * (
-            _SHAPES[shape] - n_attractors
-        )
-        random.shuffle(numbers)
-        number = self._number
-
-        phrase = _noun_phrase(
-            self._noun(kind["nouns"], gender=gender),
-            number,
-            "ce" if complement != "owner" and random.random() < 0.25 else "le",
-        )
-        words, antecedent = phrase.words, phrase.head
-        if complement != "bare" and random.random() < 0.15:
-            words.append(self._adjective(kind).under(antecedent, "amod"))
-        if complement == "bare":
-            noun = self._noun(kind["complements"], number=numbers.pop())
-            words += _introduced("de", _noun_phrase(noun, noun.number, None), antecedent, "nmod")
-        elif complement == "owner":
-            words += _introduced("de", self._person(numbers.pop()), antecedent, "nmod")
-
-        if subject_shape == "noun of noun":
-            subject = _noun_phrase(self._noun(self._lexicon["relatives"]), numbers.pop(), "le")
-            subject.words.extend(
-                _introduced("de", self._person(numbers.pop()), subject.head, "nmod")
-            )
+    def _opening(self, root: Word) -> list[Word]:
+        """Draw an adverb or a phrase with its comma, or nothing."""
+        draw = self._random.random()
+        if draw < 0.35:
+            words = [self._adverb("openers", root)]
+        elif draw < 0.7 and root.upos == "VERB":
+            words = self._adjunct("opening_phrases", root)
         else:
-            subject = self._person(numbers.pop()) if subject_shape == "noun" else self._pronoun()
-        lemma, masculine = random.choice(kind["verbs"]).split()
+            return []
+        return [*words, _invariable(",", "PUNCT").under(words[-1], "punct")]
+
+    def _main_clause(self) -> _Phrase:
+        """Draw a clause whose subject or object is the antecedent."""
+        noun_class = self._random.choice(self._lexicon["antecedents"])
+        antecedent = self._antecedent_with_clause(noun_class)
+        if self._happens(0.3):
+            adjective = self._adjective(noun_class)
+            antecedent.head.under(adjective, "nsubj")
+            copula = self._auxiliary("être", antecedent).under(adjective, "cop")
+            return _Phrase([*antecedent.words, copula, adjective], adjective)
+
+        if self._happens(0.5):
+            subject = self._pronoun()
+        else:
+            subject = self._human(self._random.choice(NUMBERS))
+        entry = self._random.choice(self._lexicon["main_verbs"] + self._lexicon["oblique_verbs"])
+        lemma, _, preposition = entry.partition(" ")
+        verb = self._first_group_verb(lemma, subject)
+        subject.head.under(verb, "nsubj")
+        if preposition:
+            complement = _with_preposition(preposition, antecedent, verb, "obl:arg")
+        else:
+            antecedent.head.under(verb, "obj")
+            complement = antecedent.words
+        return _Phrase([*subject.words, verb, *complement], verb)
+
+    def _comment(self, root: Word) -> list[Word]:
+        """Draw a second clause: *, et le juge sourit*."""
+        subject = self._human(self._random.choice(NUMBERS))
+        lemma, *forms = self._random.choice(self._lexicon["comments"]).split()
+        by_number = forms[:2] if self._tense == "Pres" else forms[2:]
+        verb = self._finite(by_number[NUMBERS.index(subject.number)], lemma, "VERB", subject)
+        verb.under(root, "conj")
+        subject.head.under(verb, "nsubj")
+        comma = _invariable(",", "PUNCT").under(verb, "punct")
+        conjunction = _invariable(self._random.choice(["et", "mais"]), "CCONJ").under(verb, "cc")
+        return [comma, conjunction, *subject.words, verb]
+
+    def _antecedent_with_clause(self, noun_class: _NounClass) -> _Phrase:
+        cell = self._cell
+        shape = self._shape(noun_class)
+        # Each noun before the participle takes its number from the end of this list.
+        numbers = [OPPOSITES[cell.number]] * cell.n_attractors
+        numbers += [cell.number] * (shape.n_nouns - cell.n_attractors)
+        self._random.shuffle(numbers)
+
+        antecedent = self._antecedent(noun_class, shape.complement, numbers)
+        subject = self._subject(shape.subject, numbers)
+        antecedent.words.extend(self._relative_clause(noun_class, antecedent.head, subject))
+        return antecedent
+
+    def _shape(self, noun_class: _NounClass) -> _Shape:
+        shapes = [shape for shape in _SHAPES if shape.n_nouns >= self._cell.n_attractors]
+        if noun_class.get("is_human"):
+            # In "la marchande du juge que j'ai vue", the owner could be the antecedent as well.
+            shapes = [shape for shape in shapes if shape.complement != "owner"]
+        return self._random.choices(shapes, [shape.weight for shape in shapes])[0]
+
+    def _antecedent(
+        self, noun_class: _NounClass, complement: str | None, numbers: list[str]
+    ) -> _Phrase:
+        noun = self._new_noun(noun_class["nouns"], gender=self._cell.gender)
+        determiner = "ce" if complement != "owner" and self._happens(0.25) else "le"
+        phrase = _noun_phrase(noun, self._antecedent_number, determiner)
+        if complement != "bare" and self._happens(0.15):
+            phrase.words.append(self._adjective(noun_class).under(phrase.head, "amod"))
+        if complement == "bare":
+            bare_noun = self._new_noun(noun_class["complements"], number=numbers.pop())
+            _add_complement(phrase, _noun_phrase(bare_noun, bare_noun.number, determiner=None))
+        elif complement == "owner":
+            _add_complement(phrase, self._human(numbers.pop()))
+        return phrase
+
+    def _subject(self, shape: str, numbers: list[str]) -> _Phrase:
+        if shape == "pronoun":
+            return self._pronoun()
+        if shape == "noun":
+            return self._human(numbers.pop())
+        subject = _noun_phrase(self._new_noun(self._lexicon["relatives"]), numbers.pop(), "le")
+        _add_complement(subject, self._human(numbers.pop()))
+        return subject
+
+    def _relative_clause(
+        self, noun_class: _NounClass, antecedent: Word, subject: _Phrase
+    ) -> list[Word]:
+        gender = self._cell.gender
+        number = self._antecedent_number
+        lemma, masculine = self._random.choice(noun_class["verbs"]).split()
+        form = inflect(masculine, f"{masculine}e", gender, number)
         feats = f"Gender={gender}|Number={number}|Tense=Past|VerbForm=Part"
-        participle = Word(
-            inflected(masculine, f"{masculine}e", gender, number), lemma, "VERB", feats
-        ).under(antecedent, "acl:relcl")
+        participle = Word(form, lemma, "VERB", feats).under(antecedent, "acl:relcl")
         subject.head.under(participle, "nsubj")
-        words += [
+        words = [
             Word("que", "que", "PRON", "PronType=Rel").under(participle, "obj"),
             *subject.words,
+            self._auxiliary("avoir", subject).under(participle, "aux:tense"),
         ]
-        words.append(self._finite("avoir", "AUX", subject, _AVOIR).under(participle, "aux:tense"))
-        if random.random() < 0.12:
-            adverb = random.choice(self._lexicon["adverbs"])
-            words.append(Word(adverb, adverb, "ADV").under(participle, "advmod"))
+        if self._happens(0.12):
+            words.append(self._adverb("adverbs", participle))
         words.append(participle)
-        if random.random() < 0.7:
-            words += self._adjunct(self._lexicon["closing_phrases"], participle)
-        return Phrase(words, antecedent, 3, number)
+        if self._happens(0.7):
+            words += self._adjunct("closing_phrases", participle)
+        return words
 
-    def _main_clause(self) -> Phrase:
-        random = self._random
-        kind = random.choice(self._lexicon["antecedents"])
-        phrase = self._antecedent_with_clause(kind)
-        if random.random() < 0.3:
-            quality = self._adjective(kind)
-            phrase.head.under(quality, "nsubj")
-            return Phrase(
-                [
-                    *phrase.words,
-                    self._finite("être", "AUX", phrase, _ETRE).under(quality, "cop"),
-                    quality,
-                ],
-                quality,
-            )
-        subject = self._pronoun() if random.random() < 0.5 else self._person(random.choice(NUMBERS))
-        lemma, *preposition = random.choice(
-            self._lexicon["main_verbs"] + self._lexicon["oblique_verbs"]
-        ).split()
-        verb = self._finite(lemma, "VERB", subject)
-        subject.head.under(verb, "nsubj")
-        phrase.head.under(verb, "obj")
-        rest = _introduced(preposition[0], phrase, verb, "obl:arg") if preposition else phrase.words
-        return Phrase([*subject.words, verb, *rest], verb)
+    def _adjunct(self, list_name: str, head: Word) -> list[Word]:
+        """Draw a phrase such as *après la fête* from a list of the lexicon."""
+        preposition, entry = self._random.choice(self._lexicon[list_name]).split(maxsplit=1)
+        noun = parse_noun(entry)
+        phrase = _noun_phrase(noun, noun.number, "le")
+        return _with_preposition(preposition, phrase, head, "obl:mod")
 
-    def make(self) -> list[Word]:
-        random = self._random
-        words, root, *_ = self._main_clause()
-        if (draw := random.random()) < 0.35:
-            adverb = random.choice(self._lexicon["openers"])
-            opening = Word(adverb, adverb, "ADV").under(root, "advmod")
-            words = [opening, Word(",", ",", "PUNCT").under(opening, "punct"), *words]
-        elif draw < 0.7 and root.upos == "VERB":
-            phrase = self._adjunct(self._lexicon["opening_phrases"], root)
-            words = [*phrase, Word(",", ",", "PUNCT").under(phrase[-1], "punct"), *words]
-        if random.random() < 0.4 and root.upos == "VERB":
-            subject = self._person(random.choice(NUMBERS))
-            lemma, *forms = random.choice(self._lexicon["comments"]).split()
-            table = {
-                "Pres": "- - {} - - {}".format(*forms[:2]),
-                "Imp": "- - {} - - {}".format(*forms[2:]),
-            }
-            verb = self._finite(lemma, "VERB", subject, table).under(root, "conj")
-            subject.head.under(verb, "nsubj")
-            link = random.choice(["et", "mais"])
-            words += [
-                Word(",", ",", "PUNCT").under(verb, "punct"),
-                Word(link, link, "CCONJ").under(verb, "cc"),
-                *subject.words,
-                verb,
-            ]
-        return [*words, Word(".", ".", "PUNCT").under(root, "punct")]
+    def _adverb(self, list_name: str, head: Word) -> Word:
+        adverb = self._random.choice(self._lexicon[list_name])
+        return _invariable(adverb, "ADV").under(head, "advmod")
+
+    def _adjective(self, noun_class: _NounClass) -> Word:
+        """Draw an adjective that the sentence does not have yet, to agree with the antecedent."""
+        unused = [entry for entry in noun_class["adjectives"] if entry not in self._used_words]
+        entry = self._random.choice(unused)
+        self._used_words.add(entry)
+        masculine, feminine = entry.split()
+        gender = self._cell.gender
+        number = self._antecedent_number
+        form = inflect(masculine, feminine, gender, number)
+        return Word(form, masculine, "ADJ", f"Gender={gender}|Number={number}")
+
+    def _new_noun(
+        self, entries: list[str], *, gender: str | None = None, number: str | None = None
+    ) -> Noun:
+        """Draw a noun that the sentence does not have yet, of a gender or a number if asked."""
+        while True:
+            noun = parse_noun(self._random.choice(entries))
+            is_wanted = gender in (None, noun.gender) and number in (None, noun.number)
+            if is_wanted and noun.singular not in self._used_words:
+                self._used_words.add(noun.singular)
+                return noun
+
+    def _human(self, number: str) -> _Phrase:
+        if self._happens(0.3):
+            noun = self._new_noun(self._lexicon["relatives"])
+            determiner = self._random.choice(["mon", "son"])
+        else:
+            noun = self._new_noun(self._lexicon["people"])
+            determiner = self._random.choice(["le", "le", "ce"])
+        return _noun_phrase(noun, number, determiner)
+
+    def _pronoun(self) -> _Phrase:
+        form, person, number = self._random.choice(_PRONOUNS)
+        lemma = form.removesuffix("s") if person == 3 else form
+        word = Word(form, lemma, "PRON", f"Number={number}|Person={person}|PronType=Prs")
+        return _Phrase([word], word, person, number)
+
+    def _auxiliary(self, lemma: str, subject: _Phrase) -> Word:
+        return self._finite(self._agreeing(_AUXILIARIES[lemma], subject), lemma, "AUX", subject)
+
+    def _first_group_verb(self, lemma: str, subject: _Phrase) -> Word:
+        stem = lemma.removesuffix("er")
+        ending = self._agreeing(_FIRST_GROUP_ENDINGS, subject)
+        if stem.endswith("g") and ending.startswith(("a", "o")):
+            stem += "e"  # Nous songeons.
+        return self._finite(stem + ending, lemma, "VERB", subject)
+
+    def _agreeing(self, conjugation: Mapping[str, str], subject: _Phrase) -> str:
+        """Return the one of a conjugation's forms that goes with the subject, in this tense."""
+        forms = conjugation[self._tense].split()
+        by_person = forms[:3] if subject.number == "Sing" else forms[3:]
+        return by_person[subject.person - 1]
+
+    def _finite(self, form: str, lemma: str, upos: str, subject: _Phrase) -> Word:
+        marks = f"Number={subject.number}|Person={subject.person}"
+        return Word(form, lemma, upos, f"Mood=Ind|{marks}|Tense={self._tense}|VerbForm=Fin")
+
+
+def _invariable(form: str, upos: str) -> Word:
+    return Word(form, form, upos)
+
+
+def _noun_phrase(noun: Noun, number: str, determiner: str | None) -> _Phrase:
+    marks = f"Gender={noun.gender}|Number={number}"
+    head = Word(noun.plural if number == "Plur" else noun.singular, noun.singular, "NOUN", marks)
+    words = [head]
+    if determiner:
+        form = _DETERMINERS[determiner]["Plur" if number == "Plur" else noun.gender]
+        feats = _DETERMINER_FEATS[determiner].format(marks=marks)
+        words.insert(0, Word(form, determiner, "DET", feats).under(head, "det"))
+    return _Phrase(words, head, number=number)
+
+
+def _with_preposition(preposition: str, phrase: _Phrase, head: Word, deprel: str) -> list[Word]:
+    """Hang a phrase on a head, and return its words after a preposition."""
+    phrase.head.under(head, deprel)
+    return [_invariable(preposition, "ADP").under(phrase.head, "case"), *phrase.words]
+
+
+def _add_complement(phrase: _Phrase, complement: _Phrase) -> None:
+    phrase.words.extend(_with_preposition("de", complement, phrase.head, "nmod"))

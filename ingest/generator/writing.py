@@ -1,42 +1,28 @@
 """`generate`: distinct sentences in a balanced design, as a CoNLL-U file."""
 
-import functools
 import gzip
 import itertools
+import numbers
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import IO, Any
 
+from agreebase.diagnostics import Option
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.generator.grammar import GENDERS, NUMBERS, Design, SentenceMaker
-from agreebase.ingest.generator.words import as_conllu
+from agreebase.ingest.generator.grammar import GENDERS, NUMBERS, Cell, draw_sentence
+from agreebase.ingest.generator.words import Written, write_out
 from agreebase.ingest.readers.conllu import GENERATED_MARK
 from agreebase.paths import require_ending
 from agreebase.progress import IN_NOTEBOOKS, Progress
 
 MAX_ITEMS = 5_000_000
 
-_DESIGNS = [
-    Design(number, gender, n) for n in (0, 1, 2, 0, 1) for gender in GENDERS for number in NUMBERS
+_DESIGN = [
+    Cell(number, gender, n_attractors)
+    for n_attractors, gender, number in itertools.product((0, 1, 2, 0, 1), GENDERS, NUMBERS)
 ]
-"""Every 20 sentences have each number and gender equally often, with 0, 1 and 2 attractors as 2:2:1."""
-
-
-def _blocks(seed: int, *, twins: bool) -> Iterator[str]:
-    random = Random(seed)
-    seen: set[str] = set()
-    for number, design in enumerate(itertools.cycle(_DESIGNS), 1):
-        made: dict[str, tuple[str, str]] = {}
-        while not made or any(text in seen for text, _ in made.values()):
-            state = random.getstate() if twins else None
-            made = {"a" * twins: as_conllu(SentenceMaker(random, design).make())}
-            if state:
-                random.setstate(state)
-                made["b"] = as_conllu(SentenceMaker(random, design, is_twin=True).make())
-        for letter, (text, lines) in made.items():
-            seen.add(text)
-            yield f"# sent_id = generated-{seed}-{number}{letter}\n# text = {text}\n{lines}\n\n"
+"""The cells that sentences take in turn."""
 
 
 def generate(
@@ -47,31 +33,107 @@ def generate(
     twins: bool = False,
     progress: Progress = IN_NOTEBOOKS,
 ) -> Path:
-    """Write `n_items` sentences of one item each. A longer file starts with the shorter one of the same seed.
+    """Write distinct French sentences with gold trees, each with one object-participle item.
 
-    With `twins`, they come in pairs that differ only in the antecedent's number and in the words that agree with it.
+        add(warehouse, generate("sentences.conllu", 200))
+
+    Every 20 sentences have each number and gender equally often, with 0, 1 and 2 attractors in the
+    ratio 2:2:1.
+
+    Args:
+        path: The CoNLL-U file to write, compressed if its name ends in `.gz`. A file that is there
+            already is replaced only if `generate` made it.
+        n_items: How many sentences, from 1 to 5,000,000.
+        seed: A whole number from 0. The same seed gives the same file, and a longer file starts
+            with the shorter one.
+        twins: Write the sentences in pairs, for patching. The two differ only in the antecedent's
+            number, and in the words that agree with it. `n_items` must then be even.
+        progress: Hears how many are written.
+
+    Returns:
+        The file's path.
     """
-    if twins and n_items % 2:
-        raise AgreebaseError(f"Twins come in pairs, so their number must be even, not {n_items:,}.")
+    _check_arguments(n_items, seed, twins=twins)
     path = Path(path)
-    if not 0 < n_items <= MAX_ITEMS:
-        raise AgreebaseError(f"The generator makes from 1 to {MAX_ITEMS:,} items.")
-    require_ending(path.with_suffix("") if path.suffix == ".gz" else path, "conllu")
-    # With no time stamp, the same sentences compress to the same bytes.
-    opener: Any = functools.partial(gzip.GzipFile, mtime=0) if path.suffix == ".gz" else open
-    if path.exists() and path.stat().st_size:
-        with opener(path, "rb") as old:
-            if not old.readline(200).startswith(GENERATED_MARK.encode()):
-                raise AgreebaseError(
-                    f"{path} exists and was not made by `generate`. Choose another name."
-                )
+    is_compressed = path.suffix == ".gz"
+    require_ending(path.with_suffix("") if is_compressed else path, "conllu")
+    _refuse_foreign_file(path, is_compressed=is_compressed)
+
     partial = path.with_name(f"{path.name}.partial")
     with (
-        opener(partial, "wb") as file,
+        _open(partial, "wb", is_compressed=is_compressed) as file,
         progress.task("generating", n_items, "sentences") as advance,
     ):
         file.write(f"{GENERATED_MARK}\n".encode())
-        for block in itertools.islice(_blocks(seed, twins=twins), n_items):
-            file.write(block.encode())
+        for sentence in itertools.islice(_sentences(int(seed), twins=twins), n_items):
+            file.write(sentence.encode())
             advance(1)
     return partial.replace(path)
+
+
+def _check_arguments(n_items: Any, seed: Any, *, twins: bool) -> None:
+    if not (isinstance(n_items, numbers.Integral) and 0 < int(n_items) <= MAX_ITEMS):
+        raise AgreebaseError(
+            Option("n_items"),
+            f" is a whole number from 1 to {MAX_ITEMS:,}, not {n_items!r}.",
+            code="bad-number",
+        )
+    # Python would draw the same sentences from a negative seed as from its opposite.
+    if not (isinstance(seed, numbers.Integral) and int(seed) >= 0):
+        raise AgreebaseError(
+            Option("seed"), f" is a whole number from 0, not {seed!r}.", code="bad-number"
+        )
+    if twins and n_items % 2:
+        raise AgreebaseError(
+            "Twins come in pairs, so ",
+            Option("n_items"),
+            f" must be even, not {n_items:,}.",
+            code="odd-twins",
+        )
+
+
+def _refuse_foreign_file(path: Path, *, is_compressed: bool) -> None:
+    if not path.exists() or not path.stat().st_size:
+        return
+    try:
+        with _open(path, "rb", is_compressed=is_compressed) as file:
+            first_line = file.readline(200)
+    except (gzip.BadGzipFile, EOFError):
+        first_line = b""
+    if not first_line.startswith(GENERATED_MARK.encode()):
+        raise AgreebaseError(
+            f"{path} exists and was not made by `generate`. Choose another name.",
+            code="foreign-file",
+        )
+
+
+def _open(path: Path, mode: str, *, is_compressed: bool) -> IO[bytes] | gzip.GzipFile:
+    if is_compressed:
+        # With no time stamp, the same sentences compress to the same bytes.
+        return gzip.GzipFile(path, mode, mtime=0)
+    return path.open(mode)
+
+
+def _sentences(seed: int, *, twins: bool) -> Iterator[str]:
+    """Yield distinct sentences without end, each as its block of CoNLL-U."""
+    random = Random(seed)
+    seen: set[str] = set()
+    for ordinal, cell in enumerate(itertools.cycle(_DESIGN), 1):
+        drawn = _draw(random, cell, twins=twins)
+        while any(sentence.text in seen for sentence in drawn.values()):
+            drawn = _draw(random, cell, twins=twins)
+        for suffix, (text, word_lines) in drawn.items():
+            seen.add(text)
+            sentence_id = f"generated-{seed}-{ordinal}{suffix}"
+            yield f"# sent_id = {sentence_id}\n# text = {text}\n{word_lines}\n\n"
+
+
+def _draw(random: Random, cell: Cell, *, twins: bool) -> dict[str, Written]:
+    """Draw a sentence, or a pair of twins. The keys are the endings of their ids."""
+    if not twins:
+        return {"": write_out(draw_sentence(random, cell))}
+    state = random.getstate()
+    first = draw_sentence(random, cell)
+    random.setstate(state)
+    second = draw_sentence(random, cell, is_twin=True)
+    return {"a": write_out(first), "b": write_out(second)}

@@ -1,84 +1,98 @@
-"""What is known of a language's words: from lexicons, from rules, and as treebanks attest them."""
+"""What is known of a language's words: from lexicons, from rules, and from treebanks."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
-from agreebase.ingest.languages import OPPOSITES, rules
-from agreebase.ingest.languages.attested import Attested
-from agreebase.ingest.languages.case import match_case
+from agreebase.ingest.languages import rules
 from agreebase.ingest.languages.morphology import Inflection, analyse
-from agreebase.ingest.languages.neighbours import Neighbours
+from agreebase.ingest.languages.spelling import Neighbours
+from agreebase.ingest.languages.treebank import AttestedForms, Usage
 from agreebase.ingest.languages.unimorph import Lexicon
-from agreebase.ingest.languages.usage import Usage
-from agreebase.ingest.readers.source import Source
 from agreebase.records import Sentence, Token
+
+if TYPE_CHECKING:
+    from agreebase.ingest.readers.source import Source
 
 _USUAL_VALUES = {"number": {"Sing", "Plur"}, "gender": {"Masc", "Fem"}, "person": {"1", "2", "3"}}
 
 
 class Paradigms:
+    """The forms of one language's words. A phenomenon asks it for an item's wrong form.
+
+    Args:
+        language: The language's ISO 639 code, or None if it is not known.
+        sentences: Tagged sentences whose forms it learns. `attest` adds more.
+        lexicon: A UniMorph file.
+
+    Attributes:
+        language: As given.
+        lexicon: The forms that were read from UniMorph files.
+        neighbours: Says whether a form can be written in a word's place.
+        usage: How often the treebank makes each agreement. `Phenomenon.survey` fills it.
+    """
+
     def __init__(
         self,
         language: str | None,
         sentences: Iterable[Sentence] = (),
-        lexicon: Source | None = None,
+        lexicon: "Source | None" = None,
     ) -> None:
         self.language = language
-        self.lexicon, self.neighbours, self.usage = Lexicon(), Neighbours(language), Usage()
-        self._attested = Attested(language)
-        self._feats: set[str | None] = set()
-        self._values: dict[str, set[str]] = defaultdict(set)
+        self.lexicon = Lexicon()
+        self.neighbours = Neighbours(language)
+        self.usage = Usage()
+        self._attested = AttestedForms(language)
+        self._seen_feats: set[str | None] = set()
+        self._attested_values: dict[str, set[str]] = defaultdict(set)
         for sentence in sentences:
             self.attest(sentence)
         if lexicon:
             self.lexicon.read(lexicon)
 
     def attest(self, sentence: Sentence) -> None:
+        """Learn the forms, the contractions and the features' values of a tagged sentence."""
         self._attested.add(sentence)
         self.neighbours.add(sentence)
-        for feats in {word.feats for word in sentence.tokens} - self._feats:
-            self._feats.add(feats)
+        for feats in {word.feats for word in sentence.tokens} - self._seen_feats:
+            self._seen_feats.add(feats)
             for name, values in analyse(feats).marks.items():
-                self._values[name.partition("[")[0]] |= values
+                feature = name.partition("[")[0]
+                self._attested_values[feature] |= values
 
     def values(self, feature: str) -> set[str]:
-        """Those that a wrong form may have."""
-        return (
-            self._values[feature] | _USUAL_VALUES.get(feature, set()) | self.lexicon.values[feature]
-        )
+        """Return the values of a feature that a wrong form may have in this language."""
+        usual = _USUAL_VALUES.get(feature, set())
+        return self._attested_values[feature] | usual | self.lexicon.values[feature]
 
     def form(
         self, asked: Inflection, is_usable: Callable[[str], bool] = lambda _: True
     ) -> str | None:
-        """In lower case, from the first source that has it. It may be the word's own, and is never made up."""
+        """Look a form up in the lexicon, then by the rules, then in the treebank.
+
+        Args:
+            asked: The word, and the value to give it.
+            is_usable: Says whether a form, in lower case, may be the answer.
+
+        Returns:
+            The form in lower case, which may be the word's own. It is None if no source is sure:
+            a form is never made up.
+        """
         if listed := self.lexicon.form(asked, is_usable):
             return listed
-        if made := rules.inflected(self.language, asked):
-            return made if is_usable(made) else None
+        if by_rule := rules.inflect(self.language, asked):
+            return by_rule if is_usable(by_rule) else None
         return self._attested.form(asked, is_usable)
 
     def is_right(self, asked: Inflection, form: str) -> bool:
-        """Whether the form with the wrong value is also a form with the right one."""
+        """Return whether the form with the wrong value is also a form with the right one."""
         if rules.is_also_right(self.language, asked, form) or self.lexicon.is_right(asked, form):
             return True
-        # A rule is surer than a treebank's tags.
-        return rules.inflected(self.language, asked) != form and self._attested.is_right(
-            asked, form
-        )
+        if rules.inflect(self.language, asked) == form:
+            return False  # A rule is surer than a treebank's tags.
+        return self._attested.is_right(asked, form)
 
     def may_have(self, controller: Token, feature: str, value: str) -> bool:
-        """Whether the controller is spelt the same with this other value."""
-        return any(
-            own.may_have(controller, feature, value) for own in (self.lexicon, self._attested)
-        )
-
-    def other_number(self, verb: Token, gender: str | None) -> str | None:
-        """`gender` is the subject's: a Russian past has one in the singular, though not in the plural."""
-        number = verb.value("number")
-        if number not in ("Sing", "Plur"):
-            return None
-        subject = {"person": frozenset("3")} | ({"gender": frozenset([gender])} if gender else {})
-        form = self.form(
-            Inflection(verb, {**subject, **analyse(verb.feats).marks}, "number", OPPOSITES[number])
-        )
-        return form and match_case(form, verb.form)
+        """Return whether the controller is spelt the same with this other value of a feature."""
+        sources = (self.lexicon, self._attested)
+        return any(source.may_have(controller, feature, value) for source in sources)

@@ -1,43 +1,63 @@
-"""UniMorph lexicons: a lemma, a form and its tags on each line."""
+"""UniMorph lexicons, which have a lemma, a form and its tags on each line."""
 
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
+from typing import TYPE_CHECKING
 
+from agreebase.errors import InputError
 from agreebase.ingest.languages.morphology import Analysis, Inflection, analyse, fits, is_finite
-from agreebase.ingest.readers.source import Source
 from agreebase.records import Token
 
-_TAGS = {
+if TYPE_CHECKING:
+    from agreebase.ingest.readers.source import Source
+
+_VALUES_OF_TAGS = {
     "number": {"SG": "Sing", "PL": "Plur", "DU": "Dual", "PAUC": "Pauc", "TRI": "Tri"},
     "gender": {"MASC": "Masc", "FEM": "Fem", "NEUT": "Neut"},
     "person": {"1": "1", "2": "2", "3": "3"},
     "animacy": {"HUM": "Hum Anim", "NHUM": "Nhum Inan", "ANIM": "Anim Hum Nhum", "INAN": "Inan"},
-    # The Slavic locative is tagged as an essive.
     "case": {
-        case.upper(): case
-        for case in ("Nom", "Acc", "Gen", "Dat", "Ins", "Voc", "Loc", "Erg", "Abs")
-    }
-    | {"ESS": "Loc Ess", "PRT": "Par", "ABL": "Abl"},
+        "NOM": "Nom",
+        "ACC": "Acc",
+        "GEN": "Gen",
+        "DAT": "Dat",
+        "INS": "Ins",
+        "VOC": "Voc",
+        "LOC": "Loc",
+        "ERG": "Erg",
+        "ABS": "Abs",
+        "ESS": "Loc Ess",  # The Slavic locative is tagged as an essive.
+        "PRT": "Par",
+        "ABL": "Abl",
+    },
 }
-_MARKS = {
-    tag: (name, frozenset(values.split()))
-    for name, tags in _TAGS.items()
+"""By feature: UniMorph's tags, each with the values of Universal Dependencies that it covers."""
+_MARK_OF_TAG = {
+    tag: (feature, frozenset(values.split()))
+    for feature, tags in _VALUES_OF_TAGS.items()
     for tag, values in tags.items()
 }
 _TAG = re.compile(r"(\w+)\(([^()]*)\)|ARG(ABS|ERG|IO)(\w+)|([^;]+)")
-"""Nested, as NOM(3,SG); of one of a Basque verb's arguments, as ARGERGSG; or plain."""
-_LAYERS = {"NOM": "", "ACC": "[obj]", "ABS": "[abs]", "ERG": "[erg]", "DAT": "[dat]", "IO": "[dat]"}
-_KINDS = {
+"""A tag is nested, as NOM(3,SG); of one of a Basque verb's arguments, as ARGERGSG; or plain."""
+_LAYER_OF_ARGUMENT = {
+    "NOM": "",
+    "ACC": "[obj]",
+    "ABS": "[abs]",
+    "ERG": "[erg]",
+    "DAT": "[dat]",
+    "IO": "[dat]",
+}
+_TAGS_OF_UPOS = {
     "VERB": {"V", "V.PTCP"},
     "AUX": {"V", "AUX", "V.PTCP"},
     "ADJ": {"ADJ", "V.PTCP"},
     "DET": {"DET", "ART", "ADJ", "PRO"},
     "NOUN": {"N"},
 }
-_STATED = {
+_TAGS_OF_OTHER_FEATURES = {
     "mood": {"Ind": "IND", "Sub": "SBJV", "Cnd": "COND", "Imp": "IMP"},
     "tense": {"Pres": "PRS", "Past": "PST", "Imp": "PST IPFV", "Fut": "FUT", "Pqp": "PST PRF"},
     "aspect": {"Perf": "PFV", "Imp": "IPFV"},
@@ -46,132 +66,165 @@ _STATED = {
     "polarity": {"Neg": "NEG"},
     "voice": {"Pass": "PASS"},
 }
-_UNMARKED = {"V", "ADJ", "FIN", "IND", "POS", "ACT", "PFV", "IPFV"}
+_OPTIONAL_TAGS = {"V", "ADJ", "FIN", "IND", "POS", "ACT", "PFV", "IPFV"}
 """Tags that one lexicon has and another leaves out."""
+_ASPECTS = {"PFV", "IPFV"}
 _NOT_FINITE = {"NFIN", "V.PTCP", "V.CVB", "V.MSDR"}
 
-
-@cache
-def _analyse(tags: str) -> Analysis:
-    """The order of the tags makes no difference."""
-    marks: dict[str, frozenset[str]] = {}
-    others = set()
-    for match in _TAG.finditer(tags.replace(" ", "")):
-        argument, inner = match[1] or match[3], match[2] or match[4] or match[5]
-        layer = _LAYERS.get(argument) if argument else ""
-        for tag in re.split("[,;+]", inner):
-            if layer is not None and tag in _MARKS:
-                name, values = _MARKS[tag]
-                marks[name + layer] = marks.get(name + layer, frozenset()) | values
-            else:
-                others.add((tag, argument or ""))
-        others |= {(layer, "")} if layer else set()
-    return Analysis(marks, frozenset(others))
-
-
-def _tags(analysis: Analysis) -> set[str]:
-    return {tag for tag, _ in analysis.others}
+_Entry = tuple[str, Analysis]
+"""A form, and its parsed tags."""
+_Series = frozenset[tuple[str, str]]
+"""The tags that agreement leaves alone, such as those of the present indicative."""
 
 
 class Lexicon:
+    """The forms that UniMorph files list. Their tags are parsed only when they are looked up.
+
+    Attributes:
+        values: By feature, the values that its forms have.
+    """
+
     def __init__(self) -> None:
         self.values: dict[str, set[str]] = defaultdict(set)
-        """Those that it has of each feature."""
+        # By lemma: each form, with its tags.
         self._paradigms: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        # By form: one of the lemmas that have it, for a treebank that cites its words otherwise.
         self._lemmas: dict[str, str] = {}
-        """By form: one of the lemmas that have it, for a treebank that cites its words otherwise."""
 
-    def read(self, source: Source) -> None:
-        """Tags are parsed only when they are looked up."""
-        known, all_tags = set().union(*_KINDS.values()), set()
+    def read(self, source: "Source") -> None:
+        """Add the forms of a UniMorph file, but for those of several words."""
+        all_tags = set()
         for number, line in source.lines():
             cells = line.strip().split("\t")
+            if cells == [""]:
+                continue
             if len(cells) < 3:
-                if cells == [""]:
-                    continue
-                raise source.error(
-                    number, "a UniMorph line has a lemma, a form and tags, separated by tabs"
-                )
-            lemma, form, tags = (
-                cells[0].strip().lower(),
-                cells[1].strip().lower(),
-                sys.intern(cells[2]),
-            )
+                cause = "a UniMorph line has a lemma, a form and tags, separated by tabs"
+                raise InputError(source.path, number, cause, code="bad-lexicon")
+            lemma = cells[0].strip().lower()
+            form = cells[1].strip().lower()
+            tags = sys.intern(cells[2])
             if form and " " not in form:
                 self._paradigms[lemma].append((form, tags))
                 self._lemmas[form] = lemma
                 all_tags.add(tags)
-        if not any(_tags(_analyse(tags)) & known for tags in all_tags):
-            raise source.error(
-                None, "no forms: is this a UniMorph file (lemma, form, tags such as V;PRS;3;SG)?"
-            )
 
-        for name, values in {pair for tags in all_tags for pair in _analyse(tags).marks.items()}:
-            self.values[name] |= values if len(values) == 1 else set()
-
-    def _entries(self, word: Token) -> Iterator[tuple[str, Analysis]]:
-        """The forms of the word's own paradigm, and of its own kind: finite or not."""
-        lemma, kinds, finite = (
-            (word.lemma or "").lower(),
-            _KINDS.get(word.upos or "VERB", set()),
-            is_finite(word),
-        )
-        lemma = lemma if lemma in self._paradigms else self._lemmas.get(word.form.lower(), "")
-        for form, tags in self._paradigms.get(lemma, []):
-            own = _tags(analysis := _analyse(tags))
-            if own & kinds and finite == bool(own & {"V", "AUX"} and not own & _NOT_FINITE):
-                yield form, analysis
+        analyses = [_analyse_tags(tags) for tags in all_tags]
+        parts_of_speech = set().union(*_TAGS_OF_UPOS.values())
+        if not any(_other_tags(analysis) & parts_of_speech for analysis in analyses):
+            cause = "no forms: is this a UniMorph file (lemma, form, tags such as V;PRS;3;SG)?"
+            raise InputError(source.path, None, cause, code="bad-lexicon")
+        for analysis in analyses:
+            for feature, values in analysis.marks.items():
+                if len(values) == 1:
+                    self.values[feature] |= values
 
     def form(self, asked: Inflection, is_usable: Callable[[str], bool]) -> str | None:
+        """Return the usable form that is asked for, if the lexicon has exactly one."""
         entries = list(self._entries(asked.word))
-        cells = _cells_of(asked, entries)
-        found = [
-            (len(marks.keys() & asked.place.keys()), form)
-            for form, (marks, others) in entries
-            if others in cells and asked.is_answered_by(marks) and is_usable(form)
-        ]
+        series = _series_of(asked, entries)
         # A form for the masculine animate goes before one for all the rest.
-        forms = {form for n_marks, form in found if n_marks == max(found)[0]}
+        by_n_marks = defaultdict(set)
+        for form, (marks, others) in entries:
+            if others in series and asked.is_answered_by(marks) and is_usable(form):
+                by_n_marks[len(marks.keys() & asked.right_marks.keys())].add(form)
+        forms = by_n_marks[max(by_n_marks, default=0)]
         return forms.pop() if len(forms) == 1 else None
 
     def is_right(self, asked: Inflection, form: str) -> bool:
-        """In whatever tense or mood, the imperative aside. A form that marks the feature with no value is right."""
-        return any(
-            other == form and fits(analysis.marks, asked.place) and "IMP" not in _tags(analysis)
-            for other, analysis in self._entries(asked.word)
-            if asked.key in analysis.marks or not analysis.marks
-        )
+        """Return whether a form also has the right value, in any tense or mood but the imperative.
+
+        A form with no marks at all is right everywhere.
+        """
+        for listed, analysis in self._entries(asked.word):
+            if listed != form or "IMP" in _other_tags(analysis):
+                continue
+            marks = analysis.marks
+            if not marks or (asked.feature in marks and fits(marks, asked.right_marks)):
+                return True
+        return False
 
     def may_have(self, noun: Token, feature: str, value: str) -> bool:
+        """Return whether a noun is spelt the same with this other value of a feature."""
+        if noun.upos != "NOUN":
+            return False
         wanted = {**analyse(noun.feats).marks, feature: frozenset([value])}
-        own = (marks for form, (marks, _) in self._entries(noun) if form == noun.form.lower())
-        return noun.upos == "NOUN" and any(
-            feature in marks and fits(marks, wanted) for marks in own
+        return any(
+            form == noun.form.lower() and feature in marks and fits(marks, wanted)
+            for form, (marks, _) in self._entries(noun)
         )
 
+    def _entries(self, word: Token) -> Iterator[_Entry]:
+        """Yield the forms of a word's paradigm that are of its part of speech and finiteness."""
+        lemma = (word.lemma or "").lower()
+        if lemma not in self._paradigms:
+            lemma = self._lemmas.get(word.form.lower(), "")
+        parts_of_speech = _TAGS_OF_UPOS.get(word.upos or "VERB", set())
+        is_word_finite = is_finite(word)
+        for form, written_tags in self._paradigms.get(lemma, []):
+            analysis = _analyse_tags(written_tags)
+            tags = _other_tags(analysis)
+            is_form_finite = bool(tags & {"V", "AUX"}) and not tags & _NOT_FINITE
+            if tags & parts_of_speech and is_form_finite == is_word_finite:
+                yield form, analysis
 
-def _cells_of(
-    asked: Inflection, entries: list[tuple[str, Analysis]]
-) -> set[frozenset[tuple[str, str]]]:
-    """The word's other tags: those that the lexicon gives its form; or, in a paradigm with gaps, its features'."""
+
+@cache
+def _analyse_tags(tags: str) -> Analysis:
+    """Parse tags such as `V;PRS;3;SG`, in any order.
+
+    The result's `others` are pairs of a tag and the argument that it is of.
+    """
+    marks: dict[str, frozenset[str]] = {}
+    others = set()
+    for match in _TAG.finditer(tags.replace(" ", "")):
+        argument = match[1] or match[3] or ""
+        layer = _LAYER_OF_ARGUMENT.get(argument) if argument else ""
+        for tag in re.split("[,;+]", match[2] or match[4] or match[5]):
+            if layer is not None and tag in _MARK_OF_TAG:
+                feature, values = _MARK_OF_TAG[tag]
+                marks[feature + layer] = marks.get(feature + layer, frozenset()) | values
+            else:
+                others.add((tag, argument))
+        if layer:
+            others.add((layer, ""))
+    return Analysis(marks, frozenset(others))
+
+
+def _other_tags(analysis: Analysis) -> set[str]:
+    return {tag for tag, _ in analysis.others}
+
+
+def _series_of(asked: Inflection, entries: list[_Entry]) -> set[_Series]:
+    """Return the series that the word may be of.
+
+    They are those in which the lexicon lists its form. In a paradigm with gaps, which lacks the
+    form, they follow from the word's features.
+    """
     word = asked.word
-    stated = {
-        tag
-        for name, tags in _STATED.items()
-        for tag in tags.get(word.value(name) or "", "").split()
-    }
-    readings = [
-        own for form, own in entries if form == word.form.lower() and fits(own.marks, asked.place)
-    ]
-    if readings:
-        best = max(len(_tags(own) & stated) for own in readings)
-        return {own.others for own in readings if len(_tags(own) & stated) == best}
+    stated_tags: set[str] = set()
+    for feature, tags in _TAGS_OF_OTHER_FEATURES.items():
+        stated_tags.update(tags.get(word.value(feature) or "", "").split())
+
+    by_n_stated = defaultdict(set)
+    for form, analysis in entries:
+        if form == word.form.lower() and fits(analysis.marks, asked.right_marks):
+            by_n_stated[len(_other_tags(analysis) & stated_tags)].add(analysis.others)
+    if by_n_stated:
+        return by_n_stated[max(by_n_stated)]
+
     if word.value("verbform") not in (None, "Fin") or (is_finite(word) and not word.value("tense")):
         return set()
-    aspect = stated & {"PFV", "IPFV"} or ({"PFV"} if "PST" in stated else set())
     return {
-        own.others
-        for _, own in entries
-        if _tags(own) - _UNMARKED == stated - _UNMARKED
-        and (not aspect or _tags(own) & {"PFV", "IPFV"} <= aspect)
+        analysis.others for _, analysis in entries if _matches(_other_tags(analysis), stated_tags)
     }
+
+
+def _matches(tags: set[str], stated_tags: set[str]) -> bool:
+    """Return whether a form's tags say what the word's features do. A plain past is perfective."""
+    aspects = stated_tags & _ASPECTS
+    if not aspects and "PST" in stated_tags:
+        aspects = {"PFV"}
+    if aspects and not tags & _ASPECTS <= aspects:
+        return False
+    return tags - _OPTIONAL_TAGS == stated_tags - _OPTIONAL_TAGS

@@ -1,50 +1,94 @@
-"""A kind of agreement, as a TOML file declares it."""
+"""Reading the TOML file that declares a kind of agreement."""
 
 import hashlib
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from agreebase.errors import InputError
 from agreebase.ingest.languages.morphology import FEATURES
 from agreebase.ingest.phenomena.patterns import (
     DeclarationError,
     Pattern,
-    compile_pattern,
-    expression,
-    flag,
-    strings,
+    as_boolean,
+    as_pattern,
+    as_regex,
+    as_strings,
 )
 from agreebase.ingest.readers.source import Source
+from agreebase.requests import Controllers, Order
 
-CONTROLLERS = ("nouns", "all")
-ORDERS = ("controller-first", "any")
+CONTROLLERS = get_args(Controllers)
+ORDERS = get_args(Order)
 
-_FOLDER = Path(__file__).parent
+_BUILT_IN_FOLDER = Path(__file__).parent
 _KEYS = (
-    "name looks_for features languages order cue relation dependent through is_shared_by_conjuncts "
-    "may_attach_elsewhere is_read_from_spelling layer controller target relativizer auxiliary exclude include"
+    "name",
+    "looks_for",
+    "features",
+    "languages",
+    "order",
+    "cue",
+    "relation",
+    "dependent",
+    "through",
+    "is_shared_by_conjuncts",
+    "may_attach_elsewhere",
+    "is_read_from_spelling",
+    "layer",
+    "controller",
+    "target",
+    "relativizer",
+    "auxiliary",
+    "exclude",
+    "include",
 )
-_WORDS = ("controller", "target", "clause")
+_SHARED_EXCLUSIONS = ("subjects", "modifiers")
+"""What `include` may name. Each is a file of this folder, after an underscore."""
+_ROLES = ("controller", "target", "clause")
 _MAX_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class Exclusion:
+    """An `[[exclude]]` table: agreements that make no item.
+
+    Attributes:
+        reason: What `skipped` says of them.
+        features: Those for which it applies.
+        patterns: By role: the controller, the target or the clause. All of them must match.
+    """
+
     reason: str
     features: tuple[str, ...]
-    words: Mapping[str, Pattern]
-    """By role. It applies if all of them match."""
+    patterns: Mapping[str, Pattern]
 
 
 @dataclass(frozen=True)
 class Declaration:
-    """docs/phenomena.md says what each of these means."""
+    """A kind of agreement as its file declares it. The first six fields are a `Phenomenon`'s.
+
+    Attributes:
+        relation: The dependency relations, one of which joins the controller and the target.
+        dependent: Which of the two hangs on the other: `controller` or `target`.
+        through: A target that hangs by one of these, as an auxiliary does, stands for its head.
+            That head, or else the target itself, is the *clause*.
+        is_shared_by_conjuncts: Whether a later conjunct has the controller of the first.
+        may_attach_elsewhere: Whether a reader could take the target to go with another noun.
+        is_read_from_spelling: Whether the target is a French participle, which needs no tags.
+        layer: The layer of the target's feature, as `obj` in `Number[obj]`.
+        controller: What the controller must be.
+        target: What the target must be.
+        relativizer: Which of the clause's dependents is the relativizer.
+        auxiliary: Which of the clause's dependents is the auxiliary.
+        exclusions: The agreements to skip. The first that applies gives the reason.
+        checksum: A hash of what the file says, whatever its comments and its layout.
+    """
 
     name: str
     looks_for: str
@@ -65,112 +109,124 @@ class Declaration:
     auxiliary: Pattern | None
     exclusions: tuple[Exclusion, ...]
     checksum: str
-    """Of what the file says, whatever its comments and its layout."""
 
 
 @cache
 def built_in() -> dict[str, Declaration]:
-    declared = (
-        read_declaration(path)
-        for path in sorted(_FOLDER.glob("*.toml"))
-        if not path.stem.startswith("_")
-    )
-    return {declaration.name: declaration for declaration in declared}
+    """Return the declarations that come with agreebase, by name."""
+    declarations = map(read_declaration, sorted(_BUILT_IN_FOLDER.glob("[!_]*.toml")))
+    return {declaration.name: declaration for declaration in declarations}
 
 
 def read_declaration(path: Path) -> Declaration:
+    """Read and check a declaration. Unless it gives a name, it is named after its file."""
     try:
-        return _declaration(_table(path), path.stem)
+        return _declaration(_read_toml(path), default_name=path.stem)
     except (DeclarationError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(path, None, f"this is no declaration of a phenomenon: {error}") from None
+        cause = f"this is no declaration of a phenomenon: {error}"
+        raise InputError(path, None, cause, code="bad-declaration") from None
 
 
-def _table(path: Path) -> dict[str, Any]:
-    if path.parent == _FOLDER:
+def _read_toml(path: Path) -> dict[str, Any]:
+    if path.parent == _BUILT_IN_FOLDER:
         return tomllib.loads(path.read_text("utf-8"))
     if path.is_file() and path.stat().st_size > _MAX_BYTES:
         raise DeclarationError(f"it is over the limit of {_MAX_BYTES:,} bytes")
     return tomllib.loads("\n".join(line for _, line in Source(path).lines()))
 
 
-def _check_keys(table: object, known: str, needed: tuple[str, ...], place: str) -> None:
-    if not isinstance(table, Mapping):
-        raise DeclarationError(f"{place} must be a table")
-    for key in table:
-        if key not in known.split():
-            raise DeclarationError(
-                f"{place} has the unknown key {key}. It takes {', '.join(known.split())}"
-            )
-    for key in needed:
-        if key not in table:
-            raise DeclarationError(f"{place} lacks the key {key}")
+class _Table:
+    """A TOML table whose keys are checked at once, and whose values are as they are read.
 
+    Args:
+        entries: What the file has.
+        called: How a message names it.
+        known: The keys that it may have.
+        needed: The keys that it must have.
+    """
 
-def _declaration(table: dict[str, Any], default_name: str) -> Declaration:
-    _check_keys(table, _KEYS, ("relation", "dependent", "target"), "it")
+    def __init__(
+        self, entries: object, called: str, known: Sequence[str], needed: Sequence[str]
+    ) -> None:
+        if not isinstance(entries, Mapping):
+            raise DeclarationError(f"{called} must be a table")
+        for key in entries:
+            if key not in known:
+                raise DeclarationError(
+                    f"{called} has the unknown key {key}. It takes {', '.join(known)}"
+                )
+        for key in needed:
+            if key not in entries:
+                raise DeclarationError(f"{called} lacks the key {key}")
+        self.entries = entries
 
-    def listed(key: str, among: str | None = None) -> tuple[str, ...]:
-        return strings(table[key], key, among) if key in table else ()
+    def strings(self, key: str, choices: Sequence[str] = ()) -> tuple[str, ...]:
+        return as_strings(self.entries[key], key, choices) if key in self.entries else ()
 
-    def one(key: str, default: str, among: str | None = None) -> str:
-        if len(values := listed(key, among) or (default,)) > 1:
+    def string(self, key: str, default: str = "", choices: Sequence[str] = ()) -> str:
+        values = self.strings(key, choices)
+        if len(values) > 1:
             raise DeclarationError(f"{key} takes one value")
-        return values[0]
+        return values[0] if values else default
 
-    def word(key: str) -> Pattern | None:
-        return compile_pattern(table[key], key) if key in table else None
+    def boolean(self, key: str) -> bool:
+        return as_boolean(self.entries.get(key, False), key)
 
-    if not re.fullmatch(r"\w[\w.-]*", name := one("name", default_name)) or name == "all":
+    def pattern(self, key: str) -> Pattern | None:
+        return as_pattern(self.entries[key], key) if key in self.entries else None
+
+
+def _declaration(entries: dict[str, Any], default_name: str) -> Declaration:
+    table = _Table(entries, "it", _KEYS, needed=("relation", "dependent", "target"))
+    name = table.string("name", default_name)
+    if not re.fullmatch(r"\w[\w.-]*", name) or name == "all":
         raise DeclarationError(
             f"a name is letters, digits, _, . and -, and is not all; {name!r} will not do"
         )
-    if not isinstance(own := table.get("exclude", []), list):
-        raise DeclarationError("each exclusion starts with [[exclude]], in double brackets")
-    shared = [
-        _table(_FOLDER / f"_{part}.toml")["exclude"]
-        for part in listed("include", "subjects modifiers")
-    ]
+    relation = table.strings("relation")
+    construction = f"a controller and a target joined by {' or '.join(relation)}"
+    canonical_text = json.dumps(entries, sort_keys=True, default=str)
     return Declaration(
         name=name,
-        looks_for=one(
-            "looks_for", f"a controller and a target joined by {' or '.join(listed('relation'))}"
-        ),
-        features=listed("features", " ".join(FEATURES)) or ("number",),
-        languages=listed("languages") or None,
-        order=one("order", ORDERS[0], " ".join(ORDERS)),
-        cue=expression(table["cue"], "cue") if "cue" in table else None,
-        relation=listed("relation"),
-        dependent=one("dependent", "", "controller target"),
-        through=listed("through"),
-        is_shared_by_conjuncts=flag(
-            table.get("is_shared_by_conjuncts", False), "is_shared_by_conjuncts"
-        ),
-        may_attach_elsewhere=flag(table.get("may_attach_elsewhere", False), "may_attach_elsewhere"),
-        is_read_from_spelling=flag(
-            table.get("is_read_from_spelling", False), "is_read_from_spelling"
-        ),
-        layer=one("layer", "") or None,
-        controller=compile_pattern(
-            table.get("controller", {"upos": ["NOUN", "PROPN"]}), "controller"
-        ),
-        target=compile_pattern(table["target"], "target"),
-        relativizer=word("relativizer"),
-        auxiliary=word("auxiliary"),
-        exclusions=tuple(_exclusion(table) for tables in (own, *shared) for table in tables),
-        checksum=hashlib.sha256(
-            json.dumps(table, sort_keys=True, default=str).encode()
-        ).hexdigest(),
+        looks_for=table.string("looks_for", construction),
+        features=table.strings("features", FEATURES) or ("number",),
+        languages=table.strings("languages") or None,
+        order=table.string("order", "controller-first", ORDERS),
+        cue=as_regex(entries["cue"], "cue") if "cue" in entries else None,
+        relation=relation,
+        dependent=table.string("dependent", choices=("controller", "target")),
+        through=table.strings("through"),
+        is_shared_by_conjuncts=table.boolean("is_shared_by_conjuncts"),
+        may_attach_elsewhere=table.boolean("may_attach_elsewhere"),
+        is_read_from_spelling=table.boolean("is_read_from_spelling"),
+        layer=table.string("layer") or None,
+        controller=as_pattern(entries.get("controller", {"upos": ["NOUN", "PROPN"]}), "controller"),
+        target=as_pattern(entries["target"], "target"),
+        relativizer=table.pattern("relativizer"),
+        auxiliary=table.pattern("auxiliary"),
+        exclusions=_exclusions(table),
+        checksum=hashlib.sha256(canonical_text.encode()).hexdigest(),
     )
 
 
-def _exclusion(table: dict[str, Any]) -> Exclusion:
-    _check_keys(table, f"reason features {' '.join(_WORDS)}", ("reason",), "an exclusion")
-    words = {
-        role: compile_pattern(table[role], f"exclude.{role}") for role in _WORDS if role in table
-    }
-    if not words:
-        raise DeclarationError(f"an exclusion must say something of {' or '.join(_WORDS)}")
-    features = strings(
-        table.get("features", list(FEATURES)), "exclude.features", " ".join(FEATURES)
+def _exclusions(table: _Table) -> tuple[Exclusion, ...]:
+    """Return the file's own exclusions, and then those that it includes."""
+    stated = table.entries.get("exclude", [])
+    if not isinstance(stated, list):
+        raise DeclarationError("each exclusion starts with [[exclude]], in double brackets")
+    included = []
+    for name in table.strings("include", _SHARED_EXCLUSIONS):
+        included += _read_toml(_BUILT_IN_FOLDER / f"_{name}.toml")["exclude"]
+    return tuple(map(_exclusion, stated + included))
+
+
+def _exclusion(entries: dict[str, Any]) -> Exclusion:
+    table = _Table(entries, "an exclusion", ("reason", "features", *_ROLES), needed=("reason",))
+    roles = [role for role in _ROLES if role in entries]
+    if not roles:
+        raise DeclarationError(f"an exclusion must say something of {' or '.join(_ROLES)}")
+    return Exclusion(
+        reason=table.strings("reason")[0],
+        features=as_strings(entries.get("features", list(FEATURES)), "exclude.features", FEATURES),
+        patterns={role: as_pattern(entries[role], f"exclude.{role}") for role in roles},
     )
-    return Exclusion(strings(table["reason"], "reason")[0], features, words)

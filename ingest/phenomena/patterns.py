@@ -1,7 +1,12 @@
-"""What a declaration says of one word: a table whose every key must be true of it."""
+"""What a declaration says of one word, compiled into a test.
+
+A pattern is a TOML table whose every key must be true of the word, such as
+`{ upos = "NOUN", has.deprel = "conj" }`. docs/phenomena.md lists the keys. The functions that check
+a TOML value are here too. Each takes the value's `key`, such as `target.has.upos`, for its message.
+"""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from agreebase.ingest.languages.morphology import is_finite
@@ -15,8 +20,8 @@ class DeclarationError(Exception):
     """A mistake in a declaration. Whoever reads the file adds its name."""
 
 
-class Scene(NamedTuple):
-    """The agreement that a word is looked at from."""
+class Candidate(NamedTuple):
+    """The possible agreement in which a word is tested, for keys such as `before = "target"`."""
 
     sentence: Sentence
     controller: Token
@@ -24,111 +29,133 @@ class Scene(NamedTuple):
     language: str | None
 
 
-Pattern = Callable[[Token, Scene], bool]
+Pattern = Callable[[Token, Candidate], bool]
 
 
-def strings(value: object, key: str, among: str | None = None) -> tuple[str, ...]:
-    """One string, or a list of them. `among` has those that are allowed, between spaces."""
-    listed = value if isinstance(value, list) else [value]
-    if not listed or not all(
-        isinstance(own, str | int) and not isinstance(own, bool) for own in listed
-    ):
+def as_strings(value: object, key: str, choices: Sequence[str] = ()) -> tuple[str, ...]:
+    """Check that a value is one string or a list of them, each among `choices` if there are any.
+
+    An integer, as in `Person = 3`, counts as a string.
+    """
+    elements = _as_list(value)
+    if not elements or any(type(element) not in (str, int) for element in elements):
         raise DeclarationError(f"{key} takes a string or a list of strings, not {value!r}")
-    for own in listed:
-        if among and own not in among.split():
-            raise DeclarationError(f"{key} takes {', '.join(among.split())}; not {own!r}")
-    return tuple(map(str, listed))
+    for element in elements:
+        if choices and element not in choices:
+            raise DeclarationError(f"{key} takes {', '.join(choices)}; not {element!r}")
+    return tuple(map(str, elements))
 
 
-def flag(value: object, key: str) -> bool:
+def as_boolean(value: object, key: str) -> bool:
+    """Check that a value is true or false, and return it."""
     if not isinstance(value, bool):
         raise DeclarationError(f"{key} is true or false, not {value!r}")
     return value
 
 
-def expression(value: object, key: str) -> re.Pattern[str]:
+def as_regex(value: object, key: str) -> re.Pattern[str]:
+    """Compile a regular expression, or a list of alternatives, to match in either case."""
     try:
-        return re.compile("|".join(strings(value, key)), re.IGNORECASE)
+        return re.compile("|".join(as_strings(value, key)), re.IGNORECASE)
     except re.error as error:
         raise DeclarationError(f"{key} is not a regular expression: {error}") from None
 
 
+def as_pattern(table: object, key: str) -> Pattern:
+    """Compile a table into a function that says whether all its keys are true of a word."""
+    if not isinstance(table, Mapping):
+        raise DeclarationError(f'{key} takes a table, such as {{ upos = "NOUN" }}, not {table!r}')
+    tests = [_test(name, value, f"{key}.{name}") for name, value in table.items()]
+    if len(tests) == 1:
+        return tests[0]
+    return lambda word, candidate: all(test(word, candidate) for test in tests)
+
+
 def has_relation(word: Token, relations: tuple[str, ...]) -> bool:
-    """`nsubj` takes in its subtypes, and `nsubj:` does not."""
+    """Return whether a word hangs by one of these. `nsubj` takes in its subtypes, `nsubj:` none."""
     return word.relation in relations or word.deprel in relations or f"{word.deprel}:" in relations
 
 
-def compile_pattern(table: object, place: str) -> Pattern:
-    if not isinstance(table, Mapping):
-        raise DeclarationError(f'{place} takes a table, such as {{ upos = "NOUN" }}, not {table!r}')
-    tests = [_test(key, value, f"{place}.{key}") for key, value in table.items()]
-    return (
-        tests[0]
-        if len(tests) == 1
-        else lambda word, scene: all(test(word, scene) for test in tests)
-    )
+def _as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
 
 
-def _test(key: str, value: object, place: str) -> Pattern:
-    if _FEATURE.fullmatch(key):
-        name = key.lower()
-        if isinstance(value, bool):
-            return lambda word, _: (name in parse_feats(word.feats)) == value
-        values = set(strings(value, place))
-        return lambda word, _: bool(values & {word.value(name), *word.values(name)})
-    if key in ("has", "any", "not", "head"):
-        return _nested(
-            key,
-            [
-                compile_pattern(own, place)
-                for own in (value if isinstance(value, list) else [value])
-            ],
-        )
-    match key:
+def _test(name: str, value: object, key: str) -> Pattern:
+    """Compile one entry of a table. `name` is the last part of `key`."""
+    if _FEATURE.fullmatch(name):
+        return _test_of_feature(name.lower(), value, key)
+    match name:
+        case "has" | "head" | "any" | "not":
+            return _test_of_tables(name, [as_pattern(table, key) for table in _as_list(value)])
         case "upos":
-            tags = strings(value, place, UPOS)
+            tags = as_strings(value, key, UPOS.split())
             return lambda word, _: word.upos in tags
         case "deprel":
-            relations = strings(value, place)
+            relations = as_strings(value, key)
             return lambda word, _: has_relation(word, relations)
-        case "form" | "lemma":
-            words = {plain_apostrophes(own.lower()) for own in strings(value, place)}
-            return lambda word, _: (
-                plain_apostrophes((getattr(word, key) or word.form).lower()) in words
-            )
+        case "form":
+            forms = set(map(_folded, as_strings(value, key)))
+            return lambda word, _: _folded(word.form) in forms
+        case "lemma":
+            lemmas = set(map(_folded, as_strings(value, key)))
+            return lambda word, _: _folded(word.lemma or word.form) in lemmas
         case "spelling":
-            spelling = expression(value, place)
+            spelling = as_regex(value, key)
             return lambda word, _: bool(spelling.fullmatch(word.form))
         case "is_finite":
-            wanted = flag(value, place)
+            wanted = as_boolean(value, key)
             return lambda word, _: is_finite(word) == wanted
         case "is_lemma":
-            wanted = flag(value, place)
+            wanted = as_boolean(value, key)
             return lambda word, _: (word.form.lower() == (word.lemma or "").lower()) == wanted
-        case "before" | "after":
-            role, sign = strings(value, place, "controller target")[0], 1 if key == "after" else -1
-            return lambda word, scene: sign * (word.position - getattr(scene, role).position) > 0
+        case "before":
+            role = as_strings(value, key, ("controller", "target"))[0]
+            return lambda word, candidate: word.position < getattr(candidate, role).position
+        case "after":
+            role = as_strings(value, key, ("controller", "target"))[0]
+            return lambda word, candidate: word.position > getattr(candidate, role).position
         case "languages":
-            languages = strings(value, place)
-            return lambda _, scene: scene.language in languages
+            languages = as_strings(value, key)
+            return lambda _, candidate: candidate.language in languages
     raise DeclarationError(
-        f"{place} is not known. A word has upos, deprel, form, lemma, spelling, is_finite, is_lemma, before, after, "
-        "languages, has, head, any, not, and features such as Number"
+        f"{key} is not known. A word has upos, deprel, form, lemma, spelling, is_finite, is_lemma, "
+        "before, after, languages, has, head, any, not, and features such as Number"
     )
 
 
-def _nested(key: str, patterns: list[Pattern]) -> Pattern:
-    def has(word: Token, scene: Scene) -> bool:
-        dependents = [own for own in scene.sentence.tokens if own.head == word.position]
-        return all(any(pattern(own, scene) for own in dependents) for pattern in patterns)
+def _folded(form: str) -> str:
+    return plain_apostrophes(form.lower())
 
-    def is_any(word: Token, scene: Scene) -> bool:
-        return any(pattern(word, scene) for pattern in patterns)
 
-    def is_none(word: Token, scene: Scene) -> bool:
-        return not is_any(word, scene)
+def _test_of_feature(feature: str, value: object, key: str) -> Pattern:
+    """`Number = true` asks for any number, and `Number = "Plur"` for that one."""
+    if isinstance(value, bool):
+        return lambda word, _: (feature in parse_feats(word.feats)) == value
+    wanted = set(as_strings(value, key))
+    return lambda word, _: bool(wanted & {word.value(feature), *word.values(feature)})
 
-    def hangs_on(word: Token, scene: Scene) -> bool:
-        return bool(word.head) and is_any(scene.sentence.word(word.head or 0), scene)
 
-    return {"has": has, "any": is_any, "not": is_none, "head": hangs_on}[key]
+def _test_of_tables(name: str, patterns: list[Pattern]) -> Pattern:
+    def has_a_dependent_for_each(word: Token, candidate: Candidate) -> bool:
+        dependents = [other for other in candidate.sentence.tokens if other.head == word.position]
+        for pattern in patterns:
+            if not any(pattern(dependent, candidate) for dependent in dependents):
+                return False
+        return True
+
+    def matches_any(word: Token, candidate: Candidate) -> bool:
+        return any(pattern(word, candidate) for pattern in patterns)
+
+    def matches_none(word: Token, candidate: Candidate) -> bool:
+        return not matches_any(word, candidate)
+
+    def head_matches_any(word: Token, candidate: Candidate) -> bool:
+        return matches_any(candidate.sentence.word(word.head), candidate) if word.head else False
+
+    tests = {
+        "has": has_a_dependent_for_each,
+        "head": head_matches_any,
+        "any": matches_any,
+        "not": matches_none,
+    }
+    return tests[name]
