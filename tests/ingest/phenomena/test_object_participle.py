@@ -1,4 +1,7 @@
-"""Object relatives that a parser gets wrong. Its trees are written out here, so these tests need no parser."""
+"""Object relatives, in gold trees and in those that a parser gets wrong.
+
+The parser's trees are written out here, so they do not change with its version.
+"""
 
 import re
 from pathlib import Path
@@ -11,7 +14,7 @@ from agreebase.ingest.phenomena.object_participle import ObjectParticiple
 from agreebase.ingest.readers import FORMATS
 from agreebase.ingest.readers.base import Request
 from agreebase.ingest.readers.source import Source
-from agreebase.records import Item
+from agreebase.records import DISAGREES, SPELT_ALIKE, Item
 
 from support import trees
 from support.planted import plant, stimuli
@@ -34,22 +37,56 @@ TAGS = {
     "NOUN/mp/": "livres",
     "PROPN/ms/": "Paul",
 }
+
+
 TAG_OF = {form: tag for tag, forms in TAGS.items() for form in forms.split()}
 
 
 def flat(text):
-    """The words with their tags, under a tree that shows no relative clause."""
+    """Return the words with their tags, under a tree that shows no relative clause."""
     return " ".join(f"{form}//{TAG_OF[form]}{min(n, 1)}/dep" for n, form in enumerate(text.split()))
 
 
+def sentence_of(tree):
+    _, (entry,) = read(trees.conllu(tree))
+    return entry.sentence
+
+
 def findings(tree, is_parsed=True):
-    (entry,) = read(trees.conllu(tree))[1]
-    return [
-        (entry.sentence.word(own.controller_position).form, own.is_recovered)
-        if isinstance(own, Item)
-        else own.reason
-        for own in ObjectParticiple().extract(entry.sentence, "number", None, is_parsed=is_parsed)
-    ]
+    """Return each item as its antecedent and `is_recovered`, and each loss as its reason."""
+    sentence = sentence_of(tree)
+    summaries = []
+    for finding in ObjectParticiple().extract(sentence, "number", None, is_parsed=is_parsed):
+        if isinstance(finding, Item):
+            antecedent = sentence.word(finding.controller_position)
+            summaries.append((antecedent.form, finding.is_recovered))
+        else:
+            summaries.append(finding.reason)
+    return summaries
+
+
+@pytest.mark.parametrize(
+    ("tree", "reason"),
+    [
+        (
+            trees.relative("lettre", "fs", "lue", "et//CCONJ//5/cc page//NOUN/fs/3/conj"),
+            "the antecedent is coordinated",
+        ),
+        (trees.relative("lettre", "fs", "lu"), DISAGREES),
+        (trees.relative("lettre", "fs", "lues"), DISAGREES),
+        (trees.relative("train", "ms", "pris"), SPELT_ALIKE),
+        (trees.relative("lettre", "", "lue"), "the controller is not marked for number"),
+    ],
+)
+def test_object_participles_that_are_skipped(tree, reason):
+    assert findings(tree, is_parsed=False) == [reason]
+
+
+def test_a_skipped_item_is_printed_and_stored_with_its_reason(warehouse, cli):
+    Path("a.conllu").write_text(trees.conllu(trees.relative("lettre", "fs", "lu")))
+    assert f"1 skipped: {DISAGREES}" in cli("add", "a.conllu", "--language", "fr").stdout
+    skipped = warehouse.query("select reason, detail from skipped")
+    assert skipped.rows() == [(DISAGREES, "lettre … lu (word 7)")]
 
 
 @pytest.mark.parametrize(
@@ -107,26 +144,29 @@ def test_a_link_to_the_nearest_noun_is_mended_only_in_a_parsers_tree():
     ]
 
 
+def test_a_parse_with_no_word_between_que_and_its_participle_can_be_judged():
+    tree = "lettres//NOUN/fp/0/root a/avoir/AUX//4/aux que//PRON/R/4/obj lues//VERB/P/1/acl:relcl"
+    assert findings(tree) == [("lettres", False)]
+
+
 def test_the_second_of_two_coordinated_relatives_is_an_item(warehouse):
-    second = "et//CCONJ//12/cc qu'/que/PRON/R/12/obj+ il//PRON/s/12/nsubj a/avoir/AUX/F/12/aux aimées//VERB/P/7/conj"
-    rows = added(
-        warehouse, trees.conllu(f"{trees.relative('pages', 'fp', 'lues')} {second}"), language="fr"
+    first = trees.relative("pages", "fp", "lues")
+    second = (
+        "et//CCONJ//12/cc qu'/que/PRON/R/12/obj+ il//PRON/s/12/nsubj a/avoir/AUX/F/12/aux "
+        "aimées//VERB/P/7/conj"
     )
-    assert [
-        (row["controller_position"], row["relativizer_position"], row["is_recovered"])
-        for row in rows
-    ] == [
-        (3, 4, False),
-        (3, 9, False),
-    ]
+    rows = added(warehouse, trees.conllu(f"{first} {second}"), language="fr")
+    assert [row["controller_position"] for row in rows] == [3, 3]
+    assert [row["relativizer_position"] for row in rows] == [4, 9]
+    assert not any(row["is_recovered"] for row in rows)
 
 
 def test_raw_text_stores_the_mark_and_a_trace_of_each_loss(warehouse, parser, monkeypatch):
     def parse(self, texts, label, progress):
         for text in texts:
-            words = re.findall(r"\w+'?", text)
-            tree = " ".join(own + "+" * ("'" in own) for own in flat(" ".join(words)).split())
-            yield read(trees.conllu(tree))[1][0].sentence.tokens
+            words = flat(" ".join(re.findall(r"\w+'?", text))).split()
+            tree = " ".join(f"{word}+" if "'" in word else word for word in words)
+            yield sentence_of(tree).tokens
 
     monkeypatch.setattr(parsing.Parser, "parse", parse)
     Path("a.txt").write_text(
@@ -151,7 +191,7 @@ def test_raw_text_stores_the_mark_and_a_trace_of_each_loss(warehouse, parser, mo
         ("La lettre 's' est muette, dit not' ami.", "La lettre 's' est muette, dit not' ami."),
     ],
 )
-def test_a_stray_space_after_an_elision_is_closed(warehouse, written, text):
+def test_a_stray_space_after_an_elision_is_closed(written, text):
     Path("a.txt").write_text(written)
     (entry,) = FORMATS["text"].read(Source(Path("a.txt")), Request("fr"))
     assert entry.sentence.text == text
@@ -166,7 +206,9 @@ def test_attractor_effects_are_given_with_and_without_recovered_items(warehouse)
         ("Plur", 1, False, 10, 7),
         ("Plur", 1, True, 30, 9),
     ]
-    rows = [(*cell, 1 if k < n_right else -1) for *cell, n, n_right in cells for k in range(n)]
+    rows = []
+    for *cell, n_items, n_right in cells:
+        rows += [(*cell, 1)] * n_right + [(*cell, -1)] * (n_items - n_right)
     values, n_attractors, is_recovered, margins = map(list, zip(*rows, strict=True))
     add(warehouse, stimuli(25, value=values, n_attractors=n_attractors), within="", language="en")
     with warehouse.write() as connection:
@@ -174,11 +216,27 @@ def test_attractor_effects_are_given_with_and_without_recovered_items(warehouse)
             "update items set is_recovered = (?::boolean[])[item_id]", [is_recovered]
         )
     plant(warehouse, margins)
-    found = warehouse.query("attractor_effects").filter(attractors="1")
-    assert found.select("items", "n", "balanced_accuracy", "effect").rows() == [
+    effects = warehouse.query("attractor_effects").filter(attractors="1")
+    assert effects.select("items", "n", "balanced_accuracy", "effect").rows() == [
         ("all", 50, pytest.approx(0.65), pytest.approx(-0.25)),
         ("not recovered", 20, pytest.approx(0.8), pytest.approx(-0.1)),
         ("recovered", 30, None, None),
     ]
-    low, high = found.select("effect_low", "effect_high").row(0)
-    assert -0.55 < low < -0.35 and -0.15 < high < 0.05
+    low, high = effects.select("effect_low", "effect_high").row(0)
+    assert -0.55 < low < -0.35
+    assert -0.15 < high < 0.05
+
+
+def test_a_subclass_of_a_built_in_phenomenon_is_found_by_its_name(warehouse):
+    class Base(ObjectParticiple):
+        def contrast(self, *_):
+            return "Plur", "mine"
+
+    class Mine(Base):
+        name = "my-participle"
+
+    Path("a.conllu").write_text(trees.conllu(trees.FRIENDS))
+    for name in (Mine.name, ObjectParticiple.name):
+        add(warehouse, "a.conllu", phenomenon=name, dataset=name)
+    found = warehouse.query("select phenomenon, wrong_form from items order by item_id").rows()
+    assert found == [("my-participle", "mine"), ("object-participle", "rencontré")]
