@@ -133,12 +133,12 @@ def test_excluded_sentences_are_dropped_whatever_their_case_and_punctuation(
 ):
     monkeypatch.setitem(PRESETS, "small", tiny_presets["small"])
     overlapping = "Or, LES ZÈBRES qu’il a vus — dit-on — sont là. Quel okapi !"
-    Path("text.txt").write_text("\n".join([*sentences, overlapping, "Quel tapir !"]))
+    Path("text.txt").write_text("\n".join([*sentences, overlapping, "Quel lama !"]))
     Path("items.csv").write_text("sentence\nLes zèbres qu'il a {vus|vu}\n")
     result = cli("train", "text.txt", "-o", "model", "--tokens", 1, "--exclude", "items.csv")
     assert "1 paragraphs excluded" in result.stderr
     vocabulary = json.loads(Path("model/tokenizer.json").read_text())["model"]["vocab"]
-    assert {"zèbres", "okapi", "tapir"} & set(vocabulary) == {"tapir"}
+    assert {"zèbres", "okapi", "lama"} & set(vocabulary) == {"lama"}
 
 
 @pytest.mark.parametrize(
