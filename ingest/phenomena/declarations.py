@@ -23,8 +23,8 @@ from agreebase.ingest.phenomena.patterns import (
 from agreebase.ingest.readers.source import Source
 from agreebase.requests import Controllers, Order
 
-CONTROLLERS = get_args(Controllers)
-ORDERS = get_args(Order)
+CONTROLLERS = get_args(Controllers)  # MOVED
+ORDERS = get_args(Order)  # MOVED
 
 _BUILT_IN_FOLDER = Path(__file__).parent
 _KEYS = (
@@ -191,7 +191,7 @@ def _declaration(entries: dict[str, Any], default_name: str) -> Declaration:
         looks_for=table.string("looks_for", construction),
         features=table.strings("features", FEATURES) or ("number",),
         languages=table.strings("languages") or None,
-        order=table.string("order", "controller-first", ORDERS),
+        order=table.string("order", "controller-first", get_args(Order)),
         cue=as_regex(entries["cue"], "cue") if "cue" in entries else None,
         relation=relation,
         dependent=table.string("dependent", choices=("controller", "target")),
