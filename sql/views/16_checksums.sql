@@ -1,5 +1,5 @@
--- One row is a study, with checksums of what analyses read of it. A result keeps those that it was made from, and is stale
--- once they differ.
+-- One row is a study, with checksums of what analyses read of it. A result keeps those that it was
+-- made from, and is stale once they differ.
 create or replace view agreebase_study_checksums as
 with scored as (
     select
@@ -21,10 +21,16 @@ described as (
 )
 
 select
-    run, dataset, phenomenon, feature,
-    concat_ws(' ', count(*) filter (where has_target), sum(item_id) filter (where has_target)) as item_checksum,
-    concat_ws(' ', count(*), sum(item_id), sum(n_scores), sum(item_id) filter (where is_right)) as score_checksum,
-    sum(item_id * (cluster_id % 1000000007))::varchar as cluster_checksum
+    run, -- The run's name.
+    dataset, -- The dataset's name.
+    phenomenon, -- The construction.
+    feature, -- The feature tested.
+    concat_ws(' ', count(*) filter (where has_target), sum(item_id) filter (where has_target))
+        as item_checksum, -- Of the scored items whose target an intervention could bear on.
+    concat_ws(' ', count(*), sum(item_id), sum(n_scores), sum(item_id) filter (where is_right))
+        as score_checksum, -- Of all the scored items, their scores with no mask, and which are right.
+    sum(item_id * (cluster_id % 1000000007))::varchar
+        as cluster_checksum -- Of the cluster that each of them is in.
 from described
 group by run, dataset, phenomenon, feature;
 
@@ -49,8 +55,13 @@ stored as (
 )
 
 select
-    stored.run, stored.dataset, stored.phenomenon, stored.feature, stored.layer,
-    concat_ws(' ', score_checksum, cluster_checksum, n_items) as checksum
+    stored.run, -- The run's name.
+    stored.dataset, -- The dataset's name.
+    stored.phenomenon, -- The construction.
+    stored.feature, -- The feature tested.
+    stored.layer, -- The layer.
+    concat_ws(' ', score_checksum, cluster_checksum, n_items)
+        as checksum -- Of the study's scores and clusters, and of how many items have vectors there.
 from stored
 inner join agreebase_study_checksums as studies
     on stored.run = studies.run and stored.dataset = studies.dataset
@@ -58,7 +69,10 @@ inner join agreebase_study_checksums as studies
 
 -- One row is a row of probe_analyses, with whether it is stale.
 create or replace view agreebase_probe_analyses as
-select probe_analyses.*, probe_analyses.inputs is distinct from layers.checksum as is_stale
+select
+    probe_analyses.*,
+    probe_analyses.inputs is distinct from layers.checksum
+        as is_stale -- Whether its study, or the method, has changed since it was fitted.
 from probe_analyses
 left join agreebase_probe_checksums as layers
     on probe_analyses.run = layers.run and probe_analyses.dataset = layers.dataset and probe_analyses.layer = layers.layer

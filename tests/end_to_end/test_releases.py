@@ -19,12 +19,16 @@ from polars.testing import assert_frame_equal
 
 from agreebase import Warehouse
 from agreebase.analyses import intervene, slice_accuracy
+from agreebase.database import schema
 from agreebase.exporting import PUBLIC_RELATIONS
 from agreebase.ingest import add, ingest
 from agreebase.integrity import check
+from agreebase.job_records import stored_additions, stored_jobs
+from agreebase.requests import IngestRequest, InterveneRequest, ProbeRequest
 
 from support import released
-from support.commands import follow
+from support.diagnostics import codes
+from support.storage import contents, in_duckdb
 from support.warehouses import assert_same, made_once
 
 ROOT = Path(__file__).parents[2]
@@ -44,67 +48,117 @@ def version(request):
 
 @pytest.fixture
 def release(version, tmp_path_factory):
-    """A folder with the release's files in `code`, and with all that `released.py` made with them."""
+    """A folder with the release's files in `code`, and all that `released.py` made with them."""
     commit = SOURCES["RELEASES"][version]
     if not SOURCES["has_commit"](commit):
         assert not os.environ.get("CI"), "CI must check the promises: fetch the whole history"
         pytest.skip(f"this checkout lacks the commit {commit}")
 
     def make(folder):
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(
-                [str(SOURCES["check_out"](commit, folder / "code")), str(ROOT / "tests")]
-            )
-        }
-        subprocess.run(
-            [sys.executable, "-m", "support.released", str(version)],
-            cwd=folder,
-            env=environment,
-            check=True,
-        )
+        code = SOURCES["check_out"](commit, folder / "code")
+        environment = os.environ | {"PYTHONPATH": f"{code}{os.pathsep}{ROOT / 'tests'}"}
+        command = [sys.executable, "-m", "support.released", str(version)]
+        subprocess.run(command, cwd=folder, env=environment, check=True)
 
     return made_once(tmp_path_factory, commit, make)
 
 
 @pytest.fixture
-def study(release, tmp_path):
+def unopened(release, tmp_path):
+    """The release's study is the default warehouse, and still has its old format."""
     shutil.copytree(release / "study", tmp_path, dirs_exist_ok=True)
-    return Warehouse("agreebase.duckdb")
 
 
-def test_released_migrations_are_unchanged(release):
-    for path in (release / "code/sql/migrations").glob("*.sql"):
-        assert (ROOT / "sql/migrations" / path.name).read_bytes() == path.read_bytes()
+@pytest.fixture
+def study(unopened):
+    return Warehouse()
 
 
-def test_released_functions_take_their_arguments(release):
-    for name, parameters in json.loads((release / "surface.json").read_text())[0].items():
-        new = released.parameters(name)
-        old = [
-            own for own in parameters if own[0] != "topics"
-        ]  # No manual shows this argument of find_caveats.
-        positional = [own for own in old if own[1].startswith("POSITIONAL")]
-        assert new[: len(positional)] == positional, name
-        assert [own for own in old if own not in new] == [], name
-        assert [own for own in new if own not in old and own[2] == "required"] == [], name
+@pytest.fixture
+def faults(release, tmp_path):
+    shutil.copytree(release / "faults", tmp_path, dirs_exist_ok=True)
+
+
+# A release's programs keep working.
+
+DELETED = {
+    "agreebase:Warehouse.yielded_views",
+    "agreebase.ingest.languages.paradigms:Paradigms.other_number",
+}
+"""CHANGELOG.md says what to use in their place."""
+HARDWARE = "device max_memory workers cluster shard_size"
+GATHERED_KEYWORDS = {
+    "agreebase.ingest:add": (
+        "phenomenon feature language format parser lexicon encoding controllers order columns"
+    ),
+    "agreebase.ingest:ingest": HARDWARE,
+    "agreebase.ingest:score": "device max_memory dtype context pll revision adapter",
+    "agreebase.analyses:intervene": HARDWARE,
+    "agreebase.reports.charts:word_effects": "by",
+}
+"""What the released functions took through `**hardware` and `**options`."""
+
+
+def is_promised(name, code):
+    """Return whether programs may use a name: of a class's members, those that a manual shows."""
+    member = name.partition(":")[2].partition(".")[2]
+    if not member:
+        return True
+    pages = [code / "README.md", *code.glob("docs/*.md"), *code.glob("examples/**/*.py")]
+    shown = re.compile(rf"(\.|def |`){member}\b")
+    return name not in DELETED and any(shown.search(page.read_text()) for page in pages)
+
+
+def assert_takes_the_same_calls(name, old):
+    new = released.parameters(name)
+    positional = [parameter for parameter in old if parameter[1].startswith("POSITIONAL")]
+    assert new[: len(positional)] == positional
+    new_kinds = {keyword: kind for keyword, kind, _ in new}
+    for keyword, kind, default in old:
+        if kind != "VAR_KEYWORD":
+            assert [keyword, kind, default] in new
+        elif kind not in new_kinds.values():
+            assert set(GATHERED_KEYWORDS.get(name, "").split()) <= new_kinds.keys()
+    for keyword, kind, default in new:
+        if default == "required" and not kind.startswith("VAR_"):
+            assert [keyword, kind, default] in old
+
+
+def test_released_functions_take_their_arguments(release, subtests):
+    functions, _ = json.loads((release / "surface.json").read_text())
+    promised = [name for name in functions if is_promised(name, release / "code")]
+    assert "agreebase:Warehouse.query" in promised
+    for name in promised:
+        # No manual shows this argument of find_caveats.
+        old = [parameter for parameter in functions[name] if parameter[0] != "topics"]
+        with subtests.test(name):
+            assert_takes_the_same_calls(name, old)
 
 
 def test_released_commands_take_their_flags(release):
+    _, old = json.loads((release / "surface.json").read_text())
     new = released.options()
-    for flag, choices in json.loads((release / "surface.json").read_text())[1].items():
+    for flag, choices in old.items():
         assert set(choices) <= set(new[flag] or choices), flag
 
 
-def test_the_released_manuals_examples_run(release, study):
-    for page in sorted((release / "code/docs").glob("*.md")):
+def test_the_released_manuals_programs_run(release):
+    pages = [released.examples(page, "python") for page in sorted(release.glob("code/docs/*.md"))]
+    assert any(pages)
+    for examples in pages:
         names = {}
-        for language, example in re.findall(
-            r"^```(python|sql)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE
-        ):
-            if language == "sql":
-                assert study.query(example).width
-            else:
-                exec(example, names)
+        for example in examples:
+            exec(example, names)
+
+
+# What a release stored opens whole.
+
+
+def test_released_migrations_are_unchanged(release):
+    paths = list(release.glob("code/sql/migrations/*.sql"))
+    assert paths
+    for path in paths:
+        assert (ROOT / "sql/migrations" / path.name).read_bytes() == path.read_bytes()
 
 
 def in_order(frame):
@@ -123,192 +177,249 @@ CORRECTED = {
 CORRECTED_COLUMNS = pl.selectors.matches("^(difference|effect|balanced|ci)_(low|high)$")
 
 
-def test_a_released_warehouse_gives_the_answers_that_it_gave(release, study):
-    for path in sorted((release / "answers").iterdir()):
-        old = pl.read_parquet(path)
-        new = study.query(f"from {path.stem}" if path.stem in PUBLIC_RELATIONS else path.stem)
-        assert [name for name in new.columns if name in old.columns] == old.columns, path.stem
-        new, old = (
-            CORRECTED.get(path.stem, lambda rows: rows)(rows)
-            for rows in (new.select(old.columns), old)
-        )
-        assert len(new) == len(old), path.stem
-        if path.stem not in PUBLIC_RELATIONS:
-            new, old = new.drop(CORRECTED_COLUMNS), old.drop(CORRECTED_COLUMNS)
-        assert_frame_equal(
-            in_order(new.drop("is_stale", strict=False)),
-            in_order(old.drop("is_stale", strict=False)),
-        )
-    assert np.array_equal(
-        study.activations(released.WORDS, run="french-small", layer=2),
-        np.load(release / "vectors.npy"),
-    )
+def uncorrected(name, rows):
+    """Return what must not have changed of a public relation or a named query."""
+    if name in CORRECTED:
+        rows = CORRECTED[name](rows)
+    if name not in PUBLIC_RELATIONS:
+        rows = rows.drop(CORRECTED_COLUMNS)
+    return in_order(rows.drop("is_stale", strict=False))
+
+
+def test_a_released_warehouse_gives_the_answers_that_it_gave(release, study, subtests):
+    assert codes(study.notes) in ([], ["runs-without-family"])
+    with study.unchanging():
+        for path in sorted(release.glob("answers/*.parquet")):
+            name = path.stem
+            old = pl.read_parquet(path)
+            new = study.query(f"from {name}" if name in PUBLIC_RELATIONS else name)
+            with subtests.test(name):
+                assert [column for column in new.columns if column in old.columns] == old.columns
+                assert_frame_equal(uncorrected(name, new[old.columns]), uncorrected(name, old))
+        for number, query in enumerate(released.example_queries(release / "code")):
+            old = pl.read_parquet(release / f"examples/{number}.parquet")
+            with subtests.test(query):
+                assert_frame_equal(in_order(study.query(query)), in_order(old))
+    assert number > 10
+    vectors = study.activations(released.WORDS, run="french-small", layer=2)
+    assert np.array_equal(vectors, np.load(release / "vectors.npy"))
     assert check(study).is_empty()
 
 
-@only_format(5)
-def test_a_query_keeps_its_meaning_where_a_newer_column_has_the_same_name(study):
-    assert len(study.query("select extra from items join sentences using (sentence_id)")) == 300
-    joined = "activation_refs join item_tokens using (sentence_id, position)"
-    for query in (
-        f"select item_id from {joined}",
-        f"select item_id from {joined} join items using (item_id)",
-    ):
-        assert study.query(query)["item_id"].n_unique() > 150
-
-
-@only_format(5)
-def test_a_users_relation_keeps_the_name_of_a_newer_view(release, tmp_path):
-    shutil.copytree(release / "study", tmp_path, dirs_exist_ok=True)
-    with duckdb.connect("agreebase.duckdb") as connection:
-        connection.execute("create table word_scores as select 7 as mine")
-    warehouse = Warehouse("agreebase.duckdb")
-    assert "word_scores is not agreebase's, and keeps its name" in " ".join(warehouse.notes)
-    assert ingest(warehouse, surprisal=True, limit=1, layers="none").n_word_scores
-    assert warehouse.query("from word_scores").item() == 7
+def test_recorded_jobs_become_requests(study):
+    [addition] = stored_additions(study, ["generated"])
+    assert Path(addition.request.files[0]).samefile("generated.conllu")
+    requests = [job.request for job in stored_jobs(study, ["french-small"], ["generated"])]
+    ingests = [request for request in requests if isinstance(request, IngestRequest)]
+    assert any(request.masks == {"mine": "upos = 'NOUN'"} for request in ingests)
+    assert any(request.layers == "2,5" for request in ingests)
+    probes = [request for request in requests if isinstance(request, ProbeRequest)]
+    analyses = {analysis for request in probes for analysis in request.analyses}
+    assert analyses == {"regions", "patterns", "layers", "sparse"}
+    experiments = [request for request in requests if isinstance(request, InterveneRequest)]
+    assert {request.experiments: request.where for request in experiments} == {
+        ("words",): None,
+        ("layers",): None,
+        ("heads",): None,
+        ("erase",): "region = 'context'",  # The default of both releases, and no longer ours.
+    }
 
 
 def test_what_a_release_scored_is_not_computed_again(study):
-    def counts():
-        return [study.query(f"select count(*) from {name}").item() for name in PUBLIC_RELATIONS]
-
-    before = counts()
+    before = contents(study)
     add(study, "generated.conllu")
     assert ingest(study, layers="2,last", masks={"mine": "upos = 'NOUN'"}).n_items == 0
     assert ingest(study, run="trained-bfloat16", layers="none", limit=50).n_items == 0
     intervene(study, ["words", "layers", "heads"], runs="french-small", limit=8)
     intervene(study, "erase", where="region = 'context'", runs="french-small", limit=8)
-    assert counts() == before
+    after = contents(study)
+    for name in PUBLIC_RELATIONS:
+        assert after[name][0][0] == before[name][0][0], name
 
-
-@only_format(10)
-def test_a_releases_probes_are_stale_until_the_command_that_is_named_has_run(study, cli):
-    assert study.query("select bool_and(is_stale) from probe_summaries").item()
-    assert "out of date" in cli("report", "--run", "french-small").stdout
-    follow(cli, cli("status").stderr, "Probe again")
-    assert study.query(
-        "select bool_or(is_stale), count(balanced_low) > 0 from probe_summaries"
-    ).row(0) == (False, True)
-
-
-def test_a_released_bfloat16_run_goes_on_and_learns_its_band(study):
+    # A run in 16 bits goes on, and learns its band.
     assert ingest(study, run="trained-bfloat16", layers="none", limit=100).n_items == 50
     assert study.query("select band from runs where dtype = 'bfloat16'").item() > 0
 
 
-def test_a_half_scored_run_of_a_released_model_resumes_with_its_waiting_shards(release):
+def test_a_half_scored_run_of_a_released_model_resumes_with_its_waiting_shards(version, release):
     for name in ("half", "whole", "trained"):
         shutil.copytree(release / name, name)
-    done = ingest(Warehouse("half/agreebase.duckdb"), "trained", layers="last")
+    half = Warehouse("half/agreebase.duckdb")
+    manifests = [json.loads(path.read_text()) for path in half.store.root.rglob("shard.json")]
+    assert len(manifests) == 2
+    if version == 10:  # Format 5's shards do not name their job.
+        for manifest in manifests:
+            assert IngestRequest.from_json(manifest["job"][2]).limit == 40
+    done = ingest(half, "trained", layers="last")
     assert (done.run, done.n_items) == ("trained", 20)
     assert_same("whole", "half")
+
+
+@pytest.mark.usefixtures("unopened")
+def test_a_users_relations_under_the_names_of_our_views_are_renamed():
+    in_duckdb(
+        "drop view if exists word_scores; create table word_scores as select 7 as mine; "
+        "create or replace view table2 as select 8 as mine"
+    )
+    warehouse = Warehouse()
+    assert codes(warehouse.notes).count("name-taken") == 2
+    assert "altered-view" not in codes(warehouse.notes)
+    assert warehouse.query("from word_scores_yours, table2_yours").rows() == [(7, 8)]
+    assert "surprisal" in warehouse.query("from word_scores").columns
+    assert warehouse.query("from table2").height > 1
+
+
+def staleness(warehouse, relation, key):
+    """Return the values of `is_stale` among the rows that have each value of a key."""
+    sql = f"select {key}, list(distinct is_stale) from {relation} group by {key}"
+    return dict(warehouse.query(sql).rows())
+
+
+@only_format(5)
+@pytest.mark.usefixtures("unopened")
+def test_an_experiment_is_stale_if_it_has_no_item_of_the_last_file():
+    """Format 5 had no flag. Here the sentences that `words` did not draw on come in a later file."""
+    in_duckdb(
+        "insert into files select * replace (2 as file_id, added_at + interval 1 day as added_at) "
+        "from files; "
+        "update sentences set file_id = 2 where sentence_id not in (select sentence_id "
+        "from items inner join intervention_scores using (item_id) where experiment = 'words')"
+    )
+    current = in_duckdb(
+        "select distinct experiment from intervention_scores inner join items using (item_id) "
+        "inner join sentences using (sentence_id) where file_id = 2"
+    )
+    expected = {name: [(name,) not in current] for name in ("words", "layers", "heads", "erase")}
+    assert expected["words"] == [True]
+    assert [False] in expected.values()
+    warehouse = Warehouse()
+    assert staleness(warehouse, "interventions", "experiment") == expected
+    assert staleness(warehouse, "probe_summaries", "run") == {"french-small": [True]}
+
+
+@only_format(10)
+@pytest.mark.usefixtures("unopened")
+def test_what_was_marked_stale_stays_so_and_what_was_current_does():
+    in_duckdb("update intervention_scores set is_stale = experiment = 'layers'")
+    # Format 12 makes every earlier probe stale, so some are marked as current after that.
+    with duckdb.connect("agreebase.duckdb") as connection:
+        for number in (11, 12):
+            schema.apply_migration(connection, number)
+        connection.execute("update items set cluster_id = item_id")
+        connection.execute("update probe_analyses set is_stale = analysis = 'regions'")
+    warehouse = Warehouse()
+    experiments = {"words": [False], "layers": [True], "heads": [False], "erase": [False]}
+    assert staleness(warehouse, "interventions", "experiment") == experiments
+    analyses = staleness(warehouse, "agreebase_probe_analyses", "analysis")
+    assert analyses.pop("regions") == [True]
+    assert list(analyses.values()) == [[False]] * 3
+
+
+@only_format(10)
+def test_a_releases_probes_are_stale_until_their_remedy_has_run(study, cli):
+    assert not study.query("select bool_or(is_stale) from interventions").item()
+    assert study.query("select bool_and(is_stale) from probe_summaries").item()
+    assert "stale-probes" in cli("report", "--run", "french-small").codes
+    cli.follow(cli("status"), "stale-probes")
+    probes = study.query("select bool_or(is_stale), count(balanced_low) > 0 from probe_summaries")
+    assert probes.row(0) == (False, True)
 
 
 @pytest.mark.thorough
 def test_the_report_of_a_released_warehouse_has_commands_that_make_it_again(study, cli):
     cli("report", "--run", "french-small")
-    (commands,) = re.findall(
-        r'<pre id="commands">(.*?)</pre>', Path("report.html").read_text(), re.DOTALL
-    )
+    page = Path("report.html").read_text()
+    (commands,) = re.findall(r'<pre id="commands">(.*?)</pre>', page, re.DOTALL)
     Path("study").symlink_to(".")
     for command in html.unescape(commands).splitlines()[:-1]:
         cli(*shlex.split(command)[1:], "--db", "again.duckdb")
-    scored = "item_id, condition from (from predictions where condition != 'mask_random' or len(random_order) > 2)"
-    for columns in (scored, "item_id, intervention from interventions"):
-        query = f"select {columns} where run = 'french-small' order by all"
-        assert_frame_equal(Warehouse("again.duckdb").query(query), study.query(query))
-    query = "select analysis, layer, count(*) from probe_summaries group by all order by all"
-    assert_frame_equal(Warehouse("again.duckdb").query(query), study.query(query))
+    again = Warehouse("again.duckdb")
+    for query in (
+        # Format 5 scored the control even where it hides all that mask_others hides.
+        "select item_id, condition from predictions where run = 'french-small' "
+        "and (condition != 'mask_random' or len(random_order) > 2)",
+        "select item_id, intervention from interventions where run = 'french-small'",
+        "select analysis, layer, count(*) from probe_summaries group by all",
+    ):
+        ordered = f"{query} order by all"
+        assert_frame_equal(again.query(ordered), study.query(ordered))
 
 
-@pytest.fixture
-def faults(release, tmp_path):
-    shutil.copytree(release / "faults", tmp_path, dirs_exist_ok=True)
+# What a later correction affects is outdated.
 
 
-@only_format(5)
-@pytest.mark.usefixtures("faults")
-def test_just_what_a_correction_affects_is_flagged(cli):
-    told = cli("status").output
-    flagged = re.findall(r"in the dataset (\w+) is outdated|The run (\w+) is outdated", told)
-    assert {"".join(names) for names in flagged} == {
-        "attractors",
-        "braces",
-        "latin2",
-        "spaces",
-        "dropout",
-        "sound",
-    }
-    assert "doorbark" in cli("sql", "select text from sentences where dataset = 'braces'").stdout, (
-        "it is still whole"
+def outdated(warehouse):
+    """Return the names of the outdated datasets and runs."""
+    names = warehouse.query(
+        "select dataset from files where outdated is not null "
+        "union all select run from runs where outdated is not null"
     )
-    assert "dropout is outdated" in cli("slice", "--run", "dropout").stderr
-    assert "outdated" not in cli("slice", "--run", "seed1", "--dataset", "sound").stderr
-    assert "seed1, seed2 differ only in their seed" in told
-    assert "stand alone: dropout, sound. If some are seeds" in told
+    return set(names.to_series())
+
+
+def told(result, code):
+    return [diagnostic for diagnostic in result.diagnostics if diagnostic.code == code]
 
 
 @only_format(5)
 @pytest.mark.usefixtures("faults")
-def test_what_is_outdated_is_not_extended_and_its_message_makes_it_again(cli):
-    follow(cli, cli("ingest", "--run", "seed1", "--dataset", "braces").stderr, "To add it again")
-    for name in ("attractors", "latin2", "spaces"):
-        follow(cli, cli("sql", f"from items where dataset = '{name}'").stderr, "To add it again")
+def test_just_what_a_correction_affects_is_flagged_and_its_remedy_makes_it_again(cli):
+    status = cli("status")
+    warehouse = Warehouse()
+    assert outdated(warehouse) == {"attractors", "braces", "latin2", "spaces", "dropout", "sound"}
+    assert status.codes.count("outdated-file") == 4
+    assert status.codes.count("outdated-run") == 2
+    assert "seed1, seed2" in told(status, "seeds-joined")[0]
+    assert "dropout, sound" in told(status, "runs-without-family")[0]
+    as_stored = warehouse.query("select text from sentences where dataset = 'braces'").item()
+    assert "doorbark" in as_stored
+    assert "outdated-run" in cli("slice", "--run", "dropout").codes
+    unaffected = cli("slice", "--run", "seed1", "--dataset", "sound")
+    assert {"outdated-run", "outdated-file"}.isdisjoint(unaffected.codes)
+
+    cli.follow(cli("ingest", "--run", "seed1", "--dataset", "braces"), "outdated-file")
+    for _ in range(3):
+        cli.follow(cli("status"), "outdated-file")
     for run in ("dropout", "sound"):
-        follow(cli, cli.error("ingest", "--run", run), "To score it again")
-    assert "is outdated" not in cli("status").output
-    margins = "select distinct margin from predictions where condition = 'none' and text like 'Dogs next door b%'"
-    assert (
-        len(
-            cli.rows(
-                "sql",
-                f"select distinct round(margin, 3) from ({margins} and run in ('dropout', 'sound'))",
-            )
-        )
-        == 1
+        cli.follow(cli("ingest", "--run", run, fails=True), "outdated-run")
+    assert not outdated(warehouse)
+    margins = warehouse.query(
+        "select count(distinct run), count(distinct round(margin, 3)) from unmasked "
+        "where text like 'Dogs next door b%' and run in ('dropout', 'sound')"
     )
+    assert margins.row(0) == (2, 1)
 
 
 @only_format(10)
 @pytest.mark.usefixtures("faults")
 def test_a_run_whose_16_bits_erred_too_much_is_outdated_and_is_scored_again_in_float32(cli):
-    assert re.findall(r"The run (\w+) is outdated", cli("status").output) == ["sensitive"]
-    assert cli.rows("sql", "select count(*) as n from predictions where run = 'sensitive'") == [
-        {"n": 20}
-    ]
-    follow(cli, cli.error("ingest", "--run", "sensitive"), "To score it again")
-    runs = (
-        Warehouse("agreebase.duckdb")
-        .query("select run, dtype, outdated from runs order by run")
-        .rows()
-    )
-    assert runs == [("calm", "bfloat16", None), ("sensitive", "float32", None)]
+    assert cli("status").codes.count("outdated-run") == 1
+    warehouse = Warehouse()
+    assert outdated(warehouse) == {"sensitive"}
+    assert warehouse.query("select count(*) from predictions where run = 'sensitive'").item() == 20
+    cli.follow(cli("ingest", "--run", "sensitive", fails=True), "outdated-run")
+    runs = warehouse.query("select run, dtype, outdated from runs order by run")
+    assert runs.rows() == [("calm", "bfloat16", None), ("sensitive", "float32", None)]
 
 
 @only_format(10)
 @pytest.mark.usefixtures("faults")
-def test_stored_stimuli_give_the_corrected_figures_at_once_or_name_their_command(cli):
+def test_stored_stimuli_give_the_corrected_figures_at_once_or_have_a_remedy(cli):
     warehouse = Warehouse("stimuli.duckdb")
-    assert (
-        "In the dataset frames, stimuli with the same frame now count as one frame."
-        in warehouse.notes
-    )
+    assert codes(warehouse.notes) == ["frames-found"]
     sliced = slice_accuracy(warehouse, runs=["calm"], datasets=["frames", "mixed"])
     expected = [(None, "target", 10, 5), ("number", "sentence", 1, 1), (None, "sentence", 1, 1)]
     assert sliced["feature", "score", "n", "n_frames"].rows() == expected
     assert set(warehouse.query("mask_effects")["dataset"]) == {"frames", "trees"}
 
-    def told():
-        return cli("status", "--db", "stimuli.duckdb").stderr
-
-    for name in ("bare", "partial"):
-        asked = cli("sql", f"from items where dataset = '{name}'", "--db", "stimuli.duckdb")
-        follow(cli, asked.stderr, "To add it again")
-    follow(cli, told(), "To score those")
+    assert outdated(warehouse) == {"bare", "partial"}
+    for code in ("outdated-file", "outdated-file", "needs-sentences"):
+        cli.follow(cli("status", "--db", "stimuli.duckdb"), code)
     groups = warehouse.query(
         "select controller_group from items where dataset in ('bare', 'partial') order by dataset"
     )
     assert groups.to_series().to_list() == [[3, 4], [3, 4, 5]]
-    assert warehouse.query(
+    scores = warehouse.query(
         "select score, count(margin) from unmasked where run = 'bert' group by 1"
-    ).rows() == [("sentence", 6)]
+    )
+    assert scores.rows() == [("sentence", 6)]

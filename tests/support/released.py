@@ -1,12 +1,14 @@
-"""Run as a script on a release's own code: it leaves what that release stores and offers in the working folder.
+"""Leaves what a release offers and stores in the working folder, for test_releases.py.
 
-Its argument is the release's format.
+It is run as a script on the release's own code, which is in the folder `code`, and its argument is
+the release's format. So it, and the helpers that it imports, may use only what both releases have.
 """
 
 import dataclasses
 import inspect
 import json
 import pkgutil
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -27,7 +29,10 @@ from support import tiny, trees
 
 PACKAGES = [
     "agreebase",
-    *(f"agreebase.{name}" for name in ("ingest", "analyses", "reports", "reports.charts")),
+    "agreebase.ingest",
+    "agreebase.analyses",
+    "agreebase.reports",
+    "agreebase.reports.charts",
 ]
 NAMES = [
     "exporting:export",
@@ -41,91 +46,115 @@ NAMES = [
     "ingest.readers.source:Source",
 ]
 PAGE = trees.relative("page", "fs", "lue")
-WORDS = "select distinct sentence_id, position from activation_refs where run = 'french-small' order by all"
+WORDS = (
+    "select distinct sentence_id, position from activation_refs where run = 'french-small' "
+    "order by all"
+)
+N_ITEMS = 160
+"""The items of the warehouse in `study`."""
 
 
 def offered():
-    """Each name that the manual offers to programs, and each public member of those that are classes."""
-    names = [
-        f"{package}:{name}"
-        for package in PACKAGES
-        for name in pkgutil.resolve_name(package).__all__
-    ]
-    for name in [*names, *(f"agreebase.{name}" for name in NAMES)]:
+    """Yield each name that the manual offers to programs, and each public member of the classes."""
+    names = [f"agreebase.{name}" for name in NAMES]
+    for package in PACKAGES:
+        names += [f"{package}:{name}" for name in pkgutil.resolve_name(package).__all__]
+    for name in names:
         yield name
-        if inspect.isclass(found := pkgutil.resolve_name(name)):
+        found = pkgutil.resolve_name(name)
+        if inspect.isclass(found):
             yield from (f"{name}.{member}" for member in vars(found) if not member.startswith("_"))
 
 
 def parameters(name):
-    """Each as its name, its kind, and its default if that is a plain value."""
+    """Return the name, the kind and the default of each parameter of a function or a class."""
     found = pkgutil.resolve_name(name)
     if not callable(found) or (inspect.isclass(found) and issubclass(found, Exception)):
         return []
-
-    def default(value):
-        is_plain = value is None or isinstance(value, str | int | float | tuple)
-        return (
-            "required"
-            if value is inspect.Parameter.empty
-            else repr(value)
-            if is_plain
-            else "an object"
-        )
-
+    signature = inspect.signature(found, follow_wrapped=inspect.isfunction(found))
     return [
-        [own.name, own.kind.name, default(own.default)]
-        for own in inspect.signature(
-            found, follow_wrapped=inspect.isfunction(found)
-        ).parameters.values()
+        [parameter.name, parameter.kind.name, _describe_default(parameter.default)]
+        for parameter in signature.parameters.values()
     ]
 
 
+def _describe_default(value):
+    if value is inspect.Parameter.empty:
+        return "required"
+    if value is None or isinstance(value, str | int | float | tuple):
+        return repr(value)
+    return "an object"
+
+
+def examples(page, language):
+    """Return the blocks of code in one language on a page of a manual."""
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def example_queries(code):
+    """Return the queries of a release's manual, with no last `limit`, which could split a tie."""
+    queries = []
+    for page in sorted(code.glob("docs/*.md")):
+        queries += [re.sub(r"\blimit \d+\s*\Z", "", query) for query in examples(page, "sql")]
+    return queries
+
+
 def options():
-    """Each flag and argument of each command, with its choices."""
+    """Return the choices of each flag and argument of each command."""
     context = click.Context(main)
-    return {
-        f"{name} {flag}": list(getattr(option.type, "choices", []))
-        for name in main.list_commands(context)
-        for option in main.get_command(context, name).params
-        for flag in option.opts + option.secondary_opts
-    }
+    choices = {}
+    for name in main.list_commands(context):
+        for option in main.get_command(context, name).params:
+            for flag in option.opts + option.secondary_opts:
+                choices[f"{name} {flag}"] = list(getattr(option.type, "choices", []))
+    return choices
 
 
-def make_study():
+def make_study(version):
+    """Make a warehouse with every analysis in `study`, and a model in `trained`."""
     warehouse = Warehouse("study/agreebase.duckdb", create=True)
-    add(warehouse, generate("study/generated.conllu", 300))
+    add(warehouse, generate("study/generated.conllu", N_ITEMS))
     ingest(warehouse, layers="2,last", masks={"mine": "upos = 'NOUN'"})
-    probe(warehouse, max_words=600)
+    if version >= 10:
+        ingest(warehouse, layers="none", conditions="none", surprisal=True, limit=10)
+    probe(warehouse, max_words=400)
     intervene(warehouse, ["words", "layers", "heads", "erase"], limit=8)
-    sizes = {
-        "n_words": 900,
-        "n_layers": 3,
-        "n_heads": 2,
-        "width": 32,
-        "feed_forward": 48,
-        "n_tokens": 10_000,
-    }
-    lines = Path("study/generated.conllu").read_text().splitlines()
-    Path("text.txt").write_text("\n".join(line[9:] for line in lines if line.startswith("# text")))
-    train(
-        ["text.txt"],
-        "trained",
-        preset=dataclasses.replace(PRESETS["small"], batch_rows=4, **sizes),
-        device="cpu",
-    )
+    train_tiny_model(Path("study/generated.conllu"))
     ingest(warehouse, "trained", layers="none", limit=50, dtype="bfloat16")
+    record_answers(warehouse)
+
+
+def train_tiny_model(treebank):
+    sentences = re.findall(r"^# text = (.*)", treebank.read_text(), re.MULTILINE)
+    Path("text.txt").write_text("\n".join(sentences))
+    preset = dataclasses.replace(
+        PRESETS["small"],
+        batch_rows=4,
+        n_words=900,
+        n_layers=3,
+        n_heads=2,
+        width=32,
+        feed_forward=48,
+        n_tokens=5_000,
+    )
+    train(["text.txt"], "trained", preset=preset, device="cpu")
+
+
+def record_answers(warehouse):
+    """Save the public relations, the named queries, the manual's queries and some vectors."""
     Path("answers").mkdir()
-    queries = [path.stem for path in Path(agreebase.__file__).with_name("queries").glob("*.sql")]
-    for name in [*PUBLIC_RELATIONS, *queries]:
-        warehouse.query(name if name in queries else f"from {name}").write_parquet(
-            f"answers/{name}.parquet"
-        )
+    for name in PUBLIC_RELATIONS:
+        warehouse.query(f"from {name}").write_parquet(f"answers/{name}.parquet")
+    for path in Path(agreebase.__file__).with_name("queries").glob("*.sql"):
+        warehouse.query(path.stem).write_parquet(f"answers/{path.stem}.parquet")
+    Path("examples").mkdir()
+    for number, query in enumerate(example_queries(Path("code"))):
+        warehouse.query(query).write_parquet(f"examples/{number}.parquet")
     np.save("vectors.npy", warehouse.activations(WORDS, run="french-small", layer=2))
 
 
 def make_half_and_whole(version):
-    """In `half`, 20 items of 60 are committed, and 20 wait in shards. `whole` is the same job at its end."""
+    """In `half`, 20 items of 60 are committed and 20 wait in shards. In `whole`, all are done."""
     warehouse = Warehouse("half/agreebase.duckdb", create=True)
     add(warehouse, generate("half/generated.conllu", 60))
     ingest(warehouse, "trained", layers="last", limit=20)
@@ -140,9 +169,9 @@ FILES = {
     "sound.csv": b"sentence\n[Dogs] next door {bark|barks} a lot\n",
     "braces.csv": b"sentence\n[Dogs] next door{ bark| barks} a lot\n",
     "attractors.csv": b"sentence\n[Rex] by the [cats:attractor] {is|are} old\n[Rex] {is|are} old\n",
-    "latin2.csv": "good,bad\nŚliwki i gąski na półce są świeże,Śliwki i gąski na półce jest świeże\n".encode(
-        "iso8859-2"
-    ),
+    "latin2.csv": (
+        "good,bad\nŚliwki i gąski na półce są świeże,Śliwki i gąski na półce jest świeże\n"
+    ).encode("iso8859-2"),
     "spaces.conllu": (
         "# text = Voici la page qu'il a lue\n" + trees.conllu(PAGE.replace("+", ""))
     ).encode(),
@@ -151,7 +180,7 @@ FILES = {
 
 
 def make_faults_of_format_5():
-    """Files and runs that later corrections affect, beside some that they do not; and two seeds of one model."""
+    """Make files and runs that later corrections affect, some that they do not, and two seeds."""
     warehouse = Warehouse("faults/agreebase.duckdb", create=True)
     languages = {"latin2.csv": "pl", "spaces.conllu": "fr", "chinese.csv": "zh"}
     for name, content in FILES.items():
@@ -189,7 +218,7 @@ STIMULI = {
 
 
 def make_faults_of_format_10():
-    """Two runs in bfloat16, of which one errs too much; and in `stimuli.duckdb`, figures that misled."""
+    """Make two runs in bfloat16, of which one errs too much, and stimuli whose figures misled."""
     warehouse = Warehouse("faults/agreebase.duckdb", create=True)
     add(warehouse, generate("faults/generated.conllu", 20))
     for kind in ("calm", "sensitive"):
@@ -213,11 +242,10 @@ def make_faults_of_format_10():
 
 if __name__ == "__main__":
     version = int(sys.argv[1])
-    Path("surface.json").write_text(
-        json.dumps([{name: parameters(name) for name in offered()}, options()])
-    )
+    functions = {name: parameters(name) for name in offered()}
+    Path("surface.json").write_text(json.dumps([functions, options()]))
     for folder in ("study", "half", "faults"):
         Path(folder).mkdir(exist_ok=True)
-    make_study()
+    make_study(version)
     make_half_and_whole(version)
     {5: make_faults_of_format_5, 10: make_faults_of_format_10}[version]()

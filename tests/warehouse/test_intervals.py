@@ -1,4 +1,7 @@
-"""Each kind of interval, on 2,000 draws of 24 frames that differ three times as much as their items do."""
+"""Each kind of interval covers the truth as often as it should.
+
+There are 2,000 draws of 24 frames, which differ three times as much as their items do.
+"""
 
 import numpy as np
 import polars as pl
@@ -10,8 +13,11 @@ from agreebase.analyses.probes.accuracy import TestSet
 from agreebase.analyses.stats import Estimate, holm
 from agreebase.database.sqltext import empty_database, named_query
 
-N_DRAWS, N_FRAMES = 2000, 24
-FRAME_SD, ITEM_SD, CHANGE_SD = 3.0, 1.0, 1.5
+N_DRAWS = 2000
+N_FRAMES = 24
+FRAME_SD = 3.0
+ITEM_SD = 1.0
+CHANGE_SD = 1.5
 SD = np.hypot(FRAME_SD, ITEM_SD)
 CHANGED_SD = np.hypot(SD, CHANGE_SD)
 
@@ -24,7 +30,10 @@ def query(sql, **relations):
 
 
 def draws(mean, n_items=4, change=0.0, plural_frames=None, plural_lead=0.0):
-    """Items with a `margin`, and a `changed` one. Values alternate in a frame, or some frames are all plural."""
+    """Return the items of all draws, with a `margin` and a `changed` one.
+
+    Values alternate within a frame, unless the first `plural_frames` are to be all plural.
+    """
     random = np.random.default_rng(0)
     shape = (N_DRAWS, N_FRAMES, n_items)
     cell, frame, place = (axis.ravel() for axis in np.indices(shape))
@@ -54,9 +63,8 @@ def draws(mean, n_items=4, change=0.0, plural_frames=None, plural_lead=0.0):
 
 def assert_covers(rows, low, high, truth):
     assert len(rows) == N_DRAWS
-    assert ((rows[low] <= float(truth)) & (rows[high] >= float(truth))).fill_null(
-        False
-    ).mean() >= 0.93
+    covers = (rows[low] <= float(truth)) & (rows[high] >= float(truth))
+    assert covers.fill_null(False).mean() >= 0.93  # Four standard errors under 95%.
 
 
 @pytest.mark.parametrize("plural_frames", [None, 6])
@@ -66,10 +74,8 @@ def test_accuracy_balanced_accuracy_and_the_mean_margin(mean, plural_frames):
         is_correct=pl.col("margin") > 0
     )
     rows = query("from accuracy_by_cell('items')", items=items)
-    shares, plurals = (
-        stats.norm.cdf([mean / SD, (mean - 1.5) / SD]),
-        (items["value"] == "Plur").mean(),
-    )
+    shares = stats.norm.cdf([mean / SD, (mean - 1.5) / SD])
+    plurals = (items["value"] == "Plur").mean()
     assert_covers(rows, "ci_low", "ci_high", shares @ [1 - plurals, plurals])
     assert_covers(rows, "balanced_low", "balanced_high", shares.mean())
     assert_covers(rows, "margin_low", "margin_high", mean - 1.5 * plurals)
@@ -92,7 +98,8 @@ def test_paired_changes_plain_and_balanced(mean, change, n_items, plural_frames)
         effect=pl.col("changed") - pl.col("margin"),
     )
     rows = query("from change_by_cell('items')", items=items)
-    means, plurals = np.array([mean, mean - 1.5]), (items["value"] == "Plur").mean()
+    means = np.array([mean, mean - 1.5])
+    plurals = (items["value"] == "Plur").mean()
     differences = stats.norm.cdf((means + change) / CHANGED_SD) - stats.norm.cdf(means / SD)
     assert_covers(rows, "difference_low", "difference_high", differences @ [1 - plurals, plurals])
     assert_covers(rows, "balanced_low", "balanced_high", differences.mean())
@@ -143,12 +150,8 @@ def test_an_interaction_and_its_p_value(is_accuracy):
         [Part(4 * draw + arm, 0, arm, sign) for arm, sign in signs] for draw in range(N_DRAWS)
     ]
     rows = pl.DataFrame(infer(counts, estimates, is_accuracy=is_accuracy))
-    assert_covers(
-        rows,
-        "ci_low",
-        "ci_high",
-        stats.norm.cdf(1 / CHANGED_SD) - stats.norm.cdf(3 / SD) if is_accuracy else -2,
-    )
+    truth = stats.norm.cdf(1 / CHANGED_SD) - stats.norm.cdf(3 / SD) if is_accuracy else -2
+    assert_covers(rows, "ci_low", "ci_high", truth)
     assert (rows["p_value"] < 0.05).equals(rows["ci_high"] < 0)
 
 
@@ -181,18 +184,15 @@ def test_recovery_and_flips():
     places = items.select("item_id", controller_group=[1], **dict.fromkeys(roles, 1))
     rows = query(named_query("swap_effects"), interventions=interventions, items=places)
     assert_covers(rows, "recovery_low", "recovery_high", 0.6)
-    assert_covers(
-        rows,
-        "flips_low",
-        "flips_high",
-        (interventions["is_correct"] != interventions["is_baseline_correct"]).mean(),
-    )
+    flips = interventions["is_correct"] != interventions["is_baseline_correct"]
+    assert_covers(rows, "flips_low", "flips_high", flips.mean())
 
 
 @pytest.mark.parametrize("mean", [0, 4])
 def test_a_probes_accuracy_plain_and_balanced(mean):
     is_right = (draws(mean)["margin"] > 0).to_numpy().reshape(N_DRAWS, -1)
-    clusters, labels = np.repeat(np.arange(N_FRAMES), 4), np.tile([0, 0, 0, 1], N_FRAMES)
+    clusters = np.repeat(np.arange(N_FRAMES), 4)
+    labels = np.tile([0, 0, 0, 1], N_FRAMES)
     test_set = TestSet(clusters, labels, labels, is_balanced=False)
     rows = pl.DataFrame(
         [
@@ -206,17 +206,18 @@ def test_a_probes_accuracy_plain_and_balanced(mean):
 
 @pytest.mark.parametrize("df", [*range(1, 12), 30, 1000])
 def test_students_quantile(df):
-    assert query(f"select agreebase_t({df})::double").item() == pytest.approx(
-        stats.t.ppf(0.975, df), abs=2e-5
-    )
+    quantile = query(f"select agreebase_t({df})::double").item()
+    assert quantile == pytest.approx(stats.t.ppf(0.975, df), abs=2e-5)
 
 
 def test_an_interval_gives_back_the_p_value_of_its_test():
     sample = np.random.default_rng(0).normal(0.7, size=12)
     test = stats.ttest_1samp(sample, 0.1)
-    assert Estimate(sample.mean(), *test.confidence_interval(), test.df).p_value(
-        0.1
-    ) == pytest.approx(test.pvalue)
+    estimate = Estimate(sample.mean(), *test.confidence_interval(), test.df)
+    assert estimate.p_value(0.1) == pytest.approx(test.pvalue)
+
+
+def test_holms_correction():
     assert holm([0.01, 0.04, 0.03]) == pytest.approx([0.03, 0.06, 0.06])
     assert holm([0.6, 0.02, 0.6, 0.001]) == pytest.approx([1, 0.06, 1, 0.004])
     assert holm([]) == []

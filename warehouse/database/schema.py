@@ -2,7 +2,7 @@
 
 The `--` comments in the SQL files are the schema's documentation, and are stored with
 `COMMENT ON`. The lines above a `create` describe the relation, and the end of a column's line
-describes the column. In a view, a plain `relation.column` takes that column's comment.
+describes the column. In a view, a plain `relation.column` or `relation.*` keeps its comments.
 """
 
 import re
@@ -25,7 +25,7 @@ _DEFINITION = re.compile(r"(?:^-- .*\n)*^create or replace \w+ (\w+)(?:.*\n)*?.*
 _NEW_TABLE = re.compile(r"^create table (\w+)", re.MULTILINE)
 _TABLE_COLUMN = re.compile(r"^ +(\w+) .*? -- (.+)$", re.MULTILINE)
 _VIEW_COLUMN = re.compile(r"(\w+),? -- (.+)$", re.MULTILINE)
-_PLAIN_COLUMN = re.compile(r"^ +(\w+)\.(\w+),?$", re.MULTILINE)
+_PLAIN_COLUMN = re.compile(r"^ +(\w+)\.(\w+|\*),?$", re.MULTILINE)
 
 _Comments: TypeAlias = dict[str, dict[str, str]]
 """Columns' comments, by relation and then by column."""
@@ -172,8 +172,11 @@ def _view_comments(body: str, known: _Comments) -> dict[str, str]:
     """Return the comments that a view's columns inherit, and those that its text gives them."""
     inherited = {}
     for relation, column in _PLAIN_COLUMN.findall(body):
-        if column in known.get(relation, {}):
-            inherited[column] = known[relation][column]
+        comments = known.get(relation, {})
+        if column == "*":
+            inherited = comments | inherited
+        elif column in comments:
+            inherited[column] = comments[column]
     return inherited | dict(_VIEW_COLUMN.findall(body))
 
 

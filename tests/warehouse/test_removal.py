@@ -1,0 +1,57 @@
+"""Removing takes all that it should, and nothing of the user's."""
+
+from pathlib import Path
+
+import pytest
+
+from agreebase.ingest import add, generate
+from agreebase.removal import remove_run
+from agreebase.store.folder import run_lock
+
+from support.diagnostics import refused
+from support.storage import contents, in_duckdb
+
+
+def test_remove_asks_and_then_leaves_no_trace(studied, model_folder, cli):
+    rows = contents(studied)
+    arrays = set(studied.store.root.rglob("*.npy"))
+    add(studied, generate("more.conllu", 60, seed=1))
+    ids = set(studied.query("select item_id from items where dataset = 'more'")["item_id"])
+    mask = ["--conditions", "none", "--mask", "mine=upos = 'DET'"]
+    cli("ingest", "--dataset", "more", "--layers", "last", *mask)
+    cli("probe", "regions", "--dataset", "more", "--max-words", 200)
+    cli("ingest", "--model", model_folder(), "--limit", 9, "--run", "../../outside")
+
+    cli("remove", "--dataset", "more", fails=True, input="n\n")
+    cli("remove", "--dataset", "more", input="y\n")
+    cli("remove", "--run", "../../outside", "--yes")
+    assert contents(studied) == rows
+    assert set(studied.store.root.rglob("*.npy")) == arrays
+    add(studied, "more.conllu")
+    assert ids.isdisjoint(studied.query("select item_id from items")["item_id"])
+
+
+def test_a_run_that_a_job_is_working_on_is_not_removed(scored):
+    with scored.store.lock(run_lock("llama")), refused("busy"):
+        remove_run(scored, "llama")
+    assert scored.names("run") == ["llama"]
+
+
+@pytest.mark.slow
+def test_a_users_own_tables_stop_no_command_and_lose_no_row(scored, cli):
+    names = ["mine.items", "mine.notes", "mine.migrations", "words", "staged", '"my ""odd"" name"']
+    row = "select 'kept' as note, 'small' as dataset, 'llama' as run, 1 as item_id"
+    tables = [f"create table {name} as {row}" for name in names]
+    in_duckdb("; ".join(["create schema mine", *tables]))
+    Path("more.csv").write_text("sentence\nLes [amis] que j'ai {vus|vu} sont là.\n", "utf-8")
+    cli("add", "more.csv", "--language", "fr")
+    cli("ingest", "--run", "llama", "--layers", "last", "--conditions", "none")
+    cli("probe", "regions")
+    cli("intervene", "words", "--limit", 2)
+    cli("report")
+    cli("export", "out")
+    cli("check")
+    cli("remove", "--dataset", "small", "-y")
+    cli("remove", "--run", "llama", "-y")
+    notes = in_duckdb(" union all ".join(f"select note from {name}" for name in names))
+    assert notes == [("kept",)] * len(names)
