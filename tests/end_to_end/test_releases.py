@@ -278,7 +278,7 @@ def staleness(warehouse, relation, key):
 @only_format(5)
 @pytest.mark.usefixtures("unopened")
 def test_an_experiment_is_stale_if_it_has_no_item_of_the_last_file():
-    """Format 5 had no flag. Here the sentences that `words` did not draw on come in a later file."""
+    """Format 5 had no flag. Here the sentences that `words` left alone come in a later file."""
     in_duckdb(
         "insert into files select * replace (2 as file_id, added_at + interval 1 day as added_at) "
         "from files; "
@@ -413,7 +413,7 @@ def test_stored_stimuli_give_the_corrected_figures_at_once_or_have_a_remedy(cli)
     assert set(warehouse.query("mask_effects")["dataset"]) == {"frames", "trees"}
 
     assert outdated(warehouse) == {"bare", "partial"}
-    for code in ("outdated-file", "outdated-file", "needs-sentences"):
+    for code in ("outdated-file", "outdated-file", "no-sentence-scores"):
         cli.follow(cli("status", "--db", "stimuli.duckdb"), code)
     groups = warehouse.query(
         "select controller_group from items where dataset in ('bare', 'partial') order by dataset"
