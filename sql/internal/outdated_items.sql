@@ -5,7 +5,7 @@ select
             and any_value(parser) is null
             then 'it marks attractors, and its unmarked rows have no count where they should have 0'
         when any_value(parser) is not null and any_value(format) != 'text'
-            and bool_or(phenomenon is null) and bool_or(phenomenon is not null and extra['phenomenon'] is null)
+            and bool_or(phenomenon is null) and bool_or(phenomenon is not null and items.extra['phenomenon'] is null)
             then 'the parser split it into several studies'
         when bool_or(value = 'Plur' and exists (
             from tokens

@@ -319,7 +319,7 @@ def test_what_was_marked_stale_stays_so_and_what_was_current_does():
 def test_a_releases_probes_are_stale_until_their_remedy_has_run(study, cli):
     assert not study.query("select bool_or(is_stale) from interventions").item()
     assert study.query("select bool_and(is_stale) from probe_summaries").item()
-    assert "stale-probes" in cli("report", "--run", "french-small").codes
+    assert "out of date" in cli("report", "--run", "french-small").stdout
     cli.follow(cli("status"), "stale-probes")
     probes = study.query("select bool_or(is_stale), count(balanced_low) > 0 from probe_summaries")
     assert probes.row(0) == (False, True)
