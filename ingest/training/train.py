@@ -25,9 +25,8 @@ from agreebase.ingest.models.devices import as_current, choose_device
 from agreebase.ingest.models.files import CHECKPOINTS
 from agreebase.ingest.models.overrides import without_cudnn
 from agreebase.ingest.readers import choose_format, prose
-from agreebase.ingest.readers.base import Request
 from agreebase.ingest.readers.containers import sources_in
-from agreebase.ingest.readers.source import Source
+from agreebase.ingest.readers.source import ReadOptions, Source
 from agreebase.ingest.training.loop import fit, new_network
 from agreebase.ingest.training.network import Network
 from agreebase.ingest.training.preparation import Exclusions, PreparedText, Upsampling, prepare
@@ -231,7 +230,7 @@ def _paragraphs_of(sources: Iterable[Source]) -> Iterator[str]:
 
 def _sentences_of(datasets: Iterable[Source]) -> Iterator[str]:
     for dataset in datasets:
-        for entry in choose_format(dataset).read(dataset, Request()):
+        for entry in choose_format(dataset).read(dataset, ReadOptions()):
             yield entry.sentence.text
 
 

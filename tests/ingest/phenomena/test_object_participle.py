@@ -12,8 +12,7 @@ from agreebase.ingest import add
 from agreebase.ingest.corpus import parsing
 from agreebase.ingest.phenomena.object_participle import ObjectParticiple
 from agreebase.ingest.readers import FORMATS
-from agreebase.ingest.readers.base import Request
-from agreebase.ingest.readers.source import Source
+from agreebase.ingest.readers.source import ReadOptions, Source
 from agreebase.records import DISAGREES, SPELT_ALIKE, Item
 
 from support import trees
@@ -193,7 +192,7 @@ def test_raw_text_stores_the_mark_and_a_trace_of_each_loss(warehouse, parser, mo
 )
 def test_a_stray_space_after_an_elision_is_closed(written, text):
     Path("a.txt").write_text(written)
-    (entry,) = FORMATS["text"].read(Source(Path("a.txt")), Request("fr"))
+    (entry,) = FORMATS["text"].read(Source(Path("a.txt")), ReadOptions("fr"))
     assert entry.sentence.text == text
 
 
