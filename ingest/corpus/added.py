@@ -16,7 +16,7 @@ from agreebase.display import Block, displayed
 from agreebase.errors import readable
 from agreebase.ingest.corpus.design import DesignSummary
 from agreebase.ingest.corpus.extraction import Extraction
-from agreebase.ingest.languages import contrast_value
+from agreebase.ingest.languages.rules import value_of_pair
 from agreebase.ingest.readers.columns import SENTENCES
 from agreebase.records import Entry, Item, Sentence, Skip
 from agreebase.requests import QueryRequest
@@ -158,7 +158,7 @@ class Doubts:
         phenomena = [item.phenomenon] if item.phenomenon else ["object-participle", "subject-verb"]
         values = []
         for phenomenon in phenomena:
-            shown = contrast_value(language, phenomenon, item.correct_form, item.wrong_form)
+            shown = value_of_pair(language, phenomenon, item.correct_form, item.wrong_form)
             if shown and shown[0] == item.feature:
                 values.append(shown[1])
         if values and item.value not in values:

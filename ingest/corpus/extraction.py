@@ -15,9 +15,9 @@ from typing import Self
 from agreebase.diagnostics import Message, Option, Remedy
 from agreebase.errors import AgreebaseError, readable
 from agreebase.ingest.corpus.parsing import DEFAULT_PARSERS, Enricher, Parser, worth_parsing
-from agreebase.ingest.languages.detection import detect_language, language_code
 from agreebase.ingest.languages.morphology import FEATURES
 from agreebase.ingest.languages.paradigms import Paradigms
+from agreebase.ingest.languages.text import detect_language, language_code
 from agreebase.ingest.phenomena import Phenomenon, phenomena
 from agreebase.ingest.phenomena.declarations import built_in, read_declaration
 from agreebase.ingest.phenomena.declared import Declared

@@ -6,7 +6,9 @@ Their sentences are tokenised. An item has one row, or a correct and a wrong one
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from agreebase.ingest.languages import OPPOSITES, french_participles, other_verb_number
+from agreebase.ingest.languages.french import wrong_participle
+from agreebase.ingest.languages.morphology import OPPOSITES
+from agreebase.ingest.languages.rules import other_verb_number
 from agreebase.ingest.readers.rows import Row, has_rows, read_rows
 from agreebase.ingest.readers.source import Format, ReadOptions, Source
 from agreebase.ingest.readers.words import detokenise, same_text
@@ -216,18 +218,18 @@ def _with_wrong_form(
             f"a table of {item.phenomenon} items cannot test {feature}", code="untestable-feature"
         )
 
-    contrast: tuple[str, str] | Skip = Skip(NO_WRONG_FORM, form)
+    outcome: tuple[str, str] | Skip = Skip(NO_WRONG_FORM, form)
     if wrong_row and feature == "number":
-        contrast = (number, wrong_row.text("form"))
+        outcome = (number, wrong_row.text("form"))
     elif is_participle:
-        contrast = french_participles.contrast(form, feature, number=number)
+        outcome = wrong_participle(form, feature, number=number)
     elif item.phenomenon in ("subject-verb", "verb-coordination"):
         inflected = other_verb_number(options.language, sentence.word(target), number)
         if inflected:
-            contrast = (number, inflected)
-    if isinstance(contrast, Skip):
-        return contrast
-    value, wrong_form = contrast
+            outcome = (number, inflected)
+    if isinstance(outcome, Skip):
+        return outcome
+    value, wrong_form = outcome
     if same_text(wrong_form, form):
         return Skip(SPELT_ALIKE, form)
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from agreebase.ingest.languages import contrast_value
+from agreebase.ingest.languages.rules import value_of_pair
 from agreebase.ingest.readers.benchmarks import paradigm_of
 from agreebase.ingest.readers.columns import Layout, with_region
 from agreebase.ingest.readers.pairs import with_items
@@ -217,7 +217,7 @@ def _describe_lakretz(row: Row) -> Item:
 
 def _with_value_of_verb(item: Item) -> Item:
     """Trust the verb's forms, since in a nested task its subject need not be the first noun."""
-    shown = contrast_value("en", item.phenomenon, item.correct_form or "-", item.wrong_form or "-")
+    shown = value_of_pair("en", item.phenomenon, item.correct_form or "-", item.wrong_form or "-")
     if shown and shown[1] != item.value:
         return replace(item, value=shown[1], n_attractors=None)
     return item

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from agreebase.diagnostics import Message, Option, Remedy
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.languages.scripts import is_unspaced
+from agreebase.ingest.languages.spelling import is_unspaced
 from agreebase.ingest.readers import prose
 from agreebase.ingest.readers.pairs import WHOLE_SENTENCES, compared_pair, stated_value
 from agreebase.ingest.readers.rows import (

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import regex
 
-from agreebase.ingest.languages import OPPOSITES, contrast_value
-from agreebase.ingest.languages.scripts import is_unspaced
+from agreebase.ingest.languages.morphology import OPPOSITES
+from agreebase.ingest.languages.rules import value_of_pair
+from agreebase.ingest.languages.spelling import is_unspaced
 from agreebase.ingest.readers.rows import Row
 from agreebase.ingest.readers.source import ReadOptions
 from agreebase.ingest.readers.words import plain_apostrophes, positions_of, same_text, tokenise
@@ -98,7 +99,7 @@ def with_shown_value(item: Item, language: str | None) -> Item:
     """Return the item with the value that its two forms show, unless it states another."""
     if item.wrong_value or not item.correct_form or not item.wrong_form:
         return item
-    shown = contrast_value(language, item.phenomenon, item.correct_form, item.wrong_form)
+    shown = value_of_pair(language, item.phenomenon, item.correct_form, item.wrong_form)
     if not shown:
         return item
     feature, value = shown

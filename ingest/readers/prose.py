@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from agreebase.ingest.languages.sentences import split_sentences
+from agreebase.ingest.languages.text import split_sentences
 from agreebase.ingest.readers.source import Format, ReadOptions, Source, plain_name
 from agreebase.records import Entry, Sentence
 

@@ -17,7 +17,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from agreebase.diagnostics import Message, Option, Remedy
-from agreebase.ingest.languages import contrast_value
+from agreebase.ingest.languages.rules import value_of_pair
 from agreebase.ingest.readers.columns import HOW_TO_NAME, ID_COLUMNS, SENTENCE_COLUMNS
 from agreebase.ingest.readers.pairs import (
     Span,
@@ -141,7 +141,7 @@ def _require_fitting_feature(entry: Entry, row: Row, options: ReadOptions) -> No
     if not (isinstance(item, Item) and item.value and item.correct_form and item.wrong_form):
         return
     phenomenon = item.phenomenon or "object-participle"
-    shown = contrast_value(options.language, phenomenon, item.correct_form, item.wrong_form)
+    shown = value_of_pair(options.language, phenomenon, item.correct_form, item.wrong_form)
     if shown and shown[0] != item.feature:
         raise row.error(
             f"the two forms differ in {shown[0]}, but the value is one of {item.feature}",

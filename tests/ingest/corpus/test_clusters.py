@@ -108,6 +108,7 @@ def test_lists_that_overlap_count_each_item_once(warehouse, tmp_path):
     assert slice_accuracy(warehouse)["n", "accuracy"].row(0) == (12, pytest.approx(8 / 12))
 
 
+@pytest.mark.slow
 def test_a_figure_has_one_interval_everywhere(warehouse):
     rows = stimuli(24, value=["sg", "pl"] * 48, n_attractors=[0, 0, 1, 1] * 24)
     add(warehouse, rows, language="en")

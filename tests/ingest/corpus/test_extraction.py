@@ -4,7 +4,7 @@ import pytest
 
 from agreebase.ingest import add
 from agreebase.ingest.corpus.extraction import Extraction
-from agreebase.ingest.languages.detection import detect_language
+from agreebase.ingest.languages.text import detect_language
 from agreebase.ingest.readers.source import Source
 from agreebase.requests import AddRequest
 

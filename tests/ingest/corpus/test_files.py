@@ -15,9 +15,9 @@ from support.planted import stimuli
 def test_a_data_frame_is_added_as_its_file_is(warehouse):
     rows = stimuli(2, freq=[1.5, None] * 4, note=['=a, "b"\nc'] * 8)
     rows.write_csv("file.csv")
-    add(warehouse, "file.csv")
-    add(warehouse, rows)
-    add(warehouse, rows.to_pandas().set_index("frame"), dataset="pandas")
+    add(warehouse, "file.csv", language="en")
+    add(warehouse, rows, language="en")
+    add(warehouse, rows.to_pandas().set_index("frame"), dataset="pandas", language="en")
     assert add(warehouse, rows.lazy())[0].is_repeat
     with refused("changed-data-frame"):
         add(warehouse, rows.head(3))

@@ -7,12 +7,12 @@ import openpyxl
 import polars as pl
 import pytest
 
-from agreebase import AgreebaseError
 from agreebase.analyses import contrast, slice_accuracy
 from agreebase.exporting import export
 from agreebase.ingest import add
 
-from support.planted import Notes, plant, stimuli
+from support.diagnostics import Listener, refused
+from support.planted import plant, stimuli
 
 
 @pytest.fixture
@@ -35,22 +35,19 @@ def test_a_column_of_numbers_compares_and_sorts_as_numbers(numbered):
 
     assert levels("freq") == [9, 20, 100, None]
     assert levels("freq", where="freq > 10") == levels("freq", where="freq > '10'") == [20, 100]
-    assert levels("freq", where="freq like '%0'") == [20, 100]
+    assert levels("freq", where="extra['freq'] like '%0'") == [20, 100]
     assert levels("extra['freq']") == ["100", "20", "9", "NA"]
-    assert levels("code") + levels("part") + levels("cost (a, b),code") == [
-        "007",
-        "12",
-        "1.1",
-        "1.10",
-        "3,5",
-        "4",
-    ]
+    assert levels("code") == ["007", "12"]
+    assert levels("part") == ["1.1", "1.10"]
+    assert levels("cost (a, b),code") == ["3,5", "4"]
     assert levels("extra.distance") == [0.5, 10]
     assert levels("extra.distance", where="extra.Distance > 9 and text != 'extra.distance'") == [10]
-    slice_accuracy(numbered, where="distance > 9", progress=(notes := Notes()))
-    assert "Your file's column is extra.distance" in notes.text
-    with pytest.raises(AgreebaseError, match="code is text, since it has the value 007"):
+    listener = Listener()
+    slice_accuracy(numbered, where="distance > 9", progress=listener)
+    assert "column-is-ours" in listener.codes
+    with refused("failed-expression") as raised:
         levels("freq", where="code > 10")
+    assert "007" in str(raised.value)
     types = {
         "freq": pl.Int64,
         "code": pl.String,
@@ -82,27 +79,24 @@ def test_slices_by_expressions_and_bins(numbered):
     wide = slice_accuracy(numbered, "a", pivot="b", measure="margin")
     assert wide.select("a", "p", "q", "q_n").rows() == [("x", 3, 2, 2), ("y", 5, -2, 2)]
     assert "over 20" in slice_accuracy(numbered, "condition", pivot="quantiles(freq, 2)").columns
-    for by, message in {
-        "frq": "Did you mean freq",
-        "quantiles(freq)": "neither like",
-        "a as n": "another name",
-        "a as x, b as x": "another name",
-        "quantiles(code, 2)": "has the value 007. quantiles needs numbers",
-        "cost (a, b) is null or": 'write "cost',
-    }.items():
-        with pytest.raises(AgreebaseError, match=message):
+    for by, code, named in [
+        ("frq", "unknown-column", "Did you mean freq"),
+        ("quantiles(freq)", "bad-bins", "quantiles(freq)"),
+        ("a as n", "column-name-taken", "column n"),
+        ("a as x, b as x", "column-name-taken", "column x"),
+        ("quantiles(code, 2)", "bins-of-text", "007"),
+        ("cost (a, b) is null or", "unquoted-column", '"cost'),
+    ]:
+        with refused(code) as raised:
             slice_accuracy(numbered, by)
+        assert named in str(raised.value)
 
 
+@pytest.mark.slow
 def test_a_slice_is_drawn_saved_and_fitted_to_the_terminal(numbered, cli):
     name = "</script><b>bold</b>"
     plant(numbered, range(8), name)
-    cli(
-        "slice",
-        "--by",
-        "freq",
-        *(word for ending in ("svg", "pdf", "html", "xlsx") for word in ("-o", f"x.{ending}")),
-    )
+    cli("slice", "--by", "freq", "-o", "x.svg", "-o", "x.pdf", "-o", "x.html", "-o", "x.xlsx")
     assert cli("slice", "--format", "csv", "-o", "y.svg").stdout.startswith("run,")
     cli("slice", "--format", "csv", "-o", "y.json", "-o", "y.other")
     assert [Path(f"y.{ending}").read_text()[0] for ending in ("svg", "json", "other")] == [
@@ -110,7 +104,7 @@ def test_a_slice_is_drawn_saved_and_fitted_to_the_terminal(numbered, cli):
         "[",
         "r",
     ]
-    assert "Your file's column is extra.distance" in cli.error("contrast", "--factors", "distance")
+    assert "extra.distance" in cli.error("contrast", "--factors", "distance")
     assert "#E69F00" in Path("x.svg").read_text()
     assert Path("x.pdf").read_bytes().startswith(b"%PDF")
     assert name not in Path("x.html").read_text()
@@ -126,7 +120,8 @@ def test_a_slice_is_drawn_saved_and_fitted_to_the_terminal(numbered, cli):
 
 
 def test_a_slice_warns_of_the_confounds_that_are_there(warehouse):
-    n, random = 200, np.random.default_rng(0)
+    n = 200
+    random = np.random.default_rng(0)
     add(
         warehouse,
         stimuli(n // 4, n_attractors=[0, 1] * (n // 2), value=random.choice(["sg", "pl"], n)),
@@ -134,21 +129,21 @@ def test_a_slice_warns_of_the_confounds_that_are_there(warehouse):
     )
     plant(warehouse, random.normal(1, size=n))
 
-    def told(by):
-        slice_accuracy(warehouse, by, progress=(notes := Notes()))
-        return notes.text
+    def told(by, analysis=slice_accuracy):
+        listener = Listener()
+        analysis(warehouse, by, progress=listener)
+        return listener.codes
 
-    assert told("n_attractors") == told("value") == ""
+    assert told("n_attractors") == told("value") == []
     with warehouse.write() as connection:
         connection.execute("update items set distance = 2 + 3 * n_attractors + item_id % 3")
         connection.execute(
             "update items set value = 'Plur' where n_attractors = 1 and item_id % 10 != 0"
         )
         connection.execute("update scores set n_unknown = 1 where logp_correct < 0.2")
-    assert "confounded with distance" in (text := told("n_attractors > 0"))
-    assert "with value" not in text, "a slice has the balanced accuracy"
-    contrast(warehouse, "n_attractors", progress=(notes := Notes()))
-    assert "with value" in notes.text
-    assert "with unknown words" in text
-    assert "confounded with n_attractors" in told("distance")
-    assert told("n_attractors,distance,value,n_unknown") == ""
+    of_slice = told("n_attractors > 0")
+    assert {"confounded-with-distance", "confounded-with-unknown-words"} <= set(of_slice)
+    assert "confounded-with-value" not in of_slice, "a slice has the balanced accuracy"
+    assert "confounded-with-value" in told("n_attractors", contrast)
+    assert "confounded-with-attractors" in told("distance")
+    assert told("n_attractors,distance,value,n_unknown") == []

@@ -38,14 +38,16 @@ def stored(warehouse, dataset):
 
 
 def zipped(members):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
     return file.getvalue()
 
 
 def taped(members, mode="w:gz"):
-    with tarfile.open(fileobj=(file := io.BytesIO()), mode=mode) as archive:
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode=mode) as archive:
         for name, content in members.items():
             member = tarfile.TarInfo(name)
             member.size = len(content)
@@ -61,12 +63,14 @@ def workbook(**sheets):
         sheet.sheet_state = "hidden" if title == "hidden" else "visible"
         for row in rows:
             sheet.append(row)
-    book.save(file := io.BytesIO())
+    file = io.BytesIO()
+    book.save(file)
     return file.getvalue()
 
 
 def parquet(rows):
-    pl.DataFrame(rows[1:], rows[0], orient="row").write_parquet(file := io.BytesIO())
+    file = io.BytesIO()
+    pl.DataFrame(rows[1:], rows[0], orient="row").write_parquet(file)
     return file.getvalue()
 
 

@@ -1,3 +1,0 @@
-from agreebase.ingest.readers.source import ReadOptions  # MOVED
-
-Request = ReadOptions  # MOVED
