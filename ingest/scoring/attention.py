@@ -1,7 +1,7 @@
-"""Attention masks, built on the device.
+"""Attention masks that hide words, built on the device.
 
-Such a mask replaces the model's causal and sliding-window masks, so the windows are applied here. It is additive,
-since a boolean one hides nothing under eager attention.
+Our mask replaces the model's own, so it has to impose the model's sliding windows too. It is
+additive, since a boolean one hides nothing under eager attention.
 """
 
 from collections.abc import Sequence
@@ -12,105 +12,96 @@ from torch import Tensor
 
 from agreebase.ingest.arrays import Flags
 from agreebase.ingest.scoring.batches import Treatment
-from agreebase.ingest.scoring.layout import Inputs
-from agreebase.ingest.scoring.packing import Shape
+from agreebase.ingest.scoring.layout import Inputs, PlainMask, Shape
 
 
 def scope_table(
     treatments: Sequence[Treatment], n_layers: int, n_heads: int | None
 ) -> Flags | None:
-    """Where each treatment's mask applies: (blocks, treatments, heads); None if they all apply everywhere.
+    """Return where each treatment's mask applies, or None if they all apply everywhere.
 
-    One head stands for all, unless some are singled out.
+    The shape is (blocks, treatments, heads). One head stands for all, unless a treatment singles
+    some out.
     """
-    scopes = [treatment.scope for treatment in treatments]
-    if all(scope is None for scope in scopes):
+    scopes = [treatment.scope for treatment in treatments if treatment.scope is not None]
+    if not scopes:
         return None
-    has_heads = any(head for scope in scopes for _, head in scope or ())
-    table = np.zeros((n_layers, len(scopes), n_heads or 1 if has_heads else 1), np.bool_)
-    for index, scope in enumerate(scopes):
-        table[:, index] = scope is None
-        for block, head in scope or ():
-            table[block - 1, index, slice(None) if head is None else head - 1] = True
+    names_heads = any(head for scope in scopes for _, head in scope)
+    n_columns = n_heads if names_heads and n_heads else 1
+    table = np.zeros((n_layers, len(treatments), n_columns), np.bool_)
+    for index, treatment in enumerate(treatments):
+        if treatment.scope is None:
+            table[:, index] = True
+            continue
+        for block, head in treatment.scope:
+            heads = slice(None) if head is None else head - 1
+            table[block - 1, index, heads] = True
     return table
 
 
 class Masks:
-    """Those of one pass of a causal model, each (rows, 1 or heads, queries, keys)."""
+    """The masks of one pass, each of shape (rows, 1 or heads, queries, keys).
+
+    Args:
+        inputs: The pass.
+        shape: Its shape.
+        plain_mask: What builds its mask before any word is hidden.
+        windows: Each block's window, or None where it has none that matters in this pass.
+        scopes: What `scope_table` gave, on the device.
+        dtype: The precision in which attention is computed.
+
+    Attributes:
+        differ_by_block: Whether each block needs a mask of its own.
+    """
 
     def __init__(
         self,
         inputs: Inputs[Tensor],
         shape: Shape,
+        plain_mask: PlainMask,
         windows: Sequence[int | None],
         scopes: Tensor | None,
         dtype: torch.dtype,
     ) -> None:
-        self._inputs, self._shape, self._windows, self._scopes, self._dtype = (
-            inputs,
-            shape,
-            windows,
-            scopes,
-            dtype,
-        )
-        self.differ_by_block = scopes is not None or len(set(windows)) > 1
-        queries = inputs.treated_nodes[inputs.hiding]
-        self._hidden = (
-            queries // shape.length,
-            slice(None),
-            queries % shape.length,
-            inputs.hidden_columns,
-        )
-        self._lowest = torch.finfo(dtype).min
+        self._inputs = inputs
+        self._shape = shape
+        self._plain_mask = plain_mask
+        self._windows = windows
+        self._scopes = scopes
+        self._dtype = dtype
         self._by_window: dict[int | None, Tensor] = {}
+        self.differ_by_block = scopes is not None or len(set(windows)) > 1
+
+        # Indexing a mask with this gives a matrix of shape (hidden pairs, heads).
+        queries = inputs.treated_nodes[inputs.hidden_from]
+        rows = queries // shape.length
+        columns = queries % shape.length
+        self._hidden_cells = (rows, slice(None), columns, inputs.hidden_columns)
 
     def of_block(self, block: int) -> Tensor:
-        """Blocks are numbered from 0."""
-        window = self._windows[block]
-        if window not in self._by_window:
-            self._by_window[window] = self._unhidden(window)
-            if self._scopes is None:
-                self._by_window[window][self._hidden] = self._penalties(1)
-        mask = self._by_window[window]
+        """Return the mask of a block, which is numbered from 0."""
+        mask = self._of_window(self._windows[block])
         if self._scopes is None:
             return mask
-        applies = self._scopes[
-            block, self._inputs.treatments[self._inputs.hiding]
-        ]  # (hidden pairs, heads)
-        mask = mask.repeat(1, applies.shape[1], 1, 1)
-        mask[self._hidden] = torch.where(
-            applies, self._penalties(applies.shape[1]), mask[self._hidden]
-        )
+        treatments = self._inputs.treatments[self._inputs.hidden_from]
+        applies = self._scopes[block, treatments]  # (hidden pairs, heads)
+        n_heads = applies.shape[1]
+        mask = mask.repeat(1, n_heads, 1, 1)
+        cells = self._hidden_cells
+        mask[cells] = torch.where(applies, self._penalties(n_heads), mask[cells])
         return mask
 
+    def _of_window(self, window: int | None) -> Tensor:
+        """Return what the blocks with this window share. Without scopes, that is all."""
+        if window not in self._by_window:
+            mask = self._plain_mask(self._inputs, self._shape, window, self._dtype)
+            if self._scopes is None:
+                mask[self._hidden_cells] = self._penalties(1)
+            self._by_window[window] = mask
+        return self._by_window[window]
+
     def _penalties(self, n_heads: int) -> Tensor:
-        """Made on the device: a Python number would have to be copied there, which waits for it."""
-        hiding = self._inputs.hiding
-        return hiding.new_full((len(hiding), n_heads), self._lowest, dtype=self._dtype)
-
-    def _unhidden(self, window: int | None) -> Tensor:
-        """A query sees a key if it stands from that key's column up to the end of its subtree."""
-        n_rows, length = self._shape
-        columns = torch.arange(length, device=self._inputs.pieces.device, dtype=torch.float32)
-        needed = torch.where(
-            columns <= columns[:, None], columns[:, None] + 1, torch.inf
-        )  # (queries, keys)
-        # How far each query is inside the key's reach. Arithmetic is several times as fast as comparing on a CPU.
-        slack = self._inputs.subtree_ends.view(n_rows, 1, 1, length).float() - needed
-        if window:
-            depths = self._inputs.depths.view(n_rows, 1, 1, length).float()
-            slack = torch.minimum(slack, depths + (window - 1) - depths.transpose(2, 3))
-        return slack.clamp_(-1, 0).mul_(-self._lowest).to(self._dtype)
-
-
-class BidirectionalMasks(Masks):
-    def _unhidden(self, window: int | None) -> Tensor:
-        """A query sees all of its row but the padding. A window reaches as far on both sides."""
-        n_rows, length = self._shape
-        is_unseen = (
-            (self._inputs.subtree_ends == 0).view(n_rows, 1, 1, length).expand(-1, -1, length, -1)
-        )
-        if window:
-            columns = torch.arange(length, device=is_unseen.device)
-            is_unseen = is_unseen | ((columns - columns[:, None]).abs() > window)
-        return is_unseen.to(self._dtype).mul_(self._lowest)
+        # Made on the device: a Python number would have to be copied there, which waits for it.
+        pairs = self._inputs.hidden_from
+        lowest = torch.finfo(self._dtype).min
+        return pairs.new_full((len(pairs), n_heads), lowest, dtype=self._dtype)

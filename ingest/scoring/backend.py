@@ -1,4 +1,4 @@
-"""The interface behind which each kind of model is run."""
+"""The interface behind which each kind of model is run: a `Batch` goes in, and a `Result` out."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -9,44 +9,73 @@ from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import Resources
-from agreebase.ingest.scoring.batches import Batch
-from agreebase.ingest.scoring.results import Result
+from agreebase.ingest.scoring.batches import Batch, Result
 
 Prepared = TypeVar("Prepared")
+"""Whatever a back end's `prepare` hands to its `start`."""
 
 
 class Backend(ABC, Generic[Prepared]):
-    """Shards, resuming, rescoring in float32, threads and Ray all come from outside."""
+    """A loaded model that scores batches. To add a kind, list a subclass in `registry.BACKENDS`.
+
+    Shards, resuming, rescoring in float32, threads and Ray all come from outside.
+
+    Attributes:
+        facts: What the model is and what it can do. Nothing outside asks what kind it is.
+        is_asynchronous: Whether `start` returns before the device has finished.
+        needs_files: Whether it goes on reading the model's files after it is loaded.
+    """
 
     facts: ModelFacts
     is_asynchronous = False
-    """Whether `start` returns before the device has finished."""
     needs_files = False
-    """Whether it goes on reading the model's files after it is loaded."""
 
     @classmethod
     @abstractmethod
     def reads(cls, files: ModelFiles) -> bool:
-        """Whether these files are a model of this kind."""
+        """Return whether these files are a model of this kind."""
 
     @classmethod
     @abstractmethod
     def load(cls, files: ModelFiles, dtype: str, resources: Resources) -> Self:
-        """Load the model, and find out what it can do. `dtype` may be "auto"."""
+        """Load the model, and find out what it can do.
+
+        Args:
+            files: Files that `reads` has accepted.
+            dtype: The precision that it will be asked for, besides float32. It may be "auto".
+            resources: The device and the memory that it may use.
+        """
 
     @abstractmethod
     def prepare(self, batch: Batch) -> Prepared:
-        """All the host's work on a batch. Several threads call this while the device runs."""
+        """Do all the host's work on a batch. Several threads call this while the device runs."""
 
     @abstractmethod
     def start(self, prepared: Prepared, dtype: str) -> Callable[[], Result]:
-        """Give a batch to the device, with its matrix products in `dtype`.
+        """Give a batch to the device.
 
-        The function returned waits for it, and raises NotFiniteError if its numbers overflowed.
+        Args:
+            prepared: What `prepare` returned. It may be started again in another precision.
+            dtype: The precision of the matrix products.
+
+        Returns:
+            A function that waits for the result. It raises `NotFiniteError` after an overflow.
         """
 
     def search_direction(
         self, batches: Sequence[Batch], dtype: str, n_steps: int, advance: Callable[[int], object]
     ) -> Matrix:
-        """The one direction along which these batches' patches best turn the model's choice. A step takes one batch."""
-        raise AgreebaseError(f"No direction can be trained through {self.facts.architecture}.")
+        """Train the direction along which patches best turn the model's choice.
+
+        Args:
+            batches: Batches with donors, whose patches have no direction of their own.
+            dtype: The precision of the matrix products.
+            n_steps: How many steps of training to take, each on one batch.
+            advance: Called with 1 after each step.
+
+        Returns:
+            A unit vector of shape (width,).
+        """
+        raise AgreebaseError(
+            f"No direction can be trained through {self.facts.architecture}.", code="no-gradient"
+        )

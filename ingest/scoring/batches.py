@@ -1,4 +1,7 @@
-"""What a back end is asked: a batch of items, and the ways to score each."""
+"""What a back end is asked, a `Batch`, and what it answers, a `Result`. Nothing here needs torch.
+
+A word's position counts from 1, and a character's offset from 0.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,7 +9,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from agreebase.ingest.arrays import Columns, Flags, Integers, Matrix, Ragged, Strings, strings
+from agreebase.ingest.arrays import (
+    Columns,
+    Flags,
+    Floats,
+    Integers,
+    Matrix,
+    Ragged,
+    Strings,
+    strings,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,37 +26,45 @@ class Edit:
     """A change to the states of a layer: x becomes x - ((x - mean) @ read) @ write."""
 
     layer: int
-    mean: Matrix
-    read: Matrix
-    """(width, rank)"""
-    write: Matrix
-    """(rank, width)"""
+    mean: Matrix  # (width,)
+    read: Matrix  # (width, rank)
+    write: Matrix  # (rank, width)
 
     def applied(self, states: Matrix) -> Matrix:
+        """Return these states, of shape (words, width), as the edit leaves them."""
         return (states - ((states - self.mean) @ self.read) @ self.write).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """The states of a layer become those of the item's donor: whole, or along one direction."""
+    """A change to the states of a layer, which become those of the item's donor.
+
+    Attributes:
+        layer: The layer, where 0 is the input of the first block.
+        donor: Which of the item's donors. Donor 0 has the other value, and 1 is the control.
+        direction: A unit vector of shape (width,). With one, only the component along it is taken.
+    """
 
     layer: int
     donor: int = 0
-    """Which of the item's donors: 0 has the other value, and 1 is the control."""
     direction: Matrix | None = None
-    """(width,), of length 1."""
 
 
 Scope = frozenset[tuple[int, int | None]]
-"""Where a mask applies: (block, head) pairs, numbered from 1. A head of None is all the block's heads."""
+"""Where a mask applies: pairs of a block and a head, from 1. A head of None stands for all."""
 
 
 class Treatment(NamedTuple):
-    """What is done to some words: they are hidden; or, given an `edit`, changed."""
+    """What is done to some of an item's words. They are hidden by a mask, or changed by an edit.
+
+    Attributes:
+        name: The name of the condition or the intervention.
+        scope: Where a mask applies. None is every block and head.
+        edit: The change. Without one, this is a mask.
+    """
 
     name: str
     scope: Scope | None = None
-    """None for every block and head."""
     edit: Edit | Patch | None = None
 
 
@@ -54,97 +74,228 @@ UNMASKED = Treatment("none")
 
 @dataclass(frozen=True)
 class Items(Columns):
+    """A row is a sentence with its wrong form, its wrong version, or both.
+
+    Attributes:
+        item_id: 0 for a sentence that is here only for the surprisal of its words.
+        wrong_text: The whole wrong sentence, if the item came as a pair.
+        target_position: The target's first word. It is 0 for a pair that is compared as whole
+            sentences alone.
+        target_end_position: The target's last word.
+        word_starts: The first character of each word. The words of a contraction share theirs.
+        word_ends: The character after each word.
+    """
+
     item_id: Integers
-    """0 for a sentence that is here only for the surprisal of its words."""
     sentence_id: Integers
     text: Strings
     wrong_form: Strings
     wrong_text: Strings
     target_position: Integers
-    """From 1; 0 for a pair that is compared as whole sentences alone."""
     target_end_position: Integers
     word_starts: Ragged
-    """The first character of each word. The words of a contraction share theirs."""
     word_ends: Ragged
+
+    @property
+    def has_target(self) -> Flags:
+        """Whether each item has two forms to compare at one place."""
+        return self.target_position > 0
+
+    @property
+    def is_pair(self) -> Flags:
+        """Whether each item has two whole sentences to compare."""
+        is_pair: Flags = self.wrong_text != ""
+        return is_pair
 
 
 @dataclass(frozen=True)
 class Variants(Columns):
-    """A row is one item under one treatment: what gets a margin."""
+    """A row is one item under one treatment, which is what gets a margin.
+
+    Attributes:
+        item: The item's row in the batch.
+        treatment: The treatment's index in the batch.
+        words: The positions of the words to treat. With none, the item is scored as it is.
+    """
 
     item: Integers
-    """Its row of the batch's items."""
     treatment: Integers
-    """Its place among the batch's treatments."""
     words: Ragged
-    """The positions of the words to treat. With none, the item is scored as it is."""
 
 
 @dataclass(frozen=True)
 class Versions(Columns):
-    """A row is a text to score word by word: a sentence as it is written, or an item's wrong version."""
+    """A row is a text to score word by word: a sentence as written, or an item's wrong version.
+
+    Attributes:
+        item: The item's row in the batch.
+        token_positions: Each word's position in the sentence as it is written. It is 0 for a word
+            that the wrong version changes.
+    """
 
     item: Integers
-    """Its row of the batch's items."""
     is_wrong: Flags
     text: Strings
     word_starts: Ragged
     word_ends: Ragged
     token_positions: Ragged
-    """Each word's position in the sentence as it is written; 0 for a word that the wrong version changes."""
 
     @classmethod
     def empty(cls) -> Self:
+        """Return a table of no versions, for a batch that wants no surprisal."""
+        nothing = Ragged.empty(0)
         return cls(
-            np.zeros(0, np.int64), np.zeros(0, np.bool_), strings([]), *[Ragged.empty(0)] * 3
+            np.zeros(0, np.int64), np.zeros(0, np.bool_), strings([]), nothing, nothing, nothing
         )
 
 
 @dataclass(frozen=True)
 class Donors(Columns):
-    """A row is one donor of one item."""
+    """A row is one donor of one item: another sentence, whose states a patch puts into the item.
+
+    Attributes:
+        item: The item's row in the batch.
+        number: Which of the item's donors this is, as in `Patch.donor`.
+        context: The donor's sentence, with the item's own two forms in place of its target.
+        positions: For each of the item's words, the position of the donor's word whose states it
+            takes, or 0 if there is none.
+    """
 
     item: Integers
-    """Its row of the batch's items."""
     number: Integers
-    """As in `Patch.donor`."""
     context: Items
-    """The donor's sentence, with the item's own two forms in place of its target."""
     positions: Ragged
-    """For each of the item's words, the position of the donor's word that it takes after; 0 if there is none."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """One shard's worth of work. The items of a sentence are in one batch."""
+    """One shard's worth of work. All the items of a sentence are in one batch.
+
+    Attributes:
+        layers: The layers at which to keep each word's vector.
+        judges_baselines: Whether each variant's baseline is stored as a decision of its own, as in
+            an intervention.
+        context: The run's setting of that name, if its model has the choice.
+        pll: The run's kind of pseudo-log-likelihood, if its model has the choice.
+        donors: The items' donors. In a batch that has them, every treatment is a patch.
+    """
 
     items: Items
     variants: Variants
     treatments: Sequence[Treatment]
     layers: Sequence[int] = ()
-    """Those at which to keep each word's vector."""
     judges_baselines: bool = False
-    """Whether each variant's baseline is stored as a decision of its own, as in an intervention."""
     versions: Versions = field(default_factory=Versions.empty)
     context: str | None = None
-    """With `pll`: the settings of a masked model's run."""
     pll: str | None = None
     donors: Donors | None = None
-    """With these, every treatment is a patch."""
 
     def only(self, is_chosen: Flags) -> "Batch":
-        """These variants with their items, and neither vectors nor surprisal."""
+        """Return a batch of the flagged variants, which asks for neither vectors nor surprisal."""
         variants = self.variants[is_chosen]
-        rows, item = np.unique(variants.item, return_inverse=True)
-        variants = replace(variants, item=item)
-        if (donors := self.donors) is not None:
-            donors = donors[np.isin(donors.item, rows)]
-            donors = replace(donors, item=np.searchsorted(rows, donors.item))
+        kept_items, new_rows = np.unique(variants.item, return_inverse=True)
+        donors = self.donors
+        if donors is not None:
+            donors = donors[np.isin(donors.item, kept_items)]
+            donors = replace(donors, item=np.searchsorted(kept_items, donors.item))
         return replace(
             self,
-            items=self.items[rows],
-            variants=variants,
+            items=self.items[kept_items],
+            variants=replace(variants, item=new_rows),
             layers=(),
             versions=Versions.empty(),
             donors=donors,
         )
+
+
+@dataclass(frozen=True)
+class Scores(Columns):
+    """A row is the scores of one of a batch's variants, in nats. A number that it lacks is NaN.
+
+    Attributes:
+        reason: Why the treatment does not apply to the item. It is empty if it does.
+        logp_correct: The log-probability of the correct form's pieces.
+        logp_end_correct: The log-probability that the word ends after them, or 0 where that is
+            not scored.
+        sentence_margin: The log-probability of a pair's good sentence, less that of its bad one.
+        baseline_margin: The item's margin with no treatment, in the same precision.
+        is_rescored: Whether these are scores in float32 that have replaced those in 16 bits.
+    """
+
+    reason: Strings
+    logp_correct: Floats
+    logp_wrong: Floats
+    logp_end_correct: Floats
+    logp_end_wrong: Floats
+    sentence_margin: Floats
+    baseline_margin: Floats
+    is_rescored: Flags
+
+    @property
+    def margin(self) -> Floats:
+        """The log-probability of the correct form as a whole word, less that of the wrong one."""
+        return (self.logp_correct + self.logp_end_correct) - (self.logp_wrong + self.logp_end_wrong)
+
+
+@dataclass(frozen=True)
+class ItemOutcomes(Columns):
+    """A row is how the model read one of a batch's items.
+
+    Attributes:
+        reason: Why the item cannot be scored at all. It is empty if it can.
+        n_unknown: How many of the words that the model read have an unknown piece.
+        n_pieces_correct: How many pieces spell the correct form, or 0 without a target.
+        n_pieces_wrong: The same for the wrong form.
+        is_cut: Whether the sentence runs past the context window, so that its last words have no
+            vector.
+    """
+
+    reason: Strings
+    n_unknown: Integers
+    n_pieces_correct: Integers
+    n_pieces_wrong: Integers
+    is_cut: Flags
+
+
+@dataclass(frozen=True)
+class VectorRows(Columns):
+    """A row is the word that the same row of each layer's vectors belongs to.
+
+    Its `item_id` is 0 where all the items of the sentence share the vector.
+    """
+
+    sentence_id: Integers
+    position: Integers
+    item_id: Integers
+
+
+@dataclass(frozen=True)
+class WordScores(Columns):
+    """A row is a word of one of a batch's versions. One that has no score has NaN.
+
+    Its `reason` says why the model could not score it. That is empty if it could, or if the word
+    has no piece of its own.
+    """
+
+    reason: Strings
+    n_pieces: Integers
+    logp: Floats
+    logp_end: Floats
+
+
+@dataclass(frozen=True)
+class Result:
+    """All that a back end found for one batch.
+
+    Attributes:
+        vectors: For each layer that was asked for, a matrix with a row for each of `words`.
+        donor_margins: For each variant of a batch with donors, the margin of the item's forms in
+            the context of its donor 0.
+    """
+
+    scores: Scores
+    items: ItemOutcomes
+    words: VectorRows
+    vectors: dict[int, Matrix]
+    word_scores: WordScores | None = None
+    donor_margins: Floats | None = None

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from agreebase.diagnostics import Option
 from agreebase.errors import AgreebaseError, OutOfMemoryError
 from agreebase.ingest.arrays import Flags, Integers, Matrix
 from agreebase.ingest.models.architecture import Architecture
@@ -18,14 +19,10 @@ from agreebase.ingest.models.devices import as_current, is_out_of_memory, pass_b
 from agreebase.ingest.models.facts import Abilities
 from agreebase.ingest.models.overrides import exact_float32, without_cudnn, without_hub_kernels
 from agreebase.ingest.models.precision import multiplying_in, widen_as_needed
-from agreebase.ingest.scoring.attention import BidirectionalMasks, Masks, scope_table
+from agreebase.ingest.scoring.attention import Masks, scope_table
 from agreebase.ingest.scoring.batches import UNMASKED, Edit, Patch, Treatment
-from agreebase.ingest.scoring.clozes import Clozes, place_clozes
-from agreebase.ingest.scoring.layout import Inputs, Layout
-from agreebase.ingest.scoring.packing import Shape
-from agreebase.ingest.scoring.sequences import Readings, Sequences
+from agreebase.ingest.scoring.layout import Inputs, Layout, Readings, Sequences, Shape
 from agreebase.ingest.scoring.transfers import Transfers
-from agreebase.ingest.scoring.tree_rows import place_trees
 
 _READS_STEP = 256
 """Where shapes are fixed, the output layer gets a multiple of this many rows."""
@@ -33,9 +30,21 @@ _LOGITS_IN_CACHE = 2**17
 
 
 class Engine:
+    """Runs sequences of any kind through one model.
+
+    Args:
+        architecture: The model, on its devices.
+        word_ends: For each piece of the vocabulary, whether the word before it is over.
+        device: Where the model's inputs go.
+
+    Attributes:
+        abilities: The shortcuts that it takes. There are none until a self-test grants them.
+        budget: What one pass may hold. It shrinks when memory runs out.
+    """
+
     def __init__(self, architecture: Architecture, word_ends: Flags, device: torch.device) -> None:
-        """`word_ends` says of each piece whether the word before it is over."""
-        self.architecture, self.device = architecture, device
+        self.architecture = architecture
+        self.device = device
         widen_as_needed(architecture.model, architecture.blocks, device)
         self.transfers = Transfers(device)
         self.abilities = Abilities()
@@ -45,33 +54,27 @@ class Engine:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Around any call of the model. A pass hangs its hooks on it, so threads take turns."""
-        device = self.device
+        """Enclose any call of the model. A pass hangs its hooks on it, so threads take turns."""
         with (
             self._lock,
-            as_current(device),
+            as_current(self.device),
             exact_float32(),
-            multiplying_in("float32", device),
+            multiplying_in("float32", self.device),
             without_hub_kernels(),
         ):
             yield
 
     @contextmanager
     def taking_gradients(self) -> Iterator[None]:
-        """Around `sums_along`, and the backward pass that follows it."""
+        """Enclose `differentiable_sums`, and the backward pass that follows it."""
         with self.running(), without_cudnn(), self.architecture.recomputing(), torch.enable_grad():
             yield
 
     def lay_out(
-        self, sequences: Sequences | Clozes, treatments: Sequence[Treatment] = (UNMASKED,)
+        self, sequences: Sequences, treatments: Sequence[Treatment] = (UNMASKED,)
     ) -> Layout:
-        if isinstance(sequences, Clozes):
-            return Layout(
-                place_clozes(sequences, self.budget, pads=self.abilities.takes_masks), treatments
-            )
-        return Layout(
-            place_trees(sequences, self.budget, shares=self.abilities.takes_trees), treatments
-        )
+        """Return passes that compute one or more sequences, whose treatments are these."""
+        return Layout(sequences.place(self.budget, self.abilities), treatments)
 
     @torch.inference_mode()
     def start(
@@ -79,87 +82,111 @@ class Engine:
         layout: Layout,
         layers: Sequence[int] = (),
         dtype: str = "float32",
-        donor_states: Mapping[int, Matrix] | None = None,
+        source_states: Mapping[int, Matrix] | None = None,
     ) -> Callable[[], Readings]:
-        """Queue all the passes on the device. The function returned waits for them: the one synchronisation.
+        """Queue all the passes of a layout on the device.
 
-        Patches take from the `donor_states` of their layers.
+        Args:
+            layout: The passes.
+            layers: The layers at which to keep vectors.
+            dtype: The precision of the matrix products.
+            source_states: For each layer that is patched, the states that patches take from.
+
+        Returns:
+            A function that waits for the passes, which is the host's only wait.
         """
+        if not layout.n_vectors:
+            layers = ()
         with self.running():
-            return self._run(
-                _Queue(self, layout, layers if layout.n_vectors else (), dtype, donor_states or {})
-            ).close()
+            queue = _Queue(self, layout, layers, dtype, source_states or {})
+            self._run(queue)
+            return queue.fetch()
 
-    def sums_along(
+    def differentiable_sums(
         self,
         direction: Tensor,
         layout: Layout,
         n_sequences: int,
         dtype: str,
-        donor_states: Mapping[int, Matrix],
+        source_states: Mapping[int, Matrix],
     ) -> Tensor:
-        """Each sequence's log-probability, as a differentiable function of the one direction that patches swap."""
-        logp, logp_end = self._run(_Queue(self, layout, (), dtype, donor_states, direction)).terms()
-        of_pieces, of_ends, end_places = map(self.transfers.send, layout.sequences_of_terms())
-        return (
-            logp.new_zeros(n_sequences)
-            .index_add(0, of_pieces, logp)
-            .index_add(0, of_ends, logp_end[end_places])
-        )
+        """Return each sequence's log-probability, as a function of the direction of its patches.
 
-    def _run(self, queue: "_Queue") -> "_Queue":
+        `direction` is a unit vector of shape (width,). The other arguments are as in `start`.
+        """
+        queue = _Queue(self, layout, (), dtype, source_states, direction)
+        self._run(queue)
+        piece_logp, end_logp = queue.terms()
+        of_pieces, of_ends, end_indexes = map(self.transfers.send, layout.sequences_of_terms())
+        sums = piece_logp.new_zeros(n_sequences).index_add(0, of_pieces, piece_logp)
+        return sums.index_add(0, of_ends, end_logp[end_indexes])
+
+    def _run(self, queue: "_Queue") -> None:
         start = 0
         for shape in queue.layout.shapes:
             self._run_within_memory(queue, start, shape)
-            start += shape.n_rows * shape.length
-        return queue
+            start += shape.size
 
     def _run_within_memory(self, queue: "_Queue", start: int, shape: Shape) -> None:
-        """A pass that is over the budget, or that runs out of memory, is run as two halves."""
-        inputs, size = queue.layout.inputs(start, shape), shape.n_rows * shape.length
-        if shape.n_rows == 1 or (
-            size <= self.budget.max_pieces and len(inputs.reads) <= 2 * self.budget.max_reads
-        ):
+        """Run a pass, as two halves if it is over the budget or runs out of memory."""
+        inputs = queue.layout.inputs(start, shape)
+        budget = self.budget
+        fits = shape.size <= budget.max_pieces and len(inputs.reads) <= 2 * budget.max_reads
+        if fits or shape.n_rows == 1:
             try:
                 queue.add(inputs, shape)
                 return
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-            if shape.n_rows == 1:
-                raise OutOfMemoryError(
-                    f"One row of {shape.length} pieces does not fit in the memory of {self.device}. Free some, or "
-                    "leave more of it to the batches with --max-memory. Finished work is kept."
-                )
-            self.budget = replace(
-                self.budget, max_pieces=size // 2, max_reads=max(1, self.budget.max_reads // 2)
+            self._shrink_budget(shape)
+        first = Shape(shape.n_rows // 2, shape.length)
+        second = Shape(shape.n_rows - first.n_rows, shape.length)
+        self._run_within_memory(queue, start, first)
+        self._run_within_memory(queue, start + first.size, second)
+
+    def _shrink_budget(self, too_large: Shape) -> None:
+        if too_large.n_rows == 1:
+            raise OutOfMemoryError(
+                f"One row of {too_large.length} pieces does not fit in the memory of "
+                f"{self.device}. Free some, or leave more of it to the batches with ",
+                Option("max_memory"),
+                ". Finished work is kept.",
             )
-        n_first = shape.n_rows // 2
-        self._run_within_memory(queue, start, Shape(n_first, shape.length))
-        self._run_within_memory(
-            queue, start + n_first * shape.length, Shape(shape.n_rows - n_first, shape.length)
-        )
+        max_reads = max(1, self.budget.max_reads // 2)
+        self.budget = replace(self.budget, max_pieces=too_large.size // 2, max_reads=max_reads)
 
     def log_probabilities(self, logits: Tensor, inputs: Inputs[Tensor]) -> tuple[Tensor, Tensor]:
-        """Those of the scored pieces, and those of a word's end."""
-        # On a CPU, a few rows at a time stay in the cache.
-        parts = (
-            logits.split(max(1, _LOGITS_IN_CACHE // logits.shape[1])) if logits.is_cpu else [logits]
-        )
-        tops, totals, endings = map(torch.cat, zip(*map(self._sums, parts), strict=True))
-        reads = inputs.scored_reads
-        logp = logits[reads, inputs.scored_pieces] - tops[reads] - totals[reads].log()
-        return logp, (endings / totals)[inputs.ended_reads].log()
+        """Return the log-probabilities of a pass's scored pieces, and those of its word ends.
 
-    def _sums(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each row's largest logit; and the odds against it of all pieces, and of those that end a word."""
-        tops = logits.amax(-1, keepdim=True)
-        odds = (logits - tops).exp_()
-        return tops[:, 0], odds.sum(-1), odds @ self._word_ends
+        `logits` has the shape (reads, vocabulary).
+        """
+        chunks: Sequence[Tensor] = [logits]
+        if logits.is_cpu:
+            # A few rows at a time stay in the cache.
+            chunks = logits.split(max(1, _LOGITS_IN_CACHE // logits.shape[1]))
+        by_chunk = [self._softmax_sums(chunk) for chunk in chunks]
+        largest, total, ending = map(torch.cat, zip(*by_chunk, strict=True))  # Each is (reads,).
+        reads = inputs.scored_reads
+        piece_logp = logits[reads, inputs.scored_pieces] - largest[reads] - total[reads].log()
+        end_logp = (ending / total)[inputs.ended_reads].log()
+        return piece_logp, end_logp
+
+    def _softmax_sums(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each row's largest logit, and two sums of odds against it.
+
+        The first is over all pieces, and the second over those that end a word.
+        """
+        largest = logits.amax(-1, keepdim=True)
+        odds = (logits - largest).exp_()
+        return largest[:, 0], odds.sum(-1), odds @ self._word_ends
 
 
 class _Queue:
-    """The passes of one layout that have been given to the device, and where their results will land."""
+    """The passes of one layout that have been given to the device, and their coming outputs.
+
+    A patch that has no direction of its own takes `direction`, if there is one.
+    """
 
     def __init__(
         self,
@@ -167,137 +194,162 @@ class _Queue:
         layout: Layout,
         layers: Sequence[int],
         dtype: str,
-        donor_states: Mapping[int, Matrix],
+        source_states: Mapping[int, Matrix],
         direction: Tensor | None = None,
     ) -> None:
-        """A patch that has no direction of its own takes this `direction`."""
-        self._donor_states, self._direction = donor_states, direction
-        self._engine, self.layout, self._layers, self._dtype = engine, layout, layers, dtype
-        table = scope_table(
-            layout.treatments, engine.architecture.n_layers, engine.architecture.n_heads
-        )
-        self._scopes = None if table is None else engine.transfers.send(table)
-        self._edits: dict[Edit, list[Tensor]] = {}
-        self._treatments_of: dict[Edit | Patch, list[int]] = {}
+        self._engine = engine
+        self._model = engine.architecture
+        self._send = engine.transfers.send
+        self.layout = layout
+        self._layers = layers
+        self._dtype = dtype
+        self._source_states = source_states
+        self._direction = direction
+
+        scopes = scope_table(layout.treatments, self._model.n_layers, self._model.n_heads)
+        self._scopes = None if scopes is None else self._send(scopes)
+        self._treatments_by_edit: dict[Edit | Patch, list[int]] = {}
         for index, treatment in enumerate(layout.treatments):
             if treatment.edit:
-                self._treatments_of.setdefault(treatment.edit, []).append(index)
-        self._logp: list[Tensor] = []
-        self._logp_end: list[Tensor] = []
+                self._treatments_by_edit.setdefault(treatment.edit, []).append(index)
+        self._sent_edits: dict[Edit, list[Tensor]] = {}
+
+        self._piece_logp: list[Tensor] = []
+        self._end_logp: list[Tensor] = []
         self._vectors: dict[int, Matrix] = {}
         self._n_vectors = 0
 
     def add(self, on_host: Inputs[Integers], shape: Shape) -> None:
-        engine, model = self._engine, self._engine.architecture
+        """Give the device one more pass."""
+        engine = self._engine
         # One small copy takes all of a pass to the device.
-        sent = engine.transfers.send(np.concatenate(on_host, dtype=np.int32)).long()
-        inputs: Inputs[Tensor] = Inputs(*sent.split(list(map(len, on_host))))
-        # Node 0 is the padding. It also stands in where only vectors are wanted: not every kernel takes no rows.
-        step = _READS_STEP if engine.budget.pads_rows else 1
-        reads = _padded(inputs.reads, step)
+        sent = self._send(np.concatenate(on_host, dtype=np.int32)).long()
+        inputs: Inputs[Tensor] = Inputs(*sent.split([len(array) for array in on_host]))
+        reads = self._padded(inputs.reads)
         with ExitStack() as hooks:
             hooks.enter_context(multiplying_in(self._dtype, engine.device))
-            hooks.enter_context(model.reading_only(reads))
-            # For a gradient, the last block runs again after these hooks have gone.
-            if engine.abilities.skips_unread_rows and self._direction is None:
-                finished = inputs.reads
-                if model.n_layers in self._layers:
-                    finished = engine.transfers.send(
-                        np.union1d(on_host.reads, on_host.vector_nodes)
-                    )
-                hooks.enter_context(model.finishing_only(_padded(finished, step)))
-            for edit, indices in self._treatments_of.items():
-                if (is_own := np.isin(on_host.treatments, indices)).any():
-                    nodes = engine.transfers.send(on_host.treated_nodes[is_own])
-                    if isinstance(edit, Patch):
-                        change = partial(self._patch, edit, on_host.donor_rows[is_own], nodes)
-                    else:
-                        change = partial(self._change, edit, nodes)
-                    hooks.enter_context(model.at_layer(edit.layer, change))
+            hooks.enter_context(self._model.reading_only(reads))
+            self._skip_unread_nodes(hooks, on_host, inputs)
+            self._apply_edits(hooks, on_host)
             for layer in self._layers:
-                hooks.enter_context(
-                    model.at_layer(layer, partial(self._keep, layer, inputs.vector_nodes))
-                )
-            positions = mask = None
+                keep = partial(self._keep_vectors, layer, inputs.vector_nodes)
+                hooks.enter_context(self._model.at_layer(layer, keep))
+            positions = None
+            mask = None
             if engine.abilities.takes_masks:
-                deepest = on_host.depths.max()
-                windows = [
-                    window if window and window <= deepest else None for window in model.windows
-                ]
-                kind = Masks if model.is_causal else BidirectionalMasks
-                masks = kind(inputs, shape, windows, self._scopes, getattr(torch, self._dtype))
-                positions, mask = inputs.depths.view(shape), masks.of_block(0)
-                if masks.differ_by_block:
-                    hooks.enter_context(model.masking_blocks(mask, masks.of_block))
-            logits = model.logits(inputs.pieces.view(shape), positions, mask)[
-                0
-            ]  # (reads, vocabulary)
+                positions = inputs.depths.view(shape)
+                mask = self._apply_masks(hooks, on_host, inputs, shape)
+            ids = inputs.pieces.view(shape)
+            logits = self._model.logits(ids, positions, mask)[0]  # (reads, vocabulary)
         if len(logits) != len(reads):
             raise AgreebaseError(
-                f"The architecture {model.name} does not use its output layer as others do."
+                f"The architecture {self._model.name} does not use its output layer as others do.",
+                code="unsupported-architecture",
             )
-        logp, logp_end = engine.log_probabilities(logits.to(engine.device, torch.float32), inputs)
-        self._logp.append(logp)
-        self._logp_end.append(logp_end)
+        logits = logits.to(engine.device, torch.float32)
+        piece_logp, end_logp = engine.log_probabilities(logits, inputs)
+        self._piece_logp.append(piece_logp)
+        self._end_logp.append(end_logp)
         self._n_vectors += len(inputs.vector_nodes)
 
-    def _patch(self, patch: Patch, rows: Integers, nodes: Tensor, states: Tensor) -> Tensor:
-        send, flat, nodes = (
-            self._engine.transfers.send,
-            states.flatten(0, 1),
-            nodes.to(states.device),
-        )
-        given = send(self._donor_states[patch.layer][rows]).to(states.device)
-        direction = self._direction if patch.direction is None else send(patch.direction)
-        if direction is not None:
-            direction = direction.to(states.device)
-            with multiplying_in("float32", states.device):
-                given = flat[nodes] + ((given - flat[nodes]) @ direction)[:, None] * direction
-        return flat.index_copy(0, nodes, given.to(flat.dtype)).view_as(states)
-
-    def _change(self, edit: Edit, nodes: Tensor, states: Tensor) -> Tensor:
-        if edit not in self._edits:
-            self._edits[edit] = [
-                self._engine.transfers.send(own).to(states.device)
-                for own in (edit.mean, edit.read, edit.write)
-            ]
-        (mean, read, write), nodes, flat = (
-            self._edits[edit],
-            nodes.to(states.device),
-            states.flatten(0, 1),
-        )
-        with multiplying_in("float32", states.device):
-            removed = ((flat[nodes] - mean) @ read) @ write
-        return flat.index_add(0, nodes, removed.to(flat.dtype), alpha=-1).view_as(states)
-
-    def _keep(self, layer: int, nodes: Tensor, states: Tensor) -> None:
-        vectors = states.flatten(0, 1)[nodes.to(states.device)].to(
-            self._engine.device, torch.float32
-        )
-        if layer not in self._vectors:
-            self._vectors[layer] = np.empty((self.layout.n_vectors, vectors.shape[1]), np.float32)
-        self._engine.transfers.fetch(
-            vectors, self._vectors[layer][self._n_vectors :][: len(vectors)]
-        )
-
     def terms(self) -> tuple[Tensor, Tensor]:
-        """The log-probabilities of the scored pieces and of the word ends, in the passes' order."""
-        return torch.cat(self._logp), torch.cat(self._logp_end)
+        """Return the log-probabilities of the scored pieces and of the word ends, pass by pass."""
+        return torch.cat(self._piece_logp), torch.cat(self._end_logp)
 
-    def close(self) -> Callable[[], Readings]:
+    def fetch(self) -> Callable[[], Readings]:
+        """Start to copy the outputs to the host, and return a function that waits for them."""
         transfers = self._engine.transfers
-        on_device = self.terms()
-        logp, logp_end = (np.empty(len(terms), np.float32) for terms in on_device)
-        transfers.fetch(on_device[0], logp)
-        transfers.fetch(on_device[1], logp_end)
+        piece_terms, end_terms = self.terms()
+        piece_logp = np.empty(len(piece_terms), np.float32)
+        end_logp = np.empty(len(end_terms), np.float32)
+        transfers.fetch(piece_terms, piece_logp)
+        transfers.fetch(end_terms, end_logp)
         wait_for_copies = transfers.waiter()
 
         def wait() -> Readings:
             wait_for_copies()
-            return self.layout.readings(logp, logp_end, self._vectors)
+            return self.layout.readings(piece_logp, end_logp, self._vectors)
 
         return wait
 
+    def _padded(self, nodes: Tensor) -> Tensor:
+        """Fill out a list of nodes with node 0, to a length that recurs if shapes are fixed.
 
-def _padded(nodes: Tensor, step: int) -> Tensor:
-    return functional.pad(nodes, (0, -len(nodes) % step if len(nodes) else step))
+        Node 0 also stands in where only vectors are wanted, since not every kernel takes no rows.
+        """
+        step = _READS_STEP if self._engine.budget.pads_rows else 1
+        n_added = -len(nodes) % step if len(nodes) else step
+        return functional.pad(nodes, (0, n_added))
+
+    def _skip_unread_nodes(
+        self, hooks: ExitStack, on_host: Inputs[Integers], inputs: Inputs[Tensor]
+    ) -> None:
+        """Have the last feed-forward layer run only on the nodes whose output is used."""
+        # For a gradient, the last block runs again after these hooks have gone.
+        if not self._engine.abilities.skips_unread_rows or self._direction is not None:
+            return
+        used = inputs.reads
+        if self._model.n_layers in self._layers:
+            used = self._send(np.union1d(on_host.reads, on_host.vector_nodes))
+        hooks.enter_context(self._model.finishing_only(self._padded(used)))
+
+    def _apply_edits(self, hooks: ExitStack, on_host: Inputs[Integers]) -> None:
+        for edit, treatments in self._treatments_by_edit.items():
+            is_edited = np.isin(on_host.treatments, treatments)
+            if not is_edited.any():
+                continue
+            nodes = self._send(on_host.treated_nodes[is_edited])
+            if isinstance(edit, Patch):
+                change = partial(self._patched, edit, on_host.source_rows[is_edited], nodes)
+            else:
+                change = partial(self._edited, edit, nodes)
+            hooks.enter_context(self._model.at_layer(edit.layer, change))
+
+    def _apply_masks(
+        self, hooks: ExitStack, on_host: Inputs[Integers], inputs: Inputs[Tensor], shape: Shape
+    ) -> Tensor:
+        """Return the mask to call the model with. Hooks swap it in any block that needs another."""
+        deepest = on_host.depths.max()
+        windows = [
+            window if window and window <= deepest else None for window in self._model.windows
+        ]
+        dtype = getattr(torch, self._dtype)
+        masks = Masks(inputs, shape, self.layout.plain_mask, windows, self._scopes, dtype)
+        first = masks.of_block(0)
+        if masks.differ_by_block:
+            hooks.enter_context(self._model.masking_blocks(first, masks.of_block))
+        return first
+
+    def _patched(
+        self, patch: Patch, source_rows: Integers, nodes: Tensor, states: Tensor
+    ) -> Tensor:
+        by_node = states.flatten(0, 1)  # (rows, length, width) to (all nodes, width)
+        nodes = nodes.to(states.device)
+        source = self._source_states[patch.layer][source_rows]
+        patched = self._send(source).to(states.device)  # (nodes, width)
+        direction = self._direction if patch.direction is None else self._send(patch.direction)
+        if direction is not None:
+            direction = direction.to(states.device)
+            with multiplying_in("float32", states.device):
+                distances = (patched - by_node[nodes]) @ direction  # (nodes,)
+                patched = by_node[nodes] + distances[:, None] * direction
+        return by_node.index_copy(0, nodes, patched.to(by_node.dtype)).view_as(states)
+
+    def _edited(self, edit: Edit, nodes: Tensor, states: Tensor) -> Tensor:
+        if edit not in self._sent_edits:
+            matrices = (edit.mean, edit.read, edit.write)
+            self._sent_edits[edit] = [self._send(matrix).to(states.device) for matrix in matrices]
+        mean, read, write = self._sent_edits[edit]
+        by_node = states.flatten(0, 1)  # (rows, length, width) to (all nodes, width)
+        nodes = nodes.to(states.device)
+        with multiplying_in("float32", states.device):
+            removed = ((by_node[nodes] - mean) @ read) @ write  # (nodes, width)
+        return by_node.index_add(0, nodes, removed.to(by_node.dtype), alpha=-1).view_as(states)
+
+    def _keep_vectors(self, layer: int, nodes: Tensor, states: Tensor) -> None:
+        vectors = states.flatten(0, 1)[nodes.to(states.device)]  # (nodes, width)
+        vectors = vectors.to(self._engine.device, torch.float32)
+        if layer not in self._vectors:
+            self._vectors[layer] = np.empty((self.layout.n_vectors, vectors.shape[1]), np.float32)
+        rows = slice(self._n_vectors, self._n_vectors + len(vectors))
+        self._engine.transfers.fetch(vectors, self._vectors[layer][rows])

@@ -1,219 +1,282 @@
-"""A batch of patches as two rounds of sequences: the donors' contexts, whose states are kept, and then the items.
+"""Activation patching, in two rounds of sequences.
 
-A donor's context is read with the item's own forms. So in a masked model, each cloze of the item has one of the donor
-with the same mask tokens, and takes its states from that.
+The *base* is the item whose states are replaced. The *source* is its donor's sentence, read with
+the item's own two forms. The first round runs the sources and keeps their states. The second runs
+the bases, with some of those states put in, and untreated for their baselines.
+
+This module has the steps that all models share. A subclass says which pieces can be patched, and
+which of the source's sequences they take their states from.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, Generic
 
 import numpy as np
 
-from agreebase.ingest.arrays import Columns, Floats, Integers, Matrix, Ragged
-from agreebase.ingest.scoring.batches import Batch, Donors, Patch
-from agreebase.ingest.scoring.forms import Aligned, Forms
-from agreebase.ingest.scoring.results import Result, Scores, VectorRows
-from agreebase.ingest.scoring.sequences import Readings
-from agreebase.ingest.scoring.spelling import filled, first_reasons, places_of
+from agreebase.ingest.arrays import Columns, Flags, Floats, Integers, Matrix, Ragged, tag_with_rows
+from agreebase.ingest.scoring.alignment import (
+    Alignment,
+    Forms,
+    FormScores,
+    VariantPlan,
+    first_reasons,
+    places_of_word,
+    spread_with_nan,
+)
+from agreebase.ingest.scoring.batches import Batch, Donors, Patch, Result, VectorRows
+from agreebase.ingest.scoring.layout import Readings, SequencesT
 
+# Reasons for leaving a patch out. Warehouses store these texts.
 DONOR_UNREAD = "the model cannot read the item's forms after its donor's context"
 NO_OWN_PIECE = "the word, or its donor's, has no piece apart from the target's"
 
 
 @dataclass(frozen=True)
-class _Matches(Columns):
-    """For each donor or each sequence: the item's pieces that have a match, with their words and their matches."""
+class Matches(Columns):
+    """A row lists the pieces of a base that have a counterpart in its source.
+
+    Attributes:
+        position: The position of each piece's word in the base.
+        base_place: The piece's place in the base.
+        source_place: The place of its counterpart in the source.
+    """
 
     position: Ragged
-    place: Ragged
-    donor_place: Ragged
+    base_place: Ragged
+    source_place: Ragged
 
 
-class Patching:
+class Patching(ABC, Generic[SequencesT]):
+    """A batch of patches as one model reads it.
+
+    Args:
+        batch: A batch whose treatments are all patches.
+        donors: Its donors.
+        align: What aligns a batch for this model.
+
+    Attributes:
+        layers: The layers that are patched, whose states the first round must keep.
+        first_round: The sources' sequences.
+        patched: The patched sequences of the bases. A sequence's `owner` is its variant.
+        second_round: Those sequences, followed by the untreated ones.
+    """
+
     def __init__(
-        self, batch: Batch, donors: Donors, align: Callable[[Batch], Aligned], *, is_causal: bool
+        self, batch: Batch, donors: Donors, align: Callable[[Batch], Alignment[SequencesT]]
     ) -> None:
-        variants, self._batch, self._is_causal = batch.variants, batch, is_causal
-        bare = replace(batch, variants=variants[np.zeros(len(variants), np.bool_)], donors=None)
-        self._own, self._lent = own, lent = align(bare), align(replace(bare, items=donors.context))
-        is_usable = (own.outcomes.reason == "")[donors.item] & (lent.outcomes.reason == "")
-        for name in () if is_causal else ("n_pieces_correct", "n_pieces_wrong"):
-            is_usable &= getattr(own.outcomes, name)[donors.item] == getattr(lent.outcomes, name)
-        self._rows, self._donors = np.flatnonzero(is_usable), donors[is_usable]
+        self._batch = batch
+        self._patches = [edit for _, _, edit in batch.treatments if isinstance(edit, Patch)]
+        asked = np.unique(batch.variants.treatment).tolist()
+        self.layers = sorted({self._patches[index].layer for index in asked})
 
-        self._lent_forms, hosts = lent.forms(self._rows), own.forms(self._donors.item)
-        matches = self._matches(hosts)
-        # In a causal model, both forms follow the same states.
-        n_states = (
-            own.fork[self._donors.item][hosts.owner] * ~hosts.is_wrong
-            if is_causal
-            else hosts.sequences.pieces.lengths
-        )
-        wanted = Ragged.of_lengths(np.zeros(n_states.sum(), np.int64), n_states)
-        first_row = wanted.offsets[hosts.owner] if is_causal else wanted.offsets[:-1]
-        wanted.values[first_row[matches.place.rows] + matches.place.values] = (
-            matches.donor_place.values
-        )
-        self.contexts = replace(self._lent_forms.sequences, vector_places=wanted)
-        """The first round."""
+        no_variants = batch.variants[np.zeros(len(batch.variants), np.bool_)]
+        bare = replace(batch, variants=no_variants, donors=None)
+        self._base = align(bare)  # It has a row for each item,
+        self._source = align(replace(bare, items=donors.context))  # and this for each donor.
 
-        patches = [own.edit for own in batch.treatments if isinstance(own.edit, Patch)]
-        donor_of = np.full((len(batch.items), 1 + max(patch.donor for patch in patches)), -1)
-        is_asked = self._donors.number < donor_of.shape[1]
-        donor_of[self._donors.item[is_asked], self._donors.number[is_asked]] = np.flatnonzero(
-            is_asked
-        )
-        donor = donor_of[
-            variants.item, np.array([patch.donor for patch in patches])[variants.treatment]
-        ]
-        self._real_donor = donor_of[variants.item, 0]
-        has_donor = (donor >= 0) & (self._real_donor >= 0)
-        self.layers = sorted(
-            {patches[index].layer for index in np.unique(variants.treatment).tolist()}
-        )
+        # From here on, a donor is an index among the usable ones.
+        self._source_rows = np.flatnonzero(self._is_usable(donors))  # (donors,)
+        self._donors = donors[self._source_rows]
 
-        # A variant has each of its donor's sequences, with some of their matched pieces treated.
-        by_donor = Ragged.of_lengths(
-            np.argsort(hosts.owner, kind="stable"),
-            np.bincount(hosts.owner, minlength=len(self._rows)),
-        )
-        taken = by_donor[donor[has_donor]]
-        variant, host = np.flatnonzero(has_donor)[taken.rows], taken.values
-        places, positions = matches.place[host], matches.position[host]
-        chosen = variants.words.values + (variants.words.rows << 32)
-        treated = places.filter(np.isin(positions.values + (variant[positions.rows] << 32), chosen))
-        # What follows the target cannot reach it in a causal model: such a patch is no fault, and changes nothing.
-        is_read = (
-            variants.words.values < batch.items.target_position[variants.item][variants.words.rows]
-        ) | (not is_causal)
-        is_idle = variants.words.any(is_read) & (
-            np.bincount(variant, treated.lengths, len(variants)) == 0
-        )
-        self._reason = first_reasons((DONOR_UNREAD, ~has_donor), (NO_OWN_PIECE, is_idle))
-        sequences = replace(
-            hosts.sequences[host],
-            treatment=variants.treatment[variant],
-            treated=treated,
-            first_donor_row=first_row[host],
-        )
-        is_kept = ~is_idle[variant]
-        self.patched = Forms(
-            sequences[is_kept],
-            variant[is_kept],
-            hosts.is_wrong[host][is_kept],
-            hosts.n_pieces[host][is_kept],
-        )
-        """A form's `owner` is its variant."""
-        self._plain_items = np.unique(variants.item[self._reason == ""])
-        self._plain = own.forms(self._plain_items)
-        self.sequences = type(sequences).concatenate(
-            [self.patched.sequences, self._plain.sequences]
-        )  # type: ignore[list-item]
-        """The second round."""
+        # The two have the same owners, which are donors, in the same order.
+        self._source_forms = self._source.forms(self._source_rows)
+        base_forms = self._base.forms(self._donors.item)
+        matches = self._match_sequences(self._match_words(), base_forms)
+        self.first_round, base_forms = self._ask_for_states(base_forms, matches)
 
-    def _matches(self, hosts: Forms) -> _Matches:
-        """For each of these sequences. Two words' pieces are matched from the last one backwards.
+        donor, self._first_donor = self._donors_of_variants()
+        has_donor = (donor >= 0) & (self._first_donor >= 0)  # (variants,)
+        patched = self._patch(base_forms, matches, donor, has_donor)
+        self._plan = self._plan_variants(patched, has_donor)
+        self.patched = patched[self._plan.has_forms[patched.owner]]
 
-        If the item's word has more, its first pieces all take the donor's first.
+        self._plain = self._base.forms(self._plan.plain_items)
+        parts = [self.patched.sequences, self._plain.sequences]
+        self.second_round = self._plain.sequences.concatenate(parts)
+
+    @abstractmethod
+    def _corresponds(self, donors: Donors) -> Flags:
+        """Flag those of all the batch's donors whose sequences correspond to their items'."""
+
+    @abstractmethod
+    def _is_context(self, from_form: Integers, n_form_pieces: Integers) -> Flags:
+        """Flag the pieces that the forms are read with, and that are no part of them.
+
+        Args:
+            from_form: Each piece's place, counted from the correct form's first piece.
+            n_form_pieces: For each piece, how many pieces that form has.
         """
-        donors, own, lent = self._donors, self._own, self._lent
-        words = donors.positions.filter(donors.positions.values > 0)
-        positions = donors.positions.places[donors.positions.values > 0] + 1
-        items, rows = donors.item[words.rows], self._rows[words.rows]
-        places = self._outside_forms(
-            own, places_of(self._batch.items, own.pieces, items, positions), items
-        )
-        given = self._outside_forms(
-            lent, places_of(donors.context, lent.pieces[self._rows], words.rows, words.values), rows
-        )
-        places = places.filter((given.lengths > 0)[places.rows])
-        word = places.rows
-        donor_places = given.at(
-            word, (given.lengths[word] - places.lengths[word] + places.places).clip(0)
-        )
-        offsets = places.offsets[words.offsets]
-        matches = _Matches(
-            *(Ragged(values, offsets) for values in (positions[word], places.values, donor_places))
-        )[hosts.owner]
-        if self._is_causal:
-            return matches
-        # A cloze's form may be longer than the correct one, and its own pieces are matched one to one.
-        items = donors.item[hosts.owner]
-        shift = hosts.n_pieces - own.outcomes.n_pieces_correct[items]
-        columns = [
-            matches.position.joined(
-                Ragged.of_lengths(
-                    np.repeat(self._batch.items.target_position[items], hosts.n_pieces),
-                    hosts.n_pieces,
-                )
-            )
-        ]
-        for found, fork in (
-            (matches.place, own.fork[items]),
-            (matches.donor_place, lent.fork[self._rows][hosts.owner]),
-        ):
-            moved = found.with_values(
-                found.values + shift[found.rows] * (found.values >= fork[found.rows])
-            )
-            columns.append(moved.joined(Ragged.ranges(fork, fork + hosts.n_pieces)))
-        return _Matches(*columns)
 
-    def _outside_forms(self, aligned: Aligned, places: Ragged, rows: Integers) -> Ragged:
-        in_form = places.values - aligned.fork[rows][places.rows]
-        is_later = (in_form >= aligned.outcomes.n_pieces_correct[rows][places.rows]) & (
-            not self._is_causal
-        )
-        return places.filter((in_form < 0) | is_later)
+    @abstractmethod
+    def _match_sequences(self, by_donor: Matches, base_forms: Forms[SequencesT]) -> Matches:
+        """Return a row for each of the bases' sequences, from a row for each donor."""
 
-    @staticmethod
-    def donor_states(contexts: Readings) -> dict[int, Matrix]:
-        """From what the first round read."""
-        order = np.argsort(contexts.vector_order)
-        return {layer: vectors[order] for layer, vectors in contexts.vectors.items()}
+    @abstractmethod
+    def _states_needed(self, base_forms: Forms[SequencesT]) -> tuple[Integers, Integers]:
+        """Say which states the first round must keep.
 
-    def result(self, contexts: Readings, readings: Readings) -> Result:
-        variants, is_scored, n_patched = (
-            self._batch.variants,
-            self._reason == "",
-            len(self.patched.sequences),
+        Returns:
+            For each of the sources' sequences, the number of places of its base for which it keeps
+            a state. For each of the bases' sequences, the source's sequence that keeps its states.
+        """
+
+    @abstractmethod
+    def _can_reach_target(self, positions: Integers, target_positions: Integers) -> Flags:
+        """Flag the words at these positions whose states can bear on their targets."""
+
+    def _is_usable(self, donors: Donors) -> Flags:
+        is_base_read = (self._base.outcomes.reason == "")[donors.item]
+        is_source_read = self._source.outcomes.reason == ""
+        is_usable: Flags = is_base_read & is_source_read & self._corresponds(donors)
+        return is_usable
+
+    def _match_words(self) -> Matches:
+        """Return a row for each donor, with the pieces of the words around the target.
+
+        Two words' pieces are matched from the last one backwards. If the base's word has more, its
+        first pieces all take the source's first.
+        """
+        donors = self._donors
+        has_counterpart = donors.positions.values > 0
+        words = donors.positions.filter(has_counterpart)  # Their positions in the source.
+        base_positions = donors.positions.places[has_counterpart] + 1  # (words,)
+        base_rows = donors.item[words.rows]  # (words,)
+        source_rows = self._source_rows[words.rows]  # (words,)
+
+        # These have a row for each word, with the places of its pieces.
+        in_base = places_of_word(self._batch.items, self._base.pieces, base_rows, base_positions)
+        in_base = self._only_context(self._base, base_rows, in_base)
+        source_pieces = self._source.pieces[self._source_rows]
+        in_source = places_of_word(donors.context, source_pieces, words.rows, words.values)
+        in_source = self._only_context(self._source, source_rows, in_source)
+        in_base = in_base.filter((in_source.lengths > 0)[in_base.rows])
+
+        word = in_base.rows  # (pieces,)
+        n_extra = in_source.lengths[word] - in_base.lengths[word]
+        counterparts = in_source.at(word, (n_extra + in_base.places).clip(0))
+        places = in_base.merged_by(words)
+        return Matches(
+            position=places.with_values(base_positions[word]),
+            base_place=places,
+            source_place=places.with_values(counterparts),
         )
-        own = _sums(self.patched, readings, slice(n_patched), len(variants))[:, is_scored]
-        plain = _sums(self._plain, readings, slice(n_patched, None), len(self._plain_items))
-        lent = _sums(self._lent_forms, contexts, slice(None), len(self._rows))
-        baselines = _margins(plain)[np.searchsorted(self._plain_items, variants.item[is_scored])]
-        correct, wrong, end_correct, end_wrong = (filled(values, is_scored) for values in own)
-        scores = Scores(
-            reason=self._reason,
-            logp_correct=correct,
-            logp_wrong=wrong,
-            logp_end_correct=end_correct,
-            logp_end_wrong=end_wrong,
-            sentence_margin=np.full(len(variants), np.nan),
-            baseline_margin=filled(baselines, is_scored),
-            is_rescored=np.zeros(len(variants), np.bool_),
+
+    def _only_context(
+        self, alignment: Alignment[SequencesT], rows: Integers, places: Ragged
+    ) -> Ragged:
+        """Filter lists of places, each of which is in one of these rows of an alignment."""
+        row = rows[places.rows]  # (pieces,)
+        from_form = places.values - alignment.prefix_lengths[row]
+        return places.filter(self._is_context(from_form, alignment.outcomes.n_pieces_correct[row]))
+
+    def _ask_for_states(
+        self, base_forms: Forms[SequencesT], matches: Matches
+    ) -> tuple[SequencesT, Forms[SequencesT]]:
+        """Return the first round, and the bases with the rows at which their states will be.
+
+        A source keeps one state for each place of its base, so that a patch finds a piece's state
+        by adding its place to `first_source_row`. A place with no counterpart gets the state of
+        place 0, and is never patched.
+        """
+        n_states, keeper = self._states_needed(base_forms)  # Both are (sequences,).
+        wanted = Ragged.of_lengths(np.zeros(n_states.sum(), np.int64), n_states)
+        first_rows = wanted.offsets[keeper]
+        matched_rows = first_rows[matches.base_place.rows] + matches.base_place.values
+        wanted.values[matched_rows] = matches.source_place.values
+        sources = replace(self._source_forms.sequences, vector_places=wanted)
+        bases = replace(base_forms.sequences, first_source_row=first_rows)
+        return sources, replace(base_forms, sequences=bases)
+
+    def _donors_of_variants(self) -> tuple[Integers, Integers]:
+        """Return the donor that each variant takes from, and its item's donor 0. None is -1."""
+        donors = self._donors
+        variants = self._batch.variants
+        numbers = np.array([patch.donor for patch in self._patches])  # (treatments,)
+        table = np.full((len(self._batch.items), 1 + numbers.max()), -1)  # (items, numbers)
+        is_asked = donors.number <= numbers.max()
+        table[donors.item[is_asked], donors.number[is_asked]] = np.flatnonzero(is_asked)
+        return table[variants.item, numbers[variants.treatment]], table[variants.item, 0]
+
+    def _patch(
+        self, base_forms: Forms[SequencesT], matches: Matches, donor: Integers, has_donor: Flags
+    ) -> Forms[SequencesT]:
+        """Give each variant the base's sequences for its donor, with its words' pieces treated."""
+        variants = self._batch.variants
+        sequences_by_donor = Ragged.of_lengths(
+            np.argsort(base_forms.owner, kind="stable"),
+            np.bincount(base_forms.owner, minlength=len(self._donors)),
         )
-        donor_margins = filled(_margins(lent)[self._real_donor[is_scored]], is_scored)
+        taken = sequences_by_donor[donor[has_donor]]
+        variant = np.flatnonzero(has_donor)[taken.rows]  # (patched sequences,)
+        copies = base_forms[taken.values]
+
+        positions = matches.position[taken.values]
+        is_chosen = np.isin(
+            tag_with_rows(positions.values, variant[positions.rows]),
+            tag_with_rows(variants.words.values, variants.words.rows),
+        )
+        treated = matches.base_place[taken.values].filter(is_chosen)
+        treatment = variants.treatment[variant]
+        sequences = replace(copies.sequences, treatment=treatment, treated=treated)
+        return replace(copies, sequences=sequences, owner=variant)
+
+    def _plan_variants(self, patched: Forms[SequencesT], has_donor: Flags) -> VariantPlan:
+        """Refuse the variants that lack a donor, or that should change something and cannot."""
+        variants = self._batch.variants
+        words = variants.words
+        targets = self._batch.items.target_position[variants.item]
+        should_matter = words.any(self._can_reach_target(words.values, targets[words.rows]))
+        n_treated = np.bincount(patched.owner, patched.sequences.treated.lengths, len(variants))
+        reason = first_reasons(
+            (DONOR_UNREAD, ~has_donor), (NO_OWN_PIECE, should_matter & (n_treated == 0))
+        )
+        is_scored = reason == ""
+        return VariantPlan(
+            variants=variants,
+            reason=reason,
+            has_forms=is_scored,
+            has_sentences=np.zeros(len(variants), np.bool_),
+            plain_items=np.unique(variants.item[is_scored]),
+            treated=np.flatnonzero(is_scored),
+        )
+
+    def result(self, first: Readings, second: Readings) -> Result:
+        """Return the batch's result, from what the engine gave for the two rounds."""
+        plan = self._plan
+        n_patched = len(self.patched.sequences)
+        patched = _form_scores(self.patched, len(plan.variants), second, slice(n_patched))
+        plain = _form_scores(self._plain, len(plan.plain_items), second, slice(n_patched, None))
+        sources = _form_scores(self._source_forms, len(self._donors), first, slice(None))
+        donor_margins = sources.margin[self._first_donor[plan.has_forms]]
+        no_words = np.zeros(0, np.int64)
         return Result(
-            scores,
-            self._own.outcomes,
-            VectorRows(*np.zeros((3, 0), np.int64)),
-            {},
-            None,
-            donor_margins,
+            scores=plan.scores(plain, patched[plan.treated], sentence_margins=np.zeros(0)),
+            items=self._base.outcomes,
+            words=VectorRows(no_words, no_words, no_words),
+            vectors={},
+            donor_margins=spread_with_nan(donor_margins, plan.has_forms),
         )
 
 
-def _sums(forms: Forms, readings: Readings, part: slice, n_owners: int) -> Floats:
-    """(4, owners): the log-probabilities of the correct and the wrong form, and then of their ends."""
-    terms = (own.sums[part] for own in (readings.by_piece, readings.by_end))
-    sums = [
-        np.bincount(forms.owner, own * (forms.is_wrong == side), n_owners)
-        for own in terms
-        for side in (False, True)
-    ]
-    return np.array(sums, np.float64)
+def source_states(first_round: Readings) -> dict[int, Matrix]:
+    """Return each layer's states from the first round, in the rows where patches look for them."""
+    order = np.argsort(first_round.vector_order)
+    return {layer: vectors[order] for layer, vectors in first_round.vectors.items()}
 
 
-def _margins(sums: Floats) -> Floats:
-    margins: Floats = (sums[0] + sums[2]) - (sums[1] + sums[3])
-    return margins
+def _form_scores(forms: Forms[Any], n_owners: int, readings: Readings, part: slice) -> FormScores:
+    """Return a row for each owner of some forms, whose sequences are this part of the readings."""
+
+    def by_owner(sums: Floats, is_counted: Flags) -> Floats:
+        return np.bincount(forms.owner, sums * is_counted, n_owners).astype(np.float64)
+
+    pieces = readings.by_piece.sums[part]
+    ends = readings.by_end.sums[part]
+    return FormScores(
+        correct=by_owner(pieces, ~forms.is_wrong),
+        wrong=by_owner(pieces, forms.is_wrong),
+        end_correct=by_owner(ends, ~forms.is_wrong),
+        end_wrong=by_owner(ends, forms.is_wrong),
+    )

@@ -1,4 +1,7 @@
-"""Arrays on their way to a device and back. On CUDA, copies go on while the host does, through pinned memory."""
+"""Copying arrays to a device and back.
+
+On CUDA the copies go through pinned memory, so that the host need not wait for them.
+"""
 
 import threading
 from collections import deque
@@ -13,40 +16,48 @@ from torch import Tensor
 from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.models.devices import as_current
 
-# Pinned memory cannot be swapped out, and torch never gives it back. So results pass through 256 MiB of it at most.
+# Pinned memory cannot be swapped out, and torch never gives it back. So results pass through a
+# ring of buffers, of 256 MiB in all.
 _N_BUFFERS = 32
 _BUFFER_NUMBERS = 2**21
 _MOST_BYTES_PINNED_TO_SEND = 2**20
 
 
 class _Copy(NamedTuple):
-    """One that the GPU has been asked for."""
+    """A copy to the host that the GPU has been asked for.
+
+    The pinned `buffer` has the values once the CUDA event `done` has passed.
+    """
 
     number: int
     buffer: Tensor
     done: Any
-    """The CUDA event after which the buffer has the values."""
     destination: Matrix
 
 
 class Transfers:
+    """The copies between the host and one device."""
+
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._pending: deque[_Copy] = deque()
         self._free_buffers: list[Tensor] = []
         self._n_copies = 0
+        # One thread may wait for a batch's results while another fetches the next one's.
         self._lock = threading.Lock()
-        """One thread may wait for a batch's results while another fetches the next one's."""
 
     def send(self, array: npt.NDArray[np.generic]) -> Tensor:
-        """The array on the device. The host waits only for a large one."""
+        """Return the array as a tensor on the device. The host waits only for a large one."""
         tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         if self._device.type == "cuda" and array.nbytes <= _MOST_BYTES_PINNED_TO_SEND:
             return tensor.pin_memory().to(self._device, non_blocking=True)
         return tensor.to(self._device)
 
     def fetch(self, values: Tensor, destination: Matrix) -> None:
-        """Start to copy float32 values into a contiguous array of their shape. See `waiter`."""
+        """Start to copy float32 values into a contiguous array of their shape.
+
+        The array may be read only after a function from `waiter` has returned.
+        """
         if self._device.type != "cuda":
             torch.from_numpy(destination).copy_(values)
             return
@@ -58,7 +69,7 @@ class Transfers:
                 self._start_copy(flat_values[part], flat_destination[part])
 
     def waiter(self) -> Callable[[], None]:
-        """A function that returns once all that has been fetched so far is in its array."""
+        """Return a function that waits until all that has been fetched so far is in its array."""
         with self._lock:
             if not self._pending:
                 return lambda: None

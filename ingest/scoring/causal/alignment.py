@@ -1,288 +1,339 @@
-"""From a batch's words to the sequences of pieces that score them in a causal model, and back to its scores."""
+"""From a batch's words to the sequences that score them in a causal model, and back to scores."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from agreebase.ingest.arrays import Flags, Floats, Integers, Ragged, Strings, strings
+from agreebase.ingest.arrays import Flags, Integers, Ragged, Strings, strings
 from agreebase.ingest.languages.scripts import is_unspaced
 from agreebase.ingest.models.tokenization import Pieces, Texts, Tokenizer
-from agreebase.ingest.scoring.batches import Batch, Items
-from agreebase.ingest.scoring.forms import Forms
-from agreebase.ingest.scoring.results import ItemOutcomes, Result, Scores, VectorRows
-from agreebase.ingest.scoring.sequences import Readings, Sequences
-from agreebase.ingest.scoring.spelling import (
+from agreebase.ingest.scoring.alignment import (
     NO_EFFECT,
-    SAME_PIECES,
-    TOO_LONG,
-    UNKNOWN_FORM,
+    Alignment,
+    Forms,
+    FormScores,
+    VariantPlan,
+    WordPieces,
     count_unknown,
-    filled,
-    find_forks,
+    edited_layers,
+    find_prefix_lengths,
     first_reasons,
+    form_reasons,
     is_unknown,
     last_places,
-    places_of,
-    places_of_all,
+    places_before_target,
+    places_of_words,
     sentence_reasons,
-    what_is_scored,
 )
-from agreebase.ingest.scoring.surprisal import WordPieces
+from agreebase.ingest.scoring.batches import (
+    Batch,
+    ItemOutcomes,
+    Items,
+    Result,
+    Variants,
+    VectorRows,
+)
+from agreebase.ingest.scoring.causal.trees import CausalSequences
+from agreebase.ingest.scoring.layout import Readings
 
-HIDES_OWN_ROW = "the mask would hide a piece of the word before the target"
-NO_OWN_ROW = "the word before the target has no piece of its own to mask"
+# Reasons for leaving a mask out. Warehouses store these texts.
+HIDES_WORD_BEFORE = "the mask would hide a piece of the word before the target"
+NO_PIECE_BEFORE = "the word before the target has no piece of its own to mask"
 
 
-class Alignment:
-    """A batch as one model reads it.
+@dataclass(frozen=True)
+class _Spellings:
+    """Each item's two forms, tokenised with their prefix and without what follows them.
 
-    Its `sequences` are the good side of each pair, then the bad side of each, then the sentences to take vectors
-    from, then the versions to score word by word. The pairs are the items' two forms, the treated variants' two
-    forms, and the whole sentences of pairs.
+    An item with no target has no pieces here, and all its sentence counts as prefix.
+
+    Attributes:
+        wants_end: Whether the end of the word is scored after each form.
+    """
+
+    correct: Pieces
+    wrong: Pieces
+    prefix_lengths: Integers
+    wants_end: Flags
+
+
+class CausalAlignment(Alignment[CausalSequences]):
+    """A batch as one causal model reads it.
+
+    Its `sequences` come in four parts:
+
+    1. The good side of each comparison: the untreated correct forms, the treated ones, and the good
+       sentences of pairs.
+    2. The bad side of each, in the same order.
+    3. The sentences that vectors are taken from.
+    4. The versions that are scored word by word.
+
+    Args:
+        batch: The batch.
+        tokenizer: The model's tokenizer.
+        context: The most pieces that the model can read.
+        n_layers: The number of its blocks.
     """
 
     def __init__(self, batch: Batch, tokenizer: Tokenizer, context: int, n_layers: int) -> None:
-        self._batch, self._tokenizer, self._context = batch, tokenizer, context
-        items, variants = batch.items, batch.variants
-        has_target, is_pair = items.target_position > 0, items.wrong_text != ""
-        sentences = Texts(items.text, items.text, items.word_starts, items.word_ends)
-        self._whole = tokenizer.encode(sentences[is_pair | bool(batch.layers)]).spread(
-            is_pair | bool(batch.layers)
-        )
-        wrong_whole = tokenizer.encode(replace(sentences, text=items.wrong_text)[is_pair]).spread(
-            is_pair
-        )
-        correct, wrong, fork, wants_end = _forms(items[has_target], tokenizer)
-        self._wants_end = has_target.copy()
-        self._wants_end[has_target] = wants_end
-        self._correct, self._wrong = correct.spread(has_target), wrong.spread(has_target)
-        self._fork = self._whole.ids.lengths.copy()
-        self._fork[has_target] = fork
+        self._batch = batch
+        self._tokenizer = tokenizer
+        self._context = context
+        self._n_layers = n_layers
+        items = batch.items
 
-        sentence_reason = sentence_reasons(items, self._whole, wrong_whole, tokenizer, context)
-        self._item_reason = np.where(has_target, self._form_reasons(), sentence_reason)
-        self._n_unknown = np.where(
-            has_target,
-            self._count_unknown(self._correct, items.target_position - 1),
-            self._count_unknown(self._whole, items.word_starts.lengths),
-        )
-        is_usable = self._item_reason == ""
-        self._reason, self._has_forms, self._has_sentences = what_is_scored(
-            batch, is_usable, sentence_reason == ""
-        )
-        self._formed_items = np.unique(variants.item[self._has_forms])
-        self._treated = np.flatnonzero(self._has_forms & (variants.words.lengths > 0))
-        self._reason[self._treated], *treated_forms = self._treated_forms(self._treated, n_layers)
-        self._has_forms &= self._reason == ""
-        self._treated = self._treated[self._has_forms[self._treated]]
-        sides = [
+        good, bad = self._encode_sentences()
+        self._spellings = _spell_forms(items, tokenizer, good.ids.lengths)
+        self.pieces = self._spellings.correct
+        self.prefix_lengths = self._spellings.prefix_lengths
+
+        sentence_reason = sentence_reasons(items, good, bad, tokenizer, context)
+        item_reason = np.where(items.has_target, self._form_reasons(), sentence_reason)
+        is_usable = item_reason == ""
+        plan = VariantPlan.of(batch, is_usable, are_comparable=sentence_reason == "")
+        reasons, treated_correct, treated_wrong = self._treated_forms(batch.variants[plan.treated])
+        self._plan = plan.refusing(reasons)
+
+        for_vectors, self._vector_rows, is_cut = self._vector_sequences(good, is_usable)
+        by_word, self._word_pieces = self._word_sequences()
+        self.sequences = CausalSequences.concatenate(
             [
-                self._plain_forms(form, self._formed_items),
-                treated,
-                Sequences.plain(
-                    whole.ids[variants.item[self._has_sentences]], len(tokenizer.start_ids)
-                ),
+                *self._side(self._spellings.correct, treated_correct, good),
+                *self._side(self._spellings.wrong, treated_wrong, bad),
+                for_vectors,
+                by_word,
             ]
-            for form, treated, whole in zip(
-                (self._correct, self._wrong), treated_forms, (self._whole, wrong_whole), strict=True
-            )
-        ]
-        for_vectors, self._words, self._is_cut = self._vector_sequences(
-            is_usable & bool(batch.layers)
         )
-        by_word, self._word_pieces = _word_sequences(batch, tokenizer, context)
-        self.sequences = Sequences.concatenate([*sides[0], *sides[1], for_vectors, by_word])
-        self._by_word = len(self.sequences) - len(by_word), len(self.sequences)
-
-    @property
-    def pieces(self) -> Pieces:
-        return self._correct
-
-    @property
-    def fork(self) -> Integers:
-        return self._fork
-
-    @property
-    def outcomes(self) -> ItemOutcomes:
-        n_correct, n_wrong = (
-            (form.ids.lengths - self._fork).clip(0) for form in (self._correct, self._wrong)
+        self._first_by_word = len(self.sequences) - len(by_word)
+        self.outcomes = ItemOutcomes(
+            reason=item_reason,
+            n_unknown=self._count_unknown(good),
+            n_pieces_correct=(self._spellings.correct.ids.lengths - self.prefix_lengths).clip(0),
+            n_pieces_wrong=(self._spellings.wrong.ids.lengths - self.prefix_lengths).clip(0),
+            is_cut=is_cut,
         )
-        return ItemOutcomes(self._item_reason, self._n_unknown, n_correct, n_wrong, self._is_cut)
 
-    def forms(self, rows: Integers) -> Forms:
-        sequences = Sequences.concatenate(
-            [self._plain_forms(form, rows) for form in (self._correct, self._wrong)]
-        )
-        is_wrong, owner = np.divmod(np.arange(len(sequences)), max(1, len(rows)))
+    def forms(self, rows: Integers) -> Forms[CausalSequences]:
+        correct = self._plain_forms(self._spellings.correct, rows)
+        wrong = self._plain_forms(self._spellings.wrong, rows)
+        sequences = CausalSequences.concatenate([correct, wrong])
         return Forms(
-            sequences, owner, is_wrong > 0, sequences.pieces.lengths - sequences.first_scored
+            sequences=sequences,
+            owner=np.tile(np.arange(len(rows)), 2),
+            is_wrong=np.repeat([False, True], len(rows)),
+            n_pieces=sequences.pieces.lengths - sequences.first_scored,
         )
+
+    def result(self, readings: Readings) -> Result:
+        plan = self._plan
+        n_plain = len(plan.plain_items)
+        n_forms = n_plain + len(plan.treated)
+        n_compared = n_forms + int(plan.has_sentences.sum())
+        good, bad = readings.by_piece.sums[: 2 * n_compared].reshape(2, n_compared)
+        end_good, end_bad = readings.by_end.sums[: 2 * n_compared].reshape(2, n_compared)
+        compared = FormScores(good, bad, end_good, end_bad)
+        scores = plan.scores(
+            plain=compared[np.arange(n_plain)],
+            treated=compared[np.arange(n_plain, n_forms)],
+            sentence_margins=good[n_forms:] - bad[n_forms:],
+        )
+        word_scores = self._word_pieces.scores(
+            readings.by_piece.starting_at(self._first_by_word),
+            readings.by_end.starting_at(self._first_by_word),
+        )
+        words = self._vector_rows[readings.vector_order]
+        return Result(scores, self.outcomes, words, readings.vectors, word_scores)
+
+    def _encode_sentences(self) -> tuple[Pieces, Pieces]:
+        """Return the pieces of each item's text and of its wrong text, where they are needed."""
+        items = self._batch.items
+        is_needed = items.is_pair | bool(self._batch.layers)
+        texts = Texts(items.text, items.text, items.word_starts, items.word_ends)
+        good = self._tokenizer.encode(texts[is_needed])
+        bad = self._tokenizer.encode(replace(texts, text=items.wrong_text)[items.is_pair])
+        return good.spread(is_needed), bad.spread(items.is_pair)
 
     def _form_reasons(self) -> Strings:
-        correct, wrong, fork = self._correct.ids, self._wrong.ids, self._fork
-        is_unspelt = np.minimum(correct.lengths, wrong.lengths) == fork
-        for form in (self._correct, self._wrong):
-            is_unspelt |= form.ids.any(
-                is_unknown(form, self._tokenizer) & (form.ids.places >= fork[form.ids.rows])
-            )
-        return first_reasons(
-            (UNKNOWN_FORM, is_unspelt),
-            (SAME_PIECES, correct.equals(wrong)),
-            (TOO_LONG, np.maximum(correct.lengths, wrong.lengths) > self._context),
-        )
+        correct = self._spellings.correct
+        wrong = self._spellings.wrong
+        is_unspelt = np.minimum(correct.ids.lengths, wrong.ids.lengths) == self.prefix_lengths
+        for form in (correct, wrong):
+            is_unspelt |= form.ids.any(is_unknown(form, self._tokenizer) & ~self._in_prefix(form))
+        return form_reasons(correct, wrong, is_unspelt, self._context)
 
-    def _count_unknown(self, pieces: Pieces, n_words: Integers) -> Integers:
-        is_before = pieces.ids.places < self._fork[pieces.ids.rows]
-        return count_unknown(
-            self._batch.items,
-            pieces.filter(is_unknown(pieces, self._tokenizer) & is_before),
-            n_words,
-        )
+    def _in_prefix(self, pieces: Pieces) -> Flags:
+        return pieces.ids.places < self.prefix_lengths[pieces.ids.rows]
 
-    def _plain_forms(self, form: Pieces, rows: Integers) -> Sequences:
-        return Sequences.plain(form.ids[rows], self._fork[rows], wants_end=self._wants_end[rows])
+    def _count_unknown(self, sentences: Pieces) -> Integers:
+        """Count the unknown words before each target, or in the whole sentence if it has none."""
+        items = self._batch.items
+
+        def count(pieces: Pieces, n_words: Integers) -> Integers:
+            unknown = pieces.filter(is_unknown(pieces, self._tokenizer) & self._in_prefix(pieces))
+            return count_unknown(items, unknown, n_words)
+
+        before_target = count(self._spellings.correct, items.target_position - 1)
+        in_sentence = count(sentences, items.word_starts.lengths)
+        return np.where(items.has_target, before_target, in_sentence)
+
+    def _side(
+        self, form: Pieces, treated: CausalSequences, sentences: Pieces
+    ) -> list[CausalSequences]:
+        """Return the good or the bad side of all that is compared."""
+        paired_items = self._batch.variants.item[self._plan.has_sentences]
+        whole = CausalSequences.plain(sentences.ids[paired_items], len(self._tokenizer.start_ids))
+        return [self._plain_forms(form, self._plan.plain_items), treated, whole]
+
+    def _plain_forms(self, form: Pieces, rows: Integers) -> CausalSequences:
+        wants_end = self._spellings.wants_end[rows]
+        return CausalSequences.plain(form.ids[rows], self.prefix_lengths[rows], wants_end=wants_end)
 
     def _treated_forms(
-        self, chosen: Integers, n_layers: int
-    ) -> tuple[Strings, Sequences, Sequences]:
-        """Why each of these variants does not apply; and both forms of those that do.
+        self, variants: Variants
+    ) -> tuple[Strings, CausalSequences, CausalSequences]:
+        """Return why each variant does not apply, and the correct and wrong forms of those that do.
 
-        A mask treats the word before the target, and the forms. An edit treats the words that it changes.
+        A mask hides its words from the word before the target, which predicts it, and from the
+        form. So those are the treated pieces. An edit treats the words that it changes.
         """
-        variants, treatments = self._batch.variants[chosen], self._batch.treatments
-        rows, fork = variants.item, self._fork[variants.item]
-        edited_layer = np.array([own.edit.layer if own.edit else -1 for own in treatments])[
-            variants.treatment
-        ]
-        is_mask = edited_layer < 0
         items = self._batch.items
-        places = places_of_all(items, self._correct, rows, variants.words)
-        before = places_of(
-            items, self._correct, rows, np.maximum(items.target_position[rows] - 1, 1)
-        )
-        own_row = np.where(
-            before.lengths > 0, np.append(before.values, 0)[before.offsets[:-1]], fork
-        )
-        # After the last block, an edit reaches only the prediction of the forms' first piece.
-        is_decisive = places.any(places.values == fork[places.rows] - 1)
-        is_decisive &= self._correct.ids.at(rows, fork) != self._wrong.ids.at(rows, fork)
-        reason = first_reasons(
-            (NO_EFFECT, (edited_layer == n_layers) & ~is_decisive),
-            (NO_OWN_ROW, is_mask & (own_row >= fork)),
-            (HIDES_OWN_ROW, is_mask & places.any(places.values >= own_row[places.rows])),
-        )
-        kept = np.flatnonzero(reason == "")
-        treated = Ragged.concatenate([places, before])[kept + len(rows) * is_mask[kept]]
-        treated = treated.filter(treated.values < fork[kept][treated.rows])
-        hidden = places.filter(is_mask[places.rows])[kept]
+        edited_layer = edited_layers(self._batch, variants)
+        chosen = places_of_words(items, self.pieces, variants.item, variants.words)
+        before = places_before_target(items, self.pieces, variants.item)
+        reasons = self._treatment_reasons(variants.item, edited_layer, chosen, before)
 
-        def treat(form: Pieces) -> Sequences:
-            plain = self._plain_forms(form, rows[kept])
-            first = np.where(is_mask[kept], fork[kept], plain.treated_from)
+        # From here on, there is a row for each variant that applies.
+        kept = np.flatnonzero(reasons == "")
+        rows = variants.item[kept]
+        prefix_lengths = self.prefix_lengths[rows]
+        is_mask = edited_layer[kept] < 0
+        treated = Ragged.concatenate([chosen, before])[np.where(is_mask, len(chosen) + kept, kept)]
+        treated = treated.filter(treated.values < prefix_lengths[treated.rows])
+        hidden = chosen.filter((edited_layer < 0)[chosen.rows])[kept]
+
+        def treat(form: Pieces) -> CausalSequences:
+            plain = self._plain_forms(form, rows)
             return replace(
                 plain,
                 treatment=variants.treatment[kept],
                 treated=treated,
-                treated_from=first,
+                treated_from=np.where(is_mask, prefix_lengths, plain.treated_from),
                 hidden=hidden,
             )
 
-        return reason, treat(self._correct), treat(self._wrong)
+        return reasons, treat(self._spellings.correct), treat(self._spellings.wrong)
 
-    def _vector_sequences(self, is_wanted: Flags) -> tuple[Sequences, VectorRows, Flags]:
-        """Each sentence once, to be read at each word's last piece; those words; and the items that are cut."""
+    def _treatment_reasons(
+        self, rows: Integers, edited_layer: Integers, chosen: Ragged, before: Ragged
+    ) -> Strings:
+        """Return why each of some variants does not apply, or the empty string if it does.
+
+        Args:
+            rows: Each variant's item.
+            edited_layer: The layer that it edits, or -1 for a mask.
+            chosen: The places of its words.
+            before: The places of the word before its target.
+        """
+        prefix_lengths = self.prefix_lengths[rows]
+        is_mask = edited_layer < 0
+        first_places = np.append(before.values, 0)[before.offsets[:-1]]
+        first_before = np.where(before.lengths > 0, first_places, prefix_lengths)
+
+        # After the last block, an edit reaches only the prediction of the forms' first piece.
+        edits_predictor = chosen.any(chosen.values == prefix_lengths[chosen.rows] - 1)
+        first_correct = self._spellings.correct.ids.at(rows, prefix_lengths)
+        first_wrong = self._spellings.wrong.ids.at(rows, prefix_lengths)
+        is_decisive = edits_predictor & (first_correct != first_wrong)
+        return first_reasons(
+            (NO_EFFECT, (edited_layer == self._n_layers) & ~is_decisive),
+            (NO_PIECE_BEFORE, is_mask & (first_before >= prefix_lengths)),
+            (HIDES_WORD_BEFORE, is_mask & chosen.any(chosen.values >= first_before[chosen.rows])),
+        )
+
+    def _vector_sequences(
+        self, sentences: Pieces, is_usable: Flags
+    ) -> tuple[CausalSequences, VectorRows, Flags]:
+        """Have each sentence read once, at the last piece of each word.
+
+        Returns:
+            The sequences, the word of each of their vectors, and for each item whether its
+            sentence is cut short by the context window.
+        """
         items = self._batch.items
-        rows = np.flatnonzero(is_wanted)[
-            np.unique(items.sentence_id[is_wanted], return_index=True)[1]
-        ]
-        positions, last = last_places(items, self._whole, rows, items.word_starts.lengths[rows])
+        is_wanted = is_usable & bool(self._batch.layers)
+        _, first_of_sentence = np.unique(items.sentence_id[is_wanted], return_index=True)
+        rows = np.flatnonzero(is_wanted)[first_of_sentence]
+        positions, last = last_places(items, sentences, rows)
+
+        fits = last.values < self._context
         is_cut = np.zeros(len(items), np.bool_)
-        is_cut[rows] = last.any(last.values >= self._context)
-        positions, last = (own.filter(last.values < self._context) for own in (positions, last))
+        is_cut[rows] = last.any(~fits)
+        positions = positions.filter(fits)
+        last = last.filter(fits)
+
         lengths = np.ones_like(rows)
         np.maximum.at(lengths, last.rows, last.values + 1)
-        sequences = Sequences.for_vectors(self._whole.ids.heads(rows, lengths), last)[
-            last.lengths > 0
-        ]
+        sequences = CausalSequences.for_vectors(sentences.ids.heads(rows, lengths), last)
         words = VectorRows(
-            items.sentence_id[rows[positions.rows]],
-            positions.values,
-            np.zeros_like(positions.values),
+            sentence_id=items.sentence_id[rows[positions.rows]],
+            position=positions.values,
+            item_id=np.zeros_like(positions.values),
         )
-        return sequences, words, is_cut
+        return sequences[last.lengths > 0], words, is_cut
 
-    def result(self, readings: Readings) -> Result:
-        n_plain, n_forms = len(self._formed_items), len(self._formed_items) + len(self._treated)
-        n_pairs = n_forms + int(self._has_sentences.sum())
-        terms = readings.by_piece, readings.by_end
-        logp, logp_end = (own.sums[: 2 * n_pairs].reshape(2, n_pairs) for own in terms)
-        plain_pair = np.searchsorted(self._formed_items, self._batch.variants.item)
-        own_pair = plain_pair.copy()
-        own_pair[self._treated] = np.arange(n_plain, n_forms)
-
-        def of_forms(values: Floats, pair: Integers) -> Floats:
-            return filled(values[pair[self._has_forms]], self._has_forms)
-
-        scores = Scores(
-            reason=self._reason,
-            logp_correct=of_forms(logp[0], own_pair),
-            logp_wrong=of_forms(logp[1], own_pair),
-            logp_end_correct=of_forms(logp_end[0], own_pair),
-            logp_end_wrong=of_forms(logp_end[1], own_pair),
-            sentence_margin=filled(logp[0, n_forms:] - logp[1, n_forms:], self._has_sentences),
-            baseline_margin=of_forms((logp[0] + logp_end[0]) - (logp[1] + logp_end[1]), plain_pair),
-            is_rescored=np.zeros(len(self._reason), np.bool_),
+    def _word_sequences(self) -> tuple[CausalSequences, WordPieces]:
+        """Return a sequence for each version, as far as the context window goes."""
+        versions = self._batch.versions
+        tokenizer = self._tokenizer
+        # A sentence of no item may have only spaces to say where its words are, which a tokenizer
+        # that is a list of words must not trust.
+        is_of_item = self._batch.items.item_id[versions.item] > 0
+        n_known = np.where(is_of_item, versions.word_starts.lengths, 0)
+        texts = Texts(
+            text=versions.text,
+            original=np.where(n_known > 0, versions.text, ""),
+            word_starts=versions.word_starts.truncated(n_known),
+            word_ends=versions.word_ends.truncated(n_known),
         )
-        word_scores = self._word_pieces.scores(*(own.between(*self._by_word) for own in terms))
-        return Result(
-            scores, self.outcomes, self._words[readings.vector_order], readings.vectors, word_scores
-        )
+        pieces = tokenizer.encode(texts)
+        n_read = np.minimum(pieces.ids.lengths, self._context)
+        words = WordPieces(versions, pieces, tokenizer, n_read)
+        n_start_tokens = len(tokenizer.start_ids)
+        sequences = CausalSequences.plain(pieces.ids.truncated(n_read), n_start_tokens)
+        if not tokenizer.is_word_level:
+            sequences = replace(sequences, end_places=words.ask_for_ends())
+        return sequences[n_read > n_start_tokens], words
 
 
-def _word_sequences(
-    batch: Batch, tokenizer: Tokenizer, context: int
-) -> tuple[Sequences, WordPieces]:
-    """Each version, as far as the context window goes."""
-    versions = batch.versions
-    # A sentence of no item may have only spaces to say where its words are, which a list of words must not trust.
-    n_known = versions.word_starts.lengths * (batch.items.item_id[versions.item] > 0)
-    known = (
-        edges.heads(np.arange(len(versions)), n_known)
-        for edges in (versions.word_starts, versions.word_ends)
-    )
-    pieces = tokenizer.encode(
-        Texts(versions.text, np.where(n_known > 0, versions.text, ""), *known)
-    )
-    n_read, first = np.minimum(pieces.ids.lengths, context), len(tokenizer.start_ids)
-    words = WordPieces(versions, pieces, tokenizer, n_read)
-    sequences = Sequences.plain(pieces.ids.heads(np.arange(len(versions)), n_read), first)
-    if not tokenizer.is_word_level:
-        sequences = replace(sequences, end_places=words.ask_for_ends())
-    return sequences[n_read > first], words
-
-
-def _forms(items: Items, tokenizer: Tokenizer) -> tuple[Pieces, Pieces, Integers, Flags]:
-    """Each form, tokenised with its prefix and without what follows it; the fork, where its own pieces begin; and
-    whether the end of the word is scored too.
-    """
+def _spell_forms(all_items: Items, tokenizer: Tokenizer, sentence_lengths: Integers) -> _Spellings:
+    has_target = all_items.has_target
+    items = all_items[has_target]
     every = np.arange(len(items))
     starts = items.word_starts.at(every, items.target_position - 1)
     ends = items.word_ends.at(every, items.target_end_position - 1)
-    prefixes = strings(
-        text[:start] for text, start in zip(items.text, starts.tolist(), strict=True)
+    spans = list(zip(items.text, starts.tolist(), ends.tolist(), items.wrong_form, strict=True))
+    with_correct = strings(text[:end] for text, _, end, _ in spans)
+    with_wrong = strings(text[:start] + wrong_form for text, start, _, wrong_form in spans)
+    texts = Texts(
+        text=with_correct,
+        original=with_correct,
+        word_starts=items.word_starts.truncated(items.target_end_position),
+        word_ends=items.word_ends.truncated(items.target_end_position),
     )
-    rights = strings(text[:end] for text, end in zip(items.text, ends.tolist(), strict=True))
-    words = (
-        edges.heads(every, items.target_end_position)
-        for edges in (items.word_starts, items.word_ends)
-    )
-    texts = Texts(rights, rights, *words)
     correct = tokenizer.encode(texts)
-    wrong = tokenizer.encode_new_ends(replace(texts, text=prefixes + items.wrong_form), correct)
+    wrong = tokenizer.encode_new_ends(replace(texts, text=with_wrong), correct)
 
-    fork = find_forks(correct, wrong, items.text, starts, len(tokenizer.start_ids))
-    forms = zip(rights, starts.tolist(), items.wrong_form, strict=True)
-    has_spaces = np.array(
-        [not (is_unspaced(text[at:]) or is_unspaced(other)) for text, at, other in forms], np.bool_
+    prefix_lengths = sentence_lengths.copy()
+    n_start_tokens = len(tokenizer.start_ids)
+    prefix_lengths[has_target] = find_prefix_lengths(
+        correct, wrong, items.text, starts, n_start_tokens
     )
-    return correct, wrong, fork, has_spaces & (not tokenizer.is_word_level)
+    wants_end = np.zeros(len(all_items), np.bool_)
+    if not tokenizer.is_word_level:
+        wants_end[has_target] = [
+            not (is_unspaced(text[start:end]) or is_unspaced(wrong_form))
+            for text, start, end, wrong_form in spans
+        ]
+    return _Spellings(
+        correct.spread(has_target), wrong.spread(has_target), prefix_lengths, wants_end
+    )

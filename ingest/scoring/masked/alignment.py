@@ -1,312 +1,372 @@
-"""From a batch's words to the clozes that score them in a masked model, and back to its scores."""
+"""From a batch's words to the clozes that score them in a masked model, and back to scores."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from agreebase.ingest.arrays import Columns, Flags, Floats, Integers, Ragged, Strings, strings
+from agreebase.ingest.arrays import (
+    Columns,
+    Flags,
+    Floats,
+    Integers,
+    Ragged,
+    Strings,
+    tag_with_rows,
+)
 from agreebase.ingest.models.tokenization import HuggingFaceTokenizer, Pieces
-from agreebase.ingest.scoring.batches import Batch, Items
-from agreebase.ingest.scoring.clozes import Clozes
-from agreebase.ingest.scoring.forms import Forms
-from agreebase.ingest.scoring.results import ItemOutcomes, Result, Scores, VectorRows
-from agreebase.ingest.scoring.sequences import Readings, Terms
-from agreebase.ingest.scoring.spelling import (
+from agreebase.ingest.scoring.alignment import (
     NO_EFFECT,
-    SAME_PIECES,
-    TOO_LONG,
-    UNKNOWN_FORM,
+    Alignment,
+    Forms,
+    FormScores,
+    VariantPlan,
+    WordPieces,
     count_unknown,
-    filled,
-    find_forks,
+    edited_layers,
+    find_prefix_lengths,
     first_reasons,
+    form_reasons,
     is_unknown,
     last_places,
-    places_of,
-    places_of_all,
+    places_before_target,
+    places_of_words,
     sentence_reasons,
-    what_is_scored,
 )
-from agreebase.ingest.scoring.surprisal import WordPieces
+from agreebase.ingest.scoring.batches import Batch, ItemOutcomes, Result, Variants, VectorRows
+from agreebase.ingest.scoring.layout import Readings, Terms
+from agreebase.ingest.scoring.masked.clozes import Clozes
 
+# Reasons for leaving something out. Warehouses store these texts, which is why one has a flag.
 NO_PLL = "the pair has no single target, and --pll none scores no whole sentence"
 SHARES_A_PIECE = "a chosen word shares a piece with the target"
 
 
 @dataclass(frozen=True)
-class _Forms(Columns):
-    """Each item's sentence with either form. The two have the same pieces before the fork, and after the form."""
+class _Spellings(Columns):
+    """A row is an item's sentence with either form. The pieces around the two are the same.
+
+    Where there is no target, the forms have no pieces and stand at the end of the sentence.
+
+    Attributes:
+        correct: All the pieces that are read with the correct form, with the last tokens.
+        n_correct: How many of them are the form's.
+    """
 
     correct: Ragged
     wrong: Ragged
-    fork: Integers
+    prefix_lengths: Integers
     n_correct: Integers
     n_wrong: Integers
 
     def respaced(self, places: Ragged, n_pieces: Integers) -> Ragged:
-        """Places in the correct sentence, as they are when the form has this many pieces."""
-        fork, n_own = self.fork[places.rows], n_pieces[places.rows]
-        later = np.maximum(places.values + n_own - self.n_correct[places.rows], fork)
-        return places.with_values(np.where(places.values < fork, places.values, later))
+        """Move places in the correct sentence to where they are if the form has `n_pieces`."""
+        prefix_lengths = self.prefix_lengths[places.rows]
+        shift = (n_pieces - self.n_correct)[places.rows]
+        moved = np.maximum(places.values + shift, prefix_lengths)
+        return places.with_values(np.where(places.values < prefix_lengths, places.values, moved))
 
 
-class MaskedAlignment:
+class _Scored(NamedTuple):
+    """Some forms or sentences, as a cloze for each of their pieces and the number of those."""
+
+    clozes: Clozes
+    n_pieces: Integers
+
+
+class MaskedAlignment(Alignment[Clozes]):
     """A batch as one masked model reads it.
 
-    Its `sequences` have a cloze for each scored piece of: the items' two forms, the treated variants' two forms, the
-    two sentences of pairs, and the versions to score word by word. Then comes a cloze for each item's vectors.
+    Its `sequences` have a cloze for each scored piece of these, in turn:
+
+    1. The untreated correct forms, and then the wrong ones.
+    2. The treated correct forms, and then the wrong ones.
+    3. The good sentences of pairs, and then the bad ones.
+    4. The versions that are scored word by word.
+
+    Last comes a cloze for each item's vectors.
+
+    Args:
+        batch: The batch.
+        tokenizer: The model's tokenizer.
+        context: The most pieces that the model can read.
+        n_layers: The number of its blocks.
     """
 
     def __init__(
         self, batch: Batch, tokenizer: HuggingFaceTokenizer, context: int, n_layers: int
     ) -> None:
-        self._batch, self._tokenizer, self._room = (
-            batch,
-            tokenizer,
-            context - len(tokenizer.end_ids),
-        )
+        self._batch = batch
+        self._tokenizer = tokenizer
+        self._room = context - len(tokenizer.end_ids)
+        self._n_layers = n_layers
         self._mask_id = tokenizer.mask_id or 0
-        items, variants = batch.items, batch.variants
-        has_target = items.target_position > 0
-        good, bad = (tokenizer.encode_with_words(texts) for texts in (items.text, items.wrong_text))
-        self._pieces, self._forms, form_reason = self._spell_forms(items, has_target)
-        sentence_reason = sentence_reasons(items, good[0], bad[0], tokenizer, self._room)
+        items = batch.items
+
+        good, good_words = tokenizer.encode_with_words(items.text)
+        bad, bad_words = tokenizer.encode_with_words(items.wrong_text)
+        self.pieces, self._spellings, form_reason = self._spell_forms()
+        self.prefix_lengths = self._spellings.prefix_lengths
+
+        sentence_reason = sentence_reasons(items, good, bad, tokenizer, self._room)
         if batch.pll == "none":
             sentence_reason[:] = NO_PLL
-        self._item_reason = np.where(has_target, form_reason, sentence_reason)
-        unknown = self._pieces.filter(is_unknown(self._pieces, tokenizer))
-        self._n_unknown = count_unknown(items, unknown, items.word_starts.lengths)
+        self.outcomes = self._outcomes(np.where(items.has_target, form_reason, sentence_reason))
+        is_usable = self.outcomes.reason == ""
+        plan = VariantPlan.of(batch, is_usable, are_comparable=sentence_reason == "")
+        reasons, treated_forms = self._treated_forms(batch.variants[plan.treated])
+        self._plan = plan.refusing(reasons)
 
-        is_usable = self._item_reason == ""
-        self._reason, self._has_forms, self._has_sentences = what_is_scored(
-            batch, is_usable, sentence_reason == ""
-        )
-        self._formed_items = np.unique(variants.item[self._has_forms])
-        self._treated = np.flatnonzero(self._has_forms & (variants.words.lengths > 0))
-        self._reason[self._treated], treated_forms = self._treated_forms(self._treated, n_layers)
-        self._has_forms &= self._reason == ""
-        self._treated = self._treated[self._has_forms[self._treated]]
-
-        paired = variants.item[self._has_sentences]
-        pieces, words = tokenizer.encode_with_words(batch.versions.text)
-        fits = pieces.ids.lengths <= self._room
-        self._word_pieces = WordPieces(batch.versions, pieces, tokenizer, pieces.ids.lengths * fits)
+        paired_items = batch.variants.item[plan.has_sentences]
+        by_word, self._word_pieces = self._word_clozes()
         parts = [
-            *self._both_forms(self._formed_items),
+            *self._plain_forms(plan.plain_items),
             *treated_forms,
-            *(
-                self._pseudo_likelihood(own.ids[paired], own_words[paired])
-                for own, own_words in (good, bad)
-            ),
-            self._pseudo_likelihood(pieces.ids[fits], words[fits]),
+            self._pseudo_likelihood(good.ids[paired_items], good_words[paired_items]),
+            self._pseudo_likelihood(bad.ids[paired_items], bad_words[paired_items]),
+            by_word,
         ]
-        self._n_terms = [n_terms for _, n_terms in parts]
-        for_vectors, self._words = self._vector_clozes(
-            np.flatnonzero(is_usable & bool(batch.layers))
-        )
-        self.sequences = Clozes.concatenate([*(clozes for clozes, _ in parts), for_vectors])
+        self._n_pieces_by_part = [part.n_pieces for part in parts]
+        for_vectors, self._vector_rows = self._vector_clozes(is_usable)
+        self.sequences = Clozes.concatenate([*(part.clozes for part in parts), for_vectors])
 
-    @property
-    def pieces(self) -> Pieces:
-        return self._pieces
-
-    @property
-    def fork(self) -> Integers:
-        return self._forms.fork
-
-    @property
-    def outcomes(self) -> ItemOutcomes:
-        is_cut = np.zeros(len(self._forms), np.bool_)
-        return ItemOutcomes(
-            self._item_reason, self._n_unknown, self._forms.n_correct, self._forms.n_wrong, is_cut
-        )
-
-    def forms(self, rows: Integers) -> Forms:
-        (correct, n_correct), (wrong, n_wrong) = self._both_forms(rows)
-        n_pieces = np.append(n_correct, n_wrong)
-        is_wrong, owner = np.divmod(
-            np.repeat(np.arange(len(n_pieces)), n_pieces), max(1, len(rows))
-        )
+    def forms(self, rows: Integers) -> Forms[Clozes]:
+        correct, wrong = self._plain_forms(rows)
+        n_pieces = np.append(correct.n_pieces, wrong.n_pieces)  # (forms,)
         return Forms(
-            Clozes.concatenate([correct, wrong]), owner, is_wrong > 0, np.repeat(n_pieces, n_pieces)
+            sequences=Clozes.concatenate([correct.clozes, wrong.clozes]),
+            owner=np.tile(np.arange(len(rows)), 2).repeat(n_pieces),
+            is_wrong=np.repeat([False, True], len(rows)).repeat(n_pieces),
+            n_pieces=n_pieces.repeat(n_pieces),
         )
-
-    def _spell_forms(self, items: Items, has_target: Flags) -> tuple[Pieces, _Forms, Strings]:
-        """The pieces of what is read with the correct form; both forms; and why they cannot be compared.
-
-        Where there is no target, the forms are nothing, at the end of the sentence.
-        """
-        tokenizer, rows = self._tokenizer, np.flatnonzero(has_target)
-        starts, ends = (np.array(list(map(len, items.text)), np.int64) for _ in range(2))
-        starts[rows] = items.word_starts.at(rows, items.target_position[rows] - 1)
-        ends[rows] = items.word_ends.at(rows, items.target_end_position[rows] - 1)
-        spans = list(zip(items.text, starts.tolist(), ends.tolist(), items.wrong_form, strict=True))
-        heads = (
-            strings(text[:end] for text, _, end, _ in spans),
-            strings(text[:at] + form for text, at, _, form in spans),
-        )
-        suffixes = strings(
-            "" if self._batch.context == "prefix" else text[end:] for text, _, end, _ in spans
-        )
-        correct, wrong = (tokenizer.encode_plain((head + suffixes).tolist()) for head in heads)
-
-        fork = find_forks(correct, wrong, items.text, starts, len(tokenizer.start_ids))
-        fork = np.where(has_target, fork, correct.ids.lengths)
-        n_after = _backwards(correct.ids).n_shared(_backwards(wrong.ids))
-        for form, head in zip((correct, wrong), heads, strict=True):
-            is_after = form.starts.values >= np.array(list(map(len, head)), np.int64)[form.ids.rows]
-            n_after = np.minimum(
-                n_after, form.ids.count(is_after & (form.ids.places >= fork[form.ids.rows]))
-            )
-        n_correct, n_wrong = (
-            (form.ids.lengths - fork - n_after) * has_target for form in (correct, wrong)
-        )
-
-        is_unspelt = np.minimum(n_correct, n_wrong) == 0
-        for form, n in ((correct, n_correct), (wrong, n_wrong)):
-            place = form.ids.places - fork[form.ids.rows]
-            is_unspelt |= form.ids.any(
-                is_unknown(form, tokenizer) & (place >= 0) & (place < n[form.ids.rows])
-            )
-        reason = first_reasons(
-            (UNKNOWN_FORM, is_unspelt),
-            (SAME_PIECES, correct.ids.equals(wrong.ids)),
-            (TOO_LONG, np.maximum(correct.ids.lengths, wrong.ids.lengths) > self._room),
-        )
-        return (
-            correct,
-            _Forms(self._closed(correct.ids), self._closed(wrong.ids), fork, n_correct, n_wrong),
-            reason,
-        )
-
-    def _closed(self, ids: Ragged) -> Ragged:
-        """With the tokenizer's own last tokens."""
-        return ids.joined(Ragged.of([self._tokenizer.end_ids] * len(ids)))
-
-    def _both_forms(self, rows: Integers) -> list[tuple[Clozes, Integers]]:
-        """A form's pieces are scored from left to right, each with the later ones masked. Also, how many each has."""
-        forms, sides = self._forms[rows], []
-        for ids, n_pieces in ((forms.correct, forms.n_correct), (forms.wrong, forms.n_wrong)):
-            places = Ragged.ranges(forms.fork, forms.fork + n_pieces)
-            stops = (forms.fork + n_pieces)[places.rows]
-            sides.append(
-                (Clozes.masking(ids[places.rows], places.values, stops, self._mask_id), n_pieces)
-            )
-        return sides
-
-    def _treated_forms(
-        self, chosen: Integers, n_layers: int
-    ) -> tuple[Strings, list[tuple[Clozes, Integers]]]:
-        """Why each of these variants does not apply; and both forms of those that do.
-
-        A mask treats the form, and the word before it unless that is hidden. An edit treats the words that it changes.
-        """
-        items, variants = self._batch.items, self._batch.variants[chosen]
-        edited_layer = np.array(
-            [own.edit.layer if own.edit else -1 for own in self._batch.treatments], np.int64
-        )
-        edited_layer, forms = edited_layer[variants.treatment], self._forms[variants.item]
-        places = places_of_all(items, self._pieces, variants.item, variants.words)
-        in_form = places.values - forms.fork[places.rows]
-        reason = first_reasons(
-            (NO_EFFECT, edited_layer == n_layers),
-            (SHARES_A_PIECE, places.any((in_form >= 0) & (in_form < forms.n_correct[places.rows]))),
-        )
-        kept = reason == ""
-        variants, forms, places, is_mask = (
-            variants[kept],
-            forms[kept],
-            places[kept],
-            edited_layer[kept] < 0,
-        )
-        before = places_of(
-            items, self._pieces, variants.item, (items.target_position[variants.item] - 1).clip(1)
-        )
-        is_hidden = np.isin(
-            before.values + (before.rows << 32), places.values + (places.rows << 32)
-        )
-        before = before.filter(
-            ~is_hidden & (before.values < forms.fork[before.rows]) & is_mask[before.rows]
-        )
-
-        sides = []
-        for clozes, n_pieces in self._both_forms(variants.item):
-            own, owner = (
-                forms.respaced(places, n_pieces),
-                np.repeat(np.arange(len(forms)), n_pieces),
-            )
-            blind = before.joined(Ragged.ranges(forms.fork, forms.fork + n_pieces * is_mask))
-            treated, hidden = (
-                blind.joined(own.filter(~is_mask[own.rows])),
-                own.filter(is_mask[own.rows]),
-            )
-            changes = replace(
-                clozes,
-                treatment=variants.treatment[owner],
-                treated=treated[owner],
-                hidden=hidden[owner],
-            )
-            sides.append((changes, n_pieces))
-        return reason, sides
-
-    def _pseudo_likelihood(self, ids: Ragged, words: Ragged) -> tuple[Clozes, Integers]:
-        """Each piece is masked in turn: alone, or with the later pieces of its word."""
-        places = words.places + len(self._tokenizer.start_ids)
-        n_masked = np.ones_like(places)
-        if self._batch.pll != "original":
-            keys = words.values + (words.rows << 32)
-            n_masked = np.searchsorted(keys, keys, side="right") - np.arange(len(keys))
-        return Clozes.masking(
-            self._closed(ids)[words.rows], places, places + n_masked, self._mask_id
-        ), words.lengths
-
-    def _vector_clozes(self, rows: Integers) -> tuple[Clozes, VectorRows]:
-        """The target is exactly one mask token, since the number of its pieces would give its form away."""
-        items, forms = self._batch.items, self._forms[rows]
-        every, n_masks = np.arange(len(rows)), (forms.n_correct > 0).astype(np.int64)
-        is_later = forms.correct.places >= (forms.fork + forms.n_correct)[forms.correct.rows]
-        mask = Ragged.of_lengths(np.full(n_masks.sum(), self._mask_id), n_masks)
-        pieces = (
-            forms.correct.heads(every, forms.fork)
-            .joined(mask)
-            .joined(forms.correct.filter(is_later))
-        )
-        positions, last = last_places(items, self._pieces, rows, items.word_starts.lengths[rows])
-        owners = rows[positions.rows]
-        words = VectorRows(items.sentence_id[owners], positions.values, items.item_id[owners])
-        return Clozes.for_vectors(pieces, forms.respaced(last, n_masks)), words
 
     def result(self, readings: Readings) -> Result:
-        *parts, by_word = np.split(
-            readings.by_piece.values, np.cumsum([own.sum() for own in self._n_terms[:-1]])
+        *compared, _ = self._n_pieces_by_part
+        edges = np.cumsum([n_pieces.sum() for n_pieces in compared])
+        *terms, by_word = np.split(readings.by_piece.values, edges)
+        correct, wrong, treated_correct, treated_wrong, good, bad = map(_sums, terms, compared)
+        scores = self._plan.scores(
+            plain=_without_ends(correct, wrong),
+            treated=_without_ends(treated_correct, treated_wrong),
+            sentence_margins=good - bad,
         )
-        plain_correct, plain_wrong, treated_correct, treated_wrong, good, bad = (
-            Terms(part, np.append(0, np.cumsum(n))).sums
-            for part, n in zip(parts, self._n_terms, strict=False)
+        word_scores = self._word_pieces.scores(by_word, by_end=np.zeros(0))
+        words = self._vector_rows[readings.vector_order]
+        return Result(scores, self.outcomes, words, readings.vectors, word_scores)
+
+    def _spell_forms(self) -> tuple[Pieces, _Spellings, Strings]:
+        """Tokenise each item's sentence with either form.
+
+        Returns:
+            The pieces of the text with the correct form, both spellings, and why the two forms
+            cannot be compared.
+        """
+        items = self._batch.items
+        starts, ends = self._target_spans()
+        correct_texts = []
+        wrong_texts = []
+        spans = zip(items.text, starts.tolist(), ends.tolist(), items.wrong_form, strict=True)
+        for text, start, end, wrong_form in spans:
+            suffix = "" if self._batch.context == "prefix" else text[end:]
+            correct_texts.append(text[:end] + suffix)
+            wrong_texts.append(text[:start] + wrong_form + suffix)
+        correct = self._tokenizer.encode_plain(correct_texts)
+        wrong = self._tokenizer.encode_plain(wrong_texts)
+
+        n_start_tokens = len(self._tokenizer.start_ids)
+        prefix_lengths = find_prefix_lengths(correct, wrong, items.text, starts, n_start_tokens)
+        prefix_lengths = np.where(items.has_target, prefix_lengths, correct.ids.lengths)
+        wrong_ends = starts + _lengths(items.wrong_form)
+        suffix_lengths = _find_suffix_lengths(correct, wrong, ends, wrong_ends, prefix_lengths)
+        n_around = prefix_lengths + suffix_lengths
+        n_correct = np.where(items.has_target, correct.ids.lengths - n_around, 0)
+        n_wrong = np.where(items.has_target, wrong.ids.lengths - n_around, 0)
+
+        is_unspelt = np.minimum(n_correct, n_wrong) == 0
+        for form, n_pieces in ((correct, n_correct), (wrong, n_wrong)):
+            from_form = form.ids.places - prefix_lengths[form.ids.rows]
+            in_form = (from_form >= 0) & (from_form < n_pieces[form.ids.rows])
+            is_unspelt |= form.ids.any(is_unknown(form, self._tokenizer) & in_form)
+        spellings = _Spellings(
+            self._closed(correct.ids), self._closed(wrong.ids), prefix_lengths, n_correct, n_wrong
         )
-        plain_pair = np.searchsorted(self._formed_items, self._batch.variants.item[self._has_forms])
+        return correct, spellings, form_reasons(correct, wrong, is_unspelt, self._room)
 
-        def of_forms(plain: Floats, treated: Floats | None = None) -> Floats:
-            column = filled(plain[plain_pair], self._has_forms)
-            if treated is not None:
-                column[self._treated] = treated
-            return column
+    def _target_spans(self) -> tuple[Integers, Integers]:
+        """Return each target's first character and the one after it, or else the text's end."""
+        items = self._batch.items
+        rows = np.flatnonzero(items.has_target)
+        starts = _lengths(items.text)
+        ends = starts.copy()
+        starts[rows] = items.word_starts.at(rows, items.target_position[rows] - 1)
+        ends[rows] = items.word_ends.at(rows, items.target_end_position[rows] - 1)
+        return starts, ends
 
-        scores = Scores(
-            reason=self._reason,
-            logp_correct=of_forms(plain_correct, treated_correct),
-            logp_wrong=of_forms(plain_wrong, treated_wrong),
-            logp_end_correct=np.where(self._has_forms, 0, np.nan),
-            logp_end_wrong=np.where(self._has_forms, 0, np.nan),
-            sentence_margin=filled(good - bad, self._has_sentences),
-            baseline_margin=of_forms(plain_correct - plain_wrong),
-            is_rescored=np.zeros(len(self._reason), np.bool_),
+    def _closed(self, ids: Ragged) -> Ragged:
+        """Return these sentences with the tokenizer's last tokens after them."""
+        return ids.joined(Ragged.of([self._tokenizer.end_ids] * len(ids)))
+
+    def _outcomes(self, item_reason: Strings) -> ItemOutcomes:
+        items = self._batch.items
+        unknown = self.pieces.filter(is_unknown(self.pieces, self._tokenizer))
+        return ItemOutcomes(
+            reason=item_reason,
+            n_unknown=count_unknown(items, unknown, items.word_starts.lengths),
+            n_pieces_correct=self._spellings.n_correct,
+            n_pieces_wrong=self._spellings.n_wrong,
+            is_cut=np.zeros(len(items), np.bool_),
         )
-        word_scores = self._word_pieces.scores(by_word, np.zeros(0))
-        return Result(
-            scores, self.outcomes, self._words[readings.vector_order], readings.vectors, word_scores
+
+    def _plain_forms(self, rows: Integers) -> tuple[_Scored, _Scored]:
+        """Return the correct and the wrong forms of these items.
+
+        A form's pieces are scored from left to right, each with the later ones masked too.
+        """
+        spellings = self._spellings[rows]
+
+        def clozes_of(ids: Ragged, n_pieces: Integers) -> _Scored:
+            stops = spellings.prefix_lengths + n_pieces
+            places = Ragged.ranges(spellings.prefix_lengths, stops)
+            item = places.rows  # (clozes,)
+            clozes = Clozes.masking(ids[item], places.values, stops[item], self._mask_id)
+            return _Scored(clozes, n_pieces)
+
+        correct = clozes_of(spellings.correct, spellings.n_correct)
+        wrong = clozes_of(spellings.wrong, spellings.n_wrong)
+        return correct, wrong
+
+    def _treated_forms(self, variants: Variants) -> tuple[Strings, list[_Scored]]:
+        """Return why each variant does not apply, and the correct and wrong forms of those that do.
+
+        A mask hides its words from the form, and from the word before it unless that is one of
+        them. So those are the treated pieces. An edit treats the words that it changes.
+        """
+        edited_layer = edited_layers(self._batch, variants)
+        spellings = self._spellings[variants.item]
+        chosen = places_of_words(self._batch.items, self.pieces, variants.item, variants.words)
+        from_form = chosen.values - spellings.prefix_lengths[chosen.rows]
+        in_form = (from_form >= 0) & (from_form < spellings.n_correct[chosen.rows])
+        reasons = first_reasons(
+            (NO_EFFECT, edited_layer == self._n_layers), (SHARES_A_PIECE, chosen.any(in_form))
         )
 
+        # From here on, there is a row for each variant that applies.
+        applies = reasons == ""
+        variants = variants[applies]
+        spellings = spellings[applies]
+        chosen = chosen[applies]
+        is_mask = edited_layer[applies] < 0
+        before = self._unchosen_before_target(variants.item, chosen)
+        before = before.filter(is_mask[before.rows])
 
-def _backwards(lists: Ragged) -> Ragged:
-    return lists.with_values(lists.at(lists.rows, lists.lengths[lists.rows] - 1 - lists.places))
+        sides = []
+        for clozes, n_pieces in self._plain_forms(variants.item):
+            places = spellings.respaced(chosen, n_pieces)
+            hidden = places.filter(is_mask[places.rows])
+            edited = places.filter(~is_mask[places.rows])
+            n_masked = np.where(is_mask, n_pieces, 0)
+            form = Ragged.ranges(spellings.prefix_lengths, spellings.prefix_lengths + n_masked)
+            treated = before.joined(form).joined(edited)
+            variant = np.repeat(np.arange(len(variants)), n_pieces)  # (clozes,)
+            treated_clozes = replace(
+                clozes,
+                treatment=variants.treatment[variant],
+                treated=treated[variant],
+                hidden=hidden[variant],
+            )
+            sides.append(_Scored(treated_clozes, n_pieces))
+        return reasons, sides
+
+    def _unchosen_before_target(self, rows: Integers, chosen: Ragged) -> Ragged:
+        """Return the places of the word before each target, but for those chosen or in the form."""
+        before = places_before_target(self._batch.items, self.pieces, rows)
+        is_chosen = np.isin(
+            tag_with_rows(before.values, before.rows), tag_with_rows(chosen.values, chosen.rows)
+        )
+        in_prefix = before.values < self.prefix_lengths[rows][before.rows]
+        return before.filter(in_prefix & ~is_chosen)
+
+    def _pseudo_likelihood(self, ids: Ragged, words: Ragged) -> _Scored:
+        """Mask each piece of some sentences in turn: alone, or with the later pieces of its word.
+
+        Args:
+            ids: The sentences' pieces.
+            words: For each piece after the start tokens, the number of its word.
+        """
+        places = words.places + len(self._tokenizer.start_ids)
+        if self._batch.pll == "original":
+            n_masked = np.ones_like(places)
+        else:
+            keys = tag_with_rows(words.values, words.rows)
+            n_masked = np.searchsorted(keys, keys, side="right") - np.arange(len(keys))
+        sentences = self._closed(ids)[words.rows]
+        clozes = Clozes.masking(sentences, places, places + n_masked, self._mask_id)
+        return _Scored(clozes, words.lengths)
+
+    def _word_clozes(self) -> tuple[_Scored, WordPieces]:
+        """Return the clozes of the versions. One that is too long is not read at all."""
+        versions = self._batch.versions
+        pieces, words = self._tokenizer.encode_with_words(versions.text)
+        fits = pieces.ids.lengths <= self._room
+        n_read = np.where(fits, pieces.ids.lengths, 0)
+        word_pieces = WordPieces(versions, pieces, self._tokenizer, n_read)
+        return self._pseudo_likelihood(pieces.ids[fits], words[fits]), word_pieces
+
+    def _vector_clozes(self, is_usable: Flags) -> tuple[Clozes, VectorRows]:
+        """Return a cloze for each item's vectors, and the word of each vector.
+
+        The target is exactly one mask token, since the number of its pieces would give its form
+        away.
+        """
+        items = self._batch.items
+        rows = np.flatnonzero(is_usable & bool(self._batch.layers))
+        spellings = self._spellings[rows]
+        sentences = spellings.correct
+        n_masks = (spellings.n_correct > 0).astype(np.int64)
+        masks = Ragged.of_lengths(np.full(n_masks.sum(), self._mask_id), n_masks)
+        form_stops = spellings.prefix_lengths + spellings.n_correct
+        suffixes = sentences.filter(sentences.places >= form_stops[sentences.rows])
+        pieces = sentences.truncated(spellings.prefix_lengths).joined(masks).joined(suffixes)
+
+        positions, last = last_places(items, self.pieces, rows)
+        item = rows[positions.rows]  # (words,)
+        words = VectorRows(items.sentence_id[item], positions.values, items.item_id[item])
+        return Clozes.for_vectors(pieces, spellings.respaced(last, n_masks)), words
+
+
+def _find_suffix_lengths(
+    correct: Pieces,
+    wrong: Pieces,
+    correct_ends: Integers,
+    wrong_ends: Integers,
+    prefix_lengths: Integers,
+) -> Integers:
+    """Return how many pieces come after each item's forms, spelt alike with either.
+
+    The ends given are the characters after the forms, each in its own text.
+    """
+    lengths = _reversed(correct.ids).common_prefix_lengths(_reversed(wrong.ids))
+    for form, ends in ((correct, correct_ends), (wrong, wrong_ends)):
+        is_after_form = form.starts.values >= ends[form.ids.rows]
+        is_after_prefix = form.ids.places >= prefix_lengths[form.ids.rows]
+        lengths = np.minimum(lengths, form.ids.count(is_after_form & is_after_prefix))
+    return lengths
+
+
+def _reversed(lists: Ragged) -> Ragged:
+    from_end = lists.lengths[lists.rows] - 1 - lists.places
+    return lists.with_values(lists.at(lists.rows, from_end))
+
+
+def _lengths(texts: Strings) -> Integers:
+    return np.fromiter(map(len, texts), np.int64)
+
+
+def _sums(terms: Floats, lengths: Integers) -> Floats:
+    return Terms(terms, np.append(0, np.cumsum(lengths))).sums
+
+
+def _without_ends(correct: Floats, wrong: Floats) -> FormScores:
+    """The model sees what follows a form, so the end of the word is certain."""
+    certain = np.zeros(len(correct))
+    return FormScores(correct, wrong, certain, certain)
