@@ -2,13 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
 
-from agreebase.ingest.models.loading import LoadedModel
-from agreebase.ingest.models.tokenizer_setup import tokenizer_for
 from agreebase.ingest.scoring.masked.backend import MaskedBackend
 
 from support import tiny
+from support.causal import tiny_backend
 from support.slow_masked import SlowMasked
 from support.tasks import PLAIN, Outcome, Variant, task_of
 
@@ -33,26 +31,24 @@ TASKS = [
 def backend_and_reference(
     architecture="bert", kind="lowercase", attention="sdpa", device="cpu", dtype="float32"
 ):
-    tokenizer = tiny.tokenizer(f"{kind}+mask")
-    model = tiny.model(architecture, len(tokenizer), attention).to(device)
-    loaded = LoadedModel(
-        model, tokenizer_for(tokenizer, model.config, architecture), torch.device(device)
+    """Return a new back end of a tiny masked model, and the slow scorer of the same weights."""
+    backend, tokenizer = tiny_backend(
+        MaskedBackend, architecture, f"{kind}+mask", attention, device, dtype
     )
-    return MaskedBackend(loaded, architecture, dtype), SlowMasked(
-        tiny.model(architecture, len(tokenizer)), tokenizer
-    )
+    return backend, SlowMasked(tiny.model(architecture, len(tokenizer)), tokenizer)
 
 
 def assert_equals_slow(backend, reference, tasks, context="sentence"):
-    outcome = Outcome(backend, tasks, [0, 2], context=context)
+    """Compare the scores of all the variants, and with whole sentences two layers' vectors."""
+    layers = [0, 2]
+    outcome = Outcome(backend, tasks, layers, context=context)
     assert outcome.omissions == []
     for task in tasks:
         for name, *treatment in task.variants:
+            key = task.item_id, name
             expected = [*reference.score(task, *treatment, context=context), 0, 0]
-            assert outcome.logps[task.item_id, name] == pytest.approx(expected, abs=2e-4), (
-                task.item_id,
-                name,
-            )
-    for layer in (0, 2) if context == "sentence" else ():
-        expected = np.concatenate([reference.vectors(task, layer) for task in tasks])
-        np.testing.assert_allclose(outcome.vectors[layer], expected, atol=2e-4)
+            assert outcome.logps[key] == pytest.approx(expected, abs=2e-4), key
+    if context == "sentence":
+        for layer in layers:
+            expected = np.concatenate([reference.vectors(task, layer) for task in tasks])
+            np.testing.assert_allclose(outcome.vectors[layer], expected, atol=2e-4)

@@ -12,6 +12,8 @@ from agreebase.ingest.scoring.scorer import Scorer
 
 
 class Variant(NamedTuple):
+    """A treatment, with the positions of the words that get it."""
+
     name: str
     words: list = ()
     scope: frozenset | None = None
@@ -22,6 +24,8 @@ PLAIN = Variant("none")
 
 
 class Task(NamedTuple):
+    """An item with its variants. `target` has the positions of its first and its last word."""
+
     item_id: int
     text: str
     spans: list
@@ -31,18 +35,35 @@ class Task(NamedTuple):
     variants: list = (PLAIN,)
 
 
+def word_spans(text):
+    """Return the first character of each word, and the one after it."""
+    return [word.span() for word in re.finditer(r"\w+['’]?|\S", text)]
+
+
+def starts_and_ends(spans_by_text):
+    """Return the words of some texts as a batch has them."""
+    starts = Ragged.of([[start for start, _ in spans] for spans in spans_by_text])
+    ends = Ragged.of([[end for _, end in spans] for spans in spans_by_text])
+    return starts, ends
+
+
 def task_of(marked, item_id=1, variants=(PLAIN,), **fields):
-    """A task from `Les amis que j'ai {vus|vu}`."""
+    """Return the task of a sentence such as `Les amis que j'ai {vus|vu}`."""
     before, correct, wrong, after = re.fullmatch(r"(.*)\{(.*)\|(.*)\}(.*)", marked).groups()
     text = before + correct + after
-    spans = [match.span() for match in re.finditer(r"\w+['’]?|\S", text)]
-    inside = [
-        at for at, (start, _) in enumerate(spans, 1) if len(before) <= start < len(before + correct)
-    ]
+    spans = word_spans(text)
+    target = range(len(before), len(before + correct))
+    inside = [position for position, (start, _) in enumerate(spans, 1) if start in target]
     return Task(item_id, text, spans, (inside[0], inside[-1]), wrong, variants=variants, **fields)
 
 
+def with_variants(tasks, variants):
+    """Return the same items, each with these variants."""
+    return [task._replace(variants=variants) for task in tasks]
+
+
 def stored_task(warehouse, item_id):
+    """Return the task of an item that a warehouse holds."""
     text, first, last, wrong = warehouse.query(
         "select text, target_position, target_end_position, wrong_form from items join "
         "sentences using (sentence_id) where item_id = ?",
@@ -56,58 +77,74 @@ def stored_task(warehouse, item_id):
 
 
 def batch_of(tasks, layers=(), **settings):
-    ids = np.array([own.item_id for own in tasks])
+    """Return a batch of these tasks, in which each item has a sentence of its own."""
+    ids = np.array([task.item_id for task in tasks])
+    first_words, last_words = np.array([task.target or (0, 0) for task in tasks]).T
+    word_starts, word_ends = starts_and_ends([task.spans for task in tasks])
     items = Items(
-        ids,
-        ids,
-        *(
-            strings(getattr(own, name) or "" for own in tasks)
-            for name in ("text", "wrong_form", "wrong_text")
-        ),
-        *np.array([own.target or (0, 0) for own in tasks]).T,
-        *(Ragged.of([[span[side] for span in own.spans] for own in tasks]) for side in (0, 1)),
+        item_id=ids,
+        sentence_id=ids,
+        text=strings(task.text for task in tasks),
+        wrong_form=strings(task.wrong_form or "" for task in tasks),
+        wrong_text=strings(task.wrong_text or "" for task in tasks),
+        target_position=first_words,
+        target_end_position=last_words,
+        word_starts=word_starts,
+        word_ends=word_ends,
     )
-    rows = [
-        (row, Treatment(v.name, v.scope, v.edit), v.words)
-        for row, own in enumerate(tasks)
-        for v in own.variants
-    ]
-    item, own_treatments, words = zip(*rows, strict=True)
-    treatments = list(dict.fromkeys(own_treatments))
-    variants = Variants(
-        np.array(item), np.array(list(map(treatments.index, own_treatments))), Ragged.of(words)
-    )
-    return Batch(items, variants, treatments, list(layers), **settings)
+    index_of_treatment = {}
+    rows = []
+    for row, task in enumerate(tasks):
+        for variant in task.variants:
+            treatment = Treatment(variant.name, variant.scope, variant.edit)
+            index = index_of_treatment.setdefault(treatment, len(index_of_treatment))
+            rows.append((row, index, variant.words))
+    item, indexes, words = zip(*rows, strict=True)
+    variants = Variants(np.array(item), np.array(indexes), Ragged.of(words))
+    return Batch(items, variants, list(index_of_treatment), list(layers), **settings)
 
 
 class Outcome:
-    """A back end's result, by item and treatment."""
+    """A back end's result for some tasks.
+
+    Attributes:
+        logps: By item id and treatment's name, the terms of the two forms and then of their ends.
+        margins: By the same keys. An item with no target has None.
+        sentence_margins: By the same keys.
+        omissions: Item ids, each with a treatment's name or None, and a reason.
+        vectors: By layer, in the order of the items' ids and of their words.
+    """
 
     def __init__(self, backend, tasks, layers=(), **settings):
         batch = batch_of(tasks, layers, **settings)
         result = Scorer(backend).score(batch)
-        scores, ids = result.scores, batch.items.item_id.tolist()
-        self.omissions = [
-            (ids[row], None, reason) for row, reason in enumerate(result.items.reason) if reason
-        ]
-        self.logps, self.margins, self.sentence_margins = {}, {}, {}
-        for at, (row, treatment) in enumerate(
-            zip(batch.variants.item, batch.variants.treatment, strict=True)
-        ):
-            key = ids[row], batch.treatments[treatment].name
-            if scores.reason[at]:
-                self.omissions.append((*key, scores.reason[at]))
-            elif not result.items.reason[row]:
-                columns = (
-                    scores.logp_correct,
-                    scores.logp_wrong,
-                    scores.logp_end_correct,
-                    scores.logp_end_wrong,
-                )
-                self.logps[key] = [column[at] for column in columns]
-                self.margins[key] = None if math.isnan(scores.margin[at]) else scores.margin[at]
-                self.sentence_margins[key] = scores.sentence_margin[at]
+        self._keep_scores(batch, result)
         order = np.lexsort((result.words.position, result.words.sentence_id))
         self.vectors = {layer: matrix[order] for layer, matrix in result.vectors.items()}
-        self.n_words, self.n_unknown = len(order), result.items.n_unknown.tolist()
+        self.n_words = len(order)
+        self.n_unknown = result.items.n_unknown.tolist()
         self.cut_items = batch.items.item_id[result.items.is_cut].tolist()
+
+    def _keep_scores(self, batch, result):
+        ids = batch.items.item_id.tolist()
+        reasons = zip(ids, result.items.reason, strict=True)
+        self.omissions = [(item_id, None, reason) for item_id, reason in reasons if reason]
+        self.logps = {}
+        self.margins = {}
+        self.sentence_margins = {}
+        scores = result.scores
+        terms = [
+            scores.logp_correct,
+            scores.logp_wrong,
+            scores.logp_end_correct,
+            scores.logp_end_wrong,
+        ]
+        for index, row in enumerate(batch.variants.item):
+            key = ids[row], batch.treatments[batch.variants.treatment[index]].name
+            if scores.reason[index]:
+                self.omissions.append((*key, scores.reason[index]))
+            elif not result.items.reason[row]:
+                margin = scores.margin[index]
+                self.logps[key] = [column[index] for column in terms]
+                self.margins[key] = None if math.isnan(margin) else margin
+                self.sentence_margins[key] = scores.sentence_margin[index]

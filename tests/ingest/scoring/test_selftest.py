@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from agreebase.ingest.models import remembered
-from agreebase.ingest.scoring.selftest import CausalSelfTest
+from agreebase.ingest.scoring.causal.backend import CausalSelfTest
 
 from support import slow, tiny
 from support.causal import TASKS, always_swap_kernels, assert_equals_slow, load
@@ -16,8 +16,9 @@ pytestmark = pytest.mark.usefixtures("forgetful")
 
 @pytest.fixture
 def self_tests(monkeypatch):
-    """Those that have run."""
-    done, settle = [], CausalSelfTest.settle
+    """A list that gets each self-test as it runs."""
+    done = []
+    settle = CausalSelfTest.settle
 
     def counted(test):
         done.append(test)
@@ -33,7 +34,8 @@ def test_a_second_load_has_the_same_facts_and_scores_with_no_self_test(
 ):
     always_swap_kernels(monkeypatch)
     folder = tiny.save(Path("model"), architecture)
-    first, second = load(folder), load(folder)
+    first = load(folder)
+    second = load(folder)
     assert len(self_tests) == 1
     assert second.facts == first.facts
     assert_equals_slow(second, slow.Slow.load(folder), TASKS)

@@ -1,24 +1,23 @@
+"""Causal models of each architecture, against the slow scorer."""
+
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 
-from agreebase import AgreebaseError
 from agreebase.ingest.models import kernels
-from agreebase.ingest.models.loading import LoadedModel
-from agreebase.ingest.models.tokenizer_setup import tokenizer_for
 from agreebase.ingest.scoring.causal.backend import CausalBackend
 
-from support import tiny
 from support.causal import (
     TASKS,
     VARIANTS,
     always_swap_kernels,
     assert_equals_slow,
     backend_and_reference,
+    tiny_backend,
 )
-from support.tasks import PLAIN, Outcome, batch_of, task_of
+from support.diagnostics import refused
+from support.tasks import PLAIN, Outcome, batch_of, task_of, with_variants
 
 MASKABLE = ["gpt2", "llama", "gpt_neox", "opt", "mistral", "qwen2"]
 
@@ -32,9 +31,8 @@ def test_the_tree_equals_a_plain_pass(architecture, attention):
     assert backend.engine.abilities.takes_trees
     assert backend.engine.abilities.takes_scopes
     assert_equals_slow(backend, reference, TASKS)
-    assert abs(reference.margin(TASKS[0], [5]) - reference.margin(TASKS[0])) > 1e-3, (
-        "the masks must matter"
-    )
+    effect = reference.margin(TASKS[0], [5]) - reference.margin(TASKS[0])
+    assert abs(effect) > 1e-3, "the masks must matter"
 
 
 def test_a_window_counted_in_places_gets_no_tree_but_keeps_its_masks():
@@ -46,13 +44,13 @@ def test_a_window_counted_in_places_gets_no_tree_but_keeps_its_masks():
 @pytest.mark.parametrize("architecture", ["bloom", "mamba"])
 def test_other_architectures_are_scored_plainly_and_refuse_masks_by_name(architecture):
     backend, reference = backend_and_reference(architecture)
-    tasks = [task._replace(variants=[PLAIN]) for task in TASKS]
-    for task in tasks:
-        assert Outcome(backend, tasks).logps[task.item_id, "none"] == pytest.approx(
-            reference.score(task), abs=3e-4
-        )
-    with pytest.raises(AgreebaseError, match=f"{architecture}.* cannot take the mask of group"):
+    found = Outcome(backend, with_variants(TASKS, [PLAIN])).logps
+    for task in TASKS:
+        assert found[task.item_id, "none"] == pytest.approx(reference.score(task), abs=3e-4)
+    with refused("cannot-take-masks") as refusal:
         Outcome(backend, TASKS)
+    assert architecture in str(refusal.value)
+    assert "group" in str(refusal.value)
 
 
 def test_alibi_gets_no_tree_but_may_keep_its_masks():
@@ -60,42 +58,39 @@ def test_alibi_gets_no_tree_but_may_keep_its_masks():
     assert not backend.engine.abilities.takes_trees
     found = Outcome(backend, TASKS).logps
     for task in TASKS:
-        assert found[task.item_id, "both"] == pytest.approx(
-            reference.score(task, [1, 2, 5]), abs=3e-4
-        )
+        expected = reference.score(task, [1, 2, 5])
+        assert found[task.item_id, "both"] == pytest.approx(expected, abs=3e-4)
 
 
 def test_a_model_that_looks_ahead_is_refused():
-    tokenizer = tiny.tokenizer("bytes")
-    loaded = LoadedModel(
-        tiny.model("bert", len(tokenizer)),
-        tokenizer_for(tokenizer, None, "bert"),
-        torch.device("cpu"),
-    )
-    with pytest.raises(AgreebaseError, match="left to right"):
-        CausalBackend(loaded, "bert", "float32")
+    with refused("failed-self-test") as refusal:
+        tiny_backend(CausalBackend, "bert", "bytes", "eager")
+    assert "left to right" in str(refusal.value), "it is this check that fails"
 
 
 def test_scores_do_not_depend_on_the_batch():
     backend, _ = backend_and_reference("llama", "sdpa")
     together = Outcome(backend, TASKS).logps
-    alone = {key: own for task in TASKS for key, own in Outcome(backend, [task]).logps.items()}
+    alone = {}
+    for task in TASKS:
+        alone |= Outcome(backend, [task]).logps
     backend.engine.budget = replace(backend.engine.budget, max_pieces=1)
-    for other in (alone, Outcome(backend, TASKS[::-1]).logps):
+    row_by_row = Outcome(backend, TASKS[::-1]).logps
+    for other in (alone, row_by_row):
         assert other.keys() == together.keys()
-        np.testing.assert_allclose(
-            [other[key] for key in together], list(together.values()), atol=1e-4
-        )
+        for key, logps in together.items():
+            assert other[key] == pytest.approx(logps, abs=1e-4)
 
 
 def test_items_that_start_alike_share_their_prefix():
     backend, _ = backend_and_reference("llama")
     tasks = [
-        task_of(f"Les amis de Noé que mon père a {{{verb}s|{verb}}}", at)
-        for at, verb in enumerate(["vu", "lu", "porté"])
+        task_of(f"Les amis de Noé que mon père a {{{verb}s|{verb}}}", item_id)
+        for item_id, verb in enumerate(["vu", "lu", "porté"])
     ]
-    one, three = (backend.prepare(batch_of(some)).layout.n_nodes for some in (tasks[:1], tasks))
-    assert three < 2 * one
+    one = backend.prepare(batch_of(tasks[:1])).layout
+    three = backend.prepare(batch_of(tasks)).layout
+    assert three.n_nodes < 2 * one.n_nodes
 
 
 @pytest.mark.parametrize("architecture", ["llama", "mistral", "mpt"])
@@ -128,4 +123,4 @@ def test_faster_layers_change_no_score(architecture, expected, monkeypatch):
     kinds = {type(module) for module in backend.engine.architecture.model.modules()}
     assert {kind.__name__ for kind in kinds if kind.__module__ == kernels.__name__} == expected
     variants = VARIANTS if architecture != "mamba" else [PLAIN]
-    assert_equals_slow(backend, reference, [task._replace(variants=variants) for task in TASKS])
+    assert_equals_slow(backend, reference, with_variants(TASKS, variants))
