@@ -1,7 +1,7 @@
-"""Scoring, a probe and training on a GPU, with random weights and random sentences: no data and no network.
+"""Scoring, a probe and training on a GPU, with random weights and random sentences.
 
-On a CPU it is scaled down. It needs torch, transformers, accelerate, psutil and lazy-loader.
-A part that needs another package says so.
+It needs no data and no network, and on a CPU it is scaled down. It needs torch, transformers,
+accelerate, psutil and lazy-loader. A part that needs another package says so.
 """
 
 import argparse
@@ -21,13 +21,13 @@ import transformers
 from measures import FIVE, best_batch_size, largest_gap, random_llama, run_minicons, timed
 
 from agreebase.ingest.arrays import Ragged, strings
+from agreebase.ingest.machine import tune_allocator
 from agreebase.ingest.models.devices import choose_device, describe
 from agreebase.ingest.models.loading import LoadedModel
 from agreebase.ingest.models.tokenizer_setup import tokenizer_for
 from agreebase.ingest.scoring.batches import Batch, Items, Treatment, Variants
 from agreebase.ingest.scoring.causal.backend import CausalBackend
-from agreebase.ingest.scoring.rescoring import Precision
-from agreebase.ingest.scoring.scorer import Scorer
+from agreebase.ingest.scoring.scorer import Precision, Scorer
 from agreebase.ingest.training.corpus import Corpus
 from agreebase.ingest.training.feeding import feeds
 from agreebase.ingest.training.network import Network
@@ -46,14 +46,15 @@ WORDS = ["<s>", "<unk>", "les", "que", "ont", *FORMS]
 
 
 class Sentence(NamedTuple):
-    """… les NOUN … que SUBJECT ont portés"""
+    """A sentence of the form "… les NOUN … que SUBJECT ont portés"."""
 
     words: list[str]
     noun: int
-    """Its position, from 1."""
+    """The noun's position, from 1."""
 
     def hidden_by(self, condition):
-        group, que = [self.noun - 1, self.noun], [len(self.words) - 3]
+        group = [self.noun - 1, self.noun]
+        que = [len(self.words) - 3]
         others = [at for at in range(self.noun + 1, len(self.words) - 1) if at not in que]
         return dict(zip(FIVE, ([], others, group, que, group + que), strict=True))[condition]
 
@@ -78,8 +79,12 @@ def vocabulary(size):
 
 
 def random_sentences(n, size):
-    """8 to 55 words stand before the target. Few sentences start alike, so they share less than real ones do."""
-    draw, fillers = random.Random(0), vocabulary(size)[len(WORDS) :]
+    """Return sentences with 8 to 55 words before the target.
+
+    Few of them start alike, so they share less than real ones do.
+    """
+    draw = random.Random(0)
+    fillers = vocabulary(size)[len(WORDS) :]
     sentences = []
     for _ in range(n):
         *words, subject = draw.choices(fillers, k=draw.randint(5, 52))
@@ -91,12 +96,14 @@ def random_sentences(n, size):
 
 
 def batch_of(sentences, conditions):
-    n, lengths = len(sentences), Ragged.of([list(map(len, own.words)) for own in sentences])
-    ends = Ragged.of([np.cumsum([len(word) + 1 for word in own.words]) - 1 for own in sentences])
+    n = len(sentences)
+    word_lengths = [list(map(len, sentence.words)) for sentence in sentences]
+    lengths = Ragged.of(word_lengths)
+    ends = Ragged.of([np.cumsum(np.add(row, 1)) - 1 for row in word_lengths])
     items = Items(
         item_id=np.arange(n),
         sentence_id=np.arange(n),
-        text=strings(" ".join(own.words) for own in sentences),
+        text=strings(" ".join(sentence.words) for sentence in sentences),
         wrong_form=strings([FORMS[1]] * n),
         wrong_text=strings([""] * n),
         target_position=lengths.lengths,
@@ -104,13 +111,13 @@ def batch_of(sentences, conditions):
         word_starts=ends.with_values(ends.values - lengths.values),
         word_ends=ends,
     )
-    hidden = Ragged.of([own.hidden_by(name) for own in sentences for name in conditions])
+    hidden = Ragged.of([sentence.hidden_by(name) for sentence in sentences for name in conditions])
     variants = Variants(*np.divmod(np.arange(len(hidden)), len(conditions)), hidden)
     return Batch(items, variants, list(map(Treatment, conditions)))
 
 
 def sixteen_bits(device):
-    """What `auto` mostly takes on a GPU; and on a CPU, the one that is not too slow to try the benchmark with."""
+    """Return what `auto` mostly takes on a GPU, or on a CPU the one that is not too slow."""
     return "float16" if device.type == "cuda" else "bfloat16"
 
 
@@ -125,7 +132,7 @@ def random_model(size, device):
 
 
 def scoring(model, tokenizer, sentences, conditions):
-    """A function that scores the sentences as an ingest does, with no database. The kernels are warm by then."""
+    """Warm the kernels, and return a function that scores as an ingest does, with no database."""
     dtype = sixteen_bits(model.device)
     loaded = LoadedModel(model, tokenizer_for(tokenizer, model.config, "random"), model.device)
     scorer = Scorer(CausalBackend(loaded, "random", dtype))
@@ -140,37 +147,34 @@ def scoring(model, tokenizer, sentences, conditions):
 
 
 def share_rescored(scores):
-    return (
-        f"{np.concatenate([own.is_rescored for own in scores]).mean():.1%} scored again in float32"
-    )
+    share = np.concatenate([batch.is_rescored for batch in scores]).mean()
+    return f"{share:.1%} scored again in float32"
 
 
 def busy_seconds(run, device):
-    """The time in kernels, from a run of its own, since profiling slows the host."""
+    """Return the time in kernels, from a run of its own, since profiling slows the host."""
     kind = device.type.upper()
-    with torch.profiler.profile(
-        activities=[getattr(torch.profiler.ProfilerActivity, kind)]
-    ) as profile:
+    activity = getattr(torch.profiler.ProfilerActivity, kind)
+    with torch.profiler.profile(activities=[activity]) as profile:
         run()
     events = [event for event in profile.key_averages() if event.device_type.name == kind]
-    return (
-        sum(
-            own.self_cpu_time_total if kind == "CPU" else own.self_device_time_total
-            for own in events
-        )
-        / 1e6
-    )
+    if kind == "CPU":
+        return sum(event.self_cpu_time_total for event in events) / 1e6
+    return sum(event.self_device_time_total for event in events) / 1e6
 
 
 def whole_study(size, n_items, device):
     print(f"The size {size}, {n_items:,} items, five conditions, loading apart:")
     sentences = random_sentences(n_items, size)
     run = scoring(*random_model(size, device), sentences, FIVE)
-    (seconds, scores), busy = timed(run), busy_seconds(run, device)
+    seconds, scores = timed(run)
+    busy = busy_seconds(run, device)
     print(
-        f"  the scorer alone: {seconds:.1f} s, device busy {busy / seconds:.0%}, {share_rescored(scores)}"
+        f"  the scorer alone: {seconds:.1f} s, device busy {busy / seconds:.0%}, "
+        f"{share_rescored(scores)}"
     )
-    if missing := [name for name in ("duckdb", "polars", "pyarrow") if not find_spec(name)]:
+    missing = [name for name in ("duckdb", "polars", "pyarrow") if not find_spec(name)]
+    if missing:
         print(f"  the whole ingest: not measured, for lack of {', '.join(missing)}")
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -179,7 +183,7 @@ def whole_study(size, n_items, device):
 
 
 def whole_ingest(folder, size, sentences, device):
-    """With planning, shards and commits."""
+    """Return the seconds of an ingest with its planning, shards and commits, but not loading."""
     from unittest import mock
 
     from agreebase import Warehouse
@@ -189,9 +193,8 @@ def whole_ingest(folder, size, sentences, device):
 
     for part in random_model(size, device):
         part.save_pretrained(folder / "model")
-    (folder / "items.conllu").write_text(
-        "".join(line for own in sentences for line in own.conllu()), "utf-8"
-    )
+    lines = (line for sentence in sentences for line in sentence.conllu())
+    (folder / "items.conllu").write_text("".join(lines), "utf-8")
     warehouse = Warehouse(folder / "bench.duckdb", create=True)
     add(warehouse, folder / "items.conllu", language="fr")
     dtype = sixteen_bits(device)
@@ -211,26 +214,30 @@ def whole_ingest(folder, size, sentences, device):
 
 def against_minicons(size, n_items, device):
     print(
-        f"The size {size}, {n_items:,} items, none, against minicons, both in {sixteen_bits(device)}:"
+        f"The size {size}, {n_items:,} items, none, against minicons, "
+        f"both in {sixteen_bits(device)}:"
     )
     if not find_spec("minicons"):
         print("  not measured, for lack of minicons")
         return
     from minicons.scorer import IncrementalLMScorer
 
-    sentences, (model, tokenizer) = random_sentences(n_items, size), random_model(size, device)
+    sentences = random_sentences(n_items, size)
+    model, tokenizer = random_model(size, device)
     # minicons goes first, since loading a back end hangs hooks on the model.
     peer = IncrementalLMScorer(model, str(device), tokenizer=tokenizer)
-    pairs = [(" ".join(own.words[:-1]), *FORMS) for own in sentences]
+    pairs = [(" ".join(sentence.words[:-1]), *FORMS) for sentence in sentences]
     batch_size = best_batch_size(partial(run_minicons, peer), pairs, (32, 64, 128, 256, 512))
     peer_seconds, theirs = timed(run_minicons, peer, pairs, batch_size)
     seconds, scores = timed(scoring(model, tokenizer, sentences, ["none"]))
-    ours = [pair for own in scores for pair in zip(own.logp_correct, own.logp_wrong, strict=True)]
-    # The two forms of an item differ by about 1 on average; minicons rounds even its logits to 16 bits.
+    ours = []
+    for batch in scores:
+        ours += zip(batch.logp_correct, batch.logp_wrong, strict=True)
+    # An item's two forms differ by about 1 on average. minicons rounds even its logits to 16 bits.
     gap = largest_gap(ours, theirs, tolerance=1)
     print(
-        f"  {seconds:.2f} s against {peer_seconds:.2f} s in batches of {batch_size}: {peer_seconds / seconds:.1f}x, "
-        f"with {share_rescored(scores)}. Scores agree to {gap:.2f}."
+        f"  {seconds:.2f} s against {peer_seconds:.2f} s in batches of {batch_size}: "
+        f"{peer_seconds / seconds:.1f}x, with {share_rescored(scores)}. Scores agree to {gap:.2f}."
     )
 
 
@@ -243,16 +250,14 @@ def one_probe(n_words, width, device):
 
     from agreebase.analyses.probes.logistic import fit_and_predict
 
-    draw, n_train = np.random.default_rng(0), n_words * 4 // 5
-    labels, vectors = (
-        draw.integers(2, size=n_words),
-        draw.standard_normal((n_words, width), np.float32),
-    )
+    draw = np.random.default_rng(0)
+    n_train = n_words * 4 // 5
+    labels = draw.integers(2, size=n_words)
+    vectors = draw.standard_normal((n_words, width), np.float32)
     vectors[:, :8] += labels[:, None]
     # Real vectors have correlated dimensions, which is what makes a fit long.
-    vectors = vectors @ (
-        draw.normal(size=(width, width)) / np.sqrt(np.arange(1, width + 1))[:, None]
-    ).astype("f")
+    mixing = draw.normal(size=(width, width)) / np.sqrt(np.arange(1, width + 1))[:, None]
+    vectors = vectors @ mixing.astype(np.float32)
     train, test = np.split((vectors - vectors.mean(axis=0)) / vectors.std(axis=0), [n_train])
     fit_and_predict(train, labels[:n_train], test, device)  # To warm the kernels.
     seconds, (ours, _) = timed(fit_and_predict, train, labels[:n_train], test, device)
@@ -260,7 +265,8 @@ def one_probe(n_words, width, device):
         cpu_seconds, (theirs, _) = timed(fit_and_predict, train, labels[:n_train], test)
     gap = 100 * abs((ours == labels[n_train:]).mean() - (theirs == labels[n_train:]).mean())
     print(
-        f"  {seconds:.2f} s against {cpu_seconds:.2f} s: {cpu_seconds / seconds:.1f}x, {gap:.2f} points apart"
+        f"  {seconds:.2f} s against {cpu_seconds:.2f} s: {cpu_seconds / seconds:.1f}x, "
+        f"{gap:.2f} points apart"
     )
 
 
@@ -270,11 +276,12 @@ def training(size, n_rows, n_steps, device):
     sizes = {"width": width, "feed_forward": feed_forward, "n_layers": n_layers, "n_heads": n_heads}
     preset = replace(PRESETS["paper"], batch_rows=n_rows, **sizes)
     network = Network(preset, word_tokenizer(vocabulary(size)[3:], lower_case=False)).to(device)
-    optimisers, draw = Optimisers(network), np.random.default_rng(0)
+    optimisers = Optimisers(network)
+    draw = np.random.default_rng(0)
     lengths = draw.integers(5, 45, 40 * n_rows * n_steps)
     corpus = Corpus(
         Ragged.of_lengths(draw.integers(n_words, size=lengths.sum()), lengths),
-        lengths * 0 + 1,
+        np.ones_like(lengths),
         n_words,
     )
     coming = feeds(corpus.batches(n_rows, preset.context, (0,)), device)
@@ -288,7 +295,8 @@ def training(size, n_rows, n_steps, device):
         return sum(n_tokens for n_tokens, _ in steps)
 
     run()  # To warm the kernels.
-    (seconds, n_tokens), busy = timed(run), busy_seconds(run, device)
+    seconds, n_tokens = timed(run)
+    busy = busy_seconds(run, device)
     print(f"  {n_tokens / seconds:,.0f} tokens a second, device busy {busy / seconds:.0%}")
 
 
@@ -297,17 +305,24 @@ def main():
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--tiny", action="store_true", help="Only show that the benchmark runs.")
     arguments = parser.parse_args()
+    tune_allocator()
     transformers.logging.disable_progress_bar()
     device = choose_device(arguments.device, print)
     print(f"{describe(device)}, torch {torch.__version__}, transformers {transformers.__version__}")
     if arguments.tiny:
-        study, races, probes = ("tiny", 50), [("tiny", 50)], [(500, 16)]
+        study = ("tiny", 50)
+        races = [("tiny", 50)]
+        probes = [(500, 16)]
         steps = ("tiny", 1, 1)
     elif device.type == "cuda":
-        study, races = ("paper", N_PAPER_ITEMS), [("paper", 20_000), ("7B", 4096)]
-        probes, steps = [(50_000, 768), (50_000, 4096)], ("paper", PRESETS["paper"].batch_rows, 50)
+        study = ("paper", N_PAPER_ITEMS)
+        races = [("paper", 20_000), ("7B", 4096)]
+        probes = [(50_000, 768), (50_000, 4096)]
+        steps = ("paper", PRESETS["paper"].batch_rows, 50)
     else:
-        study, races, probes = ("small", 300), [("small", 300)], [(10_000, 192)]
+        study = ("small", 300)
+        races = [("small", 300)]
+        probes = [(10_000, 192)]
         steps = ("small", 8, 5)
     whole_study(*study, device)
     for race in races:

@@ -1,6 +1,7 @@
-"""Scoring on the CPU, beside the least time that float32 allows, minicons and CTranslate2. Linux only.
+"""Scoring on the CPU, beside the least time that float32 allows, minicons and CTranslate2.
 
-The sides take turns, with the same items, model and threads. Each keeps its best time.
+The sides take turns, with the same items, model and threads. Each keeps its best time. This runs
+only on Linux.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from measures import FIVE, best_batch_size, largest_gap, run_minicons, timed
 
 from agreebase import Warehouse
 from agreebase.ingest import add, generate, ingest
+from agreebase.ingest.machine import tune_allocator
 from agreebase.ingest.models.spec import ModelSpec, Resources
 from agreebase.ingest.scoring import registry
 
@@ -32,6 +34,8 @@ STIMULI = HERE.parent / "examples/attraction/stimuli.csv"
 
 
 class Bench:
+    """What the parts of the benchmark share: the arguments, a scratch folder and the model."""
+
     def __init__(self, arguments, folder):
         self.arguments = arguments
         self.folder = folder
@@ -49,7 +53,7 @@ class Bench:
         return Warehouse(shutil.copy(warehouse.path, self.new_folder()))
 
     def sample(self, n_items):
-        """A warehouse of seeded rows of the table, or of generated sentences."""
+        """Return a warehouse of seeded rows of the table, or of generated sentences."""
         if not self.arguments.table:
             return self.warehouse_of(generate(self.new_folder() / "sample.conllu", n_items))
         header, *rows = self.arguments.table.read_text("utf-8").splitlines()
@@ -70,7 +74,7 @@ class Bench:
         return IncrementalLMScorer(str(self.files.model.folder), "cpu", dtype=torch.float32)
 
     def our_side(self, warehouse, conditions):
-        """The whole of `ingest`, with planning and writing, on a model that is loaded already."""
+        """Return a side that times all of `ingest`, with planning and writing, but not loading."""
         backend = self.load()
 
         def run():
@@ -88,7 +92,7 @@ class Bench:
         return lambda: (operations / limit.best_matrix_rate(self.peer.model, seconds=1), None)
 
     def race(self, sides):
-        """Each side's best time. A side gives its seconds and its scores, which must be ours."""
+        """Return each side's times. A side gives its seconds and its scores, which must be ours."""
         times = {name: [] for name in sides}
         for _ in range(self.arguments.rounds):
             scores = {}
@@ -102,7 +106,8 @@ class Bench:
 
 @contextmanager
 def on_cores(n_cores):
-    cores, n_threads = os.sched_getaffinity(0), torch.get_num_threads()
+    cores = os.sched_getaffinity(0)
+    n_threads = torch.get_num_threads()
     os.sched_setaffinity(0, sorted(cores)[:n_cores])
     torch.set_num_threads(n_cores)
     try:
@@ -143,13 +148,12 @@ def stored_items(warehouse, conditions):
 
 
 def ctranslate2_side(bench, pairs):
-    """In float32, in batches sorted by length, of the best of a few sizes."""
+    """Return a side that runs in float32, in batches sorted by length, of the best size."""
     import ctranslate2
 
     folder = str(bench.new_folder() / "model")
-    ctranslate2.converters.TransformersConverter(str(bench.files.model.folder)).convert(
-        folder, quantization="float32"
-    )
+    converter = ctranslate2.converters.TransformersConverter(str(bench.files.model.folder))
+    converter.convert(folder, quantization="float32")
     generator = ctranslate2.Generator(
         folder, compute_type="float32", intra_threads=torch.get_num_threads()
     )
@@ -170,7 +174,7 @@ def ctranslate2_side(bench, pairs):
 
 @torch.inference_mode()
 def pass_for_each(peer, items):
-    """The authors' way: one forward pass for each form and condition."""
+    """Score in the authors' way: one forward pass for each form and condition."""
 
     def logp(item, form, spans):
         encoded = peer.tokenizer(
@@ -181,9 +185,8 @@ def pass_for_each(peer, items):
         is_hidden = sum(((starts < end) & (ends > start) for start, end in spans or ()), ends < 0)
         is_later = torch.ones(len(ends), len(ends)).triu(1).bool()
         is_unseen = is_later | ((ends > item.masked_from)[:, None] & is_hidden)
-        logits = peer.model(
-            ids, attention_mask=torch.finfo(torch.float32).min * is_unseen[None, None]
-        ).logits[0]
+        mask = torch.finfo(torch.float32).min * is_unseen[None, None]
+        logits = peer.model(ids, attention_mask=mask).logits[0]
         places = (ends > len(item.prefix.rstrip())).nonzero()[:, 0]
         return float(logits[places - 1].log_softmax(-1).gather(1, ids[0, places, None]).sum())
 
@@ -194,14 +197,14 @@ def pass_for_each(peer, items):
 
 def print_race(title, times, n_items):
     print(
-        f"{title}, {n_items} items on {torch.get_num_threads()} of the cores. In ms an item, best and each round:"
+        f"{title}, {n_items} items on {torch.get_num_threads()} of the cores. "
+        "In ms an item, best and each round:"
     )
     ours = min(times["agreebase"])
     for name, rounds in times.items():
         each = ", ".join(f"{1e3 * seconds / n_items:.0f}" for seconds in rounds)
-        print(
-            f"  {name}: {1e3 * min(rounds) / n_items:.0f} ({each}), {min(rounds) / ours:.2f} of our time"
-        )
+        best = min(rounds)
+        print(f"  {name}: {1e3 * best / n_items:.0f} ({each}), {best / ours:.2f} of our time")
 
 
 def without_masks(bench):
@@ -215,9 +218,8 @@ def without_masks(bench):
         }
         if not bench.arguments.alone:
             minicons = partial(run_minicons, bench.peer)
-            sides["minicons"] = partial(
-                timed, minicons, pairs, best_batch_size(minicons, pairs, (4, 8, 16, 32))
-            )
+            batch_size = best_batch_size(minicons, pairs, (4, 8, 16, 32))
+            sides["minicons"] = partial(timed, minicons, pairs, batch_size)
             sides["CTranslate2"] = ctranslate2_side(bench, pairs)
         print_race(f"{bench.arguments.model} under none", bench.race(sides), len(items))
 
@@ -232,9 +234,8 @@ def with_masks(bench):
             few = bench.sample(bench.arguments.slow_items)
             items = stored_items(few, FIVE)
             sides = {"agreebase": bench.our_side(few, FIVE)}
-            sides["a pass for each form and condition"] = partial(
-                timed, pass_for_each, bench.peer, items
-            )
+            slow_side = partial(timed, pass_for_each, bench.peer, items)
+            sides["a pass for each form and condition"] = slow_side
             print_race("The same", bench.race(sides), len(items))
 
 
@@ -242,13 +243,15 @@ def loading(bench):
     with mock.patch.dict(os.environ, AGREEBASE_CACHE=str(bench.new_folder())):
         first, *later = (timed(bench.load)[0] for _ in range(1 + bench.arguments.rounds))
     print(
-        f"Loading {bench.arguments.model}: {first:.1f} s the first time, with its self-test; then {min(later):.1f} s."
+        f"Loading {bench.arguments.model}: {first:.1f} s the first time, with its self-test; "
+        f"then {min(later):.1f} s."
     )
 
 
 def whole_command(bench):
-    """From the start of Python to its end, imports included."""
-    model, warehouse = "distilbert/distilgpt2", bench.warehouse_of(STIMULI)
+    """Time a command from the start of Python to its end, imports included."""
+    model = "distilbert/distilgpt2"
+    warehouse = bench.warehouse_of(STIMULI)
 
     def python(*words):
         return timed(subprocess.run, [sys.executable, *words], capture_output=True, check=True)
@@ -268,18 +271,23 @@ def whole_command(bench):
 
     with mock.patch.dict(os.environ, AGREEBASE_CACHE=str(bench.new_folder())):
         times = bench.race({"minicons": theirs, "agreebase": ours})
-    first, best, peer = times["agreebase"][0], min(times["agreebase"]), min(times["minicons"])
+    first = times["agreebase"][0]
+    best = min(times["agreebase"])
+    peer = min(times["minicons"])
     print(
-        f"The whole command on the example stimuli with {model}, against {peer:.1f} s for a minicons script:"
+        f"The whole command on the example stimuli with {model}, "
+        f"against {peer:.1f} s for a minicons script:"
     )
     print(
-        f"  {best:.1f} s, {best / peer:.2f} of its time. The first time, with the self-test: {first:.1f} s."
+        f"  {best:.1f} s, {best / peer:.2f} of its time. "
+        f"The first time, with the self-test: {first:.1f} s."
     )
 
 
 PARTS = {"none": without_masks, "masks": with_masks, "loading": loading, "command": whole_command}
 
-if __name__ == "__main__":
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "table", nargs="?", type=Path, help="The authors' table; generated sentences by default."
@@ -296,8 +304,13 @@ if __name__ == "__main__":
         "--alone", action="store_true", help="Beside the limit only, with no peers."
     )
     arguments = parser.parse_args()
+    tune_allocator()
     transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as name:
         bench = Bench(arguments, Path(name))
         for part in arguments.only or PARTS:
             PARTS[part](bench)
+
+
+if __name__ == "__main__":
+    main()

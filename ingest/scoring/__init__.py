@@ -87,16 +87,16 @@ It runs the pass, with the depths as position ids. Its *readings* go by sequence
 
 >>> readings = backend.engine.start(prepared.layout)()
 >>> readings.by_piece.sums.round(1)
-XX
+array([ -4. , -10.8,  -9. ,  -4.9])
 
 **5. The result** has a row for each variant. With its subject hidden, the verb agrees with "roi".
 `backend.start(prepared, dtype)` does these last two steps.
 
 >>> scores = prepared.alignment.result(readings).scores
 >>> scores.logp_correct.round(1), scores.logp_wrong.round(1)
-XX
+(array([ -4. , -10.8]), array([-9. , -4.9]))
 >>> scores.margin.round(1)
-XX
+array([ 5. , -5.9])
 
 `scorer.py` takes many batches through these steps at once, and scores close margins again in
 float32. A masked model (`masked/`) differs in steps 2 and 3, with clozes in place of trees. Patches

@@ -1,1 +1,4 @@
-"""Whatever differs by device, in the form in which it runs. These need a GPU, or the stand-in: `-p stand_in`."""
+"""Whatever differs by device, in the form in which it runs.
+
+These tests need a GPU, or the stand-in for one: `pytest -p stand_in`.
+"""

@@ -13,11 +13,12 @@ def _needs_cuda():
 @pytest.fixture(autouse=True)
 def _one_h100():
     """On the stand-in, each test starts with a new machine."""
-    if stand_in := sys.modules.get("stand_in"):
+    stand_in = sys.modules.get("stand_in")
+    if stand_in:
         stand_in.machine.plug_in(stand_in.H100)
 
 
 @pytest.fixture
 def stand_in():
-    """The package, for a test that changes the machine or looks into it."""
+    """The stand-in's package, for a test that changes the machine or looks into it."""
     return sys.modules.get("stand_in") or pytest.skip("this needs the stand-in")

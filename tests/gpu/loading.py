@@ -5,9 +5,10 @@ from agreebase.ingest.scoring.registry import load_backend
 
 
 def load(folder, dtype="auto", device="auto", max_memory=None):
+    """Return the back end of a saved model, with the defaults that a user gets."""
     return load_backend(ModelSpec(str(folder)).find(), dtype, Resources(device, max_memory))
 
 
 def share_of(folder, share):
-    """That many of the bytes of a model's weights."""
+    """Return this share of the bytes of a model's weights."""
     return int(share * (folder / "model.safetensors").stat().st_size)

@@ -1,4 +1,4 @@
-"""Each causal architecture does on a GPU, with its shapes of batches, what the manual says of it."""
+"""On a GPU, with its shapes of passes, each causal architecture does what the manual says."""
 
 import pytest
 

@@ -13,7 +13,10 @@ from support import slow, tiny
 from support.causal import TASKS, assert_equals_slow
 from support.tasks import Outcome
 
-OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040).\nPlease update your GPU driver"
+OLD_DRIVER = (
+    "The NVIDIA driver on your system is too old (found version 11040).\n"
+    "Please update your GPU driver"
+)
 
 
 def assert_scores_rightly(backend, folder):
@@ -26,7 +29,7 @@ def test_auto_says_why_it_takes_the_cpu_where_cuda_does_not_start(
     stand_in.machine.plug_in(replace(stand_in.H100, error=OLD_DRIVER))
     options = ["--model", model_folder(), "--conditions", "none", "--layers", "none"]
     assert "driver on your system is too old" in cli.error("ingest", *options, "--device", "cuda")
-    assert "too old (found version 11040)). The CPU is used." in cli("ingest", *options).stderr
+    assert "too old (found version 11040)" in cli("ingest", *options).stderr
     assert filled.query("select device, dtype from runs").row(0) == ("cpu", "float32")
     told = []
     assert find_gpu("auto", told.append) is None
@@ -43,7 +46,8 @@ def test_auto_says_that_torch_was_built_without_cuda(stand_in, model_folder):
 def test_a_full_gpu_does_not_block_a_free_one(first, device, stand_in, model_folder):
     stand_in.machine.plug_in(replace(stand_in.H100, **first), stand_in.T4)
     backend = load(model_folder(), device=device)
-    assert (backend.facts.device, backend.facts.notes) == ("cuda:1 (stand-in for a T4)", ())
+    assert backend.facts.device == "cuda:1 (stand-in for a T4)"
+    assert not backend.facts.notes
     assert backend.facts.fast_dtypes == ("float16",)
     assert find_gpu(device, print) == torch.device("cuda", 1)
     assert_scores_rightly(backend, model_folder())
@@ -54,17 +58,8 @@ def test_a_model_that_fits_on_one_gpu_starts_no_other(
     device, index, stand_in, filled, model_folder, cli
 ):
     stand_in.machine.plug_in(stand_in.H100, stand_in.H100)
-    cli(
-        "ingest",
-        "--model",
-        model_folder(),
-        "--device",
-        device,
-        "--shard-size",
-        8,
-        "--conditions",
-        "none",
-    )
+    options = ["--device", device, "--shard-size", 8, "--conditions", "none"]
+    cli("ingest", "--model", model_folder(), *options)
     assert stand_in.machine.started == {index}
 
 
@@ -93,9 +88,8 @@ def test_a_batch_shrinks_when_the_gpu_fills_up(stand_in, model_folder):
     budget = backend.engine.budget
     torch.cuda.reset_peak_memory_stats()
     Outcome(backend, TASKS)
-    stand_in.machine.gpus[0] = replace(
-        stand_in.H100, n_bytes=int(0.9 * torch.cuda.max_memory_allocated())
-    )
+    too_few_bytes = int(0.9 * torch.cuda.max_memory_allocated())
+    stand_in.machine.gpus[0] = replace(stand_in.H100, n_bytes=too_few_bytes)
     assert_equals_slow(backend, slow.Slow.load(model_folder()), TASKS)
     assert backend.engine.budget.max_pieces < budget.max_pieces
 

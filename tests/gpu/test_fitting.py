@@ -25,12 +25,12 @@ from support.tasks import Variant, batch_of, task_of
 
 @pytest.mark.parametrize("n_labels", [2, 3])
 def test_a_gpu_gives_the_probe_of_the_cpu(n_labels):
-    draw = np.random.default_rng(0)
-    labels, noise = draw.integers(n_labels, size=10_000), draw.normal(size=(10_000, 256))
+    random = np.random.default_rng(0)
+    labels = random.integers(n_labels, size=10_000)
+    noise = random.normal(size=(10_000, 256))
     noise[np.arange(10_000), labels] += 1.5
-    vectors = noise @ (
-        draw.normal(size=(256, 256)) / np.arange(1, 257)[:, None]
-    )  # Correlated, as real ones are.
+    # The dimensions are correlated, as those of real vectors are.
+    vectors = noise @ (random.normal(size=(256, 256)) / np.arange(1, 257)[:, None])
     train, test = np.split((vectors / vectors.std(axis=0)).astype(np.float32), [8000])
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
@@ -38,9 +38,8 @@ def test_a_gpu_gives_the_probe_of_the_cpu(n_labels):
     on_cpu, _ = fit_and_predict(train, labels[:8000], test)
     assert torch.cuda.max_memory_allocated() - before >= train.nbytes
     assert is_converged
-    assert (on_gpu == labels[8000:]).mean() == pytest.approx(
-        (on_cpu == labels[8000:]).mean(), abs=0.01
-    )
+    cpu_accuracy = (on_cpu == labels[8000:]).mean()
+    assert (on_gpu == labels[8000:]).mean() == pytest.approx(cpu_accuracy, abs=0.01)
     assert (on_gpu == on_cpu).mean() > 0.98
 
 
@@ -49,11 +48,12 @@ def batch_of_swaps(n_items):
     swap = [Variant("swap", [2], edit=Patch(0))]
     starts = ["Les", "Ces", "Mes", "Des", "Nos", "Vos", "Tes", "Ses"][:n_items]
     rest = "de la maison du juge que mon père et ses sœurs avaient déjà {vus|vu}"
-    items = [task_of(f"{start} amis {rest}", at, swap) for at, start in enumerate(starts)]
-    contexts = batch_of([task_of(f"Un ami {rest}", at) for at in range(n_items)]).items
+    items = [task_of(f"{start} amis {rest}", row, swap) for row, start in enumerate(starts)]
+    contexts = batch_of([task_of(f"Un ami {rest}", row) for row in range(n_items)]).items
     rows = np.arange(n_items)
     positions = Ragged.of([range(1, len(item.spans) + 1) for item in items])
-    return replace(batch_of(items), donors=Donors(rows, rows * 0, contexts, positions))
+    donors = Donors(rows, np.zeros_like(rows), contexts, positions)
+    return replace(batch_of(items), donors=donors)
 
 
 def search(backend, dtype="float32"):
@@ -81,7 +81,8 @@ def test_a_gradient_keeps_no_copy_of_the_blocks_however_many_passes_it_takes(
 
 def test_no_gradient_goes_through_cudnns_attention(model_folder, monkeypatch):
     backend = load(model_folder())
-    attend, cudnn_was_allowed = torch.nn.functional.scaled_dot_product_attention, set()
+    attend = torch.nn.functional.scaled_dot_product_attention
+    cudnn_was_allowed = set()
 
     def watched(query, *args, **options):
         if query.requires_grad:
@@ -110,20 +111,22 @@ def test_a_gpu_trains_as_the_cpu_does_and_the_papers_steps_never_wait_for_it(nam
     counting = Corpus(Ragged.ranges(starts, starts + 5 + starts % 15), np.ones_like(starts), 200)
     batches = list(counting.batches(8, 40, (0,)))[: preset.n_steps]
     torch.manual_seed(0)
-    untrained, found = (
-        network.Network(preset, word_tokenizer(list(map(str, range(197))), lower_case=False)),
-        [],
-    )
-    for device in map(torch.device, ("cpu", "cuda")):
-        optimisers, losses = Optimisers(copy.deepcopy(untrained).to(device)), []
+    words = word_tokenizer(list(map(str, range(197))), lower_case=False)
+    untrained = network.Network(preset, words)
+    word_shares = counting.word_shares() if preset.is_frugal else None
+
+    def losses_on(device):
+        optimisers = Optimisers(copy.deepcopy(untrained).to(device))
+        losses = []
         try:
-            for step, feed in enumerate(
-                feeds(iter(batches), device, counting.word_shares() if preset.is_frugal else None)
-            ):
+            for step, feed in enumerate(feeds(iter(batches), device, word_shares)):
                 losses.append(optimisers.step(feed, step))
                 torch.cuda.set_sync_debug_mode("error" if name == "paper" else "default")
         finally:
             torch.cuda.set_sync_debug_mode("default")
-        found.append(torch.stack(losses).tolist())
-    assert found[1] == pytest.approx(found[0], rel=0.05)
-    assert found[1][-1] < 0.8 * found[1][0]
+        return torch.stack(losses).tolist()
+
+    on_cpu = losses_on(torch.device("cpu"))
+    on_gpu = losses_on(torch.device("cuda"))
+    assert on_gpu == pytest.approx(on_cpu, rel=0.05)
+    assert on_gpu[-1] < 0.8 * on_gpu[0]

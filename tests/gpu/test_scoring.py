@@ -7,7 +7,6 @@ import pytest
 import torch
 import transformers
 
-from agreebase import AgreebaseError
 from agreebase.ingest.models.own import own_model
 from agreebase.ingest.models.spec import Resources
 from agreebase.ingest.scoring import transfers
@@ -16,10 +15,11 @@ from agreebase.ingest.scoring.registry import load_backend
 from gpu.loading import load
 from support import masked, slow, tiny
 from support.causal import TASKS, assert_equals_slow
+from support.diagnostics import refused
 from support.slow_masked import SlowMasked
-from support.tasks import PLAIN, Outcome, batch_of
+from support.tasks import PLAIN, Outcome, batch_of, with_variants
 
-UNMASKED_TASKS = [task._replace(variants=[PLAIN]) for task in TASKS]
+UNMASKED_TASKS = with_variants(TASKS, [PLAIN])
 
 
 @pytest.mark.parametrize(
@@ -56,10 +56,9 @@ def test_padding_takes_no_row_past_the_models_context(tmp_path, monkeypatch):
         tiny.CONFIGS, "openai-gpt", tiny.CONFIGS["gpt2"] | {"max_position_embeddings": 60}
     )
     folder = tiny.save(tmp_path / "model", "openai-gpt")
-    backend, task = load(folder), UNMASKED_TASKS[0]
-    assert Outcome(backend, [task]).logps[0, "none"] == pytest.approx(
-        slow.Slow.load(folder).score(task), abs=3e-4
-    )
+    task = UNMASKED_TASKS[0]
+    expected = slow.Slow.load(folder).score(task)
+    assert Outcome(load(folder), [task]).logps[0, "none"] == pytest.approx(expected, abs=3e-4)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
@@ -82,10 +81,8 @@ def test_pinned_memory_is_bounded_however_many_vectors_wait(stand_in, model_fold
     prepared = backend.prepare(batch_of(TASKS, range(4)))
     waits = [backend.start(prepared, "float32") for _ in range(3)]
     results = [wait() for wait in waits]
-    assert (
-        stand_in.machine.pinned.peak
-        < sum(vectors.nbytes for vectors in results[0].vectors.values()) / 2
-    )
+    n_bytes_of_one = sum(vectors.nbytes for vectors in results[0].vectors.values())
+    assert stand_in.machine.pinned.peak < n_bytes_of_one / 2
     for result in results[1:]:
         np.testing.assert_array_equal(result.vectors[3], results[0].vectors[3])
     assert_equals_slow(backend, slow.Slow.load(model_folder()), TASKS)
@@ -93,10 +90,8 @@ def test_pinned_memory_is_bounded_however_many_vectors_wait(stand_in, model_fold
 
 def precision_switches():
     backends = torch.backends
-    return [
-        switch.fp32_precision
-        for switch in (backends, backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn)
-    ]
+    switches = (backends, backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn)
+    return [switch.fp32_precision for switch in switches]
 
 
 @pytest.fixture(params=["the older switch", "the newer switch"])
@@ -111,9 +106,8 @@ def with_tf32(request):
         torch.backends.fp32_precision = "tf32"
         yield
         torch.backends.fp32_precision = "none"
-        assert torch.backends.cuda.matmul.fp32_precision == "none", (
-            "it still follows the general switch"
-        )
+        # It still follows the general switch.
+        assert torch.backends.cuda.matmul.fp32_precision == "none"
 
 
 @pytest.mark.usefixtures("with_tf32")
@@ -130,7 +124,7 @@ def test_float32_is_float32_whatever_the_caller_has_set_and_that_comes_back(stan
 
 def test_a_gpu_that_cannot_be_kept_from_tf32_is_refused(stand_in, model_folder, monkeypatch):
     monkeypatch.setattr(stand_in.tensors, "uses_tf32", lambda _device: True)
-    with pytest.raises(AgreebaseError, match="NVIDIA_TF32_OVERRIDE"):
+    with refused("forced-tf32"):
         load(model_folder())
 
 
@@ -146,22 +140,17 @@ def asked_of_the_hub(monkeypatch):
         asked.append(name)
         raise FileNotFoundError(name)
 
-    for module, name in (
-        (hub_kernels, "get_kernel_hub"),
-        (func, "get_kernel"),
-        (layer, "get_kernel"),
-    ):
-        monkeypatch.setattr(module, name, get_kernel)
+    monkeypatch.setattr(hub_kernels, "get_kernel_hub", get_kernel)
+    monkeypatch.setattr(func, "get_kernel", get_kernel)
+    monkeypatch.setattr(layer, "get_kernel", get_kernel)
     return asked
 
 
 @pytest.mark.parametrize("architecture", ["llama", "rwkv"])
 def test_no_kernel_is_fetched_from_the_hub(architecture, asked_of_the_hub, tmp_path, monkeypatch):
     monkeypatch.setitem(tiny.CONFIGS, "rwkv", {"hidden_size": 32, "num_hidden_layers": 2})
-    monkeypatch.setattr("transformers.models.rwkv.modeling_rwkv.is_ninja_available", lambda: True)
-    monkeypatch.setattr(
-        "transformers.models.rwkv.modeling_rwkv.is_torch_cuda_available", lambda: True
-    )
+    for check in ("is_ninja_available", "is_torch_cuda_available"):
+        monkeypatch.setattr(f"transformers.models.rwkv.modeling_rwkv.{check}", lambda: True)
     folder = tiny.save(tmp_path / "model", architecture)
     asked_of_the_hub.clear()
     Outcome(load(folder), UNMASKED_TASKS)
@@ -175,8 +164,9 @@ def test_a_users_model_runs_without_its_kernels_from_the_hub_and_keeps_them(mode
     folder = model_folder()
     model = transformers.AutoModelForCausalLM.from_pretrained(folder).to("cuda")
     rotary = model.model.layers[0].self_attn._kernel_funcs["rotary_pos_emb"]
-    rotary.forward, model._use_kernels = refuse.__get__(rotary), True
-    own = own_model(model, transformers.AutoTokenizer.from_pretrained(folder), None, [], None)
-    assert_equals_slow(load_backend(own, "auto", Resources()), slow.Slow.load(folder), TASKS)
+    rotary.forward = refuse.__get__(rotary)
+    model._use_kernels = True
+    given = own_model(model, transformers.AutoTokenizer.from_pretrained(folder), None, [], None)
+    assert_equals_slow(load_backend(given, "auto", Resources()), slow.Slow.load(folder), TASKS)
     with pytest.raises(RuntimeError, match="this kernel"):
         model(torch.tensor([[1, 2]], device="cuda"))

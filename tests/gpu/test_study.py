@@ -43,15 +43,13 @@ def study(folder, model, **hardware):
 
 @pytest.fixture(scope="session")
 def reference(tmp_path_factory):
-    """A folder with a model, a warehouse of `items` alone, and the study of those on the `cpu`."""
+    """A folder with a `model`, a warehouse of `items` alone, and their study on the `cpu`."""
 
     def make(folder):
         tiny.save(folder / "model")
         (folder / "items").mkdir()
-        add(
-            Warehouse(folder / "items/agreebase.duckdb", create=True),
-            generate(folder / "a.conllu", 80, twins=True),
-        )
+        warehouse = Warehouse(folder / "items/agreebase.duckdb", create=True)
+        add(warehouse, generate(folder / "a.conllu", 80, twins=True))
         study(shutil.copytree(folder / "items", folder / "cpu"), folder / "model", device="cpu")
 
     return made_once(tmp_path_factory, "gpu-reference", make)
@@ -72,9 +70,8 @@ def hardware(request, reference):
 
 def test_a_study_gives_the_results_of_the_cpu(reference, hardware):
     on_cpu = Warehouse(reference / "cpu/agreebase.duckdb")
-    on_gpu = study(
-        shutil.copytree(reference / "items", Path("gpu")), reference / "model", **hardware
-    )
+    folder = shutil.copytree(reference / "items", Path("gpu"))
+    on_gpu = study(folder, reference / "model", **hardware)
 
     def both(query):
         return on_gpu.query(query), on_cpu.query(query)
@@ -90,14 +87,17 @@ def test_a_study_gives_the_results_of_the_cpu(reference, hardware):
         on_gpu.activations(words), vectors, atol=0.01 * np.abs(vectors).max()
     )
     found, expected = both(
-        "select region, avg(accuracy) from probe_summaries where subset = 'all' group by 1 order by 1"
+        "select region, avg(accuracy) from probe_summaries where subset = 'all' "
+        "group by region order by region"
     )
     np.testing.assert_allclose(found.to_series(1), expected.to_series(1), atol=0.02)
 
-    assert set(on_gpu.query("select experiment from interventions")["experiment"]) == set(
-        EXPERIMENTS
+    experiments = on_gpu.query("select experiment from interventions")["experiment"]
+    assert set(experiments) == set(EXPERIMENTS)
+    rows = (
+        "select margin from interventions where experiment {} "
+        "order by item_id, experiment, method, intervention"
     )
-    rows = "select margin from interventions where experiment {} order by item_id, experiment, method, intervention"
     found, expected = both(rows.format("!= 'erase'"))
     np.testing.assert_allclose(found["margin"], expected["margin"], atol=5e-3)
     # An eraser is fitted on the stored vectors, which have the error of float16.

@@ -6,15 +6,17 @@ import pytest
 import torch
 
 from agreebase.ingest.models import kernels
+from agreebase.ingest.models.loading import LoadedModel
+from agreebase.ingest.models.tokenizer_setup import tokenizer_for
 from agreebase.ingest.scoring.causal.backend import CausalBackend
 
+from support import tiny
 from support.causal import (
     TASKS,
     VARIANTS,
     always_swap_kernels,
     assert_equals_slow,
     backend_and_reference,
-    tiny_backend,
 )
 from support.diagnostics import refused
 from support.tasks import PLAIN, Outcome, batch_of, task_of, with_variants
@@ -63,8 +65,11 @@ def test_alibi_gets_no_tree_but_may_keep_its_masks():
 
 
 def test_a_model_that_looks_ahead_is_refused():
+    tokenizer = tiny.tokenizer("bytes")
+    model = tiny.model("bert", len(tokenizer))
+    loaded = LoadedModel(model, tokenizer_for(tokenizer, None, "bert"), torch.device("cpu"))
     with refused("failed-self-test") as refusal:
-        tiny_backend(CausalBackend, "bert", "bytes", "eager")
+        CausalBackend(loaded, "bert", "float32")
     assert "left to right" in str(refusal.value), "it is this check that fails"
 
 
