@@ -29,8 +29,7 @@ from agreebase.ingest.scoring.batches import Batch, Items, Treatment, Variants
 from agreebase.ingest.scoring.causal.backend import CausalBackend
 from agreebase.ingest.scoring.scorer import Precision, Scorer
 from agreebase.ingest.training.corpus import Corpus
-from agreebase.ingest.training.feeding import feeds
-from agreebase.ingest.training.network import Network
+from agreebase.ingest.training.network import Network, on_device
 from agreebase.ingest.training.optimisers import Optimisers
 from agreebase.ingest.training.presets import PRESETS
 from agreebase.ingest.training.vocabulary import word_tokenizer
@@ -284,7 +283,7 @@ def training(size, n_rows, n_steps, device):
         np.ones_like(lengths),
         n_words,
     )
-    coming = feeds(corpus.batches(n_rows, preset.context, (0,)), device)
+    coming = on_device(corpus.batches(n_rows, preset.context, (0,)), device)
 
     def run():
         steps = [

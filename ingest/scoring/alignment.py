@@ -11,7 +11,7 @@ from typing import Generic, Self
 import numpy as np
 
 from agreebase.ingest.arrays import Columns, Flags, Floats, Integers, Ragged, Strings, tag_with_rows
-from agreebase.ingest.languages.scripts import is_unspaced
+from agreebase.ingest.languages.spelling import is_unspaced
 from agreebase.ingest.models.tokenization import Pieces, Tokenizer
 from agreebase.ingest.scoring.batches import (
     UNMASKED,

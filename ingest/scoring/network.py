@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypedDict
 import numpy as np
 import torch
 
-from agreebase.diagnostics import Option
+from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError, NotFiniteError
 from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.models.architecture import Architecture
@@ -233,7 +233,7 @@ class NetworkBackend(Backend[PreparedItems | PreparedPatches]):
 
 def on_one_device(network: torch.nn.Module, tokenizer: Tokenizer, device_name: str) -> LoadedModel:
     """Move a whole network to the device that a name such as "auto" chooses."""
-    notes: list[str] = []
+    notes: list[Diagnostic] = []
     device = choose_device(device_name, notes.append)
     return LoadedModel(network.to(device), tokenizer, device, tuple(notes))
 

@@ -7,7 +7,7 @@ from agreebase.errors import AgreebaseError, OutOfMemoryError
 from agreebase.ingest.models.devices import is_out_of_memory
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.loading import LoadedModel
-from agreebase.ingest.models.own import OwnModel
+from agreebase.ingest.models.python_models import PythonModel
 from agreebase.ingest.models.spec import Resources
 from agreebase.ingest.scoring.backend import Backend
 from agreebase.ingest.scoring.causal.backend import CausalBackend, LiEtAlBackend, ModuleBackend
@@ -27,7 +27,7 @@ def load_backend(files: ModelFiles, dtype: str, resources: Resources) -> Backend
         resources: The device and the memory that it may use.
     """
     try:
-        if isinstance(files, OwnModel):
+        if isinstance(files, PythonModel):
             return _backend_of_module(files, dtype, resources)
         backend = next(backend for backend in BACKENDS if backend.reads(files))
         return backend.load(files, dtype, resources)
@@ -43,7 +43,7 @@ def load_backend(files: ModelFiles, dtype: str, resources: Resources) -> Backend
     )
 
 
-def _backend_of_module(model: OwnModel, dtype: str, resources: Resources) -> Backend[Any]:
+def _backend_of_module(model: PythonModel, dtype: str, resources: Resources) -> Backend[Any]:
     """Run a copy of the user's module. It stays on its GPUs, unless another device is named."""
     if resources.max_memory:
         raise AgreebaseError(

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from agreebase import AgreebaseError
 from agreebase.analyses.probes.gpu import find_gpu
 
 from gpu.loading import load, share_of
 from support import slow, tiny
 from support.causal import TASKS, assert_equals_slow
+from support.diagnostics import codes, refused
 from support.tasks import Outcome
 
 OLD_DRIVER = (
@@ -28,17 +28,21 @@ def test_auto_says_why_it_takes_the_cpu_where_cuda_does_not_start(
 ):
     stand_in.machine.plug_in(replace(stand_in.H100, error=OLD_DRIVER))
     options = ["--model", model_folder(), "--conditions", "none", "--layers", "none"]
-    assert "driver on your system is too old" in cli.error("ingest", *options, "--device", "cuda")
-    assert "too old (found version 11040)" in cli("ingest", *options).stderr
+    assert cli.refusal("ingest", *options, "--device", "cuda") == "unusable-gpu"
+    done = cli("ingest", *options)
+    assert "gpu-not-used" in done.codes
+    assert "too old (found version 11040)" in done.stderr
     assert filled.query("select device, dtype from runs").row(0) == ("cpu", "float32")
     told = []
     assert find_gpu("auto", told.append) is None
-    assert "too old" in told[0]
+    assert codes(told) == ["gpu-not-used"]
 
 
 def test_auto_says_that_torch_was_built_without_cuda(stand_in, model_folder):
     stand_in.machine.plug_in()
-    assert "built without CUDA" in load(model_folder()).facts.notes[0]
+    (note,) = load(model_folder()).facts.notes
+    assert note.code == "gpu-not-used"
+    assert torch.__version__ in note
 
 
 @pytest.mark.parametrize("first", [{"error": "CUDA error: out of memory"}, {"n_bytes": 2**20}])
@@ -65,20 +69,20 @@ def test_a_model_that_fits_on_one_gpu_starts_no_other(
 
 @pytest.mark.parametrize("saved", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize(
-    ("n_gpus", "share", "expected"),
+    ("n_gpus", "share", "code", "devices"),
     [
-        (2, 0.8, "spread over cuda:0, cuda:1."),
-        (1, 0.7, "spread over cpu, cuda:0."),
-        (1, 0.01, "so the CPU runs it"),
+        (2, 0.8, "model-spread", "cuda:0, cuda:1"),
+        (1, 0.7, "model-spread", "cpu, cuda:0"),
+        (1, 0.01, "no-block-fits", "cuda:0"),
     ],
 )
 def test_a_model_that_does_not_fit_on_one_gpu_still_runs(
-    saved, n_gpus, share, expected, stand_in, tmp_path
+    saved, n_gpus, share, code, devices, stand_in, tmp_path
 ):
     stand_in.machine.plug_in(*[stand_in.H100] * n_gpus)
     folder = tiny.save(tmp_path / "model", dtype=saved)
     backend = load(folder, max_memory=share_of(folder, share))
-    assert expected in " ".join(backend.facts.notes)
+    assert any(note.code == code and devices in note for note in backend.facts.notes)
     assert backend.facts.abilities == load(folder, device="cpu").facts.abilities
     assert_scores_rightly(backend, folder)
 
@@ -95,5 +99,5 @@ def test_a_batch_shrinks_when_the_gpu_fills_up(stand_in, model_folder):
 
 
 def test_a_gpu_that_is_not_there_is_named(model_folder):
-    with pytest.raises(AgreebaseError, match="no device 'cuda:99'"):
+    with refused("no-such-device"):
         load(model_folder(), device="cuda:99")

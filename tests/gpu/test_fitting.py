@@ -13,7 +13,7 @@ from agreebase.ingest.arrays import Ragged
 from agreebase.ingest.scoring.batches import Donors, Patch
 from agreebase.ingest.training import network
 from agreebase.ingest.training.corpus import Corpus
-from agreebase.ingest.training.feeding import feeds
+from agreebase.ingest.training.network import on_device
 from agreebase.ingest.training.optimisers import Optimisers
 from agreebase.ingest.training.presets import PRESETS
 from agreebase.ingest.training.vocabulary import word_tokenizer
@@ -119,7 +119,7 @@ def test_a_gpu_trains_as_the_cpu_does_and_the_papers_steps_never_wait_for_it(nam
         optimisers = Optimisers(copy.deepcopy(untrained).to(device))
         losses = []
         try:
-            for step, feed in enumerate(feeds(iter(batches), device, word_shares)):
+            for step, feed in enumerate(on_device(iter(batches), device, word_shares)):
                 losses.append(optimisers.step(feed, step))
                 torch.cuda.set_sync_debug_mode("error" if name == "paper" else "default")
         finally:

@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from agreebase.ingest.models.own import own_model
+from agreebase.ingest.models.python_models import python_model
 from agreebase.ingest.models.spec import Resources
 from agreebase.ingest.scoring import transfers
 from agreebase.ingest.scoring.registry import load_backend
@@ -166,7 +166,7 @@ def test_a_users_model_runs_without_its_kernels_from_the_hub_and_keeps_them(mode
     rotary = model.model.layers[0].self_attn._kernel_funcs["rotary_pos_emb"]
     rotary.forward = refuse.__get__(rotary)
     model._use_kernels = True
-    given = own_model(model, transformers.AutoTokenizer.from_pretrained(folder), None, [], None)
+    given = python_model(model, transformers.AutoTokenizer.from_pretrained(folder), None, [], None)
     assert_equals_slow(load_backend(given, "auto", Resources()), slow.Slow.load(folder), TASKS)
     with pytest.raises(RuntimeError, match="this kernel"):
         model(torch.tensor([[1, 2]], device="cuda"))

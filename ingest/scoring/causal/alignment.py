@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from agreebase.ingest.arrays import Flags, Integers, Ragged, Strings, strings
-from agreebase.ingest.languages.scripts import is_unspaced
+from agreebase.ingest.languages.spelling import is_unspaced
 from agreebase.ingest.models.tokenization import Pieces, Texts, Tokenizer
 from agreebase.ingest.scoring.alignment import (
     NO_EFFECT,

@@ -11,12 +11,11 @@ from agreebase.diagnostics import Option
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.arrays import Flags, Integers, Ragged
 from agreebase.ingest.models.architecture import Architecture
-from agreebase.ingest.models.checkpoint import load_checkpoint
 from agreebase.ingest.models.facts import Abilities
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.loading import LoadedModel, load_pretrained
 from agreebase.ingest.models.module_architecture import ModuleArchitecture
-from agreebase.ingest.models.recurrent import load_state_dict
+from agreebase.ingest.models.research_models import load_gulordava_et_al, load_li_et_al
 from agreebase.ingest.models.spec import Resources
 from agreebase.ingest.scoring.alignment import Forms
 from agreebase.ingest.scoring.batches import Batch, Donors, Scope, Treatment
@@ -161,7 +160,7 @@ class LiEtAlBackend(CausalBackend):
     @classmethod
     def load(cls, files: ModelFiles, dtype: str, resources: Resources) -> Self:
         _refuse_library_options(files, resources, "in Li et al.'s format")
-        network, tokenizer = load_checkpoint(files.model.folder)
+        network, tokenizer = load_li_et_al(files.model.folder)
         return cls(on_one_device(network, tokenizer, resources.device), files.name, dtype)
 
 
@@ -180,7 +179,7 @@ class ModuleBackend(CausalBackend):
     @classmethod
     def load(cls, files: ModelFiles, dtype: str, resources: Resources) -> Self:
         _refuse_library_options(files, resources, "a state dict")
-        network, tokenizer = load_state_dict(*files.model_paths)
+        network, tokenizer = load_gulordava_et_al(*files.model_paths)
         return cls(on_one_device(network, tokenizer, resources.device), files.name, dtype)
 
 

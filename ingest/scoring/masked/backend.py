@@ -8,11 +8,11 @@ import torch
 import transformers
 
 from agreebase.ingest.arrays import Flags, Integers, Ragged
+from agreebase.ingest.models.architecture import MaskedArchitecture
 from agreebase.ingest.models.facts import Abilities
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.loading import load_pretrained
-from agreebase.ingest.models.masked_architecture import MaskedArchitecture
-from agreebase.ingest.models.spec import CONTEXTS, PLLS, Resources
+from agreebase.ingest.models.spec import DEFAULT_CONTEXT, DEFAULT_PLL, Resources
 from agreebase.ingest.models.tokenization import HuggingFaceTokenizer
 from agreebase.ingest.scoring.alignment import Forms
 from agreebase.ingest.scoring.batches import Batch, Donors, Scope, Treatment
@@ -154,7 +154,7 @@ class MaskedBackend(NetworkBackend):
             last_hidden_word=-1,
             # The last layer's states at other words cannot reach the mask tokens any more.
             last_editable_layer=self.engine.architecture.n_layers - 1,
-            default_context=CONTEXTS[0],
-            default_pll=PLLS[0],
+            default_context=DEFAULT_CONTEXT,
+            default_pll=DEFAULT_PLL,
             passes_per_item=4,
         )

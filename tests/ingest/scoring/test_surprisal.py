@@ -247,6 +247,6 @@ def test_the_command_score_prints_forms_masks_and_words(cli):
 
 @pytest.mark.slow
 def test_the_command_score_refuses_what_it_cannot_read(cli):
-    assert "mark one target" in cli.error("score", "Les [amis] sont là.")
+    assert cli.refusal("score", "Les [amis] sont là.") == "no-single-target"
     assert cli.refusal("score", "The keys to the cabinet are on the table.") == "not-french"
     assert list(Path().iterdir()) == []
