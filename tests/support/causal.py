@@ -1,6 +1,5 @@
 """Tiny causal back ends, and their comparison with the slow scorer."""
 
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -38,12 +37,9 @@ SENTENCES = [
 TASKS = [task_of(marked, item_id, VARIANTS) for item_id, marked in enumerate(SENTENCES)]
 
 
-_tokenizer = cache(tiny.tokenizer)
-
-
 def tiny_backend(backend_class, architecture, kind, attention, device="cpu", dtype="float32"):
     """Return a new back end of a tiny model, with its tokenizer as transformers has it."""
-    tokenizer = _tokenizer(kind)
+    tokenizer = tiny.tokenizer(kind)
     model = tiny.model(architecture, len(tokenizer), attention).to(device)
     pieces = tokenizer_for(tokenizer, model.config, architecture)
     loaded = LoadedModel(model, pieces, torch.device(device))
