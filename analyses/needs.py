@@ -29,7 +29,6 @@ NO_VALUE = Diagnostic(
     "Its items have no value, such as Sing or Plur. Give the stimuli a column `value`.",
     code="no-value",
 )
-ONE_VALUE = Diagnostic("All its items have the same value.", code="one-value")
 TOO_FEW_ITEMS = Diagnostic("It has too few items.", code="too-few-items")
 
 
@@ -115,6 +114,15 @@ def check_regions(items: StudyItems) -> Diagnostic | None:
     if (items.scored["n_context"] > 0).any():
         return NO_VALUE
     return check_targets(items) or NO_CONTROLLER
+
+
+def check_values(values: pl.Series) -> Diagnostic | None:
+    """Return why these values of some items give nothing to tell apart, or None if two differ."""
+    if not values.count():
+        return NO_VALUE
+    if values.drop_nulls().n_unique() < 2:
+        return Diagnostic("All its items have the same value.", code="one-value")
+    return None
 
 
 def check_ability(run: Run, *, needs_scopes: bool = False) -> Diagnostic | None:

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from agreebase import Warehouse
 from agreebase.analyses import find_studies
 from agreebase.analyses.probes.cells import study_words
-from agreebase.analyses.probes.classifier import SplitCell
+from agreebase.analyses.probes.logistic import SplitCell, standardised
 from agreebase.analyses.probes.lasso import l1_path
 from agreebase.analyses.probes.sparse import grid
 
@@ -23,9 +23,11 @@ def main():
     warehouse = Warehouse(arguments.db)
     study = find_studies(warehouse, arguments.run)[0]
     words = study_words(warehouse, study, "region = 'context'")
-    split_cell = SplitCell(words, 0, "sentence")
-    train, test = split_cell.standardised(warehouse.activations(words, run=study.run))
-    labels, truth = split_cell.labels[split_cell.is_train], split_cell.labels[split_cell.is_test]
+    cell = SplitCell(words, 0, "sentence")
+    vectors = warehouse.activations(words, run=study.run)
+    train, test = standardised(vectors, cell.is_train, cell.is_test)
+    labels = cell.labels[cell.is_train]
+    truth = cell.labels[cell.is_test]
     cs = grid(train, labels)
 
     def cold(scaling):
@@ -40,21 +42,17 @@ def main():
     def accuracies(fits):
         return np.array([100 * (fit.predict(test) == truth).mean() for fit in fits])
 
-    print(
-        f"{study}: {len(cs)} steps on {train.shape[0]:,} words of {train.shape[1]} dimensions, one thread"
-    )
+    n_words, width = train.shape
+    print(f"{study}: {len(cs)} steps on {n_words:,} words of {width} dimensions, one thread")
     with threadpool_limits(1):
         seconds, ours = timed(lambda: list(l1_path(train, labels, cs)))
         # liblinear penalises the intercept, unless it is scaled up. The path leaves it free.
         for scaling in (100, 1):
             peer_seconds, theirs = timed(cold, scaling)
+            speedup = peer_seconds / seconds
+            print(f"scaling {scaling}: {seconds:.1f} s against {peer_seconds:.1f}: {speedup:.1f}x")
             gaps = np.abs(accuracies(ours) - accuracies(theirs))
-            print(
-                f"scaling {scaling}: {seconds:.1f} s against {peer_seconds:.1f}: {peer_seconds / seconds:.1f}x"
-            )
-            print(
-                f"  points of accuracy apart at each step: {' '.join(f'{gap:.2f}' for gap in gaps)}"
-            )
+            print("  points of accuracy apart at each step:", *(f"{gap:.2f}" for gap in gaps))
 
 
 if __name__ == "__main__":

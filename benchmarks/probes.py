@@ -1,4 +1,7 @@
-"""`probe` with its defaults, beside the last release, on random vectors with a planted signal. Linux only."""
+"""`probe` with its defaults, beside the last release, on random vectors with a planted signal.
+
+It runs on Linux only.
+"""
 
 import argparse
 import os
@@ -20,7 +23,7 @@ RELEASE = SOURCES["RELEASES"][max(SOURCES["RELEASES"])]
 DATABASE = "agreebase.duckdb"
 N_PLANTED = 8
 SIGNAL = {"prefix": 0.05, "context": 0.6, "target": 0.8, "suffix": 0.2}
-"""In deviations of the noise, in each planted dimension. The best accuracies are 56%, 96%, 99% and 71%."""
+"""In deviations of the noise, in each dimension. The best accuracies are 56%, 96%, 99% and 71%."""
 
 
 def agreebase(code, folder, *words):
@@ -46,21 +49,22 @@ def scored_items(code, folder, n_items, n_layers):
 
 
 def plant(folder, width):
-    """Put noise of this width in the place of each stored vector, with the item's value in a few dimensions."""
+    """Replace each stored vector by noise of this width, with the value in a few dimensions."""
     with duckdb.connect(folder / DATABASE) as connection:
         files = connection.sql(
             "select path, shard_id from activation_files order by layer, shard_id"
         ).fetchall()
         connection.execute(
-            "create temp table words as select shard_id, row_index, region, value from activation_rows "
-            "join item_tokens using (sentence_id, position) join items on items.item_id = item_tokens.item_id"
+            "create temp table words as select shard_id, row_index, region, value "
+            "from activation_rows join item_tokens using (sentence_id, position) "
+            "join items on items.item_id = item_tokens.item_id"
         )
         for seed, (path, shard) in enumerate(files):
             words = connection.sql(f"from words where shard_id = {shard}").pl()
-            signal = words["region"].replace_strict(SIGNAL, default=0) * (
-                2 * (words["value"] == "Plur").cast(int) - 1
-            )
-            n_rows = len(np.load(file := folder / path, mmap_mode="r"))
+            sign = 2 * (words["value"] == "Plur").cast(int) - 1
+            signal = words["region"].replace_strict(SIGNAL, default=0) * sign
+            file = folder / path
+            n_rows = len(np.load(file, mmap_mode="r"))
             vectors = np.random.default_rng(seed).standard_normal((n_rows, width), np.float32)
             vectors[words["row_index"], :N_PLANTED] += signal.to_numpy()[:, None]
             np.save(file, vectors.astype(np.float16))
@@ -72,7 +76,7 @@ def plant(folder, width):
 
 
 def probed(code, source, folder):
-    """Probe a copy of the warehouse that shares its arrays. Returns what that took, and the accuracies."""
+    """Probe a copy of the warehouse that shares its arrays. Return its cost and the accuracies."""
     shutil.copytree(
         source,
         folder,
@@ -88,13 +92,15 @@ def compare(old, new):
     both = old.join(new, on="probe_id", how="full")
     if not both["n_train"].eq_missing(both["n_train_right"]).all():
         print(
-            f"The release trained on at most {old['n_train'].max():,} words, and today's on {new['n_train'].max():,}."
+            f"The release trained on at most {old['n_train'].max():,} words, "
+            f"and today's on {new['n_train'].max():,}."
         )
         return
     for name in ("accuracy", "control_accuracy"):
         gaps = 100 * (both[name] - both[f"{name}_right"]).abs()
         print(
-            f"{name}: {len(both):,} probes, {gaps.mean():.3f} points apart on average and {gaps.max():.2f} at most"
+            f"{name}: {len(both):,} probes, {gaps.mean():.3f} points apart on average "
+            f"and {gaps.max():.2f} at most"
         )
 
 
@@ -121,18 +127,21 @@ def main():
             RELEASE: SOURCES["check_out"](RELEASE, folder / "release"),
             "now": SOURCES["lay_out"](folder / "now"),
         }
-        if not (source := arguments.warehouse or folder / "warehouse").exists():
+        source = arguments.warehouse or folder / "warehouse"
+        if not source.exists():
             source.mkdir()
             scored_items(sides[RELEASE], source, arguments.items, arguments.layers)
             plant(source, arguments.width)
-        usages, scores = {}, {}
+        usages = {}
+        scores = {}
         for side in ["now"] if arguments.alone else sides:
             usages[side], scores[side] = probed(sides[side], source, folder / f"probed by {side}")
             print(f"{side:<8} {usages[side]}; load {os.getloadavg()[1]:.1f}", flush=True)
     if not arguments.alone:
         old, new = usages.values()
         print(
-            f"{old.seconds / new.seconds:.1f}x by the clock, {old.cpu_seconds / new.cpu_seconds:.1f}x in CPU time"
+            f"{old.seconds / new.seconds:.1f}x by the clock, "
+            f"{old.cpu_seconds / new.cpu_seconds:.1f}x in CPU time"
         )
         compare(*scores.values())
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -12,17 +12,15 @@ from agreebase.database.sqltext import internal_sql
 from agreebase.ingest.corpus.clusters import SENTENCE_KEY
 from agreebase.warehouse import Warehouse
 
-OTHER_VALUE, CONTROL = 0, 1
-"""The numbers of an item's two donors."""
-NO_DONOR = "it has no twin, and no item of another value can be its donor"
-FEWEST_TRAINING_ITEMS = 20
-"""For a direction."""
-
-_ROLES = ("controller_position", "relativizer_position", "auxiliary_position")
+OTHER_VALUE = 0
+"""The number of the donor that has another value than its item."""
+CONTROL = 1
+"""The number of the donor that has the same value as its item."""
+FEWEST_TRAINING_ITEMS = 20  # MOVED
 
 
 class Candidate(NamedTuple):
-    """A row of `donor_pool.sql`."""
+    """An item that may give or take states: a row of `donor_pool.sql`."""
 
     item_id: int
     sentence_id: int
@@ -43,131 +41,162 @@ class Candidate(NamedTuple):
     lexeme: str
 
     @property
+    def role_positions(self) -> tuple[int | None, ...]:
+        """The positions of its controller, its relativizer and its auxiliary."""
+        return self.controller_position, self.relativizer_position, self.auxiliary_position
+
+    @property
     def shape(self) -> Hashable:
-        """Two items of one shape have the same slots from the controller to the target."""
-        return self.pattern, *(
-            at and at - self.target_position for at in (getattr(self, role) for role in _ROLES)
-        )
+        """What two items share if they have the same slots from the controller to the target."""
+        offsets = [role - self.target_position if role else None for role in self.role_positions]
+        return self.pattern, *offsets
 
 
-_LIKENESSES: list[Callable[[Candidate], Hashable]] = [
-    lambda own: (own.shape, own.controller_gender),
-    lambda own: own.shape,
-    lambda own: tuple(getattr(own, role) is None for role in _ROLES),
-    lambda own: None,
+Donations: TypeAlias = dict[tuple[int, int], tuple[Candidate, Candidate]]
+"""An item and its donor, by the item's id and the donor's number."""
+
+_Likeness: TypeAlias = Callable[[Candidate], Hashable]
+_LIKENESSES: list[_Likeness] = [
+    lambda item: (item.shape, item.controller_gender),
+    lambda item: item.shape,
+    lambda item: tuple(role is None for role in item.role_positions),
+    lambda item: None,
 ]
 """What a donor shares with its item, from the best match to the worst."""
 
 
 def donor_pool(warehouse: Warehouse, study: Study) -> pl.DataFrame:
+    """Return a study's scored items that have a fair target, with the columns of `Candidate`."""
     return warehouse.query(internal_sql("donor_pool", study=study.sql(), sentence=SENTENCE_KEY))
 
 
 class Matchmaker:
-    """Chooses among some items. A choice depends on their texts alone, so it is the same in any warehouse."""
+    """Chooses donors. A choice depends on the texts alone, so it is the same in any warehouse.
+
+    Args:
+        pool: The rows of `donor_pool` to choose among.
+
+    Attributes:
+        items: The same, by their ids.
+    """
 
     def __init__(self, pool: pl.DataFrame) -> None:
         self.items = {row[0]: Candidate(*row) for row in pool.select(Candidate._fields).rows()}
-        self._draws = dict(
-            zip(self.items, uniform(pool["sentence"].to_numpy(), Purpose.SAMPLE, 2), strict=True)
-        )
-        self._groups: dict[tuple[int, str, Hashable], list[Candidate]] = defaultdict(list)
-        for own in self.items.values():
-            for rank, likeness in enumerate(_LIKENESSES if own.value else ()):
-                self._groups[rank, own.value or "", likeness(own)].append(own)
-        self._values = sorted({value for _, value, _ in self._groups})
+        draws = uniform(pool["sentence"].to_numpy(), Purpose.SAMPLE, 2)
+        self._draws = dict(zip(self.items, draws, strict=True))
+        self._values = sorted({item.value for item in self.items.values() if item.value})
+        self._groups: dict[_Likeness, dict[Hashable, list[Candidate]]] = {}
 
     def of_other_value(self, item: Candidate) -> Candidate | None:
-        """Its twin; or else an item that has the value of its wrong form."""
+        """Return an item's twin, or else an item that has the value of its wrong form."""
         if item.twin_id in self.items:
             return self.items[item.twin_id]
-        values = (
-            [item.wrong_value]
-            if item.wrong_value
-            else [own for own in self._values if own != item.value]
-        )
-        return next(self._alike(item, values), None) if item.value else None
+        if not item.value:
+            return None
+        if item.wrong_value:
+            values = [item.wrong_value]
+        else:
+            values = [value for value in self._values if value != item.value]
+        return next(self._alike(item, values), None)
 
     def of_same_value(
         self, item: Candidate, accepts: Callable[[Candidate], bool] = lambda _: True
     ) -> Candidate | None:
-        return next(filter(accepts, self._alike(item, [item.value] if item.value else [])), None)
+        """Return another item that has this one's value, and of which `accepts` is true."""
+        if not item.value:
+            return None
+        return next(filter(accepts, self._alike(item, [item.value])), None)
 
     def _alike(self, item: Candidate, values: list[str]) -> Iterator[Candidate]:
-        """The best matches first, each kind from a seeded place on."""
-        for rank, likeness in enumerate(_LIKENESSES):
+        """Yield the items of these values, the best matches first, from a seeded place in each."""
+        for likeness in _LIKENESSES:
             for value in values:
-                group = self._groups.get((rank, value, likeness(item)), [])
+                group = self._grouped_by(likeness).get((value, likeness(item)), [])
                 start = int(self._draws[item.item_id] * len(group))
-                found = (group[(start + step) % len(group)] for step in range(len(group)))
-                yield from (own for own in found if own.sentence != item.sentence)
+                for step in range(len(group)):
+                    donor = group[(start + step) % len(group)]
+                    if donor.sentence != item.sentence:
+                        yield donor
+
+    def _grouped_by(self, likeness: _Likeness) -> dict[Hashable, list[Candidate]]:
+        """Return the items by their value and this likeness. Most pools never need the worse ones."""
+        if likeness not in self._groups:
+            self._groups[likeness] = defaultdict(list)
+            for item in self.items.values():
+                self._groups[likeness][item.value, likeness(item)].append(item)
+        return self._groups[likeness]
 
 
-def donor_rows(
-    warehouse: Warehouse, donors: dict[tuple[int, int], tuple[Candidate, Candidate]]
-) -> pl.DataFrame:
-    """From each item and its donor, by the item's id and the donor's number: the rows of `Job.donors`.
+def donor_rows(warehouse: Warehouse, donations: Donations) -> pl.DataFrame:
+    """Return a row for each donor of each item, as `Job.donors` has them.
 
-    `first_change` is the first of the item's words that differs from its twin's; 1 where the donor is no twin.
+    A row also has `first_change`: the position of the item's first word that differs from its
+    twin's, or 1 if the donor is not its twin.
     """
-    sentences = sorted({own.sentence_id for pair in donors.values() for own in pair})
-    found = warehouse.query(
-        "select sentence_id, list(form order by position), list(char_start order by position), "
-        "list(char_end order by position) from tokens where sentence_id in (select unnest(?::bigint[])) group by all",
-        [sentences],
+    sentence_ids = {item.sentence_id for pair in donations.values() for item in pair}
+    sentences = warehouse.query(
+        "select sentence_id, list(form order by position) as forms, "
+        "list(char_start order by position) as starts, list(char_end order by position) as ends "
+        "from tokens where sentence_id in (select unnest(?::bigint[])) group by all",
+        [sorted(sentence_ids)],
     )
-    words, rows = {row[0]: row[1:] for row in found.rows()}, []
-    for (item_id, number), (item, donor) in donors.items():
-        (forms, _, _), (donor_forms, starts, ends) = (
-            words[item.sentence_id],
-            words[donor.sentence_id],
-        )
-        changes = (
-            at for at, (a, b) in enumerate(zip(forms, donor_forms, strict=False), 1) if a != b
-        )
-        aligned = _aligned(item, donor, len(forms))
-        rows.append(
-            {
-                "item_id": item_id,
-                "number": number,
-                "donor_id": donor.item_id,
-                "donor_kind": "twin"
-                if donors[item_id, OTHER_VALUE][1].item_id == item.twin_id
-                else "natural",
-                "positions": [aligned.get(position, 0) for position in range(1, len(forms) + 1)],
-                "first_change": next(changes, 1) if donor.item_id == item.twin_id else 1,
-                "text": donor.text,
-                "target_position": donor.target_position,
-                "target_end_position": donor.target_end_position,
-                "char_start": starts,
-                "char_end": ends,
-            }
-        )
+    words = {sentence["sentence_id"]: sentence for sentence in sentences.to_dicts()}
+    rows = []
+    for (item_id, number), (item, donor) in donations.items():
+        forms = words[item.sentence_id]["forms"]
+        donor_words = words[donor.sentence_id]
+        positions = list(range(1, len(forms) + 1))
+        first_change = 1
+        if donor.item_id == item.twin_id:
+            first_change = _first_change(forms, donor_words["forms"])
+        else:
+            aligned = _aligned(item, donor)
+            positions = [aligned.get(position, 0) for position in positions]
+        # A control is listed under the kind of the donor that it is a control for.
+        _, of_other_value = donations[item_id, OTHER_VALUE]
+        row = {
+            "item_id": item_id,
+            "number": number,
+            "donor_id": donor.item_id,
+            "donor_kind": "twin" if of_other_value.item_id == item.twin_id else "natural",
+            "positions": positions,
+            "first_change": first_change,
+            "text": donor.text,
+            "target_position": donor.target_position,
+            "target_end_position": donor.target_end_position,
+            "char_start": donor_words["starts"],
+            "char_end": donor_words["ends"],
+        }
+        rows.append(row)
     return pl.DataFrame(rows)
 
 
-def _aligned(item: Candidate, donor: Candidate, n_words: int) -> dict[int, int]:
-    """The donor's position for each of the item's that has one."""
-    if donor.item_id == item.twin_id:
-        return {position: position for position in range(1, n_words + 1)}
-    aligned, own, other = {}, item.controller_position, donor.controller_position
-    if min(
-        item.target_position, donor.target_position
-    ) > 1 and item.target_position - 1 not in _roles(item):
-        aligned[item.target_position - 1] = donor.target_position - 1
-    if own and other:
+def _first_change(forms: list[str], twin_forms: list[str]) -> int:
+    for position, (form, twin_form) in enumerate(zip(forms, twin_forms, strict=False), 1):
+        if form != twin_form:
+            return position
+    return 1
+
+
+def _aligned(item: Candidate, donor: Candidate) -> dict[int, int]:
+    """Map an item's positions to those of a donor that is not its twin, where they have a match.
+
+    Each rule overrides those before it.
+    """
+    aligned = {}
+    before_target = item.target_position - 1
+    if before_target > 0 and donor.target_position > 1 and before_target not in item.role_positions:
+        aligned[before_target] = donor.target_position - 1
+    if item.controller_position and donor.controller_position:
+        shift = donor.controller_position - item.controller_position
         if item.shape == donor.shape:
-            aligned |= {at: at - own + other for at in range(own, item.target_position)}
-        aligned |= {
-            at: at - own + other
-            for at in item.controller_group
-            if at - own + other in donor.controller_group
-        }
-    aligned |= {
-        own: other for own, other in zip(_roles(item), _roles(donor), strict=True) if own and other
-    }
-    return aligned | {item.target_position: donor.target_position}
-
-
-def _roles(item: Candidate) -> list[int | None]:
-    return [getattr(item, role) for role in _ROLES]
+            for position in range(item.controller_position, item.target_position):
+                aligned[position] = position + shift
+        for position in item.controller_group:
+            if position + shift in donor.controller_group:
+                aligned[position] = position + shift
+    for role, donor_role in zip(item.role_positions, donor.role_positions, strict=True):
+        if role and donor_role:
+            aligned[role] = donor_role
+    aligned[item.target_position] = donor.target_position
+    return aligned

@@ -1,40 +1,63 @@
 """`intervene`: experiments that go past the paper's four masks."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agreebase.analyses.interventions import attention
+from agreebase.analyses.caveats import find_caveats
 from agreebase.analyses.interventions.experiment import Experiment
-from agreebase.analyses.interventions.outcomes import Outcomes
-from agreebase.analyses.obstacles import Obstacles
-from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.analyses.interventions.registry import EXPERIMENTS
+from agreebase.analyses.interventions.scoring import InterventionScorer, Outcome
+from agreebase.analyses.needs import StudyItems, check_targets
+from agreebase.analyses.studies import Study, find_studies
 from agreebase.conditions import check_predicate
 from agreebase.database.connections import quick_reads
+from agreebase.diagnostics import Diagnostic, Option
+from agreebase.display import Block, displayed
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import open_run
 from agreebase.ingest.jobs.run_choice import files_of, own_runs
 from agreebase.ingest.jobs.workers import Hardware
+from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import ModelSpec
 from agreebase.job_records import JobRecord, finish_jobs
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.requests import (
-    DEFAULT_MAX_WORDS,
-    OPTIONS_OF_EXPERIMENTS,
-    InterveneRequest,
-)
-from agreebase.runs import stored_runs
+from agreebase.requests import InterveneRequest, Names, as_names
+from agreebase.runs import Run, stored_runs
 from agreebase.warehouse import Warehouse
 
 if TYPE_CHECKING:
     from torch.nn import Module
 
-EXPERIMENTS = ("words", "layers", "heads", "erase", "patch", "direction")
-DEFAULT_WORDS = "region = 'context' or in_controller_group"
-"""Those that are erased, or swapped along a direction."""
+
+@displayed
+class Outcomes(dict[str, list[Outcome]]):
+    """The result of `intervene`: by experiment, what it added to each study."""
+
+    def __init__(self, database: Path, experiments: Iterable[str]) -> None:
+        super().__init__({name: [] for name in experiments})
+        self._database = database
+
+    def summary(self) -> Iterator[Block]:
+        """Yield the counts, with the effects that the warehouse now holds and their caveats."""
+        warehouse = Warehouse(self._database)
+        studies = []
+        for name, outcomes in self.items():
+            for outcome in outcomes:
+                counts = f"{outcome.n_scores:,} new scores on {outcome.n_items:,} items"
+                yield f"{name}: {outcome.study}: {counts}"
+                for reason, n_skipped in outcome.skipped.most_common():
+                    yield f"  {n_skipped:,} skipped: {reason}"
+                yield EXPERIMENTS[name].table(warehouse, outcome.study)
+                yield ""
+                studies.append(outcome.study)
+        if studies:
+            runs = [study.run for study in studies]
+            datasets = [study.dataset for study in studies]
+            yield from find_caveats(warehouse, runs, datasets, ["interventions", "suffix"])
 
 
-@quick_reads()
 def intervene(
     warehouse: Warehouse,
     experiments: str | Sequence[str],
@@ -42,7 +65,7 @@ def intervene(
     runs: Names = None,
     datasets: Names = None,
     limit: int | None = None,
-    conditions: Sequence[str] = (),
+    conditions: str | Sequence[str] = (),
     window: int | None = None,
     top: int | None = None,
     layer: int | None = None,
@@ -58,136 +81,155 @@ def intervene(
     shard_size: int | None = None,
     progress: Progress = IN_NOTEBOOKS,
 ) -> Outcomes:
-    """Run experiments on a seeded sample of `limit` items of each study, and store what is missing.
+    """Run experiments on a seeded sample of each study's items, and store what is missing.
 
-    `conditions` are the masks of "layers" and "heads", `window` the blocks masked at once, and `top` the heads
-    masked together. "erase" and "direction" change the words for which `where` is true (the context and the
-    controller's group) at `layer` (the middle one). "patch" takes each word and layer in turn, unless those are given.
-    `hardware` is as for `ingest`. `model` is the loaded model that `ingest` was given, and chooses
-    the runs of its weights; they keep its `tokenizer` or `vocabulary`.
+        intervene(warehouse, ["words", "layers"], limit=200)
+        intervene(warehouse, "erase", where="role = 'controller'", layer=2)
+
+    Args:
+        warehouse: It must hold scores, which `ingest` stores.
+        experiments: Any of these. "words" hides each word in turn. "layers" and "heads" apply a
+            mask in some blocks, or in one head, at a time. "erase" removes the feature from some
+            words' states. "patch" gives a word the state that it has in another item, and
+            "direction" does so along one fitted direction alone.
+        runs: The runs to change. By default, all; or with `model`, those of its weights.
+        datasets: The datasets to score. By default, all.
+        limit: The size of each study's sample. By default it is 100 for "heads", 200 for "patch",
+            1,000 for "direction", and else all the items.
+        conditions: For "layers" and "heads", the masks. By default, those that suit the study.
+        window: For "layers", how many blocks are masked at once. By default, a sixth of them.
+        top: For "heads", how many of the most harmful are masked together. By default, five.
+        layer: For "erase", "patch" and "direction", the layer to change, where 0 is the
+            embeddings. By default "erase" takes the middle one of those that are stored,
+            "direction" the model's middle one, and "patch" each in turn.
+        where: For the same three, SQL over `item_tokens` that chooses the words to change. By
+            default "patch" takes each word in turn, and the others take the context and the
+            controller's group.
+        model: The loaded model that `ingest` was given, for a run that has no files.
+        tokenizer: The model's tokenizer. By default, the one that its run keeps.
+        vocabulary: The model's words. By default, those that its run keeps.
+        trust_remote_code: Whether code that comes with a model may be run.
+        device: "auto", "cpu", "mps", "cuda" or "cuda:N".
+        max_memory: The most of each GPU's memory that the weights may take, as for `ingest`.
+        workers: How many processes score at once, as for `ingest`.
+        cluster: The address of a Ray cluster to score on, as for `ingest`.
+        shard_size: How many items a worker is given at once, as for `ingest`.
+        progress: Hears notes and counts.
+
+    Returns:
+        By experiment, the counts of what was added to each study. The scores are in the view
+        `interventions`, and a notebook shows their effects.
+
+    Raises:
+        AgreebaseError: If an option is wrong, a model cannot take an experiment's masks, or an
+            experiment refuses a study and can be run on no other.
     """
-    experiments = (
-        [experiments] if isinstance(experiments, str) else list(dict.fromkeys(experiments))
-    )
-    conditions = [conditions] if isinstance(conditions, str) else conditions
     request = InterveneRequest(
-        experiments=tuple(experiments),
+        experiments=as_names(experiments),
+        runs=as_names(runs),
+        datasets=as_names(datasets),
         limit=limit,
-        conditions=tuple(conditions),
+        conditions=as_names(conditions),
         window=window,
         top=top,
         layer=layer,
         where=where,
+        trust_remote_code=trust_remote_code,
         device=device,
         max_memory=max_memory,
         workers=workers,
         cluster=cluster,
         shard_size=shard_size,
     )
-    if where:
-        check_predicate(warehouse, where)
-    outcomes = Outcomes(warehouse.path, experiments)
-    refusals: dict[str, list[str]] = {name: [] for name in experiments}
-    own = (
-        {}
-        if model is None
-        else own_runs(warehouse, warehouse.names("run", runs), model, tokenizer, vocabulary)
-    )
-    found = find_studies(warehouse, runs or list(own), datasets)
-    for run, together in itertools.groupby(found, key=lambda study: study.run):
-        studies, stored = list(together), stored_runs(warehouse)[run]
-        files = own.get(run) or files_of(warehouse, stored, trust_remote_code=trust_remote_code)
-        if files.fingerprint != stored.fingerprint:
+    with quick_reads():
+        if where:
+            check_predicate(warehouse, where)
+        loaded = {}
+        if model is not None:
+            names = warehouse.names("run", request.runs)
+            loaded = own_runs(warehouse, names, model, tokenizer, vocabulary)
+        return _Runner(warehouse, request, progress).run(loaded)
+
+
+class _Runner:
+    """Takes each study through each experiment of a request, loading each run's model once."""
+
+    def __init__(self, warehouse: Warehouse, request: InterveneRequest, progress: Progress) -> None:
+        self._warehouse = warehouse
+        self._request = request
+        self._progress = progress
+        self._outcomes = Outcomes(warehouse.path, request.experiments)
+        self._refusals: dict[str, list[Diagnostic]] = {name: [] for name in request.experiments}
+
+    def run(self, loaded: dict[str, ModelFiles]) -> Outcomes:
+        """Carry out the request. `loaded` has, by run, the models that were given as objects."""
+        request = self._request
+        studies = find_studies(self._warehouse, request.runs or list(loaded), request.datasets)
+        for name, of_run in itertools.groupby(studies, key=lambda study: study.run):
+            run = stored_runs(self._warehouse)[name]
+            self._run_studies(run, self._files_of(run, loaded), list(of_run))
+        for name, refusals in self._refusals.items():
+            if refusals and not self._outcomes[name]:
+                raise AgreebaseError.of(refusals[0])
+            for refusal in refusals:
+                self._progress.note(refusal)
+        return self._outcomes
+
+    def _files_of(self, run: Run, loaded: dict[str, ModelFiles]) -> ModelFiles:
+        files = loaded.get(run.run) or files_of(
+            self._warehouse, run, trust_remote_code=self._request.trust_remote_code
+        )
+        if files.fingerprint != run.fingerprint:
             raise AgreebaseError(
-                f"The weights of {stored.model} have changed since the run {run!r}. Choose a later --run."
+                f"The weights of {run.model} have changed since the run {run.run!r}. Choose a later ",
+                Option("runs"),
+                ".",
+                code="changed-weights",
             )
-        erasing = studies if "erase" in experiments else []
-        erased_layers = {
-            study: _prepare_erasure(warehouse, study, layer, progress) for study in erasing
-        }
-        with open_run(
-            warehouse, run, files, ModelSpec(stored.model), Hardware.of(request), progress
-        ) as coordinator:
-            commands = []
-            for name, study in itertools.product(experiments, studies):
-                options = {
-                    option: getattr(request, option)
-                    for option, users in OPTIONS_OF_EXPERIMENTS.items()
-                    if name in users
-                }
-                if name in ("erase", "direction"):
-                    options["where"] = where or DEFAULT_WORDS
-                arguments = InterveneRequest(
-                    experiments=(name,),
-                    limit=limit,
-                    runs=(run,),
-                    datasets=(study.dataset,),
-                    **options,
-                )
-                commands.append(JobRecord(run, study.dataset, arguments))
-                experiment = Experiment(name, coordinator, study, arguments)
-                if experiment.items().is_empty():
-                    progress.note(
-                        f"{study}: left out. {Obstacles(warehouse, stored, study).to_targets()}"
-                    )
-                    continue
-                if name == "words":
-                    attention.words(experiment, limit)
-                elif name == "layers":
-                    attention.layers(experiment, limit, conditions, window)
-                elif name == "heads":
-                    attention.heads(experiment, limit, conditions, top or attention.N_TOP_HEADS)
-                elif refusal := _edit_states(
-                    experiment, limit, erased_layers.get(study) if name == "erase" else layer, where
-                ):
-                    refusals[name].append(refusal)
-                    continue
-                outcomes[name].append(experiment.outcome)
-            finish_jobs(warehouse, commands, progress)
-    for name, own_refusals in refusals.items():
-        if own_refusals and not outcomes[name]:
-            raise AgreebaseError(own_refusals[0])
-        for refusal in own_refusals:
-            progress.note(refusal)
-    return outcomes
+        return files
 
+    def _run_studies(self, run: Run, files: ModelFiles, studies: list[Study]) -> None:
+        warehouse = self._warehouse
+        plans = []
+        for name, study in itertools.product(self._request.experiments, studies):
+            kind = EXPERIMENTS[name]
+            recorded = kind.narrowed(self._request, study)
+            settled = kind.prepare(warehouse, study, recorded, self._progress)
+            plans.append((kind, study, recorded, settled))
 
-def _edit_states(
-    experiment: Experiment, limit: int | None, layer: int | None, where: str | None
-) -> str | None:
-    """Returns why the study was refused, if it was. Each experiment imports libraries that the others do not need."""
-    if experiment.name == "patch":
-        from agreebase.analyses.interventions.patch import patch
+        spec = ModelSpec(run.model)
+        hardware = Hardware.of(self._request)
+        with open_run(warehouse, run.run, files, spec, hardware, self._progress) as coordinator:
+            items = {study: StudyItems(warehouse, coordinator.run, study) for study in studies}
+            jobs = []
+            for kind, study, recorded, settled in plans:
+                jobs.append(JobRecord(study.run, study.dataset, recorded))
+                experiment = kind(items[study], settled)
+                if self._admit(experiment):
+                    scorer = InterventionScorer(coordinator, study, recorded)
+                    experiment.carry_out(scorer)
+                    self._outcomes[kind.name].append(scorer.outcome)
+            finish_jobs(warehouse, jobs, self._progress)
 
-        return patch(experiment, limit, layer, where)
-    if experiment.name == "direction":
-        from agreebase.analyses.interventions.direction import direction
-
-        return direction(experiment, limit, layer, where or DEFAULT_WORDS)
-    from agreebase.analyses.interventions.erasure import erase
-
-    return erase(experiment, limit, layer or 0, where or DEFAULT_WORDS)
-
-
-def _prepare_erasure(
-    warehouse: Warehouse, study: Study, layer: int | None, progress: Progress
-) -> int:
-    """The layer to erase at, with the sparse probe fitted there."""
-    from agreebase.analyses.probes.probe import probe
-
-    if layer is None and (stored := study.fullest_layers(warehouse)):
-        layer = stored[(len(stored) - 1) // 2]
-    earlier = f"from probe_analyses where {study.sql()} and layer = ? and analysis = 'sparse' and split = 'sentence'"
-    max_words = (
-        warehouse.query(f"select max(max_words) {earlier}", [layer]).item() or DEFAULT_MAX_WORDS
-    )
-    probe(
-        warehouse,
-        "sparse",
-        runs=study.run,
-        datasets=study.dataset,
-        layer=layer,
-        max_words=max_words,
-        progress=progress,
-    )
-    return layer or 0
+    def _admit(self, experiment: Experiment) -> bool:
+        """Return whether an experiment is to be carried out. Any obstacle is told, now or later."""
+        about = experiment.study.subject
+        if obstacle := check_targets(experiment.items):
+            self._progress.note(Diagnostic("left out. ", obstacle, code=obstacle.code, about=about))
+            return False
+        obstacle = experiment.check()
+        if obstacle is None:
+            return True
+        if obstacle.severity == "warning":
+            lead = f"`{experiment.name}` can give no figure. "
+            self._progress.note(Diagnostic(lead, obstacle, code=obstacle.code, about=about))
+            return True
+        lead = f"`{experiment.name}` cannot be run. "
+        if obstacle.code == "cannot-mask":
+            # No study of this model can be run, so the call stops at once.
+            finding = experiment.run.why_no_masks or experiment.run.why_no_scopes
+            cause = f" Its self-test found: {finding}." if finding else ""
+            raise AgreebaseError(lead, obstacle, cause, code=obstacle.code, about=about)
+        refusal = Diagnostic(lead, obstacle, code=obstacle.code, about=about)
+        self._refusals[experiment.name].append(refusal)
+        return False

@@ -1,88 +1,132 @@
-"""Where can the feature be swapped? Put a donor's state at one word and one layer into the item, and score again."""
+"""Where the feature can be swapped: put a donor's state into an item, and score it again."""
+
+import itertools
+from functools import cached_property
 
 import polars as pl
 
 from agreebase.analyses.interventions.donors import (
     CONTROL,
-    NO_DONOR,
     OTHER_VALUE,
+    Candidate,
+    Donations,
     Matchmaker,
     donor_pool,
     donor_rows,
 )
-from agreebase.analyses.interventions.experiment import Description, Experiment, Intervention
+from agreebase.analyses.interventions.experiment import Experiment, in_random_order
+from agreebase.analyses.interventions.scoring import Description, Intervention, InterventionScorer
+from agreebase.analyses.needs import check_values
+from agreebase.analyses.studies import Study
 from agreebase.conditions import Condition
+from agreebase.diagnostics import Diagnostic
 from agreebase.ingest.scoring.batches import Patch, Treatment
+from agreebase.warehouse import Warehouse
 
 PATCH_SAMPLE = 200
+NO_DONOR = "it has no twin, and no item of another value can be its donor"
 _METHODS = {OTHER_VALUE: "other_value", CONTROL: "same_value"}
 
 
-def patch(
-    experiment: Experiment, limit: int | None, layer: int | None, predicate: str | None
-) -> str | None:
-    """Each word in turn, or the words of a `predicate` together; at each layer, or at one.
+class Patching(Experiment):
+    """Patch each word in turn, or the words of `where` together; at each layer, or at `layer`.
 
-    Returns why this study was refused, if it was.
+    Each item takes the states of a donor of another value, and as a control those of one of its own.
     """
-    warehouse, run, study = experiment.warehouse, experiment.run, experiment.study
-    if layer is not None and not 0 <= layer <= run.n_layers:
-        return f"{run.run} has the layers 0 to {run.n_layers}, and no layer {layer}."
-    matchmaker, pairs = Matchmaker(donor_pool(warehouse, study)), {}
-    items = experiment.items()[: limit or PATCH_SAMPLE]
-    for item in (matchmaker.items[item_id] for item_id in items["item_id"]):
-        if (donor := matchmaker.of_other_value(item)) is None:
-            experiment.outcome.skipped[NO_DONOR] += 1
-            continue
-        pairs[item.item_id, OTHER_VALUE] = item, donor
-        if control := matchmaker.of_same_value(item):
-            pairs[item.item_id, CONTROL] = item, control
-    if not pairs:
-        return f"{study}: no item can be patched. That needs twins, or items of two values."
-    donors = donor_rows(warehouse, pairs)
-    places: list[int | Condition] = (
-        [Condition(predicate, predicate)]
-        if predicate
-        else list(range(1, max(donors["positions"].list.len()) + 1))
-    )
-    interventions = []
-    for own_layer in range(run.n_layers + 1) if layer is None else [layer]:
-        for number, method in _METHODS.items():
-            edit = Patch(own_layer, number)
+
+    name = "patch"
+
+    def check(self) -> Diagnostic | None:
+        layer = self.request.layer
+        if layer is not None and not 0 <= layer <= self.run.n_layers:
+            return Diagnostic(
+                f"Its model has the layers 0 to {self.run.n_layers}, and no layer {layer}.",
+                code="unknown-layer",
+            )
+        if any(self._matchmaker.of_other_value(item) for item in self._sample):
+            return None
+        return check_values(self._pool["value"]) or Diagnostic(
+            "No item of its sample has a twin, or a donor of another value.", code="no-donors"
+        )
+
+    @cached_property
+    def _pool(self) -> pl.DataFrame:
+        return donor_pool(self.warehouse, self.study)
+
+    @cached_property
+    def _matchmaker(self) -> Matchmaker:
+        return Matchmaker(self._pool)
+
+    @cached_property
+    def _sample(self) -> list[Candidate]:
+        item_ids = in_random_order(self._pool)["item_id"][: self.request.limit or PATCH_SAMPLE]
+        return [self._matchmaker.items[item_id] for item_id in item_ids]
+
+    def carry_out(self, scorer: InterventionScorer) -> None:
+        donations: Donations = {}
+        for item in self._sample:
+            donor = self._matchmaker.of_other_value(item)
+            if donor is None:
+                scorer.outcome.skipped[NO_DONOR] += 1
+                continue
+            donations[item.item_id, OTHER_VALUE] = item, donor
+            if control := self._matchmaker.of_same_value(item):
+                donations[item.item_id, CONTROL] = item, control
+        donors = donor_rows(self.warehouse, donations)
+
+        if where := self.request.where:
+            scorer.score_patches(donors, self._interventions([Condition(where, where)]))
+        else:
+            n_words = max(donors["positions"].list.len())
+            interventions = self._interventions(list(range(1, n_words + 1)))
+            scorer.score_patches(donors, interventions, self._patchable(donors))
+
+    def _interventions(self, places: list[Condition | int]) -> list[Intervention]:
+        """Return a patch from each donor at each layer, for each condition or position."""
+        asked = self.request.layer
+        layers = range(self.run.n_layers + 1) if asked is None else [asked]
+        interventions = []
+        for layer, (number, method) in itertools.product(layers, _METHODS.items()):
+            edit = Patch(layer, number)
             for place in places:
-                position = place if isinstance(place, int) else None
-                name = f"{method} at layer {own_layer} " + (
-                    f"where {predicate}" if predicate else f"in word {place}"
-                )
-                description = Description(
-                    method, None, position, own_layer, own_layer, predicate=predicate
-                )
+                if isinstance(place, Condition):
+                    name = f"{method} at layer {layer} where {place.predicate}"
+                    description = Description(method, predicate=place.predicate)
+                else:
+                    name = f"{method} at layer {layer} in word {place}"
+                    description = Description(method, position=place)
+                description = description._replace(first_layer=layer, last_layer=layer)
                 interventions.append(Intervention(Treatment(name, edit=edit), place, description))
-    experiment.carry_out(
-        items,
-        interventions,
-        donors,
-        _patchable(donors, items, run.predicts_from_previous_word, run.sees_suffix),
-    )
-    return None
+        return interventions
 
+    def _patchable(self, donors: pl.DataFrame) -> pl.DataFrame:
+        """Return the `item_id`, donor's `number` and `position` where a patch can have an effect."""
+        words = donors.select(
+            "item_id",
+            "number",
+            "first_change",
+            donor_position="positions",
+            position=pl.int_ranges(1, pl.col("positions").list.len() + 1),
+        ).explode("position", "donor_position")
+        words = words.filter(pl.col("donor_position") > 0)
+        words = words.join(self._pool.select("item_id", "target_position"), "item_id")
+        position = pl.col("position")
+        if self.run.predicts_from_previous_word:
+            # Such a model reads twins alike until they differ.
+            words = words.filter(position.is_between("first_change", "target_position", "left"))
+        elif not self.run.sees_suffix:
+            words = words.filter(position <= pl.col("target_position"))
+        return words.select("item_id", "number", "position")
 
-def _patchable(
-    donors: pl.DataFrame, items: pl.DataFrame, is_causal: bool, sees_suffix: bool
-) -> pl.DataFrame:
-    """The `position`s at which each donor can change something. A causal model reads twins alike until they differ."""
-    position, target = pl.col("position"), pl.col("target_position")
-    words = donors.select("item_id", "number", "positions", "first_change").with_columns(
-        position=pl.int_ranges(1, pl.col("positions").list.len() + 1)
-    )
-    words = (
-        words.explode("position", "positions")
-        .filter(pl.col("positions") > 0)
-        .join(items, "item_id")
-    )
-    is_read = (
-        position.is_between("first_change", target, closed="left")
-        if is_causal
-        else (position <= target) | sees_suffix
-    )
-    return words.filter(is_read).select("item_id", "number", "position")
+    @classmethod
+    def table(cls, warehouse: Warehouse, study: Study) -> pl.DataFrame:
+        effects = cls.effects("swap_effects", warehouse, study).filter(method="other_value")
+        percentage = (100 * pl.col("recovery")).round().cast(pl.Int64)
+        recoveries = effects.select(
+            "donor_kind",
+            pl.col("slot").alias("recovery at layer:"),
+            "n",
+            "layer",
+            recovery=pl.format("{}%", percentage),
+        )
+        return recoveries.sort("layer", maintain_order=True).pivot("layer", values="recovery")

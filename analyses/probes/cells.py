@@ -1,12 +1,12 @@
-"""Which words each analysis probes."""
+"""Cells: the sets of words that each analysis probes."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
-from agreebase.analyses.probes.records import CellName
 from agreebase.analyses.studies import Study
 from agreebase.database.sqltext import expression, internal_sql
 from agreebase.errors import AgreebaseError
@@ -17,21 +17,34 @@ from agreebase.warehouse import Warehouse
 REGIONS = ("prefix", "context", "target", "suffix")
 PAPER_PATTERNS = {
     "NOUN PRON DET NOUN AUX VERB": ("antecedent", "que", "DET", "NOUN", "auxiliary", "participle"),
-    "NOUN ADP NOUN PRON PRON AUX VERB": (
-        "antecedent",
-        "ADP",
-        "NOUN",
-        "que",
-        "PRON",
-        "auxiliary",
-        "participle",
-    ),
+    "NOUN ADP NOUN PRON PRON AUX VERB": ("antecedent", "ADP", "NOUN", "que", "PRON", "auxiliary", "participle"),
 }
-_AROUND = 5
+"""The two patterns that the paper probes, each with its names for the slots."""
+_SLOTS_AROUND = 5
+"""How many words are probed on each side of a pattern."""
+
+
+class CellName(NamedTuple):
+    """What tells a cell from the others of its analysis, as columns of `probes`."""
+
+    region: str | None = None
+    upos: str | None = None
+    slot: str | None = None
+    slot_index: int | None = None
+    dimension_set: str | None = None
 
 
 @dataclass(frozen=True)
 class Cell:
+    """Words that are probed together.
+
+    Attributes:
+        name: Its name within its analysis.
+        words: Rows of `study_words`.
+        is_balanced: Whether every label has equally many training words, and weighs the same in
+            the accuracy.
+    """
+
     name: CellName
     words: pl.DataFrame
     is_balanced: bool = False
@@ -40,7 +53,17 @@ class Cell:
 def study_words(
     warehouse: Warehouse, study: Study, predicate: str = "region is not null", label: str = "value"
 ) -> pl.DataFrame:
-    """The words of a study's scored items. `predicate` and `label` may use `item_tokens` and `items`."""
+    """Return the labelled words of a study's scored items.
+
+    Args:
+        warehouse: Where the study is.
+        study: The study.
+        predicate: SQL over `item_tokens` and `items` that chooses the words.
+        label: SQL over the same that labels them. A word whose label is null is left out.
+
+    Returns:
+        The rows of `study_words.sql`. Their `label` is the rank of the label's text, from 1.
+    """
     sql = internal_sql(
         "study_words",
         sentence=SENTENCE_KEY,
@@ -49,56 +72,71 @@ def study_words(
         label=expression(label),
     )
     words = warehouse.query(sql).rename({"word_label": "label"})
-    labels = pl.col("label").rank("dense").cast(pl.Int32)
-    return words.with_columns(labels, pl.col("region", "upos", "pattern").cast(pl.Categorical))
+    return words.with_columns(
+        pl.col("label").rank("dense").cast(pl.Int32),
+        pl.col("region", "upos", "pattern").cast(pl.Categorical),
+    )
 
 
 def by_region_and_upos(words: pl.DataFrame) -> list[Cell]:
+    """Return a cell for each part of speech in each region."""
     groups = words.partition_by("region", "upos", as_dict=True)
     keys = sorted(groups, key=lambda key: (REGIONS.index(key[0]), key[1] or ""))
     return [Cell(CellName(region, upos), groups[region, upos]) for region, upos in keys]
 
 
 def by_region(words: pl.DataFrame, regions: Sequence[str] = REGIONS) -> list[Cell]:
+    """Return a cell for each of these regions."""
     return [Cell(CellName(region), words.filter(region=region)) for region in regions]
 
 
-def normal_pattern(pattern: str) -> str:
-    tags = pattern.upper().replace(",", " ").split()
-    if len(tags) < 2 or not set(tags) <= set(UPOS.split()):
-        raise AgreebaseError(
-            f"A pattern is the tags from controller to target, each one of {UPOS}; not {pattern!r}."
-        )
-    return " ".join(tags)
+def by_slot(study: Study, words: pl.DataFrame, pattern: str) -> list[Cell]:
+    """Return a cell for each word of a pattern, and for each of the five before it and after it."""
+    words = words.filter(pl.col("pattern") == pattern)
+    if has_paper_patterns(study) and pattern in PAPER_PATTERNS:
+        inside = list(PAPER_PATTERNS[pattern])
+        words = words.filter(relativizer_slot=inside.index("que"))
+    else:
+        inside = _slot_names(pattern.split())
+    before = [f"b{distance}" for distance in range(_SLOTS_AROUND, 0, -1)]
+    after = [f"a{distance}" for distance in range(1, _SLOTS_AROUND + 1)]
+    cells = []
+    for index, slot in enumerate([*before, *inside, *after], -_SLOTS_AROUND):
+        name = CellName(slot=slot, slot_index=index)
+        cells.append(Cell(name, words.filter(from_controller=index), is_balanced=True))
+    return cells
+
+
+def _slot_names(tags: list[str]) -> list[str]:
+    """Name a pattern's words. A tag that comes more than once is numbered."""
+    middle = tags[1:-1]
+    names = []
+    for index, tag in enumerate(middle):
+        number = middle[: index + 1].count(tag)
+        names.append(f"{tag} {number}" if middle.count(tag) > 1 else tag)
+    return ["controller", *names, "target"]
+
+
+def has_paper_patterns(study: Study) -> bool:
+    """Return whether a study is of the paper's phenomenon, to which `PAPER_PATTERNS` apply."""
+    return study.phenomenon == "object-participle"
 
 
 def default_patterns(study: Study, words: pl.DataFrame) -> list[str]:
-    """The paper's two for its phenomenon; for another, the dataset's commonest."""
-    if study.phenomenon == "object-participle":
+    """Return the paper's two patterns for its phenomenon, and else these words' commonest."""
+    if has_paper_patterns(study):
         return list(PAPER_PATTERNS)
     counts = Counter(words.filter(from_controller=0)["pattern"].drop_nulls())
     return [pattern for pattern, _ in counts.most_common(1)]
 
 
-def by_slot(study: Study, words: pl.DataFrame, pattern: str) -> list[Cell]:
-    words = words.filter(pl.col("pattern") == pattern)
-    if names := PAPER_PATTERNS.get(pattern) if study.phenomenon == "object-participle" else None:
-        words = words.filter(relativizer_slot=names.index("que"))
-    before, after = (f"b{n}" for n in range(_AROUND, 0, -1)), (f"a{n + 1}" for n in range(_AROUND))
-    slots = [*before, *(names or _slot_names(pattern.split())), *after]
-    return [
-        Cell(
-            CellName(slot=slot, slot_index=index),
-            words.filter(from_controller=index),
-            is_balanced=True,
+def normal_pattern(pattern: str) -> str:
+    """Return a pattern that a user typed as `items` has it: in capitals, with single spaces."""
+    tags = pattern.upper().replace(",", " ").split()
+    if len(tags) < 2 or not set(tags) <= set(UPOS.split()):
+        raise AgreebaseError(
+            f"A pattern is the tags from controller to target, each one of {UPOS}; "
+            f"not {pattern!r}.",
+            code="bad-pattern",
         )
-        for index, slot in enumerate(slots, -_AROUND)
-    ]
-
-
-def _slot_names(tags: list[str]) -> Iterator[str]:
-    middle = tags[1:-1]
-    yield "controller"
-    for index, tag in enumerate(middle):
-        yield f"{tag} {middle[: index + 1].count(tag)}" if middle.count(tag) > 1 else tag
-    yield "target"
+    return " ".join(tags)

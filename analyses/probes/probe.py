@@ -1,28 +1,27 @@
 """`probe`: where the feature is encoded, from stored activations."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from agreebase.analyses.advice import advise, ingest_layers
-from agreebase.analyses.obstacles import Obstacles
+from agreebase.analyses.needs import StudyItems, check_regions
 from agreebase.analyses.probes import cells
-from agreebase.analyses.probes.cells import Cell
-from agreebase.analyses.probes.fitting import Sample, Setting, fit_samples
-from agreebase.analyses.probes.gpu import find_gpu
-from agreebase.analyses.probes.records import Analysis, CellName
-from agreebase.analyses.probes.results import stable_id, store_analysis
-from agreebase.analyses.probes.sampling import Split
-from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.analyses.probes.cells import Cell, CellName
+from agreebase.analyses.probes.fitting import Sample, Setting, fit_analyses, sample_of
+from agreebase.analyses.probes.logistic import find_gpu
+from agreebase.analyses.probes.needs import check_probe
+from agreebase.analyses.probes.results import Analysis, stable_id, store_analysis
+from agreebase.analyses.studies import Study, find_studies
 from agreebase.analyses.word_limits import word_limit
 from agreebase.database.connections import quick_reads
-from agreebase.diagnostics import Message
+from agreebase.diagnostics import Diagnostic, Option, Part
 from agreebase.errors import AgreebaseError
 from agreebase.job_records import JobRecord, finish_jobs
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.requests import DEFAULT_MAX_WORDS, ProbeRequest
+from agreebase.requests import DEFAULT_MAX_WORDS, USUAL_PROBES, Names, ProbeRequest, Split, as_names
 from agreebase.runs import stored_runs
 from agreebase.store.locks import run_lock
 from agreebase.warehouse import Warehouse
@@ -30,242 +29,298 @@ from agreebase.warehouse import Warehouse
 if TYPE_CHECKING:
     import torch
 
-ANALYSES = ("regions", "patterns", "layers", "sparse")
+ANALYSES = USUAL_PROBES  # MOVED
 
 
-@dataclass(frozen=True)
-class _Request:
-    analyses: Sequence[str]
-    split: Split
-    layer: int | None
-    patterns: Sequence[str]
-    where: str
-    label: str
-    max_words: int
-    gpu: "torch.device | None"
-
-    def command(self, study: Study) -> JobRecord:
-        is_custom = "custom" in self.analyses
-        request = ProbeRequest(
-            analyses=tuple(self.analyses),
-            split=self.split,
-            layer=self.layer,
-            patterns=tuple(self.patterns),
-            max_words=self.max_words,
-            where=self.where if is_custom else None,
-            label=self.label if is_custom else None,
-            runs=(study.run,),
-            datasets=(study.dataset,),
-        )
-        return JobRecord(study.run, study.dataset, request)
-
-
-@quick_reads()
 def probe(
     warehouse: Warehouse,
-    analyses: str | Sequence[str] = ANALYSES,
+    analyses: str | Sequence[str] = USUAL_PROBES,
     *,
     runs: Names = None,
     datasets: Names = None,
     split: Split = "sentence",
     layer: int | None = None,
-    patterns: Sequence[str] = (),
+    patterns: str | Sequence[str] = (),
     where: str | None = None,
     label: str | None = None,
     max_words: int = DEFAULT_MAX_WORDS,
     device: str = "auto",
     progress: Progress = IN_NOTEBOOKS,
 ) -> pl.DataFrame:
-    """Fit and store the probes that are missing or stale. Returns these analyses' rows of `probe_analyses`.
+    """Fit and store the probes that are missing or stale, for each study.
 
-    `layer` is by default the last stored. `patterns` are tags from controller to target. The analysis "custom"
-    probes the words for which `where` is true for `label`; both are SQL over `item_tokens` and `items`.
-    `device` is "auto" (CUDA if there is one), "cpu", "cuda" or "cuda:N".
+        probe(warehouse, "regions")
+        probe(warehouse, "custom", where="upos = 'NOUN'", label="gender")
+
+    Args:
+        warehouse: It must hold activations, which `ingest` stores.
+        analyses: Any of these. "regions" probes each part of speech in each region, "patterns"
+            each slot of a pattern, and "layers" the regions and the slots at every stored layer.
+            "sparse" finds how few dimensions suffice. "custom" probes words of your choice, and is
+            fitted again each time, since its SQL may read something that has changed.
+        runs: The runs to probe. By default, all.
+        datasets: The datasets to probe. By default, all.
+        split: "sentence" tests on clusters of sentences that the probe never saw. "word" splits
+            the words themselves, which lets a probe gain by knowing a sentence.
+        layer: The layer to probe, where 0 is the embeddings. By default, the last that is stored.
+        patterns: The parts of speech from controller to target, such as "NOUN ADP NOUN VERB". By
+            default, the paper's two for its phenomenon, and else the study's commonest.
+        where: For "custom", SQL over `item_tokens` and `items` that chooses the words. By default,
+            all are chosen.
+        label: For "custom", SQL over the same that gives each word's class. By default, `value`.
+        max_words: A larger cell is sampled down to this many words, in whole sentences. Give the
+            same limit to every model that you compare.
+        device: "auto" (CUDA if there is one), "cpu", "cuda" or "cuda:N".
+        progress: Hears notes and counts.
+
+    Returns:
+        These analyses' rows of `probe_analyses`, whether they were fitted now or earlier. The view
+        `probe_scores` and named queries such as `table1` have their figures.
+
+    Raises:
+        AgreebaseError: If an option is wrong, or no chosen study has the layer stored.
     """
-    analyses = [analyses] if isinstance(analyses, str) else list(dict.fromkeys(analyses))
-    ProbeRequest(
-        analyses=tuple(analyses),
+    request = ProbeRequest(
+        analyses=as_names(analyses),
+        runs=as_names(runs),
+        datasets=as_names(datasets),
         split=split,
         layer=layer,
-        where=where,
-        label=label,
+        patterns=tuple(map(cells.normal_pattern, as_names(patterns))),
+        where=where or None,
+        label=label or None,
         max_words=max_words,
+        device=device,
     )
-    wanted = [
-        cells.normal_pattern(pattern)
-        for pattern in ([patterns] if isinstance(patterns, str) else patterns)
-    ]
-    gpu = find_gpu(device, progress.note)
-    request = _Request(
-        analyses, split, layer, wanted, where or "true", label or "value", max_words, gpu
-    )
-    done: list[int] = []
-    studies, unprobed = find_studies(warehouse, runs, datasets), []
+    if "custom" in request.analyses:
+        request = replace(request, where=where or "true", label=label or "value")
+    with quick_reads():
+        analysis_ids = _probe_studies(warehouse, request, progress)
+        return warehouse.query(
+            "select * from agreebase_probe_analyses where list_contains(?::bigint[], analysis_id)",
+            [analysis_ids],
+        )
+
+
+def _probe_studies(warehouse: Warehouse, request: ProbeRequest, progress: Progress) -> list[int]:
+    """Carry out a request, and return the ids of its analyses."""
+    gpu = find_gpu(request.device, progress.note)
+    studies = find_studies(warehouse, request.runs, request.datasets)
+    analysis_ids = []
+    refusals = []
     for study in studies:
         with warehouse.store.lock(run_lock(study.run), progress):
+            items = StudyItems(warehouse, stored_runs(warehouse)[study.run], study)
             coverage = study.layer_coverage(warehouse)
-            if coverage and layer in (None, *coverage):
-                done += _Prober(warehouse, study, request, progress).run(coverage)
+            if coverage and request.layer in (None, *coverage):
+                analysis_ids += _StudyProber(items, request, coverage, progress).fit(gpu)
             else:
-                unprobed.append(_no_activations(warehouse, study, request))
-    finish_jobs(warehouse, map(request.command, studies), progress)
-    if len(unprobed) == len(studies):
-        raise AgreebaseError(unprobed[0])
-    for message in unprobed:
-        progress.note(message)
-    return warehouse.query(
-        "select * from agreebase_probe_analyses where list_contains(?::bigint[], analysis_id)",
-        [done],
-    )
+                refusals.append(_no_activations(items, request))
+    finish_jobs(warehouse, [_job_of(request, study) for study in studies], progress)
+    if len(refusals) == len(studies):
+        raise AgreebaseError.of(refusals[0])
+    for refusal in refusals:
+        progress.note(refusal)
+    return analysis_ids
 
 
-def _no_activations(warehouse: Warehouse, study: Study, request: _Request) -> str:
-    run, layer = stored_runs(warehouse)[study.run], request.layer
-    lack = f"{study} has {'no activations' if layer is None else f'no layer {layer}'} stored."
+def _job_of(request: ProbeRequest, study: Study) -> JobRecord:
+    narrowed = replace(request, runs=(study.run,), datasets=(study.dataset,), device="auto")
+    return JobRecord(study.run, study.dataset, narrowed)
+
+
+def _no_activations(items: StudyItems, request: ProbeRequest) -> Diagnostic:
+    """Say that a study lacks the layer, and how to store it if that would help."""
+    run = items.run
+    layer = request.layer
+    lacking = "activations" if layer is None else f"layer {layer}"
+    lack = f"{items.study} has no {lacking} stored."
     if layer is not None and not 0 <= layer <= run.n_layers:
-        return f"{lack} Its model has the layers 0 (the embeddings) to {run.n_layers}."
-    obstacles = Obstacles(warehouse, run, study)
-    reasons = [None if name == "custom" else obstacles.to_probe(name) for name in request.analyses]
-    if reasons and all(reasons) and not request.patterns:
-        return f"{lack} Only words chosen with --where could be probed or erased. {reasons[0]}"
-    words = ingest_layers([] if layer is None else [layer])
-    return Message(f"{lack} ", advise("To store the vectors", run, study.dataset, words))
+        return Diagnostic(
+            f"{lack} Its model has the layers 0 (the embeddings) to {run.n_layers}.",
+            code="unknown-layer",
+        )
+    checks = [check_probe(items, analysis, request.patterns) for analysis in request.analyses]
+    obstacles = [obstacle for obstacle in checks if obstacle]
+    if obstacles and len(obstacles) == len(checks):
+        return Diagnostic(
+            f"{lack} Only words chosen with ",
+            Option("where"),
+            " could be probed or erased. ",
+            obstacles[0],
+            code="nothing-to-probe",
+        )
+    storing = ingest_layers([] if layer is None else [layer])
+    remedy = advise("To store the vectors", run, items.study.dataset, storing)
+    return Diagnostic(lack, code="no-activations", remedy=remedy)
 
 
-class _Prober:
+class _StudyProber:
+    """Plans the analyses of one study, and fits those that are not up to date.
+
+    Args:
+        items: The study's items.
+        request: What was asked for.
+        coverage: For each stored layer, how many of the study's sentences it has.
+        progress: Hears notes and counts.
+    """
+
     def __init__(
-        self, warehouse: Warehouse, study: Study, request: _Request, progress: Progress
+        self, items: StudyItems, request: ProbeRequest, coverage: dict[int, int], progress: Progress
     ) -> None:
-        self._warehouse, self._study, self._request, self._progress = (
-            warehouse,
-            study,
-            request,
-            progress,
+        self._items = items
+        self._warehouse = items.warehouse
+        self._study = items.study
+        self._request = request
+        self._coverage = coverage
+        self._progress = progress
+        self._fullest_layers = self._study.fullest_layers(self._warehouse)
+        self._main_layer = self._fullest_layers[-1] if request.layer is None else request.layer
+        self._n_items = self._study.n_scored(self._warehouse)
+        checksums = self._warehouse.query(
+            f"select layer, checksum from agreebase_probe_checksums where {self._study.sql()}"
         )
-        run = stored_runs(warehouse)[study.run]
-        self._setting = Setting(warehouse.store, run.width, request.split, request.gpu)
-        self._obstacles = Obstacles(warehouse, run, study)
-        self._n_items = study.n_scored(warehouse)
-        self._stored = warehouse.query("select analysis_id, max_words, inputs from probe_analyses")
-        checksums = warehouse.query(
-            f"select layer, checksum from agreebase_probe_checksums where {study.sql()}",
-        )
-        self._checksums = dict(checksums.rows())
-        self._vector_key = run.vector_key
+        self._checksums: dict[int, str] = dict(checksums.rows())
 
-    def run(self, coverage: dict[int, int]) -> list[int]:
-        """Each analysis is stored as soon as it is whole, while the workers go on with the next."""
-        ids, missing = [], []
-        for analysis, own in self._analyses(coverage):
-            ids.append(analysis.analysis_id)
-            if not self._is_stored(analysis, own):
-                missing.append(Sample.of(analysis, own))
-        self._warehouse.verify({path for sample in missing for path in sample.paths()})
-        for analysis, probes, steps in fit_samples(missing, self._setting, self._progress):
-            store_analysis(
-                self._warehouse,
-                analysis,
-                probes,
-                steps,
-                self._request.command(self._study),
-                self._progress,
-            )
-        return ids
+    def fit(self, gpu: "torch.device | None") -> list[int]:
+        """Fit what is missing or stale, and return the ids of all the planned analyses.
 
-    def _analyses(self, coverage: dict[int, int]) -> Iterator[tuple[Analysis, list[Cell]]]:
-        request, study = self._request, self._study
-        layers = study.fullest_layers(self._warehouse)
-        main = layers[-1] if request.layer is None else request.layer
+        Each analysis is stored as soon as it is whole, while the workers go on with the next.
+        """
+        warehouse = self._warehouse
+        self._note_partial_layers()
+        stored = warehouse.query("select analysis_id, inputs, max_words from probe_analyses")
+        analysis_ids = []
+        samples: dict[Analysis, list[Sample]] = {}
+        for analysis, its_cells in self._plan():
+            analysis_ids.append(analysis.analysis_id)
+            if not self._reuse(stored, analysis, its_cells):
+                samples[analysis] = [sample_of(cell, analysis) for cell in its_cells]
+
+        paths: set[str] = set()
+        for of_analysis in samples.values():
+            for sample in of_analysis:
+                paths.update(sample.cell.words["path"].unique())
+        warehouse.verify(paths)
+
+        setting = Setting(warehouse.store, self._items.run.width, self._request.split, gpu)
+        job = _job_of(self._request, self._study)
+        for analysis, probes, steps in fit_analyses(samples, setting, self._progress):
+            store_analysis(warehouse, analysis, probes, steps, job, self._progress)
+        return analysis_ids
+
+    def _note(self, *parts: Part, code: str) -> None:
+        self._progress.note(Diagnostic(*parts, code=code, about=self._study.subject))
+
+    def _note_partial_layers(self) -> None:
         n_sentences = self._warehouse.query(
-            f"select count(distinct sentence_id) from predictions where {study.sql()}"
+            f"select count(distinct sentence_id) from predictions where {self._study.sql()}"
         ).item()
-        for layer, n in coverage.items():
-            if n < n_sentences and (layer == main or "layers" in request.analyses):
-                fate = "the others are left out" if layer in (main, *layers) else "it is left out"
-                self._progress.note(
-                    f"{study}: layer {layer} is stored for {n:,} of {n_sentences:,} sentences; {fate}."
+        for layer, n_stored in self._coverage.items():
+            is_wanted = layer == self._main_layer or "layers" in self._request.analyses
+            if is_wanted and n_stored < n_sentences:
+                is_probed = layer == self._main_layer or layer in self._fullest_layers
+                self._note(
+                    f"layer {layer} is stored for {n_stored:,} of {n_sentences:,} sentences; ",
+                    "the others are left out." if is_probed else "it is left out.",
+                    code="partial-layer",
                 )
-        if "custom" in request.analyses:
-            words = self._located(
-                cells.study_words(self._warehouse, study, request.where, request.label), main
-            )
-            if words.is_empty():
-                self._progress.note(
-                    f"{study}: no word meets `{request.where}` and has a `{request.label}`."
-                )
-            yield self._named(
-                "custom",
-                main,
-                [Cell(CellName(), words)],
-                predicate=request.where,
-                label=request.label,
-            )
-        if not (asked := set(request.analyses) - {"custom"}):
-            return
-        everywhere = cells.study_words(self._warehouse, study)
-        if everywhere.filter(region="context").is_empty():
-            self._progress.note(f"{study}: not probed. {self._obstacles.to_regions()}")
-            return
-        patterns = request.patterns or cells.default_patterns(study, everywhere)
-        if "patterns" in asked and not patterns:
-            self._progress.note(
-                f"{study}: no slots are probed. {self._obstacles.to_probe('patterns')}"
-            )
-        for layer in dict.fromkeys([main, *layers]) if "layers" in asked else [main]:
-            words = self._located(everywhere, layer)
-            for analysis in (
-                name
-                for name in ANALYSES
-                if name in asked and layer in (layers if name == "layers" else [main])
-            ):
-                if analysis == "regions":
-                    yield self._named(analysis, layer, cells.by_region_and_upos(words))
-                elif analysis != "patterns":
-                    regions = ["context"] if analysis == "sparse" else cells.REGIONS
-                    yield self._named(analysis, layer, cells.by_region(words, regions))
-                for pattern in (
-                    dict.fromkeys(patterns) if analysis in ("patterns", "layers") else ()
-                ):
-                    yield self._named(
-                        analysis, layer, cells.by_slot(study, words, pattern), pattern=pattern
-                    )
 
-    def _located(self, words: pl.DataFrame, layer: int) -> pl.DataFrame:
-        """The words that have a vector at this layer, and where it is."""
-        run = self._study.run
+    def _plan(self) -> Iterator[tuple[Analysis, list[Cell]]]:
+        """Yield each analysis that was asked for, with its cells."""
+        request = self._request
+        if request.where and request.label:
+            yield self._plan_custom(request.where, request.label)
+        if not set(request.analyses) - {"custom"}:
+            return
+        # With any other obstacle the cells are still stored, each with the status that says why.
+        if obstacle := check_regions(self._items):
+            self._note("not probed. ", obstacle, code="not-probed")
+            return
+        words = cells.study_words(self._warehouse, self._study)
+        patterns = as_names(request.patterns or cells.default_patterns(self._study, words))
+        if "patterns" in request.analyses and not patterns:
+            obstacle = check_probe(self._items, "patterns")
+            self._note("no slots are probed. ", obstacle or "", code="no-slots")
+        layers = [self._main_layer]
+        if "layers" in request.analyses:
+            layers += [layer for layer in self._fullest_layers if layer != self._main_layer]
+        for layer in layers:
+            yield from self._plan_layer(layer, self._with_vectors(words, layer), patterns)
+
+    def _plan_custom(self, where: str, label: str) -> tuple[Analysis, list[Cell]]:
+        words = cells.study_words(self._warehouse, self._study, where, label)
+        words = self._with_vectors(words, self._main_layer)
+        if words.is_empty():
+            self._note(f"no word meets `{where}` and has a `{label}`.", code="no-words")
+        analysis = self._analysis("custom", self._main_layer, predicate=where, label=label)
+        return analysis, [Cell(CellName(), words)]
+
+    def _plan_layer(
+        self, layer: int, words: pl.DataFrame, patterns: Sequence[str]
+    ) -> Iterator[tuple[Analysis, list[Cell]]]:
+        asked = self._request.analyses
+        is_main = layer == self._main_layer
+        if "regions" in asked and is_main:
+            yield self._analysis("regions", layer), cells.by_region_and_upos(words)
+        if "patterns" in asked and is_main:
+            for pattern in patterns:
+                slots = cells.by_slot(self._study, words, pattern)
+                yield self._analysis("patterns", layer, pattern=pattern), slots
+        if "layers" in asked and layer in self._fullest_layers:
+            yield self._analysis("layers", layer), cells.by_region(words)
+            for pattern in patterns:
+                slots = cells.by_slot(self._study, words, pattern)
+                yield self._analysis("layers", layer, pattern=pattern), slots
+        if "sparse" in asked and is_main:
+            yield self._analysis("sparse", layer), cells.by_region(words, ["context"])
+
+    def _with_vectors(self, words: pl.DataFrame, layer: int) -> pl.DataFrame:
+        """Keep the words that have a vector at this layer, and add its `path` and `row_index`."""
+        study = self._study
         files = self._warehouse.query(
-            "select shard_id, path from activation_files where run = ? and layer = ?", [run, layer]
+            "select shard_id, path from activation_files where run = ? and layer = ?",
+            [study.run, layer],
         )
         rows = self._warehouse.query(
-            "select activation_rows.* from activation_rows inner join activation_files using (shard_id) "
-            "inner join sentences using (sentence_id) where run = ? and layer = ? and dataset = ?",
-            [run, layer, self._study.dataset],
-        ).join(files.cast({"path": pl.Categorical}), on="shard_id")
-        key = self._vector_key
+            "select activation_rows.* from activation_rows "
+            "inner join activation_files using (shard_id) inner join sentences using (sentence_id) "
+            "where run = ? and layer = ? and dataset = ?",
+            [study.run, layer, study.dataset],
+        )
+        rows = rows.join(files.cast({"path": pl.Categorical}), on="shard_id")
+        key = self._items.run.vector_key
         return words.join(rows.select(*key, "path", "row_index"), on=key, maintain_order="left")
 
-    def _named(
-        self, name: str, layer: int, own: list[Cell], **names: str
-    ) -> tuple[Analysis, list[Cell]]:
-        max_words, split = word_limit(name, self._request.max_words), self._request.split
-        analysis_id = stable_id(
-            self._study._asdict() | {"analysis": name, "split": split, "layer": layer, **names}
-        )
-        inputs = self._checksums[layer]
+    def _analysis(self, name: str, layer: int, **options: str) -> Analysis:
+        """Describe an analysis. `options` are its `pattern`, or its `predicate` and `label`."""
+        identity = {
+            **self._study._asdict(),
+            "analysis": name,
+            "split": self._request.split,
+            "layer": layer,
+            **options,
+        }
         return Analysis(
-            analysis_id, *self._study, name, split, layer, self._n_items, max_words, inputs, **names
-        ), own
+            analysis_id=stable_id(identity),
+            n_items=self._n_items,
+            max_words=word_limit(name, self._request.max_words),
+            inputs=self._checksums[layer],
+            **identity,
+        )
 
-    def _is_stored(self, analysis: Analysis, own: list[Cell]) -> bool:
-        """Whether it has been fitted on these words. A custom probe's SQL may read a file, so that cannot be known."""
-        stored = self._stored.filter(analysis_id=analysis.analysis_id, inputs=analysis.inputs)
-        if stored.is_empty() or analysis.analysis == "custom":
+    def _reuse(self, stored: pl.DataFrame, analysis: Analysis, its_cells: list[Cell]) -> bool:
+        """Keep the stored fit of an analysis if that was of the same words, and say if it was."""
+        if analysis.analysis == "custom":
+            return False  # Its SQL may read a table or a file that no checksum covers.
+        current = stored.filter(analysis_id=analysis.analysis_id, inputs=analysis.inputs)
+        if current.is_empty():
             return False
-        limit = stored["max_words"].item()
-        if limit == analysis.max_words:
+        stored_limit = current["max_words"].item()
+        if stored_limit == analysis.max_words:
             return True
         # Two limits give the same words if no cell is larger than either.
-        if any(len(cell.words) > min(limit, analysis.max_words) for cell in own):
+        if any(len(cell.words) > min(stored_limit, analysis.max_words) for cell in its_cells):
             return False
         with self._warehouse.write(self._progress) as connection:
             connection.execute(

@@ -1,16 +1,19 @@
-"""An analysis's probes as rows of the warehouse, stored in one transaction."""
+"""Averaging an analysis's probes over seeds, and storing them all in one transaction."""
 
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from agreebase.analyses.probes.accuracy import Figures, Measure, mean_over_seeds
-from agreebase.analyses.probes.records import Analysis, CellName, Probe, SparseStep
+from agreebase.analyses.probes.cells import CellName
+from agreebase.analyses.probes.logistic import Probe
 from agreebase.analyses.probes.sampling import SEEDS
+from agreebase.analyses.probes.sparse import SparseStep
 from agreebase.database.staging import Staging, load_staged, stage_frame, table_schemas
 from agreebase.job_records import JobRecord, record_job
 from agreebase.progress import Progress
@@ -19,20 +22,47 @@ from agreebase.warehouse import Warehouse
 
 TABLE1_REGIONS = ("prefix", "context", "suffix")
 TABLE1_MIN_WORDS = 100
-_COMPARED = ("model_right", "model_wrong")
+
+
+class Analysis(NamedTuple):
+    """A row of `probe_analyses`: one analysis of one study at one layer."""
+
+    analysis_id: int
+    run: str
+    dataset: str
+    phenomenon: str | None
+    feature: str | None
+    analysis: str
+    split: str
+    layer: int
+    n_items: int
+    max_words: int
+    inputs: str
+    """The checksum of what it reads. It is stale once `agreebase_probe_checksums` has another."""
+    pattern: str | None = None
+    predicate: str | None = None
+    label: str | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether its cells get the L1 path."""
+        return self.analysis == "sparse"
 
 
 class _Mean(NamedTuple):
+    """A row of `probe_means`."""
+
     cell: CellName
     subset: str
     n_seeds: int
     figures: Figures
     sd: float | None
     is_converged: bool
-    averaged_upos: str | None
+    averaged_upos: str | None = None
 
 
 def stable_id(*parts: object) -> int:
+    """Return a positive 63-bit id that depends only on these parts, as JSON spells them."""
     return int.from_bytes(hashlib.sha256(json.dumps(parts).encode()).digest()[:8]) >> 1
 
 
@@ -41,119 +71,137 @@ def store_analysis(
     analysis: Analysis,
     probes: Sequence[Probe],
     steps: Sequence[SparseStep],
-    command: JobRecord,
+    job: JobRecord,
     progress: Progress,
 ) -> None:
-    own = {"analysis_id": analysis.analysis_id}
-    means = [*_cell_means(probes), *(_table1(probes) if analysis.analysis == "regions" else ())]
+    """Store an analysis in the place of any earlier one with its id.
+
+    Args:
+        warehouse: Where to store it.
+        analysis: Its row.
+        probes: Its probes, of every cell and seed.
+        steps: The steps of its L1 paths, if it is sparse.
+        job: The request that fitted it, which is recorded with it.
+        progress: Hears of a wait for the database.
+    """
+    key = {"analysis_id": analysis.analysis_id}
+    means = list(_cell_means(probes))
+    if analysis.analysis == "regions":
+        means += _table1(probes)
     with warehouse.store.scratch() as scratch:
         with warehouse.read() as connection:
             staging = Staging(scratch, table_schemas(connection))
         staging.add("probe_analyses", analysis._asdict())
         for step in steps:
-            size = {"n_dimensions": len(step.dimensions)}
-            staging.add("sparse_steps", own | step._asdict() | step.figures._asdict() | size)
+            row = key | step._asdict() | step.figures._asdict()
+            staging.add("sparse_steps", row | {"n_dimensions": len(step.dimensions)})
         for mean in means:
-            staging.add(
-                "probe_means", own | mean._asdict() | mean.cell._asdict() | mean.figures._asdict()
-            )
-        outcomes = []
-        for probe in probes:
-            probe_id = {"probe_id": stable_id(own, probe.cell, probe.seed)}
-            staging.add("probes", own | probe_id | vars(probe) | probe.cell._asdict())
-            for subset, measure in probe.measures.items():
-                staging.add(
-                    "probe_results", probe_id | {"subset": subset} | measure.figures._asdict()
-                )
-            if probe.outcomes is not None:
-                outcomes.append(
-                    probe.outcomes.with_columns(probe_id=pl.lit(probe_id["probe_id"], pl.Int64))
-                )
-        if outcomes:
-            stage_frame(scratch, "probe_outcomes", pl.concat(outcomes))
+            row = key | mean._asdict() | mean.cell._asdict() | mean.figures._asdict()
+            staging.add("probe_means", row)
+        _stage_probes(staging, scratch, key, probes)
         staging.close()
         with warehouse.write(progress) as connection:
             delete_analyses(connection, "analysis_id", analysis.analysis_id)
             load_staged(connection, scratch)
-            record_job(connection, command)
+            record_job(connection, job)
 
 
-def _means(cell: CellName, probes: Sequence[Probe]) -> Iterator[_Mean]:
-    subsets: dict[str, dict[int, list[Measure]]] = defaultdict(lambda: defaultdict(list))
+def _stage_probes(
+    staging: Staging, scratch: Path, analysis_key: dict[str, int], probes: Sequence[Probe]
+) -> None:
+    outcomes = []
     for probe in probes:
+        probe_id = stable_id(analysis_key, probe.cell, probe.seed)
+        key = {"probe_id": probe_id}
+        staging.add("probes", analysis_key | key | vars(probe) | probe.cell._asdict())
         for subset, measure in probe.measures.items():
-            if measure.plain:
-                subsets[subset][probe.seed].append(measure)
-    is_converged = all(probe.status != "not converged" for probe in probes)
-    for subset, by_seed in subsets.items():
-        figures, sd = mean_over_seeds(list(by_seed.values()))
-        yield _Mean(cell, subset, len(by_seed), figures, sd, is_converged, None)
+            staging.add("probe_results", key | {"subset": subset} | measure.figures._asdict())
+        if probe.outcomes is not None:
+            outcomes.append(probe.outcomes.with_columns(probe_id=pl.lit(probe_id, pl.Int64)))
+    if outcomes:
+        stage_frame(scratch, "probe_outcomes", pl.concat(outcomes))
+
+
+def _are_converged(probes: Sequence[Probe]) -> bool:
+    return all(probe.status != "not converged" for probe in probes)
 
 
 def _cell_means(probes: Sequence[Probe]) -> Iterator[_Mean]:
-    cells = defaultdict(list)
+    """Yield the mean over seeds of each subset of each cell."""
+    by_cell = defaultdict(list)
     for probe in probes:
-        cells[probe.cell].append(probe)
-    for cell, own in cells.items():
-        yield from _means(cell, own)
+        by_cell[probe.cell].append(probe)
+    for cell, of_cell in by_cell.items():
+        by_subset: dict[str, list[Measure]] = defaultdict(list)
+        for probe in of_cell:
+            for subset, measure in probe.measures.items():
+                if measure.plain:
+                    by_subset[subset].append(measure)
+        for subset, measures in by_subset.items():
+            figures, sd = mean_over_seeds([[measure] for measure in measures])
+            yield _Mean(cell, subset, len(measures), figures, sd, _are_converged(of_cell))
 
 
 def _table1(probes: Sequence[Probe]) -> Iterator[_Mean]:
-    """The mean over the parts of speech that have enough words, and a probe for each seed, in all three regions."""
+    """Yield the paper's first table: for each subset and region, a mean over parts of speech."""
+    by_upos = _common_parts_of_speech(probes)
+    shared: dict[str, list[str]] = {}  # For each subset, the tags that it has in every region.
+    for upos, of_upos in by_upos.items():
+        regions_of_subset = defaultdict(set)
+        for probe in of_upos:
+            for subset in probe.measures:
+                regions_of_subset[subset].add(probe.cell.region)
+        for subset, regions in regions_of_subset.items():
+            shared.setdefault(subset, [])
+            if len(regions) == len(TABLE1_REGIONS):
+                shared[subset].append(upos)
+
+    # Few items may be wrong. A subset and its opposite keep the parts of speech that both have.
+    if shared.get("model_right") and shared.get("model_wrong"):
+        in_both = [upos for upos in shared["model_right"] if upos in shared["model_wrong"]]
+        shared |= {"model_right": in_both, "model_wrong": in_both}
+
+    for subset, tags in shared.items():
+        if not tags:
+            continue
+        for region in TABLE1_REGIONS:
+            cells = [_tested_on(by_upos[upos], region, subset) for upos in tags]
+            yield _mean_of_cells(region, subset, cells, " ".join(tags))
+
+
+def _common_parts_of_speech(probes: Sequence[Probe]) -> dict[str, list[Probe]]:
+    """Return, by tag and in order, the probes of the parts of speech that the first table uses.
+
+    Those have enough words, and a probe for each seed, in all three regions.
+    """
     by_upos = defaultdict(list)
     for probe in probes:
-        if (
-            probe.measures
-            and probe.cell.region in TABLE1_REGIONS
-            and probe.n_words >= TABLE1_MIN_WORDS
-        ):
+        is_large = probe.n_words >= TABLE1_MIN_WORDS
+        if probe.measures and is_large and probe.cell.region in TABLE1_REGIONS:
             by_upos[probe.cell.upos or "untagged"].append(probe)
-    kept = sorted(
-        upos for upos, own in by_upos.items() if len(own) == len(TABLE1_REGIONS) * len(SEEDS)
-    )
-    compared = [
-        subset for subset in _COMPARED if any(_is_tested(by_upos[upos], subset) for upos in kept)
-    ]
-    for subset in dict.fromkeys(
-        subset for upos in kept for probe in by_upos[upos] for subset in probe.measures
-    ):
-        # Few items may be wrong. A subset and its opposite keep the parts of speech that both have in every region.
-        together = [subset, *(compared if subset in _COMPARED else ())]
-        shared = [upos for upos in kept if all(_is_tested(by_upos[upos], own) for own in together)]
-        for region in TABLE1_REGIONS if shared else ():
-            cells = [
-                [probe for probe in by_upos[upos] if probe.cell.region == region] for upos in shared
-            ]
-            yield _mean_of_cells(region, subset, cells, " ".join(shared))
+    n_probes = len(TABLE1_REGIONS) * len(SEEDS)
+    return {upos: by_upos[upos] for upos in sorted(by_upos) if len(by_upos[upos]) == n_probes}
 
 
-def _is_tested(probes: Sequence[Probe], subset: str) -> bool:
-    """Whether each region has test words of the subset, under some seed."""
-    return {probe.cell.region for probe in probes if subset in probe.measures} == set(
-        TABLE1_REGIONS
-    )
+def _tested_on(probes: Sequence[Probe], region: str, subset: str) -> list[Probe]:
+    return [probe for probe in probes if probe.cell.region == region and subset in probe.measures]
 
 
 def _mean_of_cells(
     region: str, subset: str, cells: Sequence[Sequence[Probe]], averaged_upos: str
 ) -> _Mean:
-    """Each cell weighs the same. Where a seed lacks a cell, the seeds' means are unlike, and have no spread."""
-    by_cell = [
-        [probe.measures[subset] for probe in cell if subset in probe.measures] for cell in cells
-    ]
-    if all(len(own) == len(SEEDS) for own in by_cell):
+    """Average the probes of several cells, such that each cell weighs the same."""
+    probes = [probe for cell in cells for probe in cell]
+    by_cell = [[probe.measures[subset] for probe in cell] for cell in cells]
+    if all(len(cell) == len(SEEDS) for cell in cells):
         figures, sd = mean_over_seeds(list(zip(*by_cell, strict=True)))
     else:
-        n_test = round(sum(measure.n_test for own in by_cell for measure in own) / len(SEEDS))
-        figures, sd = mean_over_seeds(by_cell)[0]._replace(n_test=max(1, n_test)), None
-    probes = [probe for cell in cells for probe in cell if subset in probe.measures]
-    is_converged = all(probe.status != "not converged" for probe in probes)
-    return _Mean(
-        CellName(region),
-        subset,
-        len({own.seed for own in probes}),
-        figures,
-        sd,
-        is_converged,
-        averaged_upos,
-    )
+        # Where a seed lacks a cell, the seeds' means are unlike, and have no spread. So each
+        # cell is averaged first.
+        figures, _ = mean_over_seeds(by_cell)
+        n_test = round(sum(probe.measures[subset].n_test for probe in probes) / len(SEEDS))
+        figures = figures._replace(n_test=max(1, n_test))
+        sd = None
+    n_seeds = len({probe.seed for probe in probes})
+    is_converged = _are_converged(probes)
+    return _Mean(CellName(region), subset, n_seeds, figures, sd, is_converged, averaged_upos)

@@ -1,0 +1,41 @@
+"""The experiments, by name, and what the report asks of each."""
+
+from agreebase.analyses.interventions.attention import Heads, Layers, Words
+from agreebase.analyses.interventions.direction import Direction
+from agreebase.analyses.interventions.erasure import Erase
+from agreebase.analyses.interventions.experiment import Experiment
+from agreebase.analyses.interventions.patch import Patching
+from agreebase.analyses.needs import StudyItems, check_targets
+from agreebase.diagnostics import Diagnostic
+from agreebase.requests import InterveneRequest
+
+EXPERIMENTS: dict[str, type[Experiment]] = {
+    kind.name: kind for kind in (Words, Layers, Heads, Erase, Patching, Direction)
+}
+
+
+def check_experiment(items: StudyItems, name: str) -> Diagnostic | None:
+    """Explain why a study has no figure of an experiment.
+
+    Returns:
+        The reason why the experiment, with its default options, would give none. None if it only
+        has to be run.
+    """
+    kind = EXPERIMENTS[name]
+    request = kind.narrowed(InterveneRequest(), items.study)
+    return check_targets(items) or _check_skipped(items, name) or kind(items, request).check()
+
+
+def _check_skipped(items: StudyItems, name: str) -> Diagnostic | None:
+    """An experiment that has skipped some items, and has no figure, has skipped them all."""
+    reason = items.warehouse.query(
+        "select mode(reason order by reason) from skipped "
+        f"where {items.study.sql()} and experiment = ?",
+        [name],
+    ).item()
+    return Diagnostic(f"Its items were skipped: {reason}.", code="all-skipped") if reason else None
+
+
+def needs_stored_layer(name: str) -> bool:
+    """Return whether an experiment reads vectors that `ingest` must have stored."""
+    return EXPERIMENTS[name].needs_stored_layer
