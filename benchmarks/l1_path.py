@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from agreebase import Warehouse
 from agreebase.analyses import find_studies
 from agreebase.analyses.probes.cells import study_words
-from agreebase.analyses.probes.logistic import SplitCell, standardised
 from agreebase.analyses.probes.lasso import l1_path
+from agreebase.analyses.probes.logistic import SplitCell, standardised
 from agreebase.analyses.probes.sparse import grid
 
 

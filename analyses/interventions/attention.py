@@ -60,7 +60,9 @@ class Words(Experiment):
 
     @classmethod
     def table(cls, warehouse: Warehouse, study: Study) -> pl.DataFrame:
-        by_role = warehouse.query(named_query("word_effects", study.sql())).filter(grouped_by="role")
+        by_role = warehouse.query(named_query("word_effects", study.sql())).filter(
+            grouped_by="role"
+        )
         return by_role.select(pl.col("level").alias("hidden word"), *EFFECT_COLUMNS)
 
 
@@ -89,7 +91,9 @@ class _ScopedMasks(Experiment):
     def _default_masks(self) -> list[Condition]:
         """Return the usual masks, unless another suits twice as many items."""
         predicates = built_in()
-        masks = {name: Condition(name, predicates[name]) for name in self.usual_masks + _SINGLE_MASKS}
+        masks = {
+            name: Condition(name, predicates[name]) for name in self.usual_masks + _SINGLE_MASKS
+        }
         sizes = {name: len(self.items.hidden_by(mask)) for name, mask in masks.items()}
         common = [name for name, size in sizes.items() if size and 2 * size >= max(sizes.values())]
         usual = [name for name in common if name in self.usual_masks]
@@ -98,8 +102,8 @@ class _ScopedMasks(Experiment):
     def _sample(self, size: int | None) -> pl.DataFrame:
         """Return a sample of the items, which takes first those that can take one of the masks."""
         # This refuses a warehouse in which a built-in mask has been given another meaning.
-        choose_conditions(self.warehouse, [])
-        maskable = pl.concat([self.items.hidden_by(mask) for mask in self._masks])
+        masks = choose_conditions(self.warehouse, [mask.name for mask in self._masks])
+        maskable = pl.concat([self.items.hidden_by(mask) for mask in masks])
         is_maskable = pl.col("item_id").is_in(maskable.implode())
         return self.shuffled_items().sort(~is_maskable, maintain_order=True)[:size]
 
@@ -181,7 +185,9 @@ class Heads(_ScopedMasks):
             return
 
         n_top = min(self.request.top or N_TOP_HEADS, len(self._heads))
-        means = effects.join(choosing, on="item_id").group_by("block", "head").agg(pl.mean("effect"))
+        means = (
+            effects.join(choosing, on="item_id").group_by("block", "head").agg(pl.mean("effect"))
+        )
         most_harmful = means.sort("effect", "block", "head").select("block", "head").rows()[:n_top]
         drawn = np.random.default_rng(0).choice(len(self._heads), n_top, replace=False)
         sets = {"top_heads": most_harmful, "random_heads": [self._heads[index] for index in drawn]}

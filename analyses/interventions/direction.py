@@ -1,4 +1,4 @@
-"""Whether the feature is one direction: find one, swap that alone with a donor's, and score again."""
+"""Whether the feature is one direction: swap that alone with a donor's, and score again."""
 
 import hashlib
 import zlib
@@ -23,7 +23,6 @@ from agreebase.analyses.needs import TOO_FEW_ITEMS, check_values
 from agreebase.analyses.probes.cells import study_words
 from agreebase.analyses.probes.sampling import SEEDS, Purpose, is_held_out, uniform
 from agreebase.analyses.studies import Study
-from agreebase.conditions import Condition
 from agreebase.diagnostics import Diagnostic
 from agreebase.errors import NotFiniteError
 from agreebase.ingest.arrays import Flags, Matrix
@@ -108,7 +107,7 @@ class Direction(Experiment):
             return self.check_default_words() or TOO_FEW_ITEMS
         if self._training_words["label"].n_unique() < 2:
             return self.check_default_words() or Diagnostic(
-                f"`{self._condition.predicate}` chooses no word that can be patched, in items of "
+                f"`{self.where.predicate}` chooses no word that can be patched, in items of "
                 "both values.",
                 code="no-words",
             )
@@ -117,11 +116,6 @@ class Direction(Experiment):
     @property
     def _layer(self) -> int:
         return self.run.n_layers // 2 if self.request.layer is None else self.request.layer
-
-    @property
-    def _condition(self) -> Condition:
-        where = self.request.where or DEFAULT_WORDS
-        return Condition(where, where)
 
     @cached_property
     def _pool(self) -> pl.DataFrame:
@@ -148,7 +142,7 @@ class Direction(Experiment):
 
     @cached_property
     def _training_words(self) -> pl.DataFrame:
-        is_chosen = self._condition.words_sql(sees_suffix=self.run.sees_suffix)
+        is_chosen = self.where.words_sql(sees_suffix=self.run.sees_suffix)
         words = study_words(self.warehouse, self.study, is_chosen)
         return words.filter(pl.col("item_id").is_in(list(self._training.donors)))
 
@@ -202,12 +196,14 @@ class Direction(Experiment):
     def _fit(self) -> str:
         """A checksum of what the directions are fitted on."""
         pairs = self._training.donations.values()
-        keys = sorted((item.sentence, item.target_position, donor.sentence) for item, donor in pairs)
+        keys = sorted(
+            (item.sentence, item.target_position, donor.sentence) for item, donor in pairs
+        )
         kind = (self.study.phenomenon, self.study.feature)
         return hashlib.sha256(f"{kind} {keys}".encode()).hexdigest()[:6]
 
     def _name(self, method: str) -> str:
-        return f"{method} at layer {self._layer} where {self._condition.predicate} (fit {self._fit})"
+        return f"{method} at layer {self._layer} where {self.where.predicate} (fit {self._fit})"
 
     def _intervention(self, method: str, direction: Matrix | None) -> Intervention:
         """Return the swap along a direction, or of the whole state if there is none."""
@@ -217,10 +213,10 @@ class Direction(Experiment):
             method,
             first_layer=self._layer,
             last_layer=self._layer,
-            predicate=self._condition.predicate,
+            predicate=self.where.predicate,
             n_dimensions=self.run.width if direction is None else 1,
         )
-        return Intervention(treatment, self._condition, description)
+        return Intervention(treatment, self.where, description)
 
     def _key(self, method: str) -> list[str]:
         return [self.study.run, self.study.dataset, self._name(method)]

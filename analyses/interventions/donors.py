@@ -119,7 +119,7 @@ class Matchmaker:
                         yield donor
 
     def _grouped_by(self, likeness: _Likeness) -> dict[Hashable, list[Candidate]]:
-        """Return the items by their value and this likeness. Most pools never need the worse ones."""
+        """Return the items by their value and this likeness. Few pools need the worse ones."""
         if likeness not in self._groups:
             self._groups[likeness] = defaultdict(list)
             for item in self.items.values():

@@ -29,7 +29,6 @@ from agreebase.analyses.probes.sampling import (
 )
 from agreebase.analyses.stats import bootstrapped_accuracy
 from agreebase.analyses.studies import Study
-from agreebase.conditions import Condition
 from agreebase.database.sqltext import expression
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError
@@ -95,7 +94,7 @@ class Erase(Experiment):
         if self._chosen_words.is_empty():
             place = "beside" if self.run.sees_suffix else "before"
             return self.check_default_words() or Diagnostic(
-                f"`{self._condition.predicate}` can have no effect: it chooses no word {place} a "
+                f"`{self.where.predicate}` can have no effect: it chooses no word {place} a "
                 "target whose value is known.",
                 code="no-effect",
             )
@@ -117,7 +116,7 @@ class Erase(Experiment):
             )
         if layer != self.run.n_layers:
             return None
-        where = self._condition.predicate
+        where = self.where.predicate
         is_read = f"from_target = -1 and {expression(where)}"
         if not study_words(self.warehouse, self.study, is_read).is_empty():
             return None
@@ -128,14 +127,9 @@ class Erase(Experiment):
             code="no-effect",
         )
 
-    @property
-    def _condition(self) -> Condition:
-        where = self.request.where or DEFAULT_WORDS
-        return Condition(where, where)
-
     @cached_property
     def _chosen_words(self) -> pl.DataFrame:
-        is_chosen = self._condition.words_sql(sees_suffix=self.run.sees_suffix)
+        is_chosen = self.where.words_sql(sees_suffix=self.run.sees_suffix)
         return study_words(self.warehouse, self.study, is_chosen)
 
     @cached_property
@@ -143,7 +137,8 @@ class Erase(Experiment):
         if self.request.layer is None:
             return self._chosen_words
         stored = self.warehouse.query(
-            "select sentence_id, position, item_id from activation_refs where run = ? and layer = ?",
+            "select sentence_id, position, item_id from activation_refs "
+            "where run = ? and layer = ?",
             [self.study.run, self.request.layer],
         )
         key = self.run.vector_key
@@ -211,7 +206,7 @@ class Erase(Experiment):
 
     def _intervention(self, method: str, edit: Edit) -> Intervention:
         """Describe an edit, under a name that changes with what it was fitted on."""
-        where = self._condition.predicate
+        where = self.where.predicate
         words = self._training_words.select("sentence", "position", "label")
         fit = hashlib.sha256(words.to_numpy().tobytes())
         if method in _ABLATIONS.values():
@@ -224,12 +219,12 @@ class Erase(Experiment):
             predicate=where,
             n_dimensions=len(edit.write),
         )
-        return Intervention(Treatment(name, edit=edit), self._condition, description)
+        return Intervention(Treatment(name, edit=edit), self.where, description)
 
     def _store_readability(
         self, scorer: InterventionScorer, layer: int, edits: dict[str, Edit]
     ) -> None:
-        """Store with the scores of each named edit how readable the feature is, before and after."""
+        """Store with each named edit's scores how readable the feature is, before and after."""
         run = self.study.run
         words = _sampled(self._stored_words.filter(_is_test(self._stored_words)), _MAX_TEST_WORDS)
         of_study = (
@@ -309,7 +304,9 @@ def fit_leace(vectors: Matrix, labels: Integers, layer: int) -> Edit:
     for start in range(0, len(vectors), _WORDS_AT_ONCE):
         part = slice(start, start + _WORDS_AT_ONCE)
         indicators = np.eye(len(classes))[class_of[part], 1:]  # (words, classes - 1)
-        fitter.update(torch.from_numpy(vectors[part] / scale).double(), torch.from_numpy(indicators))
+        fitter.update(
+            torch.from_numpy(vectors[part] / scale).double(), torch.from_numpy(indicators)
+        )
     eraser = fitter.eraser
     return Edit(
         layer,

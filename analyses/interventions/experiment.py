@@ -9,6 +9,7 @@ from agreebase.analyses.interventions.scoring import InterventionScorer
 from agreebase.analyses.needs import StudyItems, check_regions
 from agreebase.analyses.probes.sampling import Purpose, uniform
 from agreebase.analyses.studies import Study
+from agreebase.conditions import Condition
 from agreebase.database.sqltext import internal_sql, named_query
 from agreebase.diagnostics import Diagnostic
 from agreebase.ingest.corpus.clusters import SENTENCE_KEY
@@ -73,7 +74,7 @@ class Experiment(ABC):
 
     @classmethod
     def narrowed(cls, request: InterveneRequest, study: Study) -> InterveneRequest:
-        """Return the part of a request that is for this experiment on a study, as it is recorded."""
+        """Return the part of a request that is for this experiment on a study, to be recorded."""
         options = {}
         for option, experiments in OPTIONS_OF_EXPERIMENTS.items():
             if cls.name in experiments:
@@ -109,6 +110,12 @@ class Experiment(ABC):
             last_hidden="n_words" if self.run.sees_suffix else last_hidden,
         )
         return in_random_order(self.warehouse.query(sql))
+
+    @property
+    def where(self) -> Condition:
+        """The words to change, for an experiment that has a `default_where`."""
+        predicate = self.request.where or DEFAULT_WORDS
+        return Condition(predicate, predicate)
 
     def check_default_words(self) -> Diagnostic | None:
         """Return why the study has no context, if `DEFAULT_WORDS` are the words to change."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from agreebase.analyses.caveats import find_caveats
 from agreebase.analyses.interventions.experiment import Experiment
-from agreebase.analyses.interventions.registry import EXPERIMENTS
+from agreebase.analyses.interventions.registry import EXPERIMENTS as EXPERIMENTS  # MOVED
 from agreebase.analyses.interventions.scoring import InterventionScorer, Outcome
 from agreebase.analyses.needs import StudyItems, check_targets
 from agreebase.analyses.studies import Study, find_studies
@@ -181,7 +181,8 @@ class _Runner:
         )
         if files.fingerprint != run.fingerprint:
             raise AgreebaseError(
-                f"The weights of {run.model} have changed since the run {run.run!r}. Choose a later ",
+                f"The weights of {run.model} have changed since the run {run.run!r}. ",
+                "Choose a later ",
                 Option("runs"),
                 ".",
                 code="changed-weights",

@@ -31,7 +31,7 @@ _METHODS = {OTHER_VALUE: "other_value", CONTROL: "same_value"}
 class Patching(Experiment):
     """Patch each word in turn, or the words of `where` together; at each layer, or at `layer`.
 
-    Each item takes the states of a donor of another value, and as a control those of one of its own.
+    Each item takes states from a donor of another value, and as a control from one of the same.
     """
 
     name = "patch"
@@ -100,7 +100,7 @@ class Patching(Experiment):
         return interventions
 
     def _patchable(self, donors: pl.DataFrame) -> pl.DataFrame:
-        """Return the `item_id`, donor's `number` and `position` where a patch can have an effect."""
+        """Return the `item_id`, donor's `number` and `position` of each patch that can matter."""
         words = donors.select(
             "item_id",
             "number",

@@ -148,7 +148,9 @@ class InterventionScorer:
             n_steps: The steps of training.
         """
         wanted = _keys_of([swap]).join(donors.select("item_id", "number"), "number")
-        job = replace(self._job(wanted, [swap], donors), label=f"training {swap.description.method}")
+        job = replace(
+            self._job(wanted, [swap], donors), label=f"training {swap.description.method}"
+        )
         return self._coordinator.search_direction(job, batch_size, n_steps)
 
     def read_states(self, words: pl.DataFrame, layer: int) -> tuple[pl.DataFrame, Matrix]:
@@ -216,7 +218,9 @@ class InterventionScorer:
             internal_sql("done_interventions"),
             {"run": self._study.run, "experiment": self._experiment},
         )
-        job = self._job(wanted.join(done, ["item_id", "intervention"], "anti"), interventions, donors)
+        job = self._job(
+            wanted.join(done, ["item_id", "intervention"], "anti"), interventions, donors
+        )
         tally = self._coordinator.carry_out(job)
         self.outcome.n_items = max(self.outcome.n_items, len(job.missing))
         self.outcome.n_scores += tally.n_scores
@@ -254,7 +258,8 @@ class InterventionScorer:
         masks of single words count as one intervention.
         """
         is_stale = (
-            "(item_checksum, cluster_checksum) is distinct from ($item_checksum, $cluster_checksum) "
+            "(item_checksum, cluster_checksum) "
+            "is distinct from ($item_checksum, $cluster_checksum) "
             "and run = $run and experiment = $experiment "
             "and (method = 'word' or list_contains($names, intervention)) "
             f"and item_id in (select item_id from items where {self._study.sql(of_any_run=True)})"

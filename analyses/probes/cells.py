@@ -17,7 +17,15 @@ from agreebase.warehouse import Warehouse
 REGIONS = ("prefix", "context", "target", "suffix")
 PAPER_PATTERNS = {
     "NOUN PRON DET NOUN AUX VERB": ("antecedent", "que", "DET", "NOUN", "auxiliary", "participle"),
-    "NOUN ADP NOUN PRON PRON AUX VERB": ("antecedent", "ADP", "NOUN", "que", "PRON", "auxiliary", "participle"),
+    "NOUN ADP NOUN PRON PRON AUX VERB": (
+        "antecedent",
+        "ADP",
+        "NOUN",
+        "que",
+        "PRON",
+        "auxiliary",
+        "participle",
+    ),
 }
 """The two patterns that the paper probes, each with its names for the slots."""
 _SLOTS_AROUND = 5

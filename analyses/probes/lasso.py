@@ -166,7 +166,9 @@ class _Solver:
         before = self._objective(self._logits, self.weights, penalty)
         size = 1.0
         while size > 1e-3:
-            after = self._objective(self._logits + size * change, self.weights + size * step, penalty)
+            after = self._objective(
+                self._logits + size * change, self.weights + size * step, penalty
+            )
             if after <= before:
                 break
             size /= 2

@@ -134,7 +134,9 @@ class SplitCell:
         """Fit a probe and its control on the vectors that `standardised` gave, and measure them."""
         predicted, is_converged = fit_and_predict(train, self.labels[self.is_train], test, self.gpu)
         control, _ = fit_and_predict(train, self.control_labels[self.is_train], test, self.gpu)
-        tested = self._words["item_id", "position", "has_attractor", "is_right"].filter(self.is_test)
+        tested = self._words["item_id", "position", "has_attractor", "is_right"].filter(
+            self.is_test
+        )
         measures = {}
         for name, subset in self._subsets(tested).items():
             if subset.any():
