@@ -16,10 +16,11 @@ PLANTED = [3, 17, 20]
 
 
 def plant(warehouse, layer, signal, width=32):
-    """Overwrite a layer's stored vectors with noise, plus a signal: "number", "sentence" or None."""
+    """Overwrite a stored layer with noise, plus a signal: "number", "sentence" or None."""
     words = warehouse.query(
-        "select * from activation_refs join item_tokens using (sentence_id, position) "
-        "join (select item_id, value from items) using (item_id) "
+        "select path, sentence_id, region, value "
+        "from activation_refs join item_tokens using (sentence_id, position) "
+        "join (select sentence_id, value from items) using (sentence_id) "
         "where layer = ? order by path, row_index",
         [layer],
     )
@@ -83,7 +84,7 @@ def unprobed(tmp_path_factory, tmp_path, model_folder):
 
 @pytest.fixture
 def tensors_for_a_gpu(monkeypatch):
-    """torch's CPU stands in for a GPU. Like a GPU's, its tensors refuse to become numpy's arrays."""
+    """torch's CPU stands in for a GPU. Like a GPU's, its tensors refuse to become arrays."""
     monkeypatch.setattr(logistic, "WORTH_A_GPU", 0)
     monkeypatch.setattr(fitting, "WORTH_A_GPU", 0)
     monkeypatch.setattr(

@@ -194,7 +194,7 @@ def test_the_advice_for_a_stale_probe_does_not_repeat_a_limit_that_the_width_set
 
 
 @pytest.mark.slow
-def test_probes_use_the_layers_that_have_all_the_sentences(filled, model_folder):
+def test_probes_use_the_layers_that_have_all_the_sentences(filled, model_folder, cli):
     ingest(filled, model_folder(), conditions="none", layers="1,3", limit=12)
     probe(filled, "regions")
     ingest(filled, model_folder(), conditions="none", layers="1")
@@ -204,7 +204,7 @@ def test_probes_use_the_layers_that_have_all_the_sentences(filled, model_folder)
     assert listener.codes == ["partial-layer"]
     assert "layer 3 is stored for 12 of 24 sentences" in listener.notes[0]
     assert filled.query("select distinct layer from probe_analyses where n_items = 24").item() == 1
-    assert stale(filled) == []
+    assert "out of date" not in cli("report").output, "it no longer shows the stale layer"
 
 
 @pytest.mark.slow
@@ -216,7 +216,7 @@ def test_only_the_probes_whose_items_or_vectors_grew_are_stale(filled, model_fol
     add(filled, "small.conllu", feature="gender")
     ingest(filled, model_folder(), layers="0,1")
     assert stale(filled) == [], "more masks, another layer and another feature"
-    assert "marked is_stale" in cli("ingest", "--run", "llama", "--layers", "3").stderr
+    assert "stale-probes" in cli("ingest", "--run", "llama", "--layers", "3").codes
     assert stale(filled) == [("number", 3)]
     assert cli.rows("sql", "coverage")[0]["stale_probes"] == "regions"
     assert "These probes are out of date: regions" in cli("report").output
@@ -230,7 +230,7 @@ def test_stale_results_say_so_wherever_they_are_read(studied, cli):
     ingest(studied, layers="last", conditions="mask_both")
     named = ["table1", "table1_across_runs", "sparse_curve"]
     for query in (*named, "from probe_scores", "from probe_predictions limit 1"):
-        assert "Probe again" in cli("sql", query).stderr, query
+        assert "stale-probes" in cli("sql", query).codes, query
 
 
 def test_a_report_maps_only_the_layers_that_have_the_same_sentences(studied):
