@@ -13,7 +13,7 @@ import polars as pl
 
 from agreebase.analyses.studies import Study
 from agreebase.conditions import Condition, built_in
-from agreebase.database.results import fetch
+from agreebase.database.rows import fetch
 from agreebase.database.sqltext import internal_sql
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.runs import Run

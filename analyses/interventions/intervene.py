@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from agreebase.analyses.caveats import find_caveats
 from agreebase.analyses.interventions.experiment import Experiment
-from agreebase.analyses.interventions.registry import EXPERIMENTS as EXPERIMENTS  # MOVED
+from agreebase.analyses.interventions.registry import EXPERIMENTS
 from agreebase.analyses.interventions.scoring import InterventionScorer, Outcome
 from agreebase.analyses.needs import StudyItems, check_targets
 from agreebase.analyses.studies import Study, find_studies
@@ -17,7 +17,7 @@ from agreebase.diagnostics import Diagnostic, Option
 from agreebase.display import Block, displayed
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import open_run
-from agreebase.ingest.jobs.run_choice import files_of, own_runs
+from agreebase.ingest.jobs.identity import files_of, runs_of_loaded
 from agreebase.ingest.jobs.workers import Hardware
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import ModelSpec
@@ -147,7 +147,7 @@ def intervene(
         loaded = {}
         if model is not None:
             names = warehouse.names("run", request.runs)
-            loaded = own_runs(warehouse, names, model, tokenizer, vocabulary)
+            loaded = runs_of_loaded(warehouse, names, model, tokenizer, vocabulary)
         return _Runner(warehouse, request, progress).run(loaded)
 
 

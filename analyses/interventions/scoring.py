@@ -13,7 +13,7 @@ from agreebase.conditions import Condition
 from agreebase.database.sqltext import internal_sql
 from agreebase.diagnostics import Diagnostic, Part
 from agreebase.ingest.arrays import Matrix
-from agreebase.ingest.jobs.donors import donor_numbers
+from agreebase.ingest.jobs.batching import donor_numbers
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, Job
 from agreebase.ingest.scoring.batches import Treatment
 from agreebase.requests import InterveneRequest

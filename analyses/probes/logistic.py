@@ -23,8 +23,8 @@ from agreebase.analyses.probes.cells import CellName
 from agreebase.analyses.probes.sampling import MIN_WORDS, equalised, is_held_out, shuffled
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import OutOfMemoryError
+from agreebase.ingest import machine
 from agreebase.ingest.arrays import Flags, Integers, Matrix
-from agreebase.ingest.models import cuda_driver
 from agreebase.requests import Split
 
 if TYPE_CHECKING:
@@ -280,7 +280,7 @@ def find_gpu(device: str, tell: Callable[[Diagnostic], object]) -> "torch.device
         device: As for `probe`. The CPU also stands in for MPS.
         tell: Hears why "auto" did not take a GPU that this machine seems to have.
     """
-    if device == "cpu" or (device == "auto" and not cuda_driver.has_cuda_driver()):
+    if device == "cpu" or (device == "auto" and not machine.has_cuda_driver()):
         return None
     from agreebase.ingest.models.devices import choose_device
 

@@ -14,8 +14,7 @@ from agreebase.analyses.probes.fitting import Sample, Setting, fit_analyses, sam
 from agreebase.analyses.probes.logistic import find_gpu
 from agreebase.analyses.probes.needs import check_probe
 from agreebase.analyses.probes.results import Analysis, stable_id, store_analysis
-from agreebase.analyses.studies import Study, find_studies
-from agreebase.analyses.word_limits import word_limit
+from agreebase.analyses.studies import Study, find_studies, word_limit
 from agreebase.database.connections import quick_reads
 from agreebase.diagnostics import Diagnostic, Option, Part
 from agreebase.errors import AgreebaseError
@@ -23,13 +22,11 @@ from agreebase.job_records import JobRecord, finish_jobs
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.requests import DEFAULT_MAX_WORDS, USUAL_PROBES, Names, ProbeRequest, Split, as_names
 from agreebase.runs import stored_runs
-from agreebase.store.locks import run_lock
+from agreebase.store.folder import run_lock
 from agreebase.warehouse import Warehouse
 
 if TYPE_CHECKING:
     import torch
-
-ANALYSES = USUAL_PROBES  # MOVED
 
 
 def probe(

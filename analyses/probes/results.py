@@ -14,7 +14,7 @@ from agreebase.analyses.probes.cells import CellName
 from agreebase.analyses.probes.logistic import Probe
 from agreebase.analyses.probes.sampling import SEEDS
 from agreebase.analyses.probes.sparse import SparseStep
-from agreebase.database.staging import Staging, load_staged, stage_frame, table_schemas
+from agreebase.database.rows import Staging, load_staged, stage_frame, table_schemas
 from agreebase.job_records import JobRecord, record_job
 from agreebase.progress import Progress
 from agreebase.removal import delete_analyses

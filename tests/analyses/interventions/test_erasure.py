@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from agreebase.analyses import intervene
 from agreebase.analyses.interventions.erasure import Erase, fit_leace, mean_ablation, readability
 from agreebase.ingest import add, generate, ingest
-from agreebase.reports.cause_findings import erasure_verdict
+from agreebase.reports.sections.interventions import erasure_verdict
 
 from support import slow
 from support.causal import backend_and_reference

@@ -17,7 +17,8 @@ from agreebase.analyses.probes import fitting, logistic
 from agreebase.analyses.probes import probe as probe_module
 from agreebase.analyses.probes.needs import check_probe
 from agreebase.ingest import add, generate, ingest
-from agreebase.reports.study_results import StudyResults
+from agreebase.reports.data import StudyResults
+from agreebase.reports.sections.probes import charts
 from agreebase.runs import stored_runs
 
 from support.diagnostics import Listener, refused
@@ -236,7 +237,7 @@ def test_stale_results_say_so_wherever_they_are_read(studied, cli):
 def test_a_report_maps_only_the_layers_that_have_the_same_sentences(studied):
     add(studied, generate("more.conllu", 3, seed=1), dataset="generated")
     ingest(studied, layers="last")
-    rows = StudyResults.of(studied).probed("layers", "probes_by_layer").rows
+    rows = charts.probed(StudyResults.of(studied), "layers", "probes_by_layer").rows
     assert {row["layer"] for row in rows} == {5}
 
 
@@ -285,7 +286,7 @@ import sys
 from unittest import mock
 from agreebase.cli.main import main
 
-with mock.patch("agreebase.ingest.models.cuda_driver.has_cuda_driver", return_value=False):
+with mock.patch("agreebase.ingest.machine.has_cuda_driver", return_value=False):
     main(["probe", "custom", "--where", "true"], standalone_mode=False)
 assert "torch" not in sys.modules
 """
