@@ -38,8 +38,6 @@ from agreebase.requests import (
 )
 from agreebase.warehouse import Warehouse
 
-Measure = ContrastMeasure  # MOVED
-
 _SCHEMA = {
     **dict.fromkeys([*Study._fields, "measure", "term", "level", "reference"], pl.String),
     **dict.fromkeys(["estimate", "ci_low", "ci_high", "p_value"], pl.Float64),

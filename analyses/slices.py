@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
@@ -116,15 +115,6 @@ def answer_slice(warehouse: Warehouse, request: SliceRequest) -> Slice:
     if "condition" in rows.columns and rows["condition"].n_unique() > 1:
         selection.tell(_on_shared_items(rows["condition"].to_list()))
     return Slice(rows, across, tuple(selection.diagnostics))
-
-
-def slice_table(
-    warehouse: Warehouse, by: Any, pivot: Any, measure: Any, *, progress: Progress, **choices: Any
-) -> tuple[pl.DataFrame, str | None]:  # OLD
-    answer = answer_slice(warehouse, SliceRequest(by=by, pivot=pivot, measure=measure, **choices))
-    for diagnostic in answer.diagnostics:
-        progress.note(diagnostic)
-    return answer.rows, answer.across
 
 
 def _on_shared_items(conditions: Sequence[object]) -> Diagnostic:

@@ -14,7 +14,7 @@ from agreebase.analyses import contrast, slice_accuracy
 from agreebase.analyses.cell_means import Part, infer
 from agreebase.analyses.contrasts import answer_contrast
 from agreebase.ingest import add, generate, ingest
-from agreebase.reports.charts.designs import cell_plot, effect_plot
+from agreebase.reports.sections.design import cell_plot, effect_plot
 from agreebase.requests import ContrastRequest
 
 from support.diagnostics import Listener, codes, refused
