@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from agreebase.analyses.needs import StudyItems
 from agreebase.analyses.slices import SliceQuery, slice_query
-from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.analyses.studies import Study, find_studies
 from agreebase.database.sqltext import internal_sql, literal, named_query
 from agreebase.errors import AgreebaseError
 from agreebase.reports.formats import Row, in_words
+from agreebase.requests import Names
 from agreebase.runs import Run, stored_runs
 from agreebase.warehouse import Warehouse
 

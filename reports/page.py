@@ -15,8 +15,8 @@ import polars as pl
 import vl_convert
 from altair.utils.schemapi import debug_mode
 
-from agreebase.analyses.caveats import find_caveats
-from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.analyses.caveats import Topic, find_caveats
+from agreebase.analyses.studies import Study, find_studies
 from agreebase.diagnostics import Diagnostic, Message, Part, render
 from agreebase.display import Block, Bullet, displayed, listed
 from agreebase.errors import readable
@@ -45,7 +45,7 @@ from agreebase.reports.sections import (
 )
 from agreebase.reports.shapes import style
 from agreebase.reports.table_formats import to_csv
-from agreebase.requests import ReportRequest, as_names
+from agreebase.requests import Names, ReportRequest, as_names
 from agreebase.warehouse import Warehouse
 
 SECTIONS = [
@@ -59,7 +59,7 @@ SECTIONS = [
 ]
 """In the page's order. The findings come before these, and the explorer and the sources after."""
 
-_CAVEAT_TOPICS = ("scores", "masks", "interventions", "suffix")
+_CAVEAT_TOPICS: tuple[Topic, ...] = ("scores", "masks", "interventions", "suffix")
 """Stale probes are not among these, since only those that the page shows matter."""
 _MOST_STUDIES_TOLD = 4
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import altair as alt
 
-from agreebase.analyses.studies import Names
 from agreebase.errors import AgreebaseError
 from agreebase.reports.data import QueryCache, StudyResults
 from agreebase.reports.formats import (
@@ -26,6 +25,7 @@ from agreebase.reports.formats import (
     with_interval,
 )
 from agreebase.reports.shapes import LINE_HEIGHT, Dots, Series, Shape, style
+from agreebase.requests import Names
 from agreebase.warehouse import Warehouse
 
 Point = dict[str, Any]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import altair as alt
 
-from agreebase.analyses.studies import Names, Study, find_studies
+from agreebase.analyses.studies import Study, find_studies
 from agreebase.errors import AgreebaseError
 from agreebase.reports.data import QueryCache, QueryResult, StudyResults, items_key
 from agreebase.reports.formats import (
@@ -34,6 +34,7 @@ from agreebase.reports.plots import (
     series_of,
 )
 from agreebase.reports.shapes import BLUE, GREEN, RED, Curves
+from agreebase.requests import Names
 from agreebase.warehouse import Warehouse
 
 _SCORES = {

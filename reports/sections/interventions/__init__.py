@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from agreebase.analyses.advice import Step, ingest_layers, repeat_interventions
-from agreebase.analyses.interventions.needs import check_experiment, needs_stored_layer
+from agreebase.analyses.interventions.registry import check_experiment, needs_stored_layer
 from agreebase.analyses.stats import Estimate
 from agreebase.diagnostics import Diagnostic
 from agreebase.reports.data import StudyResults
