@@ -238,6 +238,3 @@ def _computes_the_same(module: nn.Module, candidate: _Fused) -> bool:
         errors = (candidate(states) - expected).abs().amax(-1)
         return bool((errors <= 1e-5 * expected.abs().amax(-1)).all())
     return False
-
-
-def keep_freed_memory() -> None: ...  # MOVED

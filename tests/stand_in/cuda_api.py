@@ -20,13 +20,11 @@ def install():
     import transformers.modeling_utils  # noqa: F401
 
     import agreebase.ingest.machine
-    from agreebase.ingest.models import cuda_driver  # MOVED
 
     # torch caches this list. Were it made later, `with torch.device("meta")` would miss the
     # functions that we replace.
     torch.utils._device._device_constructors()
     agreebase.ingest.machine.has_cuda_driver = lambda: True
-    cuda_driver.has_cuda_driver = lambda: True  # MOVED
     torch.autograd.set_multithreading_enabled(False)
     replace_queries()
     replace_streams()

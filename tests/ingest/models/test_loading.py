@@ -73,6 +73,7 @@ def test_blocks_that_wait_in_the_hosts_memory_give_the_same_scores(
     assert_rescoring_is_exact(backend, folder, TASKS[:2])
 
 
+@pytest.mark.slow
 def test_float32_weights_are_rounded_only_for_lack_of_room_and_the_user_is_told(
     filled, model_folder, cli
 ):
@@ -86,7 +87,7 @@ def test_float32_weights_are_rounded_only_for_lack_of_room_and_the_user_is_told(
 
 
 def test_a_limit_that_is_no_size_is_refused(filled, model_folder, cli):
-    assert "20GB" in cli.error("ingest", "--model", model_folder(), "--max-memory", "lots")
+    assert cli.refusal("ingest", "--model", model_folder(), "--max-memory", "lots") == "bad-size"
 
 
 @pytest.mark.slow

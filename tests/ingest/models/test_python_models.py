@@ -10,7 +10,6 @@ import torch
 from torch import nn
 from torch.nn.utils import prune
 
-from agreebase import AgreebaseError
 from agreebase.analyses import intervene, probe
 from agreebase.ingest import add, generate, ingest
 
@@ -106,9 +105,9 @@ def test_a_recurrent_model_has_a_vector_at_each_of_its_layers_and_no_masks(keys)
     for layer, states in enumerate(expected):
         found = keys.activations("from tokens where position = 2", layer=layer)
         np.testing.assert_allclose(found[0], states[2], atol=2e-3)
-    with pytest.raises(AgreebaseError, match="so not mask_controller"):
+    with refused("cannot-take-masks"):
         ingest(keys, module, run="Recurrent", conditions="mask_controller")
-    with pytest.raises(AgreebaseError, match="so not `words`"):
+    with refused("cannot-mask"):
         intervene(keys, "words", model=module)
 
 
@@ -126,6 +125,7 @@ def test_a_recurrent_model_is_probed_and_erased(warehouse):
     assert warehouse.query(least_effect).item() > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("architecture", "kind"), [("llama", "bytes"), ("bert", "bytes+mask")])
 def test_a_loaded_model_gives_what_its_folder_does(filled, architecture, kind):
     tokenizer = tiny.tokenizer(kind)
@@ -147,39 +147,40 @@ def test_a_run_of_a_loaded_model_needs_that_model_as_it_was(filled, cli):
     tokenizer = tiny.tokenizer("bytes")
     model = tiny.model("llama", len(tokenizer), "sdpa")
     ingest(filled, model, tokenizer=tokenizer, run="mine", limit=2, layers="none")
-    assert "loaded in Python" in cli.error("intervene", "words", "--run", "mine")
-    with pytest.raises(AgreebaseError, match="not on Ray"):
+    assert cli.refusal("intervene", "words", "--run", "mine") == "absent-model"
+    with refused("loaded-model-on-ray"):
         ingest(filled, model, run="mine", workers=2)
     embedding = model.get_input_embeddings()
     with (
         embedding.register_forward_hook(lambda _module, _args, output: 2 * output),
-        pytest.raises(AgreebaseError, match="other weights"),
+        refused("run-of-other-weights"),
     ):
         ingest(filled, model, run="mine")
     embedding.weight.data += 1
-    with pytest.raises(AgreebaseError, match="as it is now"):
+    with refused("no-run-of-this-model"):
         intervene(filled, "words", model=model)
 
 
 def test_what_cannot_be_scored_is_refused(keys):
     with refused("no-tokenizer"):
         ingest(keys, Recurrent())
-    with pytest.raises(AgreebaseError, match="12 words, and the model gives 13"):
+    with refused("vocabulary-mismatch"):
         ingest(keys, Recurrent(), vocabulary=WORDS[:-1])
     with refused("no-start-token"):
         ingest(keys, Recurrent(), vocabulary=[word.strip("<>") for word in WORDS])
     with refused("word-not-in-vocabulary") as raised:
         ingest(keys, Recurrent(), vocabulary=[word.replace("<unk>", "x") for word in WORDS])
     assert "'oddly'" in str(raised.value)
-    with pytest.raises(AgreebaseError, match="strictly from left to right"):
+    with refused("failed-self-test"):
         ingest(keys, Recurrent(bidirectional=True), vocabulary=WORDS)
     with refused("module-failed"):
         ingest(keys, nn.Bilinear(2, 2, 2), vocabulary=WORDS)
-    with pytest.raises(AgreebaseError, match="loaded already"):
+    with refused("option-of-another-model"):
         ingest(keys, "french-small", vocabulary=WORDS)
     assert keys.query("from runs").is_empty()
 
 
+@pytest.mark.slow
 def test_a_state_dict_is_loaded_and_a_pickle_is_not(keys, cli):
     module = Recurrent()
     Path("lstm").mkdir()
@@ -189,7 +190,7 @@ def test_a_state_dict_is_loaded_and_a_pickle_is_not(keys, cli):
     assert cli.refusal("ingest", "--model", "lstm") == "unsafe-pickle"
     torch.save(module.state_dict(), "lstm/english.pt", _use_new_zipfile_serialization=False)
     assert cli.refusal("ingest", "--model", "lstm") == "several-state-dicts"
-    assert "so not mask_attractors" in cli("ingest", "--model", "lstm/english.pt").stderr
+    assert "cannot-take-masks" in cli("ingest", "--model", "lstm/english.pt").codes
     cli("ingest", "--run", "english", "--surprisal")
     assert_scores_are_plain(keys, "english", module, is_time_first=True)
 
@@ -199,6 +200,7 @@ def silence_unit(unit, _module, _args, output):
     return states * (torch.arange(8) != unit), final_state
 
 
+@pytest.mark.slow
 def test_each_ablation_is_scored_as_it_is_and_has_a_run_of_its_own(keys):
     module = Recurrent()
     prune.l1_unstructured(module.rnn, "weight_hh_l0", 0.5)

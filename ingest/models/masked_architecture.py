@@ -1,1 +1,0 @@
-from agreebase.ingest.models.architecture import MaskedArchitecture as MaskedArchitecture  # MOVED
