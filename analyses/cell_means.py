@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtr
 
-from agreebase.database.results import fetch
+from agreebase.database.rows import fetch
 from agreebase.database.sqltext import empty_database
 from agreebase.diagnostics import Subject
 from agreebase.errors import AgreebaseError

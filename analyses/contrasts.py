@@ -24,7 +24,7 @@ from agreebase.analyses.stats import holm
 from agreebase.analyses.studies import Study
 from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import internal_sql
-from agreebase.designs import GRAMMATICALITY, Design, stored_designs
+from agreebase.datasets import GRAMMATICALITY, Design, stored_designs
 from agreebase.diagnostics import Diagnostic, Message, Option, Remedy, Subject
 from agreebase.errors import AgreebaseError
 from agreebase.progress import IN_NOTEBOOKS, Progress

@@ -13,7 +13,7 @@ import polars as pl
 from agreebase.analyses.advice import how_to_score_sentences, n_without_sentences
 from agreebase.analyses.selection import Column, Selection, source_key
 from agreebase.database.sqltext import internal_sql, literal
-from agreebase.designs import Design, stored_designs
+from agreebase.datasets import Design, stored_designs
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.corpus.clusters import SENTENCE_KEY, merged_frames

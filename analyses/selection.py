@@ -20,9 +20,9 @@ from typing import NamedTuple
 from agreebase.analyses.bins import Binning, bins_sql, parse_binning
 from agreebase.analyses.user_sql import columns_in, is_expression, split_alias
 from agreebase.database.sqltext import expression, identifier, literal
+from agreebase.datasets import SourceColumn, source_columns
 from agreebase.diagnostics import Diagnostic, Part
 from agreebase.errors import AgreebaseError, did_you_mean
-from agreebase.source_columns import SourceColumn, source_columns
 from agreebase.warehouse import Warehouse
 
 _WORD_COLUMN = re.compile(

@@ -11,7 +11,7 @@ from agreebase.analyses.likeness import Scoring, cluster_sql, keep_comparable, l
 from agreebase.analyses.selection import Column, Selection
 from agreebase.analyses.studies import Study
 from agreebase.database.connections import quick_reads
-from agreebase.database.results import distinct_names
+from agreebase.database.rows import distinct_names
 from agreebase.database.sqltext import identifier, internal_sql
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from agreebase.database.sqltext import literal
 from agreebase.diagnostics import Remedy, Subject
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.jobs.absence import why_absent
-from agreebase.requests import IngestRequest, as_names
-from agreebase.requests import Names as Names  # MOVED
+from agreebase.ingest.jobs.identity import why_absent
+from agreebase.requests import IngestRequest, Names, as_names
 from agreebase.runs import Run, stored_runs
 from agreebase.status import how_to_add, how_to_score
 from agreebase.warehouse import Warehouse

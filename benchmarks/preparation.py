@@ -10,12 +10,12 @@ from scale import watched
 PREPARE = """
 import sys
 from unittest import mock
-from agreebase.ingest.training import loop, texts
+from agreebase.ingest.training import loop, train
 from agreebase.progress import Console
 exclude, *files = sys.argv[1:]
 options = {"preset": "paper", "exclude": [exclude] if exclude else [], "progress": Console()}
 with mock.patch.object(loop, "Network", side_effect=SystemExit):
-    texts.train(files, "model", **options)
+    train.train(files, "model", **options)
 """
 
 

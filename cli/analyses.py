@@ -111,7 +111,7 @@ def probe_command(analyses: tuple[str, ...], tables: bool, db: Path, **choices: 
       agreebase probe custom --where "upos = 'NOUN'" --label gender
     """
     from agreebase.analyses.probes.probe import probe
-    from agreebase.reports.probe_findings import probe_findings
+    from agreebase.reports.sections.probes.findings import probe_findings
 
     request = ProbeRequest(analyses=analyses or USUAL_PROBES, **choices)
     warehouse = open_warehouse(db)
@@ -129,7 +129,7 @@ def probe_command(analyses: tuple[str, ...], tables: bool, db: Path, **choices: 
 
 def _show_tables(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
     from agreebase.analyses.probes.sparse import RULE
-    from agreebase.reports.probe_findings import probe_tables
+    from agreebase.reports.sections.probes.findings import probe_tables
 
     for study, analysis, rows in probe_tables(warehouse, done):
         title, columns = _TABLES[analysis]

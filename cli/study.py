@@ -92,7 +92,7 @@ def run_command(db: Path, **choices: Any) -> None:
       agreebase run novel.txt
       agreebase run stimuli.csv --model openai-community/gpt2 -o gpt2.html
     """
-    from agreebase.designs import GRAMMATICALITY, stored_designs
+    from agreebase.datasets import GRAMMATICALITY, stored_designs
 
     require_ending(choices["path"], "html")
     warehouse = open_warehouse(db, create=True)

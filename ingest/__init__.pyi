@@ -2,4 +2,4 @@ from .generator.writing import generate as generate
 from .jobs.add import add as add
 from .jobs.ingest import ingest as ingest
 from .jobs.one_sentence import score as score
-from .training.texts import train as train
+from .training.train import train as train

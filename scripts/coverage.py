@@ -9,7 +9,7 @@ import polars as pl
 from agreebase import Warehouse
 from agreebase.cli.output import show
 from agreebase.ingest import add
-from agreebase.ingest.phenomena.contrasts import ALTERS_NEIGHBOUR
+from agreebase.ingest.phenomena.wrong_forms import ALTERS_NEIGHBOUR
 
 LEXICONS = {"English": "eng", "French": "fra", "German": "deu", "Hebrew": "heb"}
 LEXICONS |= {"Polish": "pol", "Russian": "rus", "Spanish": "spa"}

@@ -10,7 +10,7 @@ from train_french_small import plain_training
 
 from agreebase import Warehouse
 from agreebase.cli.main import main
-from agreebase.ingest.phenomena.object_participle_clauses import AVOIR
+from agreebase.ingest.phenomena.object_relatives import AVOIR
 from agreebase.ingest.readers.source import Source
 
 CORPORA = {"novels": "books-*.txt*", "debates": "europarl-*.txt*"}

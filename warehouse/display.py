@@ -126,6 +126,3 @@ def cell_text(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.2e}" if 0 < abs(value) < 5e-4 else f"{value:.4f}"
     return "".join(repr(char)[1:-1] if char < " " else char for char in str(value))
-
-
-_shown = cell_text  # MOVED

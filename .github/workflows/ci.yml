@@ -49,5 +49,5 @@ jobs:
       - run: agreebase demo
       # The other tests kill processes and fill disks in Linux's ways.
       - run: >-
-          python -X utf8 -m pytest --numprocesses auto -m "not thorough" tests/test_systems.py tests/test_trials.py
-          tests/test_scoring.py tests/test_precision.py tests/test_slices.py tests/test_contrasts.py
+          python -X utf8 -m pytest --numprocesses auto -m "not thorough" tests/end_to_end/test_systems.py
+          tests/ingest/scoring tests/analyses/test_slices.py tests/analyses/test_contrasts.py

@@ -16,7 +16,6 @@ OTHER_VALUE = 0
 """The number of the donor that has another value than its item."""
 CONTROL = 1
 """The number of the donor that has the same value as its item."""
-FEWEST_TRAINING_ITEMS = 20  # MOVED
 
 
 class Candidate(NamedTuple):

@@ -10,9 +10,9 @@ import polars as pl
 from agreebase.conditions import Condition
 from agreebase.ingest.arrays import Flags, Integers, Ragged, Strings, strings
 from agreebase.ingest.jobs.job import Job
-from agreebase.ingest.models.changed_words import words_of
 from agreebase.ingest.models.tokenization import Texts
-from agreebase.ingest.readers.pairs import same
+from agreebase.ingest.models.word_lists import words_of
+from agreebase.ingest.readers.words import same_text
 from agreebase.ingest.scoring.batches import (
     Batch,
     Donors,
@@ -173,7 +173,7 @@ def versions_of(items: Items, wants_sentence: Flags, wants_wrong: Flags) -> Vers
             start, end = map(int, _target_spans(items, row))
             replaced = items.text[row][:start] + items.wrong_form[row] + items.text[row][end:]
             wrong_text = wrong_text or replaced
-            if same(wrong_text, replaced):
+            if same_text(wrong_text, replaced):
                 changed_spans[len(texts)] = (start, end)
         texts.append(wrong_text)
     beside_written = Texts(

@@ -22,10 +22,8 @@ from agreebase.ingest.machine import tune_allocator
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import Resources
-from agreebase.ingest.scoring.batches import Batch
-from agreebase.ingest.scoring.rescoring import Precision
-from agreebase.ingest.scoring.results import Result
-from agreebase.ingest.scoring.scorer import Scorer
+from agreebase.ingest.scoring.batches import Batch, Result
+from agreebase.ingest.scoring.scorer import Precision, Scorer
 
 try:
     import ray

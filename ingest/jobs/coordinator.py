@@ -20,13 +20,13 @@ from agreebase.ingest.machine import available_memory
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import ModelSpec
-from agreebase.ingest.scoring.rescoring import FLOAT32, Precision
-from agreebase.ingest.scoring.results import Result
+from agreebase.ingest.scoring.batches import Result
+from agreebase.ingest.scoring.scorer import FLOAT32, Precision
 from agreebase.ingest.upgrade.runs import require_current
 from agreebase.job_records import JobRecord
 from agreebase.progress import SILENT, Progress
 from agreebase.runs import Run, stored_runs
-from agreebase.store.locks import run_lock
+from agreebase.store.folder import run_lock
 from agreebase.store.shards import RunShards, Shard
 from agreebase.warehouse import Warehouse
 

@@ -16,10 +16,10 @@ from agreebase.ingest.jobs.series import Member, members_of, training_folder
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import STATE_DICTS, ModelFiles
 from agreebase.ingest.models.spec import (
-    CONTEXTS,
+    DEFAULT_CONTEXT,
+    DEFAULT_PLL,
     FRENCH_SMALL,
-    OWN_MODEL,
-    PLLS,
+    PYTHON_PREFIX,
     ModelSpec,
     source_of,
     training_of,
@@ -173,7 +173,7 @@ def _resolve(
 
 
 def _is_scored_as(run: Run, spec: ModelSpec) -> bool:
-    settings = (spec.context or CONTEXTS[0], spec.pll or PLLS[0])
+    settings = (spec.context or DEFAULT_CONTEXT, spec.pll or DEFAULT_PLL)
     return spec.dtype in ("auto", run.dtype) and (run.context, run.pll) in (settings, (None, None))
 
 
@@ -200,7 +200,7 @@ def _name_run(runs: Mapping[str, Run], member: Member, files: ModelFiles) -> str
 
 
 def _short_name(files: ModelFiles) -> str:
-    path = Path((files.adapter or files.model).name.removeprefix(OWN_MODEL))
+    path = Path((files.adapter or files.model).name.removeprefix(PYTHON_PREFIX))
     return path.stem if path.suffix in STATE_DICTS else path.name
 
 
@@ -254,11 +254,11 @@ def files_of(warehouse: Warehouse, run: Run, *, trust_remote_code: bool) -> Mode
 
 
 def _files_of_loaded(warehouse: Warehouse, loaded: LoadedModel, name: str | None) -> ModelFiles:
-    from agreebase.ingest.models.own import own_model
+    from agreebase.ingest.models.python_models import python_model
 
     runs = stored_runs(warehouse)
     candidates = [runs[name]] if name and name in runs else list(runs.values())
-    return own_model(*loaded, candidates, warehouse.store.run_folder(name) if name else None)
+    return python_model(*loaded, candidates, warehouse.store.run_folder(name) if name else None)
 
 
 def runs_of_loaded(

@@ -33,7 +33,7 @@ from agreebase.warehouse import Warehouse
 if TYPE_CHECKING:
     from torch.nn import Module
 
-    from agreebase.ingest.models.own import OwnModel
+    from agreebase.ingest.models.python_models import PythonModel
 
 Vocabulary: TypeAlias = str | Path | Sequence[str] | Mapping[str, int]
 
@@ -204,7 +204,7 @@ def _ingest_each(
             _label(coordinator, request, resolved)
             if loaded:
                 run_folder = warehouse.store.run_folder(resolved.name)
-                cast("OwnModel", resolved.files).keep_tokenizer(run_folder)
+                cast("PythonModel", resolved.files).keep_tokenizer(run_folder)
             repair(coordinator)
             by_run.append(_store_missing(coordinator, possible))
     return by_run
@@ -259,10 +259,10 @@ def _without_masks(
             refusal += f" Its self-test found: {run.why_no_masks}."
         if request.conditions is not None or request.masks:
             raise AgreebaseError(
-                f"{refusal} Use ", Option("conditions", "none"), ".", code="cannot-take-masks"
+                f"{refusal} Use ", Option("conditions", "none"), ".", code="cannot-mask"
             )
         coordinator.progress.note(
-            Diagnostic(f"{refusal} Only the condition none is scored.", code="cannot-take-masks")
+            Diagnostic(f"{refusal} Only the condition none is scored.", code="cannot-mask")
         )
     return [condition for condition in conditions if condition.name == UNMASKED.name]
 

@@ -15,7 +15,7 @@ from agreebase.display import Block, displayed, without_empty_columns
 from agreebase.errors import AgreebaseError, InputError, require_utf8
 from agreebase.ingest.jobs.add import add
 from agreebase.ingest.jobs.ingest import Vocabulary, ingest
-from agreebase.ingest.languages.detection import detect_language
+from agreebase.ingest.languages.text import detect_language
 from agreebase.ingest.models.spec import FRENCH_SMALL
 from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
 from agreebase.requests import Context, Dtype, Pll

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from agreebase.conditions import Condition
-from agreebase.database.results import fetch
+from agreebase.database.rows import fetch
 from agreebase.database.sqltext import internal_sql
 from agreebase.ingest.jobs.batching import ORIGIN, PlannedShard, choosing_conditions, shard_of
 from agreebase.ingest.jobs.job import Job

@@ -10,7 +10,7 @@ from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import Coordinator
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, VERSIONS_SCHEMA, Job
-from agreebase.ingest.scoring.rescoring import FLOAT32, Precision
+from agreebase.ingest.scoring.scorer import FLOAT32, Precision
 from agreebase.runs import TOLERANCE, stored_runs
 
 N_SAMPLED_SENTENCES = 64

@@ -8,8 +8,7 @@ import polars as pl
 from agreebase.ingest.arrays import Flags, Strings
 from agreebase.ingest.jobs.batching import PlannedShard, donor_numbers
 from agreebase.ingest.jobs.job import Job
-from agreebase.ingest.scoring.batches import Batch
-from agreebase.ingest.scoring.results import Result, VectorRows
+from agreebase.ingest.scoring.batches import Batch, Result, VectorRows
 
 CUT = "its last words are past the context window, and have no vector"
 

@@ -17,10 +17,8 @@ from agreebase.ingest.jobs.batching import PlannedShard
 from agreebase.ingest.models.facts import ModelFacts
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import Resources, source_of
-from agreebase.ingest.scoring.batches import Batch
-from agreebase.ingest.scoring.rescoring import Precision
-from agreebase.ingest.scoring.results import Result
-from agreebase.ingest.scoring.scorer import Scorer
+from agreebase.ingest.scoring.batches import Batch, Result
+from agreebase.ingest.scoring.scorer import Precision, Scorer
 from agreebase.requests import ModelRequest
 
 

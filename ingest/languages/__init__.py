@@ -6,9 +6,3 @@ attests (`treebank`). `morphology` has the terms in which they are asked, and `s
 whether an answer can be written in the word's place. `noun_groups` finds a noun's determiners
 where there are no tags.
 """
-
-from agreebase.ingest.languages.morphology import OPPOSITES as OPPOSITES  # MOVED
-from agreebase.ingest.languages.rules import other_verb_number as other_verb_number  # MOVED
-from agreebase.ingest.languages.rules import value_of_pair
-
-contrast_value = value_of_pair  # MOVED

@@ -31,7 +31,7 @@ def reading_model(name: str, purpose: str = "a language model") -> Iterator[None
         with (
             logging_only_errors("transformers"),
             logging_only_errors("accelerate.big_modeling"),  # We say what is offloaded ourselves.
-            _without_progress_bars(),
+            without_progress_bars(),
             torch.random.fork_rng(devices=[]),
         ):
             yield
@@ -42,7 +42,7 @@ def reading_model(name: str, purpose: str = "a language model") -> Iterator[None
 
 
 @contextmanager
-def _without_progress_bars() -> Iterator[None]:
+def without_progress_bars() -> Iterator[None]:
     """Hide transformers' bars. Its `disable_progress_bar` would also reset those of the Hub."""
     library = transformers.logging
     earlier = library.set_tqdm_hook(lambda _bar, args, kwargs: library.EmptyTqdm(*args, **kwargs))

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 from agreebase.diagnostics import Option
 from agreebase.errors import AgreebaseError
@@ -18,9 +18,6 @@ PYTHON_PREFIX = "python:"
 """What starts the name of a model that was loaded in Python."""
 DEFAULT_CONTEXT: Context = "sentence"
 DEFAULT_PLL: Pll = "word-l2r"
-OWN_MODEL = PYTHON_PREFIX  # MOVED
-CONTEXTS = get_args(Context)  # MOVED
-PLLS = get_args(Pll)  # MOVED
 
 _FRENCH_SMALL_FOLDER = Path(__file__).parent / FRENCH_SMALL
 

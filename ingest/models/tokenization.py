@@ -15,7 +15,7 @@ import tokenizers
 from tokenizers import decoders, models
 
 from agreebase.ingest.arrays import Columns, Flags, Integers, Ragged, Strings
-from agreebase.ingest.languages.scripts import is_unspaced
+from agreebase.ingest.languages.spelling import is_unspaced
 
 SAMPLING_SETTINGS = ("dropout", "alpha")
 """The settings with which BPE and Unigram cut the same text in another way each time."""

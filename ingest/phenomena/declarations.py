@@ -21,10 +21,7 @@ from agreebase.ingest.phenomena.patterns import (
     as_strings,
 )
 from agreebase.ingest.readers.source import Source
-from agreebase.requests import Controllers, Order
-
-CONTROLLERS = get_args(Controllers)  # MOVED
-ORDERS = get_args(Order)  # MOVED
+from agreebase.requests import Order
 
 _BUILT_IN_FOLDER = Path(__file__).parent
 _KEYS = (

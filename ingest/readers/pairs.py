@@ -14,8 +14,6 @@ from agreebase.ingest.readers.source import ReadOptions
 from agreebase.ingest.readers.words import plain_apostrophes, positions_of, same_text, tokenise
 from agreebase.records import Entry, Item, Sentence, Skip
 
-same = same_text  # MOVED
-
 Span = tuple[int, int]
 """The offset of a first character, and the offset after the last."""
 

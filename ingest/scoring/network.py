@@ -194,7 +194,7 @@ class NetworkBackend(Backend[PreparedItems | PreparedPatches]):
             if not edit and not takes_mask:
                 raise AgreebaseError(
                     f"{self._name} ({self.facts.architecture}) cannot take the mask of {name}.",
-                    code="cannot-take-masks",
+                    code="cannot-mask",
                 )
 
     def _patching_of(self, batch: Batch) -> Patching[Any] | None:

@@ -3,14 +3,12 @@
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import torch
-import transformers
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from transformers import LlamaConfig, LlamaForCausalLM, LlamaModel, PreTrainedTokenizerFast
 
 from agreebase.ingest.arrays import Floats
+from agreebase.ingest.models.libraries import without_progress_bars
 from agreebase.ingest.training.corpus import NO_TARGET, Batch
 from agreebase.ingest.training.presets import Preset
 from agreebase.ingest.training.vocabulary import END, SPECIAL, START, UNKNOWN, word_parts
@@ -154,7 +153,7 @@ class Network(nn.Module):
         model = LlamaForCausalLM(self._config(vocab_size=len(self.parts)))
         weights = {**self.body.state_dict(), "embed_tokens.weight": self.vectors(self.parts)}
         model.model.load_state_dict(weights)
-        with _without_progress_bars():
+        with without_progress_bars():
             model.half().save_pretrained(folder)
         PreTrainedTokenizerFast(
             tokenizer_object=self.tokenizer,
@@ -217,13 +216,3 @@ def token_losses(
     return torch.cat(
         [checkpoint(losses, *part, use_reentrant=False, preserve_rng_state=False) for part in parts]
     )
-
-
-@contextmanager
-def _without_progress_bars() -> Iterator[None]:
-    library = transformers.logging
-    earlier = library.set_tqdm_hook(lambda _bar, args, kwargs: library.EmptyTqdm(*args, **kwargs))
-    try:
-        yield
-    finally:
-        library.set_tqdm_hook(earlier)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from agreebase.database.sqltext import internal_sql
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.corpus.extraction import Extraction
+from agreebase.ingest.corpus.extraction import EXTRACTION_VERSION, Extraction
 from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.phenomena import phenomena
 from agreebase.ingest.readers import FORMATS
@@ -16,9 +16,6 @@ from agreebase.records import NO_WRONG_FORM, Entry, Item, Sentence, Skip
 from agreebase.requests import AddRequest
 from agreebase.store.folder import checksum
 from agreebase.warehouse import Warehouse
-
-EXTRACTION_VERSION = 2
-"""It grows when a correction changes what is read from some files, under the same checksum."""
 
 _FORMAT_5_ENCODINGS = ("utf", "cp1252")
 _ONLY_DECODING_CHANGED = ("text", "syntaxgym")

@@ -1,5 +1,6 @@
 """A command that a message suggests works as it is printed, and does what the message says."""
 
+import html
 import os
 import re
 import shlex
@@ -7,17 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from agreebase import AgreebaseError, Warehouse
-from agreebase.analyses import find_caveats, find_studies, intervene, probe
+from agreebase import Warehouse
+from agreebase.analyses import find_caveats, intervene, probe
 from agreebase.ingest import add, generate, ingest
 from agreebase.ingest.upgrade.outdated import outdated_dataset
-from agreebase.reports import gaps, sections
-from agreebase.reports.answers import Answers
+from agreebase.reports import write_report
 from agreebase.reports.commands import CommandLine
-from agreebase.reports.provenance import provenance
-from agreebase.reports.study_results import StudyResults
 
 from support import tiny
+from support.diagnostics import codes, refused
 from support.reading import save
 
 DB = "my studies/one.duckdb"
@@ -50,12 +49,12 @@ def elsewhere(warehouse, monkeypatch):
 
 def stimuli(frame, *, with_values=True):
     numbers = {"Sing": ("", "is|are"), "Plur": ("s", "are|is")}
-    rows = [
-        frame.format(noun=noun + ending, verb=f"{{{verb}}}") + f",{value}" * with_values
-        for noun in NOUNS
-        for value, (ending, verb) in numbers.items()
-    ]
-    return save("stimuli.csv", "\n".join(["sentence" + ",value" * with_values, *rows]))
+    lines = ["sentence,value" if with_values else "sentence"]
+    for noun in NOUNS:
+        for value, (ending, verb) in numbers.items():
+            sentence = frame.format(noun=noun + ending, verb=f"{{{verb}}}")
+            lines.append(f"{sentence},{value}" if with_values else sentence)
+    return save("stimuli.csv", "\n".join(lines))
 
 
 def run(cli, commands):
@@ -63,30 +62,21 @@ def run(cli, commands):
         cli(*shlex.split(command)[1:])
 
 
-def suggested(message):
-    return re.search(r"agreebase [a-z]+ .*", message)[0]
-
-
-def report_gaps(warehouse):
-    with warehouse.unchanging():
-        answers = Answers(warehouse, find_studies(warehouse))
-        builders = [sections.Builder(answers, [study]) for study in answers.studies]
-        return [
-            gap
-            for own in builders
-            for make in (own.masking, own.probes, own.interventions)
-            for gap in make().gaps
-        ]
+def as_commands(warehouse, diagnostics):
+    terms = CommandLine(warehouse.path)
+    remedies = [diagnostic.remedy for diagnostic in diagnostics if diagnostic.remedy]
+    return [terms.requests(remedy.requests) for remedy in remedies if remedy.requests]
 
 
 def fill_gaps(cli, warehouse):
-    """Follow every suggestion. Returns the commands, and what is said of the gaps that remain."""
-    found = report_gaps(warehouse)
-    if commands := [gap.command for gap in found if gap.command]:
+    """Follow every suggestion of the report. Return its commands, and the codes of what remains."""
+    gaps = write_report(warehouse).gaps
+    commands = as_commands(warehouse, gaps)
+    if commands:
         run(cli, " && ".join(commands))
-        found = report_gaps(warehouse)
-    assert [gap for gap in found if gap.command] == []
-    return " ".join(commands), " ".join(gap.text for gap in found)
+        gaps = write_report(warehouse).gaps
+    assert as_commands(warehouse, gaps) == []
+    return " ".join(commands), set(codes(gaps))
 
 
 def test_a_suggestion_names_the_warehouse_unless_every_shell_would_open_it(warehouse, monkeypatch):
@@ -99,23 +89,26 @@ def test_a_suggestion_names_the_warehouse_unless_every_shell_would_open_it(wareh
     )
 
 
+@pytest.mark.slow
 def test_errors_lead_from_no_warehouse_to_probes(cli, model_folder):
-    def follow(*words, **placeholders):
-        command = suggested(cli.error(*words, "--db", DB))
-        for name, value in placeholders.items():
-            command = command.replace(name, str(value))
-        run(cli, command)
+    def suggested(*words):
+        """The command that an error suggests, or None."""
+        failure = cli(*words, "--db", DB, fails=True)
+        commands = [command for _, command in failure.remedies]
+        assert all(command in failure.stderr for command in commands)
+        return commands[0] if commands else None
 
-    follow("status", FILE=f"{stimuli(FAR)} --language en")
+    run(cli, suggested("status").replace("FILE", f"{stimuli(FAR)} --language en"))
     assert "ingest --model MODEL --db" in cli("status", "--db", DB).stdout
-    follow("probe", MODEL=f"{model_folder()} --layers none --conditions none")
-    assert "agreebase" not in cli.error("probe", "--layer", 9, "--db", DB)
-    assert "agreebase" not in cli.error("probe", "patterns", "--db", DB)
-    follow("probe", "regions", "--layer", 1)
+    model = f"{model_folder()} --layers none --conditions none"
+    run(cli, suggested("probe").replace("MODEL", model))
+    assert suggested("probe", "--layer", 9) is None
+    assert suggested("probe", "patterns") is None
+    run(cli, suggested("probe", "regions", "--layer", 1))
     next(Warehouse(DB).store.root.rglob("*.npy")).unlink()
-    check = suggested(cli.error("probe", "regions", "--db", DB))
-    assert "files are damaged" in cli.error(*shlex.split(check)[1:])
-    assert "have no pattern" in cli("probe", "patterns", "--db", DB).stderr
+    check = shlex.split(suggested("probe", "regions"))[1:]
+    assert cli.refusal(*check) == "damaged-activations"
+    assert "no-slots" in cli("probe", "patterns", "--db", DB).codes
     assert not Path("agreebase.duckdb").exists()
 
 
@@ -130,17 +123,18 @@ def thorough(*values):
             "The old [{noun}] {verb} here.",
             "llama",
             "intervene words patch --run",
-            "before the target.*too few",
+            {"nothing-to-hide", "too-few-items"},
         ),
         thorough(
-            FAR.replace("[", "").replace("]", ""), "bloom", "", "attention masks.*no controller"
+            FAR.replace("[", "").replace("]", ""), "bloom", "", {"cannot-mask", "no-controller"}
         ),
-        thorough(FAR, "bloom", "probe regions layers sparse", "attention masks.*no pattern"),
-        thorough(FAR, "bert", "words layers heads erase", "no pattern"),
-        thorough("Here {verb} [the {noun}].", "llama", "", "may follow"),
-        thorough("Here {verb} [the {noun}].", "bert", "words layers heads", "no regions"),
+        thorough(FAR, "bloom", "probe regions layers sparse", {"cannot-mask", "no-pattern"}),
+        thorough(FAR, "bert", "words layers heads erase", {"no-pattern"}),
+        thorough("Here {verb} [the {noun}].", "llama", "", {"no-targets"}),
+        thorough("Here {verb} [the {noun}].", "bert", "words layers heads", {"no-regions"}),
     ],
 )
+@pytest.mark.slow
 def test_a_reports_suggestions_fill_its_gaps(
     elsewhere, model_folder, cli, frame, architecture, done, reasons
 ):
@@ -149,17 +143,18 @@ def test_a_reports_suggestions_fill_its_gaps(
     ingest(elsewhere, model_folder(architecture), conditions="none", layers=layers)
     commands, left = fill_gaps(cli, elsewhere)
     assert done in commands
-    assert re.search(reasons, left)
+    assert reasons <= left
 
 
 @pytest.mark.thorough
 def test_a_treebanks_gaps_can_all_be_filled(elsewhere, model_folder, cli):
     add(elsewhere, generate("treebank.conllu", 200))
     ingest(elsewhere, model_folder(), conditions="mask_both", layers="none")
-    run(cli, gaps.no_accuracy(StudyResults.of(elsewhere)).command)
+    unmasked = [gap for gap in write_report(elsewhere).gaps if gap.code == "no-unmasked-scores"]
+    run(cli, *as_commands(elsewhere, unmasked))
     commands, left = fill_gaps(cli, elsewhere)
-    assert "probe regions patterns layers sparse" in commands
-    assert "Cannot" not in left
+    assert "agreebase probe --run" in commands
+    assert left <= {"too-few-items"}
 
 
 @pytest.mark.slow
@@ -173,13 +168,14 @@ def test_nothing_is_suggested_where_no_command_can_help(elsewhere):
         conditions="none",
         layers="none",
     )
-    found = report_gaps(elsewhere)
-    assert not any(gap.command for gap in found)
-    assert re.search("attention masks.*no value", " ".join(gap.text for gap in found))
-    with pytest.raises(AgreebaseError, match="no value"):
+    gaps = write_report(elsewhere).gaps
+    assert as_commands(elsewhere, gaps) == []
+    assert {"cannot-mask", "no-value"} <= set(codes(gaps))
+    with refused("nothing-to-probe"):
         probe(elsewhere)
-    with pytest.raises(AgreebaseError, match="loaded in Python"):
+    with refused("no-activations") as raised:
         probe(elsewhere, "custom", label="form")
+    assert raised.value.diagnostic.remedy.requests == (), "no command can load its model"
 
 
 @pytest.mark.thorough
@@ -198,15 +194,15 @@ def test_stale_results_are_made_again_with_the_options_that_they_had(elsewhere, 
     intervene(elsewhere, "layers", conditions="mask_others", window=2, limit=4)
     add(elsewhere, generate("more.conllu", 2, seed=1), dataset="small")
     ingest(elsewhere, model_folder(), conditions="none", layers="1,3")
-    results = StudyResults.of(elsewhere)
-    commands = [
-        gap.command for gap in (*gaps.probe_gaps(results, []), *gaps.intervention_gaps(results, []))
-    ]
-    assert commands == [
-        suggested(caveat) for caveat in find_caveats(elsewhere, topics=["probes", "interventions"])
-    ]
+    stale = ("stale-probes", "stale-interventions")
+    commands = as_commands(
+        elsewhere, [gap for gap in write_report(elsewhere).gaps if gap.code in stale]
+    )
+    caveats = find_caveats(elsewhere, topics=["probes", "interventions"])
+    assert codes(caveats) == list(stale)
+    assert commands == as_commands(elsewhere, caveats)
     run(cli, " && ".join(commands))
-    assert elsewhere.query("select is_stale from probe_analyses").rows() == [(False,)]
+    assert elsewhere.query("select is_stale from agreebase_probe_analyses").rows() == [(False,)]
     assert elsewhere.query("select distinct is_stale from interventions").rows() == [(False,)]
 
 
@@ -217,16 +213,17 @@ def test_a_recorded_file_is_found_from_another_folder(elsewhere, model_folder, c
     with elsewhere.write() as connection:
         connection.execute("update files set outdated = 'a rule has changed'")
     Path("small.conllu").rename("gone")
-    assert "agreebase" not in outdated_dataset(elsewhere, "small"), (
+    assert not outdated_dataset(elsewhere, "small").remedy.requests, (
         "it would be removed, and not added again"
     )
     Path("gone").rename("small.conllu")
     Path("far").mkdir()
     os.chdir("far")
-    commands = provenance(elsewhere, find_studies(elsewhere), Path("mine.html")).commands
+    page = write_report(elsewhere, "mine.html").path.read_text()
+    commands = html.unescape(re.search('(?s)<pre id="commands">(.*?)</pre>', page)[1]).splitlines()
     assert all(command.endswith(f"--db '../{DB}'") for command in commands)
     assert "-o mine.html" in commands[-1]
-    removal, again = suggested(outdated_dataset(elsewhere, "small")).split(" && ")
+    removal, again = as_commands(elsewhere, [outdated_dataset(elsewhere, "small")])[0].split(" && ")
     assert again == commands[0]
     run(cli, f"{removal} --yes && {again}")
     assert elsewhere.query("select outdated from files").rows() == [(None,)]

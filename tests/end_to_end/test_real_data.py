@@ -10,7 +10,7 @@ import pytest
 
 from agreebase.analyses import probe, slice_accuracy
 from agreebase.ingest import add, ingest
-from agreebase.ingest.languages.french_participles import contrast
+from agreebase.ingest.languages.french import wrong_participle
 from agreebase.records import DISAGREES
 
 
@@ -111,7 +111,7 @@ def test_the_inflector_agrees_with_the_lexicon(data):
                 ("number", (gender, other[number])),
                 ("gender", (other[gender], number)),
             ):
-                found = contrast(form, feature, number=number, gender=gender)
+                found = wrong_participle(form, feature, number=number, gender=gender)
                 if (
                     cell in forms
                     and (found[1] if isinstance(found, tuple) else form) != forms[cell]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from agreebase.analyses.probes.gpu import find_gpu
+from agreebase.analyses.probes.logistic import find_gpu
 
 from gpu.loading import load, share_of
 from support import slow, tiny

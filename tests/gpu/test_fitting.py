@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from agreebase.analyses.probes.gpu import find_gpu
-from agreebase.analyses.probes.logistic import fit_and_predict
+from agreebase.analyses.probes.logistic import find_gpu, fit_and_predict
 from agreebase.ingest.arrays import Ragged
 from agreebase.ingest.scoring.batches import Donors, Patch
 from agreebase.ingest.training import network

@@ -170,7 +170,7 @@ def _table_comments(connection: DuckDBPyConnection) -> _Comments:
 
 def _view_comments(body: str, known: _Comments) -> dict[str, str]:
     """Return the comments that a view's columns inherit, and those that its text gives them."""
-    inherited = {}
+    inherited: dict[str, str] = {}
     for relation, column in _PLAIN_COLUMN.findall(body):
         comments = known.get(relation, {})
         if column == "*":

@@ -164,9 +164,9 @@ def test_changed_weights_are_another_run(filled, tmp_path):
 def test_bloom_scores_none_and_names_the_masks_that_it_refuses(filled, model_folder, cli):
     assert (
         cli.refusal("ingest", "--model", model_folder("bloom"), "--conditions", "mask_both")
-        == "cannot-take-masks"
+        == "cannot-mask"
     )
-    assert "cannot-take-masks" in cli("ingest", "--model", model_folder("bloom")).codes
+    assert "cannot-mask" in cli("ingest", "--model", model_folder("bloom")).codes
     assert filled.query("select distinct condition from predictions").item() == "none"
     assert "(bloom) cannot take" in cli.error("intervene", "words")
 

@@ -105,7 +105,7 @@ def test_a_recurrent_model_has_a_vector_at_each_of_its_layers_and_no_masks(keys)
     for layer, states in enumerate(expected):
         found = keys.activations("from tokens where position = 2", layer=layer)
         np.testing.assert_allclose(found[0], states[2], atol=2e-3)
-    with refused("cannot-take-masks"):
+    with refused("cannot-mask"):
         ingest(keys, module, run="Recurrent", conditions="mask_controller")
     with refused("cannot-mask"):
         intervene(keys, "words", model=module)
@@ -190,7 +190,7 @@ def test_a_state_dict_is_loaded_and_a_pickle_is_not(keys, cli):
     assert cli.refusal("ingest", "--model", "lstm") == "unsafe-pickle"
     torch.save(module.state_dict(), "lstm/english.pt", _use_new_zipfile_serialization=False)
     assert cli.refusal("ingest", "--model", "lstm") == "several-state-dicts"
-    assert "cannot-take-masks" in cli("ingest", "--model", "lstm/english.pt").codes
+    assert "cannot-mask" in cli("ingest", "--model", "lstm/english.pt").codes
     cli("ingest", "--run", "english", "--surprisal")
     assert_scores_are_plain(keys, "english", module, is_time_first=True)
 

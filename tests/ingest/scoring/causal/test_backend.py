@@ -49,7 +49,7 @@ def test_other_architectures_are_scored_plainly_and_refuse_masks_by_name(archite
     found = Outcome(backend, with_variants(TASKS, [PLAIN])).logps
     for task in TASKS:
         assert found[task.item_id, "none"] == pytest.approx(reference.score(task), abs=3e-4)
-    with refused("cannot-take-masks") as refusal:
+    with refused("cannot-mask") as refusal:
         Outcome(backend, TASKS)
     assert architecture in str(refusal.value)
     assert "group" in str(refusal.value)

@@ -43,7 +43,7 @@ def test_forms_masks_and_vectors_equal_the_slow_scorer(architecture, kind):
 def test_a_model_that_takes_no_mask_is_scored_without_padding(architecture):
     backend, reference = backend_and_reference(architecture, attention="eager")
     assert_equals_slow(backend, reference, with_variants(TASKS, [PLAIN]))
-    with refused("cannot-take-masks"):
+    with refused("cannot-mask"):
         Outcome(backend, TASKS)
 
 

@@ -1,1 +1,0 @@
-from agreebase.analyses.probes.logistic import find_gpu as find_gpu  # MOVED

@@ -1,1 +1,0 @@
-from agreebase.analyses.studies import word_limit as word_limit  # MOVED

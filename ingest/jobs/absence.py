@@ -1,1 +1,0 @@
-from agreebase.ingest.jobs.identity import why_absent as why_absent  # MOVED

@@ -1,1 +1,0 @@
-from agreebase.ingest.jobs.batching import donor_numbers as donor_numbers  # MOVED

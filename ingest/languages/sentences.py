@@ -1,1 +1,0 @@
-from agreebase.ingest.languages.text import split_sentences as split_sentences  # MOVED

@@ -1,1 +1,0 @@
-from agreebase.ingest.phenomena.object_relatives import AVOIR as AVOIR  # MOVED

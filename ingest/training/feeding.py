@@ -1,3 +1,0 @@
-from agreebase.ingest.training.network import on_device
-
-feeds = on_device  # MOVED

@@ -1,1 +1,0 @@
-from agreebase.ingest.training.train import train as train  # MOVED

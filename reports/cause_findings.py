@@ -1,1 +1,0 @@
-from agreebase.reports.sections.interventions import erasure_verdict as erasure_verdict  # MOVED

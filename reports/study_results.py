@@ -1,1 +1,0 @@
-from agreebase.reports.data import StudyResults as StudyResults  # MOVED
