@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from agreebase.analyses import intervene
+from agreebase.analyses.interventions.direction import Direction
 from agreebase.ingest import add, generate, ingest
 from agreebase.ingest.models.kernels import _OneDnnLinear
 
@@ -100,8 +101,11 @@ def test_a_packed_layer_passes_the_gradient_of_the_plain_one():
     ],
 )
 def test_other_models_and_precisions_are_patched_and_trained_through(
-    warehouse, model_folder, architecture, dtype
+    warehouse, model_folder, monkeypatch, architecture, dtype
 ):
+    # A model with random weights has no direction that would carry over to other items. So the
+    # directions are scored on their own training items, where gradients that work must show.
+    monkeypatch.setattr(Direction, "_test", property(lambda experiment: experiment._training))
     add(warehouse, generate("twins.conllu", 60, twins=True))
     ingest(warehouse, model_folder(architecture), conditions="none", layers="none", dtype=dtype)
     intervene(warehouse, ["patch", "direction"], limit=6)

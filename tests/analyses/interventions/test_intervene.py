@@ -67,14 +67,20 @@ def test_importing_the_experiments_imports_no_heavy_library():
     ("change", "expected"),
     [
         ("items set value = value", {}),
-        ("items set value = 'Sing'", dict.fromkeys(["erase", "patch", "direction"], "one-value")),
+        (
+            "items set value = 'Sing', wrong_value = 'Plur'",
+            dict.fromkeys(["erase", "patch", "direction"], "one-value"),
+        ),
         ("items set value = null", dict.fromkeys(["erase", "patch", "direction"], "no-value")),
         ("items set cluster_id = 1", dict.fromkeys(["erase", "direction"], "too-few-items")),
-        ("items set needs_suffix = true", dict.fromkeys(["masks", *EXPERIMENTS], "needs-suffix")),
+        (
+            "items set needs_suffix = true, is_cue_first = false",
+            dict.fromkeys(["masks", *EXPERIMENTS], "needs-suffix"),
+        ),
         (
             "items set controller_position = null, controller_group = null, "
             "relativizer_position = null",
-            dict.fromkeys(["masks", "layers", "heads", "erase", "direction"], "no-controller"),
+            dict.fromkeys(["layers", "heads", "erase", "direction"], "no-controller"),
         ),
         (
             "agreebase_run_details set takes_scopes = false",
@@ -116,7 +122,7 @@ def test_a_model_that_takes_no_masks_stops_the_call_with_what_its_test_found(sco
 
 
 def test_a_refused_study_is_an_error_only_if_no_other_can_be_run(scored):
-    changed(scored, "update items set value = 'Sing'")
+    changed(scored, "update items set value = 'Sing', wrong_value = 'Plur'")
     with refused("one-value"):
         intervene(scored, "patch")
     add(scored, generate("twins.conllu", 4, twins=True))
@@ -129,7 +135,7 @@ def test_a_refused_study_is_an_error_only_if_no_other_can_be_run(scored):
 
 
 def test_a_study_without_targets_is_left_out(scored):
-    changed(scored, "update items set needs_suffix = true")
+    changed(scored, "update items set needs_suffix = true, is_cue_first = false")
     listener = Listener()
     assert intervene(scored, "words", progress=listener) == {"words": []}
     assert listener.codes == ["needs-suffix"]

@@ -146,7 +146,7 @@ class PlainHooks:
     [
         ("gpt2", "bytes"),
         pytest.param("llama", "bytes", marks=pytest.mark.thorough),
-        ("bert", "wordpiece"),
+        ("bert", "lowercase"),
     ],
 )
 def test_stored_patches_equal_plain_hooks(warehouse, model_folder, architecture, tokenizer):
