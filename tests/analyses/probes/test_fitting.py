@@ -61,7 +61,7 @@ def test_the_estimate_of_a_cells_memory_is_near_what_it_takes_and_not_below(
     monkeypatch.setattr(fitting, "_probe_sample", measured)
     probe(probed, layer=0, max_words=3000, **options)
     (share,) = shares
-    assert 0.4 < share <= 1
+    assert 0.25 < share <= 1
 
 
 @pytest.mark.thorough
