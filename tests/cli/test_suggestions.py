@@ -130,7 +130,7 @@ def thorough(*values):
         ),
         thorough(FAR, "bloom", "probe regions layers sparse", {"cannot-mask", "no-pattern"}),
         thorough(FAR, "bert", "words layers heads erase", {"no-pattern"}),
-        thorough("Here {verb} [the {noun}].", "llama", "", {"no-targets"}),
+        thorough("Here {verb} [the {noun}].", "llama", "", {"needs-suffix"}),
         thorough("Here {verb} [the {noun}].", "bert", "words layers heads", {"no-regions"}),
     ],
 )
