@@ -5,7 +5,7 @@ Every analysis works on one study at a time, and studies are never pooled.
 
 from typing import NamedTuple
 
-from agreebase.database.sqltext import literal
+from agreebase.database.sqltext import internal_sql, literal
 from agreebase.diagnostics import Remedy, Subject
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.identity import why_absent
@@ -50,16 +50,10 @@ class Study(NamedTuple):
 
     def layer_coverage(self, warehouse: Warehouse) -> dict[int, int]:
         """Return, for each stored layer in order, how many of the study's sentences it has."""
-        sql = f"""
-            select layer, count(distinct sentence_id)
-            from (select distinct shard_id, sentence_id from activation_rows)
-            inner join activation_files using (shard_id)
-            where run = ?
-                and sentence_id in (select sentence_id from predictions where {self.sql()})
-            group by layer
-            order by layer
-        """
-        return dict(warehouse.query(sql, [self.run]).rows())
+        sql = (
+            f"select layer, n_sentences from ({internal_sql('layer_coverage')}) where {self.sql()}"
+        )
+        return dict(warehouse.query(f"{sql} order by layer").rows())
 
     def fullest_layers(self, warehouse: Warehouse) -> list[int]:
         """Return the stored layers, without those that have fewer sentences than another has."""

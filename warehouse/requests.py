@@ -11,6 +11,7 @@ diagnostic holds the requests that mend it:
 """
 
 import json
+import math
 import numbers
 import os
 from collections.abc import Iterable, Mapping
@@ -80,7 +81,7 @@ class Request:
                 self._require_choices(declared.name, value, declared.metadata["choices"])
             if value is not None and "least" in declared.metadata:
                 self._require_whole_number(declared.name, value, declared.metadata["least"])
-                object.__setattr__(self, declared.name, int(value))  # It may be numpy's.
+                object.__setattr__(self, declared.name, int(value))  # It may be numpy's, or 2e4.
 
     def _require_choices(self, name: str, value: object, choices: tuple[str, ...]) -> None:
         for chosen in value if isinstance(value, tuple) else [value]:
@@ -93,7 +94,8 @@ class Request:
 
     def _require_whole_number(self, name: str, value: object, least: int | None) -> None:
         lowest = -(2**63) if least is None else least
-        if not (isinstance(value, numbers.Integral) and lowest <= int(value) < 2**63):
+        number = float(value) if isinstance(value, numbers.Real) else math.nan
+        if not (number.is_integer() and lowest <= number < 2**63):
             wanted = "a whole number" if least is None else f"a whole number from {least}"
             raise AgreebaseError(
                 Option(name, command=self.command),

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from agreebase.analyses.interventions.experiment import (
-    ACCURACY_COLUMNS,
+    DIFFERENCE_COLUMNS,
     EFFECT_COLUMNS,
     Experiment,
     as_warning,
@@ -206,4 +206,4 @@ class Heads(_ScopedMasks):
         effects = cls.effects("intervention_effects", warehouse, study)
         most_harmful = effects.filter(method="head").sort("balanced_effect").head(_N_HEADS_SHOWN)
         shown = pl.concat([most_harmful, effects.filter(pl.col("method") != "head")])
-        return shown.select("intervention", *EFFECT_COLUMNS, *ACCURACY_COLUMNS)
+        return shown.select("intervention", *EFFECT_COLUMNS, *DIFFERENCE_COLUMNS)

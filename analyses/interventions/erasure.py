@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from agreebase.analyses.interventions.experiment import (
-    ACCURACY_COLUMNS,
     DEFAULT_WORDS,
+    DIFFERENCE_COLUMNS,
     EFFECT_COLUMNS,
     Experiment,
     as_warning,
@@ -265,7 +265,7 @@ class Erase(Experiment):
     @classmethod
     def table(cls, warehouse: Warehouse, study: Study) -> pl.DataFrame:
         return cls.effects("intervention_effects", warehouse, study).select(
-            "intervention", *EFFECT_COLUMNS, *ACCURACY_COLUMNS, "probe_before", "probe_after"
+            "intervention", *EFFECT_COLUMNS, *DIFFERENCE_COLUMNS, "probe_before", "probe_after"
         )
 
 

@@ -20,7 +20,7 @@ from agreebase.warehouse import Warehouse
 DEFAULT_WORDS = "region = 'context' or in_controller_group"
 """The words that are erased, or swapped along a direction, unless the user chooses others."""
 EFFECT_COLUMNS = ("n", "balanced_effect", "balanced_effect_low", "balanced_effect_high")
-ACCURACY_COLUMNS = ("balanced_difference", "balanced_low", "balanced_high")
+DIFFERENCE_COLUMNS = ("balanced_difference", "balanced_low", "balanced_high")
 
 
 class Experiment(ABC):
@@ -65,7 +65,7 @@ class Experiment(ABC):
     def table(cls, warehouse: Warehouse, study: Study) -> pl.DataFrame:
         """Return the stored effects that the result of `intervene` shows for a study."""
         effects = cls.effects("intervention_effects", warehouse, study)
-        return effects.select("intervention", *EFFECT_COLUMNS, *ACCURACY_COLUMNS)
+        return effects.select("intervention", *EFFECT_COLUMNS, *DIFFERENCE_COLUMNS)
 
     @classmethod
     def effects(cls, query: str, warehouse: Warehouse, study: Study) -> pl.DataFrame:

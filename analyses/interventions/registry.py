@@ -27,11 +27,12 @@ def check_experiment(items: StudyItems, name: str) -> Diagnostic | None:
 
 
 def _check_skipped(items: StudyItems, name: str) -> Diagnostic | None:
-    """An experiment that has skipped some items, and has no figure, has skipped them all."""
+    """Explain an experiment that has been run, and has skipped every item."""
+    rows = f"{items.study.sql()} and experiment = $name"
     reason = items.warehouse.query(
-        "select mode(reason order by reason) from skipped "
-        f"where {items.study.sql()} and experiment = ?",
-        [name],
+        f"select mode(reason order by reason) from skipped where {rows} "
+        f"and not exists (from interventions where {rows} and margin is not null)",
+        {"name": name},
     ).item()
     return Diagnostic(f"Its items were skipped: {reason}.", code="all-skipped") if reason else None
 

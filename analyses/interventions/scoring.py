@@ -23,7 +23,19 @@ if TYPE_CHECKING:
 
 
 class Description(NamedTuple):
-    """The columns that describe an intervention in `interventions`."""
+    """The columns that describe an intervention in `interventions`. Most are null in any one.
+
+    Attributes:
+        method: Which of its experiment's kinds of intervention it is, such as "head" or "leace".
+        condition: The name of the stored mask that it applies.
+        position: The one word that it treats.
+        first_layer: The first block that it masks, or the layer that it edits.
+        last_layer: The last such block, or that layer again.
+        head: The one head that it masks, from 1.
+        heads: The heads that it masks together, each as block.head.
+        predicate: The SQL over `item_tokens` that chooses its words.
+        n_dimensions: How many directions or dimensions it changes.
+    """
 
     method: str
     condition: str | None = None

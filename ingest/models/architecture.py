@@ -48,7 +48,6 @@ class Architecture:
         can_branch: Whether the self-test may try several sequences in one row.
     """
 
-    is_causal = True
     takes_kernels = True
     """Whether faster layers may take the place of the model's."""
 
@@ -252,8 +251,6 @@ class Architecture:
 
 class MaskedArchitecture(Architecture):
     """A masked model, such as BERT. A window is how many pieces a block sees on each side."""
-
-    is_causal = False
 
     def __init__(self, model: Any) -> None:
         if model.config.model_type == "albert":

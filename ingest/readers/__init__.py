@@ -1,7 +1,8 @@
 """Readers turn a file into `Entry` records: its sentences, and the items that it states.
 
-To add a reader, write one module in this folder, and list its `Format` in `FORMATS` below. Nothing
-else needs to know of it. This one reads lines such as `The keys are here. => The keys is here.`:
+To add a reader, write one module in this folder, and list its `Format` in `FORMATS` below. Then
+name it in the help of the option `format`, in `cli/add.py`. This one reads lines such as
+`The keys are here. => The keys is here.`:
 
     def _recognises(source: Source) -> bool:
         return all(" => " in line for _, line in source.head)

@@ -9,16 +9,18 @@ from typing import Final
 from duckdb import DuckDBPyConnection
 
 from agreebase.database import schema
-from agreebase.database.sqltext import internal_sql, packaged
+from agreebase.database.sqltext import identifier, internal_sql, packaged
 from agreebase.datasets import design_of, store_design
 from agreebase.diagnostics import Diagnostic
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.corpus.clusters import guessed_design, relate_items
 from agreebase.ingest.upgrade import stored_jobs, stored_runs
 from agreebase.store.folder import MANIFEST, Store
+from agreebase.warehouse import Warehouse
 
 _NEW_COLUMN = re.compile(r"^alter table (\w+) (?:add column|rename \w+ to) (\w+)", re.MULTILINE)
 _RELATION_KINDS: Final = ("table", "view")
+_ALTERED_TABLE = re.compile(r"^alter table (\w+) (?:alter|drop|rename) ", re.MULTILINE)
 _MACROS_SINCE = {"accuracy_by_cell": 12, "change_by_cell": 12}
 """The format that brought each macro. In an older file, a macro of that name is the user's."""
 _RETIRED_MACROS = {
@@ -32,17 +34,59 @@ _RETIRED_MACROS = {
 """The macros that format 12 dropped, each with the format that brought it."""
 
 
-def migrate(connection: DuckDBPyConnection, store: Store) -> list[Diagnostic]:
-    """Apply the missing migrations and make the views again, within the caller's transaction.
+def migrate(warehouse: Warehouse, version: int) -> list[Diagnostic]:
+    """Apply the missing migrations and make the views again, in one transaction.
 
     Args:
-        connection: An open warehouse of any earlier format.
-        store: Its store, where stopped jobs may have left shards waiting.
+        warehouse: One that is being opened.
+        version: The earlier format that it was found to have.
 
     Returns:
         What the user should know of the change.
     """
-    version = schema.stored_version(connection) or 0
+    # DuckDB can neither drop an index nor make one in the transaction that changes its table.
+    with warehouse.write(is_sealed=True) as connection:
+        indexes = _drop_indexes(connection, version)
+    notes: list[Diagnostic] = []
+    try:
+        with warehouse.write(is_sealed=True) as connection:
+            if schema.stored_version(connection) == version:  # Another process may have come first.
+                notes += _convert(connection, warehouse.store, version)
+    finally:
+        notes += _restore_indexes(warehouse, indexes)
+    return notes
+
+
+def _drop_indexes(connection: DuckDBPyConnection, version: int) -> list[str]:
+    """Drop a user's indexes on the tables whose columns will change, and return their SQL.
+
+    DuckDB can add a column to a table that has an index, but can alter none.
+    """
+    altered = []
+    for number, (_, sql) in schema.migrations().items():
+        if number > version:
+            altered += _ALTERED_TABLE.findall(sql)
+    indexes = connection.execute(
+        "select index_name, sql from system.duckdb_indexes() "
+        "where schema_name = 'main' and list_contains(?::varchar[], table_name)",
+        [altered],
+    ).fetchall()
+    for name, _ in indexes:
+        connection.execute(f"drop index {identifier(name)}")
+    return [sql for _, sql in indexes]
+
+
+def _restore_indexes(warehouse: Warehouse, indexes: list[str]) -> Iterator[Diagnostic]:
+    for sql in indexes:
+        try:
+            with warehouse.write(is_sealed=True) as connection:
+                connection.execute(sql)
+        except AgreebaseError:
+            text = f"Your index does not fit the new format, and was dropped: {sql}"
+            yield Diagnostic(text, code="index-dropped", severity="warning")
+
+
+def _convert(connection: DuckDBPyConnection, store: Store, version: int) -> list[Diagnostic]:
     notes: list[Diagnostic] = []
     for number, (_, sql) in schema.migrations().items():
         if number > version:

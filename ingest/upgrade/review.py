@@ -33,9 +33,7 @@ def bring_up_to_date(warehouse: Warehouse, version: int, progress: Progress) -> 
     if version < schema.current_version():
         from agreebase.ingest.upgrade.migration import migrate
 
-        with warehouse.write(is_sealed=True) as connection:
-            if schema.stored_version(connection) == version:  # Another process may have come first.
-                notes = migrate(connection, warehouse.store)
+        notes = migrate(warehouse, version)
     # If another process holds the database, a later command does the review.
     with quick_reads(), suppress(BusyError):
         _review_files(warehouse, progress)

@@ -52,8 +52,12 @@ def job_request(words: Sequence[str], run: str, dataset: str, version: int) -> R
     given: dict[str, Any] = {name: values[-1] for name, values in repeated.items()}
 
     def number(name: str, least: int) -> int | None:
-        """Earlier releases let a Python user give a number that meant nothing."""
-        return int(given[name]) if name in given and int(given[name]) >= least else None
+        """Earlier releases let a Python user give a float, or a number that meant nothing."""
+        try:
+            value = int(float(given[name]))
+        except (KeyError, OverflowError, ValueError):
+            return None
+        return value if least <= value < 2**63 else None
 
     if command == "ingest":
         return IngestRequest(
@@ -70,7 +74,7 @@ def job_request(words: Sequence[str], run: str, dataset: str, version: int) -> R
             analyses=tuple(arguments),
             layer=number("layer", 0),
             split=given["split"],
-            max_words=number("max-words", 1) or 1,
+            max_words=number("max-words", 1) or 2**62,
             patterns=tuple(repeated["pattern"]),
             where=given.get("where"),
             label=given.get("label"),

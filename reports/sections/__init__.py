@@ -2,18 +2,35 @@
 
 To add a section, write a module here that ends in a `Section`, and list that in `page.SECTIONS`:
 
+    from agreebase.reports.findings import Finding, Weight
+    from agreebase.reports.formats import BALANCED_DIFFERENCE as CHANGE
+    from agreebase.reports.plots import INTERVAL, ChartFunction, dot_plot, make_point, series_by_run
+    from agreebase.reports.sections import Section, make_table
+
+    def _effects(results):
+        return results.named("intervention_effects", experiment="tags")
+
     @ChartFunction
-    def by_controller(results: StudyResults) -> Plot:
-        sql, rows = results.slice("upos_controller")
-        points = [make_point(row, ACCURACY, label=row["upos_controller"]) for row in rows]
+    def tag_effects(results):
+        sql, rows = _effects(results)
+        points = [make_point(row, CHANGE, label=row["intervention"]) for row in rows]
         series = series_by_run(results, points)
-        return dot_plot(points, series, "share", "accuracy", title="Which?", note=INTERVAL, sql=sql)
+        return dot_plot(points, series, "points", "change", title="By tag", note=INTERVAL, sql=sql)
 
-    def _fill(panel: Panel, results: StudyResults) -> None:
-        panel.draw(results, by_controller)
+    def _fill(panel, results):
+        panel.draw(results, tag_effects)  # All the runs on one set of items.
+        for single in results.each:
+            effects = _effects(single)
+            columns = {"hidden": "intervention", "n": "n", "change": CHANGE.text}
+            panel.add_table(single.study, make_table("tags", "Each tag", effects, columns))
+            for row in effects.rows:
+                text = f"Hiding {row['intervention']} changes accuracy by {CHANGE.text(row)}."
+                panel.add_findings(single.study, [Finding(text, "tag_effects", Weight.MINOR)])
 
-    SECTION = Section("controllers", "Does the kind of controller matter?", fill_items=_fill)
+    SECTION = Section("tags", "Which parts of speech matter?", fill_items=_fill)
 
+Rows come from `results.named`, for a query of `sql/queries/`, or from `results.slice`. `formats.py`
+words figures with their intervals, and `findings.py` judges whether an effect is clear.
 `masks.py` is a short section that has every kind of part. A section of over 500 lines is a package.
 """
 

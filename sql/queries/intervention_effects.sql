@@ -8,7 +8,8 @@ with paired as (
         *,
         is_baseline_correct as was_correct
     from interventions
-    where experiment in ('layers', 'heads', 'erase') and not is_repeat
+    where experiment not in ('words', 'patch', 'direction') -- Those have queries of their own.
+        and not is_repeat
 ),
 
 checks as (

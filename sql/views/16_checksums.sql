@@ -60,12 +60,15 @@ select
     stored.phenomenon, -- The construction.
     stored.feature, -- The feature tested.
     stored.layer, -- The layer.
-    concat_ws(' ', score_checksum, cluster_checksum, n_items)
+    concat_ws(' ', judged.score, score_checksum, cluster_checksum, n_items)
         as checksum -- Of the study's scores and clusters, and of how many items have vectors there.
 from stored
 inner join agreebase_study_checksums as studies
     on stored.run = studies.run and stored.dataset = studies.dataset
-        and stored.phenomenon is not distinct from studies.phenomenon and stored.feature is not distinct from studies.feature;
+        and stored.phenomenon is not distinct from studies.phenomenon and stored.feature is not distinct from studies.feature
+left join agreebase_studies as judged
+    on stored.run = judged.run and stored.dataset = judged.dataset
+        and stored.phenomenon is not distinct from judged.phenomenon and stored.feature is not distinct from judged.feature;
 
 -- One row is a row of probe_analyses, with whether it is stale.
 create or replace view agreebase_probe_analyses as

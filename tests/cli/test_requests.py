@@ -147,8 +147,9 @@ def test_a_jobs_request_comes_back_from_json(function):
     assert requests.Request.from_json(asked.to_json()) == asked
 
 
-def test_numpys_integers_can_be_stored():
-    assert '"limit": 3' in requests.IngestRequest(limit=np.int64(3)).to_json()
+@pytest.mark.parametrize("limit", [np.int64(3000), 3e3])
+def test_any_whole_number_is_stored_as_an_integer(limit):
+    assert '"limit": 3000,' in requests.IngestRequest(limit=limit).to_json()
 
 
 @pytest.mark.parametrize(
@@ -156,6 +157,7 @@ def test_numpys_integers_can_be_stored():
     [
         ({"limit": -1}, "bad-number"),
         ({"limit": "5"}, "bad-number"),
+        ({"limit": 2.5}, "bad-number"),
         ({"shard_size": 0}, "bad-number"),
         ({"dtype": "float8"}, "unknown-choice"),
         ({"run": " "}, "empty-name"),

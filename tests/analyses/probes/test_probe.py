@@ -225,6 +225,25 @@ def test_only_the_probes_whose_items_or_vectors_grew_are_stale(filled, model_fol
     assert stale(filled) == []
 
 
+@pytest.mark.slow
+def test_another_studys_item_vectors_are_not_taken_for_this_ones(filled, model_folder):
+    ingest(filled, model_folder("bert", "lowercase"), conditions="none", layers="1", pll="none")
+    add(filled, "small.conllu", feature="gender")
+    ingest(filled, run="bert-no-pll", conditions="none", layers="none")
+    listener = Listener()
+    assert probe(filled, "regions", progress=listener)["feature"].to_list() == ["number"]
+    assert "no-activations" in listener.codes
+
+
+def test_probes_are_stale_once_their_study_is_judged_by_another_score(studied):
+    with studied.write() as connection:
+        connection.execute("update scores set has_tried_sentences = true")
+    assert stale(studied) == []
+    with studied.write() as connection:
+        connection.execute("update items set benchmark_score = 'sentence' where item_id = 1")
+    assert stale(studied) == [("number", 2), ("number", 5)]
+
+
 def test_stale_results_say_so_wherever_they_are_read(studied, cli):
     assert not cli("sql", "table1").stderr
     add(studied, generate("more.conllu", 3, seed=1), dataset="generated")

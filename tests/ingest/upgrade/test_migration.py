@@ -56,6 +56,18 @@ def test_a_migration_moves_aside_what_a_user_made_under_its_names(filled, monkey
     assert in_duckdb("from table2") == []
 
 
+def test_a_users_index_outlives_a_change_of_its_table(filled, monkeypatch):
+    in_duckdb(
+        "alter table tokens add column old int; "
+        'create index "my index" on tokens (form); create index on_old on tokens (old)'
+    )
+    add_migration(
+        monkeypatch, "alter table tokens drop column old;\nupdate tokens set lemma = upper(lemma);"
+    )
+    assert codes(Warehouse().notes) == ["index-dropped"]
+    assert in_duckdb("select index_name from duckdb_indexes()") == [("my index",)]
+
+
 def rewrite_in_format_4(path):
     """Replace a database by one of format 4, with as much of its rows as that can hold."""
     path.rename("today.duckdb")

@@ -75,3 +75,12 @@ def test_an_additions_command_becomes_its_request(options, expected):
         convert_commands(connection, 10)
         [(stored,)] = connection.execute("from extractions").fetchall()
     assert Request.from_json(stored) == AddRequest(files=("my file",), **expected)
+
+
+def test_a_number_that_python_let_through_does_not_stop_the_migration():
+    words = shlex.split("probe sparse --layer 5.0 --split word --max-words 20000.0")
+    expected = ProbeRequest(analyses=("sparse",), layer=5, split="word", max_words=20_000, **STUDY)
+    assert job_request(words, "gpt2", "mine", 10) == expected
+    words = shlex.split("intervene heads --limit 0 --top inf")
+    expected = InterveneRequest(experiments=("heads",), **STUDY)
+    assert job_request(words, "gpt2", "mine", 10) == expected
