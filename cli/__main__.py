@@ -8,13 +8,18 @@ from agreebase.ingest.machine import tune_allocator
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
-def run() -> None:
-    """Run the command, with the garbage collector set for a process that loads a model.
+def tune_process() -> None:
+    """Set the allocator and the garbage collector for a process that loads models.
 
     torch and transformers make a million lasting objects, and looking among them takes seconds.
     """
     tune_allocator()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+
+
+def run() -> None:
+    """Run the command."""
+    tune_process()
     try:
         main(prog_name="agreebase")
     finally:

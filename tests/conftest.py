@@ -7,11 +7,16 @@ import pytest
 
 from agreebase import Warehouse
 from agreebase.analyses import intervene, probe
+from agreebase.cli.__main__ import tune_process
 from agreebase.ingest import add, generate, ingest
 
 from support import tiny
 from support.commands import Commands
 from support.warehouses import made_once
+
+
+def pytest_configure():
+    tune_process()
 
 
 def pytest_collection_modifyitems(items):

@@ -20,7 +20,7 @@ def _scored(tmp_path_factory):
         tiny.save(model)
         ingest(warehouse, model, layers="0,1,3", conditions="none,mask_both", shard_size=12)
 
-    return made_once(tmp_path_factory, "scored", make) / "study"
+    return made_once(tmp_path_factory, "small_study", make) / "study"
 
 
 @pytest.fixture
