@@ -15,7 +15,7 @@ STAND_IN = $(shell command -v g++ >/dev/null && $(BIN)/python -c \
 	'import sys, torch; print("yes" if sys.platform == "linux" and not torch.version.cuda else "")')
 GPU_TESTS_APART = $(if $(STAND_IN),--ignore tests/gpu)
 
-.PHONY: demo check test test-all lint bench bench-gpu wheel docs install
+.PHONY: demo check test test-all lint types types-win32 types-darwin bench bench-gpu wheel docs install
 
 demo: install
 	$(BIN)/agreebase demo
@@ -38,9 +38,14 @@ lint: $(VENV)/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/python scripts/sources.py "$(SITE)"
 	PYTHONPATH="$(SITE)" $(BIN)/lint-imports --no-cache
+	$(MAKE) -j2 types types-win32 types-darwin
+
+# These read the package that `lint` has laid out.
+types:
 	MYPYPATH="$(SITE)" $(BIN)/mypy -p agreebase
-	$(OTHER_SYSTEM) win32 --cache-dir .mypy_cache/win32
-	$(OTHER_SYSTEM) darwin --cache-dir .mypy_cache/darwin
+
+types-win32 types-darwin: types-%:
+	$(OTHER_SYSTEM) $* --cache-dir .mypy_cache/$*
 
 bench: EXTRAS := [bench]
 bench: install

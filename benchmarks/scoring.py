@@ -14,7 +14,6 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from functools import cached_property, partial
-from importlib.resources import files
 from pathlib import Path
 from unittest import mock
 
@@ -24,6 +23,7 @@ import transformers
 from measures import FIVE, best_batch_size, largest_gap, run_minicons, timed
 
 from agreebase import Warehouse
+from agreebase.conditions import built_in
 from agreebase.ingest import add, generate, ingest
 from agreebase.ingest.machine import tune_allocator
 from agreebase.ingest.models.spec import ModelSpec, Resources
@@ -124,10 +124,7 @@ def stored_scores(warehouse):
 
 
 def stored_items(warehouse, conditions):
-    predicates = [
-        files("agreebase.conditions").joinpath(f"{name}.sql").read_text()
-        for name in sorted(conditions)
-    ]
+    predicates = [built_in()[name] for name in sorted(conditions)]
     hidden = [
         f"list([char_start, char_end] order by position) filter (from_target < 0 and ({sql}))"
         for sql in predicates

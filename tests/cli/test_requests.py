@@ -129,7 +129,8 @@ def test_a_function_names_each_field_of_its_request_and_nothing_else(function, a
 def test_a_request_as_a_command_gives_each_option_its_value(function, asked):
     _, name, *words = shlex.split(CommandLine().requests([asked]))
     assert [name, *words] == words_of(asked)
-    parsed = main.get_command(click.Context(main), name).make_context(name, words).params
+    root = click.Context(main, **main.context_settings)
+    parsed = main.get_command(root, name).make_context(name, words, parent=root).params
     for option, value in asked.arguments().items():
         assert as_text(parsed[option]) == as_text(value), option
 

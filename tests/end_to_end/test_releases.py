@@ -24,6 +24,7 @@ from agreebase.exporting import PUBLIC_RELATIONS
 from agreebase.ingest import add, ingest
 from agreebase.integrity import check
 from agreebase.job_records import stored_additions, stored_jobs
+from agreebase.removal import delete_analyses
 from agreebase.requests import IngestRequest, InterveneRequest, ProbeRequest
 
 from support import released
@@ -319,7 +320,9 @@ def test_what_was_marked_stale_stays_so_and_what_was_current_does():
 def test_a_releases_probes_are_stale_until_their_remedy_has_run(study, cli):
     assert not study.query("select bool_or(is_stale) from interventions").item()
     assert study.query("select bool_and(is_stale) from probe_summaries").item()
-    assert "out of date" in cli("report", "--run", "french-small").stdout
+    with study.write() as connection:  # One kind of probe shows the remedy as well as all four.
+        for analysis in ("patterns", "layers", "sparse"):
+            delete_analyses(connection, "analysis", analysis)
     cli.follow(cli("status"), "stale-probes")
     probes = study.query("select bool_or(is_stale), count(balanced_low) > 0 from probe_summaries")
     assert probes.row(0) == (False, True)

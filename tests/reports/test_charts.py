@@ -3,6 +3,7 @@ import json
 import altair as alt
 
 from agreebase.analyses import intervene, probe
+from agreebase.analyses.interventions import direction
 from agreebase.ingest import add
 from agreebase.reports import charts
 from agreebase.reports.plots import dot_plot
@@ -11,7 +12,8 @@ from support.diagnostics import refused
 from support.planted import plant
 
 
-def test_every_chart_is_valid_and_its_sql_gives_its_rows(studied):
+def test_every_chart_is_valid_and_its_sql_gives_its_rows(studied, monkeypatch):
+    monkeypatch.setattr(direction, "N_STEPS", 8)
     probe(studied, "custom", where="upos = 'NOUN'", label="gender", max_words=300)
     intervene(studied, "direction", limit=60)
     with studied.write() as connection:

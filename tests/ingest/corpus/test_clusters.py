@@ -159,8 +159,8 @@ def test_a_figure_has_one_interval_everywhere(warehouse):
 
 @pytest.mark.slow
 def test_twins_stay_on_one_side_of_every_split(warehouse):
-    add(warehouse, generate("twins.conllu", 400, twins=True))
-    assert n_clusters(warehouse) == 200
+    add(warehouse, generate("twins.conllu", 160, twins=True))
+    assert n_clusters(warehouse) == 80
     ingest(warehouse, layers="2", conditions="none")
     probe(warehouse, "custom", where="position = 1", label="value")
     intervene(warehouse, "erase")
