@@ -101,12 +101,12 @@ class Direction(Experiment):
                 f"{self.run.n_layers - 1}.",
                 code="unknown-layer",
             )
-        if obstacle := check_values(self._pool["value"]):
+        if obstacle := check_values(self._pool["value"]) or self.check_default_words():
             return obstacle
         if len(self._training.donors) < FEWEST_TRAINING_ITEMS or not self._test.donors:
-            return self.check_default_words() or TOO_FEW_ITEMS
+            return TOO_FEW_ITEMS
         if self._training_words["label"].n_unique() < 2:
-            return self.check_default_words() or Diagnostic(
+            return Diagnostic(
                 f"`{self.where.predicate}` chooses no word that can be patched, in items of "
                 "both values.",
                 code="no-words",

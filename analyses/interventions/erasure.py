@@ -91,9 +91,11 @@ class Erase(Experiment):
         return replace(request, layer=layer or 0)
 
     def check(self) -> Diagnostic | None:
+        if obstacle := self.check_default_words():
+            return obstacle
         if self._chosen_words.is_empty():
             place = "beside" if self.run.sees_suffix else "before"
-            return self.check_default_words() or Diagnostic(
+            return Diagnostic(
                 f"`{self.where.predicate}` can have no effect: it chooses no word {place} a "
                 "target whose value is known.",
                 code="no-effect",

@@ -118,7 +118,10 @@ class Experiment(ABC):
         return Condition(predicate, predicate)
 
     def check_default_words(self) -> Diagnostic | None:
-        """Return why the study has no context, if `DEFAULT_WORDS` are the words to change."""
+        """Return why the study has no context, if `DEFAULT_WORDS` are the words to change.
+
+        They name a region, so an item with no regions is skipped whatever its controller's group.
+        """
         return check_regions(self.items) if self.request.where == DEFAULT_WORDS else None
 
 

@@ -25,6 +25,7 @@ def report_text(cli):
     return html.unescape(Path("report.html").read_text())
 
 
+@pytest.mark.slow
 def test_each_condition_is_shown_on_the_items_that_can_have_it(warehouse, model_folder, cli):
     Path("subjects.csv").write_text(SUBJECTS)
     add(warehouse, "subjects.csv", language="en")
@@ -65,6 +66,7 @@ def test_a_mask_that_hides_no_word_is_named(filled, model_folder, cli):
     assert caveat.message in report_text(cli)
 
 
+@pytest.mark.slow
 def test_a_query_gets_the_caveats_of_what_it_reads(warehouse):
     add(warehouse, stimuli(2), language="en")
     plant(warehouse, [1] * 6)
@@ -138,6 +140,7 @@ def test_unscored_items_and_older_interventions_are_named_until_their_advice_is_
     assert set(filled.query("intervention_effects")["n"]) == {27}
 
 
+@pytest.mark.slow
 def test_a_condition_that_was_scored_on_fewer_items_is_named(filled, model_folder, cli):
     ingest(filled, model_folder(), layers="none", conditions="none")
     ingest(filled, model_folder(), layers="none", conditions="mask_both", limit=10)

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 
 from agreebase.analyses import contrast
 from agreebase.ingest import add, generate
@@ -11,6 +12,7 @@ from support.diagnostics import Listener
 from support.planted import plant
 
 
+@pytest.mark.slow
 def test_the_advice_on_a_confound_with_distance_gives_an_estimate(warehouse):
     add(warehouse, generate("a.conllu", 400))
     with warehouse.write() as connection:

@@ -112,6 +112,7 @@ def test_a_small_cell_that_happens_to_be_perfect_is_no_finding():
     assert effect.p_value > 0.5
 
 
+@pytest.mark.slow
 def test_runs_families_and_masks_are_factors_on_the_items_that_all_have(designed):
     small = margins_of(12)
     large = small + margins_of(12, seed=1)
@@ -138,6 +139,7 @@ def test_runs_families_and_masks_are_factors_on_the_items_that_all_have(designed
         assert figures_of(rows, term="a:condition") == t_test(-change)
 
 
+@pytest.mark.slow
 def test_natural_items_take_attractors_as_a_factor(warehouse, cli):
     add(warehouse, generate("a.conllu", 100))
     plant(warehouse, np.random.default_rng(0).normal(size=100))
@@ -151,6 +153,7 @@ def test_natural_items_take_attractors_as_a_factor(warehouse, cli):
     assert "--surprisal" in cli.error("contrast", "--measure", "surprisal")
 
 
+@pytest.mark.slow
 def test_a_contrast_that_cannot_be_made_says_why(designed):
     with refused("no-predictions"):
         contrast(designed)
@@ -172,6 +175,7 @@ def test_a_contrast_that_cannot_be_made_says_why(designed):
     assert listener.codes == ["dataset-left-out"]
 
 
+@pytest.mark.slow
 def test_surprisal_at_the_verb_is_the_same_from_pairs_and_from_single_sentences(
     warehouse, model_folder
 ):

@@ -20,6 +20,7 @@ def scores(warehouse):
     return dict(warehouse.query("select distinct dataset, score from predictions").rows())
 
 
+@pytest.mark.slow
 def test_the_target_is_scored_only_where_its_cue_is_known_to_come_first(warehouse, model_folder):
     files = {
         "subject_differs": {"good": "The dog is old.", "bad": "The dogs is old."},
@@ -44,6 +45,7 @@ def test_the_target_is_scored_only_where_its_cue_is_known_to_come_first(warehous
     )
 
 
+@pytest.mark.slow
 def test_masks_compare_fair_targets_in_a_study_of_whole_sentences(warehouse, model_folder):
     marked = [f"[The {noun}s] here {{are|is}} old." for noun in NOUNS]
     add(warehouse, pl.DataFrame({"sentence": [*marked, "The dogs {are|is} old."]}), language="en")
@@ -88,6 +90,7 @@ def treebank(warehouse):
     return warehouse
 
 
+@pytest.mark.slow
 def test_a_masked_model_takes_whole_sentences_where_forms_have_unequal_pieces(
     treebank, model_folder, cli
 ):
@@ -119,6 +122,7 @@ def test_a_masked_model_takes_whole_sentences_where_forms_have_unequal_pieces(
     assert whole["margin"][0] == pytest.approx(as_pair, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_treebanks_items_get_whole_sentences_once_some_of_their_controllers_follow(
     warehouse, model_folder
 ):

@@ -89,6 +89,7 @@ def cell_sizes(warehouse, **options):
     return rows.filter(term="mean")["n"].to_list()
 
 
+@pytest.mark.slow
 def test_levels_lose_the_same_stimuli_under_a_mask_that_some_cannot_take(warehouse, model_folder):
     add(warehouse, attraction_stimuli(), language="en")
     ingest(warehouse, model_folder(), **MASKED)
@@ -100,6 +101,7 @@ def test_levels_lose_the_same_stimuli_under_a_mask_that_some_cannot_take(warehou
     assert warehouse.query(sizes)["n"].to_list() == [7, 7]
 
 
+@pytest.mark.slow
 def test_a_frame_that_varies_the_attractors_place_keeps_the_stimuli_that_can_take_the_mask(
     warehouse, model_folder
 ):
@@ -108,6 +110,7 @@ def test_a_frame_that_varies_the_attractors_place_keeps_the_stimuli_that_can_tak
     assert cell_sizes(warehouse) == [7] * 4
 
 
+@pytest.mark.slow
 def test_with_no_frames_such_a_mask_gets_an_estimate_only_from_tags(warehouse, model_folder):
     add(warehouse, attraction_stimuli(), within="", language="en")
     ingest(warehouse, model_folder(), **MASKED)
@@ -128,6 +131,7 @@ def test_with_no_frames_such_a_mask_gets_an_estimate_only_from_tags(warehouse, m
     assert slice_accuracy(warehouse, "attractor,condition")["n"].to_list() == [7] * 4
 
 
+@pytest.mark.slow
 def test_a_bare_controller_is_hidden_with_its_determiner_or_not_at_all(warehouse, model_folder):
     hidden_words = {
         "fr": {
@@ -170,6 +174,7 @@ def test_a_bare_controller_is_hidden_with_its_determiner_or_not_at_all(warehouse
             assert "cannot be told" in skipped["reason"].item()
 
 
+@pytest.mark.slow
 def test_heads_take_a_mask_that_the_items_can_have(warehouse, model_folder):
     rows = stimuli(3)
     rows[0, "sentence"] = "[The cat] [that:relativizer] I saw {is|are} big."

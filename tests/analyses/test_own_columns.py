@@ -29,6 +29,7 @@ def numbered(warehouse):
     return warehouse
 
 
+@pytest.mark.slow
 def test_a_column_of_numbers_compares_and_sorts_as_numbers(numbered):
     def levels(by, **options):
         return slice_accuracy(numbered, by, **options).to_series(4).to_list()
@@ -62,6 +63,7 @@ def test_a_column_of_numbers_compares_and_sorts_as_numbers(numbered):
         assert {name: rows.schema[name] for name in types} == types
 
 
+@pytest.mark.slow
 def test_slices_by_expressions_and_bins(numbered):
     def counts(by):
         return slice_accuracy(numbered, by).select(pl.nth(4), "n", "mean_margin").rows()
@@ -119,6 +121,7 @@ def test_a_slice_is_drawn_saved_and_fitted_to_the_terminal(numbered, cli):
         assert "cat7" in shown
 
 
+@pytest.mark.slow
 def test_a_slice_warns_of_the_confounds_that_are_there(warehouse):
     n = 200
     random = np.random.default_rng(0)

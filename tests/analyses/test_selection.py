@@ -74,6 +74,7 @@ def test_a_word_is_named_by_its_place(filled):
         slice_accuracy(filled, "colour")
 
 
+@pytest.mark.slow
 def test_a_files_column_named_grammaticality_can_be_a_declared_factor(warehouse, model_folder):
     rows = []
     for noun in ("cat", "dog", "bird"):

@@ -104,6 +104,7 @@ def test_unlike_things_stay_apart(filled, model_folder, cli):
     assert figures == pytest.approx((2, each.mean(), each.std()))
 
 
+@pytest.mark.slow
 def test_slicing_by_the_sources_own_columns(warehouse, model_folder, cli):
     Path("a.csv").write_text(
         "good;bad;Cond'ition;condition;group\n"

@@ -1,5 +1,7 @@
 """Finding the studies, and saying why there are none."""
 
+import pytest
+
 from agreebase.analyses import Study, find_studies
 from agreebase.ingest import add
 from agreebase.requests import IngestRequest
@@ -8,6 +10,7 @@ from support.diagnostics import refused
 from support.planted import plant, stimuli
 
 
+@pytest.mark.slow
 def test_a_run_with_no_predictions_is_told_to_go_on_unless_it_cannot(warehouse):
     add(warehouse, stimuli(1), language="en")
     plant(warehouse, [1] * 4, "busy")

@@ -33,6 +33,7 @@ def shown(result):
     return lines[0]
 
 
+@pytest.mark.slow
 def test_progress_shows_unasked_only_in_a_kernel(filled, model_folder, monkeypatch, capsys):
     folder = model_folder()
     IN_NOTEBOOKS.note("A script is silent.")
@@ -50,6 +51,7 @@ def test_a_sentences_scores_are_shown_as_tables(model_folder):
     assert "█" in shown(score(f"Les [amis] que j'ai {{vus|vu}} sont là {HOSTILE}", model_folder()))
 
 
+@pytest.mark.slow
 def test_results_are_shown_in_the_words_of_the_commands(warehouse, model_folder, cli):
     assert f"dataset {HOSTILE}\n  4 sentences read" in shown(
         add(warehouse, generate("small.conllu", 4), dataset=HOSTILE)

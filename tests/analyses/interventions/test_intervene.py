@@ -121,6 +121,7 @@ def test_a_model_that_takes_no_masks_stops_the_call_with_what_its_test_found(sco
     assert scored.query("from interventions").is_empty()
 
 
+@pytest.mark.slow
 def test_a_refused_study_is_an_error_only_if_no_other_can_be_run(scored):
     changed(scored, "update items set value = 'Sing', wrong_value = 'Plur'")
     with refused("one-value"):

@@ -14,6 +14,7 @@ def figures_of(sentences, is_wrong):
     return test_set.measure(predicted, predicted).figures
 
 
+@pytest.mark.slow
 def test_the_bootstrap_resamples_sentences_and_covers_the_truth():
     generator = np.random.default_rng(0)
     n_covered = 0

@@ -103,6 +103,7 @@ def test_a_custom_probe_of_no_words_says_why(unprobed):
     assert listener.codes == ["no-words"]
 
 
+@pytest.mark.slow
 def test_a_custom_probe_follows_a_table_that_its_sql_reads(unprobed):
     for n_items in (10, 20):
         with unprobed.write() as connection:
@@ -158,6 +159,7 @@ def test_a_study_with_no_context_is_not_probed(unprobed):
     assert listener.codes == ["not-probed"]
 
 
+@pytest.mark.slow
 def test_probing_again_fits_nothing_until_the_words_change(filled, model_folder, monkeypatch):
     ingest(filled, model_folder(), conditions="none", layers="last")
     probe(filled, "regions")
@@ -172,6 +174,7 @@ def test_probing_again_fits_nothing_until_the_words_change(filled, model_folder,
     assert filled.query("select sum(n_words) from probes").item() == 3 * n_words > before
 
 
+@pytest.mark.slow
 def test_another_limit_refits_only_the_probes_that_it_gives_other_words(unprobed, monkeypatch):
     """A limit that format 5 lowered for a wide model is stored as if the user had asked for it."""
     largest = unprobed.query(

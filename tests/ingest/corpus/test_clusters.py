@@ -37,6 +37,7 @@ def test_a_column_is_taken_as_the_frame_for_its_name(name, n_frames, options, ex
     assert n_clusters(warehouse) == expected, "the choice is remembered"
 
 
+@pytest.mark.slow
 def test_frames_that_share_a_sentence_are_one_cluster_whose_id_follows_from_its_texts(warehouse):
     rows = stimuli(6)
     rows[4, "sentence"] = rows[8, "sentence"] = rows[0, "sentence"]

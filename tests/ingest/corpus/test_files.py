@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 import polars as pl
+import pytest
 from polars.testing import assert_frame_equal
 
 from agreebase.ingest import add
@@ -12,6 +13,7 @@ from support.diagnostics import refused
 from support.planted import stimuli
 
 
+@pytest.mark.slow
 def test_a_data_frame_is_added_as_its_file_is(warehouse):
     rows = stimuli(2, freq=[1.5, None] * 4, note=['=a, "b"\nc'] * 8)
     rows.write_csv("file.csv")

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from agreebase import Warehouse
 from agreebase.ingest import add
 
@@ -10,6 +12,7 @@ from support.diagnostics import refused
 from support.reading import STIMULI, save, table
 
 
+@pytest.mark.slow
 def test_adding_again_adds_nothing_and_a_changed_file_is_refused(warehouse):
     folder = Path("dossier [été] *")
     path = save(folder / "élèves.csv", STIMULI)

@@ -42,6 +42,7 @@ def test_sentences_are_distinct_and_well_spelt():
     assert not MISSPELT.search("\n".join(texts))
 
 
+@pytest.mark.slow
 def test_the_trees_are_gold(warehouse):
     add(warehouse, generate("a.conllu", 300))
     n_roots = warehouse.query("select count(*) from tokens where head = 0 group by sentence_id")

@@ -15,6 +15,7 @@ from support.diagnostics import refused
 from support.tasks import stored_task
 
 
+@pytest.mark.slow
 def test_each_condition_hides_the_designs_words(warehouse, model_folder, tmp_path):
     (tmp_path / "a.conllu").write_text(trees.conllu(trees.FRIENDS))
     add(warehouse, tmp_path / "a.conllu")
@@ -89,6 +90,7 @@ def test_a_mask_that_cannot_apply_gives_no_row_and_a_reason(warehouse, model_fol
     )
 
 
+@pytest.mark.slow
 def test_stored_vectors_follow_the_rows_of_any_query(filled, model_folder):
     ingest(filled, model_folder(), layers="all", shard_size=5)
     words = filled.query(
@@ -109,6 +111,7 @@ def test_stored_vectors_follow_the_rows_of_any_query(filled, model_folder):
         filled.activations("select 1 as sentence_id, 999 as position")
 
 
+@pytest.mark.slow
 def test_a_later_ingest_computes_only_what_is_missing(filled, model_folder, monkeypatch):
     asked = []
     prepare = CausalBackend.prepare
@@ -138,6 +141,7 @@ def test_a_later_ingest_computes_only_what_is_missing(filled, model_folder, monk
     )
 
 
+@pytest.mark.slow
 def test_a_sentence_with_two_items_is_stored_once(filled, model_folder, tmp_path):
     add(filled, tmp_path / "small.conllu", feature="gender")
     ingest(filled, model_folder(), layers="last", shard_size=1, conditions="none")
@@ -223,6 +227,7 @@ def test_mistakes_get_a_message_and_change_nothing(filled, model_folder, cli, op
     assert filled.query("select * from runs").is_empty()
 
 
+@pytest.mark.slow
 def test_a_stored_mask_keeps_its_meaning(filled, model_folder, cli, tmp_path):
     cli(
         "ingest",

@@ -14,6 +14,7 @@ from support.slow_masked import SlowMasked
 from support.tasks import stored_task
 
 
+@pytest.mark.slow
 def test_the_settings_are_part_of_a_run(filled, model_folder, cli):
     bert = model_folder("bert", "lowercase")
     options = ["--limit", 2, "--layers", "none"]
@@ -37,6 +38,7 @@ def test_the_settings_are_part_of_a_run(filled, model_folder, cli):
     assert caveat.about.runs == ("bert", "bert-original")
 
 
+@pytest.mark.slow
 def test_a_controller_after_its_target_has_a_margin_and_can_be_masked(warehouse, model_folder):
     Path("pairs.csv").write_text(
         "sentence\nLà {sont|est} pendant la [fête:attractor] [les amis].\n"
@@ -57,6 +59,7 @@ def test_a_controller_after_its_target_has_a_margin_and_can_be_masked(warehouse,
     ).row(0) == (None, True)
 
 
+@pytest.mark.slow
 def test_each_item_has_vectors_of_its_own_which_resume_and_are_mended(warehouse, model_folder):
     Path("one.conllu").write_text(trees.conllu(trees.FRIENDS))
     for phenomenon in ("object-participle", "subject-verb"):

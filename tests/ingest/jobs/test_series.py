@@ -26,6 +26,7 @@ def labels(warehouse):
     return warehouse.query("select run, family, step from runs order by created_at").rows()
 
 
+@pytest.mark.slow
 def test_a_folder_of_checkpoints_is_one_family_with_one_model_in_memory(filled, monkeypatch):
     for step in (100, 20):
         tiny.save(Path(f"a/out/checkpoint-{step}"), seed=step)
@@ -57,6 +58,7 @@ def test_a_folder_of_checkpoints_is_one_family_with_one_model_in_memory(filled, 
     )
 
 
+@pytest.mark.slow
 def test_revisions_are_one_family_and_no_two_of_them_pass_for_seeds(filled, monkeypatch, cli):
     names = ["step2k", "stage1-step10-tokens4B", "stage2-step10", "main"]
     folders = {name: tiny.save(Path(f"{n:040}"), seed=n) for n, name in enumerate(names)}
@@ -94,6 +96,7 @@ def test_a_step_is_read_from_a_name():
     assert [member.step for member in found] == list(steps.values())
 
 
+@pytest.mark.slow
 def test_seeds_of_one_recipe_share_a_family(filled):
     for name, seed, text in (("one", 1, "x"), ("two", 2, "x"), ("other", 3, "y")):
         folder = tiny.save(Path(name, "checkpoints/checkpoint-5"), seed=seed)
@@ -108,6 +111,7 @@ def test_seeds_of_one_recipe_share_a_family(filled):
     ]
 
 
+@pytest.mark.slow
 def test_the_learning_curve_finds_a_planted_course(warehouse, model_folder):
     """Step 1 prefers the singular, which only looks like attraction. At step 2, a seed has it."""
     cells = [("Sing", 0)] * 12 + [("Sing", 1), ("Plur", 0)] * 2 + [("Plur", 1)] * 4

@@ -60,6 +60,7 @@ def runs(warehouse):
     ).rows()
 
 
+@pytest.mark.slow
 def test_each_revision_is_a_run_that_records_its_commit(hub, filled, cli):
     command = ["ingest", "--model", "lab/model", "--layers", "none", "--conditions", "none"]
     for revision in ("step1", "step2"):
@@ -73,6 +74,7 @@ def test_each_revision_is_a_run_that_records_its_commit(hub, filled, cli):
 
 @pytest.mark.parametrize("naming", [{"model": "lab/model"}, {"run": "model"}], ids=str)
 @pytest.mark.parametrize("recorded", ["commit", "fingerprint, still cached", "fingerprint"])
+@pytest.mark.slow
 def test_a_run_goes_on_at_its_commit_when_the_main_branch_has_moved(hub, filled, naming, recorded):
     ingest(filled, "lab/model", limit=10, **PLAIN)
     hub.branches["main"] = NEW

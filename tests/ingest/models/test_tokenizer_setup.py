@@ -79,6 +79,7 @@ def test_a_form_has_an_end_term_only_in_a_script_with_spaces(llama, words, wrong
     assert Outcome(backend, [task]).logps[1, "none"] == pytest.approx(expected, abs=3e-4)
 
 
+@pytest.mark.slow
 def test_the_librarys_warning_of_wrong_pieces_is_shown_with_the_figures(
     filled, model_folder, cli, monkeypatch
 ):

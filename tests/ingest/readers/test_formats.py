@@ -53,6 +53,7 @@ def test_a_file_reads_the_same_however_it_was_saved(name):
 @SEEDED
 @pytest.mark.parametrize("name", SAMPLES)
 @given(st.randoms(use_true_random=False))
+@pytest.mark.slow
 def test_damage_gives_a_message_or_well_formed_items(name, random):
     content = bytearray(SAMPLES[name].encode())
     start = random.randrange(len(content))

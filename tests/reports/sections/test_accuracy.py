@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from agreebase.reports import page as report_page
 from agreebase.reports import write_report
 from agreebase.reports.sections import accuracy
@@ -42,6 +44,7 @@ def test_a_coin_does_not_beat_the_baseline_of_three_values(many, items, read_rep
     assert "the other results mean little" in told
 
 
+@pytest.mark.slow
 def test_attraction_that_is_only_in_the_recovered_items_is_shown_to_be_so(
     many, items, read_report, cli
 ):

@@ -1,6 +1,9 @@
+import pytest
+
 from support.planted import plant
 
 
+@pytest.mark.slow
 def test_attraction_and_the_masks_that_matter_are_findings(many, items, read_report):
     unmasked = [-1 if item["n_attractors"] else 1 for item in items]
     plant(many, unmasked)

@@ -1,8 +1,11 @@
 import re
 
+import pytest
+
 from support.planted import plant
 
 
+@pytest.mark.slow
 def test_unfinished_runs_and_checkpoints_are_said_to_be_so(many, read_report):
     plant(many, [1] * 80 + [-1] * 20, "part")
     plant(many, [1] * 240 + [-1] * 160, "late", family="trained")
@@ -18,6 +21,7 @@ def test_unfinished_runs_and_checkpoints_are_said_to_be_so(many, read_report):
     assert re.search(r'right on 50.0% [^<]*<a href="#learning_curve', page)
 
 
+@pytest.mark.slow
 def test_runs_are_ranked_by_their_paired_differences_and_seeds_stay_together(many, read_report):
     for run, n_right in {"good": 380, "close": 379, "seed-1": 300, "seed-2": 320}.items():
         plant(many, [1] * n_right + [-1] * (400 - n_right), run, family=run.partition("-")[0])
