@@ -1,7 +1,6 @@
 """Result tables in forms that are safe to open elsewhere, and as text that fits a terminal."""
 
 import io
-import json
 import math
 import re
 import textwrap
@@ -11,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from agreebase.database.rows import distinct_names
+from agreebase.database.rows import distinct_names, flattened, json_text
 from agreebase.display import cell_text, to_text
 from agreebase.errors import AgreebaseError
 
@@ -35,7 +34,7 @@ def to_csv(frame: pl.DataFrame, *, raw: bool = False) -> str:
 
     Unless `raw`, text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    columns = [_flat(column) for column in frame]
+    columns = [flattened(column) for column in frame]
     if raw:
         return pl.DataFrame(columns).write_csv()
     names = distinct_names([re.sub(_FORMULA_START, r"'\1", name) for name in frame.columns])
@@ -49,7 +48,7 @@ def to_csv(frame: pl.DataFrame, *, raw: bool = False) -> str:
 
 def to_json(frame: pl.DataFrame) -> str:
     """Return a frame as one line of JSON: a list with an object for each row."""
-    return _json(frame.to_dicts()) + "\n"
+    return json_text(frame.to_dicts()) + "\n"
 
 
 def to_parquet(frame: pl.DataFrame) -> bytes:
@@ -66,7 +65,7 @@ def to_workbook(frame: pl.DataFrame) -> bytes:
     """
     import openpyxl
 
-    flat = pl.DataFrame([_flat(column) for column in frame])
+    flat = pl.DataFrame([flattened(column) for column in frame])
     _require_room_in_sheet(flat)
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("agreebase")
@@ -104,37 +103,6 @@ def _text_cell(sheet: Any, value: object) -> Any:
     cell = WriteOnlyCell(sheet, escaped)
     cell.data_type = "s"
     return cell
-
-
-def _flat(column: pl.Series) -> pl.Series:
-    """Return a column as text, if it has lists, maps or another type that CSV lacks."""
-    if column.dtype.is_nested():
-        cells = [None if cell is None else _json(cell) for cell in column.to_list()]
-    elif column.dtype in (pl.Binary, pl.Duration, pl.Enum, pl.Categorical):
-        cells = [None if cell is None else str(cell) for cell in column.to_list()]
-    else:
-        return column
-    return pl.Series(column.name, cells, pl.String)
-
-
-def _json(value: Any) -> str:
-    return json.dumps(_plain(value), ensure_ascii=False, default=str)
-
-
-def _plain(value: Any) -> Any:
-    """Return a value for JSON, which has no decimals, infinities or NaN, and only text as keys."""
-    if isinstance(value, dict):
-        return {
-            key if isinstance(key, str | int) else str(key): _plain(inner)
-            for key, inner in value.items()
-        }
-    if isinstance(value, list):
-        return [_plain(inner) for inner in value]
-    if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
-        return int(value)
-    if isinstance(value, float | Decimal):
-        return float(value) if math.isfinite(value) else None
-    return value
 
 
 def without_shared(

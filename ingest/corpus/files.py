@@ -4,15 +4,13 @@ A data frame is saved in the store as CSV, so that it is read, and can be added 
 """
 
 import hashlib
-import json
-import math
 from dataclasses import replace
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import polars as pl
 
+from agreebase.database.rows import flattened
 from agreebase.diagnostics import Option
 from agreebase.errors import AgreebaseError, readable
 from agreebase.ingest.corpus.extraction import Extraction
@@ -116,35 +114,7 @@ def _refuse_other_rows(warehouse: Warehouse, sha256: str) -> None:
 def _as_csv(data: DataFrame) -> str:
     # A stored file is known by its checksum, so the same rows must always give the same text.
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        columns = [_writable(column) for column in data.lazy().collect()]
+        columns = [flattened(column) for column in data.lazy().collect()]
         return pl.DataFrame(columns).write_csv()
     has_named_index = any(data.index.names)
     return data.to_csv(index=has_named_index)
-
-
-def _writable(column: pl.Series) -> pl.Series:
-    """Return a column as text if CSV lacks its type. Lists and structs become JSON."""
-    if column.dtype.is_nested():
-        cells = [None if cell is None else _as_json(cell) for cell in column.to_list()]
-    elif column.dtype in (pl.Binary, pl.Duration, pl.Enum, pl.Categorical):
-        cells = [None if cell is None else str(cell) for cell in column.to_list()]
-    else:
-        return column
-    return pl.Series(column.name, cells, pl.String)
-
-
-def _as_json(cell: object) -> str:
-    return json.dumps(_with_json_numbers(cell), ensure_ascii=False, default=str)
-
-
-def _with_json_numbers(value: object) -> object:
-    """Replace decimals, infinities and NaN, which JSON lacks."""
-    if isinstance(value, dict):
-        return {key: _with_json_numbers(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_with_json_numbers(inner) for inner in value]
-    if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
-        return int(value)
-    if isinstance(value, float | Decimal):
-        return float(value) if math.isfinite(value) else None
-    return value

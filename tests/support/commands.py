@@ -1,7 +1,6 @@
 """The command line, run in this process."""
 
 import json
-import re
 import shlex
 from unittest import mock
 
@@ -60,8 +59,3 @@ def _recording(printed):
         return render(message, terms)
 
     return record
-
-
-def follow(cli, message, lead):
-    for command in re.search(f"{lead}: (.*)", message)[1].split(" && "):
-        cli(*shlex.split(command)[1:], input="y\n")

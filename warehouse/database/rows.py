@@ -4,10 +4,13 @@ On the way out, `fetch` gives any result as a polars frame. On the way in, rows 
 wait in Parquet files, so that the transaction that loads them is short.
 """
 
+import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -187,3 +190,35 @@ def _read_staged(path: Path, constants: Mapping[str, int]) -> pa.Table:
     for name, value in constants.items():
         rows = rows.append_column(name, pa.repeat(value, len(rows)))
     return rows
+
+
+def flattened(column: pl.Series) -> pl.Series:
+    """Return a column as text, if it has lists, maps or another type that CSV lacks."""
+    if column.dtype.is_nested():
+        cells = [None if cell is None else json_text(cell) for cell in column.to_list()]
+    elif column.dtype in (pl.Binary, pl.Duration, pl.Enum, pl.Categorical):
+        cells = [None if cell is None else str(cell) for cell in column.to_list()]
+    else:
+        return column
+    return pl.Series(column.name, cells, pl.String)
+
+
+def json_text(value: Any) -> str:
+    """Return rows, or a nested cell, as JSON."""
+    return json.dumps(_plain(value), ensure_ascii=False, default=str)
+
+
+def _plain(value: Any) -> Any:
+    """Return a value for JSON, which has no decimals, infinities or NaN, and only text as keys."""
+    if isinstance(value, dict):
+        return {
+            key if isinstance(key, str | int) else str(key): _plain(inner)
+            for key, inner in value.items()
+        }
+    if isinstance(value, list):
+        return [_plain(inner) for inner in value]
+    if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
+        return int(value)
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    return value
