@@ -2,7 +2,6 @@
 
 import errno
 import io
-import os
 import sys
 from typing import Any
 
@@ -11,7 +10,7 @@ import click
 from agreebase.cli import add, analyses, ingest, maintenance, questions, sql, study
 from agreebase.cli.terminal import terms
 from agreebase.diagnostics import render
-from agreebase.errors import AgreebaseError, NotUtf8Error, readable
+from agreebase.errors import AgreebaseError, NotUtf8Error, full_disk_words, readable
 
 # In the order of the help page.
 _COMMANDS = [
@@ -33,13 +32,6 @@ _COMMANDS = [
     maintenance.export_command,
     ingest.train_command,
 ]
-_DISK_FULL = [
-    os.strerror(errno.ENOSPC),
-    os.strerror(errno.EDQUOT),
-    os.strerror(errno.EFBIG),
-    "not enough space on the disk",
-]
-"""The system's words for a full disk. DuckDB and polars pass those on, with no error number."""
 
 
 class _Commands(click.Group):
@@ -77,7 +69,7 @@ class _Commands(click.Group):
 
 def _failure(message: str) -> click.ClickException:
     text = readable(render(message, terms()))
-    if any(words in text for words in _DISK_FULL):
+    if full_disk_words(text):
         text = (
             f"{text.rstrip('.')}. Finished work is kept: free some space and run the same command "
             "again."

@@ -12,6 +12,7 @@ import click
 
 from agreebase.cli.options import FILE, options, raw_option
 from agreebase.display import to_text
+from agreebase.outputs import Outputs, write_whole
 from agreebase.paths import FORMAT_OF_ENDING, refuse_database
 
 if TYPE_CHECKING:
@@ -71,7 +72,8 @@ def show(
         raw: Whether CSV keeps as it is the text that a spreadsheet would run.
     """
     if output:
-        _write_table(table, table_format, output, raw=raw)
+        refuse_database(output)
+        write_whole(output, _table_file(table, table_format, output, raw=raw))
     elif table_format in ("parquet", "xlsx"):
         raise click.UsageError(f"The format {table_format} is binary: give a file with -o.")
     elif table_format in ("csv", "json"):
@@ -116,57 +118,57 @@ class Result:
 
         `table_format` goes before the ending of a lone file, unless that is a picture's.
         """
-        has_rows = False
-        for output in outputs:
-            refuse_database(output)
-            kind = FORMAT_OF_ENDING.get(output.suffix.lower(), table_format or "table")
-            if table_format and len(outputs) == 1 and kind not in _PICTURES:
-                kind = table_format
-            if kind in _FORMATS:
-                _write_table(self.rows, kind, output, raw=raw)
-                has_rows = True
-            elif kind == "tex" or kind in _CHARTS:
-                self._write_for_a_paper(output, is_table=kind == "tex")
-                click.echo(f"Wrote {output}", err=True)
-            else:
-                raise click.UsageError(
-                    f"This cannot be written as {kind}. A chart's name ends in .svg, .png, .pdf or "
-                    ".html, and a table's in .csv, .json, .parquet, .xlsx, .tex or .txt."
-                )
-        return has_rows
+        for_a_paper = []
+        with Outputs() as files:
+            for output in outputs:
+                refuse_database(output)
+                kind = FORMAT_OF_ENDING.get(output.suffix.lower(), table_format or "table")
+                if table_format and len(outputs) == 1 and kind not in _PICTURES:
+                    kind = table_format
+                if kind in _FORMATS:
+                    files.write(output, _table_file(self.rows, kind, output, raw=raw))
+                else:
+                    files.write(output, self._for_a_paper(kind))
+                    for_a_paper.append(output)
+        for output in for_a_paper:
+            click.echo(f"Wrote {output}", err=True)
+        return len(for_a_paper) < len(outputs)
 
-    def _write_for_a_paper(self, output: Path, *, is_table: bool) -> None:
+    def _for_a_paper(self, kind: str) -> str | bytes:
         from agreebase.reports import exports
 
-        if not is_table:
-            exports.save_chart(self.draw(), output)
-            return
+        if kind in _CHARTS:
+            return exports.chart_file(self.draw(), kind)
+        if kind != "tex":
+            raise click.UsageError(
+                f"This cannot be written as {kind}. A chart's name ends in .svg, .png, .pdf or "
+                ".html, and a table's in .csv, .json, .parquet, .xlsx, .tex or .txt."
+            )
         table = self.readable
         for name in ("dataset", "phenomenon", "feature", "score"):
             if name in table and table[name].n_unique() == 1:
                 table = table.drop(name)
         cells = [["" if cell is None else str(cell) for cell in row] for row in table.rows()]
-        output.write_text(exports.to_latex(table.columns, cells), "utf-8")
+        return exports.to_latex(table.columns, cells)
 
 
-def _write_table(
+def _table_file(
     table: "pl.DataFrame", table_format: str | None, output: Path, *, raw: bool
-) -> None:
+) -> str | bytes:
+    """Return what a file of this name holds of a table."""
     from agreebase.reports import table_formats
 
-    refuse_database(output)
     table_format = table_format or FORMAT_OF_ENDING.get(output.suffix.lower(), "table")
     if table_format == "xlsx":
-        output.write_bytes(table_formats.to_workbook(table))
-    elif table_format == "parquet":
-        output.write_bytes(table_formats.to_parquet(table))
-    elif table_format in _FORMATS:
-        output.write_text(_as_text(table, table_format, raw=raw), "utf-8", newline="")
-    else:
-        raise click.UsageError(
-            f"A table cannot be written as {table_format}. End the name in .csv, .json, .parquet, "
-            ".xlsx or .txt, or give --format."
-        )
+        return table_formats.to_workbook(table)
+    if table_format == "parquet":
+        return table_formats.to_parquet(table)
+    if table_format in _FORMATS:
+        return _as_text(table, table_format, raw=raw)
+    raise click.UsageError(
+        f"A table cannot be written as {table_format}. End the name in .csv, .json, .parquet, "
+        ".xlsx or .txt, or give --format."
+    )
 
 
 def _as_text(table: "pl.DataFrame", table_format: str, *, raw: bool) -> str:

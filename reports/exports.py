@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import vl_convert
 
 from agreebase.analyses.studies import Study
-from agreebase.paths import FORMAT_OF_ENDING
+from agreebase.outputs import Outputs
 
 if TYPE_CHECKING:
     import altair as alt
@@ -46,23 +46,25 @@ def file_stem(name: str, study: Study | None) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", stem)
 
 
-def write_figure(folder: Path, stem: str, specification: dict[str, Any]) -> None:
+def write_figure(outputs: Outputs, folder: Path, stem: str, specification: dict[str, Any]) -> None:
     """Draw a Vega-Lite specification as `stem.svg` and `stem.pdf` in a folder."""
     svg = vl_convert.vegalite_to_svg(specification, allowed_base_urls=[])
-    (folder / f"{stem}.svg").write_text(svg, "utf-8")
-    (folder / f"{stem}.pdf").write_bytes(vl_convert.svg_to_pdf(svg))
+    outputs.write(folder / f"{stem}.svg", svg)
+    outputs.write(folder / f"{stem}.pdf", vl_convert.svg_to_pdf(svg))
 
 
-def save_chart(chart: "alt.TopLevelMixin", path: Path) -> None:
-    """Write a chart as SVG, PNG, PDF or HTML, according to the ending of its path."""
-    kind: Any = FORMAT_OF_ENDING[path.suffix.lower()]
-    if kind != "html":
-        chart.save(path, format=kind, scale_factor=3 if kind == "png" else 1)
-        return
-    # Altair's own page would run a user's text that closes its script.
+def chart_file(chart: "alt.TopLevelMixin", kind: str) -> str | bytes:
+    """Return the content of a file that holds a chart as svg, png, pdf or html."""
     svg = vl_convert.vegalite_to_svg(chart.to_dict(), allowed_base_urls=[])
+    if kind == "png":
+        return vl_convert.svg_to_png(svg, scale=3)
+    if kind == "pdf":
+        return vl_convert.svg_to_pdf(svg)
+    if kind == "svg":
+        return svg
+    # Altair's own page would run a user's text that closes its script.
     head = '<!doctype html>\n<meta charset="utf-8">\n<title>agreebase</title>\n'
-    path.write_text(f"{head}{svg}\n", "utf-8")
+    return f"{head}{svg}\n"
 
 
 def to_latex(header: list[str], rows: list[list[str]], *, cites_paper: bool = False) -> str:

@@ -20,6 +20,7 @@ from agreebase.analyses.studies import Study, find_studies
 from agreebase.diagnostics import Diagnostic, Message, Part, render
 from agreebase.display import Block, Bullet, displayed, listed
 from agreebase.errors import readable
+from agreebase.outputs import Outputs
 from agreebase.paths import require_ending
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.reports.commands import CommandLine
@@ -144,14 +145,14 @@ def answer_report(warehouse: Warehouse, request: ReportRequest, progress: Progre
     path = Path(request.path)
     require_ending(path, "html")
     # The tests validate every chart. Doing so again here would take most of the time.
-    with warehouse.unchanging(), debug_mode(False):
+    with Outputs() as outputs, warehouse.unchanging(), debug_mode(False):
         studies = find_studies(warehouse, request.runs, request.datasets)
         page = _Page(QueryCache(warehouse, studies), progress)
         text = page.html(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8", newline="")
+        outputs.make_folder(path.parent)
+        outputs.write(path, text)
         if request.figures is not None:
-            _export(page, Path(request.figures), progress, raw=request.raw)
+            _export(page, outputs, Path(request.figures), progress, raw=request.raw)
     return page.report(path)
 
 
@@ -333,7 +334,7 @@ def _latex(table: Table) -> str:
     return to_latex(table.header, table.cells, cites_paper=table.cites_paper)
 
 
-def _export(page: _Page, folder: Path, progress: Progress, *, raw: bool) -> None:
+def _export(page: _Page, outputs: Outputs, folder: Path, progress: Progress, *, raw: bool) -> None:
     """Write the page's charts and tables as files, and also the charts of each study alone."""
     figures = list(page.figures)
     sections = [section for section in SECTIONS if not section.is_above_chooser]
@@ -343,16 +344,16 @@ def _export(page: _Page, folder: Path, progress: Progress, *, raw: bool) -> None
                 for panel in _ItemSet(single, sections).panels.values():
                     figures += panel.figures
     plots = {file_stem(figure.name, figure.study): figure.plot for figure in figures}
-    folder.mkdir(parents=True, exist_ok=True)
+    outputs.make_folder(folder)
     with progress.task("writing figures", len(plots), "charts") as advance:
         for stem, plot in plots.items():
-            write_figure(folder, stem, plot.specification())
+            write_figure(outputs, folder, stem, plot.specification())
             advance(1)
     for table in page.tables:
         stem = file_stem(table.name, table.study)
         rows = pl.DataFrame(table.result.rows, infer_schema_length=None)
-        (folder / f"{stem}.csv").write_text(to_csv(rows, raw=raw), "utf-8", newline="")
-        (folder / f"{stem}.tex").write_text(_latex(table), "utf-8")
+        outputs.write(folder / f"{stem}.csv", to_csv(rows, raw=raw))
+        outputs.write(folder / f"{stem}.tex", _latex(table))
 
 
 def _chart_data(figures: Sequence[Figure]) -> dict[str, Any]:

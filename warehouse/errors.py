@@ -2,6 +2,7 @@
 
 import difflib
 import errno
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,12 @@ from agreebase.diagnostics import Diagnostic, Message, Option, Part, Remedy, Sub
 
 NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 """The error numbers by which a file system says that it has no locks."""
+_DISK_FULL = (
+    os.strerror(errno.ENOSPC),
+    os.strerror(errno.EDQUOT),
+    os.strerror(errno.EFBIG),
+    "not enough space on the disk",
+)
 
 
 class AgreebaseError(Exception):
@@ -145,6 +152,14 @@ def first_line(error: BaseException) -> str:
     The later lines are mostly advice for that library's own developers.
     """
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def full_disk_words(message: str) -> str | None:
+    """Return the system's words for a full disk, if a message has them.
+
+    DuckDB, polars and safetensors pass those on, with no error number.
+    """
+    return next((words for words in _DISK_FULL if words in message), None)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from agreebase.database.sqltext import literal
 from agreebase.datasets import unpacking_sql
 from agreebase.errors import require_utf8
+from agreebase.outputs import Outputs
 from agreebase.warehouse import Warehouse
 
 PUBLIC_RELATIONS = (
@@ -42,18 +43,19 @@ def export(warehouse: Warehouse, folder: str | Path, *, unpack_extra: bool = Fal
     """
     folder = Path(folder).resolve()
     require_utf8(folder)
-    folder.mkdir(parents=True, exist_ok=True)
     paths = []
-    with warehouse.read() as connection:
+    with Outputs() as outputs, warehouse.read() as connection:
+        outputs.make_folder(folder)
         for relation in PUBLIC_RELATIONS:
             columns = connection.sql(f"from {relation}").columns
             selected = "*"
             if unpack_extra and "extra" in columns:
                 selected = unpacking_sql(connection, columns)
             path = folder / f"{relation}.parquet"
-            connection.execute(
-                f"copy (select {selected} from {relation}) to {literal(str(path))} "
-                "(format parquet, compression zstd)"
-            )
+            with outputs.draft(path) as draft:
+                connection.execute(
+                    f"copy (select {selected} from {relation}) to {literal(str(draft))} "
+                    "(format parquet, compression zstd)"
+                )
             paths.append(path)
     return paths

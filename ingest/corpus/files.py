@@ -16,6 +16,7 @@ from agreebase.errors import AgreebaseError, readable
 from agreebase.ingest.corpus.extraction import Extraction
 from agreebase.ingest.readers.containers import sources_in
 from agreebase.ingest.readers.source import Source, plain_name
+from agreebase.outputs import write_whole
 from agreebase.progress import Progress
 from agreebase.requests import AddRequest
 from agreebase.store.folder import FRAMES, checksum
@@ -91,7 +92,7 @@ def with_data_frame(request: AddRequest, data: DataFrame, warehouse: Warehouse) 
     if len(text.splitlines()) < 2:
         raise AgreebaseError("This data frame has no rows.", code="empty-data-frame")
     path = warehouse.store.folder(FRAMES) / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.csv"
-    path.write_text(text, "utf-8", newline="")
+    write_whole(path, text)
     if not request.dataset:
         _refuse_other_rows(warehouse, checksum(path))
     return replace(request, files=(str(path),), dataset=request.dataset or _DATA_FRAME_DATASET)

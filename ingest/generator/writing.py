@@ -4,6 +4,7 @@ import gzip
 import itertools
 import numbers
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from typing import IO, Any
@@ -13,6 +14,7 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.generator.grammar import GENDERS, NUMBERS, Cell, draw_sentence
 from agreebase.ingest.generator.words import Written, write_out
 from agreebase.ingest.readers.conllu import GENERATED_MARK
+from agreebase.outputs import whole_file
 from agreebase.paths import require_ending
 from agreebase.progress import IN_NOTEBOOKS, Progress
 
@@ -59,16 +61,16 @@ def generate(
     require_ending(path.with_suffix("") if is_compressed else path, "conllu")
     _refuse_foreign_file(path, is_compressed=is_compressed)
 
-    partial = path.with_name(f"{path.name}.partial")
     with (
-        _open(partial, "wb", is_compressed=is_compressed) as file,
+        whole_file(path) as draft,
+        _open(draft, "wb", is_compressed=is_compressed) as file,
         progress.task("generating", n_items, "sentences") as advance,
     ):
         file.write(f"{GENERATED_MARK}\n".encode())
         for sentence in itertools.islice(_sentences(int(seed), twins=twins), n_items):
             file.write(sentence.encode())
             advance(1)
-    return partial.replace(path)
+    return path
 
 
 def _check_arguments(n_items: Any, seed: Any, *, twins: bool) -> None:
@@ -107,11 +109,15 @@ def _refuse_foreign_file(path: Path, *, is_compressed: bool) -> None:
         )
 
 
-def _open(path: Path, mode: str, *, is_compressed: bool) -> IO[bytes] | gzip.GzipFile:
-    if is_compressed:
-        # With no time stamp, the same sentences compress to the same bytes.
-        return gzip.GzipFile(path, mode, mtime=0)
-    return path.open(mode)
+@contextmanager
+def _open(path: Path, mode: str, *, is_compressed: bool) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    with path.open(mode) as file:
+        if not is_compressed:
+            yield file
+            return
+        # With no name and no time stamp, the same sentences compress to the same bytes.
+        with gzip.GzipFile("", mode, fileobj=file, mtime=0) as compressed:
+            yield compressed
 
 
 def _sentences(seed: int, *, twins: bool) -> Iterator[str]:

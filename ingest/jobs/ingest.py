@@ -1,6 +1,7 @@
 """`ingest`: run models over the items, and store whatever their runs still lack."""
 
 import gc
+import math
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -39,7 +40,8 @@ Vocabulary: TypeAlias = str | Path | Sequence[str] | Mapping[str, int]
 
 _DEFAULT_N_LAYERS = 5
 _PASSES_WORTH_TELLING = 10_000
-_SPARE_BYTES = 64 * 2**20
+_SPARE_BYTES = 64_000_000
+"""The room that a job leaves on the disk, in which the database can commit."""
 
 
 @quick_reads()
@@ -358,8 +360,9 @@ def _check_space(coordinator: Coordinator, job: Job) -> None:
     free = shutil.disk_usage(coordinator.scratch).free
     if needed + _SPARE_BYTES > free:
         raise AgreebaseError(
-            f"The activations need {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB "
-            "free. Keep fewer with ",
+            f"The activations need {needed / 1e6:,.1f} MB, and {_SPARE_BYTES / 1e6:,.0f} MB more "
+            f"are kept free for the database. The disk has {free / 1e6:,.1f} MB. Free "
+            f"{math.ceil((needed + _SPARE_BYTES - free) / 1e6):,} MB, keep fewer layers with ",
             Option("layers", "last"),
             " or ",
             Option("layers", "none"),

@@ -19,6 +19,7 @@ from agreebase.ingest.training.network import DeviceBatch, Network, on_device
 from agreebase.ingest.training.optimisers import Optimisers
 from agreebase.ingest.training.preparation import PreparedText
 from agreebase.ingest.training.presets import Preset
+from agreebase.outputs import whole_file
 from agreebase.progress import Progress
 
 _CHECKPOINT_SECONDS = 120
@@ -119,9 +120,8 @@ def _save_checkpoint(
 ) -> None:
     tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
     tensors |= {f"optimisers/{name}": tensor for name, tensor in optimisers.tensors().items()}
-    partial = path.with_suffix(".partial")
-    save_file(tensors, partial, {"step": str(step), "history": json.dumps(perplexities)})
-    partial.replace(path)
+    with whole_file(path) as draft:
+        save_file(tensors, draft, {"step": str(step), "history": json.dumps(perplexities)})
 
 
 def _load_checkpoint(

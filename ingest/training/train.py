@@ -31,6 +31,7 @@ from agreebase.ingest.training.loop import fit, new_network
 from agreebase.ingest.training.network import Network
 from agreebase.ingest.training.preparation import Exclusions, PreparedText, Upsampling, prepare
 from agreebase.ingest.training.presets import PRESETS, Preset
+from agreebase.outputs import Outputs, clear_drafts, write_whole
 from agreebase.progress import IN_NOTEBOOKS, Progress
 
 _RECORD = "training.json"
@@ -99,6 +100,8 @@ def train(
     kept_steps = _steps_to_keep(preset.n_steps, n_checkpoints)
     chosen_device = choose_device(device, progress.note)
     folder = Path(folder)
+    clear_drafts(folder)
+    clear_drafts(folder / CHECKPOINTS)
     _refuse_foreign_folder(folder)
 
     text = _read_text(files, exclude, preset, upsampling, progress)
@@ -115,7 +118,8 @@ def train(
 
             with as_current(chosen_device), without_cudnn():
                 by_step = fit(network, text, seed, folder / _CHECKPOINT, keep_if_asked, progress)
-            network.cpu().save_pretrained(folder)
+            with Outputs() as outputs, outputs.drafts_in(folder) as drafts:
+                network.cpu().save_pretrained(drafts)
         record |= _text_statistics(text, upsampling) | {
             "device": str(chosen_device),
             "perplexity_by_step": by_step,
@@ -284,9 +288,7 @@ def _start_or_resume(folder: Path, recipe: dict[str, Any], n_text_tokens: int) -
 
 
 def _write_record(folder: Path, record: dict[str, Any]) -> None:
-    partial = folder / f"{_RECORD}.partial"
-    partial.write_text(json.dumps(record, indent=2) + "\n")
-    partial.replace(folder / _RECORD)
+    write_whole(folder / _RECORD, json.dumps(record, indent=2) + "\n")
 
 
 def _kept_folder(folder: Path, step: int) -> Path:
@@ -297,10 +299,11 @@ def _keep_model(network: Network, folder: Path, record: dict[str, Any]) -> None:
     """Save a model of the learning curve, unless it is there. It gets its name once it is whole."""
     if folder.exists():
         return
-    partial = folder.with_name("partial")
-    network.save_pretrained(partial)
-    _write_record(partial, record)
-    partial.replace(folder)
+    with Outputs() as outputs:
+        outputs.make_folder(folder.parent)
+        with outputs.draft(folder) as draft:
+            network.save_pretrained(draft)
+            _write_record(draft, record)
 
 
 def _note_missed_steps(folder: Path, kept_steps: list[int], progress: Progress) -> None:
