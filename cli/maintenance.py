@@ -74,6 +74,7 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
         raise click.UsageError("Give either --run or --dataset.")
     kind: Literal["run", "dataset"] = "run" if dataset is None else "dataset"
     warehouse = open_warehouse(db)
+    warehouse.prepare_to_write()  # An interrupted removal is finished, though its name is gone.
     (name,) = warehouse.names(kind, run if dataset is None else dataset)
     if not yes:
         n = warehouse.query(f"select count(*) from predictions where {kind} = ?", [name]).item()

@@ -105,6 +105,24 @@ class BusyError(AgreebaseError):
     code = "busy"
 
 
+class ReadOnlyError(AgreebaseError):
+    """A warehouse that a job may not write to.
+
+    Args:
+        path: The file or the folder that is read-only.
+    """
+
+    code = "read-only"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} is read-only, so the warehouse cannot be written to. Make it writable, or "
+            "work in another folder, with ",
+            Option("path", command="open"),
+            ". A copy of a warehouse needs both its database and its store.",
+        )
+
+
 class NoLocksError(AgreebaseError):
     """A file system, as on some clusters, that cannot keep two jobs from harming each other."""
 

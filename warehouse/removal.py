@@ -2,13 +2,13 @@
 
 import shutil
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
 from agreebase.errors import AgreebaseError
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.store.folder import DATASETS_LOCK, FRAMES, run_lock
+from agreebase.store.folder import DATASETS_LOCK, MANIFEST, run_lock
+from agreebase.store.leftovers import clear_leftovers, folders_in
 from agreebase.store.shards import RunShards
 from agreebase.warehouse import Warehouse
 
@@ -54,10 +54,12 @@ def remove_run(warehouse: Warehouse, run: str, progress: Progress = IN_NOTEBOOKS
         run: Its name. It is refused while a job is working on it.
         progress: Hears who holds the database, if the deletion has to wait.
     """
+    warehouse.prepare_to_write()
     warehouse.names("run", run)
     with warehouse.store.lock(run_lock(run), wait=False):
         with warehouse.write(progress) as connection:
             _delete_run_rows(connection, run)
+            _disown_waiting_shards(warehouse, run)
         # The folder's name comes from the run's, and not from any path that the database holds.
         with suppress(FileNotFoundError, AgreebaseError):
             folder = warehouse.store.run_folder(run)
@@ -65,6 +67,13 @@ def remove_run(warehouse: Warehouse, run: str, progress: Progress = IN_NOTEBOOKS
                 folder.unlink()
             else:
                 shutil.rmtree(folder)
+
+
+def _disown_waiting_shards(warehouse: Warehouse, run: str) -> None:
+    """Make leftovers of a run's waiting shards, which a later job would otherwise commit."""
+    with suppress(AgreebaseError):
+        for shard in folders_in(warehouse.store.run_folder(run)):
+            (shard / MANIFEST).unlink(missing_ok=True)
 
 
 def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_NOTEBOOKS) -> None:
@@ -75,6 +84,7 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_N
         dataset: Its name. It is refused while any job is working on the warehouse.
         progress: Hears who holds the database, if the deletion has to wait.
     """
+    warehouse.prepare_to_write()
     warehouse.names("dataset", dataset)
     runs = warehouse.names("run")
     with ExitStack() as locks:
@@ -84,9 +94,7 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_N
         _recover_shards(warehouse, runs, progress)
         with warehouse.write(progress) as connection:
             _delete_dataset_rows(connection, dataset)
-        # The folders of the shards that are no longer listed go as leftovers.
-        _recover_shards(warehouse, runs, progress)
-        _delete_unused_data_frames(warehouse)
+    clear_leftovers(warehouse)
 
 
 def delete_analyses(connection: DuckDBPyConnection, column: str, value: str | int) -> None:
@@ -138,10 +146,3 @@ def _delete_unused_conditions(connection: DuckDBPyConnection) -> None:
 def _recover_shards(warehouse: Warehouse, runs: list[str], progress: Progress) -> None:
     for run in runs:
         RunShards(warehouse, run).recover(progress)
-
-
-def _delete_unused_data_frames(warehouse: Warehouse) -> None:
-    in_use = {Path(path).name for path in warehouse.query("select path from files")["path"]}
-    for file in warehouse.store.inside(FRAMES).glob("*.csv"):
-        if file.name not in in_use:
-            file.unlink()

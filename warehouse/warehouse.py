@@ -22,13 +22,14 @@ from agreebase.database.sqltext import internal_sql, named_query, packaged, requ
 from agreebase.datasets import with_source_columns
 from agreebase.diagnostics import Diagnostic, Remedy
 from agreebase.display import Block, displayed
-from agreebase.errors import AgreebaseError, BusyError, require_utf8
+from agreebase.errors import AgreebaseError, BusyError, ReadOnlyError, require_utf8
 from agreebase.paths import default_path
 from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
 from agreebase.requests import AddRequest, IngestRequest
 from agreebase.status import status
 from agreebase.store.activations import read_vectors, verify_files
 from agreebase.store.folder import Store
+from agreebase.store.leftovers import clear_leftovers
 
 
 class _CreateRequest(AddRequest):
@@ -46,8 +47,8 @@ class Warehouse:
         >>> warehouse.query("select count(*) from items").item()
         0
 
-    Opening a warehouse of an earlier format migrates it. No connection is kept between calls, so a
-    Warehouse in a notebook never blocks a job.
+    Opening a warehouse of an earlier format migrates it, or a temporary copy if it is read-only. No
+    connection is kept between calls, so a Warehouse in a notebook never blocks a job.
 
     Args:
         path: The database. By default it is `$AGREEBASE_DB`, or else `agreebase.duckdb`.
@@ -77,7 +78,10 @@ class Warehouse:
         self._require_file(create=create)
         version = self.format_version
         self.store.claim()
+        self._is_opening = True
         self.notes: list[Diagnostic] = bring_up_to_date(self, version, progress)
+        self._is_opening = False
+        self._note_copy()
         self._note_altered_views()
 
     def __repr__(self) -> str:
@@ -115,6 +119,40 @@ class Warehouse:
                 connection.execute("checkpoint")
             log_path(self.path).unlink(missing_ok=True)  # A deleted database may have left it.
             draft.rename(self.path)
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether the database is read through a temporary copy. Its store is read where it is."""
+        return self._reader.path != self.path
+
+    def _note_copy(self) -> None:
+        if self.is_copy:
+            note = Diagnostic(
+                f"{self.path.name} is read-only and of an earlier release, so it is read through "
+                "an upgraded temporary copy. To upgrade it once, open it where it can be written.",
+                code="read-through-copy",
+            )
+            self.notes.append(note)
+
+    def _read_only_place(self) -> Path | None:
+        """Return the database, or the folder in which DuckDB keeps its log, if it is read-only."""
+        for place in (self.path.parent, self.path):
+            if not os.access(place, os.W_OK):
+                return place
+        return None
+
+    def _require_writable(self) -> None:
+        place = self._read_only_place()
+        if place or self.is_copy:
+            raise ReadOnlyError(place or self.path)
+
+    def prepare_to_write(self) -> None:
+        """Refuse a read-only warehouse, and clear what an interrupted `remove` left in its store.
+
+        A job calls this before it takes a lock.
+        """
+        self._require_writable()
+        clear_leftovers(self)
 
     def _note_altered_views(self) -> None:
         altered = self._catalog().altered
@@ -191,6 +229,10 @@ class Warehouse:
                 default, for as long as it takes if a `progress` was chosen, and else for a minute.
             is_sealed: Whether to keep the connection from all other files.
         """
+        if not self._is_opening:
+            self._require_writable()
+        elif self._read_only_place() and not self.is_copy:
+            self._reader.move_to_copy()
         if patience is None:
             patience = 60 if progress is SILENT or progress is IN_NOTEBOOKS else math.inf
         with self._writing_connection(progress, patience, is_sealed=is_sealed) as connection:
@@ -213,7 +255,10 @@ class Warehouse:
         with ExitStack() as stack:
             while True:
                 attempt = connect(
-                    self.path, read_only=False, patience=min(patience, 2), is_sealed=is_sealed
+                    self._reader.path,
+                    read_only=False,
+                    patience=min(patience, 2),
+                    is_sealed=is_sealed,
                 )
                 try:
                     connection = stack.enter_context(attempt)

@@ -106,6 +106,7 @@ def _probe_studies(warehouse: Warehouse, request: ProbeRequest, progress: Progre
     analysis_ids = []
     refusals = []
     for study in studies:
+        warehouse.prepare_to_write()
         with warehouse.store.lock(run_lock(study.run), progress):
             items = StudyItems(warehouse, stored_runs(warehouse)[study.run], study)
             coverage = study.layer_coverage(warehouse)

@@ -101,6 +101,7 @@ def add(
         lexicon=as_names(lexicon),
         encoding=encoding,
     )
+    warehouse.prepare_to_write()
     with warehouse.store.lock(DATASETS_LOCK, progress), warehouse.store.scratch() as scratch:
         if isinstance(files, DataFrame):
             request = with_data_frame(request, files, warehouse)

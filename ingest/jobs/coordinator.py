@@ -57,6 +57,7 @@ def open_run(
         hardware: Where the model runs.
         progress: Hears notes and counts.
     """
+    warehouse.prepare_to_write()
     store = warehouse.store
     with store.lock(run_lock(name), progress), store.scratch() as scratch:
         RunShards(warehouse, name).recover(progress)

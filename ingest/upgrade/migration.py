@@ -51,7 +51,7 @@ def migrate(warehouse: Warehouse, version: int) -> list[Diagnostic]:
     try:
         with warehouse.write(is_sealed=True) as connection:
             if schema.stored_version(connection) == version:  # Another process may have come first.
-                notes += _convert(connection, warehouse.store, version)
+                notes += _convert(connection, warehouse, version)
     finally:
         notes += _restore_indexes(warehouse, indexes)
     return notes
@@ -86,7 +86,9 @@ def _restore_indexes(warehouse: Warehouse, indexes: list[str]) -> Iterator[Diagn
             yield Diagnostic(text, code="index-dropped", severity="warning")
 
 
-def _convert(connection: DuckDBPyConnection, store: Store, version: int) -> list[Diagnostic]:
+def _convert(
+    connection: DuckDBPyConnection, warehouse: Warehouse, version: int
+) -> list[Diagnostic]:
     notes: list[Diagnostic] = []
     for number, (_, sql) in schema.migrations().items():
         if number > version:
@@ -97,7 +99,8 @@ def _convert(connection: DuckDBPyConnection, store: Store, version: int) -> list
     if version < 13:
         stored_jobs.convert_commands(connection, version)
         stored_runs.add_details(connection)
-        _convert_waiting_shards(store, version)
+        if not warehouse.is_copy:
+            _convert_waiting_shards(warehouse.store, version)
         # This comes before clusters are joined, so that what rests on the old ones is stale.
         connection.execute(internal_sql("stamp_probes"))
         connection.execute(internal_sql("stamp_interventions"))

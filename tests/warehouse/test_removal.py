@@ -1,12 +1,14 @@
 """Removing takes all that it should, and nothing of the user's."""
 
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
-from agreebase.ingest import add, generate
-from agreebase.removal import remove_run
-from agreebase.store.folder import run_lock
+from agreebase.ingest import add, generate, ingest
+from agreebase.removal import remove_dataset, remove_run
+from agreebase.store.folder import run_key, run_lock
+from agreebase.store.shards import RunShards
 
 from support.diagnostics import refused
 from support.storage import contents, in_duckdb
@@ -55,3 +57,41 @@ def test_a_users_own_tables_stop_no_command_and_lose_no_row(scored, cli):
     cli("remove", "--run", "llama", "-y")
     notes = in_duckdb(" union all ".join(f"select note from {name}" for name in names))
     assert notes == [("kept",)] * len(names)
+
+
+def interrupt(remove, warehouse, name):
+    """Stop a removal once its rows are gone, as it comes to its first file."""
+    stopping = mock.patch("shutil.rmtree", side_effect=KeyboardInterrupt)
+    with stopping, pytest.raises(KeyboardInterrupt):
+        remove(warehouse, name)
+    assert list(warehouse.store.root.rglob("*.npy"))
+
+
+@pytest.mark.parametrize(("remove", "name"), [(remove_run, "llama"), (remove_dataset, "small")])
+def test_the_next_job_clears_what_an_interrupted_removal_left(scored, remove, name):
+    interrupt(remove, scored, name)
+    add(scored, generate("more.conllu", 2, seed=1))
+    assert not list(scored.store.root.rglob("*.npy"))
+
+
+def test_removing_again_clears_a_run_with_its_waiting_shards(scored, cli):
+    add(scored, generate("more.conllu", 2, seed=1))
+    with mock.patch.object(RunShards, "commit"):
+        ingest(scored, run="llama", datasets="more", layers="last", conditions="none")
+    interrupt(remove_run, scored, "llama")
+    assert cli.refusal("remove", "--run", "llama", "-y") == "unknown-run"
+    assert not list(scored.store.root.glob("runs/*"))
+
+
+def test_clearing_spares_waiting_shards_and_the_folder_of_a_running_job(scored):
+    with mock.patch.object(RunShards, "commit"):
+        model = scored.query("select model from runs").item()
+        ingest(scored, model, run="stopped", limit=2, layers="last", conditions="none")
+    arrays = set(scored.store.root.rglob("*.npy"))
+    starting = scored.store.folder("runs", run_key("starting"))
+    with scored.store.lock(run_lock("starting")):
+        scored.prepare_to_write()
+    assert starting.exists()
+    scored.prepare_to_write()
+    assert not starting.exists()
+    assert set(scored.store.root.rglob("*.npy")) == arrays

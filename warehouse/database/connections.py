@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -164,6 +165,14 @@ def log_path(database: Path) -> Path:
     return database.with_name(f"{database.name}.wal")
 
 
+class _TemporaryFolder:
+    """A folder that is deleted with this object, or else when the program ends."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="agreebase-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
 class Reader:
     """Opens read-only connections to one database.
 
@@ -173,9 +182,23 @@ class Reader:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._files = [path, log_path(path)]
-        self._copy: tempfile.TemporaryDirectory[str] | None = None
+        self._copy: _TemporaryFolder | None = None
         self._copied_state: FileState | None = None
+        self._own_folder: _TemporaryFolder | None = None
+
+    @property
+    def _files(self) -> list[Path]:
+        return [self.path, log_path(self.path)]
+
+    def move_to_copy(self) -> None:
+        """From now on open a private copy, which may be written to and goes with this reader."""
+        copy = self._fresh_copy()
+        if copy is None:
+            raise BusyError(f"{self.path} cannot be copied while another process writes to it.")
+        self.path = copy
+        self._own_folder = self._copy
+        self._copy = None
+        self._copied_state = None
 
     @contextmanager
     def open(self, *, is_sealed: bool) -> Iterator[DuckDBPyConnection]:
@@ -212,14 +235,13 @@ class Reader:
         for _ in range(_COPY_ATTEMPTS):
             state = self.state()
             if self._copy and state == self._copied_state:
-                return Path(self._copy.name, self.path.name)
-            copy = tempfile.TemporaryDirectory(prefix="agreebase-")
+                return self._copy.path / self.path.name
+            copy = _TemporaryFolder()
             try:
                 for file in self._files:
                     with suppress(FileNotFoundError):
-                        shutil.copyfile(file, Path(copy.name, file.name))
+                        shutil.copyfile(file, copy.path / file.name)
             except PermissionError:
-                copy.cleanup()
                 return None
             self._copy = copy
             self._copied_state = state

@@ -1,1 +1,1 @@
-"""The folder beside the database: shards, activation arrays and locks."""
+"""The folder beside the database: shards, activation arrays, locks and leftovers."""

@@ -9,6 +9,7 @@ NAME.store/
     locks/              locks between processes, which the system frees when their holder dies
 """
 
+import errno
 import hashlib
 import os
 import shutil
@@ -20,7 +21,7 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock, Timeout
 
 from agreebase.diagnostics import Diagnostic
-from agreebase.errors import NO_LOCKS, AgreebaseError, BusyError, NoLocksError
+from agreebase.errors import NO_LOCKS, AgreebaseError, BusyError, NoLocksError, ReadOnlyError
 from agreebase.paths import path_from
 from agreebase.progress import SILENT, Progress
 
@@ -31,11 +32,18 @@ MANIFEST = "shard.json"
 DATASETS_LOCK = "the datasets"
 """The name of the lock that a job holds while it adds or removes sentences."""
 _SCRATCH_LOCK = "the scratch folder"
+_RUN_LOCK = "the run "
+_NOT_WRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 def run_lock(run: str) -> str:
     """Return the name of the lock that a job holds while it works on this run."""
-    return f"the run {run}"
+    return _RUN_LOCK + run
+
+
+def run_key(run: str) -> str:
+    """Return the name of a run's folder."""
+    return _key(run)
 
 
 def checksum(path: Path) -> str:
@@ -106,12 +114,13 @@ class Store:
     def folder(self, *parts: str) -> Path:
         """Return a folder in the store, which is made if it is missing."""
         path = self.inside(*parts)
-        path.mkdir(parents=True, exist_ok=True)
+        with _refusing_read_only():
+            path.mkdir(parents=True, exist_ok=True)
         return path
 
     def run_folder(self, run: str) -> Path:
         """Return the folder of a run's shards, which may not exist yet."""
-        return self.inside("runs", _key(run))
+        return self.inside("runs", run_key(run))
 
     def reference(self, path: Path) -> str:
         """Return how the database names a file of the store: from the database's own folder."""
@@ -134,8 +143,18 @@ class Store:
             progress: Hears that another job holds it, if one does.
             wait: Whether to wait for that job, or to raise BusyError.
         """
+        key = _key(name)
+        if name.startswith(_RUN_LOCK):
+            key = f"run-{run_key(name.removeprefix(_RUN_LOCK))}"
+        return _hold(self._lock_file(key), name, progress, wait=wait)
+
+    def lock_of_run_folder(self, folder: Path) -> AbstractContextManager[None]:
+        """Return a folder's run's lock, which does not wait. A removed run has no name left."""
+        return _hold(self._lock_file(f"run-{folder.name}"), folder.name, wait=False)
+
+    def _lock_file(self, key: str) -> Path:
         self.folder("locks")
-        return _hold(self.inside("locks", _key(name)), name, progress, wait=wait)
+        return self.inside("locks", key)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -147,7 +166,7 @@ class Store:
             for other in parent.iterdir():
                 if _is_abandoned(other):
                     shutil.rmtree(other, ignore_errors=True)
-            folder.mkdir()
+            self.folder("scratch", folder.name)
             alive.enter_context(_hold(folder / "alive", folder.name))
         try:
             yield folder
@@ -175,13 +194,27 @@ def _is_abandoned(scratch: Path) -> bool:
 
 
 @contextmanager
+def _refusing_read_only() -> Iterator[None]:
+    """Blame a refusal to write on the user's folder, and not on a file that they never named."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NOT_WRITABLE or not error.filename:
+            raise
+        path = Path(error.filename)
+        existing = next(folder for folder in (path, *path.parents) if folder.exists())
+        raise ReadOnlyError(existing) from error
+
+
+@contextmanager
 def _hold(
     file: Path, name: str, progress: Progress = SILENT, *, wait: bool = True
 ) -> Iterator[None]:
     # A soft lock would outlive a job that was killed on another node.
     lock = FileLock(file, fallback_to_soft=False)
     try:
-        lock.acquire(blocking=False)
+        with _refusing_read_only():
+            lock.acquire(blocking=False)
     except Timeout:
         if not wait:
             raise BusyError(
