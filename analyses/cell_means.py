@@ -15,7 +15,7 @@ import polars as pl
 from scipy.special import stdtr
 
 from agreebase.database.rows import fetch
-from agreebase.database.sqltext import empty_database
+from agreebase.database.sqltext import empty_database, unquoted
 from agreebase.diagnostics import Subject
 from agreebase.errors import AgreebaseError
 
@@ -135,7 +135,7 @@ class Cells:
         self._factors = factors
         self._about = about
 
-        references = {factor.lower(): str(level) for factor, level in references.items()}
+        references = {unquoted(factor).lower(): str(level) for factor, level in references.items()}
         self._levels: list[list[str]] = []  # Each factor's reference level comes first.
         places = []  # (factor, row): where the row's level stands among that factor's.
         for number, factor in enumerate(factors):

@@ -23,7 +23,7 @@ from agreebase.analyses.selection import Selection, followed_by
 from agreebase.analyses.stats import holm
 from agreebase.analyses.studies import Study
 from agreebase.database.connections import quick_reads
-from agreebase.database.sqltext import internal_sql
+from agreebase.database.sqltext import internal_sql, unquoted
 from agreebase.datasets import GRAMMATICALITY, Design, stored_designs
 from agreebase.diagnostics import Diagnostic, Message, Option, Remedy, Subject
 from agreebase.errors import AgreebaseError
@@ -333,7 +333,7 @@ class _Analysis:
                 code="no-factors",
             )
         for name in sorted(self._request.references):
-            if name.lower() not in map(str.lower, factors):
+            if unquoted(name).lower() not in map(str.lower, factors):
                 raise AgreebaseError(
                     f"{name} is not one of the factors: {', '.join(factors)}.",
                     code="unknown-factor",

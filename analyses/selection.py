@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from agreebase.analyses.bins import Binning, bins_sql, parse_binning
 from agreebase.analyses.user_sql import columns_in, is_expression, split_alias
-from agreebase.database.sqltext import expression, identifier, literal
+from agreebase.database.sqltext import expression, identifier, literal, unquoted
 from agreebase.datasets import SourceColumn, source_columns
 from agreebase.diagnostics import Diagnostic, Part
 from agreebase.errors import AgreebaseError, did_you_mean
@@ -205,6 +205,8 @@ class Selection:
 
     def resolve(self, text: str) -> Column:
         """Return the column that a name or an expression stands for, and add the joins it needs."""
+        if unquoted(text).lower() in self._ours or self.source_has(unquoted(text)):
+            text = unquoted(text)
         if text.lower() in self._ours:
             self._check_bare_name(text.lower())
             return _our_column(text.lower())

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from agreebase.database.sqltext import children, empty_database, syntax_tree
+from agreebase.database.sqltext import children, empty_database, syntax_tree, unquoted
 from agreebase.errors import AgreebaseError
 
-_ALIAS = re.compile(r"(?is)(.+)\s+as\s+(\w+)")
+_ALIAS = re.compile(r"(?is)(.+)\s+as\s+(\w+|\"(?:[^\"]|\"\")+\")")
 _WORD = re.compile(r'"?(\w+)')
 
 
@@ -28,7 +28,7 @@ def split_alias(text: str) -> tuple[str, str | None]:
     """Return the expression and the name of `distance // 3 as band`. The name may be None."""
     match = _ALIAS.fullmatch(text)
     if match and is_expression(match[1]):
-        return match[1], match[2]
+        return match[1], unquoted(match[2])
     return text, None
 
 

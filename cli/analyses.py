@@ -123,7 +123,7 @@ def probe_command(analyses: tuple[str, ...], tables: bool, db: Path, **choices: 
         elif len(done):
             tell(listed(probe_findings(warehouse, done)))
             count_problems(warehouse, done)
-            click.echo(f"For the full tables: {terms().command(*words_of(request), '--tables')}")
+            tell([f"For the full tables: {terms().command(*words_of(request), '--tables')}"])
     tell_caveats(warehouse, request.runs, request.datasets, "runs")
 
 
@@ -133,7 +133,7 @@ def _show_tables(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
 
     for study, analysis, rows in probe_tables(warehouse, done):
         title, columns = _TABLES[analysis]
-        click.echo(f"\n{title}: {study}")
+        tell(["", f"{title}: {study}"])
         if analysis == "sparse":
             click.echo(RULE)
         if analysis == "layers":

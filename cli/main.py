@@ -10,6 +10,7 @@ import click
 from agreebase.cli import add, analyses, ingest, maintenance, questions, sql, study
 from agreebase.cli.terminal import terms
 from agreebase.diagnostics import render
+from agreebase.display import printable
 from agreebase.errors import AgreebaseError, NotUtf8Error, full_disk_words, readable
 
 # In the order of the help page.
@@ -68,7 +69,7 @@ class _Commands(click.Group):
 
 
 def _failure(message: str) -> click.ClickException:
-    text = readable(render(message, terms()))
+    text = printable(readable(render(message, terms())))
     if full_disk_words(text):
         text = (
             f"{text.rstrip('.')}. Finished work is kept: free some space and run the same command "

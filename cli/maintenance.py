@@ -9,6 +9,7 @@ from agreebase.cli.options import FOLDER, db_option, unpack_option
 from agreebase.cli.output import show
 from agreebase.cli.terminal import console, open_warehouse, tell, tell_caveats
 from agreebase.diagnostics import Remedy
+from agreebase.display import printable
 from agreebase.errors import AgreebaseError
 from agreebase.requests import IngestRequest
 
@@ -79,12 +80,12 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
     if not yes:
         n = warehouse.query(f"select count(*) from predictions where {kind} = ?", [name]).item()
         question = f"Delete the {kind} {name}, with {n:,} predictions and all that rests on them?"
-        click.confirm(question, abort=True, err=True)
+        click.confirm(printable(question), abort=True, err=True)
     if kind == "run":
         remove_run(warehouse, name, console())
     else:
         remove_dataset(warehouse, name, console())
-    click.echo(f"Removed the {kind} {name}.")
+    tell([f"Removed the {kind} {name}."])
 
 
 @click.command("export")

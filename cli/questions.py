@@ -84,7 +84,7 @@ def slice_command(
     request = SliceRequest(**choices)
     warehouse = open_warehouse(db)
     answer = answer_slice(warehouse, request)
-    rows = answer.rows
+    rows = _public(warehouse, answer.rows) if outputs else answer.rows
     if rows.is_empty():
         advice = f"For what has been scored: {terms().command('status')}"
         tell([Diagnostic(f"No prediction matches. {advice}", code="no-match")])
@@ -152,7 +152,7 @@ def contrast_command(
     request = ContrastRequest(factors=factors or None, **choices)
     warehouse = open_warehouse(db)
     answer = answer_contrast(warehouse, request)
-    rows = answer.rows
+    rows = _public(warehouse, answer.rows) if outputs else answer.rows
     result = Result(rows, readable_contrast(rows), draw=lambda: reports.contrast_chart(rows))
     if not result.write(outputs, table_format, raw=raw):
         if table_format:
@@ -162,6 +162,16 @@ def contrast_command(
     tell(answer.diagnostics)
     compares_masks = any("condition" in term.split(":") for term in rows["term"])
     _tell_caveats(warehouse, request, rows, compares_masks=compares_masks)
+
+
+def _public(warehouse: "Warehouse", rows: "pl.DataFrame") -> "pl.DataFrame":
+    """Return rows for a file. A model's folder may be a level, or a part of a contrast's level."""
+    import polars as pl
+
+    from agreebase.public_paths import PublicPaths
+
+    paths = PublicPaths(warehouse)
+    return rows.with_columns(pl.col(pl.String).map_elements(paths.in_text, pl.String))
 
 
 def _tell_caveats(
@@ -193,7 +203,7 @@ def _print_contrast(rows: "pl.DataFrame") -> None:
         title = str(Study(run or "All runs", dataset or "all datasets", phenomenon, feature))
         if score == "sentence":
             title += ", as whole sentences"
-        click.echo(f"{title}\n")
+        tell([title, ""])
         blanked = [pl.lit(None, pl.String).alias(name) for name in heading_columns]
         _print_cells_and_effects(of_study.with_columns(blanked))
 
@@ -220,4 +230,4 @@ def _print_cells_and_effects(rows: "pl.DataFrame") -> None:
     ]
     effects = effects.select(pl.Series("effect", names), pl.exclude("term", "level", "n"))
     print_readable(effects, ["effect"])
-    click.echo("".join(f"{mark} {note}.\n" for note, mark in marks.items()))
+    tell([*(f"{mark} {note}." for note, mark in marks.items()), ""])

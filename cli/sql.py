@@ -39,6 +39,7 @@ def sql_command(
       agreebase sql "select text, margin from unmasked order by margin limit 5" --format csv
     """
     from agreebase.analyses.caveats import caveats_of_query
+    from agreebase.public_paths import PublicPaths
 
     if query is None:
         show(_listing(open_warehouse(db) if db.exists() else None), table_format, output, raw=raw)
@@ -49,7 +50,7 @@ def sql_command(
     if query.isidentifier():
         query = _query_of_name(warehouse, query)
     rows = warehouse.query(query, unpack_extra=unpack_extra)
-    show(rows, table_format, output, raw=raw)
+    show(PublicPaths(warehouse).in_frame(rows) if output else rows, table_format, output, raw=raw)
     tell(caveats_of_query(warehouse, query, rows))
 
 

@@ -122,7 +122,7 @@ def run_command(db: Path, **choices: Any) -> None:
             datasets=(dataset,), measure="margin" if has_margins else "surprisal"
         )
         command = terms().command(*words_of(request), "-o", "effects.svg")
-        click.echo(f"For the effects of the design: {command}")
+        tell([f"For the effects of the design: {command}"])
 
 
 @click.command("demo")

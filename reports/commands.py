@@ -8,11 +8,16 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agreebase.diagnostics import Option, Terms
 from agreebase.paths import DEFAULT_NAME, default_path, path_from
 from agreebase.requests import Request
+
+if TYPE_CHECKING:
+    from agreebase.public_paths import PublicPaths
 
 IS_WINDOWS = sys.platform == "win32"
 
@@ -64,6 +69,27 @@ class CommandLine(Terms):
         """
         if not self._database == default_path() == Path(DEFAULT_NAME).resolve():
             words += ("--db", path_from(Path.cwd(), self._database))
+        return join(["agreebase", *words])
+
+
+class PublicCommandLine(CommandLine):
+    """Spells commands for a report, which others will read: from the study's folder."""
+
+    def __init__(self, paths: "PublicPaths") -> None:
+        super().__init__()
+        self.paths = paths
+
+    def option(self, option: Option) -> str:
+        if isinstance(option.value, str):
+            option = replace(option, value=self.paths.in_text(option.value))
+        return super().option(option)
+
+    def requests(self, requests: Sequence[Request]) -> str:
+        return super().requests([self.paths.in_request(request) for request in requests])
+
+    def command(self, *words: str) -> str:
+        if self.paths.database != DEFAULT_NAME or default_path() != Path(DEFAULT_NAME).resolve():
+            words += ("--db", self.paths.database)
         return join(["agreebase", *words])
 
 

@@ -15,6 +15,8 @@ from agreebase.analyses.slices import SliceQuery, slice_query
 from agreebase.analyses.studies import Study, find_studies
 from agreebase.database.sqltext import internal_sql, literal, named_query
 from agreebase.errors import AgreebaseError
+from agreebase.public_paths import PublicPaths
+from agreebase.reports.commands import PublicCommandLine
 from agreebase.reports.formats import Row, in_words
 from agreebase.requests import Names
 from agreebase.runs import Run, stored_runs
@@ -148,6 +150,11 @@ class QueryCache:
         self.datasets = list(dict.fromkeys(study.dataset for study in studies))
         self.scope: Filter = {"run": list(self.runs), "dataset": self.datasets}
         self._kept: dict[Hashable, Any] = {}
+
+    @cached_property
+    def terms(self) -> PublicCommandLine:
+        """What spells the report's commands, and has its `paths`."""
+        return PublicCommandLine(PublicPaths(self.warehouse, for_commands=True))
 
     def once(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
         """Return what `compute` returns, calling it only the first time that this key is given."""

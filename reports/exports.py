@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import vl_convert
 
 from agreebase.analyses.studies import Study
+from agreebase.display import printable
 from agreebase.outputs import Outputs
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ _LATEX_ESCAPES = str.maketrans(
         "|": r"\textbar{}",
         "·": r"\quad{}",
         "\n": " ",
-        "\r": " ",
         # After the \\ that ends a row, [ and * would be read as its options.
         "[": "{[}",
         "]": "{]}",
@@ -85,5 +85,9 @@ def to_latex(header: list[str], rows: list[list[str]], *, cites_paper: bool = Fa
     return "\n".join([*lines, r"\end{tabular}", ""])
 
 
+def _latex_text(text: str) -> str:
+    return printable(re.sub(r"\r\n?|\t", " ", text)).translate(_LATEX_ESCAPES)
+
+
 def _latex_row(cells: list[str]) -> str:
-    return " & ".join(cell.translate(_LATEX_ESCAPES) for cell in cells) + r" \\"
+    return " & ".join(_latex_text(cell) for cell in cells) + r" \\"

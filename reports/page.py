@@ -23,7 +23,6 @@ from agreebase.errors import readable
 from agreebase.outputs import Outputs
 from agreebase.paths import require_ending
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.reports.commands import CommandLine
 from agreebase.reports.data import SEVERAL_RUNS, QueryCache, StudyResults, items_key, items_name
 from agreebase.reports.explorer import explorer_data
 from agreebase.reports.exports import file_stem, to_latex, write_figure
@@ -41,6 +40,7 @@ from agreebase.reports.sections import (
     masks,
     overview,
     probes,
+    shown,
     sources,
     task,
 )
@@ -267,17 +267,18 @@ class _Page:
 
     def html(self, path: Path) -> str:
         cache = self.cache
-        terms = CommandLine(cache.warehouse.path)
+        terms = cache.terms
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("agreebase.reports"),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
+            finalize=lambda value: shown(value, terms.paths.in_text),
         )
         compact = {"ensure_ascii": False, "separators": (",", ":")}
         environment.policies["json.dumps_kwargs"] = compact
-        environment.filters["rendered"] = lambda message: render(message, terms)
+        environment.filters["rendered"] = lambda part: terms.paths.in_message(render(part, terms))
         item_lists = explorer_data([item_set.results for item_set in self.item_sets])
         return environment.get_template("report.html").render(
             page=self,

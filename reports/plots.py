@@ -7,12 +7,13 @@ import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from functools import lru_cache, update_wrapper
 from typing import Any
 
 import altair as alt
 
+from agreebase.display import printable
 from agreebase.errors import AgreebaseError
 from agreebase.reports.data import QueryCache, StudyResults
 from agreebase.reports.formats import (
@@ -84,6 +85,13 @@ class Plot:
     facets: Sequence[str] = ()
     width: float | None = None
 
+    def __post_init__(self) -> None:
+        """Escape the control characters in all that is drawn, since no SVG can hold one."""
+        points = [_printable_point(point, self.facets) for point in self.points]
+        object.__setattr__(self, "points", points)
+        for name in ("shape", "title", "note"):
+            object.__setattr__(self, name, _printable_within(getattr(self, name)))
+
     def heading(self) -> dict[str, Any]:
         """Return the title and the note as Vega-Lite's `title`, for a chart outside the page."""
         return {
@@ -115,6 +123,30 @@ class Plot:
             "layer": layers_of(self.shape),
             "config": style().to_dict(),
         }
+
+
+def _printable_point(point: Point, facets: Sequence[str]) -> Point:
+    """A facet's value is not drawn, and must still match the explorer's."""
+    escaped = {
+        name: printable(value)
+        for name, value in point.items()
+        if isinstance(value, str) and not value.isprintable() and name not in facets
+    }
+    return point | escaped if escaped else point
+
+
+def _printable_within(value: Any) -> Any:
+    """Return a text, or a shape with all the texts in it, with control characters as escapes."""
+    if isinstance(value, str):
+        return printable(value)
+    if isinstance(value, Series):
+        return value._replace(name=_printable_within(value.name))
+    if type(value) is tuple:
+        return tuple(map(_printable_within, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        fields = {name: _printable_within(field) for name, field in vars(value).items()}
+        return replace(value, **fields)
+    return value
 
 
 @lru_cache(maxsize=512)

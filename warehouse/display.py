@@ -4,6 +4,7 @@ A result words its summary once, in its method `summary`, as a list of blocks.
 """
 
 import html
+import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
@@ -21,6 +22,8 @@ _STYLE = (
     ".agreebase th, .agreebase td {text-align: left}</style>"
 )
 """Notebooks centre a table and align its cells to the right. A number has its own style."""
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
+"""The control characters but the newline, and the two others that XML forbids."""
 
 
 class Bullet(str):
@@ -76,11 +79,12 @@ def as_text(block: Block, width: int | None = None, terms: Terms = PYTHON) -> st
         terms: How to spell the options and the requests that a line mentions.
     """
     if isinstance(block, Bullet):
+        text = printable(block)
         if not width:
-            return f"- {block}"
-        return textwrap.fill(block, width, initial_indent="- ", subsequent_indent="  ")
+            return f"- {text}"
+        return textwrap.fill(text, width, initial_indent="- ", subsequent_indent="  ")
     if isinstance(block, str):
-        return render(block, terms)
+        return printable(render(block, terms))
     return to_text(block).removesuffix("\n")
 
 
@@ -94,7 +98,7 @@ def as_html(block: Block) -> str:
         style = "white-space: pre-wrap; font-weight: bold"
     else:
         style = "white-space: pre-wrap"
-    return f'<div style="{style}">{html.escape(block) or " "}</div>'
+    return f'<div style="{style}">{html.escape(printable(block)) or " "}</div>'
 
 
 def to_text(frame: "pl.DataFrame", widest_cell: int | None = None) -> str:
@@ -125,4 +129,12 @@ def cell_text(value: object) -> str:
         return ""
     if isinstance(value, float):
         return f"{value:.2e}" if 0 < abs(value) < 5e-4 else f"{value:.4f}"
-    return "".join(repr(char)[1:-1] if char < " " else char for char in str(value))
+    return printable(str(value)).replace("\n", r"\n")
+
+
+def printable(text: str) -> str:
+    r"""Return text with each control character as an escape, such as \x1b. Newlines stay.
+
+    A terminal would obey such a character, and LaTeX and SVG refuse it.
+    """
+    return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], text)

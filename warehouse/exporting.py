@@ -6,6 +6,7 @@ from agreebase.database.sqltext import literal
 from agreebase.datasets import unpacking_sql
 from agreebase.errors import require_utf8
 from agreebase.outputs import Outputs
+from agreebase.public_paths import PublicPaths
 from agreebase.warehouse import Warehouse
 
 PUBLIC_RELATIONS = (
@@ -32,6 +33,8 @@ PUBLIC_RELATIONS = (
 def export(warehouse: Warehouse, folder: str | Path, *, unpack_extra: bool = False) -> list[Path]:
     """Write `FOLDER/RELATION.parquet` for each public relation, all as of one moment.
 
+    A failure replaces no file. The paths of models and sources are written as `public_paths` says.
+
     Args:
         warehouse: What to export.
         folder: Where to write. It is made if it is missing.
@@ -44,17 +47,19 @@ def export(warehouse: Warehouse, folder: str | Path, *, unpack_extra: bool = Fal
     folder = Path(folder).resolve()
     require_utf8(folder)
     paths = []
-    with Outputs() as outputs, warehouse.read() as connection:
+    with Outputs() as outputs, warehouse.unchanging(), warehouse.read() as connection:
+        public = PublicPaths(warehouse)
         outputs.make_folder(folder)
         for relation in PUBLIC_RELATIONS:
             columns = connection.sql(f"from {relation}").columns
             selected = "*"
             if unpack_extra and "extra" in columns:
                 selected = unpacking_sql(connection, columns)
+            source = public.in_relation(relation, columns)
             path = folder / f"{relation}.parquet"
             with outputs.draft(path) as draft:
                 connection.execute(
-                    f"copy (select {selected} from {relation}) to {literal(str(draft))} "
+                    f"copy (select {selected} from {source}) to {literal(str(draft))} "
                     "(format parquet, compression zstd)"
                 )
             paths.append(path)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TextIO
 
 from agreebase.diagnostics import PYTHON, Diagnostic, Terms, render
+from agreebase.display import printable
 from agreebase.errors import readable
 
 
@@ -48,7 +49,7 @@ class Console(Progress):
         if stream:
             from tqdm import tqdm
 
-            tqdm.write(readable(render(message, self._terms)), file=stream)
+            tqdm.write(printable(readable(render(message, self._terms))), file=stream)
 
     @contextmanager
     def task(self, label: str, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
@@ -64,7 +65,7 @@ class Console(Progress):
         # starts at once.
         delay = 0 if unit == "items" else 1
         with tqdm(
-            desc=label,
+            desc=printable(label),
             total=total,
             unit=f" {unit}",
             file=stream,

@@ -14,7 +14,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from agreebase.database.rows import fetch
-from agreebase.database.sqltext import identifier
+from agreebase.database.sqltext import identifier, unquoted
 from agreebase.datasets import (
     GRAMMATICALITY,
     MISSING,
@@ -99,7 +99,7 @@ class _Stimuli:
 
     def name_of(self, given: str) -> str:
         """Return the name by which analyses know a column. Here a file's goes before ours."""
-        key = column_key(given)
+        key = column_key(unquoted(given))
         bare_key = key.removeprefix("extra.")
         source_names = [column.name for column in self._source_columns.values()]
         matches = [name for name in source_names if column_key(name) == bare_key]

@@ -45,6 +45,7 @@ from agreebase.analyses.advice import Step, advise
 from agreebase.analyses.needs import StudyItems
 from agreebase.analyses.studies import Study
 from agreebase.diagnostics import Diagnostic
+from agreebase.display import printable
 from agreebase.reports.data import SEVERAL_RUNS, QueryCache, QueryResult, StudyResults
 from agreebase.reports.findings import Finding
 from agreebase.reports.formats import ACCURACY, Row, in_words, percent
@@ -228,9 +229,23 @@ class Section:
     is_above_chooser: bool = False
 
 
+def shown(value: object, rewrite: Callable[[str], str] = str) -> object:
+    """Return a template's value as the page has it, with its control characters as escapes.
+
+    Args:
+        value: What the template prints. HTML stays as it is.
+        rewrite: What else to do to its text.
+    """
+    if hasattr(value, "__html__"):
+        return value
+    return printable(rewrite(str(value)))
+
+
 def html(template: str, **values: object) -> str:
     """Fill in a Jinja template, with the values escaped. It may call `in_words`."""
-    compiled = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
+    compiled = jinja2.Template(
+        template, autoescape=True, undefined=jinja2.StrictUndefined, finalize=shown
+    )
     text: str = compiled.render(in_words=in_words, **values)
     return text
 

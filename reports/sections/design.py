@@ -18,7 +18,6 @@ from agreebase.analyses.stats import ALPHA
 from agreebase.datasets import GRAMMATICALITY, Design, stored_designs
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError
-from agreebase.reports.commands import CommandLine
 from agreebase.reports.data import QueryCache, QueryResult, StudyResults, items_name, matching
 from agreebase.reports.findings import Finding, Weight
 from agreebase.reports.formats import Row, Unit, in_words, p_value
@@ -92,7 +91,7 @@ def _contrast(cache: QueryCache, dataset: str, design: Design) -> _Contrast:
         runs=tuple(runs),
         measure="surprisal" if GRAMMATICALITY in design.factors else "margin",
     )
-    command = CommandLine(cache.warehouse.path).requests([request])
+    command = cache.terms.requests([request])
     try:
         answer = answer_contrast(cache.warehouse, request)
     except AgreebaseError as error:

@@ -38,14 +38,17 @@ class Provenance:
 def provenance(cache: QueryCache, page: Path) -> Provenance:
     """Return what the report that is being written to `page` rests on."""
     warehouse = cache.warehouse
+    paths = cache.terms.paths
     runs = warehouse.query(
-        "select * replace (settings::varchar as settings, versions::varchar as versions) from runs "
+        "select * replace (settings::varchar as settings, versions::varchar as versions) "
+        f"from {paths.in_relation('runs', ['model', 'adapter', 'settings', 'outdated'])} "
         "where list_contains(?, run) order by created_at",
         [list(cache.runs)],
     )
     files = warehouse.query(
         "select * from files where list_contains(?, dataset) order by file_id", [cache.datasets]
     )
+    files = paths.in_frame(files)
     return Provenance(runs.to_dicts(), files.to_dicts(), conditions(cache), _commands(cache, page))
 
 
@@ -56,7 +59,7 @@ def conditions(cache: QueryCache) -> list[tuple[str, str]]:
 
 
 def _commands(cache: QueryCache, page: Path) -> list[str]:
-    terms = CommandLine(cache.warehouse.path)
+    terms = cache.terms
     jobs = stored_additions(cache.warehouse, cache.datasets)
     jobs += stored_jobs(cache.warehouse, list(cache.runs), cache.datasets)
     jobs.sort(key=lambda job: job.job_id)
@@ -113,7 +116,9 @@ def skipped_table(cache: QueryCache) -> Table:
         "reason": "reason",
         "n": "n",
     }
-    skipped = cache.named("skip_reasons", wanted)
+    sql, rows = cache.named("skip_reasons", wanted)
+    in_message = cache.terms.paths.in_message
+    skipped = QueryResult(sql, [{**row, "reason": in_message(row["reason"])} for row in rows])
     return make_table("skipped", "What was skipped", skipped, columns, is_folded=True)
 
 

@@ -73,6 +73,12 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def unquoted(text: str) -> str:
+    """Return the name that a text such as `"word length"` quotes. Any other text stays."""
+    match = re.fullmatch(r'\s*(extra\.)?"((?:[^"]|"")+)"\s*', text, re.IGNORECASE)
+    return (match[1] or "") + match[2].replace('""', '"') if match else text
+
+
 def expression(text: str) -> str:
     """Return a user's SQL expression, checked and bracketed so that it can stand in any query."""
     syntax_tree(text)

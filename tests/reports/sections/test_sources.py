@@ -2,6 +2,7 @@ import html
 import importlib
 import re
 import shlex
+import shutil
 from pathlib import Path
 from unittest import mock
 
@@ -19,8 +20,9 @@ from agreebase.reports.sections.sources import provenance
 def test_the_provenance_commands_make_the_same_results(filled, model_folder, cli):
     add(filled, "small.conllu", feature="gender")
     masks = {"mine": "form = 'que'"}
-    ingest(filled, model_folder(), limit=40, layers="1", conditions="none", masks=masks)
-    ingest(filled, model_folder(), limit=8, layers="3", conditions="none,mask_both")
+    model = shutil.copytree(model_folder(), Path("models/llama").resolve())
+    ingest(filled, model, limit=40, layers="1", conditions="none", masks=masks)
+    ingest(filled, model, limit=8, layers="3", conditions="none,mask_both")
     cli("probe", "regions", "--layer", 1)
     cli("intervene", "words", "layers", "--limit", 4)
     cli("report")
