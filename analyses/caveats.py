@@ -40,7 +40,7 @@ TOPICS: tuple[Topic, ...] = get_args(Topic)
 _RELATIONS: dict[Topic, set[str]] = {
     "files": {"sentences", "tokens", "items", "item_tokens"},
     "scores": {"scores", "predictions", "unmasked"},
-    "surprisal": {"word_scores"},
+    "surprisal": {"item_words", "word_scores"},
     "probes": {
         "probes",
         "probe_analyses",
@@ -54,23 +54,12 @@ _RELATIONS: dict[Topic, set[str]] = {
         "sparse_steps",
         "agreebase_probe_analyses",
     },
-    "interventions": {"interventions", "intervention_scores"},
+    "interventions": {"interventions", "intervention_scores", "patches", "head_masks"},
 }
 """The relations that hold each topic's figures. Our other views are followed as far as these.
 
 These are not followed: they read others only to label their rows, or to see which are stale.
 """
-_POOLING_FUNCTIONS = {
-    "avg",
-    "mean",
-    "median",
-    "sum",
-    "count_if",
-    "countif",
-    "accuracy_by_cell",
-    "change_by_cell",
-}
-"""The aggregates that make one figure of many rows' figures."""
 _IS_CHOSEN = "list_contains($runs::varchar[], run) and list_contains($datasets::varchar[], dataset)"
 
 
@@ -128,17 +117,7 @@ def caveats_of_query(warehouse: Warehouse, query: str, result: pl.DataFrame) -> 
     with warehouse.unchanging():
         runs = _shown(result, "run").intersection(warehouse.names("run"))
         datasets = _shown(result, "dataset").intersection(warehouse.names("dataset"))
-        caveats = find_caveats(warehouse, sorted(runs), sorted(datasets), _topics_of(uses, result))
-        has_masks = "select count(distinct condition) > 1 from scores"
-        if _would_pool_masks(uses) and warehouse.query(has_masks).item():
-            caveats.append(
-                _warning(
-                    "predictions has a row for each mask, and this query pools them. unmasked "
-                    "has only none.",
-                    code="pooled-masks",
-                )
-            )
-    return caveats
+        return find_caveats(warehouse, sorted(runs), sorted(datasets), _topics_of(uses, result))
 
 
 def _shown(result: pl.DataFrame, column: str) -> set[str]:
@@ -156,7 +135,7 @@ def _topics_of(uses: QueryUses, result: pl.DataFrame) -> set[Topic]:
         shows_masks = _shown(result, "condition") - {"none"}
         if shows_masks or any(map(_reads_masks, [uses, *named_queries])):
             topics.add("masks")
-        if not named_queries and not uses.functions & _POOLING_FUNCTIONS:
+        if not named_queries and not uses.pools_rows:
             # Single rows do not depend on which others there are.
             topics.remove("scores")
             topics.add("runs")
@@ -167,7 +146,7 @@ def _topics_of(uses: QueryUses, result: pl.DataFrame) -> set[Topic]:
 
 def _relations_behind(uses: QueryUses) -> set[str]:
     """Return the relations that a query reads, itself or through our views and named queries."""
-    relations = set(uses.relations)
+    relations = {"unmasked" if name.startswith("results.") else name for name in uses.relations}
     for name in uses.relations.difference(*_RELATIONS.values()):
         definition = schema.definitions().get(name)
         if definition and definition.is_view:
@@ -185,12 +164,6 @@ def _reads_masks(uses: QueryUses) -> bool:
     if "condition" in uses.columns:
         return True
     return any(column == "condition" and value != "none" for column, value in uses.equalities)
-
-
-def _would_pool_masks(uses: QueryUses) -> bool:
-    if "predictions" not in uses.relations or not uses.functions & _POOLING_FUNCTIONS:
-        return False
-    return not (uses.names_column("condition") or uses.names_column("n_hidden"))
 
 
 def _warning(

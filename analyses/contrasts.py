@@ -19,7 +19,7 @@ from agreebase.analyses.likeness import (
     keep_comparable,
     leave_out_unfinished,
 )
-from agreebase.analyses.selection import Selection, followed_by
+from agreebase.analyses.selection import Selection
 from agreebase.analyses.stats import holm
 from agreebase.analyses.studies import Study
 from agreebase.database.connections import quick_reads
@@ -27,6 +27,7 @@ from agreebase.database.sqltext import internal_sql, unquoted
 from agreebase.datasets import GRAMMATICALITY, Design, stored_designs
 from agreebase.diagnostics import Diagnostic, Message, Option, Remedy, Subject
 from agreebase.errors import AgreebaseError
+from agreebase.filtering import followed_by
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.requests import (
     ContrastMeasure,

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import polars as pl
 
 from agreebase.analyses.advice import how_to_score_sentences, n_without_sentences
-from agreebase.analyses.selection import Column, Selection, source_key
+from agreebase.analyses.selection import Column, Selection
 from agreebase.database.sqltext import internal_sql, literal
 from agreebase.datasets import Design, stored_designs
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError
+from agreebase.filtering import source_key
 from agreebase.ingest.corpus.clusters import SENTENCE_KEY, merged_frames
 from agreebase.requests import Score
 from agreebase.runs import Run, stored_runs

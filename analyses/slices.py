@@ -22,8 +22,21 @@ from agreebase.warehouse import Warehouse
 MEASURES = {
     "accuracy": ("accuracy", "ci_low", "ci_high"),
     "margin": ("mean_margin", "margin_low", "margin_high"),
+    "effect": ("mean_effect", "effect_low", "effect_high"),
 }
 """The columns of each measure: the figure, and the ends of its interval."""
+_KINDS_OF_INTERVENTION = (
+    "experiment",
+    "method",
+    "condition",
+    "donor_kind",
+    "first_layer",
+    "last_layer",
+    "head",
+    "heads",
+    "role",
+)
+"""The columns that tell interventions apart. Effects are never pooled over them."""
 
 
 def slice_accuracy(
@@ -60,7 +73,9 @@ def slice_accuracy(
             they go by `cluster_id`.
         pivot: One more column, whose levels are laid across. If it is `run`, the runs are compared
             on the items that all of them have.
-        measure: The figure that `pivot` lays across.
+        measure: The figure that `pivot` lays across. With "effect", the stored interventions are
+            sliced, and each kind, layer and role stays apart. The figure is then `mean_effect`,
+            their change of the margin.
         progress: Hears of confounds, and of what was left out.
 
     Returns:
@@ -104,6 +119,8 @@ class Slice:
 @quick_reads()
 def answer_slice(warehouse: Warehouse, request: SliceRequest) -> Slice:
     """Return the slices that a request asks for. `slice_accuracy` explains its fields."""
+    if request.measure == "effect":
+        return _slice_effects(warehouse, request)
     with warehouse.unchanging():
         selection = Selection(warehouse, runs=request.runs, datasets=request.datasets)
         with selection.explaining_errors():
@@ -115,6 +132,33 @@ def answer_slice(warehouse: Warehouse, request: SliceRequest) -> Slice:
     if "condition" in rows.columns and rows["condition"].n_unique() > 1:
         selection.tell(_on_shared_items(rows["condition"].to_list()))
     return Slice(rows, across, tuple(selection.diagnostics))
+
+
+def _slice_effects(warehouse: Warehouse, request: SliceRequest) -> Slice:
+    if request.score == "sentence":
+        raise AgreebaseError(
+            "An intervention's effect is on the target, and has no score of whole sentences.",
+            code="no-sentence-effects",
+        )
+    with warehouse.unchanging():
+        relation = internal_sql("intervened")
+        selection = Selection(warehouse, relation, runs=request.runs, datasets=request.datasets)
+        with selection.explaining_errors():
+            across = _choose_columns(selection, request, apart=_KINDS_OF_INTERVENTION)
+            columns, names = _level_parts(selection, "cell")
+            cluster = cluster_sql(selection, request.within)
+            sql = internal_sql(
+                "slice_effects",
+                columns=columns,
+                names=names,
+                cluster=cluster,
+                source=selection.source,
+            )
+            rows = warehouse.query(sql)
+    needless = [name for name in _KINDS_OF_INTERVENTION if not rows[name].count()]
+    if rows["last_layer"].equals(rows["first_layer"]):
+        needless.append("last_layer")
+    return Slice(rows.drop(set(needless) - {across}), across, tuple(selection.diagnostics))
 
 
 def _on_shared_items(conditions: Sequence[object]) -> Diagnostic:
@@ -188,10 +232,15 @@ def _prepare(warehouse: Warehouse, request: SliceRequest, derived: Mapping[str, 
         return _query(selection, scoring, request, may_have_suites=not derived)
 
 
-def _choose_columns(selection: Selection, request: SliceRequest) -> str | None:
-    """Apply the request's `where`, `by` and `pivot`. Return the pivot's name in the result."""
+def _choose_columns(
+    selection: Selection, request: SliceRequest, apart: Sequence[str] = ()
+) -> str | None:
+    """Apply the request's `where`, `by` and `pivot`. Return the pivot's name in the result.
+
+    Studies stay apart, and so do the levels of our columns `apart`.
+    """
     selection.keep_where(request.where)
-    for name in Study._fields:
+    for name in (*Study._fields, *apart):
         selection.group_by_ours(name)
     if "condition" in selection.filtered_by:
         selection.group_by_ours("condition")  # Masks are never pooled.
@@ -233,26 +282,31 @@ def _query(
     selection: Selection, scoring: Scoring, request: SliceRequest, *, may_have_suites: bool = True
 ) -> SliceQuery:
     """Put the query together. Unless a score is named, a SyntaxGym suite's own comes first."""
-    levels = []
-    names = []
-    for number, column in enumerate(selection.columns.values(), 1):
-        levels.append(f"by_{number} := {column.sql}")
-        # Bins are an enum so that they sort in order. The result has their labels as text.
-        cast = "::varchar" if "::enum(" in column.sql else ""
-        names.append(f"cell.levels.by_{number}{cast} as {identifier(column.name)}")
-
+    columns, names = _level_parts(selection, "cell.levels")
     suites = ""
     if may_have_suites and request.score == "auto" and _has_suites(selection.warehouse):
         suites = "\n" + internal_sql("slice_suites")
     parts = {
-        "columns": ",\n            ".join(levels),
-        "names": ", ".join(names),
+        "columns": columns,
+        "names": names,
         "cluster": cluster_sql(selection, request.within),
         "margin": scoring.margin,
         "score": scoring.name,
         "suites": suites,
     }
     return SliceQuery(selection, parts)
+
+
+def _level_parts(selection: Selection, struct: str) -> tuple[str, str]:
+    """Return SQL that packs the columns to group by, and SQL that takes them from `struct`."""
+    levels = []
+    names = []
+    for number, column in enumerate(selection.columns.values(), 1):
+        levels.append(f"by_{number} := {column.sql}")
+        # Bins are an enum so that they sort in order. The result has their labels as text.
+        cast = "::varchar" if "::enum(" in column.sql else ""
+        names.append(f"{struct}.by_{number}{cast} as {identifier(column.name)}")
+    return ",\n            ".join(levels), ", ".join(names)
 
 
 def _has_suites(warehouse: Warehouse) -> bool:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import duckdb
 
@@ -13,6 +13,18 @@ from agreebase.errors import AgreebaseError
 
 _ALIAS = re.compile(r"(?is)(.+)\s+as\s+(\w+|\"(?:[^\"]|\"\")+\")")
 _WORD = re.compile(r'"?(\w+)')
+_POOLING_FUNCTIONS = {
+    "avg",
+    "mean",
+    "median",
+    "sum",
+    "count_if",
+    "countif",
+    "corr",
+    "accuracy_by_cell",
+    "change_by_cell",
+}
+"""The aggregates that make one figure of many rows' figures."""
 
 
 def is_expression(text: str) -> bool:
@@ -32,57 +44,33 @@ def split_alias(text: str) -> tuple[str, str | None]:
     return text, None
 
 
-class ColumnNames(NamedTuple):
-    """The columns that an expression names, in lower case.
-
-    Attributes:
-        every: All of them.
-        bare: Those that it writes somewhere without `predictions.` before them.
-    """
-
-    every: set[str]
-    bare: set[str]
-
-
-def columns_in(expression: str) -> ColumnNames:
-    """Return the columns that an expression over `predictions` names."""
-    names = ColumnNames(every=set(), bare=set())
-    for path in _column_paths(syntax_tree(expression)):
-        if path[0] == "predictions" and len(path) > 1:
-            names.every.add(path[1])
-        else:
-            names.every.add(path[0])
-            names.bare.add(path[0])
-    return names
-
-
-def _column_paths(node: dict[str, Any]) -> Iterator[list[str]]:
-    """Yield each reference to a column, as the names that its dots separate."""
-    if isinstance(node.get("column_names"), list):
-        yield [name.lower() for name in node["column_names"]]
-    else:
-        for child in children(node):
-            yield from _column_paths(child)
-
-
 @dataclass
 class QueryUses:
     """What a query refers to, in lower case.
 
     Attributes:
         relations: The tables and views that it reads, without its common table expressions.
+            A dataset's view is `results.NAME`.
         functions: The functions, aggregates and table macros that it calls.
         columns: The columns that it reads, other than to compare them with one string.
-        equalities: The column and the string of each test such as `condition = 'none'`.
+        equalities: The column and the string of each test such as `condition = 'none'`. A test
+            such as `run in ('a', 'b')` gives one for each string.
+        join_columns: The columns by which it joins, with `using` or with `a.x = b.x`.
     """
 
     relations: set[str] = field(default_factory=set)
     functions: set[str] = field(default_factory=set)
     columns: set[str] = field(default_factory=set)
     equalities: set[tuple[str, str]] = field(default_factory=set)
+    join_columns: set[str] = field(default_factory=set)
+
+    @property
+    def pools_rows(self) -> bool:
+        """Whether it makes one figure of many rows' figures."""
+        return bool(self.functions & _POOLING_FUNCTIONS)
 
     def names_column(self, name: str) -> bool:
-        """Return whether the query refers to this column in any way."""
+        """Return whether the query refers to this column, other than to join by it."""
         return name in self.columns or any(column == name for column, _ in self.equalities)
 
 
@@ -128,9 +116,13 @@ def _add_node(uses: QueryUses, node: Any, ctes: frozenset[str]) -> None:
     if not isinstance(node, dict):
         return
 
-    equality = _equality(node)
-    if equality:
-        uses.equalities.add(equality)
+    equalities = _equalities(node)
+    if equalities:
+        uses.equalities.update(equalities)
+        return
+    joined_by = _joined_by(node)
+    if joined_by:
+        uses.join_columns.add(joined_by)
         return
     if "cte_map" in node:
         for entry in node["cte_map"]["map"]:
@@ -144,7 +136,9 @@ def _add_names(uses: QueryUses, node: dict[str, Any], ctes: frozenset[str]) -> N
     """Add the names that one node holds itself."""
     if node.get("type") == "BASE_TABLE":
         name = node["table_name"].lower()
-        if node.get("schema_name") or name not in ctes:
+        if node.get("schema_name", "").lower() == "results":
+            uses.relations.add(f"results.{name}")
+        elif node.get("schema_name") or name not in ctes:
             uses.relations.add(name)
     elif node.get("type") == "TABLE_FUNCTION":
         # `query` takes SQL as a string. `query_table` and our macros take a relation's name.
@@ -154,20 +148,32 @@ def _add_names(uses: QueryUses, node: dict[str, Any], ctes: frozenset[str]) -> N
             elif text.lower() not in ctes:
                 uses.relations.add(text.lower())
     elif node.get("type") == "JOIN":
-        uses.columns.update(name.lower() for name in node["using_columns"])
+        uses.join_columns.update(name.lower() for name in node["using_columns"])
     elif "function_name" in node:
         uses.functions.add(node["function_name"].lower())
     elif column := _column(node):
         uses.columns.add(column)
 
 
-def _equality(node: dict[str, Any]) -> tuple[str, str] | None:
-    """Return the column and the string, if a node tests that the two are equal."""
+def _equalities(node: dict[str, Any]) -> list[tuple[str, str]]:
+    """Return the column with each string, if a node tests that it equals one of some strings."""
     if node.get("type") == "COMPARE_EQUAL":
-        column = _column(node["left"])
-        text = _string(node["right"])
-        if column and text is not None:
-            return column, text
+        operands = [node["left"], node["right"]]
+    elif node.get("type") == "COMPARE_IN":
+        operands = node["children"]
+    else:
+        return []
+    column = _column(operands[0])
+    texts = [text for text in map(_string, operands[1:]) if text is not None]
+    if column is None or len(texts) < len(operands) - 1:
+        return []
+    return [(column, text) for text in texts]
+
+
+def _joined_by(node: dict[str, Any]) -> str | None:
+    """Return the column, if a node tests that two relations' columns of one name are equal."""
+    if node.get("type") == "COMPARE_EQUAL" and _column(node["left"]) == _column(node["right"]):
+        return _column(node["left"])
     return None
 
 

@@ -92,6 +92,12 @@ ingest_options = options(
         help="A checkpoint's training step, if its name does not say.",
     ),
     click.option(
+        "--where",
+        metavar="PREDICATE",
+        help="Only the items for which this SQL is true. It may name the columns of items, text, "
+        "and your file's own.",
+    ),
+    click.option(
         "--limit",
         type=click.IntRange(0),
         metavar="N",
@@ -104,7 +110,9 @@ ingest_options = options(
     ),
     click.option("--conditions", metavar="NAME,...", help="By default all the built-in ones."),
     click.option(
-        "--surprisal", is_flag=True, help="Also score each word of each sentence, into word_scores."
+        "--surprisal",
+        is_flag=True,
+        help="Also score each word, into item_words and word_scores.",
     ),
     _scoring_options,
     hardware_options,
@@ -125,6 +133,7 @@ def ingest_command(db: Path, **choices: Any) -> None:
       agreebase ingest --model HuggingFaceTB/SmolLM2-135M --layers last
       agreebase ingest --model google-bert/bert-base-cased --surprisal
       agreebase ingest --model EleutherAI/pythia-70m --revision step1000 --revision step8000
+      agreebase ingest --where "distance > 1"
       agreebase ingest --mask "no_nouns=upos = 'NOUN'"
     """
     warehouse = open_warehouse(db)

@@ -58,7 +58,8 @@ _selection_options = options(
     "--measure",
     type=one_of(SliceMeasure),
     default="accuracy",
-    help="What a pivot or a chart shows. By default accuracy.",
+    help="What a pivot or a chart shows, by default accuracy. effect slices the stored "
+    "interventions, by their change of the margin.",
 )
 @_selection_options
 @result_options
@@ -76,9 +77,12 @@ def slice_command(
       agreebase slice --by n_attractors --pivot value
       agreebase slice --by upos@target-1 --where "distance > 5"
       agreebase slice --by "quantiles(freq, 4)" --measure margin -o frequency.svg
+      agreebase slice --measure effect --where "method = 'other_value'" --pivot attractor
     """
+    from agreebase.analyses.query_notes import unknown_names
     from agreebase.analyses.slices import answer_slice, pivoted, slice_keys
     from agreebase.analyses.studies import Study
+    from agreebase.analyses.user_sql import uses_of
     from agreebase.reports.readable import readable_slice
 
     request = SliceRequest(**choices)
@@ -87,7 +91,8 @@ def slice_command(
     rows = _public(warehouse, answer.rows) if outputs else answer.rows
     if rows.is_empty():
         advice = f"For what has been scored: {terms().command('status')}"
-        tell([Diagnostic(f"No prediction matches. {advice}", code="no-match")])
+        tell([Diagnostic(f"Nothing matches. {advice}", code="no-match")])
+        tell(unknown_names(warehouse, uses_of(f"select {request.where or 'true'}")))
 
     result = Result(
         rows=pivoted(rows, answer.across, request.measure) if answer.across else rows,
@@ -185,6 +190,8 @@ def _tell_caveats(
     topics: list[Topic] = ["scores"]
     if request.measure == "surprisal":
         topics = ["surprisal"]
+    elif request.measure == "effect":
+        topics = ["interventions", "suffix"]
     elif compares_masks:
         topics += ["masks", "suffix"]
     runs = sorted({*request.runs, *rows["run"].drop_nulls()})

@@ -1,5 +1,6 @@
 """`sql`: read-only queries."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,9 +12,10 @@ from agreebase.cli.terminal import open_warehouse, tell
 from agreebase.errors import AgreebaseError, did_you_mean
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from agreebase.warehouse import Warehouse
+
+_NAME = re.compile(r'(?!\d)\w+|results\.(?:\w+|"[^"]+")')
+_DESCRIBE = re.compile(rf"(?i)desc(?:ribe)?\s+({_NAME.pattern})\s*;?")
 
 
 @click.command("sql")
@@ -32,25 +34,36 @@ def sql_command(
     """Run a read-only query: SQL, a .sql file, a named query, a relation, or - for standard input.
 
     With no query, list the relations and the named queries. Each of those is a view too.
+    `describe NAME` shows a relation's columns, with what each means.
 
     \b
     Example:
       agreebase sql table2
+      agreebase sql "describe item_words"
       agreebase sql "select text, margin from unmasked order by margin limit 5" --format csv
     """
     from agreebase.analyses.caveats import caveats_of_query
+    from agreebase.analyses.query_notes import notes_on_query, with_advice
+    from agreebase.describing import described, listing
     from agreebase.public_paths import PublicPaths
 
     if query is None:
-        show(_listing(open_warehouse(db) if db.exists() else None), table_format, output, raw=raw)
+        show(listing(open_warehouse(db) if db.exists() else None), table_format, output, raw=raw)
         return
     if query == "-" or (query.lower().endswith(".sql") and "\n" not in query):
         query = _read_file(query)
     warehouse = open_warehouse(db)
-    if query.isidentifier():
+    if _NAME.fullmatch(query):
         query = _query_of_name(warehouse, query)
-    rows = warehouse.query(query, unpack_extra=unpack_extra)
+    try:
+        rows = warehouse.query(query, unpack_extra=unpack_extra)
+    except AgreebaseError as error:
+        raise with_advice(warehouse, query, error) from error
+    if description := _DESCRIBE.fullmatch(query.strip()):
+        show(described(warehouse, description[1], rows), table_format, output, raw=raw)
+        return
     show(PublicPaths(warehouse).in_frame(rows) if output else rows, table_format, output, raw=raw)
+    tell(notes_on_query(warehouse, query, rows))
     tell(caveats_of_query(warehouse, query, rows))
 
 
@@ -65,36 +78,16 @@ def _read_file(name: str) -> str:
 def _query_of_name(warehouse: "Warehouse", name: str) -> str:
     """Return what `Warehouse.query` takes for a named query or a relation."""
     from agreebase.database.sqltext import identifier, packaged
+    from agreebase.describing import listing
 
     if name in packaged("queries"):
         return name
-    known = _listing(warehouse)["query"]
+    if name.startswith("results."):
+        return f"from {name}"
+    known = listing(warehouse)["query"]
     if name.lower() not in known.str.to_lowercase():
         advice = did_you_mean(name, known) or f" There is: {', '.join(known)}."
         raise AgreebaseError(
             f"There is no named query or relation {name!r}.{advice}", code="unknown-relation"
         )
     return f"from {identifier(name)}"
-
-
-def _listing(warehouse: "Warehouse | None") -> "pl.DataFrame":
-    """Return our relations and named queries, and the user's own tables and views."""
-    import polars as pl
-
-    from agreebase.database import schema
-    from agreebase.database.sqltext import packaged
-    from agreebase.exporting import PUBLIC_RELATIONS
-
-    described = schema.descriptions()
-    rows = [(name, described[name], "relation") for name in (*PUBLIC_RELATIONS, "unmasked")]
-    for name, sql in packaged("queries").items():
-        rows.append((name, sql.splitlines()[0].removeprefix("-- "), "named query"))
-    if warehouse:
-        ours = {*described, *schema.definitions()}
-        stored = warehouse.query(
-            "select table_name, comment from duckdb_tables() where schema_name = 'main' "
-            "union all select view_name, comment from duckdb_views() "
-            "where schema_name = 'main' and not internal order by 1"
-        )
-        rows += [(name, comment, "yours") for name, comment in stored.rows() if name not in ours]
-    return pl.DataFrame(rows, ["query", "answers", "kind"], orient="row")

@@ -104,6 +104,7 @@ def run_command(db: Path, **choices: Any) -> None:
     }
     choices["surprisal"] |= any(GRAMMATICALITY in names for names in factors.values())
     runs = ingest_and_tell(warehouse, datasets=datasets, **_options_of(IngestRequest, choices))
+    del choices["where"]  # It chose items, and a probe's would choose words.
 
     with_items = warehouse.query("select distinct dataset from items")["dataset"]
     has_pairs = not set(datasets).isdisjoint(with_items)

@@ -4,6 +4,7 @@ A figure and its interval share a cell, and the columns that say nothing are lef
 """
 
 import re
+from collections.abc import Iterable
 
 import polars as pl
 
@@ -14,8 +15,10 @@ from agreebase.reports.formats import NOT_KNOWN, Row, Statistic, Unit, p_value, 
 MEASURE_TITLES = {
     "margin": "margin (nats)",
     "accuracy": "accuracy",
+    "effect": "effect (nats)",
     "surprisal": "surprisal (bits)",
 }
+_UNITS: dict[str, Unit] = {"accuracy": "share", "margin": "number", "effect": "change"}
 
 
 def readable_slice(
@@ -26,7 +29,7 @@ def readable_slice(
     Args:
         rows: The result of `slice_accuracy`, with no pivot.
         pivot: The column whose levels are to lie across, if any.
-        measure: What the cells under those levels show: "accuracy" or "margin".
+        measure: What the cells under those levels show: "accuracy", "margin" or "effect".
     """
     keys = rows.select(slice_keys(rows))
     keys = keys.drop(name for name in ("phenomenon", "feature") if _is_null(keys, name))
@@ -48,8 +51,9 @@ def readable_slice(
 
 
 def slice_statistic(measure: str) -> Statistic:
-    """Return where the rows of a slice have this measure, "accuracy" or "margin"."""
-    return Statistic("share" if measure == "accuracy" else "number", *measure_columns(measure))
+    """Return where the rows of a slice have this measure: "accuracy", "margin" or "effect"."""
+    columns = measure_columns(measure)
+    return Statistic(_UNITS[measure], *columns)
 
 
 def _is_null(frame: pl.DataFrame, name: str) -> bool:
@@ -59,9 +63,14 @@ def _is_null(frame: pl.DataFrame, name: str) -> bool:
 def _slice_figures(rows: pl.DataFrame) -> pl.DataFrame:
     records = rows.to_dicts()
     has_frames = (rows["n_frames"] < rows["n"]).any()
-    figures = {
+    figures: dict[str, Iterable[object]] = {
         "n": rows["n"],
         "frames": rows["n_frames"] if has_frames else [None] * len(rows),
+    }
+    if "mean_effect" in rows:
+        figures["mean effect"] = [slice_statistic("effect").text(row) for row in records]
+        return _without_blank_columns(pl.DataFrame(figures))
+    figures |= {
         "accuracy": [slice_statistic("accuracy").text(row) for row in records],
         "mean margin": [slice_statistic("margin").text(row) for row in records],
         "balanced": [percent(share) for share in rows["balanced_accuracy"]],

@@ -15,6 +15,18 @@ SCHEMA = """# Schema
 These relations are public: later versions keep their names and columns. A warehouse's other tables
 are its workings, and also carry comments. What an input does not say is null. `make docs` writes
 this page from the comments in a new database, of format version {version}.
+
+| to ask about | start from |
+|---|---|
+| accuracy and margins | [`unmasked`](#unmasked), or [`results.DATASET`](#resultsdataset) for your own columns |
+| masks | `mask_effects`, or [`predictions`](#predictions) for single items |
+| surprisal in an item's two versions | [`item_words`](#item_words) |
+| surprisal in single sentences and texts | [`word_scores`](#word_scores) |
+| patching, and single heads | [`patches`](#patches), [`head_masks`](#head_masks) |
+| probes | [`probe_summaries`](#probe_summaries) |
+
+Runs and datasets share each relation, so group by both or choose one of each. Relations of items
+join with `using (run, item_id)`. A share is `avg(is_correct::int)`.
 """
 RELATION = """## `{name}`
 
@@ -27,6 +39,11 @@ RELATION = """## `{name}`
 VIEWS = """## `unmasked`
 
 {comment}
+
+## `results.DATASET`
+
+One row is a row of `unmasked` in that dataset, with its files'
+[own columns](experiments.md#your-own-columns), bare and typed.
 
 ## Named queries
 

@@ -24,6 +24,8 @@ Kind = Literal["bigint", "double", "varchar"]
 
 MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
 """What spreadsheets, R and pandas write for no value. Among numbers, these are null."""
+READ_INTO_ITEMS = ("value", "n_attractors", "phenomenon", "feature", "text", "source_id")
+"""Our columns that `add` fills from the source's of the same name, so that both mean the same."""
 GRAMMATICALITY = "grammaticality"
 """The factor that tells a pair's two sentences apart. A margin lacks it, and surprisal has it."""
 

@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.errors import AgreebaseError
 from agreebase.progress import IN_NOTEBOOKS, Progress
+from agreebase.result_views import drop_result_view
 from agreebase.store.folder import DATASETS_LOCK, MANIFEST, run_lock
 from agreebase.store.leftovers import clear_leftovers, folders_in
 from agreebase.store.shards import RunShards
@@ -120,6 +121,7 @@ def _delete_run_rows(connection: DuckDBPyConnection, run: str) -> None:
 
 def _delete_dataset_rows(connection: DuckDBPyConnection, dataset: str) -> None:
     delete_analyses(connection, "dataset", dataset)
+    drop_result_view(connection, dataset)
     for table, key, parent in _TABLES_BY_PARENT:
         connection.execute(
             f"delete from {table} where {key} in (select {key} from {parent} where dataset = ?)",

@@ -33,7 +33,7 @@ Split = Literal["sentence", "word"]
 ProbeName = Literal["regions", "patterns", "layers", "sparse", "custom"]
 ExperimentName = Literal["words", "layers", "heads", "erase", "patch", "direction"]
 Score = Literal["auto", "target", "sentence"]
-SliceMeasure = Literal["accuracy", "margin"]
+SliceMeasure = Literal["accuracy", "margin", "effect"]
 ContrastMeasure = Literal["margin", "accuracy", "surprisal"]
 
 USUAL_PROBES = ("regions", "patterns", "layers", "sparse")
@@ -199,6 +199,7 @@ class IngestRequest(ModelRequest):
     layers: str | None = None
     conditions: tuple[str, ...] | None = None
     masks: Mapping[str, str] = field(default_factory=dict)
+    where: str | None = None
     limit: int | None = _whole_number(0)
     surprisal: bool = False
     model: tuple[str, ...] = ()
@@ -214,7 +215,7 @@ class IngestRequest(ModelRequest):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_utf8(self.adapter, *self.model)
+        require_utf8(self.adapter, self.where, *self.model)
         _require_name(self.run, "run")
         _require_name(self.family, "family")
 

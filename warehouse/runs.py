@@ -212,7 +212,11 @@ def set_family(
 
 
 def sentence_items(
-    warehouse: "Warehouse", run: Run, datasets: list[str], limit: int | None = None
+    warehouse: "Warehouse",
+    run: Run,
+    datasets: list[str],
+    limit: int | None = None,
+    item_ids: list[int] | None = None,
 ) -> pl.DataFrame:
     """Return the items that a run must score as whole sentences, though they have only two forms.
 
@@ -220,7 +224,8 @@ def sentence_items(
         warehouse: Where the items are.
         run: The run, which need not be stored yet.
         datasets: The datasets to look in.
-        limit: Look only at this many of their first items.
+        limit: Look only at this many of the first items.
+        item_ids: Look only at these of the datasets' items.
 
     Returns:
         Each `item_id`, with `is_waiting` true if the run has scored only its target.
@@ -230,6 +235,7 @@ def sentence_items(
         "kind": run.kind,
         "sees_suffix": run.sees_suffix,
         "datasets": datasets,
+        "item_ids": item_ids,
         "limit": 2**62 if limit is None else limit,
     }
     items = warehouse.query(internal_sql("sentence_items"), parameters)

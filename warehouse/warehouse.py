@@ -26,6 +26,7 @@ from agreebase.errors import AgreebaseError, BusyError, ReadOnlyError, require_u
 from agreebase.paths import default_path
 from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
 from agreebase.requests import AddRequest, IngestRequest
+from agreebase.result_views import result_queries
 from agreebase.status import status
 from agreebase.store.activations import read_vectors, verify_files
 from agreebase.store.folder import Store
@@ -164,9 +165,18 @@ class Warehouse:
                 severity="warning",
             )
             self.notes.append(note)
+        altered_results = self._catalog().altered_results
+        if altered_results:
+            note = Diagnostic(
+                f"In {self.path.name}, these views may not give what agreebase defines, and count "
+                f"as the file's own SQL: {', '.join(altered_results)}.",
+                code="altered-results",
+                severity="warning",
+            )
+            self.notes.append(note)
 
     def _catalog(self) -> Catalog:
-        self._last_catalog = current_catalog(self._reader)
+        self._last_catalog = current_catalog(self._reader, result_queries)
         return self._last_catalog
 
     @property

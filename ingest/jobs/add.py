@@ -20,6 +20,7 @@ from agreebase.ingest.upgrade.files import review_file
 from agreebase.ingest.upgrade.outdated import outdated_dataset
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.requests import AddRequest, Controllers, Order, as_names
+from agreebase.result_views import store_result_view
 from agreebase.store.folder import DATASETS_LOCK
 from agreebase.warehouse import Warehouse
 
@@ -154,10 +155,11 @@ def _refuse_outdated(warehouse: Warehouse, plan: FilePlan) -> None:
 def _relate_datasets(
     connection: DuckDBPyConnection, request: AddRequest, plans: Sequence[FilePlan]
 ) -> None:
-    """Store each dataset's design, twins and clusters. The last of its files tells of them."""
+    """Store each dataset's design, twins, clusters and view. Its last file tells of them."""
     for dataset in dict.fromkeys(plan.row.dataset for plan in plans):
         of_dataset = [plan for plan in plans if plan.row.dataset == dataset]
         labels = [plan.given.extraction.label_column for plan in of_dataset]
         last = of_dataset[-1].added
         last.design = declare_design(connection, dataset, request.factors, request.within, labels)
         last.n_twins = relate_items(connection, dataset)
+        store_result_view(connection, dataset)

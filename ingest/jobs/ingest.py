@@ -19,7 +19,7 @@ from agreebase.ingest.jobs.coordinator import Coordinator, open_run
 from agreebase.ingest.jobs.identity import LoadedModel, ResolvedRun
 from agreebase.ingest.jobs.ingested import Ingested, RunCounts
 from agreebase.ingest.jobs.job import Job, Tally
-from agreebase.ingest.jobs.missing import Wanted
+from agreebase.ingest.jobs.missing import Wanted, find_matches
 from agreebase.ingest.jobs.precision_choice import choose_precision
 from agreebase.ingest.jobs.repair import repair
 from agreebase.ingest.jobs.workers import Hardware
@@ -51,6 +51,7 @@ def ingest(
     *,
     run: str | None = None,
     datasets: str | Sequence[str] | None = None,
+    where: str | None = None,
     limit: int | None = None,
     layers: str | int | Sequence[int] | None = None,
     conditions: str | Sequence[str] | None = None,
@@ -85,7 +86,9 @@ def ingest(
             Several names make a run each. By default, the model of `run`, or else french-small.
         run: The run to start or add to. By default it is named after the model.
         datasets: The datasets to score. By default, all.
-        limit: Score only this many of their first items. 0 only mends or labels the run.
+        where: A SQL predicate for the items to score, such as "distance > 1". It may name the
+            columns of `items`, `text`, and the source's own.
+        limit: Score only this many of the first items. 0 only mends or labels the run.
         layers: The layers whose vectors are kept: "all", "last", "none" or numbers. By default
             five, evenly spaced.
         conditions: The names of the conditions to score. By default, all the built-in ones.
@@ -131,6 +134,7 @@ def ingest(
         model=() if loaded else as_names(cast(Names, model)),
         run=run,
         datasets=as_names(datasets),
+        where=where,
         limit=limit,
         layers=None if layers is None else str(layers),
         conditions=None if conditions is None else as_names(conditions),
@@ -185,7 +189,7 @@ def _ingest_each(
     warehouse: Warehouse, request: IngestRequest, loaded: LoadedModel | None, progress: Progress
 ) -> list[RunCounts]:
     """Take the models one after another, so that one is in memory at a time."""
-    wanted = _wanted_of_any_run(warehouse, request)
+    wanted = _wanted_of_any_run(warehouse, request, progress)
     is_label = request.limit == 0 and (request.family or request.step is not None)
     names_a_model = loaded or identity.names_a_model(request)
     if is_label and not names_a_model and request.run and request.run in stored_runs(warehouse):
@@ -212,7 +216,7 @@ def _ingest_each(
     return by_run
 
 
-def _wanted_of_any_run(warehouse: Warehouse, request: IngestRequest) -> Wanted:
+def _wanted_of_any_run(warehouse: Warehouse, request: IngestRequest, progress: Progress) -> Wanted:
     """Look up what a request names, and refuse what is wrong before any model is loaded."""
     datasets = warehouse.names("dataset", request.datasets)
 
@@ -226,7 +230,8 @@ def _wanted_of_any_run(warehouse: Warehouse, request: IngestRequest) -> Wanted:
         raise AgreebaseError("There are no items to score.", code="no-items", remedy=how_to_add())
     choose_layers(request.layers, None)
     conditions = choose_conditions(warehouse, request.conditions, request.masks)
-    return Wanted(datasets, request.limit, conditions, layers=(), surprisal_datasets=by_word)
+    matches = find_matches(warehouse, datasets, request.where, progress) if request.where else None
+    return Wanted(datasets, matches, request.limit, conditions, (), surprisal_datasets=by_word)
 
 
 def _wanted_of_this_run(coordinator: Coordinator, request: IngestRequest, wanted: Wanted) -> Wanted:

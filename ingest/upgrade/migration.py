@@ -10,11 +10,12 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.database import schema
 from agreebase.database.sqltext import identifier, internal_sql, packaged
-from agreebase.datasets import design_of, store_design
+from agreebase.datasets import design_of, source_columns, store_design
 from agreebase.diagnostics import Diagnostic
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.corpus.clusters import guessed_design, relate_items
 from agreebase.ingest.upgrade import stored_jobs, stored_runs
+from agreebase.result_views import store_result_view
 from agreebase.store.folder import MANIFEST, Store
 from agreebase.warehouse import Warehouse
 
@@ -32,6 +33,8 @@ _RETIRED_MACROS = {
     "design_effect": 8,
 }
 """The macros that format 12 dropped, each with the format that brought it."""
+_FIRST_COLUMN_SINCE_FORMAT_10 = "score"
+"""Format 10 lacked this column of `predictions`, and those after it."""
 
 
 def migrate(warehouse: Warehouse, version: int) -> list[Diagnostic]:
@@ -106,8 +109,13 @@ def _convert(
         connection.execute(internal_sql("stamp_interventions"))
     if version < 6:
         notes += stored_runs.join_seeds(connection)
+    if version < 15:
+        connection.execute(internal_sql("describe_items"), {"first": 0})
+        _requalify_designs(connection)
     if version < 12:
         notes += _join_clusters(connection)
+    for dataset in _datasets(connection):
+        store_result_view(connection, dataset)
     return notes
 
 
@@ -132,6 +140,7 @@ def _make_room_for_views(connection: DuckDBPyConnection) -> Iterator[Diagnostic]
             yield _rename_relation(connection, "table", name)
     # Format 5 lacks these views. In a later format, our own are known by their comments.
     newer_views = {"word_scores", "unmasked", *packaged("queries")}
+    newer_views |= {"item_words", "patches", "head_masks"}
     views = connection.execute(
         "select lower(view_name), coalesce(comment, '') from system.duckdb_views() "
         "where schema_name = 'main' and database_name = current_database() order by 1"
@@ -195,10 +204,29 @@ def _convert_waiting_shards(store: Store, version: int) -> None:
             draft.replace(path)
 
 
+def _datasets(connection: DuckDBPyConnection) -> list[str]:
+    rows = connection.execute("select distinct dataset from files order by dataset").fetchall()
+    return [dataset for (dataset,) in rows]
+
+
+def _requalify_designs(connection: DuckDBPyConnection) -> None:
+    """Keep a design on its file's columns, where `predictions` has gained some of their names."""
+    ours = connection.sql("from predictions").columns
+    newer = ours[ours.index(_FIRST_COLUMN_SINCE_FORMAT_10) :]
+    for dataset in _datasets(connection):
+        shared = source_columns(connection, [dataset]).keys() & newer
+        design = design_of(connection, dataset)
+        names = {}
+        for name in filter(None, (*design.factors, design.within)):
+            names[name] = f"extra.{name}" if name.lower() in shared else name
+        factors = tuple(names[name] for name in design.factors)
+        within = design.within and names[design.within]
+        store_design(connection, dataset, design._replace(factors=factors, within=within))
+
+
 def _join_clusters(connection: DuckDBPyConnection) -> Iterator[Diagnostic]:
     """Find the frames, twins and repeats of each dataset, as `add` now does."""
-    datasets = connection.execute("select distinct dataset from files order by dataset").fetchall()
-    for (dataset,) in datasets:
+    for dataset in _datasets(connection):
         stored = design_of(connection, dataset)
         design = guessed_design(connection, dataset, stored)
         if design != stored:

@@ -107,7 +107,7 @@ def slice_chart(rows: pl.DataFrame, measure: str = "accuracy") -> alt.LayerChart
 
     Args:
         rows: The result of `slice_accuracy`, with no pivot.
-        measure: "accuracy" or "margin".
+        measure: "accuracy", "margin" or "effect".
     """
     statistic = slice_statistic(measure)
     records = rows.to_dicts()
@@ -122,7 +122,7 @@ def slice_chart(rows: pl.DataFrame, measure: str = "accuracy") -> alt.LayerChart
         baseline = row["majority_baseline"] if has_baseline else None
         label = joined(*(row[name] for name in keys)) or "all"
         points.append(make_point(row, statistic, label=label, baseline=baseline))
-    title = _title("Accuracy" if measure == "accuracy" else "Mean margin", sliced_by)
+    title = _title("Accuracy" if measure == "accuracy" else f"Mean {measure}", sliced_by)
     note = _constants(records)
     note += _OVER_FRAMES if (rows["n_frames"] < rows["n"]).any() else INTERVAL
     if any(point["baseline"] for point in points):

@@ -8,7 +8,6 @@ select
     coalesce(predictions.controller_group, []) as controller_group,
     controller_gender, coalesce(controller_lemma, lower(predictions.controller_form), predictions.text) as lexeme
 from (select distinct on (item_id) * from predictions where {study} and is_target_fair and not is_repeat) as predictions
-inner join (select item_id, twin_id from items) using (item_id)
 left join (
     select sentence_id as own_sentence, position as own_position, gender as controller_gender, lemma as controller_lemma
     from tokens

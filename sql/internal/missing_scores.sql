@@ -1,6 +1,10 @@
 -- One row is an item for which a run lacks some of the conditions or layers asked for, and which those are.
 with chosen as (
-    select item_id, sentence_id from items where list_contains($datasets, dataset) order by item_id limit $limit
+    select item_id, sentence_id
+    from items
+    where list_contains($datasets, dataset) and ($item_ids::bigint[] is null or item_id in (select unnest($item_ids::bigint[])))
+    order by item_id
+    limit $limit
 ),
 
 settled as (

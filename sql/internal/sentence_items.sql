@@ -1,7 +1,11 @@
 -- One row is a chosen item that a run must also score as two whole sentences, though its file gives only two forms.
 -- A study needs those if its targets' score is unfair, or if a masked model that reads past the target meets a causal one.
 with chosen as (
-    select * from items where list_contains($datasets, dataset) order by item_id limit $limit
+    select *
+    from items
+    where list_contains($datasets, dataset) and ($item_ids::bigint[] is null or item_id in (select unnest($item_ids::bigint[])))
+    order by item_id
+    limit $limit
 ),
 
 studies as (

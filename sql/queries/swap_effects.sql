@@ -1,29 +1,6 @@
 -- What each patch and direction does, by slot and layer, with the values weighed equally: recovery, flips and the change of margin.
-with swaps as (
-    select
-        interventions.*,
-        position - target_position as from_target,
-        case
-            when position is null then predicate
-            when position between target_position and target_end_position then 'target'
-            when position = controller_position then 'controller'
-            when position = relativizer_position then 'relativizer'
-            when position = auxiliary_position then 'auxiliary'
-            when list_contains(controller_group, position) then 'determiner or modifier'
-            when position = target_position - 1 then 'word before the target'
-            when position > target_position then 'after the target'
-            when position > relativizer_position then 'after the relativizer'
-            when position > controller_position then 'after the controller'
-            when position < controller_position then 'before the controller'
-            else 'target ' || (position - target_position)
-        end as slot
-    from interventions
-    inner join items on interventions.item_id = items.item_id
-    where experiment in ('patch', 'direction') and effect is not null and not interventions.is_repeat
-),
-
 -- An item with several words in a slot counts once, with their mean.
-by_item as (
+with by_item as (
     select
         struct_pack(run, dataset, phenomenon, feature, experiment, donor_kind, method, layer := first_layer, slot) as cell,
         dense_rank() over (order by cell) as cell_id,
@@ -34,7 +11,8 @@ by_item as (
         avg(((donor_margin > 0) != is_baseline_correct)::integer) as donor_flipped,
         avg(from_target) as from_target,
         bool_or(is_stale) as is_stale
-    from swaps
+    from agreebase_placed_interventions
+    where experiment in ('patch', 'direction')
     group by cell, cluster_id, value, item_id
 ),
 

@@ -1,4 +1,4 @@
--- One row is a run's prediction for an item under a condition.
+-- One row is a run's prediction for an item under a condition, masks included. For plain accuracy, use `unmasked`.
 create or replace view predictions as
 select
     scores.run,
@@ -72,7 +72,16 @@ select
     end as why_no_margin, -- Why margin is null, if it is.
     items.cluster_id,
     items.is_repeat,
-    items.repeat_of
+    items.repeat_of,
+    items.twin_id,
+    items.target_upos,
+    items.controller_upos,
+    items.n_interveners,
+    items.attractor_position,
+    items.attractor_form,
+    items.attractor_upos,
+    items.attractor_deprel,
+    items.attractor_distance
 from (
     select
         *,
@@ -89,4 +98,7 @@ left join agreebase_studies as studies
 
 -- One row is a run's prediction for an item with no word hidden: a row of `predictions` under the condition none.
 create or replace view unmasked as
-select * from predictions where condition = 'none';
+select
+    predictions.*
+from predictions
+where condition = 'none';

@@ -1,4 +1,4 @@
--- One row is a word of a sentence, or of an item's wrong version, with its surprisal in a run.
+-- One row is a word of a sentence, or of an item's wrong version, with its surprisal in a run. To compare an item's two versions, use `item_words`.
 create or replace view word_scores as
 with targets as (
     select sentence_id, flatten(list(range(target_position, target_end_position + 1))) as positions

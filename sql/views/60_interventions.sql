@@ -1,4 +1,4 @@
--- One row is a run's prediction for an item under one intervention.
+-- One row is a run's prediction for an item under one intervention, controls included. `patches` and `head_masks` are simpler.
 create or replace view interventions as
 select
     intervention_scores.run,
@@ -36,7 +36,7 @@ select
     intervention_scores.donor_margin,
     (intervention_scores.baseline_margin - intervention_scores.fair_margin)
         / nullif(intervention_scores.baseline_margin - intervention_scores.donor_margin, 0)
-        as recovery, -- The share of the way to donor_margin. Single ratios blow up: aggregate it as a ratio of means.
+        as recovery, -- The share of the way to donor_margin. Single ratios blow up: average patches.recovery, and never this.
     intervention_scores.probe_before,
     intervention_scores.probe_after,
     intervention_scores.probe_after_low,
@@ -44,7 +44,13 @@ select
     intervention_scores.probe_chance,
     intervention_scores.n_probed,
     items.cluster_id,
-    items.is_repeat
+    items.is_repeat,
+    method in ('same_value', 'random_heads', 'random_direction', 'random_dimensions', 'das_arbitrary')
+        or intervention_scores.condition is not distinct from 'mask_random'
+        as is_control, -- Whether it is a control, which should do nothing. Never average those with the others.
+    case when experiment in ('patch', 'direction', 'erase') then 'residual' end
+        as component, -- Whose states were changed: residual, the stream between blocks. Null where words were hidden.
+    null::integer as unit -- For one dimension of a component: its index, from 0. Null where the whole was changed.
 from (
     select
         intervention_scores.*,

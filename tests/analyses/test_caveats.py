@@ -7,6 +7,7 @@ import pytest
 
 from agreebase.analyses import find_caveats, intervene
 from agreebase.analyses.caveats import caveats_of_query
+from agreebase.analyses.query_notes import notes_on_query
 from agreebase.ingest import add, generate, ingest
 
 from support.diagnostics import codes, refused
@@ -99,7 +100,9 @@ def test_a_query_gets_the_caveats_of_what_it_reads(warehouse):
     }
     with warehouse.unchanging():
         for query, wanted in expected.items():
-            caveats = caveats_of_query(warehouse, query, warehouse.query(query))
+            rows = warehouse.query(query)
+            caveats = caveats_of_query(warehouse, query, rows)
+            caveats += notes_on_query(warehouse, query, rows)
             assert codes(caveats) == wanted, query
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from agreebase.analyses.user_sql import columns_in, split_alias, uses_of
+from agreebase.analyses.user_sql import split_alias, uses_of
+from agreebase.database.sqltext import columns_in
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,8 @@ def test_the_columns_and_functions_of_a_query():
         "select AVG(p.margin), sum(1) over (), extra.distance, extra['n_hidden'] "
         "from predictions as p join runs using (run) where condition = 'none'"
     )
-    assert uses.columns == {"margin", "extra", "run"}
+    assert uses.columns == {"margin", "extra"}
+    assert uses.join_columns == {"run"}
     assert uses.equalities == {("condition", "none")}
     assert uses.functions == {"avg", "sum"}
 

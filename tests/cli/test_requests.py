@@ -52,6 +52,7 @@ WITH_EVERY_OPTION = {
         layers="0,2",
         conditions=("none", "nouns"),
         masks={"nouns": "upos = 'NOUN'"},
+        where="distance > 1",
         limit=0,
         surprisal=True,
         dtype="float16",

@@ -10,6 +10,7 @@ import pytest
 
 from agreebase import Warehouse
 from agreebase.database import catalog, schema
+from agreebase.result_views import result_queries
 
 from support.diagnostics import codes, refused
 from support.storage import in_duckdb
@@ -23,7 +24,7 @@ def altered_after(warehouse, name, pattern, replacement):
     assert n_changes
     in_duckdb(sql)
     with duckdb.connect(warehouse.path, read_only=True) as connection:
-        return catalog.inspect(connection, warehouse.path).altered
+        return catalog.inspect(connection, warehouse.path, result_queries).altered
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_a_changed_view_or_macro_is_told_of_and_ours_is_used(scored):
     )
     assert scored.query("table2").equals(expected)
     notes = Warehouse().notes
-    assert codes(notes) == ["altered-view"]
+    assert codes(notes) == ["altered-view", "altered-results"]
     assert "wilson_low, predictions" in notes[0]
     with refused("untrusted-sql"):
         scored.query("from agreebase.main.predictions")

@@ -8,6 +8,7 @@ a comment or a checksum, takes part.
 import json
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -29,6 +30,8 @@ class Catalog:
     """The names, in lower case, by which a query would reach SQL that is not ours."""
     altered: tuple[str, ...] = ()
     """Our views and macros that the file lacks, or has with another definition."""
+    altered_results: tuple[str, ...] = ()
+    """The datasets' views that differ from ours, or rest on one that does. They are foreign."""
     version: int | None = field(default=None, compare=False)
     """The file's format, or None if it is not a warehouse."""
     state: FileState | None = field(default=None, compare=False)
@@ -63,27 +66,34 @@ class _Written(NamedTuple):
 _Definitions: TypeAlias = dict[tuple[str, str], list[_Written]]
 """By schema and name, in lower case."""
 
+ExpectedViews: TypeAlias = Callable[[DuckDBPyConnection], dict[tuple[str, str], str]]
+"""Gives the queries of the views that we make for a file's own datasets, by schema and name."""
+
+_VIEW_STATEMENT = re.compile(r'((?:"[^"]*"|[^"])*?) AS (.*)', re.DOTALL)
+"""The groups are a view's signature and its query."""
+
 _latest: dict[Path, Catalog] = {}
 """This process's last inspection of each file. An inspection costs more than most queries."""
 
 
-def current_catalog(reader: Reader) -> Catalog:
+def current_catalog(reader: Reader, expected_views: ExpectedViews) -> Catalog:
     """Return the catalog of a reader's file, which is inspected again whenever it has changed."""
     state = reader.state()
     catalog = _latest.get(reader.path, Catalog())
     if catalog.state != state:
         with reader.open(is_sealed=True) as connection:
-            catalog = replace(inspect(connection, reader.path), state=state)
+            catalog = replace(inspect(connection, reader.path, expected_views), state=state)
         _latest[reader.path] = catalog
     return catalog
 
 
-def inspect(connection: DuckDBPyConnection, path: Path) -> Catalog:
+def inspect(connection: DuckDBPyConnection, path: Path, expected_views: ExpectedViews) -> Catalog:
     """Compare a file's views and macros with ours, and refuse one that could change any result.
 
     Args:
         connection: A sealed connection to the file, since listing a view may run some of it.
         path: The file.
+        expected_views: It is called once the file is known to be a warehouse of today's format.
     """
     # Until the file has passed, no query may call a function or an operator that it could redefine.
     views = _views(connection)
@@ -100,14 +110,36 @@ def inspect(connection: DuckDBPyConnection, path: Path) -> Catalog:
         stored = views.get(("main", name), []) + macros.get(("main", name), [])
         if len(stored) != 1 or not _is_same(stored[0], ours):
             altered.append(name)
-    foreign = set()
-    for schema_name, name in views | macros:
-        if schema_name != "main" or name not in schema.definitions():
-            foreign.add(name)
+    trusted = {("main", name) for name in schema.definitions()}
+    altered_results = []
+    for key, query in expected_views(connection).items():
+        if key not in views:
+            continue
+        if not altered and _is_view_of(views[key][0], query):
+            trusted.add(key)
+        else:
+            altered_results.append(".".join(key))
+    foreign = {name for _, name in views.keys() - trusted}
+    foreign |= {name for schema_name, name in macros if schema_name != "main"}
+    foreign |= {name for _, name in macros.keys() - trusted}
     if altered:
         # An altered view can still be reached through the database's name.
         foreign.add(path.stem.lower())
-    return Catalog(frozenset(foreign), tuple(altered), version)
+    return Catalog(frozenset(foreign), tuple(altered), tuple(altered_results), version)
+
+
+def _is_view_of(stored: _Written, query: str) -> bool:
+    """Return whether a view has this query, and gives its columns no other names."""
+    ours = _Written(stored.signature, _as_written(query))
+    return not stored.signature.endswith(")") and _is_same(stored, ours)
+
+
+@lru_cache(maxsize=1024)
+def _as_written(query: str) -> str:
+    """Return a view's query as the running DuckDB writes it out."""
+    with empty_database().cursor() as connection:
+        rewrite = "select json_deserialize_sql(json_serialize_sql(?::varchar))"
+        return f"{connection.execute(rewrite, [query]).fetchall()[0][0]};"
 
 
 def _views(connection: DuckDBPyConnection) -> _Definitions:
@@ -116,8 +148,9 @@ def _views(connection: DuckDBPyConnection) -> _Definitions:
         "select schema_name, view_name, sql from system.duckdb_views() where not internal"
     )
     for schema_name, name, sql in rows.fetchall():
-        signature, _, query = sql.partition(" AS ")
-        views[schema_name.lower(), name.lower()] = [_Written(signature, query)]
+        parts = _VIEW_STATEMENT.match(sql)
+        written = _Written(*parts.groups()) if parts else _Written(sql, "")
+        views[schema_name.lower(), name.lower()] = [written]
     return views
 
 
@@ -189,9 +222,7 @@ def _our_definitions() -> dict[str, _Written]:
         macros, _ = _functions(connection)
         for name, definition in schema.definitions().items():
             if definition.is_view:
-                rewrite = "select json_deserialize_sql(json_serialize_sql(?::varchar))"
-                [(query,)] = connection.execute(rewrite, [definition.select]).fetchall()
-                ours[name] = _Written(f"CREATE VIEW {name}", f"{query};")
+                ours[name] = _Written(f"CREATE VIEW {name}", _as_written(definition.select))
             else:
                 [ours[name]] = macros["main", name]
     return ours

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from importlib.resources import files
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import duckdb
 
@@ -206,3 +206,36 @@ def _is_pivot(tokens: list[str]) -> bool:
             return False
     may_write = re.compile(rf';|copy\b|"?{_RUNS_OTHER_SQL}')
     return not any(may_write.match(token.lower()) for token in tokens)
+
+
+class ColumnNames(NamedTuple):
+    """The columns that an expression names, in lower case.
+
+    Attributes:
+        every: All of them.
+        bare: Those that it writes somewhere without `predictions.` before them.
+    """
+
+    every: set[str]
+    bare: set[str]
+
+
+def columns_in(expression: str) -> ColumnNames:
+    """Return the columns that an expression over `predictions` names."""
+    names = ColumnNames(every=set(), bare=set())
+    for path in _column_paths(syntax_tree(expression)):
+        if path[0] == "predictions" and len(path) > 1:
+            names.every.add(path[1])
+        else:
+            names.every.add(path[0])
+            names.bare.add(path[0])
+    return names
+
+
+def _column_paths(node: dict[str, Any]) -> Iterator[list[str]]:
+    """Yield each reference to a column, as the names that its dots separate."""
+    if isinstance(node.get("column_names"), list):
+        yield [name.lower() for name in node["column_names"]]
+    else:
+        for child in children(node):
+            yield from _column_paths(child)
