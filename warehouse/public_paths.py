@@ -136,7 +136,7 @@ class PublicPaths:
 
     def _private_pattern(self) -> re.Pattern[str]:
         """Match a stored path, or a folder above one, since those may have spaces in them."""
-        folders = set()
+        folders: set[str] = set()
         for name in [*self._stored, str(self._warehouse.path), str(self._home / "file")]:
             if is_absolute(name):
                 folders.update(str(folder) for folder in _pure(name).parents if folder.name)
