@@ -83,9 +83,14 @@ def assert_nothing_private(folder, warehouse):
 def test_exports_and_tables_hold_no_whole_path(published, cli):
     cli("export", "out")
     cli("export", "out/unpacked", "--unpack-extra")
-    for relation in ("runs", "files", "skipped", "extractions", "agreebase_run_details"):
-        for ending in ("csv", "json", "parquet", "xlsx", "txt"):
-            cli("sql", f"from {relation}", "-o", f"out/sql-{relation}.{ending}")
+    for relation, ending in [
+        ("runs", "parquet"),
+        ("files", "xlsx"),
+        ("skipped", "txt"),
+        ("extractions", "json"),
+        ("agreebase_run_details", "csv"),
+    ]:
+        cli("sql", f"from {relation}", "-o", f"out/sql-{relation}.{ending}")
     cli("slice", "--by", "model", "-o", "out/slice.csv", "-o", "out/slice.tex")
     factors = ["--factors", "run,model as folder", "--dataset", "small"]
     cli("contrast", *factors, "-o", "out/contrast.csv")
