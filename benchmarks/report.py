@@ -29,7 +29,8 @@ def copy_run(connection, name, noise):
         "runs": "$name as run, $name as family",
         "agreebase_run_details": "$name as run",
         "scores": f"$name as run, logp_correct - {noise} * random() as logp_correct",
-        "skipped": "$name as run",
+        "agreebase_skips": "$name as run",
+        "agreebase_skip_ranges": "$name as run",
     }
     for table, replaced in changes.items():
         connection.execute(

@@ -8,6 +8,7 @@ from duckdb import DuckDBPyConnection
 from agreebase.errors import AgreebaseError
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.result_views import drop_result_view
+from agreebase.skips import delete_unused_reasons
 from agreebase.store.folder import DATASETS_LOCK, MANIFEST, run_lock
 from agreebase.store.leftovers import clear_leftovers, folders_in
 from agreebase.store.shards import RunShards
@@ -19,7 +20,8 @@ _TABLES_BY_RUN = (
     "shards",
     "scores",
     "agreebase_word_scores",
-    "skipped",
+    "agreebase_skips",
+    "agreebase_skip_ranges",
     "agreebase_jobs",
     "agreebase_directions",
     "agreebase_run_details",
@@ -30,7 +32,8 @@ _TABLES_BY_DATASET = (
     "agreebase_jobs",
     "agreebase_designs",
     "agreebase_directions",
-    "skipped",
+    "agreebase_skips",
+    "agreebase_skip_ranges",
     "items",
     "tokens",
     "sentences",
@@ -116,6 +119,7 @@ def _delete_run_rows(connection: DuckDBPyConnection, run: str) -> None:
     )
     for table in _TABLES_BY_RUN:
         connection.execute(f"delete from {table} where run = ?", [run])
+    delete_unused_reasons(connection)
     _delete_unused_conditions(connection)
 
 
@@ -134,13 +138,14 @@ def _delete_dataset_rows(connection: DuckDBPyConnection, dataset: str) -> None:
         connection.execute(
             f"delete from {table} where shard_id not in (select shard_id from activation_rows)"
         )
+    delete_unused_reasons(connection)
     _delete_unused_conditions(connection)
 
 
 def _delete_unused_conditions(connection: DuckDBPyConnection) -> None:
     used = " union ".join(
         f"select condition from {table} where condition is not null"
-        for table in ("scores", "skipped", "intervention_scores")
+        for table in ("scores", "agreebase_skips", "agreebase_skip_ranges", "intervention_scores")
     )
     connection.execute(f"delete from conditions where condition not in ({used})")
 

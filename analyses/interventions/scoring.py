@@ -21,6 +21,9 @@ from agreebase.requests import InterveneRequest
 if TYPE_CHECKING:
     from agreebase.ingest.jobs.coordinator import Coordinator
 
+_NAME_COLUMNS = {"intervention_scores": "intervention", "agreebase_skips": "condition"}
+"""The tables that hold an intervention's rows, each with the column that has its name."""
+
 
 class Description(NamedTuple):
     """The columns that describe an intervention in `interventions`. Most are null in any one.
@@ -211,7 +214,7 @@ class InterventionScorer:
         if not replaced:
             return
         with self._warehouse.write(self.progress) as connection:
-            for table, name in (("intervention_scores", "intervention"), ("skipped", "condition")):
+            for table, name in _NAME_COLUMNS.items():
                 connection.execute(
                     f"delete from {table} "
                     f"where run = ? and experiment = ? and list_contains(?, {name}) "

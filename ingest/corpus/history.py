@@ -280,7 +280,7 @@ class StoredRows:
         for sentence_id, target, wrong, phenomenon, feature in items.rows():
             self.items[sentence_id, target].append(StoredItem(wrong, (phenomenon, feature)))
         skips = warehouse.query(
-            "select source_id, reason, coalesce(feature, 'number') from skipped "
+            "select source_id, reason, coalesce(feature, 'number') from agreebase_skips "
             "where phenomenon is null and file_id = ?",
             [file_id],
         )

@@ -138,7 +138,7 @@ class Addition:
         self._staging.close()
         for key in self._searched_again:
             connection.execute(
-                "delete from skipped "
+                "delete from agreebase_skips "
                 "where file_id = ? and phenomenon = ? and feature = ? and run is null",
                 list(key),
             )
@@ -295,5 +295,5 @@ class Addition:
     ) -> None:
         if (key.source_id, skip.reason, skip.feature or "number") not in stored.skips:
             row = {"file_id": plan.row.file_id} | key._asdict() | asdict(skip)
-            self._staging.add("skipped", row)
+            self._staging.add("agreebase_skips", row)
             plan.added.count_skip(skip)

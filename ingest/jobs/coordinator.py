@@ -139,7 +139,7 @@ class Coordinator:
         self.load_model()  # Loading is no part of the rate that the user is shown.
         plan = self._plan(job, self._shard_size)
         known_cut = self.warehouse.query(
-            "select item_id from skipped where run = ? and reason = ?", [self.run.run, rows.CUT]
+            "select item_id from agreebase_skips where run = ? and reason = ?", [self.run.run, rows.CUT]
         )
         self._next_commit = time.monotonic() + _FEWEST_SECONDS_BETWEEN_COMMITS
         bars = self.progress if plan.n_rows > 1 else SILENT
@@ -201,7 +201,7 @@ class Coordinator:
             rows={
                 table: scores,
                 "agreebase_word_scores": word_scores,
-                "skipped": pl.concat([skipped, cut, without_surprisal], how="diagonal"),
+                "agreebase_skips": pl.concat([skipped, cut, without_surprisal], how="diagonal"),
             },
             words=rows.word_rows(result.words),
             vectors=result.vectors,

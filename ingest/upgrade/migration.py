@@ -16,6 +16,7 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.corpus.clusters import guessed_design, relate_items
 from agreebase.ingest.upgrade import stored_jobs, stored_runs
 from agreebase.result_views import store_result_view
+from agreebase.skips import fold_mask_skips
 from agreebase.store.folder import MANIFEST, Store
 from agreebase.warehouse import Warehouse
 
@@ -107,6 +108,11 @@ def _convert(
         # This comes before clusters are joined, so that what rests on the old ones is stale.
         connection.execute(internal_sql("stamp_probes"))
         connection.execute(internal_sql("stamp_interventions"))
+    if version < 14:
+        for (run,) in connection.execute("select run from runs order by run").fetchall():
+            fold_mask_skips(connection, run)
+        if not warehouse.is_copy:
+            _rename_waiting_skips(warehouse.store)
     if version < 6:
         notes += stored_runs.join_seeds(connection)
     if version < 15:
@@ -222,6 +228,15 @@ def _requalify_designs(connection: DuckDBPyConnection) -> None:
         factors = tuple(names[name] for name in design.factors)
         within = design.within and names[design.within]
         store_design(connection, dataset, design._replace(factors=factors, within=within))
+
+
+def _rename_waiting_skips(store: Store) -> None:
+    """Give the skips of the shards that stopped jobs left their table's new name."""
+    paths = store.root.glob("runs/*/*/skipped.*.parquet")
+    for path in sorted(paths, key=lambda path: path.parent.lstat().st_mtime_ns):
+        with suppress(AgreebaseError):  # A link that leads out of the store is no shard.
+            staged = store.inside(*path.relative_to(store.root).parts)
+            staged.rename(staged.with_name(staged.name.replace("skipped", "agreebase_skips", 1)))
 
 
 def _join_clusters(connection: DuckDBPyConnection) -> Iterator[Diagnostic]:

@@ -8,8 +8,8 @@ with scored as (
 ),
 
 left_out as (
-    select run, dataset, condition, count(*) as n_left_out
-    from skipped
+    select run, dataset, condition, sum(n) as n_left_out
+    from skip_reasons
     where experiment is null and condition is not null
     group by all
 )

@@ -13,7 +13,7 @@ with scored as (
 
 left_out as (
     select run, dataset, count(*) as n_skipped, list(distinct reason) as reasons
-    from skipped
+    from agreebase_skips
     where list_contains($runs::varchar[], run) and list_contains($datasets::varchar[], dataset)
         and condition is null and experiment is null
     group by all

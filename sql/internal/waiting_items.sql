@@ -7,7 +7,7 @@ settled as (
     select run, item_id from scores
     union
     select run, item_id
-    from skipped
+    from agreebase_skips
     where run is not null and condition is null and experiment is null
 )
 

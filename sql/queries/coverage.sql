@@ -11,7 +11,7 @@ with scored as (
 
 left_out as (
     select run, dataset, count(*) as n_skipped
-    from skipped
+    from agreebase_skips
     where run is not null and condition is null and experiment is null
     group by all
 ),

@@ -1,8 +1,24 @@
 -- How much was left out, and why.
-select
-    dataset, run, phenomenon, feature, experiment,
-    case when experiment is null then condition end as condition,
-    reason, count(*) as n
-from skipped
+with by_range as (
+    select first_skip_id, last_skip_id, phenomenon, feature, reason, count(*) as n
+    from agreebase_range_items
+    group by all
+),
+
+counts as (
+    select
+        dataset, run, phenomenon, feature, experiment,
+        case when experiment is null then condition end as condition,
+        reason, count(*) as n
+    from agreebase_skips
+    group by all
+    union all
+    select dataset, run, phenomenon, feature, null as experiment, condition, reason, n
+    from agreebase_skip_ranges
+    inner join by_range using (first_skip_id, last_skip_id)
+)
+
+select dataset, run, phenomenon, feature, experiment, condition, reason, sum(n)::bigint as n
+from counts
 group by all
 order by dataset, run nulls first, experiment nulls first, condition nulls first, n desc, reason

@@ -48,6 +48,6 @@ select
 from (
     select run, dataset from scores inner join items using (item_id) where condition = 'none'
     union all
-    select run, dataset from skipped where run is not null and condition is null and experiment is null
+    select run, dataset from agreebase_skips where run is not null and condition is null and experiment is null
 )
 group by run, dataset;

@@ -37,7 +37,7 @@ def uneven_runs(warehouse):
     plant(warehouse, [1] * 5, "started")
     with warehouse.write() as connection:
         connection.execute(
-            "insert into skipped by name "
+            "insert into agreebase_skips by name "
             "select dataset, item_id, 'narrow' as run, 'unknown' as reason "
             "from items where item_id > 30"
         )

@@ -270,6 +270,22 @@ def test_a_users_relations_under_the_names_of_our_views_are_renamed():
     assert warehouse.query("from table2").height > 1
 
 
+@only_format(10)
+@pytest.mark.usefixtures("unopened")
+def test_the_skips_of_a_releases_runs_are_kept_and_each_reason_is_stored_once():
+    in_duckdb(
+        "insert into skipped by name "
+        "select run, condition, dataset, item_id, source_id, phenomenon, feature, 'odd' as reason "
+        "from runs, items, (values ('a'), ('b')) as masks (condition) where item_id % 2 = 1"
+    )
+    rows = in_duckdb("from skipped order by all")
+    warehouse = Warehouse()
+    assert in_duckdb("from skipped order by all") == rows
+    stored = warehouse.query("select count(*) from agreebase_item_skips where reason = 'odd'")
+    assert stored.item() == released.N_ITEMS // 2
+    assert warehouse.query("from agreebase_skips where reason = 'odd'").is_empty()
+
+
 def staleness(warehouse, relation, key):
     """Return the values of `is_stale` among the rows that have each value of a key."""
     sql = f"select {key}, list(distinct is_stale) from {relation} group by {key}"

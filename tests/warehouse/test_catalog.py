@@ -94,7 +94,7 @@ def test_a_view_or_macro_that_is_not_ours_works_but_reads_no_file(scored):
     ("sql", "code"),
     [
         ("create macro avg(x) as 1", "redefined-function"),
-        ("alter table skipped rename to kept; create view skipped as from kept", "replaced-table"),
+        ("alter table shards rename to kept; create view shards as from kept", "replaced-table"),
     ],
 )
 def test_what_could_change_any_result_is_refused(warehouse, cli, sql, code):

@@ -22,7 +22,8 @@ _RELATION = re.compile(
 )
 """A documented relation. The groups are its heading, its kind, its name and its body."""
 _DEFINITION = re.compile(r"(?:^-- .*\n)*^create or replace \w+ (\w+)(?:.*\n)*?.*;$", re.MULTILINE)
-_NEW_TABLE = re.compile(r"^create table (\w+)", re.MULTILINE)
+_NEW_TABLE = re.compile(r"^(?:create table|alter table \w+ rename to) (\w+)", re.MULTILINE)
+_RENAMED_TABLE = re.compile(r"^alter table (\w+) rename to ", re.MULTILINE)
 _TABLE_COLUMN = re.compile(r"^ +(\w+) .*? -- (.+)$", re.MULTILINE)
 _VIEW_COLUMN = re.compile(r"(\w+),? -- (.+)$", re.MULTILINE)
 _PLAIN_COLUMN = re.compile(r"^ +(\w+)\.(\w+|\*),?$", re.MULTILINE)
@@ -98,11 +99,15 @@ def _one_line(heading: str) -> str:
 
 def table_names() -> set[str]:
     """Return the names of our tables."""
-    return {name for sql in packaged("migrations").values() for name in tables_made_by(sql)}
+    names: set[str] = set()
+    for sql in packaged("migrations").values():
+        names |= tables_made_by(sql)
+        names -= set(_RENAMED_TABLE.findall(sql))
+    return names
 
 
 def tables_made_by(migration: str) -> set[str]:
-    """Return the names of the tables that a migration's SQL creates."""
+    """Return the names of the tables that a migration's SQL creates, or renames others to."""
     return set(_NEW_TABLE.findall(migration))
 
 

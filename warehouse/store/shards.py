@@ -27,6 +27,7 @@ from agreebase.job_records import JobRecord, record_job
 from agreebase.progress import SILENT, Progress
 from agreebase.requests import Request
 from agreebase.runs import Run, store_run
+from agreebase.skips import fold_mask_skips
 from agreebase.store.activations import write_layer
 from agreebase.store.folder import MANIFEST, checksum
 
@@ -172,6 +173,7 @@ class RunShards:
                     _register(connection, manifest)
                     registered = origin
                 self._load(connection, folder, shard_id)
+            fold_mask_skips(connection, self._run)
             store_run(connection, manifest.run)
         while self._waiting:
             _keep_only_arrays(self._waiting.pop())
