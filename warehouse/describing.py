@@ -21,7 +21,7 @@ def listing(warehouse: Warehouse | None) -> pl.DataFrame:
         for view in views:
             answers = f"The rows of unmasked in {view.dataset}, with its files' own columns."
             rows.append((view.as_written, answers, "dataset"))
-        ours = {*descriptions, *schema.definitions()}
+        ours = {*schema.table_names(), *schema.definitions()}
         stored = warehouse.query(
             "select table_name, comment from duckdb_tables() where schema_name = 'main' "
             "union all select view_name, comment from duckdb_views() "

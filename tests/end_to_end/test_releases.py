@@ -282,7 +282,7 @@ def test_the_skips_of_a_releases_runs_are_kept_and_each_reason_is_stored_once():
     warehouse = Warehouse()
     assert in_duckdb("from skipped order by all") == rows
     stored = warehouse.query("select count(*) from agreebase_item_skips where reason = 'odd'")
-    assert stored.item() == released.N_ITEMS // 2
+    assert stored.item() == len(warehouse.query("from items where item_id % 2 = 1"))
     assert warehouse.query("from agreebase_skips where reason = 'odd'").is_empty()
 
 
