@@ -18,7 +18,8 @@ this page from the comments in a new database, of format version {version}.
 
 | to ask about | start from |
 |---|---|
-| accuracy and margins | [`unmasked`](#unmasked), or [`results.DATASET`](#resultsdataset) for your own columns |
+| accuracy and margins | [`unmasked`](#unmasked) |
+| those by your own columns | [`results.DATASET`](#resultsdataset) |
 | masks | `mask_effects`, or [`predictions`](#predictions) for single items |
 | surprisal in an item's two versions | [`item_words`](#item_words) |
 | surprisal in single sentences and texts | [`word_scores`](#word_scores) |
