@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -199,9 +200,10 @@ def test_missing_weights_are_refused_not_drawn_at_random(filled, model_folder, t
 
 
 def test_activations_that_will_not_fit_are_refused(filled, model_folder, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    with refused("no-disk-space"):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=47_000_000))
+    with refused("no-disk-space") as raised:
         ingest(filled, model_folder())
+    assert re.findall(r"([\d.]+) MB", str(raised.value))[1:] == ["64", "47.0", "18"]
     assert ingest(filled, model_folder(), layers="none").n_items == 24
 
 
