@@ -154,7 +154,9 @@ def _make_room_for_views(connection: DuckDBPyConnection) -> Iterator[Diagnostic]
     for name, comment in views:
         if name not in newer_views:
             continue
-        if comment != ours[name].description and not comment.endswith(schema.NAMED_QUERY):
+        # A view's first sentence stays the same from one release to the next.
+        first_sentence = ours[name].description.partition(". ")[0]
+        if not comment.startswith(first_sentence) and not comment.endswith(schema.NAMED_QUERY):
             yield _rename_relation(connection, "view", name)
 
 
