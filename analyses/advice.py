@@ -51,11 +51,7 @@ def advise(lead: str, run: Run, dataset: str, *steps: Step) -> Remedy:
 
 
 def ingest_scores(
-    warehouse: Warehouse,
-    run: Run,
-    conditions: Iterable[str] | None = None,
-    *,
-    surprisal: bool = False,
+    warehouse: Warehouse, run: Run, conditions: Iterable[str] | None = None
 ) -> IngestRequest:
     """Return an `ingest` that goes on with a run, and stores the layers that it has and no others.
 
@@ -63,12 +59,10 @@ def ingest_scores(
         warehouse: Where the run is.
         run: The run. The request does not name it yet: `advise` does that.
         conditions: The conditions to score, by default those that `ingest` chooses.
-        surprisal: Whether to score each word too.
     """
     return IngestRequest(
         layers=",".join(map(str, warehouse.stored_layers(run.run))) or "none",
         conditions=None if conditions is None else as_names(conditions),
-        surprisal=surprisal,
     )
 
 

@@ -5,19 +5,20 @@ topics come from the relations that it reads.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import polars as pl
 
 from agreebase.analyses.advice import (
     advise,
     ingest_scores,
-    n_without_sentences,
     refit_probes,
     repeat_interventions,
 )
+from agreebase.analyses.like_notes import Case, merged
 from agreebase.analyses.user_sql import QueryUses, uses_of
 from agreebase.database import schema
 from agreebase.database.connections import quick_reads
@@ -25,8 +26,8 @@ from agreebase.database.sqltext import internal_sql, packaged
 from agreebase.diagnostics import Diagnostic, Option, Part, Remedy, Subject
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.upgrade.outdated import outdated_dataset, outdated_run
-from agreebase.requests import Names, as_names
-from agreebase.runs import READS_BOTH_SIDES, Run, stored_runs
+from agreebase.requests import IngestRequest, Names, as_names
+from agreebase.runs import READS_BOTH_SIDES, Run, sentence_items, stored_runs
 from agreebase.warehouse import Warehouse
 
 Topic = Literal[
@@ -82,6 +83,20 @@ def find_caveats(
     Returns:
         Warnings. Each is a sentence, with a `code` and, where something mends it, a `remedy`.
     """
+    return [case.note for case in _find_cases(warehouse, runs, datasets, topics)]
+
+
+@quick_reads()
+def brief_caveats(
+    warehouse: Warehouse, runs: Names, datasets: Names, topics: Collection[Topic]
+) -> list[Diagnostic]:
+    """Return `find_caveats` as a terminal tells them, with one in place of many like ones."""
+    return merged(_find_cases(warehouse, runs, datasets, topics), warehouse.names("dataset"))
+
+
+def _find_cases(
+    warehouse: Warehouse, runs: Names, datasets: Names, topics: Collection[Topic]
+) -> list[Case]:
     wanted = set(topics)
     if not wanted <= set(TOPICS):
         raise AgreebaseError(
@@ -90,7 +105,7 @@ def find_caveats(
     if wanted - {"files"}:
         wanted |= {"files", "runs"}
 
-    caveats: list[Diagnostic] = []
+    cases: list[Case] = []
     with warehouse.unchanging():
         finder = _Finder(
             warehouse,
@@ -99,8 +114,8 @@ def find_caveats(
         )
         for topic in TOPICS:
             if topic in wanted:
-                caveats += getattr(finder, topic)()
-    return caveats
+                cases += getattr(finder, topic)()
+    return cases
 
 
 @quick_reads()
@@ -117,7 +132,7 @@ def caveats_of_query(warehouse: Warehouse, query: str, result: pl.DataFrame) -> 
     with warehouse.unchanging():
         runs = _shown(result, "run").intersection(warehouse.names("run"))
         datasets = _shown(result, "dataset").intersection(warehouse.names("dataset"))
-        return find_caveats(warehouse, sorted(runs), sorted(datasets), _topics_of(uses, result))
+        return brief_caveats(warehouse, sorted(runs), sorted(datasets), _topics_of(uses, result))
 
 
 def _shown(result: pl.DataFrame, column: str) -> set[str]:
@@ -166,10 +181,26 @@ def _reads_masks(uses: QueryUses) -> bool:
     return any(column == "condition" and value != "none" for column, value in uses.equalities)
 
 
-def _warning(
-    *parts: Part, code: str, about: Subject | None = None, remedy: Remedy | None = None
-) -> Diagnostic:
-    return Diagnostic(*parts, code=code, severity="warning", about=about, remedy=remedy)
+def _case(
+    *parts: Part,
+    code: str,
+    about: Subject,
+    remedy: Remedy | None = None,
+    gist: str | None = None,
+    share: float | None = None,
+) -> Case:
+    """Return a warning as a case. A message with no names or counts of its own is its `gist`."""
+    note = Diagnostic(*parts, code=code, severity="warning", about=about, remedy=remedy)
+    return Case(note, about, gist or note.message.removesuffix("."), share)
+
+
+class _Unfair(NamedTuple):
+    """The items of a dataset that a run has scored, and that have no margin."""
+
+    n_items: int
+    reasons: list[str]
+    lacks_sentences: bool
+    """Whether scoring whole sentences would mend that."""
 
 
 class _Finder:
@@ -179,141 +210,168 @@ class _Finder:
         self._warehouse = warehouse
         self._runs = runs
         self._datasets = datasets
+        self._ingests: dict[str, IngestRequest] = {}
 
-    def files(self) -> Iterator[Diagnostic]:
+    def files(self) -> Iterator[Case]:
         """Tell of datasets that an earlier release read otherwise than this one would."""
         outdated = self._warehouse.query("select dataset from files where outdated is not null")
         for dataset in self._datasets:
             if dataset in outdated["dataset"]:
-                yield outdated_dataset(self._warehouse, dataset)
+                note = outdated_dataset(self._warehouse, dataset)
+                gist = "outdated, since today's rules would read their files otherwise"
+                yield Case(note, Subject(dataset=dataset), gist)
 
-    def runs(self) -> Iterator[Diagnostic]:
+    def runs(self) -> Iterator[Case]:
         """Tell of runs whose every figure is in doubt."""
-        for run in self._runs_with_items():
+        for run in self._runs_with_items(lambda run: run.outdated or run.tokenizer_warning):
+            about = Subject((run.run,))
             if run.outdated:
-                yield outdated_run(run)
+                yield Case(outdated_run(run), about, f"outdated: {run.outdated}")
             if run.tokenizer_warning:
-                yield _warning(
-                    f"The run {run.run} may be tokenized wrongly. {run.tokenizer_warning}",
-                    code="doubtful-tokenizer",
+                doubt = f"may be tokenized wrongly. {run.tokenizer_warning}"
+                note = Diagnostic(
+                    f"The run {run.run} {doubt}", code="doubtful-tokenizer", severity="warning"
                 )
+                yield Case(note, about, f"they {doubt.removesuffix('.')}")
 
-    def scores(self) -> Iterator[Diagnostic]:
+    def scores(self) -> Iterator[Case]:
         """Tell of items that are in no figure. Runs that lose as many, alike, share a warning."""
+        unfair = self._items_without_margins()
         runs_by_loss = defaultdict(list)
-        for run, dataset, n_items, n_scored, n_skipped, n_unfair, reasons in self._items.rows():
+        for run, dataset, n_items, n_scored, n_skipped, reasons, _ in self._items.rows():
             about = Subject((run,), dataset)
             n_waiting = n_items - n_scored - n_skipped
             if n_waiting:
-                yield _warning(
-                    f"{n_waiting:,} of {n_items:,} items are not scored, and are in no figure.",
+                fact = "items are not scored, and are in no figure"
+                yield _case(
+                    f"{n_waiting:,} of {n_items:,} {fact}.",
                     code="unscored-items",
                     about=about,
                     remedy=self._to_ingest("To score them", run, dataset),
+                    gist=f"some {fact}",
+                    share=n_waiting / n_items,
                 )
-            if n_unfair and n_without_sentences(self._warehouse, self._stored[run], dataset):
-                yield _warning(
-                    f"{n_unfair:,} of {n_items:,} items have no fair score until whole sentences "
-                    "are compared.",
+            n_unfair, why_unfair, lacks_sentences = unfair.get((run, dataset), (0, [], False))
+            if lacks_sentences:
+                fact = "items have no fair score until whole sentences are compared"
+                yield _case(
+                    f"{n_unfair:,} of {n_items:,} {fact}.",
                     code="no-sentence-scores",
                     about=about,
                     remedy=self._to_ingest("To score those", run, dataset, ["none"]),
+                    gist=f"some {fact}",
+                    share=n_unfair / n_items,
                 )
             elif n_skipped or n_unfair:
-                runs_by_loss[dataset, n_skipped + n_unfair, n_items, reasons].append(run)
+                why = "; ".join(sorted(reasons + why_unfair))
+                runs_by_loss[dataset, n_skipped + n_unfair, n_items, why].append(run)
 
-        for (dataset, n_lost, n_items, reasons), runs in runs_by_loss.items():
-            yield _warning(
-                f"{n_lost:,} of {n_items:,} items are in no figure: {reasons}.",
+        for (dataset, n_lost, n_items, why), runs in runs_by_loss.items():
+            fact = f"items are in no figure: {why}"
+            yield _case(
+                f"{n_lost:,} of {n_items:,} {fact}.",
                 code="skipped-items",
                 about=Subject(tuple(runs), dataset),
+                gist=f"some {fact}",
+                share=n_lost / n_items,
             )
 
-    def surprisal(self) -> Iterator[Diagnostic]:
+    def surprisal(self) -> Iterator[Case]:
         """Tell of sentences and words that lack their surprisal, and of what it has read."""
         coverage = self._query(internal_sql("surprisal_coverage"))
         for run, dataset, n_scored, n_versions in coverage.rows():
             if n_scored < n_versions:
-                yield _warning(
+                yield _case(
                     f"only {n_scored:,} of {n_versions:,} sentences and wrong versions have their "
                     "surprisal.",
                     code="partial-surprisal",
                     about=Subject((run,), dataset),
                     remedy=self._to_ingest("To go on", run, dataset, surprisal=True),
+                    gist="some sentences and wrong versions lack their surprisal",
+                    share=1 - n_scored / n_versions,
                 )
         for run in coverage["run"].unique(maintain_order=True):
             if self._stored[run].context == "prefix":
-                yield _warning(
+                yield _case(
                     READS_BOTH_SIDES, code="surprisal-reads-both-sides", about=Subject((run,))
                 )
         skipped = self._query(
-            "select run, dataset, count(*), reason from skipped "
+            "select run, dataset, count(*), reason from agreebase_skips "
             f"where experiment = 'surprisal' and {_IS_CHOSEN} group by all order by all"
         )
         for run, dataset, n_sentences, reason in skipped.rows():
-            yield _warning(
-                f"in {n_sentences:,} sentences some words have no surprisal, and are in no sum: "
-                f"{reason}.",
+            fact = f"some words have no surprisal, and are in no sum: {reason}"
+            yield _case(
+                f"in {n_sentences:,} sentences {fact}.",
                 code="words-without-surprisal",
                 about=Subject((run,), dataset),
+                gist=fact,
             )
 
-    def masks(self) -> Iterator[Diagnostic]:
+    def masks(self) -> Iterator[Case]:
         """Tell of masks that hid nothing, and of conditions that lag behind a run's others."""
+        if self._warehouse.query("from scores where condition != 'none' limit 1").is_empty():
+            return
         totals = self._items.select("run", "dataset", n_in_all="n_scored")
         coverage = self._query(internal_sql("condition_coverage"))
         coverage = coverage.join(totals, ["run", "dataset"], maintain_order="left")
-        for (run, dataset), conditions in coverage.group_by("run", "dataset", maintain_order=True):
+        is_empty = (pl.col("condition") != "none") & (pl.col("n_hiding") == 0)
+        is_behind = pl.col("n_scored") + pl.col("n_left_out") < pl.col("n_in_all")
+        amiss = coverage.with_columns(is_empty=is_empty, is_behind=is_behind)
+        amiss = amiss.filter(is_empty | is_behind)
+        for (run, dataset), conditions in amiss.group_by("run", "dataset", maintain_order=True):
             about = Subject((run,), dataset)
-            for name in conditions.filter(pl.col("condition") != "none", n_hiding=0)["condition"]:
-                yield _warning(
-                    f"the mask {name} hid no word in any item, so its figures are those of none.",
-                    code="empty-mask",
-                    about=about,
-                )
-            is_behind = pl.col("n_scored") + pl.col("n_left_out") < pl.col("n_in_all")
-            behind = conditions.filter(is_behind).group_by(
-                "n_scored", "n_in_all", maintain_order=True
-            )
-            for (n_scored, n_in_all), rows in behind:
-                names = rows["condition"].to_list()
-                yield _warning(
+            behind = defaultdict(list)
+            for row in conditions.to_dicts():
+                if row["is_behind"]:
+                    behind[row["n_scored"], row["n_in_all"]].append(row["condition"])
+                if row["is_empty"]:
+                    yield _case(
+                        f"the mask {row['condition']} hid no word in any item, so its figures are "
+                        "those of none.",
+                        code="empty-mask",
+                        about=about,
+                    )
+            for (n_scored, n_in_all), names in behind.items():
+                yield _case(
                     f"only {n_scored:,} of {n_in_all:,} items are scored under {','.join(names)}.",
                     code="partial-masks",
                     about=about,
                     remedy=self._to_ingest("To go on", run, dataset, names),
+                    gist=f"some items are not scored under {','.join(names)}",
+                    share=1 - n_scored / n_in_all,
                 )
 
-    def probes(self) -> Iterator[Diagnostic]:
+    def probes(self) -> Iterator[Case]:
         """Tell of probes that were fitted on other data than there are now."""
         for run, dataset, stale in self._stale("agreebase_probe_analyses", "*"):
             names = ", ".join(stale["analysis"].unique().sort())
             steps = refit_probes(self._warehouse, run, stale)
-            yield _warning(
+            yield _case(
                 f"some probes ({names}) are out of date, and are marked is_stale.",
                 code="stale-probes",
                 about=Subject((run.run,), dataset),
                 remedy=advise("Probe again", run, dataset, *steps),
             )
 
-    def interventions(self) -> Iterator[Diagnostic]:
+    def interventions(self) -> Iterator[Case]:
         """Tell of interventions that were run on other data than there are now."""
         for run, dataset, stale in self._stale("interventions", "run, dataset, experiment"):
             names = ", ".join(stale["experiment"].sort())
             steps = repeat_interventions(self._warehouse, run, dataset)
             lead = "Run them again, with the options that they had"
-            yield _warning(
+            yield _case(
                 f"some interventions ({names}) are out of date, and are marked is_stale.",
                 code="stale-interventions",
                 about=Subject((run.run,), dataset),
                 remedy=advise(lead, run, dataset, *steps),
             )
 
-    def suffix(self) -> Iterator[Diagnostic]:
+    def suffix(self) -> Iterator[Case]:
         """Tell of runs that can read the value off the words after the target."""
-        runs = tuple(run.run for run in self._runs_with_items() if run.sees_suffix)
+        runs = tuple(run.run for run in self._runs_with_items(lambda run: run.sees_suffix))
         if runs:
-            yield _warning(
+            yield _case(
                 "a masked model reads the words after the target. Those that agree too reveal the "
                 "value to it, whatever is hidden or changed before the target. ",
                 Option("context", "prefix"),
@@ -333,8 +391,30 @@ class _Finder:
     def _query(self, sql: str) -> pl.DataFrame:
         return self._warehouse.query(sql, {"runs": self._runs, "datasets": self._datasets})
 
-    def _runs_with_items(self) -> list[Run]:
-        return [self._stored[name] for name in self._items["run"].unique(maintain_order=True)]
+    def _runs_with_items(self, is_wanted: Callable[[Run], object]) -> list[Run]:
+        """Return the wanted runs that have worked on these datasets, which is slow to find out."""
+        wanted = [run for run in self._stored.values() if is_wanted(run)]
+        found = [run for run in wanted if run.run in self._items["run"]]
+        return sorted(found, key=lambda run: run.run)
+
+    def _items_without_margins(self) -> dict[tuple[str, str], _Unfair]:
+        """Return the scored items that have no margin, by run and dataset."""
+        doubtful = self._items.filter("may_lack_margins")
+        if doubtful.is_empty():
+            return {}
+        chosen = {"runs": list(set(doubtful["run"])), "datasets": list(set(doubtful["dataset"]))}
+        unfair = self._warehouse.query(internal_sql("items_without_margins"), chosen)
+        owners = self._warehouse.query("select item_id, dataset from items")
+        found = {}
+        for (run,), rows in unfair.group_by("run"):
+            lacking = set()
+            datasets = rows.filter("has_forms_only")["dataset"].to_list()
+            if datasets:
+                needed = sentence_items(self._warehouse, self._stored[run], datasets)
+                lacking = set(needed.filter("is_waiting").join(owners, "item_id")["dataset"])
+            for _, dataset, n_unfair, reasons, _ in rows.rows():
+                found[run, dataset] = _Unfair(n_unfair, reasons, dataset in lacking)
+        return found
 
     def _stale(self, relation: str, columns: str) -> Iterator[tuple[Run, str, pl.DataFrame]]:
         """Yield each run and dataset that has stale rows, with these columns of those rows."""
@@ -354,5 +434,8 @@ class _Finder:
         *,
         surprisal: bool = False,
     ) -> Remedy:
-        step = ingest_scores(self._warehouse, self._stored[run], conditions, surprisal=surprisal)
+        if run not in self._ingests:
+            self._ingests[run] = ingest_scores(self._warehouse, self._stored[run])
+        names = None if conditions is None else tuple(conditions)
+        step = replace(self._ingests[run], conditions=names, surprisal=surprisal)
         return advise(lead, self._stored[run], dataset, step)

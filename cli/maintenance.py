@@ -15,19 +15,26 @@ from agreebase.requests import IngestRequest
 
 
 @click.command("status")
+@click.option("--full", is_flag=True, help="Give every row and every note, however many.")
 @db_option
-def status_command(db: Path) -> None:
+def status_command(full: bool, db: Path) -> None:
     """Show the datasets, the runs, and what was skipped.
+
+    Many datasets, and the checkpoints of a family, are summarised.
 
     \b
     Example:
       agreebase status --db study.duckdb
     """
+    from agreebase.analyses.caveats import find_caveats
     from agreebase.ingest.upgrade.review import unchecked
 
     warehouse = open_warehouse(db)
-    tell(warehouse.summary())
-    tell_caveats(warehouse, [], [], "scores", "masks", "probes", "interventions")
+    tell(warehouse.summary(full=full))
+    if full:
+        tell(find_caveats(warehouse))
+    else:
+        tell_caveats(warehouse, [], [], "scores", "masks", "probes", "interventions")
     tell(unchecked(warehouse))
 
 

@@ -55,6 +55,6 @@ def tell_caveats(
     warehouse: "Warehouse", runs: Sequence[str], datasets: Sequence[str], *topics: "Topic"
 ) -> None:
     """Print what a reader must know of these runs and datasets. With none named, of all."""
-    from agreebase.analyses.caveats import find_caveats
+    from agreebase.analyses.caveats import brief_caveats
 
-    tell(find_caveats(warehouse, runs, datasets, topics))
+    tell(brief_caveats(warehouse, runs, datasets, topics))

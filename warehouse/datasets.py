@@ -7,7 +7,7 @@ frame from which each stimulus was made.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -70,7 +70,10 @@ class SourceColumn:
     def typed(self, connection: DuckDBPyConnection, datasets: Sequence[str] = ()) -> "SourceColumn":
         """Return it with the kind that its values have in these datasets, by default in all."""
         sql = f"select distinct {self.as_text} from {_EXTRAS} order by 1"
-        texts = fetch(connection, sql, [list(datasets)]).to_series()
+        return self.typed_by(fetch(connection, sql, [list(datasets)]).to_series())
+
+    def typed_by(self, texts: Iterable[str | None]) -> "SourceColumn":
+        """Return it with the kind of these distinct values."""
         kind, why_text = _kind_of([text for text in texts if text and text not in MISSING])
         return SourceColumn(self.spellings, kind, why_text)
 
@@ -112,30 +115,52 @@ def source_columns(
     return {name: SourceColumn(tuple(spelt)) for name, spelt in spellings.items()}
 
 
-def unpacking_sql(
-    connection: DuckDBPyConnection, taken: Collection[str], datasets: Sequence[str] = ()
-) -> str:
-    """Return what to select in place of `*`, to get a typed column for each key of `extra`.
+def typed_columns(
+    connection: DuckDBPyConnection, datasets: Sequence[str] = ()
+) -> dict[str, SourceColumn]:
+    """Return `source_columns` with their kinds, for which the values are read only once."""
+    sql = (
+        "select distinct unnest(map_keys(extra)) as key, unnest(map_values(extra)) as text "
+        f"from {_EXTRAS}"
+    )
+    entries = fetch(connection, sql, [list(datasets)]).sort("text")
+    texts = dict(entries.group_by("key").agg("text").rows())
+    columns = {}
+    for name, column in source_columns(connection, datasets).items():
+        if len(column.spellings) == 1:
+            columns[name] = column.typed_by(texts[column.name])
+        else:
+            columns[name] = column.typed(connection, datasets)
+    return columns
 
-    Args:
-        connection: An open warehouse.
-        taken: The columns of the relation to select from. A source's column x whose name is one of
-            these becomes extra.x.
-        datasets: Whose columns to unpack, by default all datasets'.
-    """
-    columns = source_columns(connection, datasets)
-    if not columns:
-        return "*"
+
+def _unpacked_columns(
+    connection: DuckDBPyConnection, taken: Collection[str], datasets: Sequence[str]
+) -> dict[str, SourceColumn]:
+    """Return the typed columns by the names that they get beside those that are `taken`."""
+    columns = typed_columns(connection, datasets)
     taken_keys = {name.lower() for name in taken}
     wanted = [
         f"extra.{column.name}" if key in taken_keys else column.name
         for key, column in columns.items()
     ]
     names = distinct_names([*taken, *wanted])[len(taken) :]
-    selected = ["* exclude (extra)"]
-    for column, name in zip(columns.values(), names, strict=True):
-        selected.append(f"{column.typed(connection, datasets).as_typed} as {identifier(name)}")
-    return ", ".join(selected)
+    return dict(zip(names, columns.values(), strict=True))
+
+
+def unpacking_sql(connection: DuckDBPyConnection, taken: Collection[str]) -> str:
+    """Return what to select in place of `*`, to get a typed column for each key of `extra`.
+
+    Args:
+        connection: An open warehouse.
+        taken: The columns of the relation to select from. A source's column x whose name is one of
+            these becomes extra.x.
+    """
+    columns = _unpacked_columns(connection, taken, ())
+    if not columns:
+        return "*"
+    selected = [f"{column.as_typed} as {identifier(name)}" for name, column in columns.items()]
+    return ", ".join(["* exclude (extra)", *selected])
 
 
 def with_source_columns(connection: DuckDBPyConnection, result: pl.DataFrame) -> pl.DataFrame:
@@ -149,11 +174,35 @@ def with_source_columns(connection: DuckDBPyConnection, result: pl.DataFrame) ->
     datasets = []
     if result.schema.get("dataset") == pl.String:
         datasets = result["dataset"].drop_nulls().unique().to_list()
-    connection.register("agreebase_extras", result.select("extra").to_arrow())
-    selected = unpacking_sql(connection, result.columns, datasets)
-    unpacked = fetch(connection, f"select {selected} from agreebase_extras")
-    filled = [column for column in unpacked if column.null_count() < len(column)]
+    columns = _unpacked_columns(connection, result.columns, datasets)
+
+    # DuckDB searches the whole map for each key, which is slow if there are thousands.
+    connection.register("agreebase_extras", result.select("extra").with_row_index().to_arrow())
+    entries = fetch(
+        connection,
+        "select index, unnest(map_keys(extra)) as key, unnest(map_values(extra))::varchar as text "
+        "from agreebase_extras",
+    )
+    by_key = entries.drop_nulls().partition_by("key", as_dict=True, include_key=False)
+    filled = []
+    for name, column in columns.items():
+        texts = pl.Series(name, [], pl.String).extend_constant(None, len(result))
+        for spelling in reversed(column.spellings):
+            if (spelling,) in by_key:
+                texts.scatter(by_key[spelling,]["index"], by_key[spelling,]["text"])
+        values = _as_kind(texts, column.kind)
+        if values.null_count() < len(values):
+            filled.append(values)
     return result.drop("extra").hstack(filled)
+
+
+def _as_kind(texts: pl.Series, kind: Kind) -> pl.Series:
+    """Return a column's texts as `SourceColumn.as_typed` gives them."""
+    if kind == "varchar":
+        return texts
+    if kind == "bigint":
+        return texts.cast(pl.Int64, strict=False)
+    return texts.cast(pl.Float64, strict=False).fill_nan(None)
 
 
 class Design(NamedTuple):

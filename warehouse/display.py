@@ -65,6 +65,12 @@ def listed(sentences: Mapping[Any, Sequence[str]]) -> list[Block]:
     return blocks
 
 
+def some_names(names: Sequence[str], most: int = 3) -> str:
+    """Return the first few of these names, and say how many more there are."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
 def without_empty_columns(table: "pl.DataFrame") -> "pl.DataFrame":
     """Return a table without the columns that are null in every row."""
     return table.select(column for column in table if column.null_count() < len(table))

@@ -353,6 +353,19 @@ class CheckRequest(Request):
 
 
 @dataclass(frozen=True, kw_only=True)
+class StatusRequest(Request):
+    """Show what a warehouse holds. In Python, its notes come from a function of their own."""
+
+    command = "status"
+    function = "find_caveats"
+
+    full: bool = False
+
+    def as_python(self) -> str:
+        return "find_caveats(warehouse)"
+
+
+@dataclass(frozen=True, kw_only=True)
 class QueryRequest(Request):
     """Run SQL, or a named query."""
 

@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.database.rows import distinct_names
 from agreebase.database.sqltext import identifier, literal
-from agreebase.datasets import Kind, SourceColumn, source_columns
+from agreebase.datasets import Kind, SourceColumn, typed_columns
 
 SCHEMA = "results"
 _GIVES_WAY = "condition"
@@ -135,10 +135,9 @@ def _free_name(connection: DuckDBPyConnection, wanted: str) -> str:
 def _named_columns(connection: DuckDBPyConnection, dataset: str) -> dict[str, SourceColumn]:
     """Return a dataset's typed columns. One that has the name x of one of ours becomes extra.x."""
     ours = connection.sql("from main.predictions").columns
-    columns = list(source_columns(connection, [dataset]).values())
+    columns = list(typed_columns(connection, [dataset]).values())
     wanted = []
     for column in columns:
         is_taken = column.name.lower() in ours and column.name.lower() != _GIVES_WAY
         wanted.append(f"extra.{column.name}" if is_taken else column.name)
-    typed = [column.typed(connection, [dataset]) for column in columns]
-    return dict(zip(distinct_names(wanted), typed, strict=True))
+    return dict(zip(distinct_names(wanted), columns, strict=True))

@@ -195,10 +195,14 @@ class Warehouse:
             )
         return version
 
-    def summary(self) -> list[Block]:
-        """Return its datasets, its runs and what was skipped, as `status` prints them."""
+    def summary(self, *, full: bool = False) -> list[Block]:
+        """Return its datasets, its runs and what was skipped, as `status` prints them.
+
+        Args:
+            full: Whether to give every row, where a large warehouse would be summarised.
+        """
         with self.unchanging():
-            return status(self)
+            return status(self, full=full)
 
     @contextmanager
     def read(self, *, is_sealed: bool = False) -> Iterator[DuckDBPyConnection]:

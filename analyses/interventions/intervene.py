@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agreebase.analyses.caveats import find_caveats
+from agreebase.analyses.caveats import brief_caveats
 from agreebase.analyses.interventions.experiment import Experiment
 from agreebase.analyses.interventions.registry import EXPERIMENTS
 from agreebase.analyses.interventions.scoring import InterventionScorer, Outcome
@@ -55,7 +55,7 @@ class Outcomes(dict[str, list[Outcome]]):
         if studies:
             runs = [study.run for study in studies]
             datasets = [study.dataset for study in studies]
-            yield from find_caveats(warehouse, runs, datasets, ["interventions", "suffix"])
+            yield from brief_caveats(warehouse, runs, datasets, ["interventions", "suffix"])
 
 
 def intervene(

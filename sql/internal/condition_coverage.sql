@@ -3,7 +3,7 @@ with scored as (
     select run, dataset, condition, count(*) as n_scored, count_if(n_hidden > 0) as n_hiding
     from scores
     inner join items using (item_id)
-    where list_contains($runs::varchar[], run) and list_contains($datasets::varchar[], dataset)
+    where run in (select unnest($runs::varchar[])) and dataset in (select unnest($datasets::varchar[]))
     group by all
 ),
 

@@ -1,12 +1,19 @@
 -- What each run has done on each dataset: items, conditions, layers, probes, interventions and surprisal.
-with scored as (
-    select
-        run, dataset,
-        count(distinct item_id) as n_scored,
-        string_agg(distinct condition, ',' order by condition) as conditions
+with by_condition as (
+    select run, dataset, condition, count(*) as n
     from scores
     inner join items using (item_id)
     group by all
+),
+
+scored as (
+    select
+        run, dataset,
+        sum(case when condition = 'none' then n else 0 end)::bigint + coalesce(max(only_masked.n_scored), 0) as n_scored,
+        string_agg(condition, ',' order by condition) as conditions
+    from by_condition
+    left join agreebase_only_masked as only_masked using (run, dataset)
+    group by run, dataset
 ),
 
 left_out as (

@@ -6,8 +6,10 @@ import numpy as np
 import openpyxl
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from agreebase.analyses import contrast, slice_accuracy
+from agreebase.datasets import unpacking_sql
 from agreebase.exporting import export
 from agreebase.ingest import add
 
@@ -150,3 +152,17 @@ def test_a_slice_warns_of_the_confounds_that_are_there(warehouse):
     assert "confounded-with-value" in told("n_attractors", contrast)
     assert "confounded-with-attractors" in told("distance")
     assert told("n_attractors,distance,value,n_unknown") == []
+
+
+def test_unpacking_a_result_gives_the_columns_that_sql_gives(warehouse):
+    first = stimuli(1, Freq=["1", "NA", "-3", ""], ratio=["+.5", "NaN", "1e2", "2"])
+    second = stimuli(1, freq=["7", "8", "9", "10"], code=["007", "1", "", "NA"])
+    add(warehouse, first, dataset="first", language="en")
+    add(warehouse, second, dataset="second", language="en")
+    rows = "from (select item_id, extra from items) order by item_id desc"
+    unpacked = warehouse.query(f"select * {rows}", unpack_extra=True)
+    with warehouse.read() as connection:
+        selected = unpacking_sql(connection, ["item_id", "extra"])
+    assert_frame_equal(unpacked, warehouse.query(f"select {selected} {rows}"))
+    assert unpacked["freq"].to_list() == [10, 9, 8, 7, None, -3, None, 1]
+    assert unpacked["ratio"].to_list() == [None] * 4 + [2, 100, None, 0.5]
