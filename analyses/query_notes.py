@@ -57,6 +57,13 @@ _MASKS = _Distinction(
     ("n_hidden",),
     "predictions has a row for each mask, and this query pools them. unmasked has only none.",
 )
+_REPEATS = _Distinction(
+    "counted-repeats",
+    "is_repeat",
+    ("repeat_of",),
+    "Some of these items repeat others, and this query counts each. To count them once, as slice "
+    "does, add: not is_repeat.",
+)
 _METHODS = _Distinction(
     "pooled-interventions",
     "method",
@@ -95,8 +102,8 @@ _SUBSETS = _Distinction(
     "This query pools the subsets {values}, which overlap. Choose one, as in subset = 'all'.",
 )
 _DISTINCTIONS = {
-    "predictions": (_MASKS, _RUNS, _DATASETS),
-    "unmasked": (_RUNS, _DATASETS),
+    "predictions": (_MASKS, _RUNS, _DATASETS, _REPEATS),
+    "unmasked": (_RUNS, _DATASETS, _REPEATS),
     "item_words": (_VERSIONS, _RUNS, _DATASETS),
     "word_scores": (_RUNS, _DATASETS),
     "interventions": (_METHODS, _MASKS_IN_BLOCKS, _RUNS, _DATASETS),
@@ -185,7 +192,7 @@ def _pooled(warehouse: Warehouse, uses: QueryUses, views: list[ResultView]) -> I
     read = {name: _DISTINCTIONS[name] for name in sorted(uses.relations & _DISTINCTIONS.keys())}
     filters = _filters(uses)
     if views:
-        read.setdefault("unmasked", (_RUNS,))
+        read.setdefault("unmasked", (_RUNS, _REPEATS))
         filters["dataset"] = [view.dataset for view in views]
     for relation, distinctions in read.items():
         for distinction in distinctions:
@@ -209,8 +216,9 @@ def _values_kept(
 ) -> list[object]:
     """Return a column's values in the rows that a query's tests of text seem to keep."""
     if relation in ("predictions", "unmasked"):
-        # These have the same runs, datasets and masks, and are read in a fraction of the time.
-        relation = "(from scores inner join (select item_id, dataset from items) using (item_id))"
+        # These have the same runs, items and masks, and are read in a fraction of the time.
+        items = "(select item_id, dataset, is_repeat from items)"
+        relation = items if column == "is_repeat" else f"(from scores join {items} using (item_id))"
     kinds = warehouse.query(f"from {relation} limit 0").schema
     tests = ["true"]
     for name, texts in filters.items():
@@ -233,7 +241,8 @@ def _hidden_columns(uses: QueryUses, views: list[ResultView]) -> Iterator[Diagno
 
 
 def _only_wrong_versions(uses: QueryUses) -> Iterator[Diagnostic]:
-    if "word_scores" in uses.relations and "item_id" in uses.join_columns:
+    is_joined_alone = "item_id" in uses.join_columns and not uses.names_column("item_id")
+    if "word_scores" in uses.relations and is_joined_alone:
         yield _warning(
             "In word_scores only wrong versions have an item_id, so a join on it has none of the "
             "correct sentences. item_words has both versions.",

@@ -24,7 +24,7 @@ this page from the comments in a new database, of format version {version}.
 | surprisal in an item's two versions | [`item_words`](#item_words) |
 | surprisal in single sentences and texts | [`word_scores`](#word_scores) |
 | patching, and single heads | [`patches`](#patches), [`head_masks`](#head_masks) |
-| probes | [`probe_summaries`](#probe_summaries) |
+| probes | `probes_by_region` and the other [named queries](#named-queries) |
 
 Runs and datasets share each relation, so group by both or choose one of each. Relations of items
 join with `using (run, item_id)`. A share is `avg(is_correct::int)`.
@@ -48,7 +48,8 @@ One row is a row of `unmasked` in that dataset, with its files'
 
 ## Named queries
 
-Each is a view, in any DuckDB client. `agreebase sql NAME` and `warehouse.query(NAME)` run it too.
+Each is a view, in any DuckDB client. `agreebase sql NAME` and `warehouse.query(NAME)` run it too,
+and `agreebase sql "describe NAME"` says what its columns mean.
 
 | name | answers |
 |---|---|

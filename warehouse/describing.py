@@ -1,5 +1,8 @@
 """What a user can query: the relations, the named queries, and what their columns mean."""
 
+import tomllib
+from importlib.resources import files
+
 import polars as pl
 
 from agreebase.database import schema
@@ -39,13 +42,34 @@ def described(warehouse: Warehouse, relation: str, columns: pl.DataFrame) -> pl.
         relation: Its name, as a query writes it.
         columns: What DuckDB's own `describe` gives for it.
     """
-    is_of_dataset = relation.lower().startswith("results.")
-    stored = warehouse.query(
-        "select column_name, comment from duckdb_columns() "
-        "where schema_name = 'main' and lower(table_name) = lower(?)",
-        ["unmasked" if is_of_dataset else relation],
-    )
-    comments = dict(stored.rows())
-    default = "A column of the dataset's files." if is_of_dataset else None
+    comments = _meanings(warehouse, relation.lower())
+    default = "A column of the dataset's files." if _is_of_dataset(relation) else None
     comment = [comments.get(name, default) for name in columns["column_name"]]
     return columns.select("column_name", "column_type", comment=pl.Series(comment, dtype=pl.String))
+
+
+def _meanings(warehouse: Warehouse, relation: str) -> dict[str, str]:
+    """Return what a relation's columns mean, by their names. It may have others besides."""
+    if _is_of_dataset(relation):
+        return _comments(warehouse, "unmasked")
+    if relation not in packaged("queries"):
+        return _comments(warehouse, relation)
+    inherited: dict[str, str] = {}
+    for name in ("sparse_path", "interventions", "unmasked", "probe_summaries"):
+        inherited |= _comments(warehouse, name)
+    glossary = tomllib.loads((files("agreebase.sql") / "columns.toml").read_text("utf-8"))
+    stated: dict[str, str] = glossary["shared"] | glossary.get(relation, {})
+    return inherited | stated
+
+
+def _is_of_dataset(relation: str) -> bool:
+    return relation.lower().startswith("results.")
+
+
+def _comments(warehouse: Warehouse, relation: str) -> dict[str, str]:
+    stored = warehouse.query(
+        "select column_name, comment from duckdb_columns() "
+        "where schema_name = 'main' and lower(table_name) = ? and comment is not null",
+        [relation],
+    )
+    return dict(stored.rows())

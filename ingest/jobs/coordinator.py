@@ -139,7 +139,8 @@ class Coordinator:
         self.load_model()  # Loading is no part of the rate that the user is shown.
         plan = self._plan(job, self._shard_size)
         known_cut = self.warehouse.query(
-            "select item_id from agreebase_skips where run = ? and reason = ?", [self.run.run, rows.CUT]
+            "select item_id from agreebase_skips where run = ? and reason = ?",
+            [self.run.run, rows.CUT],
         )
         self._next_commit = time.monotonic() + _FEWEST_SECONDS_BETWEEN_COMMITS
         bars = self.progress if plan.n_rows > 1 else SILENT

@@ -75,4 +75,4 @@ def _news(counts: RunCounts) -> Iterator[str]:
     if counts.n_words:
         yield f"vectors of {counts.n_words:,} words"
     if counts.n_word_scores:
-        yield f"the surprisal of {counts.n_word_scores:,} words, in word_scores"
+        yield f"the surprisal of {counts.n_word_scores:,} words, in item_words and word_scores"

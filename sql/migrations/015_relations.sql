@@ -23,3 +23,8 @@ create table agreebase_result_views (
     view_name varchar not null, -- The view's name, which is the dataset's unless that was taken.
     source_columns varchar not null -- As JSON: each column's name in the view, its keys in extra, and its type.
 );
+
+comment on column scores.condition is 'The mask applied: none for the plain score; mask_controller, mask_relativizer, mask_both, mask_attractors, mask_others, the control mask_random; or one of yours.';
+comment on column items.is_repeat is 'Whether an earlier item of the dataset has the same text and forms. Our own figures leave repeats out. False in a published benchmark.';
+comment on column probe_analyses.analysis is 'regions (each part of speech of a region apart), layers (all of a region''s words, and slots, at each layer), patterns, sparse or custom.';
+comment on column probe_means.upos is 'Their part of speech. Under regions, null is Table 1''s mean over averaged_upos, and not all the words: for those, see probes_by_region.';

@@ -1,4 +1,5 @@
 -- One row is the mean of a cell's probes over the seeds, or of Table 1's over parts of speech and seeds.
+-- For one figure for each region, use `probes_by_region`.
 create or replace view probe_summaries as
 select
     probe_analyses.run,

@@ -22,6 +22,7 @@ inner join items on interventions.item_id = items.item_id
 where effect is not null and not interventions.is_repeat;
 
 -- One row is a patch of an item with the states of a donor of the other value. Its control is a column, and never a row.
+-- By default a sample of the items is patched.
 create or replace view patches as
 with every_patch as (
     select
@@ -37,7 +38,7 @@ select
     dataset, -- The dataset's name.
     item_id, -- The item. Join `unmasked` or `results.DATASET` using (run, item_id) for its other columns.
     component, -- What was replaced: residual, the whole state of a word.
-    first_layer as layer, -- 0 is the embeddings, and k the output of block k.
+    first_layer as layer, -- 0 is the embeddings, and k the output of block k. After the last, only the word before the target can matter.
     head, -- For one head of a component: its number in the block, from 1. Else null.
     unit, -- For one dimension of a component: its index, from 0. Else null.
     position, -- The word patched; null for the words of a predicate, which are patched together.
@@ -48,20 +49,21 @@ select
         avg(donor_margin - baseline_margin)
             over (partition by run, dataset, phenomenon, feature, donor_kind, component, first_layer, head, unit, slot),
         0
-    ) as recovery, -- The effect over the mean effect of the donor's whole context at this layer and role, so that avg(recovery) is the ratio of means.
+    ) as recovery, -- The effect over the mean effect of the donor's whole context at this layer and role, so that avg(recovery) is the ratio of means. swap_effects weighs the values equally.
     control_effect, -- The effect of the same patch from a donor of the item's own value; null if there is none.
     donor_margin - baseline_margin as donor_effect, -- The effect of the donor's whole context. Within a subset, recovery is sum(effect) / sum(donor_effect).
     is_stale -- Whether the study has gained scored items since: `intervene` then mends it.
 from every_patch
 where not is_control;
 
--- One row is an item's prediction when a single head cannot see the words of a mask. Groups of heads are in `interventions`.
+-- One row is an item's prediction when a single head cannot see the words of a mask. By default it has a sample
+-- of the items. Groups of heads are in `interventions`.
 create or replace view head_masks as
 select
     run, -- The run's name.
     dataset, -- The dataset's name.
     item_id, -- The item. Join `unmasked` or `results.DATASET` using (run, item_id) for its other columns.
-    condition as mask, -- The condition whose words were hidden. If `intervene heads` was run with several, group by it.
+    condition as mask, -- The condition whose words were hidden, such as mask_both or mask_controller. If there are several, group by it.
     first_layer as layer, -- The head's block, from 1.
     head, -- Its number in the block, from 1.
     effect, -- The change in the margin, in nats; negative where the head needs those words.

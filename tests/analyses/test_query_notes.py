@@ -1,8 +1,11 @@
 """A query that pools unlike rows, or names what is not there, is told so."""
 
+import polars as pl
 import pytest
 
 from agreebase.analyses.query_notes import notes_on_query
+from agreebase.database.sqltext import packaged
+from agreebase.describing import described
 from agreebase.ingest import add
 
 from support.diagnostics import codes
@@ -53,3 +56,19 @@ def test_describe_gives_every_column_its_meaning(two_runs, cli):
         columns = cli.rows("sql", f"describe {relation}")
         assert all(column["comment"] for column in columns), relation
     assert (columns[-1]["column_name"], columns[-1]["column_type"]) == ("frame", "BIGINT")
+
+
+def test_so_it_does_for_the_named_queries(warehouse):
+    with warehouse.unchanging():
+        for name in packaged("queries"):
+            columns = described(warehouse, name, warehouse.query(f"describe {name}"))
+            assert not columns.filter(pl.col("comment").is_null())["column_name"].to_list(), name
+
+
+def test_repeats_in_a_mean_are_told_of(warehouse):
+    add(warehouse, pl.concat([stimuli(1)] * 2), dataset="mine")
+    plant(warehouse, [1] * 8)
+    query = "select avg(margin) from results.mine"
+    rows = warehouse.query(query)
+    assert codes(notes_on_query(warehouse, query, rows)) == ["counted-repeats"]
+    assert notes_on_query(warehouse, f"{query} where not is_repeat", rows) == []
