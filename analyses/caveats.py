@@ -310,7 +310,7 @@ class _Finder:
 
     def masks(self) -> Iterator[Case]:
         """Tell of masks that hid nothing, and of conditions that lag behind a run's others."""
-        if self._warehouse.query("from scores where condition != 'none' limit 1").is_empty():
+        if self._has_none("scores where condition != 'none'"):
             return
         totals = self._items.select("run", "dataset", n_in_all="n_scored")
         coverage = self._query(internal_sql("condition_coverage"))
@@ -344,6 +344,8 @@ class _Finder:
 
     def probes(self) -> Iterator[Case]:
         """Tell of probes that were fitted on other data than there are now."""
+        if self._has_none("probe_analyses"):
+            return
         for run, dataset, stale in self._stale("agreebase_probe_analyses", "*"):
             names = ", ".join(stale["analysis"].unique().sort())
             steps = refit_probes(self._warehouse, run, stale)
@@ -356,6 +358,8 @@ class _Finder:
 
     def interventions(self) -> Iterator[Case]:
         """Tell of interventions that were run on other data than there are now."""
+        if self._has_none("intervention_scores"):
+            return
         for run, dataset, stale in self._stale("interventions", "run, dataset, experiment"):
             names = ", ".join(stale["experiment"].sort())
             steps = repeat_interventions(self._warehouse, run, dataset)
@@ -390,6 +394,10 @@ class _Finder:
 
     def _query(self, sql: str) -> pl.DataFrame:
         return self._warehouse.query(sql, {"runs": self._runs, "datasets": self._datasets})
+
+    def _has_none(self, rows: str) -> bool:
+        """Return whether there are no such rows, which spares a search of all the scores."""
+        return self._warehouse.query(f"from {rows} limit 1").is_empty()
 
     def _runs_with_items(self, is_wanted: Callable[[Run], object]) -> list[Run]:
         """Return the wanted runs that have worked on these datasets, which is slow to find out."""

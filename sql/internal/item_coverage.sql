@@ -5,7 +5,7 @@ with scored as (
     from (
         select run, dataset, n_scored, has_all_margins from agreebase_studies
         union all
-        select run, dataset, n_scored, true from agreebase_only_masked
+        select run, dataset, 1, true from agreebase_only_masked inner join items using (item_id)
     )
     group by all
 ),

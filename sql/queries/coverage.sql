@@ -6,13 +6,20 @@ with by_condition as (
     group by all
 ),
 
+only_masked as (
+    select run, dataset, count(*) as n_scored
+    from agreebase_only_masked
+    inner join items using (item_id)
+    group by all
+),
+
 scored as (
     select
         run, dataset,
         sum(case when condition = 'none' then n else 0 end)::bigint + coalesce(max(only_masked.n_scored), 0) as n_scored,
         string_agg(condition, ',' order by condition) as conditions
     from by_condition
-    left join agreebase_only_masked as only_masked using (run, dataset)
+    left join only_masked using (run, dataset)
     group by run, dataset
 ),
 

@@ -52,16 +52,13 @@ inner join item_sets
         and scored.phenomenon is not distinct from item_sets.phenomenon
         and scored.feature is not distinct from item_sets.feature;
 
--- One row is a run and a dataset of which it has scored some items only under masks.
+-- One row is an item that a run has scored only under masks. With the scores under none, these are all that it has scored.
 create or replace view agreebase_only_masked as
-select
+select distinct
     run, -- The run's name.
-    dataset, -- The dataset's name.
-    count(distinct item_id) as n_scored -- How many.
+    item_id -- The item.
 from (select run, item_id from scores where condition != 'none') as masked
-anti join (select run, item_id from scores where condition = 'none') as plain using (run, item_id)
-inner join items using (item_id)
-group by run, dataset;
+anti join (select run, item_id from scores where condition = 'none') as plain using (run, item_id);
 
 -- One row is a run and a dataset, with how far the run has come.
 create or replace view agreebase_progress as

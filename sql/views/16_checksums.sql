@@ -5,10 +5,12 @@ with scored as (
     select
         run,
         item_id,
-        count(*) filter (where condition = 'none') + count(sentence_margin) filter (where condition = 'none') as n_scores,
-        bool_or(condition = 'none' and logp_correct + logp_end_correct > logp_wrong + logp_end_wrong) as is_right
+        case when sentence_margin is null then 1 else 2 end as n_scores,
+        logp_correct + logp_end_correct > logp_wrong + logp_end_wrong as is_right
     from scores
-    group by run, item_id
+    where condition = 'none'
+    union all
+    select run, item_id, 0 as n_scores, false as is_right from agreebase_only_masked
 ),
 
 described as (
@@ -41,7 +43,7 @@ with owners as (
 ),
 
 scored as (
-    select distinct run, item_id from scores
+    select distinct run, item_id from scores where run in (select run from activation_files)
 ),
 
 stored as (
