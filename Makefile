@@ -15,7 +15,7 @@ STAND_IN = $(shell command -v g++ >/dev/null && $(BIN)/python -c \
 	'import sys, torch; print("yes" if sys.platform == "linux" and not torch.version.cuda else "")')
 GPU_TESTS_APART = $(if $(STAND_IN),--ignore tests/gpu)
 
-.PHONY: demo check test test-all lint types types-win32 types-darwin bench bench-gpu wheel docs install
+.PHONY: demo check test test-all lint types types-win32 types-darwin bench bench-study bench-gpu wheel docs install
 
 demo: install
 	$(BIN)/agreebase demo
@@ -50,6 +50,10 @@ types-win32 types-darwin: types-%:
 bench: EXTRAS := [bench]
 bench: install
 	$(BIN)/python benchmarks/scoring.py $(TABLE)
+
+# BLIMP names a folder of BLiMP's .jsonl files.
+bench-study: install
+	$(BIN)/python benchmarks/training_study.py --blimp "$(BLIMP)"
 
 # Installs nothing, so that it runs with no network: with the environment's Python if there is one, else with PYTHON.
 bench-gpu: RUN := $(or $(wildcard $(BIN)/python),$(PYTHON))

@@ -9,11 +9,13 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+import duckdb
 from duckdb import DuckDBPyConnection
 
 from agreebase.database import schema
@@ -235,6 +237,10 @@ def _is_same(stored: _Written, ours: _Written) -> bool:
         return False
     if stored.query == ours.query:
         return True
+    # Most differ only in their brackets, and writing one out again is quicker than two trees.
+    with suppress(duckdb.Error):
+        if _as_written(stored.query) == ours.query:
+            return True
     tree = _normal_tree(stored.query)
     return not tree["error"] and tree == _normal_tree(ours.query)
 
