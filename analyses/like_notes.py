@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from agreebase.analyses.advice import Step
 from agreebase.diagnostics import Diagnostic, Part, Remedy, Subject
 from agreebase.display import some_names
 from agreebase.requests import (
-    IngestRequest,
     InterveneRequest,
     ProbeRequest,
     Request,
@@ -17,7 +17,8 @@ from agreebase.requests import (
 
 MOST_APART = 5
 """More like notes than this become one."""
-_MOST_RUNS_MENDED = 3
+_MOST_REQUESTS = 3
+_MOST_DATASETS_NAMED = 8
 
 
 class Case(NamedTuple):
@@ -81,22 +82,30 @@ def _counted(names: Sequence[str], kind: str) -> str:
 
 
 def _remedy(group: Sequence[Case], all_datasets: Collection[str]) -> Remedy | None:
-    """Return what mends all these cases, or else the first of them, if all would take too long."""
-    remedies: dict[Subject, list[Remedy]] = defaultdict(list)
-    for case in group:
-        if case.note.remedy and case.note.remedy.requests:
-            subject = Subject(case.about.runs) if case.about.runs else case.about
-            remedies[subject].append(case.note.remedy)
+    """Return what mends all the cases, or the first run's, or the first: the most that is short."""
+    remedies = {
+        case.about: case.note.remedy
+        for case in group
+        if case.note.remedy and case.note.remedy.requests
+    }
     if not remedies:
         return group[0].note.remedy
+    first = next(iter(remedies))
+    of_first_run = [about for about in remedies if first.runs and about.runs == first.runs]
+    for chosen in (list(remedies), of_first_run, [first]):
+        requests = [request for about in chosen for request in remedies[about].requests]
+        requests = _across_datasets(requests, all_datasets)
+        if chosen and _is_short(requests):
+            break
+    lead = remedies[first].lead
+    if len(chosen) < len(group):
+        lead += f", starting with {first if len(chosen) == 1 else Subject(first.runs)}"
+    return Remedy(lead, *requests)
 
-    chosen = [remedy for of_subject in remedies.values() for remedy in of_subject]
-    lead = chosen[0].lead
-    if len(remedies) > _MOST_RUNS_MENDED or len(chosen) < len(group):
-        subject, chosen = next(iter(remedies.items()))
-        lead += f", starting with {subject}"
-    requests = [request for remedy in chosen for request in remedy.requests]
-    return Remedy(lead, *_across_datasets(requests, all_datasets))
+
+def _is_short(requests: Sequence[Request]) -> bool:
+    n_datasets = sum(len(request.datasets) for request in requests if isinstance(request, Step))
+    return len(requests) <= _MOST_REQUESTS and n_datasets <= _MOST_DATASETS_NAMED
 
 
 def _across_datasets(requests: Sequence[Request], all_datasets: Collection[str]) -> list[Request]:
@@ -105,7 +114,7 @@ def _across_datasets(requests: Sequence[Request], all_datasets: Collection[str])
     datasets: dict[int, list[str]] = defaultdict(list)
     for request in requests:
         names: tuple[str, ...] = ()
-        if isinstance(request, IngestRequest | InterveneRequest | ProbeRequest):
+        if isinstance(request, Step):
             names = request.datasets
             request = replace(request, datasets=())
         if request not in general:
@@ -115,7 +124,7 @@ def _across_datasets(requests: Sequence[Request], all_datasets: Collection[str])
     joined = []
     for index, request in enumerate(general):
         is_for_all = set(datasets[index]) == set(all_datasets)
-        if isinstance(request, IngestRequest | InterveneRequest | ProbeRequest) and not is_for_all:
+        if isinstance(request, Step) and not is_for_all:
             request = replace(request, datasets=tuple(datasets[index]))
         joined.append(request)
     return sorted(joined, key=lambda request: isinstance(request, InterveneRequest | ProbeRequest))

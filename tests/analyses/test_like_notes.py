@@ -39,6 +39,9 @@ def test_the_remedy_of_a_merged_note_mends_just_its_cases_or_those_of_its_first_
     assert note.remedy.requests == (whole_run, IngestRequest(run="b", datasets=("set1", "set2")))
     (note,) = merged([*cases, case("c", "set1"), case("d", "set1")], DATASETS)
     assert note.remedy.requests == (whole_run,)
+    datasets = [f"set{number}" for number in range(20)]
+    (note,) = merged([case("a", dataset) for dataset in datasets[1:]], datasets)
+    assert note.remedy.requests == (IngestRequest(run="a", datasets=("set1",)),)
 
 
 @pytest.fixture
