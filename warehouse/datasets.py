@@ -28,6 +28,9 @@ READ_INTO_ITEMS = ("value", "n_attractors", "phenomenon", "feature", "text", "so
 """Our columns that `add` fills from the source's of the same name, so that both mean the same."""
 GRAMMATICALITY = "grammaticality"
 """The factor that tells a pair's two sentences apart. A margin lacks it, and surprisal has it."""
+FACTORS_COLUMN = "design_factors"
+WITHIN_COLUMN = "design_within"
+"""The columns in which a file may declare its own design, as `factors` and `within` would."""
 
 _EXTRAS = (
     "(select dataset, extra from items union all select dataset, extra from sentences) "

@@ -127,6 +127,7 @@ class Doubts:
         self._spaced_punctuation: str | None = None
         self._region: str | None = None
         self._long_controller: str | None = None
+        self._untagged: list[str] = []
 
     def see(self, entry: Entry) -> None:
         """Look at the file's next entry."""
@@ -139,6 +140,7 @@ class Doubts:
             words = [sentence.word(position).form for position in sentence.region_of_interest]
             self._region = f"“{' '.join(words)}” in “{sentence.text[:80]}”"
         if kind == "items":
+            self._see_tags(entry)
             for found in entry.findings:
                 if isinstance(found, Item):
                     self._see_value(entry, found)
@@ -150,6 +152,11 @@ class Doubts:
                 self._has_joined_words = True
             if following.form in (",", ".") and not self._spaced_punctuation:
                 self._spaced_punctuation = f"{word.form} {following.form}"
+
+    def _see_tags(self, entry: Entry) -> None:
+        untagged = [word.form for word in entry.sentence.tokens if not word.upos]
+        if entry.line and 0 < len(untagged) < len(entry.sentence.tokens):
+            self._untagged.append(f"“{untagged[0]}” on line {entry.line}")
 
     def _see_value(self, entry: Entry, item: Item) -> None:
         if not (item.value and item.correct_form and item.wrong_form):
@@ -205,6 +212,14 @@ class Doubts:
                 f"or a participle's: {listed}. The value is stored as the file gives it, and "
                 "baselines and probes rest on it.",
                 code="value-contradicts-forms",
+                severity="warning",
+            )
+        if self._untagged:
+            yield Diagnostic(
+                f"{len(self._untagged):,} sentences have a word that their tags lack, such as "
+                f"{self._untagged[0]}. It has no part of speech, so its item has no heuristics, "
+                "and may have no pattern.",
+                code="untagged-words",
                 severity="warning",
             )
         if self._spaced_punctuation and not self._has_joined_words:

@@ -16,8 +16,10 @@ from duckdb import DuckDBPyConnection
 from agreebase.database.rows import fetch
 from agreebase.database.sqltext import identifier, unquoted
 from agreebase.datasets import (
+    FACTORS_COLUMN,
     GRAMMATICALITY,
     MISSING,
+    WITHIN_COLUMN,
     Design,
     design_of,
     source_columns,
@@ -60,7 +62,8 @@ def declare_design(
         connection: It holds the dataset's rows already.
         dataset: The dataset's name.
         factors: Columns, in a list or with commas between. None keeps what was declared before, and
-            an empty one says that there are no factors.
+            an empty one says that there are no factors. If nothing was, the files' column
+            `design_factors` declares them, and `design_within` the frames.
         within: The column that names each stimulus's frame. None and "" are as for `factors`.
         label_columns: Those that say which sentence of a pair is the good one.
 
@@ -68,7 +71,11 @@ def declare_design(
         What to tell the user, or None if there is no design and none was asked about.
     """
     stimuli = _Stimuli(connection, dataset, label_columns)
-    design = _declared(stimuli, design_of(connection, dataset), factors, within)
+    stored = design_of(connection, dataset)
+    if not stored.factors and stored.declared_within is None:
+        factors = stimuli.stated(FACTORS_COLUMN) if factors is None else factors
+        within = stimuli.stated(WITHIN_COLUMN) if within is None else within
+    design = _declared(stimuli, stored, factors, within)
     design = guessed_design(connection, dataset, design)
     store_design(connection, dataset, design)
     if design.factors or design.within:
@@ -96,6 +103,27 @@ class _Stimuli:
         self._source_columns = source_columns(connection, [dataset])
         self._our_columns = connection.sql(f"select * exclude (extra) from {self.relation}").columns
         self._result_columns = connection.sql("from predictions").columns
+
+    def stated(self, column: str) -> str | None:
+        """Return what the files say of their design in this column. Rows may leave it empty."""
+        if column not in self._source_columns:
+            return None
+        text = self._source_columns[column].as_text
+        sql = f"select distinct {text} from {self.relation} where dataset = ? order by 1"
+        stated: list[str] = (
+            fetch(self._connection, sql, [self._dataset]).to_series().drop_nulls().to_list()
+        )
+        if len(stated) > 1:
+            raise AgreebaseError(
+                f"The rows of the dataset {self._dataset} declare different designs: {column} is "
+                f"{stated[0]!r} in some, and {stated[1]!r} in others. Make them alike, or give ",
+                Option("factors"),
+                " and ",
+                Option("within"),
+                ".",
+                code="several-designs",
+            )
+        return stated[0] if stated else None
 
     def name_of(self, given: str) -> str:
         """Return the name by which analyses know a column. Here a file's goes before ours."""

@@ -21,10 +21,14 @@ from agreebase.ingest.languages.text import detect_language, language_code
 from agreebase.ingest.phenomena import Phenomenon, phenomena
 from agreebase.ingest.phenomena.declarations import built_in, read_declaration
 from agreebase.ingest.phenomena.declared import Declared
+from agreebase.ingest.phenomena.measures import with_measures
 from agreebase.ingest.readers import choose_format
 from agreebase.ingest.readers.columns import SENTENCES, format_for
 from agreebase.ingest.readers.conllu import CONLLU, GENERATED_MARK
+from agreebase.ingest.readers.pairs import with_items
 from agreebase.ingest.readers.source import Format, ReadOptions, Source
+from agreebase.ingest.readers.stimuli import STIMULI
+from agreebase.ingest.readers.tags import CHECKSUM_COLUMN
 from agreebase.progress import Progress
 from agreebase.records import Entry, Item, PassedOver, Sentence, Skip
 from agreebase.requests import AddRequest
@@ -117,7 +121,9 @@ class Extraction:
         self.feature = options.feature and options.feature.lower()
         asked_language = options.language and language_code(options.language)
         self.language = asked_language or stored_language or self._detect_language()
-        self.is_generated = any(line.startswith(GENERATED_MARK) for _, line in source.head)
+        self.is_generated = any(
+            line.startswith(GENERATED_MARK) or CHECKSUM_COLUMN in line for _, line in source.head
+        )
         if self.format.kind == "items":
             self.searches = [self._search_for_stated_items()]
         else:
@@ -313,6 +319,8 @@ class Extraction:
                 yield replace(entry, findings=searches[0].labelled(entry.findings))
         if parser:
             entries = self._parsed(list(entries), parser, paradigms, progress)
+        elif self.format is STIMULI:
+            entries = map(_measured_by_tags, entries)
         if self._is_for_all:
             searches = [search for search in searches if search.is_shown(paradigms)]
 
@@ -366,6 +374,13 @@ class Extraction:
         if self._is_for_all:
             return "its words show none of the agreements"
         return f"no sentence has {sought.looks_for}"
+
+
+def _measured_by_tags(entry: Entry) -> Entry:
+    """Give a stimulus the heuristics' guesses and its attractors, if its file tags every word."""
+    if not all(word.upos for word in entry.sentence.tokens):
+        return entry
+    return with_items(entry, lambda item: with_measures(item, entry.sentence))
 
 
 def _choose_searches(

@@ -27,6 +27,7 @@ _SPELLINGS = {
     "Masc": ("m", "masc", "masculine", "masculin"),
     "Fem": ("f", "fem", "feminine", "féminin"),
     "Neut": ("neut", "neuter", "neutre"),
+    "Com": ("com", "common"),
 }
 
 _Record = tuple[int, list[str]]

@@ -7,7 +7,7 @@ that is marked:
 
 The head of a controller of several words is its last word, unless another has brackets of its own,
 as in [la [clé] rouillée]. A controller of one word takes in its determiner, unless it has two pairs
-of brackets, as in [[Marie]].
+of brackets, as in [[Marie]]. A column `word_tags` may give the words' tags: see `tags`.
 """
 
 import re
@@ -29,6 +29,13 @@ from agreebase.ingest.readers.pairs import (
 )
 from agreebase.ingest.readers.rows import Row, first_among, has_rows, read_rows
 from agreebase.ingest.readers.source import Format, ReadOptions, Source
+from agreebase.ingest.readers.tags import (
+    CHECKSUM_COLUMN,
+    TAGS_COLUMN,
+    read_tags,
+    split_as_tagged,
+    with_tags,
+)
 from agreebase.ingest.readers.words import positions_of, tokenise
 from agreebase.records import Entry, Item, Sentence
 
@@ -38,7 +45,7 @@ _BLANK = re.compile("_{2,}")
 _MARK = re.compile(
     r"\{(?P<correct>[^{}|]*)\|(?P<wrong>[^{}|]*)\}"
     r"|\[(?P<words>[^\[\]:]+|[^\[\]:]*\[[^\[\]:]+\][^\[\]:]*)"
-    r"(?::(?P<role>controller|relativizer|attractor))?\]"
+    r"(?::(?P<role>controller|relativizer|auxiliary|attractor))?\]"
 )
 _MARK_ONE_TARGET = "mark one target with both its forms, as in: [Les amis] que j'ai {vus|vu}"
 _HOW_TO_READ_ALONE = Message(
@@ -60,11 +67,25 @@ def _read(source: Source, options: ReadOptions) -> Iterator[Entry]:
     for ordinal, row in enumerate(read_rows(source, _is_header, "good and bad, or sentence"), 1):
         entry = _entry(ordinal, row, options)
         _require_fitting_feature(entry, row, options)
+        if TAGS_COLUMN in row.names:
+            entry = _annotated(entry, row)
         entries.append(replace(entry, line=row.line))
     if any(map(_marks_attractors, entries)):
         # A file that marks attractors says, of a row with no mark, that it has none.
         return (with_items(entry, _with_attractors_counted) for entry in entries)
     return iter(entries)
+
+
+def _annotated(entry: Entry, row: Row) -> Entry:
+    """Read into an entry the further columns of a tagged file, which then leave its `extra`."""
+
+    def annotated(item: Item) -> Item:
+        read = [row.names.get(key) for key in (TAGS_COLUMN, CHECKSUM_COLUMN, "wrong_value")]
+        extra = {name: text for name, text in item.extra.items() if name not in read}
+        _, wrong_value = stated_value(row, item.feature, "wrong_value")
+        return replace(item, extra=extra, wrong_value=wrong_value or item.wrong_value)
+
+    return with_items(with_tags(entry, read_tags(row)), annotated)
 
 
 def _marks_attractors(entry: Entry) -> bool:
@@ -174,21 +195,23 @@ def _marked_item(
     cuts = []
     for spans in unmarked.spans.values():
         cuts += [offset for span in spans for offset in span]
-    sentence = tokenise(source_id, unmarked.text, options.language, cuts)
+    sentence = split_as_tagged(source_id, unmarked.text, read_tags(row), cuts)
+    sentence = sentence or tokenise(source_id, unmarked.text, options.language, cuts)
     target = unmarked.positions(sentence, "target")
     group = unmarked.positions(sentence, "controller")
     head = unmarked.positions(sentence, "head")
     relativizer = unmarked.positions(sentence, "relativizer")
+    auxiliary = unmarked.positions(sentence, "auxiliary")
     attractors = unmarked.positions(sentence, "attractor")
 
-    if len(unmarked.spans["controller"]) > 1 or len(relativizer) > 1:
+    if len(unmarked.spans["controller"]) > 1 or len(relativizer) > 1 or len(auxiliary) > 1:
         raise row.error(
             "mark one [controller] only, which may be several words, "
-            "and one word only as the relativizer",
+            "and one word only as the relativizer or the auxiliary",
             code="too-many-marks",
         )
     controller_follows = bool(group) and group[0] > target[0]
-    if not controller_follows and max(relativizer + attractors, default=0) > target[0]:
+    if not controller_follows and max(relativizer + auxiliary + attractors, default=0) > target[0]:
         raise row.error(
             "a marked word follows the target, and is not between it and a [controller]",
             code="mark-after-target",
@@ -200,6 +223,7 @@ def _marked_item(
         controller_position=_head_position(sentence, group, head),
         controller_group=tuple(group) if len(group) > 1 or head else None,
         relativizer_position=relativizer[0] if relativizer else None,
+        auxiliary_position=auxiliary[0] if auxiliary else None,
         needs_suffix=controller_follows,
     )
     return sentence, with_target(item, sentence, target, unmarked.wrong_form, options)
