@@ -21,7 +21,7 @@ from agreebase.cli.options import (
 )
 from agreebase.cli.terminal import console, open_warehouse, suggest, tell, tell_caveats
 from agreebase.diagnostics import Message, Option
-from agreebase.requests import Context, Dtype, Pll, QueryRequest
+from agreebase.requests import Context, Dtype, Pll, QueryRequest, StartToken, WordEnd
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
@@ -50,6 +50,23 @@ _scoring_options = options(
         type=one_of(Pll),
         help="For a masked model: how whole sentences and their words are scored. By default "
         "word-l2r; none scores targets alone, many times faster.",
+    ),
+    click.option(
+        "--start-token",
+        type=one_of(StartToken),
+        help="For a causal model: none puts nothing before a text, whose first piece is then not "
+        "scored. By default auto.",
+    ),
+    click.option(
+        "--leading-space",
+        is_flag=True,
+        default=None,
+        help="Tokenise each text with a space before it.",
+    ),
+    click.option(
+        "--word-end",
+        type=one_of(WordEnd),
+        help="none leaves out of a margin the probability that the word ends. By default auto.",
     ),
     click.option(
         "--dtype",

@@ -29,6 +29,8 @@ Order = Literal["controller-first", "any"]
 Dtype = Literal["auto", "float32", "float16", "bfloat16"]
 Context = Literal["sentence", "prefix"]
 Pll = Literal["word-l2r", "original", "none"]
+StartToken = Literal["auto", "none"]
+WordEnd = Literal["auto", "none"]
 Split = Literal["sentence", "word"]
 ProbeName = Literal["regions", "patterns", "layers", "sparse", "custom"]
 ExperimentName = Literal["words", "layers", "heads", "erase", "patch", "direction"]
@@ -208,6 +210,9 @@ class IngestRequest(ModelRequest):
     dtype: Dtype = _one_of(Dtype, "auto")
     context: Context | None = _one_of(Context)
     pll: Pll | None = _one_of(Pll)
+    start_token: StartToken | None = _one_of(StartToken)
+    leading_space: bool | None = None
+    word_end: WordEnd | None = _one_of(WordEnd)
     family: str | None = None
     step: int | None = _whole_number(0)
     run: str | None = None
@@ -218,6 +223,12 @@ class IngestRequest(ModelRequest):
         require_utf8(self.adapter, self.where, *self.model)
         _require_name(self.run, "run")
         _require_name(self.family, "family")
+        if self.leading_space not in (None, True, False):
+            raise AgreebaseError(
+                Option("leading_space"),
+                f" is true or false, not {self.leading_space!r}.",
+                code="unknown-choice",
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from agreebase.conventions import Conventions
 from agreebase.database.sqltext import internal_sql
 from agreebase.diagnostics import Message, Option
-from agreebase.requests import IngestRequest, as_names
+from agreebase.requests import IngestRequest, StartToken, WordEnd, as_names
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
@@ -111,6 +112,14 @@ class Run(RunDetails):
     outdated: str | None = None
     context: str | None = None
     pll: str | None = None
+    start_token: StartToken = "auto"
+    leading_space: bool = False
+    word_end: WordEnd = "auto"
+
+    @property
+    def conventions(self) -> Conventions:
+        """How its model is given a text, and what counts as a form's probability."""
+        return Conventions(self.start_token, self.leading_space, self.word_end)
 
     @property
     def starting_dtype(self) -> str:
@@ -118,12 +127,13 @@ class Run(RunDetails):
         return self.asked_dtype or self.dtype
 
     @property
-    def scoring(self) -> tuple[str, str | None, str | None]:
+    def scoring(self) -> tuple[str, str | None, str | None, Conventions]:
         """What sets it apart from another run of the same weights.
 
         Whatever `auto` chose stands for float32.
         """
-        return self.starting_dtype.replace("auto", "float32"), self.context, self.pll
+        dtype = self.starting_dtype.replace("auto", "float32")
+        return dtype, self.context, self.pll, self.conventions
 
 
 _DETAILS = [field.name for field in fields(RunDetails)]
@@ -139,6 +149,7 @@ def with_model(request: IngestRequest, run: Run) -> IngestRequest:
         "dtype": run.starting_dtype,
         "context": run.context,
         "pll": run.pll,
+        **run.conventions.arguments(),
         "family": None if run.family == run.run else run.family,
         "step": run.step,
     }

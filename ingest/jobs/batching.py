@@ -76,6 +76,7 @@ def shard_of(rows: pl.DataFrame, job: Job, run: Run) -> PlannedShard:
         versions=versions,
         context=run.context,
         pll=run.pll,
+        conventions=run.conventions,
         donors=donors,
     )
     ruled_out = {

@@ -1,7 +1,8 @@
 """Which run a request means, and where that run's model is. No other module decides either.
 
-A run is its weights, known by their fingerprint, with its `dtype`, `context` and `pll`. The same
-weights and settings go on in the same run under any path, and changed ones start another.
+A run is its weights, known by their fingerprint, with its `dtype`, `context`, `pll` and
+conventions. The same weights and settings go on in the same run under any path, and changed ones
+start another.
 """
 
 import hashlib
@@ -72,6 +73,9 @@ def resolve_runs(
         trust_remote_code=request.trust_remote_code,
         context=request.context,
         pll=request.pll,
+        start_token=request.start_token,
+        leading_space=request.leading_space,
+        word_end=request.word_end,
     )
     if loaded:
         files = _files_of_loaded(warehouse, loaded, request.run)
@@ -126,21 +130,23 @@ def _members(specs: list[ModelSpec], request: IngestRequest, progress: Progress)
     for spec in specs[1:]:
         # A mistyped name stops the command before any work.
         members_of(spec, request.revision, request.run, SILENT)[0].spec.find()
-    if len(specs) > 1 and (request.context or request.pll):
+    if len(specs) > 1 and (request.context or request.pll or request.start_token):
         return _with_settings_where_they_apply(members)
     return members
 
 
 def _with_settings_where_they_apply(members: list[Member]) -> list[Member]:
-    """Among several models, the causal ones pass over the settings of the masked ones."""
+    """Among models of both kinds, each passes over the settings that are for the other kind."""
     masked = [member for member in members if member.spec.find().is_masked]
-    if not masked:
+    if len(masked) in (0, len(members)):
         return members
     adjusted = []
     for member in members:
-        if member not in masked:
-            member = replace(member, spec=replace(member.spec, context=None, pll=None))
-        adjusted.append(member)
+        if member in masked:
+            spec = replace(member.spec, start_token=None)
+        else:
+            spec = replace(member.spec, context=None, pll=None)
+        adjusted.append(replace(member, spec=spec))
     return adjusted
 
 
@@ -169,12 +175,23 @@ def _resolve(
             f" are for masked models, and {files.name} is causal.",
             code="not-masked",
         )
+    if member.spec.start_token == "none" and files.is_masked:
+        raise AgreebaseError(
+            Option("start_token", "none"),
+            f" is for causal models. {files.name} is masked, and always reads its own first and "
+            "last tokens.",
+            code="not-causal",
+        )
     return ResolvedRun(name or _name_run(stored_runs(warehouse), member, files), files, member)
 
 
 def _is_scored_as(run: Run, spec: ModelSpec) -> bool:
     settings = (spec.context or DEFAULT_CONTEXT, spec.pll or DEFAULT_PLL)
-    return spec.dtype in ("auto", run.dtype) and (run.context, run.pll) in (settings, (None, None))
+    return (
+        spec.dtype in ("auto", run.dtype)
+        and (run.context, run.pll) in (settings, (None, None))
+        and run.conventions == spec.conventions()
+    )
 
 
 def _name_run(runs: Mapping[str, Run], member: Member, files: ModelFiles) -> str:
@@ -308,6 +325,14 @@ def require_same_run(run: Run, files: ModelFiles, spec: ModelSpec) -> None:
             advice,
             code="run-of-other-settings",
         )
+    if spec.conventions(otherwise=run.conventions) != run.conventions:
+        raise AgreebaseError(
+            f"The run {run.run!r} has ",
+            run.conventions.described(),
+            ". ",
+            advice,
+            code="run-of-other-settings",
+        )
 
 
 def new_run(name: str, files: ModelFiles, facts: ModelFacts, spec: ModelSpec) -> Run:
@@ -336,6 +361,7 @@ def new_run(name: str, files: ModelFiles, facts: ModelFacts, spec: ModelSpec) ->
         dtype=spec.dtype.replace("auto", "float32"),
         context=context,
         pll=spec.pll or facts.default_pll,
+        **asdict(spec.conventions()),
         kind=facts.kind,
         device=facts.device,
         architecture=facts.architecture,
@@ -386,6 +412,22 @@ def choose_family(new: Run, others: Iterable[Run], member: Member) -> str | None
     families.append(_new_family(new, others, member))
     taken = {run.family for run in others if (run.seed, run.step) == (new.seed, new.step)}
     return next((family for family in families if family not in taken), None)
+
+
+def require_like_family(run: Run, family: str, stored: Iterable[Run]) -> None:
+    """Refuse to put a run in a family whose other runs follow other conventions."""
+    for other in stored:
+        if other.family == family and other.conventions != run.conventions:
+            raise AgreebaseError(
+                f"{run.run} has ",
+                run.conventions.described(),
+                f", and {other.run} has ",
+                other.conventions.described(),
+                f", so they cannot be averaged as the family {family!r}. Choose another ",
+                Option("family"),
+                ".",
+                code="family-of-other-conventions",
+            )
 
 
 def _origin(run: Run) -> tuple[object, ...]:

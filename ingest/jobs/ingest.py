@@ -26,7 +26,16 @@ from agreebase.ingest.jobs.workers import Hardware
 from agreebase.ingest.scoring.batches import UNMASKED
 from agreebase.job_records import JobRecord, finish_jobs
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.requests import Context, Dtype, IngestRequest, Names, Pll, as_names
+from agreebase.requests import (
+    Context,
+    Dtype,
+    IngestRequest,
+    Names,
+    Pll,
+    StartToken,
+    WordEnd,
+    as_names,
+)
 from agreebase.runs import set_family, stored_runs
 from agreebase.status import how_to_add
 from agreebase.warehouse import Warehouse
@@ -60,6 +69,9 @@ def ingest(
     dtype: Dtype = "auto",
     context: Context | None = None,
     pll: Pll | None = None,
+    start_token: StartToken | None = None,
+    leading_space: bool | None = None,
+    word_end: WordEnd | None = None,
     revision: str | Sequence[str] | None = None,
     adapter: str | Path | None = None,
     family: str | None = None,
@@ -98,6 +110,10 @@ def ingest(
             sample shows errors under 0.1 nat.
         context: For a masked model, "prefix" cuts what follows the target. By default "sentence".
         pll: For a masked model, how whole sentences are scored. By default "word-l2r".
+        start_token: For a causal model, "none" puts nothing before a text, whose first piece is
+            then not scored. By default "auto", or what `run` has, as for the next two.
+        leading_space: Whether to tokenise each text with a space before it.
+        word_end: "none" leaves out of a margin the probability that the word ends.
         revision: A branch, tag or commit on the Hub. Several make a run each, in one family.
         adapter: A LoRA adapter: a folder, or NAME[@REVISION] on the Hub.
         family: Runs of one family and step are seeds of one model, and may be averaged.
@@ -143,6 +159,9 @@ def ingest(
         dtype=dtype,
         context=context,
         pll=pll,
+        start_token=start_token,
+        leading_space=leading_space,
+        word_end=word_end,
         revision=as_names(revision),
         adapter=str(adapter) if adapter else None,
         family=family,
@@ -194,8 +213,7 @@ def _ingest_each(
     names_a_model = loaded or identity.names_a_model(request)
     if is_label and not names_a_model and request.run and request.run in stored_runs(warehouse):
         # Its model may be gone, or the run outdated. Neither stands in the way of a label.
-        with warehouse.write(progress) as connection:
-            set_family(connection, request.run, request.family, request.step)
+        _relabel(warehouse, request.run, request, progress)
         return [RunCounts(run=request.run)]
 
     hardware = Hardware.of(request)
@@ -280,11 +298,11 @@ def _label(coordinator: Coordinator, request: IngestRequest, resolved: ResolvedR
     stored = stored_runs(coordinator.warehouse)
     if run.run in stored:
         if request.family or request.step is not None:
-            with coordinator.warehouse.write(coordinator.progress) as connection:
-                set_family(connection, run.run, request.family, request.step)
+            _relabel(coordinator.warehouse, run.run, request, coordinator.progress)
         return
     run = replace(run, step=resolved.member.step if request.step is None else request.step)
     family = request.family or identity.choose_family(run, stored.values(), resolved.member)
+    identity.require_like_family(run, family or run.run, stored.values())
     if family is None:
         coordinator.progress.note(
             Diagnostic(
@@ -293,6 +311,15 @@ def _label(coordinator: Coordinator, request: IngestRequest, resolved: ResolvedR
             )
         )
     coordinator.run = replace(run, family=family)
+
+
+def _relabel(warehouse: Warehouse, name: str, request: IngestRequest, progress: Progress) -> None:
+    """Give a stored run the family and the step that a request names."""
+    if request.family:
+        stored = stored_runs(warehouse)
+        identity.require_like_family(stored[name], request.family, stored.values())
+    with warehouse.write(progress) as connection:
+        set_family(connection, name, request.family, request.step)
 
 
 def _store_missing(coordinator: Coordinator, wanted: Wanted) -> RunCounts:

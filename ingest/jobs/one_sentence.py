@@ -18,7 +18,7 @@ from agreebase.ingest.jobs.ingest import Vocabulary, ingest
 from agreebase.ingest.languages.text import detect_language
 from agreebase.ingest.models.spec import FRENCH_SMALL
 from agreebase.progress import IN_NOTEBOOKS, SILENT, Progress
-from agreebase.requests import Context, Dtype, Pll
+from agreebase.requests import Context, Dtype, Pll, StartToken, WordEnd
 from agreebase.runs import READS_BOTH_SIDES
 from agreebase.warehouse import Warehouse
 
@@ -79,6 +79,9 @@ def score(
     dtype: Dtype = "auto",
     context: Context | None = None,
     pll: Pll | None = None,
+    start_token: StartToken | None = None,
+    leading_space: bool | None = None,
+    word_end: WordEnd | None = None,
     tokenizer: Any = None,
     vocabulary: Vocabulary | None = None,
     trust_remote_code: bool = False,
@@ -126,6 +129,9 @@ def score(
             dtype=dtype,
             context=context,
             pll=pll,
+            start_token=start_token,
+            leading_space=leading_space,
+            word_end=word_end,
             tokenizer=tokenizer,
             vocabulary=vocabulary,
             trust_remote_code=trust_remote_code,

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from agreebase.conventions import DEFAULT_CONVENTIONS, Conventions
 from agreebase.diagnostics import Option
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models import hub
 from agreebase.ingest.models.files import ADAPTER_CONFIG, STATE_DICTS, ModelFiles, Repository
 from agreebase.paths import is_absolute
-from agreebase.requests import Context, Dtype, Pll
+from agreebase.requests import Context, Dtype, Pll, StartToken, WordEnd
 
 FRENCH_SMALL = "french-small"
 PYTHON_PREFIX = "python:"
@@ -49,6 +50,9 @@ class ModelSpec:
         trust_remote_code: Whether code that comes with the model may run.
         context: What a masked model reads. None is the default, or what a named run has.
         pll: How a masked model scores a whole sentence. None is as for `context`.
+        start_token: One of its `conventions`. None is as for `context`.
+        leading_space: Another of them.
+        word_end: The third.
     """
 
     name: str
@@ -58,6 +62,9 @@ class ModelSpec:
     trust_remote_code: bool = False
     context: Context | None = None
     pll: Pll | None = None
+    start_token: StartToken | None = None
+    leading_space: bool | None = None
+    word_end: WordEnd | None = None
 
     def __str__(self) -> str:
         """Return the model as the user named it, which a run records."""
@@ -68,6 +75,15 @@ class ModelSpec:
             text += f" + {self.adapter}"
         return text
 
+    def conventions(self, otherwise: Conventions = DEFAULT_CONVENTIONS) -> Conventions:
+        """Return the conventions that were asked for, with these for any that was not."""
+        has_space = otherwise.leading_space if self.leading_space is None else self.leading_space
+        return Conventions(
+            start_token=self.start_token or otherwise.start_token,
+            leading_space=bool(has_space),
+            word_end=self.word_end or otherwise.word_end,
+        )
+
     @property
     def suffix(self) -> str:
         """The settings that are not the default ones, as the end of a run's name."""
@@ -76,6 +92,7 @@ class ModelSpec:
             suffix += f"-{self.context}"
         if self.pll not in (None, DEFAULT_PLL):
             suffix += "-no-pll" if self.pll == "none" else f"-{self.pll}"
+        suffix += self.conventions().suffix
         if self.dtype not in ("auto", "float32"):
             suffix += f"-{self.dtype}"
         return suffix

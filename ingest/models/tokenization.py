@@ -4,16 +4,18 @@ A batch of texts is one table, with a row for each text. A piece's *place* is it
 from 0, and the start tokens count. A span of characters has its start and its end, as a slice does.
 """
 
+import copy
 import itertools
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 import tokenizers
 from tokenizers import decoders, models
 
+from agreebase.conventions import Conventions
 from agreebase.ingest.arrays import Columns, Flags, Integers, Ragged, Strings
 from agreebase.ingest.languages.spelling import is_unspaced
 
@@ -147,7 +149,7 @@ class Tokenizer(Protocol):
     """What scoring needs of a tokenizer.
 
     Attributes:
-        start_ids: What comes before every sentence: usually one token.
+        start_ids: What comes before every sentence: usually one token, and perhaps none.
         unknown_id: The piece that stands for what the vocabulary lacks, if there is one.
         is_word_level: Whether its pieces are whole words.
     """
@@ -155,6 +157,9 @@ class Tokenizer(Protocol):
     start_ids: Sequence[int]
     unknown_id: int | None
     is_word_level: bool
+
+    def following(self, conventions: Conventions) -> Self:
+        """Return a copy that starts a text as these conventions say."""
 
     def encode(self, texts: Texts) -> Pieces:
         """Return the pieces of each text, after the start tokens."""
@@ -195,6 +200,7 @@ class HuggingFaceTokenizer:
         self.mask_id = mask_id
         self.is_word_level = isinstance(tokenizer.model, models.WordLevel)
 
+        self._before_text = ""
         self._tokenizer = tokenizers.Tokenizer.from_str(tokenizer.to_str())
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
@@ -219,13 +225,25 @@ class HuggingFaceTokenizer:
         """Return the tokenizer that `to_json` described."""
         return cls(tokenizers.Tokenizer.from_str(tokenizer), **ids)
 
+    def following(self, conventions: Conventions) -> Self:
+        """Return a copy that starts a text as these conventions say.
+
+        A leading space is no character of the text, so a piece that is only that covers none.
+        """
+        adapted = copy.copy(self)
+        if conventions.start_token == "none":
+            adapted.start_ids = ()
+        adapted._before_text = " " if conventions.leading_space else ""
+        return adapted
+
     def encode(self, texts: Texts) -> Pieces:
         """Return the pieces of each text, after the start tokens. Its words play no part."""
         return self.encode_plain(texts.text.tolist())
 
     def encode_plain(self, texts: list[str]) -> Pieces:
         """Return the pieces of each string, after the start tokens."""
-        return self._pieces(self._tokenizer.encode_batch(texts, add_special_tokens=False))
+        read = [self._before_text + text for text in texts]
+        return self._pieces(self._encodings(read), len(self._before_text))
 
     def encode_with_words(self, texts: Strings) -> tuple[Pieces, Ragged]:
         """Return the pieces of each string, and how the tokenizer itself groups them into words.
@@ -235,8 +253,10 @@ class HuggingFaceTokenizer:
             In a script without spaces the tokenizer may not cut words at all, so there each piece
             that starts a character starts a word.
         """
-        encodings = self._tokenizer.encode_batch(texts.tolist(), add_special_tokens=False)
-        return self._pieces(encodings), Ragged.of(list(map(_word_numbers, texts, encodings)))
+        read = [self._before_text + text for text in texts]
+        encodings = self._encodings(read)
+        words = Ragged.of(list(map(_word_numbers, read, encodings)))
+        return self._pieces(encodings, len(self._before_text)), words
 
     def encode_new_ends(self, texts: Texts, originals: Pieces) -> Pieces:
         """Return what `encode` does, by tokenizing only the last two words of each text.
@@ -246,7 +266,7 @@ class HuggingFaceTokenizer:
         """
         cuts = np.array(list(map(_start_of_tail, texts.text, texts.original)), np.int64)
         tail_texts = [text[cut:] for text, cut in zip(texts.text, cuts.tolist(), strict=True)]
-        tails = self.encode_plain(tail_texts).shifted(cuts)
+        tails = self._pieces(self._encodings(tail_texts), n_added=0).shifted(cuts)
 
         original_seams, original_piece = originals.first_past(cuts + 1)
         tail_seams, tail_piece = tails.first_past(cuts + 1)
@@ -265,10 +285,15 @@ class HuggingFaceTokenizer:
         rows = np.where(can_join, np.arange(len(texts)), rows_of_whole)
         return Pieces.concatenate([joined, whole])[rows]
 
-    def _pieces(self, encodings: list[tokenizers.Encoding]) -> Pieces:
+    def _encodings(self, texts: list[str]) -> list[tokenizers.Encoding]:
+        return self._tokenizer.encode_batch(texts, add_special_tokens=False)
+
+    def _pieces(self, encodings: list[tokenizers.Encoding], n_added: int) -> Pieces:
+        """`n_added` characters were put before each text, and count in no span."""
         ids = Ragged.of([encoding.ids for encoding in encodings])
         spans = itertools.chain.from_iterable(encoding.offsets for encoding in encodings)
         edges = np.fromiter(itertools.chain.from_iterable(spans), np.int64, 2 * len(ids.values))
+        edges = (edges - n_added).clip(0)
         return Pieces.after_start(self.start_ids, ids, edges[::2], edges[1::2])
 
     def word_ends(self, n_outputs: int) -> Flags:

@@ -1,13 +1,16 @@
 """The words of a text, and the tokenizer of a model whose vocabulary is a list of whole words."""
 
+import copy
 import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
+from agreebase.conventions import Conventions
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.arrays import Flags, Integers, Ragged
 from agreebase.ingest.models.tokenization import Pieces, Texts
@@ -151,6 +154,13 @@ class WordListTokenizer:
                 code="no-start-token",
             )
         return cls(words, start_id, _first_id(words, _UNKNOWN_WORDS), splits=True)
+
+    def following(self, conventions: Conventions) -> Self:
+        """Return a copy that starts a text as these conventions say. A space changes no word."""
+        adapted = copy.copy(self)
+        if conventions.start_token == "none":
+            adapted.start_ids = ()
+        return adapted
 
     def encode(self, texts: Texts) -> Pieces:
         """Return the pieces of each text, after the start token."""

@@ -32,6 +32,7 @@ TOO_LONG = "it does not fit the model's context window"
 UNKNOWN_FORM = "the model cannot spell one of the forms"
 UNKNOWN_WORD = "the model cannot spell a word"
 SAME_PIECES = "the model's tokenizer spells both forms alike"
+FIRST_PIECE = "with no start token, nothing predicts a text's first piece"
 NO_EFFECT = "at the last layer, this cannot change the choice between the forms"
 
 
@@ -122,22 +123,31 @@ class VariantPlan:
     treated: Integers
 
     @classmethod
-    def of(cls, batch: Batch, is_usable: Flags, are_comparable: Flags) -> Self:
+    def of(
+        cls, batch: Batch, is_usable: Flags, are_comparable: Flags, is_first: Flags | None = None
+    ) -> Self:
         """Plan all that the items allow.
 
         Args:
             batch: The batch.
             is_usable: For each item, whether it can be scored at all.
             are_comparable: For each item, whether its whole sentences can be compared.
+            is_first: For each item, whether its target takes in a first piece that nothing
+                predicts. By default none does.
         """
         items = batch.items
+        if is_first is None:
+            is_first = np.zeros(len(items), np.bool_)
         variants = batch.variants
         by_treatment = np.array([treatment == UNMASKED for treatment in batch.treatments], np.bool_)
         is_unmasked = by_treatment[variants.treatment]
-        has_forms = (is_usable & items.has_target)[variants.item]
+        has_forms = (is_usable & items.has_target & ~is_first)[variants.item]
         return cls(
             variants=variants,
-            reason=first_reasons((NO_TARGET, ~items.has_target[variants.item] & ~is_unmasked)),
+            reason=first_reasons(
+                (NO_TARGET, ~items.has_target[variants.item] & ~is_unmasked),
+                (FIRST_PIECE, is_first[variants.item] & ~is_unmasked),
+            ),
             has_forms=has_forms,
             has_sentences=is_unmasked & (is_usable & items.is_pair & are_comparable)[variants.item],
             plain_items=np.unique(variants.item[has_forms]),
@@ -188,11 +198,11 @@ class WordPieces:
         versions: The texts to score word by word.
         pieces: Their pieces.
         tokenizer: What made those.
-        n_read: How many pieces of each version the model reads, the start tokens included.
+        first_scored: The place of the first piece that the model scores, in every version.
     """
 
     def __init__(
-        self, versions: Versions, pieces: Pieces, tokenizer: Tokenizer, n_read: Integers
+        self, versions: Versions, pieces: Pieces, tokenizer: Tokenizer, first_scored: int
     ) -> None:
         self._versions = versions
         # These have an entry for each piece but the start tokens.
@@ -200,12 +210,12 @@ class WordPieces:
         rows = pieces.ids.rows[is_text]
         self._places = pieces.ids.places[is_text]
         self._word_of_piece = self._find_words(rows, pieces.starts.values[is_text])
-        self._is_read = self._places < n_read[rows]
+        self._is_predicted = self._places >= first_scored
 
         # These have an entry for each word.
         self._n_pieces = self._sum_by_word(np.ones(len(rows))).astype(np.int64)
         self._reason = first_reasons(
-            (TOO_LONG, self._sum_by_word(~self._is_read) > 0),
+            (FIRST_PIECE, self._sum_by_word(~self._is_predicted) > 0),
             (UNKNOWN_WORD, self._sum_by_word(is_unknown(pieces, tokenizer)[is_text]) > 0),
         )
         self._is_scored = (self._n_pieces > 0) & (self._reason == "")
@@ -242,8 +252,8 @@ class WordPieces:
         return ends.filter(self._wants_end).with_values(self._places[last_pieces])
 
     def scores(self, by_piece: Floats, by_end: Floats) -> WordScores:
-        """Return a row for each word, from the pieces that were read and the ends asked for."""
-        logp = self._sum_by_word(np.nan_to_num(spread_with_nan(by_piece, self._is_read)))
+        """Return a row for each word, from the scored pieces and the ends asked for."""
+        logp = self._sum_by_word(np.nan_to_num(spread_with_nan(by_piece, self._is_predicted)))
         logp_end = np.nan_to_num(spread_with_nan(by_end, self._wants_end))
         return WordScores(
             reason=self._reason,
@@ -396,4 +406,5 @@ def sentence_reasons(
         (TOO_LONG, np.maximum(good.ids.lengths, bad.ids.lengths) > context),
         (UNKNOWN_FORM, is_unspelt),
         (SAME_PIECES, good.ids.equals(bad.ids)),
+        (UNKNOWN_FORM, np.minimum(good.ids.lengths, bad.ids.lengths) == 0),
     )

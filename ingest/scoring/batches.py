@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from agreebase.conventions import DEFAULT_CONVENTIONS, Conventions
 from agreebase.ingest.arrays import (
     Columns,
     Flags,
@@ -177,6 +178,7 @@ class Batch:
             an intervention.
         context: The run's setting of that name, if its model has the choice.
         pll: The run's kind of pseudo-log-likelihood, if its model has the choice.
+        conventions: The run's conventions.
         donors: The items' donors. In a batch that has them, every treatment is a patch.
     """
 
@@ -188,6 +190,7 @@ class Batch:
     versions: Versions = field(default_factory=Versions.empty)
     context: str | None = None
     pll: str | None = None
+    conventions: Conventions = DEFAULT_CONVENTIONS
     donors: Donors | None = None
 
     def only(self, is_chosen: Flags) -> "Batch":

@@ -60,28 +60,36 @@ def changing_mask(block, change):
 
 
 class Slow:
-    """Scores tasks with a model of transformers. `start` is what comes before every sentence."""
+    """Scores tasks with a model of transformers.
+
+    `start` is the pieces that come before every sentence, and `space` is text put before it.
+    """
 
     _overlapping = staticmethod(overlapping)
 
-    def __init__(self, model, tokenizer, start=None):
+    def __init__(self, model, tokenizer, start=None, space=""):
         self.model = model
         self.tokenizer = tokenizer
-        self.start = start or [tokenizer.bos_token_id]
+        self.start = [tokenizer.bos_token_id] if start is None else start
+        self.space = space
         self.blocks = blocks_of(model)
         self.ends = torch.tensor(_word_ends(tokenizer))
 
     @classmethod
-    def load(cls, folder):
+    def load(cls, folder, **conventions):
         model = transformers.AutoModelForCausalLM.from_pretrained(
             folder, attn_implementation="eager", dtype=torch.float32
         )
-        return cls(model, transformers.AutoTokenizer.from_pretrained(folder))
+        return cls(model, transformers.AutoTokenizer.from_pretrained(folder), **conventions)
 
     def _encode(self, text):
         """Return the ids of a text with its start, and the characters that each covers."""
-        encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
-        offsets = [(0, 0)] * len(self.start) + encoded.offset_mapping
+        encoded = self.tokenizer(
+            self.space + text, add_special_tokens=False, return_offsets_mapping=True
+        )
+        offsets = [(0, 0)] * len(self.start)
+        for span in encoded.offset_mapping:
+            offsets.append(tuple(max(0, edge - len(self.space)) for edge in span))
         return [*self.start, *encoded.input_ids], offsets
 
     @torch.no_grad()
@@ -162,7 +170,7 @@ class Slow:
         """Return each piece's first character, with its log-probability."""
         ids, offsets = self._encode(text)
         logp = self.model(torch.tensor([ids])).logits[0].log_softmax(-1)
-        places = range(len(self.start), len(ids))
+        places = range(max(1, len(self.start)), len(ids))
         return [(offsets[place][0], float(logp[place - 1, ids[place]])) for place in places]
 
 

@@ -11,7 +11,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -219,9 +219,12 @@ def _conflict(connection: DuckDBPyConnection, manifest: _Manifest) -> str | None
     """Return a run or a condition that a shard and the database define in different ways."""
     run = manifest.run
     stored = connection.execute(
-        "select fingerprint, dtype, context, pll from runs where run = ?", [run.run]
+        "select fingerprint, dtype, context, pll, start_token, leading_space, word_end "
+        "from runs where run = ?",
+        [run.run],
     ).fetchall()
-    if stored and stored[0] != (run.fingerprint, run.dtype, run.context, run.pll):
+    settings = (run.dtype, run.context, run.pll, *astuple(run.conventions))
+    if stored and stored[0] != (run.fingerprint, *settings):
         return f"the run {run.run}"
     conditions = connection.execute("select condition, predicate from conditions").fetchall()
     for name, predicate in conditions:

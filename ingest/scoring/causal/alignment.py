@@ -8,6 +8,7 @@ from agreebase.ingest.arrays import Flags, Integers, Ragged, Strings, strings
 from agreebase.ingest.languages.spelling import is_unspaced
 from agreebase.ingest.models.tokenization import Pieces, Texts, Tokenizer
 from agreebase.ingest.scoring.alignment import (
+    FIRST_PIECE,
     NO_EFFECT,
     Alignment,
     Forms,
@@ -35,6 +36,7 @@ from agreebase.ingest.scoring.batches import (
 )
 from agreebase.ingest.scoring.causal.trees import CausalSequences
 from agreebase.ingest.scoring.layout import Readings
+from agreebase.ingest.scoring.windows import Windows
 
 # Reasons for leaving a mask out. Warehouses store these texts.
 HIDES_WORD_BEFORE = "the mask would hide a piece of the word before the target"
@@ -66,11 +68,11 @@ class CausalAlignment(Alignment[CausalSequences]):
        sentences of pairs.
     2. The bad side of each, in the same order.
     3. The sentences that vectors are taken from.
-    4. The versions that are scored word by word.
+    4. The versions that are scored word by word, each in as many windows as it needs.
 
     Args:
         batch: The batch.
-        tokenizer: The model's tokenizer.
+        tokenizer: The model's tokenizer, following the batch's conventions.
         context: The most pieces that the model can read.
         n_layers: The number of its blocks.
     """
@@ -80,17 +82,26 @@ class CausalAlignment(Alignment[CausalSequences]):
         self._tokenizer = tokenizer
         self._context = context
         self._n_layers = n_layers
+        self._first_scored = max(1, len(tokenizer.start_ids))
+        self._scores_ends = batch.conventions.word_end == "auto" and not tokenizer.is_word_level
         items = batch.items
 
         good, bad = self._encode_sentences()
-        self._spellings = _spell_forms(items, tokenizer, good.ids.lengths)
+        self._spellings = _spell_forms(
+            items, tokenizer, good.ids.lengths, scores_ends=self._scores_ends
+        )
         self.pieces = self._spellings.correct
         self.prefix_lengths = self._spellings.prefix_lengths
 
         sentence_reason = sentence_reasons(items, good, bad, tokenizer, context)
         item_reason = np.where(items.has_target, self._form_reasons(), sentence_reason)
+        # With no start token, a target that comes first has no probability. Its sentence has one.
+        is_first = items.has_target & (self.prefix_lengths == 0)
+        item_reason[is_first] = np.where(items.is_pair, sentence_reason, FIRST_PIECE)[is_first]
         is_usable = item_reason == ""
-        plan = VariantPlan.of(batch, is_usable, are_comparable=sentence_reason == "")
+        plan = VariantPlan.of(
+            batch, is_usable, are_comparable=sentence_reason == "", is_first=is_first
+        )
         reasons, treated_correct, treated_wrong = self._treated_forms(batch.variants[plan.treated])
         self._plan = plan.refusing(reasons)
 
@@ -181,7 +192,7 @@ class CausalAlignment(Alignment[CausalSequences]):
     ) -> list[CausalSequences]:
         """Return the good or the bad side of all that is compared."""
         paired_items = self._batch.variants.item[self._plan.has_sentences]
-        whole = CausalSequences.plain(sentences.ids[paired_items], len(self._tokenizer.start_ids))
+        whole = CausalSequences.plain(sentences.ids[paired_items], self._first_scored)
         return [self._plain_forms(form, self._plan.plain_items), treated, whole]
 
     def _plain_forms(self, form: Pieces, rows: Integers) -> CausalSequences:
@@ -271,7 +282,7 @@ class CausalAlignment(Alignment[CausalSequences]):
         positions = positions.filter(fits)
         last = last.filter(fits)
 
-        lengths = np.ones_like(rows)
+        lengths = np.zeros_like(rows)
         np.maximum.at(lengths, last.rows, last.values + 1)
         sequences = CausalSequences.for_vectors(sentences.ids.heads(rows, lengths), last)
         words = VectorRows(
@@ -282,7 +293,7 @@ class CausalAlignment(Alignment[CausalSequences]):
         return sequences[last.lengths > 0], words, is_cut
 
     def _word_sequences(self) -> tuple[CausalSequences, WordPieces]:
-        """Return a sequence for each version, as far as the context window goes."""
+        """Return sequences that score each piece of each version once, in order."""
         versions = self._batch.versions
         tokenizer = self._tokenizer
         # A sentence of no item may have only spaces to say where its words are, which a tokenizer
@@ -296,16 +307,32 @@ class CausalAlignment(Alignment[CausalSequences]):
             word_ends=versions.word_ends.truncated(n_known),
         )
         pieces = tokenizer.encode(texts)
-        n_read = np.minimum(pieces.ids.lengths, self._context)
-        words = WordPieces(versions, pieces, tokenizer, n_read)
-        n_start_tokens = len(tokenizer.start_ids)
-        sequences = CausalSequences.plain(pieces.ids.truncated(n_read), n_start_tokens)
-        if not tokenizer.is_word_level:
-            sequences = replace(sequences, end_places=words.ask_for_ends())
-        return sequences[n_read > n_start_tokens], words
+        words = WordPieces(versions, pieces, tokenizer, self._first_scored)
+        ends = words.ask_for_ends() if self._scores_ends else Ragged.empty(len(versions))
+        sequences = self._in_sliding_windows(pieces.ids, ends)
+        return sequences[sequences.pieces.lengths > sequences.first_scored], words
+
+    def _in_sliding_windows(self, texts: Ragged, end_places: Ragged) -> CausalSequences:
+        """Score each piece, and each of these ends of words, in the first window that holds it."""
+        windows = Windows(self._context, len(self._tokenizer.start_ids))
+        n_windows = windows.first_reaching(texts.lengths - 1) + 1
+        numbers = Ragged.ranges(np.zeros_like(n_windows), n_windows)
+        pieces = windows.cut(texts, numbers.rows, numbers.values * windows.stride)
+        after_overlap = windows.n_start_tokens + windows.overlap
+        first_scored = np.where(numbers.values == 0, self._first_scored, after_overlap)
+
+        number_of_end = windows.first_reaching(end_places.values)
+        window_of_end = numbers.offsets[end_places.rows] + number_of_end
+        ends = Ragged.of_lengths(
+            end_places.values - number_of_end * windows.stride,
+            np.bincount(window_of_end, minlength=len(pieces)),
+        )
+        return replace(CausalSequences.plain(pieces, first_scored), end_places=ends)
 
 
-def _spell_forms(all_items: Items, tokenizer: Tokenizer, sentence_lengths: Integers) -> _Spellings:
+def _spell_forms(
+    all_items: Items, tokenizer: Tokenizer, sentence_lengths: Integers, *, scores_ends: bool
+) -> _Spellings:
     has_target = all_items.has_target
     items = all_items[has_target]
     every = np.arange(len(items))
@@ -329,7 +356,7 @@ def _spell_forms(all_items: Items, tokenizer: Tokenizer, sentence_lengths: Integ
         correct, wrong, items.text, starts, n_start_tokens
     )
     wants_end = np.zeros(len(all_items), np.bool_)
-    if not tokenizer.is_word_level:
+    if scores_ends:
         wants_end[has_target] = [
             not (is_unspaced(text[start:end]) or is_unspaced(wrong_form))
             for text, start, end, wrong_form in spans

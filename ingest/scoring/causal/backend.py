@@ -100,7 +100,8 @@ class CausalPatching(Patching[CausalSequences]):
     """Patches the prefix. Its states do not depend on the form, so both forms take the same."""
 
     def _corresponds(self, donors: Donors) -> Flags:
-        return np.ones(len(donors), np.bool_)
+        # With no start token, a target may have no prefix, and so no score.
+        return self._base.prefix_lengths[donors.item] > 0
 
     def _is_context(self, from_form: Integers, n_form_pieces: Integers) -> Flags:
         return from_form < 0
@@ -136,7 +137,8 @@ class CausalBackend(NetworkBackend):
 
     def _align(self, batch: Batch) -> CausalAlignment:
         model = self.engine.architecture
-        return CausalAlignment(batch, self.tokenizer, model.context, model.n_layers)
+        tokenizer = self.tokenizer.following(batch.conventions)
+        return CausalAlignment(batch, tokenizer, model.context, model.n_layers)
 
     def _kind_facts(self) -> KindFacts:
         return KindFacts(

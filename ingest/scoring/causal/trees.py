@@ -95,8 +95,9 @@ def _symbols(sequences: CausalSequences) -> Ragged:
     high_bits = label << _PIECE_BITS
 
     # The last piece is only predicted, and is no input, unless something may be read from it.
+    # A lone piece is an input all the same, since a branch needs a node.
     is_last_unread = sequences.end_places.lengths + sequences.vector_places.lengths == 0
-    n_inputs = sequences.pieces.lengths - is_last_unread
+    n_inputs = (sequences.pieces.lengths - is_last_unread).clip(1)
     symbols = sequences.pieces.truncated(n_inputs)
     for places in (sequences.treated, Ragged.ranges(sequences.treated_from, n_inputs)):
         symbols.values[symbols.offsets[places.rows] + places.values] |= high_bits[places.rows]
@@ -142,7 +143,7 @@ def _lone_branches(symbols: Ragged) -> _Branches:
 def _cut_into_trees(lengths: Integers, n_shared: Integers) -> Flags:
     """Flag the branches that start a new tree.
 
-    One does if it shares only the start token, if that is cheap, or if the last tree is full.
+    One does if it shares at most its first piece, if that is cheap, or if the last tree is full.
     """
     cuts = []
     size = 0
@@ -173,7 +174,7 @@ def _into_rows(
     *,
     shares: bool,
 ) -> _Rows:
-    # The trees of a row share the start token, if all have the same.
+    # The trees of a row share their first piece, if all have the same.
     roots = symbols.values[symbols.offsets[:-1]]
     n_common = 1 if shares and (roots == roots[0]).all() else 0
 

@@ -36,6 +36,7 @@ from agreebase.ingest.scoring.alignment import (
 from agreebase.ingest.scoring.batches import Batch, ItemOutcomes, Result, Variants, VectorRows
 from agreebase.ingest.scoring.layout import Readings, Terms
 from agreebase.ingest.scoring.masked.clozes import Clozes
+from agreebase.ingest.scoring.windows import Windows
 
 # Reasons for leaving something out. Warehouses store these texts, which is why one has a flag.
 NO_PLL = "the pair has no single target, and --pll none scores no whole sentence"
@@ -289,6 +290,8 @@ class MaskedAlignment(Alignment[Clozes]):
     def _pseudo_likelihood(self, ids: Ragged, words: Ragged) -> _Scored:
         """Mask each piece of some sentences in turn: alone, or with the later pieces of its word.
 
+        In a sentence that does not fit, each piece is read in the window that is centred on it.
+
         Args:
             ids: The sentences' pieces.
             words: For each piece after the start tokens, the number of its word.
@@ -299,18 +302,20 @@ class MaskedAlignment(Alignment[Clozes]):
         else:
             keys = tag_with_rows(words.values, words.rows)
             n_masked = np.searchsorted(keys, keys, side="right") - np.arange(len(keys))
-        sentences = self._closed(ids)[words.rows]
-        clozes = Clozes.masking(sentences, places, places + n_masked, self._mask_id)
+        windows = Windows(self._room, len(self._tokenizer.start_ids))
+        n_skipped = windows.centred_on(places, ids.lengths[words.rows])
+        sentences = self._closed(windows.cut(ids, words.rows, n_skipped))
+        places = places - n_skipped
+        stops = np.minimum(places + n_masked, self._room)
+        clozes = Clozes.masking(sentences, places, stops, self._mask_id)
         return _Scored(clozes, words.lengths)
 
     def _word_clozes(self) -> tuple[_Scored, WordPieces]:
-        """Return the clozes of the versions. One that is too long is not read at all."""
+        """Return the clozes of the versions, and which word each scored piece belongs to."""
         versions = self._batch.versions
         pieces, words = self._tokenizer.encode_with_words(versions.text)
-        fits = pieces.ids.lengths <= self._room
-        n_read = np.where(fits, pieces.ids.lengths, 0)
-        word_pieces = WordPieces(versions, pieces, self._tokenizer, n_read)
-        return self._pseudo_likelihood(pieces.ids[fits], words[fits]), word_pieces
+        word_pieces = WordPieces(versions, pieces, self._tokenizer, len(self._tokenizer.start_ids))
+        return self._pseudo_likelihood(pieces.ids, words), word_pieces
 
     def _vector_clozes(self, is_usable: Flags) -> tuple[Clozes, VectorRows]:
         """Return a cloze for each item's vectors, and the word of each vector.

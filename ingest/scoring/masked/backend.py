@@ -144,7 +144,7 @@ class MaskedBackend(NetworkBackend):
 
     def _align(self, batch: Batch) -> MaskedAlignment:
         model = self.engine.architecture
-        tokenizer = cast(HuggingFaceTokenizer, self.tokenizer)
+        tokenizer = cast(HuggingFaceTokenizer, self.tokenizer).following(batch.conventions)
         return MaskedAlignment(batch, tokenizer, model.context, model.n_layers)
 
     def _kind_facts(self) -> KindFacts:

@@ -90,6 +90,7 @@ def test_a_masked_model_gives_on_ray_what_it_does_alone(filled, model_folder, tw
     options = {
         "context": "prefix",
         "pll": "original",
+        "leading_space": True,
         "surprisal": True,
         "limit": 6,
         "layers": "last",

@@ -11,7 +11,7 @@ import pytest
 from agreebase.analyses import find_caveats
 from agreebase.ingest import add, ingest, score
 from agreebase.ingest.jobs.batching import versions_of
-from agreebase.ingest.scoring.alignment import TOO_LONG
+from agreebase.ingest.scoring.alignment import UNKNOWN_WORD
 from agreebase.removal import remove_dataset, remove_run
 
 from support import slow, trees
@@ -160,11 +160,10 @@ def test_a_word_that_the_model_cannot_score_is_null_and_told_of(warehouse):
         "select sentence_id, min(position), count(*) from word_scores where surprisal is null "
         "group by sentence_id order by sentence_id"
     )
-    assert nulls.rows() == [(1, 3, 1), (2, 128, 13)]
+    assert nulls.rows() == [(1, 3, 1)]
     assert warehouse.query("select n_pieces from word_scores where form = 'enfin.'").item() == 2
-    assert done.lacking_surprisal[TOO_LONG] == 1
-    assert done.lacking_surprisal.total() == 2
-    assert codes(find_caveats(warehouse)).count("words-without-surprisal") == 2
+    assert done.lacking_surprisal == {UNKNOWN_WORD: 1}
+    assert codes(find_caveats(warehouse)).count("words-without-surprisal") == 1
     assert ingest(warehouse).n_word_scores == 0
 
     remove_run(warehouse, "french-small")
