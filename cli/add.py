@@ -111,9 +111,19 @@ def add_and_tell(warehouse: "Warehouse", **choices: Any) -> list[str]:
 
 
 @click.command("generate")
-@click.option("-o", "--output", required=True, type=FILE, help="FILE.conllu, or .conllu.gz.")
+@click.argument("template", required=False, type=FILE, metavar="[TEMPLATE.toml]")
 @click.option(
-    "--items", "n_items", type=int, default=1000, show_default=True, help="How many sentences."
+    "-o",
+    "--output",
+    required=True,
+    type=FILE,
+    help="FILE.csv for a template, and else FILE.conllu or .conllu.gz.",
+)
+@click.option(
+    "--items",
+    "n_items",
+    type=int,
+    help="How many: by default 1,000. A template's are rounded down to whole frames.",
 )
 @click.option(
     "--seed",
@@ -125,17 +135,25 @@ def add_and_tell(warehouse: "Warehouse", **choices: Any) -> list[str]:
 @click.option(
     "--twins",
     is_flag=True,
-    help="In pairs that differ only in the antecedent's number, for patching.",
+    help="With no template: in pairs that differ only in the antecedent's number, for patching.",
 )
 @db_option
-def generate_command(output: Path, n_items: int, seed: int, twins: bool, db: Path) -> None:
-    """Write controlled French sentences with gold trees, balanced in number, gender and attractors.
+def generate_command(output: Path, db: Path, **choices: Any) -> None:
+    """Write a template's factorial experiment, or controlled French sentences with gold trees.
+
+    A template has constructions with slots, word lists and factors. Its file declares its design,
+    so `run` needs no option. The French sentences are balanced in number, gender and attractors.
 
     \b
     Example:
+      agreebase generate examples/templates/nested.toml -o nested.csv --items 800
       agreebase generate -o sentences.conllu --items 5000
     """
     from agreebase.ingest import generate
+    from agreebase.ingest.generator.templates.table import USUAL_N_ITEMS
 
-    generate(output, n_items, seed=seed, twins=twins, progress=console())
-    click.echo(f"Wrote {n_items:,} generated sentences to {output}.")
+    generate(output, progress=console(), **choices)
+    if choices["template"]:
+        tell([f"Wrote {output}. Read some of its sentences before you run it."])
+    else:
+        tell([f"Wrote {choices['n_items'] or USUAL_N_ITEMS:,} generated sentences to {output}."])

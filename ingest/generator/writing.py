@@ -1,4 +1,4 @@
-"""`generate`: distinct sentences in a balanced design, as a CoNLL-U file."""
+"""`generate`: French sentences in a balanced design as a CoNLL-U file, or a template's stimuli."""
 
 import gzip
 import itertools
@@ -12,6 +12,7 @@ from typing import IO, Any
 from agreebase.diagnostics import Option
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.generator.grammar import GENDERS, NUMBERS, Cell, draw_sentence
+from agreebase.ingest.generator.templates.table import USUAL_N_ITEMS, write_table
 from agreebase.ingest.generator.words import Written, write_out
 from agreebase.ingest.readers.conllu import GENERATED_MARK
 from agreebase.outputs import whole_file
@@ -29,34 +30,57 @@ _DESIGN = [
 
 def generate(
     path: str | Path,
-    n_items: int = 1000,
+    n_items: int | None = None,
     *,
+    template: str | Path | None = None,
     seed: int = 0,
     twins: bool = False,
     progress: Progress = IN_NOTEBOOKS,
 ) -> Path:
-    """Write distinct French sentences with gold trees, each with one object-participle item.
+    """Write the factorial experiment of a template, or else French sentences with gold trees.
 
+        add(warehouse, generate("stimuli.csv", template="nested.toml"))
         add(warehouse, generate("sentences.conllu", 200))
 
-    Every 20 sentences have each number and gender equally often, with 0, 1 and 2 attractors in the
-    ratio 2:2:1.
+    A template gives whole frames, each with an item in every cell. Its file declares its design.
+
+    With no template, each sentence has one object-participle item. Every 20 sentences have each
+    number and gender equally often, with 0, 1 and 2 attractors in the ratio 2:2:1.
 
     Args:
-        path: The CoNLL-U file to write, compressed if its name ends in `.gz`. A file that is there
-            already is replaced only if `generate` made it.
-        n_items: How many sentences, from 1 to 5,000,000.
+        path: The file to write: CSV for a template, and else CoNLL-U, compressed if its name ends
+            in `.gz`. A file that is there already is replaced only if `generate` made it, and a CSV
+            file only if it has not been edited since.
+        n_items: How many items, from 1 to 5,000,000. A template's are rounded down to whole frames.
+            By default there are 1,000, or all that a template's words give if those are fewer.
+        template: A TOML file of constructions, word lists and factors: see `docs/templates.md`.
         seed: A whole number from 0. The same seed gives the same file, and a longer file starts
             with the shorter one.
         twins: Write the sentences in pairs, for patching. The two differ only in the antecedent's
-            number, and in the words that agree with it. `n_items` must then be even.
+            number, and in the words that agree with it. `n_items` must then be even. It is not for
+            a template, whose factors say what varies within a frame.
         progress: Hears how many are written.
 
     Returns:
         The file's path.
     """
-    _check_arguments(n_items, seed, twins=twins)
+    if template is not None and twins:
+        raise AgreebaseError(
+            "A template has twins wherever a factor varies the controller's value. Leave out ",
+            Option("twins"),
+            ".",
+            code="twins-of-a-template",
+        )
+    _check_arguments(USUAL_N_ITEMS if n_items is None else n_items, seed, twins=twins)
     path = Path(path)
+    if template is None:
+        _write_french(path, n_items or USUAL_N_ITEMS, int(seed), progress, twins=twins)
+    else:
+        write_table(Path(template), path, n_items, int(seed), progress)
+    return path
+
+
+def _write_french(path: Path, n_items: int, seed: int, progress: Progress, *, twins: bool) -> None:
     is_compressed = path.suffix == ".gz"
     require_ending(path.with_suffix("") if is_compressed else path, "conllu")
     _refuse_foreign_file(path, is_compressed=is_compressed)
@@ -67,10 +91,9 @@ def generate(
         progress.task("generating", n_items, "sentences") as advance,
     ):
         file.write(f"{GENERATED_MARK}\n".encode())
-        for sentence in itertools.islice(_sentences(int(seed), twins=twins), n_items):
+        for sentence in itertools.islice(_sentences(seed, twins=twins), n_items):
             file.write(sentence.encode())
             advance(1)
-    return path
 
 
 def _check_arguments(n_items: Any, seed: Any, *, twins: bool) -> None:

@@ -1,9 +1,9 @@
 """Drawing frames: each of them once, with all words used about equally often.
 
-A frame is drawn one choice at a time, as its sentences come to need them. The choices that have been
-tried form a tree. A branch is closed once it has given a frame, or has shown that it can give none.
-So no frame is drawn twice, the drawing knows when none is left, and the product of the lists is
-never written out.
+A frame is drawn one choice at a time, as its sentences come to need them. The choices that have
+been tried form a tree. A branch is closed once it has given a frame, or has shown that it can give
+none. So no frame is drawn twice, the drawing knows when none is left, and the product of the lists
+is never written out.
 """
 
 from collections import Counter, defaultdict

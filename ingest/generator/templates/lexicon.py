@@ -232,7 +232,7 @@ def _lexeme(
             )
             raise TemplateError(place, cause, code="missing-form")
         if values.keys() & inherent.keys():
-            cause = f"a feature is either among the `forms` or a key such as {list(inherent.values())[0]}"
+            cause = "its key gives it a feature that its `forms` give it too"
             raise TemplateError(place, cause, code="repeated-value")
         words = _words(texts[index], Word("", upos, {**inherent, **values}), lemma, features, place)
         # The first form's head is the lemma of the others too.

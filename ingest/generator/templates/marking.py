@@ -1,4 +1,4 @@
-"""Writing a filled cell as marked sentences, one for each target, as `readers.stimuli` reads them."""
+"""Writing a filled cell as a marked sentence for each target, as `readers.stimuli` reads it."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -178,9 +178,9 @@ class _Marking:
         for index in range(max(self._head, self._span[0])):
             word = self._words[index]
             is_candidate = index in between and word.upos in NOUNS
-            if is_candidate or self._has_role(index, "attractor"):
-                if word.value(self._feature) not in (None, self._value):
-                    yield index
+            differs = word.value(self._feature) not in (None, self._value)
+            if differs and (is_candidate or self._has_role(index, "attractor")):
+                yield index
 
     def _has_role(self, index: int, role: str) -> bool:
         return any(self._parts[part].role == role for part in self._words[index].parts)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from agreebase.datasets import FACTORS_COLUMN, GRAMMATICALITY, WITHIN_COLUMN
+from agreebase.datasets import FACTORS_COLUMN, GRAMMATICALITY, READ_INTO_ITEMS, WITHIN_COLUMN
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError, InputError
 from agreebase.ingest.generator.templates.faults import TemplateError
@@ -16,7 +16,7 @@ from agreebase.ingest.generator.templates.filling import Filling, NoWordLeftErro
 from agreebase.ingest.generator.templates.frames import Frames
 from agreebase.ingest.generator.templates.marking import Stimulus, stimuli_of
 from agreebase.ingest.generator.templates.template import Template, read_template
-from agreebase.ingest.readers.stimuli import READ_COLUMNS
+from agreebase.ingest.readers.columns import ID_COLUMNS, SENTENCE_COLUMNS
 from agreebase.ingest.readers.tags import CHECKSUM_COLUMN, TAGS_COLUMN
 from agreebase.outputs import write_whole
 from agreebase.paths import require_ending
@@ -31,7 +31,8 @@ _DEPENDENCY = "dependency"
 _TAKEN_NAMES = {
     *(_FRAME, _CONSTRUCTION, _DEPENDENCY, FACTORS_COLUMN, WITHIN_COLUMN),
     *("run", "model", "dataset", "family", "step", GRAMMATICALITY),
-    *READ_COLUMNS,
+    *(*ID_COLUMNS, *SENTENCE_COLUMNS, *READ_INTO_ITEMS),
+    *("wrong_value", TAGS_COLUMN, CHECKSUM_COLUMN),
 }
 _MOST_DROPPED_IN_A_ROW = 20_000
 _STARTS_OF_FORMULAS = ("=", "+", "-", "@")
