@@ -21,7 +21,7 @@ levels as (
 contrasts as (
     select
         struct_pack(run, dataset, phenomenon, feature, items, condition, attractors := level) as cell,
-        cluster_id, value, is_correct, attractors != '0' as has_attractor
+        cluster_id, value, is_correct, attractors != '0' as has_attractor, 1 as copies
     from (select *, unnest(case when attractors = '0' then ['1', '2+'] else [attractors] end) as level from outcomes)
 )
 

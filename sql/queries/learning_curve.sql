@@ -1,29 +1,67 @@
 -- Each family's accuracy at each training step, as the mean and spread over its seeds; and an attractor's effect there.
-with candidates as (
-    select struct_pack(dataset, phenomenon, feature, family, score) as peers, *
+-- A study of training has millions of outcomes, so they are read once, and carry numbers in place of names.
+with studies as (
+    select
+        dataset, phenomenon, feature, family, score, step, run,
+        max(n_settled) = max(max(n_settled)) over (partition by dataset, phenomenon, feature, family, score) as is_finished,
+        list(struct_pack(item_id, is_right, margin)) as outcomes
     from agreebase_outcomes
     where step is not null and is_right is not null
+    group by dataset, phenomenon, feature, family, score, step, run
 ),
 
-outcomes as (
-    select struct_pack(peers, step, run, unfinished_runs) as cell, *, is_right as is_correct
-    from agreebase_shared('candidates')
+finished as (
+    select
+        row_number() over (order by dataset, phenomenon, feature, family, score, run) as study_id,
+        dense_rank() over (order by dataset, phenomenon, feature, family, score) as peers_id,
+        struct_pack(dataset, phenomenon, feature, family, score) as peers,
+        step, run, outcomes,
+        count_if(is_finished) over of_peers as n_finished,
+        list_sort(list_distinct(list(case when not is_finished then run end) over of_peers)) as unfinished
+    from studies
+    window of_peers as (partition by dataset, phenomenon, feature, family, score)
+    qualify is_finished
+),
+
+-- The items that all the finished runs have.
+shared as (
+    select peers_id, item_id, cluster_id, value, n_attractors, count(*) over (partition by peers_id, cluster_id) = 1 as is_alone
+    from (
+        select peers_id, item_id
+        from (select peers_id, n_finished, unnest(outcomes, recursive := true) from finished)
+        group by peers_id, item_id, n_finished
+        having count(*) = n_finished
+    )
+    inner join items using (item_id)
+),
+
+-- Items that are alike, and are each alone in their cluster, make one row. Their margin has its mean, but no interval.
+tallies as (
+    select
+        study_id as cell, value, n_attractors,
+        is_right as is_correct,
+        min(cluster_id) as cluster_id,
+        count(*) as copies,
+        avg(margin) as margin
+    from (select study_id, peers_id, unnest(outcomes, recursive := true) from finished)
+    inner join shared using (peers_id, item_id)
+    group by study_id, value, n_attractors, is_right, case when not is_alone then item_id end
 ),
 
 -- One attractor; or several, where no item has just one.
 attracted as (
-    select cell, cluster_id, value, is_correct, n_attractors > 0 as has_attractor
-    from outcomes
+    select cell, cluster_id, copies, value, is_correct, n_attractors > 0 as has_attractor
+    from tallies
     where n_attractors is not null
     qualify n_attractors < 2 or count_if(n_attractors = 1) over (partition by cell) = 0
 ),
 
 by_step as (
     select
-        accuracies.cell.peers, accuracies.cell.step,
+        peers, step,
         count(*) as n_runs,
-        string_agg(accuracies.cell.run, ', ' order by accuracies.cell.run) as runs,
-        any_value(accuracies.cell.unfinished_runs) as unfinished_runs,
+        string_agg(run, ', ' order by run) as runs,
+        nullif(array_to_string(any_value(unfinished), ', '), '') as unfinished_runs,
         min(n) as n,
         avg(accuracy) as mean_accuracy,
         stddev_samp(accuracy) as sd_accuracy,
@@ -40,9 +78,10 @@ by_step as (
         avg(accuracy_with) as accuracy_with_attractor,
         avg(effect) as mean_attraction,
         stddev_samp(effect) as sd_attraction
-    from accuracy_by_cell('outcomes') as accuracies
-    left join agreebase_attraction('attracted') as effects on accuracies.cell is not distinct from effects.cell
-    group by accuracies.cell.peers, accuracies.cell.step
+    from agreebase_accuracy_of_copies('tallies')
+    left join agreebase_attraction('attracted') using (cell)
+    inner join finished on cell = study_id
+    group by peers, step
 )
 
 select

@@ -27,60 +27,61 @@ create or replace macro agreebase_reach_over_seeds(estimate, seed_end) as
 -- An estimate is a signed sum of the means of its arms, averaged over its strata. A plain mean has one of each, a
 -- balanced one has a stratum for each value, and a difference has two arms.
 -- The named relation has cell_id and measure, which tell the estimates apart; is_share, true for a mean of 0 and 1; and
--- a row for each stratum, arm (with its sign) and cluster_id, with its n items and the total of their figures.
-create or replace macro agreebase_estimates(relation) as table
+-- a row for each stratum, arm (with its sign) and cluster_id, with its n items and the total of their figures. A cluster
+-- stands for so many `copies` that are alike.
+-- Each step reads the one before it once, so that a filter on cell_id reaches the named relation.
+create or replace macro agreebase_estimates_of_copies(relation) as table
 with agreebase_observed as (
-    select * from query_table(relation)
-),
-
-agreebase_parts as (
     select
-        cell_id, measure, stratum, arm,
-        any_value(is_share) as is_share,
-        any_value(sign) / count(distinct stratum) over (partition by cell_id, measure) as weight,
-        sum(n) as n_items,
-        sum(total) / sum(n) as mean,
-        count(*) as n_clusters,
-        least(count_if(total > 0), count_if(total < n)) as n_with_rarer_outcome
-    from agreebase_observed
-    group by cell_id, measure, stratum, arm
+        *,
+        sum(copies * n) over part::double as n_items,
+        sum(copies * total) over part / n_items as mean
+    from query_table(relation)
+    window part as (partition by cell_id, measure, stratum, arm)
 ),
 
 -- Bell and McCaffrey's CR2: a cluster's residual, over the root of the share of its part that it is not.
+-- A cluster may have several rows, and its copies count on only the first.
 agreebase_pulls as (
     select
-        cell_id, measure,
-        sum(weight * (total - n * mean) / sqrt(nullif(n_items * (n_items - n), 0))) as pull,
-        abs(sum(weight * total / n_items)) > 1e-12 as has_net_success,
-        abs(sum(weight * (n - total) / n_items)) > 1e-12 as has_net_failure
+        cell_id, measure, stratum, arm, is_share, sign, n, total, copies, n_items, mean,
+        sum(sign * (total - n * mean) / sqrt(nullif(n_items * (n_items - n), 0))) over whole as pull,
+        abs(sum(sign * total / n_items) over whole) > 1e-12 as has_net_success,
+        abs(sum(sign * (n - total) / n_items) over whole) > 1e-12 as has_net_failure,
+        case when row_number() over whole = 1 then copies else 0 end as copies_in_all,
+        bool_or(total > 0) over in_arm as has_success,
+        bool_or(total < n) over in_arm as has_failure,
+        case when row_number() over in_arm = 1 then copies else 0 end as copies_in_arm
     from agreebase_observed
-    inner join agreebase_parts using (cell_id, measure, stratum, arm)
-    group by cell_id, measure, cluster_id
+    window
+        whole as (partition by cell_id, measure, cluster_id),
+        in_arm as (partition by cell_id, measure, cluster_id, arm)
 ),
 
 -- The spread of a share cannot be told from under five clusters that have the rarer outcome.
-agreebase_spreads as (
+agreebase_parts as (
     select
-        cell_id, measure,
-        count(*) as n_in_all,
-        sum(pull ** 2) as variance,
-        least(count_if(has_net_success), count_if(has_net_failure)) < 5 as is_sparse
+        cell_id, measure, arm, is_share, n_items, mean,
+        count(distinct stratum) over whole as n_strata,
+        sign / n_strata as weight,
+        sum(copies)::bigint as n_clusters,
+        least(sum(copies * (total > 0)::integer), sum(copies * (total < n)::integer)) as n_with_rarer_outcome,
+        sum(sum(copies_in_all)) over whole::bigint as n_in_all,
+        sum(sum(copies_in_all * pull ** 2)) over whole / n_strata ** 2 as variance,
+        least(
+            sum(sum(copies_in_all * has_net_success::integer)) over whole,
+            sum(sum(copies_in_all * has_net_failure::integer)) over whole
+        ) < 5 as is_sparse,
+        sum(sum(copies_in_arm)) over in_arm as n_clusters_of_arm,
+        least(
+            sum(sum(copies_in_arm * has_success::integer)) over in_arm,
+            sum(sum(copies_in_arm * has_failure::integer)) over in_arm
+        ) as n_of_arm_with_rarer_outcome
     from agreebase_pulls
-    group by cell_id, measure
-),
-
-agreebase_whole_arms as (
-    select
-        cell_id, measure, arm,
-        count(*) as n_clusters_of_arm,
-        least(count_if(has_success), count_if(has_failure)) as n_of_arm_with_rarer_outcome
-    from (
-        select cell_id, measure, arm, sum(total) > 0 as has_success, sum(total) < sum(n) as has_failure
-        from agreebase_observed
-        where is_share and stratum::varchar != ''
-        group by cell_id, measure, arm, cluster_id
-    )
-    group by cell_id, measure, arm
+    group by cell_id, measure, stratum, arm, is_share, sign, n_items, mean
+    window
+        whole as (partition by cell_id, measure),
+        in_arm as (partition by cell_id, measure, arm)
 ),
 
 -- So a difference of shares allows for what it has not seen. Each arm gets half an item of the other outcome, as in
@@ -102,8 +103,6 @@ agreebase_arms as (
             else sqrt(0.5) / n_items
         end) as unseen
     from agreebase_parts
-    inner join agreebase_spreads using (cell_id, measure)
-    left join agreebase_whole_arms using (cell_id, measure, arm)
     group by cell_id, measure, is_share, n_in_all, variance, is_sparse, arm
 ),
 
@@ -150,19 +149,49 @@ select
     end as high
 from agreebase_sized;
 
--- Accuracy, balanced accuracy and the mean margin of each cell, with their intervals.
--- The named relation has a row for each item in each cell: cell, cluster_id, value, is_correct and margin.
-create or replace macro accuracy_by_cell(relation) as table
+-- The same estimates, sooner. The clusters of a share are of few kinds, and one of each kind stands for the others.
+create or replace macro agreebase_estimates_by_kind(relation) as table
+with agreebase_kinds as (
+    select cell_id, measure, min(cluster_id) as cluster_id, sum(copies)::bigint as copies_of_kind
+    from (
+        -- The outer hash mixes the bits, so that only the same rows give the same sum.
+        select cell_id, measure, cluster_id, copies, sum(hash(hash(stratum, arm, n, total))) as kind
+        from query_table(relation)
+        where is_share and cluster_id is not null
+        group by cell_id, measure, cluster_id, copies
+    )
+    group by cell_id, measure, kind
+),
+
+agreebase_kept as (
+    select cell_id, measure, is_share, stratum, arm, sign, cluster_id, n, total, coalesce(copies_of_kind, copies) as copies
+    from query_table(relation) as agreebase_all
+    left join agreebase_kinds using (cell_id, measure, cluster_id)
+    where copies_of_kind is not null or not is_share or cluster_id is null
+)
+
+select * from agreebase_estimates_of_copies('agreebase_kept');
+
+-- The same, where the named relation has no `copies`.
+create or replace macro agreebase_estimates(relation) as table
+with agreebase_single_clusters as (
+    select cell_id, measure, is_share, stratum, arm, sign, cluster_id, n, total, 1 as copies from query_table(relation)
+)
+
+select * from agreebase_estimates_by_kind('agreebase_single_clusters');
+
+-- accuracy_by_cell, where a cluster stands for so many `copies` that are alike in value, is_correct and margin.
+create or replace macro agreebase_accuracy_of_copies(relation) as table
 with agreebase_counts as (
     select
-        cell, value, cluster_id,
+        cell, value, cluster_id, copies,
         dense_rank() over (order by cell) as cell_id,
         count(*) as n,
         count_if(is_correct)::double as n_right,
         sum(margin) as margins
     from query_table(relation)
     where is_correct is not null
-    group by cell, value, cluster_id
+    group by cell, value, cluster_id, copies
 ),
 
 agreebase_cells as (
@@ -172,27 +201,37 @@ agreebase_cells as (
         count(value) as n_values,
         coalesce(sum(n_of_value) filter (where value is not null), 0)::bigint as n_with_value,
         max(n_of_value) filter (where value is not null) / n_with_value as majority_baseline
-    from (select cell_id, value, any_value(cell) as cell, sum(n) as n_of_value from agreebase_counts group by cell_id, value)
+    from (
+        select cell_id, value, any_value(cell) as cell, sum(copies * n) as n_of_value
+        from agreebase_counts
+        group by cell_id, value
+    )
     group by cell_id
 ),
 
-agreebase_pooled as (
-    select cell_id, cluster_id, sum(n) as n, sum(n_right) as n_right, sum(margins) as margins
+-- Accuracy and the margin pool a cluster's values. For the balanced accuracy, each value is a stratum.
+agreebase_strata as (
+    select
+        cell_id, cluster_id, copies,
+        grouping(value) = 1 as is_pooled,
+        case when is_pooled then '' else value::varchar end as stratum,
+        sum(n)::bigint as n,
+        sum(n_right) as n_right,
+        sum(margins) as margins
     from agreebase_counts
-    group by cell_id, cluster_id
+    group by grouping sets ((cell_id, cluster_id, copies), (cell_id, cluster_id, copies, value))
 ),
 
 agreebase_measures as (
     select *, 1 as arm, 1 as sign
     from (
         select
-            cell_id, unnest(['accuracy', 'margin']) as measure, unnest([true, false]) as is_share, '' as stratum,
-            cluster_id, n, unnest([n_right, margins]) as total
-        from agreebase_pooled
-        union all
-        select cell_id, 'balanced', true, value, cluster_id, n, n_right
-        from agreebase_counts
-        where value is not null and cell_id in (select cell_id from agreebase_cells where n_values > 1)
+            cell_id, stratum, cluster_id, copies, n,
+            unnest([case when is_pooled then 'accuracy' else 'balanced' end, 'margin']) as measure,
+            unnest([true, false]) as is_share,
+            unnest([n_right, case when is_pooled then margins end]) as total
+        from agreebase_strata
+        where stratum is not null
     )
     where total is not null
 )
@@ -212,10 +251,20 @@ select
     max(low) filter (where measure = 'margin') as margin_low,
     max(high) filter (where measure = 'margin') as margin_high,
     max(n_clusters) as n_clusters
-from agreebase_estimates('agreebase_measures')
+from agreebase_estimates_by_kind('agreebase_measures')
 inner join agreebase_cells using (cell_id)
+where measure != 'balanced' or n_values > 1
 group by cell_id
 order by cell_id;
+
+-- Accuracy, balanced accuracy and the mean margin of each cell, with their intervals.
+-- The named relation has a row for each item in each cell: cell, cluster_id, value, is_correct and margin.
+create or replace macro accuracy_by_cell(relation) as table
+with agreebase_single_items as (
+    select cell, cluster_id, value, is_correct, margin, 1 as copies from query_table(relation)
+)
+
+select * from agreebase_accuracy_of_copies('agreebase_single_items');
 
 -- The paired change of accuracy and of the margin in each cell: plain, and with the values weighed equally.
 -- The named relation has a row for each item in each cell: cell, cluster_id, value, is_correct, was_correct and effect.
@@ -312,11 +361,11 @@ order by cell_id;
 
 -- What attractors do to accuracy in each cell: the difference from the items with none, within each value that both
 -- groups have in two clusters. The values weigh equally, or a preference for one value would pass for attraction.
--- The named relation has cell, cluster_id, value, has_attractor and is_correct.
+-- The named relation has cell, cluster_id, value, has_attractor and is_correct. A cluster stands for so many `copies`.
 create or replace macro agreebase_attraction(relation) as table
 with agreebase_counts as (
     select
-        cell, cluster_id,
+        cell, cluster_id, copies,
         dense_rank() over (order by cell) as cell_id,
         coalesce(value, '') as stratum,
         case when has_attractor then 1 else -1 end as sign,
@@ -324,27 +373,32 @@ with agreebase_counts as (
         count_if(is_correct)::double as total
     from query_table(relation)
     where is_correct is not null
-    group by cell, value, has_attractor, cluster_id
+    group by cell, value, has_attractor, cluster_id, copies
+),
+
+agreebase_comparable as (
+    select *
+    from agreebase_counts
+    window of_value as (partition by cell_id, stratum)
+    qualify sum(copies) filter (where sign = 1) over of_value > 1 and sum(copies) filter (where sign = -1) over of_value > 1
 ),
 
 -- Items of no known value count only where there are no others.
+agreebase_measures as (
+    select *, '' as measure, true as is_share, sign as arm
+    from agreebase_comparable
+    qualify stratum != '' or max(stratum) over (partition by cell_id) = ''
+),
+
 agreebase_values as (
     select
         cell_id, stratum,
         any_value(cell) as cell,
-        sum(n) filter (where sign = 1) as n_with,
-        sum(total) filter (where sign = 1) / n_with as share_with,
-        sum(total) filter (where sign = -1) / sum(n) filter (where sign = -1) as share_without
-    from agreebase_counts
+        sum(copies * n) filter (where sign = 1) as n_with,
+        sum(copies * total) filter (where sign = 1) / n_with as share_with,
+        sum(copies * total) filter (where sign = -1) / sum(copies * n) filter (where sign = -1) as share_without
+    from agreebase_measures
     group by cell_id, stratum
-    having count_if(sign = 1) > 1 and count_if(sign = -1) > 1
-    qualify stratum != '' or count(*) over (partition by cell_id) = 1
-),
-
-agreebase_measures as (
-    select cell_id, '' as measure, true as is_share, stratum, sign as arm, sign, cluster_id, n, total
-    from agreebase_counts
-    semi join agreebase_values using (cell_id, stratum)
 )
 
 select
@@ -357,6 +411,6 @@ select
     any_value(low) as effect_low,
     any_value(high) as effect_high,
     any_value(df) as df
-from agreebase_estimates('agreebase_measures')
+from agreebase_estimates_by_kind('agreebase_measures')
 inner join agreebase_values using (cell_id)
 group by cell_id;

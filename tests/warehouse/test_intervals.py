@@ -132,7 +132,7 @@ def test_the_attractors_effect(mean, change, is_within_frames):
     )
     truth = stats.norm.cdf((mean + change) / CHANGED_SD) - stats.norm.cdf(mean / SD)
     assert_covers(
-        query("from agreebase_attraction('items')", items=items), "effect_low", "effect_high", truth
+        query("from agreebase_attraction('items')", items=items.with_columns(copies=1)), "effect_low", "effect_high", truth
     )
 
 
