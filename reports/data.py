@@ -5,10 +5,13 @@ than one. `StudyResults` picks from it the rows of the studies that one chart, t
 about, with the SQL by which a reader can get just those.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
+
+import polars as pl
 
 from agreebase.analyses.needs import StudyItems
 from agreebase.analyses.slices import SliceQuery, slice_query
@@ -30,6 +33,10 @@ ItemsKey = tuple[str, str | None, str | None]
 
 SEVERAL_RUNS = "several runs"
 """The run of a study that stands for several on the same items."""
+
+_LARGE_VIEWS = re.compile(
+    r"\b(?:from|join) (predictions|agreebase_mask_pairs|agreebase_outcomes)\b"
+)
 
 _Result = TypeVar("_Result")
 
@@ -111,6 +118,18 @@ def select_from(name: str, where: str) -> str:
     return f"select * from {name}\nwhere {where}"
 
 
+def _narrowed(name: str, wanted: Filter, read: Filter) -> str:
+    """Return the SQL of a named query's wanted rows, which reads only some of the predictions.
+
+    DuckDB does not take a filter through the macros of intervals, so here each view of predictions
+    is hidden by a step of the same name. The wanted rows must rest on no others than those `read`.
+    """
+    sql = named_query(name, predicate(wanted))
+    views = dict.fromkeys(_LARGE_VIEWS.findall(sql))
+    steps = [f"{view} as (from {view} where {predicate(read)})" for view in views]
+    return f"with {', '.join(steps)}\n{sql}" if steps else sql
+
+
 def study_of(row: Row) -> Study:
     """Return the study that a row belongs to."""
     return Study(row["run"], row["dataset"], row["phenomenon"], row["feature"])
@@ -136,17 +155,23 @@ class QueryCache:
 
     Attributes:
         warehouse: Where the rows come from.
-        studies: In the report's order.
+        studies: Those that are shown in full, in the report's order.
         runs: Their runs, by name.
         datasets: The names of their datasets.
         scope: The filter that keeps those runs and datasets.
+        only_in_curves: The studies of earlier checkpoints that are in the learning curves alone.
+        all_runs: The runs of both kinds of study, by name.
     """
 
-    def __init__(self, warehouse: Warehouse, studies: Sequence[Study]) -> None:
+    def __init__(
+        self, warehouse: Warehouse, studies: Sequence[Study], only_in_curves: Sequence[Study] = ()
+    ) -> None:
         stored = stored_runs(warehouse)
         self.warehouse = warehouse
         self.studies = list(studies)
+        self.only_in_curves = list(only_in_curves)
         self.runs = {study.run: stored[study.run] for study in studies}
+        self.all_runs = self.runs | {study.run: stored[study.run] for study in only_in_curves}
         self.datasets = list(dict.fromkeys(study.dataset for study in studies))
         self.scope: Filter = {"run": list(self.runs), "dataset": self.datasets}
         self._kept: dict[Hashable, Any] = {}
@@ -175,16 +200,30 @@ class QueryCache:
         return self.once(sql, fetch)
 
     def named(self, name: str, wanted: Filter) -> QueryResult:
-        """Return the rows of a named query that is not about single studies."""
-        where = predicate(wanted)
-        rows = self.once(
-            (name, where), lambda: self.warehouse.query(named_query(name, where)).to_dicts()
-        )
-        return QueryResult(select_from(name, where), rows)
+        """Return the rows of a named query that is not about single studies.
+
+        Of the predictions, it reads only those of the report's runs and datasets.
+        """
+        sql = _narrowed(name, wanted, self.scope)
+        rows = self.once((name, sql), lambda: self.warehouse.query(sql).to_dicts())
+        return QueryResult(select_from(name, predicate(wanted)), rows)
 
     def named_sql(self, name: str) -> str:
         """Return a named query for all the studies, written out so that it needs no view."""
-        return self.once((named_query, name), lambda: named_query(name, predicate(self.scope)))
+        return self.once((named_query, name), lambda: _narrowed(name, self.scope, self.scope))
+
+    @cached_property
+    def curves_scope(self) -> dict[str, list[str]]:
+        """The filter that keeps the report's datasets, and the families that have steps."""
+        checkpoints = [run for run in self.runs.values() if run.step is not None]
+        families = dict.fromkeys(run.family or run.run for run in checkpoints)
+        return {"family": list(families), "dataset": self.datasets}
+
+    @cached_property
+    def learning_curves(self) -> pl.DataFrame:
+        """The rows of `learning_curve` in that scope. They have all of a family's checkpoints."""
+        scope = self.curves_scope
+        return self.warehouse.query(_narrowed("learning_curve", scope, scope))
 
     def slice_sql(self, facets: tuple[str, ...], wanted: Filter) -> str:
         """Return the query for the accuracy of the wanted studies, by these of the `FACETS`."""
@@ -195,10 +234,10 @@ class QueryCache:
     @cached_property
     def models(self) -> dict[str, str]:
         """Each run's model, which has one colour in all charts. A family's runs share theirs."""
-        n_runs = Counter(run.family for run in self.runs.values())
+        n_runs = Counter(run.family for run in self.all_runs.values())
         return {
             name: run.family if run.family and n_runs[run.family] > 1 else name
-            for name, run in self.runs.items()
+            for name, run in self.all_runs.items()
         }
 
     @cached_property
@@ -219,8 +258,9 @@ class QueryCache:
 
     def checkpoint_note(self, studies: Sequence[Study]) -> str:
         """Say which checkpoints of these studies are among the `latest`, or "" if all are."""
-        families = {self.models[study.run] for study in studies if study not in self.latest}
-        runs = dict.fromkeys(study.run for study in studies if study in self.latest)
+        latest = set(self.latest)
+        families = {self.models[study.run] for study in studies if study not in latest}
+        runs = dict.fromkeys(study.run for study in studies if study in latest)
         kept = [
             f"{run} (step {self.runs[run].step})" for run in runs if self.models[run] in families
         ]

@@ -43,6 +43,7 @@ from agreebase.reports.sections import (
     shown,
     sources,
     task,
+    training,
 )
 from agreebase.reports.shapes import style
 from agreebase.reports.table_formats import to_csv
@@ -51,6 +52,7 @@ from agreebase.warehouse import Warehouse
 
 SECTIONS = [
     design.SECTION,
+    training.SECTION,
     overview.SECTION,
     task.SECTION,
     accuracy.SECTION,
@@ -72,7 +74,7 @@ class Report:
 
     Attributes:
         path: The page.
-        findings: Each study's main findings.
+        findings: The main findings of each study that the page has in full.
         overview: For several studies, the findings that compare them, and which runs are left out.
         caveats: What to keep in mind in reading the figures.
         gaps: The results that the page lacks, each with its remedy or the reason why it has none.
@@ -120,7 +122,8 @@ def write_report(
     Args:
         warehouse: Where the results are.
         path: The page to write.
-        runs: The runs to report on. By default, all.
+        runs: The runs to report on. By default, all. With over 100 studies, a family's earlier
+            checkpoints are only in the learning curves, unless up to ten runs are named here.
         datasets: The datasets to report on. By default, all.
         figures: A folder in which to write also each chart as SVG and PDF, and each table as CSV
             and LaTeX.
@@ -147,8 +150,8 @@ def answer_report(warehouse: Warehouse, request: ReportRequest, progress: Progre
     # The tests validate every chart. Doing so again here would take most of the time.
     with Outputs() as outputs, warehouse.unchanging(), debug_mode(False):
         studies = find_studies(warehouse, request.runs, request.datasets)
-        page = _Page(QueryCache(warehouse, studies), progress)
-        text = page.html(path)
+        page = _Page(training.choose_studies(warehouse, studies, request), request, progress)
+        text = page.html()
         outputs.make_folder(path.parent)
         outputs.write(path, text)
         if request.figures is not None:
@@ -178,8 +181,10 @@ class _ItemSet:
 class _Page:
     """The filled panels of all the sections, and what the templates ask about them."""
 
-    def __init__(self, cache: QueryCache, progress: Progress) -> None:
+    def __init__(self, cache: QueryCache, request: ReportRequest, progress: Progress) -> None:
         self.cache = cache
+        self.request = request
+        self.scope_note = training.scope_note(cache, request)
         self.item_sets = []
         with progress.task("drawing", len(cache.studies), "studies") as advance:
             for results in _runs_by_items(cache):
@@ -265,7 +270,7 @@ class _Page:
             return True
         return self.anchor_of(finding) is not None
 
-    def html(self, path: Path) -> str:
+    def html(self) -> str:
         cache = self.cache
         terms = cache.terms
         environment = jinja2.Environment(
@@ -286,7 +291,7 @@ class _Page:
             models=list(dict.fromkeys(cache.models.values())),
             datasets=cache.datasets,
             generated=sources.generated_datasets(cache),
-            provenance=sources.provenance(cache, path),
+            provenance=sources.provenance(cache, self.request),
             version=metadata.version("agreebase"),
             terms=terms,
             several_runs=SEVERAL_RUNS,
@@ -303,15 +308,17 @@ class _Page:
         for item_set in self.item_sets:
             for study in item_set.studies:
                 findings[study] = [finding.text for finding in item_set.main_findings(study)]
-        comparisons = []
+        comparisons: list[str] = []
         if len(findings) > 1:
             comparisons = [finding.text for finding in self.main_findings()]
+        if self.scope_note:
+            comparisons.append(self.scope_note)
         stale_probes = [gap for gap in self.gaps if gap.code == "stale-probes"]
         return Report(
             path,
             findings={study: findings[study] for study in self.cache.studies},
             overview=[*comparisons, *self.comparison_notes],
-            caveats=[*self.caveats, *stale_probes],
+            caveats=[*self.caveats, *stale_probes, *training.earlier_caveats(self.cache)],
             gaps=self.gaps,
         )
 

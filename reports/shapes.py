@@ -10,8 +10,9 @@ have these fields:
     n, text              its size and its figure in words, for the tooltip
 """
 
+import math
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import altair as alt
 
@@ -271,6 +272,103 @@ class Curves:
     def _y(self, field: str) -> alt.Y:
         scale = alt.Scale(domain=[self.lowest, 1], clamp=True)
         return alt.Y(f"{field}:Q", title=self.axis_title, axis=_number_axis("share"), scale=scale)
+
+
+@dataclass(frozen=True)
+class SmallCurves:
+    """A grid of small frames, each with a share along the steps of a training for each series.
+
+    A point's `place` numbers its frame, and one point of each frame has its `heading`. Vega-Lite's
+    own facets cannot stand in a layer, so this shape places its marks in pixels.
+
+    Attributes:
+        series: The curves.
+        steps: Where the axis of the steps has its marks, in order. It runs from 0 to the last.
+    """
+
+    N_COLUMNS: ClassVar[int] = 5
+    COLUMN_WIDTH: ClassVar[int] = 210
+    ROW_HEIGHT: ClassVar[int] = 130
+    _WIDTH: ClassVar[int] = 165
+    _HEIGHT: ClassVar[int] = 78
+
+    series: tuple[Series, ...]
+    steps: tuple[int, ...]
+
+    def layers(self) -> list[Any]:
+        encodings = _series_encodings(self.series)
+        curves = _with_tooltip("label", "x", "series").transform_calculate(
+            across=self._across("datum.x"),
+            down=self._down("datum.estimate"),
+            bottom=self._down("datum.low"),
+            top=self._down("datum.high"),
+        )
+        curves = curves.encode(x=self._x("across"), color=encodings["color"], detail="place:N")
+        return [
+            *self._frames(),
+            curves.mark_area(opacity=0.25).encode(y=self._y("bottom"), y2="top"),
+            curves.mark_line(strokeWidth=1.5).encode(y=self._y("down")),
+            # These are there for their tooltips.
+            curves.mark_circle(size=40, opacity=0).encode(y=self._y("down")),
+        ]
+
+    def _frames(self) -> list[Any]:
+        frames = alt.Chart().transform_filter("isValid(datum.heading)")
+        frames = frames.transform_calculate(
+            left=self._across("0"), right=self._across(str(self.steps[-1])), top=self._down("1")
+        )
+        levels = frames.transform_calculate(share="[0, 0.5, 1]").transform_flatten(["share"])
+        levels = levels.transform_calculate(down=self._down("datum.share"))
+        levels = levels.encode(x=self._x("left"), y=self._y("down"))
+        steps = frames.transform_calculate(step=str(self._spaced_steps()))
+        steps = steps.transform_flatten(["step"])
+        steps = steps.transform_calculate(across=self._across("datum.step"), down=self._down("0"))
+        steps = steps.encode(x=self._x("across"), y=self._y("down"))
+        small: dict[str, Any] = {"fontSize": 10, "color": FAINT_INK}
+        headings = frames.mark_text(
+            fontSize=11, color=INK, align="left", dx=-28, dy=-22, lineBreak="\n"
+        )
+        return [
+            levels.mark_rule(color=_GRID).encode(x2="right"),
+            steps.mark_rule(color=_GRID).encode(y2="top"),
+            levels.mark_text(**small, align="right", dx=-4).encode(
+                text=alt.Text("share:Q", format=".0%")
+            ),
+            steps.mark_text(**small, dy=9).encode(text=alt.Text("step:Q", format=".3~s")),
+            headings.encode(x=self._x("left"), y=self._y("top"), text="heading:N"),
+        ]
+
+    @property
+    def _first_step(self) -> int:
+        return min(step for step in self.steps if step)
+
+    def _spaced_steps(self) -> list[int]:
+        """Return the steps whose labels do not touch, from the last."""
+        length = math.log1p(self.steps[-1] / self._first_step)
+        spaced = []
+        last_place = math.inf
+        for step in reversed(self.steps):
+            place = self._WIDTH * math.log1p(step / self._first_step) / length
+            if last_place - place > 28:
+                spaced.append(step)
+                last_place = place
+        return spaced
+
+    def _across(self, step: str) -> str:
+        """Return Vega's expression for a step's pixel, on the scale that `Curves` calls symlog."""
+        length = math.log1p(self.steps[-1] / self._first_step)
+        left = f"32 + datum.place % {self.N_COLUMNS} * {self.COLUMN_WIDTH}"
+        return f"{left} + {self._WIDTH / length} * log(1 + {step} / {self._first_step})"
+
+    def _down(self, share: str) -> str:
+        top = f"32 + floor(datum.place / {self.N_COLUMNS}) * {self.ROW_HEIGHT}"
+        return f"{top} + {self._HEIGHT} * (1 - {share})"
+
+    def _x(self, field: str) -> alt.X:
+        return alt.X(f"{field}:Q", axis=None, scale=None)
+
+    def _y(self, field: str) -> alt.Y:
+        return alt.Y(f"{field}:Q", axis=None, scale=None)
 
 
 @dataclass(frozen=True)

@@ -35,21 +35,23 @@ class Provenance:
     commands: list[str]
 
 
-def provenance(cache: QueryCache, page: Path) -> Provenance:
-    """Return what the report that is being written to `page` rests on."""
+def provenance(cache: QueryCache, request: ReportRequest) -> Provenance:
+    """Return what the report that is being written for this request rests on."""
     warehouse = cache.warehouse
     paths = cache.terms.paths
     runs = warehouse.query(
         "select * replace (settings::varchar as settings, versions::varchar as versions) "
         f"from {paths.in_relation('runs', ['model', 'adapter', 'settings', 'outdated'])} "
         "where list_contains(?, run) order by created_at",
-        [list(cache.runs)],
+        [list(cache.all_runs)],
     )
     files = warehouse.query(
         "select * from files where list_contains(?, dataset) order by file_id", [cache.datasets]
     )
     files = paths.in_frame(files)
-    return Provenance(runs.to_dicts(), files.to_dicts(), conditions(cache), _commands(cache, page))
+    return Provenance(
+        runs.to_dicts(), files.to_dicts(), conditions(cache), _commands(cache, request)
+    )
 
 
 def conditions(cache: QueryCache) -> list[tuple[str, str]]:
@@ -58,19 +60,20 @@ def conditions(cache: QueryCache) -> list[tuple[str, str]]:
     return cache.once(conditions, lambda: cache.warehouse.query(sql).rows())
 
 
-def _commands(cache: QueryCache, page: Path) -> list[str]:
+def _commands(cache: QueryCache, request: ReportRequest) -> list[str]:
     terms = cache.terms
     jobs = stored_additions(cache.warehouse, cache.datasets)
-    jobs += stored_jobs(cache.warehouse, list(cache.runs), cache.datasets)
+    jobs += stored_jobs(cache.warehouse, list(cache.all_runs), cache.datasets)
     jobs.sort(key=lambda job: job.job_id)
-    report = ReportRequest(
-        runs=tuple(cache.runs), datasets=tuple(cache.datasets), path=readable(page)
-    )
+    # To name the checkpoints that are only in the curves might ask for them in full.
+    runs = request.runs if cache.only_in_curves else tuple(cache.runs)
+    page = readable(Path(request.path))
+    report = ReportRequest(runs=runs, datasets=tuple(cache.datasets), path=page)
     return [*(_command(job, cache, terms) for job in jobs), terms.requests([report])]
 
 
 def _command(job: StoredJob, cache: QueryCache, terms: CommandLine) -> str:
-    run = cache.runs[job.run] if job.run else None
+    run = cache.all_runs[job.run] if job.run else None
     request = job.request
     if run and isinstance(request, IngestRequest):
         request = with_model(request, run)

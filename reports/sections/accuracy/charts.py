@@ -1,13 +1,21 @@
 """Charts of accuracy: in all, by the properties of items, and over the steps of a training."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import altair as alt
 
 from agreebase.analyses.studies import Study, find_studies
 from agreebase.errors import AgreebaseError
-from agreebase.reports.data import QueryCache, QueryResult, StudyResults, items_key
+from agreebase.reports.data import (
+    QueryCache,
+    QueryResult,
+    StudyResults,
+    items_key,
+    predicate,
+    select_from,
+)
 from agreebase.reports.formats import (
     ACCURACY,
     ATTRACTOR_EFFECT,
@@ -44,7 +52,9 @@ _SCORES = {
 }
 _ATTRACTORS = {"1": "one attractor", "2+": "two or more"}
 
-_MEAN_ACCURACY = Statistic("share", "mean_accuracy", "ci_low", "ci_high")
+STEP_AXIS = "training step (logarithmic)"
+_MOST_MARKED_STEPS = 12
+MEAN_ACCURACY = Statistic("share", "mean_accuracy", "ci_low", "ci_high")
 _CURVE_COLOURS = {"all items": BLUE, "no attractor": GREEN, "an attractor": RED}
 _CURVES_BY_ATTRACTOR = {
     "no attractor": Statistic("share", "accuracy_without_attractor"),
@@ -277,10 +287,8 @@ class _FamilyChartFunction(ChartFunction):
 def learning_curve(results: StudyResults) -> Plot:
     """Draw a family's accuracy over the steps of its training, with and without attractors."""
     family = results.run.family
-    sql, rows = results.cache.named("learning_curve", results.items_filter | {"family": family})
-    # One curve has one score, and "target" goes before "sentence".
-    score = max((row["score"] for row in rows), default=None)
-    rows = [row for row in rows if row["score"] == score]
+    sql = select_from("learning_curve", predicate(results.items_filter | {"family": family}))
+    rows = curve_rows(results.cache, results.study, family)
     if len(rows) < 2:
         raise NothingToDrawError(f"The family {family} has fewer than two steps on these items.")
     points = [point for row in rows for point in _points_of_step(row)]
@@ -298,15 +306,39 @@ def learning_curve(results: StudyResults) -> Plot:
     notes += [f"Left out, as unfinished: {runs}." for runs in unfinished if runs]
 
     shape = Curves(
-        "training step (logarithmic)",
+        STEP_AXIS,
         "symlog",
         "accuracy",
         series,
-        x_values=tuple(row["step"] for row in rows),
+        x_values=marked_steps([row["step"] for row in rows]),
         has_ranges=n_seeds > 1,
     )
     title = f"When does {family} learn the agreement?"
     return Plot(shape, points, title, " ".join(notes), sql, 220)
+
+
+def curve_rows(cache: QueryCache, study: Study, family: str | None) -> list[Row]:
+    """Return a family's rows of `learning_curve` on a study's items, in the order of the steps."""
+    columns = ["family", *Study._fields[1:]]
+    curves = cache.once(
+        curve_rows, lambda: cache.learning_curves.rows_by_key(columns, named=True, include_key=True)
+    )
+    rows: list[Row] = curves.get((family, *items_key(study)), [])
+    # One curve has one score, and "target" goes before "sentence".
+    score = max((row["score"] for row in rows), default=None)
+    return [row for row in rows if row["score"] == score]
+
+
+def marked_steps(steps: Sequence[int]) -> tuple[int, ...]:
+    """Return where an axis of these steps has marks: at each, or of many at round numbers."""
+    ordered = sorted(set(steps))
+    if len(ordered) <= _MOST_MARKED_STEPS:
+        return tuple(ordered)
+    marks = {ordered[0], ordered[1], ordered[-1]}
+    for power in range(len(str(ordered[-1]))):
+        round_steps = [10**power, 2 * 10**power, 5 * 10**power]
+        marks.update(step for step in round_steps if ordered[1] < step < ordered[-1])
+    return tuple(sorted(marks))
 
 
 def _points_of_step(row: Row) -> list[Point]:
@@ -314,7 +346,7 @@ def _points_of_step(row: Row) -> list[Point]:
     points = []
     if row["mean_accuracy"] is not None:
         baseline = row["majority_baseline"]
-        mean = make_point(row, _MEAN_ACCURACY, **shared, series="all items", baseline=baseline)
+        mean = make_point(row, MEAN_ACCURACY, **shared, series="all items", baseline=baseline)
         if row["n_runs"] > 1:
             mean["least"] = row["min_accuracy"]
             mean["most"] = row["max_accuracy"]
