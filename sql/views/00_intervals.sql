@@ -150,7 +150,7 @@ select
 from agreebase_sized;
 
 -- The same estimates, sooner. The clusters of a share are of few kinds, and one of each kind stands for the others.
-create or replace macro agreebase_estimates_by_kind(relation) as table
+create or replace macro agreebase_estimates_of_kinds(relation) as table
 with agreebase_kinds as (
     select cell_id, measure, min(cluster_id) as cluster_id, sum(copies)::bigint as copies_of_kind
     from (
@@ -171,6 +171,12 @@ agreebase_kept as (
 )
 
 select * from agreebase_estimates_of_copies('agreebase_kept');
+
+-- The same, with the named relation computed once. A stored macro loses the word `materialized`, unless it is in a text.
+-- Without it, each step of the relation doubles the time that DuckDB 1.2 takes to plan all the steps above.
+create or replace macro agreebase_estimates_by_kind(relation) as table
+select *
+from query('with agreebase_once as materialized (from ' || relation || ') from agreebase_estimates_of_kinds(''agreebase_once'')');
 
 -- The same, where the named relation has no `copies`.
 create or replace macro agreebase_estimates(relation) as table
