@@ -35,7 +35,7 @@ SEVERAL_RUNS = "several runs"
 """The run of a study that stands for several on the same items."""
 
 _LARGE_VIEWS = re.compile(
-    r"\b(?:from|join) (predictions|agreebase_mask_pairs|agreebase_outcomes)\b"
+    r"\b(?:from|join) (predictions|interventions|agreebase_mask_pairs|agreebase_outcomes)\b"
 )
 
 _Result = TypeVar("_Result")
@@ -159,6 +159,8 @@ class QueryCache:
         runs: Their runs, by name.
         datasets: The names of their datasets.
         scope: The filter that keeps those runs and datasets.
+        scope_sql: That filter in SQL.
+        n_item_sets: How many sets of items the studies are on.
         only_in_curves: The studies of earlier checkpoints that are in the learning curves alone.
         all_runs: The runs of both kinds of study, by name.
     """
@@ -174,6 +176,8 @@ class QueryCache:
         self.all_runs = self.runs | {study.run: stored[study.run] for study in only_in_curves}
         self.datasets = list(dict.fromkeys(study.dataset for study in studies))
         self.scope: Filter = {"run": list(self.runs), "dataset": self.datasets}
+        self.scope_sql = predicate(self.scope)
+        self.n_item_sets = len({items_key(study) for study in studies})
         self._kept: dict[Hashable, Any] = {}
 
     @cached_property
@@ -368,14 +372,16 @@ class StudyResults:
 
     def slice(self, *facets: str) -> QueryResult:
         """Return these studies' accuracy, with no mask, by any of the `FACETS`."""
-        rows = self.rows(self.cache.slice_sql(facets, self.cache.scope))
-        return QueryResult(self.cache.slice_sql(facets, self.scope), rows)
+        cache = self.cache
+        of_all = cache.once((predicate, facets), lambda: cache.slice_sql(facets, cache.scope))
+        return QueryResult(cache.slice_sql(facets, self.scope), self.rows(of_all))
 
     @property
     def has_recovered(self) -> bool:
         """Whether some items were recovered from a parser's mistakes."""
         sql = (
-            "select distinct run, dataset, phenomenon, feature from predictions where is_recovered"
+            "select distinct run, dataset, phenomenon, feature from predictions "
+            f"where is_recovered and {self.cache.scope_sql}"
         )
         return bool(self.rows(sql))
 

@@ -1,16 +1,28 @@
 """The items that the page's explorer lists, in the form that its script reads."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from agreebase.database.sqltext import internal_sql, literal
-from agreebase.reports.data import FACETS, Facet, StudyResults, items_name, predicate
+from agreebase.reports.data import (
+    FACETS,
+    Facet,
+    ItemsKey,
+    QueryCache,
+    StudyResults,
+    items_key,
+    items_name,
+    predicate,
+)
 from agreebase.reports.formats import Row
 
 MAX_LISTED_ITEMS = 3000
 
-_FEWEST_LISTED_ITEMS = 100
+_ROOM = 6 * MAX_LISTED_ITEMS
+"""For the whole page, in items' margins in one run. An item's text takes as much as two."""
+_FEWEST_LISTED_ITEMS = 10
 _MOST_LEVELS = 40
 _MOST_SOURCE_FACETS = 8
 _FOLDED = {
@@ -65,77 +77,100 @@ class ItemList(TypedDict):
 def explorer_data(groups: Sequence[StudyResults]) -> dict[str, object]:
     """Return all that the explorer needs, given the runs on each set of items.
 
-    The more studies there are, the smaller is the sample of each set.
+    The more studies there are, the smaller is the sample of each set. Each query is of all sets.
     """
-    # An item takes about as much room for its text as for its margins in two runs.
-    room = sum(2 + len(results.studies) for results in groups)
-    n_listed = max(_FEWEST_LISTED_ITEMS, min(MAX_LISTED_ITEMS, 6 * MAX_LISTED_ITEMS // room))
-    return {"groups": [_item_list(results, n_listed) for results in groups], "folded": _FOLDED}
-
-
-def _item_list(results: StudyResults, n_listed: int) -> ItemList:
-    facets = FACETS | _source_facets(results)
-    selected = ", ".join(f"({facet.sql})::varchar" for facet in facets.values())
-    sql = internal_sql("listed_items", studies=predicate(results.scope), facets=selected)
+    cache = groups[0].cache
+    room_of_one_each = sum(2 + len(results.studies) for results in groups)
+    n_listed = max(_FEWEST_LISTED_ITEMS, min(MAX_LISTED_ITEMS, _ROOM // room_of_one_each))
     n_worst = n_listed // 10
-    rows = results.warehouse.query(sql, {"n": n_listed, "n_worst": n_worst}).to_dicts()
-    items = {row["item_id"]: _item(row) for row in rows}
-    runs = [study.run for study in results.studies]
-    conditions = _add_margins(items, results, runs)
-    _add_shades(items, results, runs)
-    return ItemList(
-        name=items_name(results.study, results.cache.studies),
-        first_run=results.latest.study.run,
-        where=predicate(results.items_filter),
-        runs=runs,
-        conditions=conditions,
-        facets=facets,
-        n_in_all=rows[0]["n_items"] if rows else 0,
-        n_worst=n_worst,
-        items=list(items.values()),
-    )
+    source_facets = _source_facets(cache)
+    all_facets = dict(FACETS)
+    for facets in source_facets.values():
+        all_facets |= facets
+    selected = ", ".join(f"({facet.sql})::varchar" for facet in all_facets.values())
+    sql = internal_sql("listed_items", studies=cache.scope_sql, facets=selected)
+    rows_by_set = defaultdict(list)
+    for row in cache.warehouse.query(sql, {"n": n_listed, "n_worst": n_worst}).to_dicts():
+        levels = dict(zip(all_facets, row["facets"], strict=True))
+        rows_by_set[_items_of(row)].append({**row, "facets": levels})
+
+    item_lists = []
+    for results in groups:
+        rows = rows_by_set[items_key(results.study)]
+        facets = FACETS | source_facets[items_key(results.study)]
+        item_lists.append(
+            ItemList(
+                name=items_name(results.study, cache.studies),
+                first_run=results.latest.study.run,
+                where=predicate(results.items_filter),
+                runs=[study.run for study in results.studies],
+                conditions=[],
+                facets=facets,
+                n_in_all=rows[0]["n_items"] if rows else 0,
+                n_worst=n_worst,
+                items=[_item(row, list(facets)) for row in rows],
+            )
+        )
+    _add_margins(item_lists, cache)
+    _add_shades(item_lists, cache)
+    return {"groups": item_lists, "folded": _FOLDED}
 
 
-def _source_facets(results: StudyResults) -> dict[str, Facet]:
-    sql = internal_sql("listed_columns", items=predicate(results.items_filter))
-    columns = results.warehouse.query(sql, {"n_levels": _MOST_LEVELS, "n": _MOST_SOURCE_FACETS})
+def _items_of(row: Row) -> ItemsKey:
+    return row["dataset"], row["phenomenon"], row["feature"]
+
+
+def _source_facets(cache: QueryCache) -> Mapping[ItemsKey, dict[str, Facet]]:
+    """Return the facets that are columns of the source. Any set of items is a valid key."""
+    sql = internal_sql("listed_columns", items=predicate({"dataset": cache.datasets}))
+    columns = cache.warehouse.query(sql, {"n_levels": _MOST_LEVELS, "n": _MOST_SOURCE_FACETS})
     taken = {facet.title for facet in FACETS.values()}
-    facets = {}
-    for name in columns["name"]:
+    facets: dict[ItemsKey, dict[str, Facet]] = defaultdict(dict)
+    for row in columns.to_dicts():
+        name = row["name"]
         title = f"{name} (yours)" if name in taken else name
-        facets[f"extra.{name}"] = Facet(title, f"extra[{literal(name)}]")
+        facets[_items_of(row)][f"extra.{name}"] = Facet(title, f"extra[{literal(name)}]")
     return facets
 
 
-def _add_margins(
-    items: Mapping[int, ListedItem], results: StudyResults, runs: list[str]
-) -> list[str]:
-    """Fill in the items' `margins`, and return the conditions in their order there."""
-    margins = results.warehouse.query(
-        f"select item_id, run, condition, margin from predictions where {predicate(results.scope)} "
+def _by_id(item_lists: Sequence[ItemList]) -> dict[int, tuple[ListedItem, ItemList]]:
+    return {item["id"]: (item, listed) for listed in item_lists for item in listed["items"]}
+
+
+def _add_margins(item_lists: Sequence[ItemList], cache: QueryCache) -> None:
+    """Fill in each list's `conditions`, and its items' `margins`."""
+    rows = cache.warehouse.query(
+        f"select item_id, run, condition, margin from predictions where {cache.scope_sql} "
         "and margin is not null and item_id in (select unnest($ids::bigint[]))",
-        {"ids": list(items)},
+        {"ids": list(_by_id(item_lists))},
     )
-    conditions = sorted(set(margins["condition"]), key=lambda name: (name != "none", name))
-    for item in items.values():
-        item["margins"] = [[None] * len(conditions) for _ in runs]
-    for item_id, run, condition, margin in margins.rows():
+    margins: dict[tuple[int, str], dict[str, float]] = defaultdict(dict)
+    for item_id, run, condition, margin in rows.iter_rows():
         # The script tells right from wrong by the sign, which rounding must keep.
-        rounded = round(margin, 2) or (0.001 if margin > 0 else 0)
-        items[item_id]["margins"][runs.index(run)][conditions.index(condition)] = rounded
-    return conditions
+        margins[item_id, run][condition] = round(margin, 2) or (0.001 if margin > 0 else 0)
+    for listed in item_lists:
+        conditions: set[str] = set()
+        for item, run in itertools.product(listed["items"], listed["runs"]):
+            conditions.update(margins[item["id"], run])
+        listed["conditions"] = sorted(conditions, key=lambda name: (name != "none", name))
+        for item, run in itertools.product(listed["items"], listed["runs"]):
+            of_run = margins[item["id"], run]
+            item["margins"].append([of_run.get(name) for name in listed["conditions"]])
 
 
-def _add_shades(items: Mapping[int, ListedItem], results: StudyResults, runs: list[str]) -> None:
-    rows = results.warehouse.query(internal_sql("listed_words"), {"ids": list(items)}).rows()
+def _add_shades(item_lists: Sequence[ItemList], cache: QueryCache) -> None:
+    items = _by_id(item_lists)
+    chosen = {"ids": list(items), "runs": list(cache.runs)}
+    rows = cache.warehouse.query(internal_sql("listed_words"), chosen).rows()
     for shade, run, item_id, positions, figures in rows:
-        if run in runs:
+        item, listed = items[item_id]
+        if run in listed["runs"]:
             by_position = dict(zip(positions, figures, strict=True))
             by_word = [by_position.get(position) for position in range(1, max(positions) + 1)]
-            items[item_id]["shades"].setdefault(shade, {})[runs.index(run)] = by_word
+            item["shades"].setdefault(shade, {})[listed["runs"].index(run)] = by_word
 
 
-def _item(row: Row) -> ListedItem:
+def _item(row: Row, facets: Sequence[str]) -> ListedItem:
     # The words of a contraction have one start, and the first of them stands for all.
     starts: list[int] = row["starts"]
     marks: dict[int, str] = {}
@@ -148,7 +183,7 @@ def _item(row: Row) -> ListedItem:
         words=_cut_into_words(row["text"], starts),
         marks=marks,
         wrong=row["wrong_form"] or row["wrong_text"],
-        facets=row["facets"],
+        facets=[row["facets"][name] for name in facets],
         margins=[],
         shades={},
     )

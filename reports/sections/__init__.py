@@ -44,15 +44,19 @@ import jinja2
 from agreebase.analyses.advice import Step, advise
 from agreebase.analyses.needs import StudyItems
 from agreebase.analyses.studies import Study
-from agreebase.diagnostics import Diagnostic
+from agreebase.diagnostics import Diagnostic, Remedy
 from agreebase.display import printable
 from agreebase.reports.data import SEVERAL_RUNS, QueryCache, QueryResult, StudyResults
 from agreebase.reports.findings import Finding
 from agreebase.reports.formats import ACCURACY, Row, in_words, percent
 from agreebase.reports.plots import ChartFunction, NothingToDrawError, Plot
+from agreebase.requests import ReportRequest
 
 PAPER = "the paper*"
 """The heading of figures that were published, from another model and another dataset."""
+
+MOST_SETS_CHECKED = 20
+"""A report of more sets of items does not ask of each which analyses it allows. That is slow."""
 
 Columns = dict[str, str | Callable[[Row], object]]
 """A table's columns by their headings. Each names a column of the rows, or computes its cell."""
@@ -266,6 +270,18 @@ def gap(results: StudyResults, text: str, *steps: Step, code: str) -> Diagnostic
 def obstructed(results: StudyResults, text: str, obstacle: Diagnostic) -> Diagnostic:
     """Return a gap that no request can fill. It has the code and the reason of its obstacle."""
     return Diagnostic(f"{text} ", obstacle.message, code=obstacle.code, about=results.study.subject)
+
+
+def unchecked_gap(results: StudyResults, text: str, *, code: str) -> Diagnostic | None:
+    """Return a gap that points to the study's own report, or None if this one can say more."""
+    if results.cache.n_item_sets <= MOST_SETS_CHECKED:
+        return None
+    study = results.study
+    report = ReportRequest(runs=(study.run,), datasets=(study.dataset,), path="dataset.html")
+    remedy = Remedy(
+        "This dataset's own report says what its items allow, and how to run it", report
+    )
+    return Diagnostic(text, code=code, about=study.subject, remedy=remedy)
 
 
 def by_obstacle(

@@ -51,6 +51,7 @@ from agreebase.reports.sections import (
     make_table,
     obstructed,
     sources,
+    unchecked_gap,
 )
 from agreebase.reports.shapes import GREY, PALETTE
 
@@ -259,6 +260,8 @@ def _hidden_by(mask: str) -> str:
 
 
 def _gap(results: StudyResults) -> Diagnostic:
+    if unchecked := unchecked_gap(results, "No mask's effect is measured.", code="no-mask-effects"):
+        return unchecked
     items = results.items
     obstacle = results.cache.once((check_masks, items), lambda: check_masks(items))
     if obstacle:

@@ -92,7 +92,8 @@ class _Sentence:
 def example_item(results: StudyResults) -> Plot:
     """Draw a short item of the study, with an attractor if there is one."""
     sql = internal_sql("example_item", study=results.study.sql())
-    words = need_rows(results.warehouse.query(sql).to_dicts())
+    of_all_studies = internal_sql("example_item", study=results.cache.scope_sql)
+    words = need_rows(results.each[0].rows(of_all_studies))
     points = []
     middles: dict[str, float] = {}  # Of the first word that has each role.
     names = {"controller": "agreement"}

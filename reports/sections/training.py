@@ -172,7 +172,7 @@ def _fill(panel: Panel, cache: QueryCache) -> None:
     if not cache.only_in_curves:
         return
     panel.notes += earlier_caveats(cache)
-    if len({items_key(study) for study in cache.studies}) > 1:
+    if cache.n_item_sets > 1:
         overall = _overall(cache)
         panel.add_plot("overall_curve", None, partial(_overall_plot, cache, overall))
         panel.add_plot("each_curve", None, partial(_each_set_plot, cache))

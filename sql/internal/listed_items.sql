@@ -1,18 +1,23 @@
--- One row is an item that the report lists, with its words and its facets. The lowest mean margins are always listed.
+-- One row is an item that the report lists, with its words and its facets. A set's lowest mean margins are always listed.
 with ranked as (
     select
-        item_id,
-        count(*) over () as n_items,
+        item_id, dataset, phenomenon, feature,
+        count(*) over item_set as n_items,
         avg(margin) filter (condition = 'none') as mean_margin,
-        row_number() over (order by mean_margin, item_id) <= $n_worst as is_worst,
+        row_number() over (item_set order by mean_margin, item_id) <= $n_worst as is_worst,
         item_id in (select item_id from interventions where experiment = 'words') as has_effects
     from predictions
     where {studies}
-    group by item_id
+    group by item_id, dataset, phenomenon, feature
+    window item_set as (partition by dataset, phenomenon, feature)
 ),
 
 chosen as (
-    select * from ranked order by not is_worst, not has_effects, md5(item_id::varchar) limit $n
+    select item_id, n_items
+    from ranked
+    qualify row_number() over (
+        partition by dataset, phenomenon, feature order by not is_worst, not has_effects, md5(item_id::varchar)
+    ) <= $n
 ),
 
 words as (
@@ -26,7 +31,9 @@ words as (
     group by item_id
 )
 
-select item_id, source_id, text, wrong_form, wrong_text, n_items, starts, marks, [{facets}] as facets
+select
+    item_id, dataset, phenomenon, feature, source_id, text, wrong_form, wrong_text, n_items, starts, marks,
+    [{facets}] as facets
 from (select * from items inner join (select sentence_id, text from sentences) using (sentence_id)) as predictions
 inner join chosen using (item_id)
 inner join words using (item_id)

@@ -22,7 +22,7 @@ from agreebase.reports.findings import (
     moves_accuracy,
 )
 from agreebase.reports.formats import BALANCED_DIFFERENCE, BALANCED_EFFECT, Row
-from agreebase.reports.sections import Panel, Section, by_obstacle, gap, obstructed
+from agreebase.reports.sections import Panel, Section, by_obstacle, gap, obstructed, unchecked_gap
 from agreebase.reports.sections.interventions import charts
 from agreebase.reports.sections.interventions.charts import DIRECTIONS, DONORS, FLIPS, RECOVERY
 from agreebase.requests import ExperimentName, InterveneRequest
@@ -180,23 +180,30 @@ def _gaps(results: StudyResults) -> Iterator[Diagnostic]:
     done |= {row["experiment"] for row in results.named("swap_effects").rows}
     if results.named("word_effects").rows:
         done.add("words")
-    missing = [name for name in get_args(ExperimentName) if name not in done]
-    for obstacle, names in by_obstacle(results, check_experiment, missing).items():
-        if obstacle:
-            yield obstructed(results, f"Cannot be run: {', '.join(names)}.", obstacle)
-        else:
-            steps = _steps_to_run(results, names)
-            yield gap(results, f"Not run: {', '.join(names)}.", *steps, code="not-run")
+    if missing := [name for name in get_args(ExperimentName) if name not in done]:
+        yield from _missing(results, missing)
 
     stale = results.rows(
         "select distinct run, dataset, phenomenon, feature, experiment from interventions "
-        "where is_stale"
+        f"where is_stale and {results.cache.scope_sql}"
     )
     if stale:
         listed = ", ".join(sorted(row["experiment"] for row in stale))
         steps = repeat_interventions(results.warehouse, results.run, results.study.dataset)
         text = f"Older than some of the items: {listed}."
         yield gap(results, text, *steps, code="stale-interventions")
+
+
+def _missing(results: StudyResults, missing: Sequence[str]) -> Iterator[Diagnostic]:
+    if unchecked := unchecked_gap(results, f"Not run: {', '.join(missing)}.", code="not-run"):
+        yield unchecked
+        return
+    for obstacle, names in by_obstacle(results, check_experiment, missing).items():
+        if obstacle:
+            yield obstructed(results, f"Cannot be run: {', '.join(names)}.", obstacle)
+        else:
+            steps = _steps_to_run(results, names)
+            yield gap(results, f"Not run: {', '.join(names)}.", *steps, code="not-run")
 
 
 def _steps_to_run(results: StudyResults, names: Sequence[str]) -> list[Step]:

@@ -5,7 +5,7 @@ This section has the probes. Its queries and charts are in `charts.py`, and its 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -27,6 +27,7 @@ from agreebase.reports.sections import (
     html,
     make_table,
     obstructed,
+    unchecked_gap,
 )
 from agreebase.reports.sections.probes import charts
 from agreebase.reports.sections.probes.charts import probed, probed_patterns, shown_analyses
@@ -150,10 +151,10 @@ def _findings(results: StudyResults) -> Iterator[Finding]:
         yield Finding(text, "dimensions", Weight.MINOR)
 
 
-def _gaps(results: StudyResults) -> Iterator[Diagnostic]:
-    analyses = shown_analyses(results)
-    done = {row["analysis"] for row in analyses}
-    missing = [name for name in USUAL_PROBES if name not in done]
+def _missing(results: StudyResults, missing: Sequence[str]) -> Iterator[Diagnostic]:
+    if unchecked := unchecked_gap(results, f"Not probed: {', '.join(missing)}.", code="not-probed"):
+        yield unchecked
+        return
     for obstacle, names in by_obstacle(results, check_probe, missing).items():
         if obstacle:
             yield obstructed(results, f"Cannot be probed: {', '.join(names)}.", obstacle)
@@ -161,6 +162,13 @@ def _gaps(results: StudyResults) -> Iterator[Diagnostic]:
         steps: list[Step] = [] if results.fullest_layers else [ingest_layers()]
         steps.append(ProbeRequest(analyses=tuple(names)))
         yield gap(results, f"Not probed: {', '.join(names)}.", *steps, code="not-probed")
+
+
+def _gaps(results: StudyResults) -> Iterator[Diagnostic]:
+    analyses = shown_analyses(results)
+    done = {row["analysis"] for row in analyses}
+    if missing := [name for name in USUAL_PROBES if name not in done]:
+        yield from _missing(results, missing)
 
     stale = [row for row in analyses if row["is_stale"]]
     if stale:

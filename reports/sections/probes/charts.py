@@ -60,7 +60,10 @@ def shown_analyses(results: StudyResults) -> list[Row]:
     choice, at the highest layer. But custom probes are shown at any layer, and maps of the layers
     at all those that have the most sentences.
     """
-    rows = results.rows("from agreebase_probe_analyses order by n_items desc, split, layer desc")
+    rows = results.rows(
+        f"from agreebase_probe_analyses where {results.cache.scope_sql} "
+        "order by n_items desc, split, layer desc"
+    )
     best: dict[str, Row] = {}
     shown = []
     for row in rows:
