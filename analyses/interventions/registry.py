@@ -30,11 +30,12 @@ def _check_skipped(items: StudyItems, name: str) -> Diagnostic | None:
     """Explain an experiment that has been run, and has skipped every item."""
     rows = f"{items.study.sql()} and experiment = $name"
     reason = items.warehouse.query(
-        f"select mode(reason order by reason) from skipped where {rows} "
-        f"and not exists (from interventions where {rows} and margin is not null)",
-        {"name": name},
+        f"select mode(reason order by reason) from skipped where {rows}", {"name": name}
     ).item()
-    return Diagnostic(f"Its items were skipped: {reason}.", code="all-skipped") if reason else None
+    has_scores = f"select exists (from interventions where {rows} and margin is not null)"
+    if not reason or items.warehouse.query(has_scores, {"name": name}).item():
+        return None
+    return Diagnostic(f"Its items were skipped: {reason}.", code="all-skipped")
 
 
 def needs_stored_layer(name: str) -> bool:

@@ -6,6 +6,7 @@ There are 2,000 draws of 24 frames, which differ three times as much as their it
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from scipy import stats
 
 from agreebase.analyses.cell_means import Part, infer
@@ -132,7 +133,10 @@ def test_the_attractors_effect(mean, change, is_within_frames):
     )
     truth = stats.norm.cdf((mean + change) / CHANGED_SD) - stats.norm.cdf(mean / SD)
     assert_covers(
-        query("from agreebase_attraction('items')", items=items.with_columns(copies=1)), "effect_low", "effect_high", truth
+        query("from agreebase_attraction('items')", items=items.with_columns(copies=1)),
+        "effect_low",
+        "effect_high",
+        truth,
     )
 
 
@@ -221,3 +225,23 @@ def test_holms_correction():
     assert holm([0.01, 0.04, 0.03]) == pytest.approx([0.03, 0.06, 0.06])
     assert holm([0.6, 0.02, 0.6, 0.001]) == pytest.approx([1, 0.06, 1, 0.004])
     assert holm([]) == []
+
+
+@pytest.mark.parametrize("n_clusters", [3, 12, 150])
+def test_one_cluster_of_each_kind_gives_the_estimates_of_all(n_clusters):
+    random = np.random.default_rng(0)
+    cell, stratum, arm, cluster = (axis.ravel() for axis in np.indices((20, 2, 2, n_clusters)))
+    n = random.integers(1, 3, len(cell))
+    columns = {"cell_id": cell, "stratum": stratum, "arm": arm, "cluster_id": cluster, "n": n}
+    parts = pl.DataFrame(columns).with_columns(
+        measure=pl.lit(""),
+        is_share=True,
+        sign=1 - 2 * pl.col("arm"),
+        total=random.binomial(n, 0.5 + cell / 39),
+        copies=1,
+    )
+    parts = parts.filter(random.random(len(cell)) < 0.6)
+    of_all = query("from agreebase_estimates_of_copies('parts') order by cell_id", parts=parts)
+    of_kinds = query("from agreebase_estimates('parts') order by cell_id", parts=parts)
+    assert len(of_all) == 20
+    assert_frame_equal(of_kinds, of_all)
