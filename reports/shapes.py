@@ -267,6 +267,7 @@ class Curves:
         scale = alt.Scale(type=self.x_scale, nice=False)
         if self.x_scale == "symlog":
             scale["constant"] = min(value for value in self.x_values if value)
+            axis["labelExpr"] = "format(datum.value, '~s')"  # Else all have one prefix: 0.001k.
         return alt.X("x:Q", title=self.x_title, scale=scale, axis=axis)
 
     def _y(self, field: str) -> alt.Y:
@@ -288,7 +289,7 @@ class SmallCurves:
 
     N_COLUMNS: ClassVar[int] = 5
     COLUMN_WIDTH: ClassVar[int] = 210
-    ROW_HEIGHT: ClassVar[int] = 130
+    ROW_HEIGHT: ClassVar[int] = 134
     _WIDTH: ClassVar[int] = 165
     _HEIGHT: ClassVar[int] = 78
 
@@ -326,7 +327,7 @@ class SmallCurves:
         steps = steps.encode(x=self._x("across"), y=self._y("down"))
         small: dict[str, Any] = {"fontSize": 10, "color": FAINT_INK}
         headings = frames.mark_text(
-            fontSize=11, color=INK, align="left", dx=-28, dy=-22, lineBreak="\n"
+            fontSize=11, color=INK, align="left", dx=-28, dy=-24, lineBreak="\n"
         )
         return [
             levels.mark_rule(color=_GRID).encode(x2="right"),

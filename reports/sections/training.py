@@ -30,6 +30,8 @@ MOST_STUDIES_IN_FULL = 100
 MOST_RUNS_BY_NAME = 10
 """Up to so many runs that are asked for by name are shown in full, however many the studies."""
 
+_HEADING_CHARACTERS = 34
+
 
 def choose_studies(
     warehouse: Warehouse, studies: Sequence[Study], request: ReportRequest
@@ -154,7 +156,7 @@ def _each_set_plot(cache: QueryCache) -> Plot:
         points.append(make_point(row, charts.MEAN_ACCURACY, **fields))
     # One point of each curve's frame has its title.
     for point in {point["place"]: point for point in points}.values():
-        point["heading"] = "\n".join(textwrap.wrap(point["label"], 36, max_lines=2))
+        point["heading"] = _in_two_lines(point["label"])
     shape = SmallCurves(_series(cache, rows), steps)
     return Plot(
         shape,
@@ -166,6 +168,14 @@ def _each_set_plot(cache: QueryCache) -> Plot:
         height=math.ceil(len(places) / shape.N_COLUMNS) * shape.ROW_HEIGHT,
         width=shape.N_COLUMNS * shape.COLUMN_WIDTH,
     )
+
+
+def _in_two_lines(name: str) -> str:
+    """Return a heading. A short name is on its lower line, and a long one loses its middle."""
+    lines = textwrap.wrap(name, _HEADING_CHARACTERS)
+    if len(lines) > 2:
+        lines = [lines[0], f"…{name[1 - _HEADING_CHARACTERS :]}"]
+    return "\n".join(["", *lines][-2:])
 
 
 def _fill(panel: Panel, cache: QueryCache) -> None:

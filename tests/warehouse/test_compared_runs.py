@@ -50,7 +50,7 @@ def test_comparisons_are_the_paired_changes(checkpoints):
         """
         with pairs as (
             select
-                [a.run, b.run] as cell, a.cluster_id, a.value, a.is_correct,
+                [a.run, b.run] as cell, a.cluster_id, null::varchar as value, a.is_correct,
                 b.is_correct as was_correct, 0.0 as effect
             from unmasked as a
             inner join unmasked as b on a.item_id = b.item_id and a.run < b.run
