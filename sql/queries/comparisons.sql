@@ -128,7 +128,7 @@ arms as (
             n_other_right := sum(n_other_right) over whole::bigint,
             n_only_first := sum(n_only_first) over whole::bigint
         ) as measure,
-        true as is_share, '' as stratum, cluster_id, copies, n_items // copies as n,
+        true as is_share, '' as stratum, cluster_id, copies, n_items // copies as n, 0 as scatter,
         unnest([1, 2]) as arm,
         unnest([1, -1]) as sign,
         unnest([n_right, n_other_right]) / copies as total

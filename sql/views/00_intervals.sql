@@ -28,7 +28,7 @@ create or replace macro agreebase_reach_over_seeds(estimate, seed_end) as
 -- balanced one has a stratum for each value, and a difference has two arms.
 -- The named relation has cell_id and measure, which tell the estimates apart; is_share, true for a mean of 0 and 1; and
 -- a row for each stratum, arm (with its sign) and cluster_id, with its n items and the total of their figures. A cluster
--- stands for so many `copies` that are alike.
+-- stands for so many `copies`. If their totals differ, it has one row, with their mean total and variance (`scatter`).
 -- Each step reads the one before it once, so that a filter on cell_id reaches the named relation.
 create or replace macro agreebase_estimates_of_copies(relation) as table
 with agreebase_observed as (
@@ -46,6 +46,7 @@ agreebase_pulls as (
     select
         cell_id, measure, stratum, arm, is_share, sign, n, total, copies, n_items, mean,
         sum(sign * (total - n * mean) / sqrt(nullif(n_items * (n_items - n), 0))) over whole as pull,
+        scatter / nullif(n_items * (n_items - n), 0) * sign ** 2 as scatter_of_pull,
         abs(sum(sign * total / n_items) over whole) > 1e-12 as has_net_success,
         abs(sum(sign * (n - total) / n_items) over whole) > 1e-12 as has_net_failure,
         case when row_number() over whole = 1 then copies else 0 end as copies_in_all,
@@ -61,13 +62,15 @@ agreebase_pulls as (
 -- The spread of a share cannot be told from under five clusters that have the rarer outcome.
 agreebase_parts as (
     select
-        cell_id, measure, arm, is_share, n_items, mean,
+        cell_id, measure, arm, is_share,
+        any_value(n_items) as n_items,
+        any_value(mean) as mean,
         count(distinct stratum) over whole as n_strata,
         sign / n_strata as weight,
         sum(copies)::bigint as n_clusters,
         least(sum(copies * (total > 0)::integer), sum(copies * (total < n)::integer)) as n_with_rarer_outcome,
         sum(sum(copies_in_all)) over whole::bigint as n_in_all,
-        sum(sum(copies_in_all * pull ** 2)) over whole / n_strata ** 2 as variance,
+        sum(sum(copies_in_all * (pull ** 2 + coalesce(scatter_of_pull, 0)))) over whole / n_strata ** 2 as variance,
         least(
             sum(sum(copies_in_all * has_net_success::integer)) over whole,
             sum(sum(copies_in_all * has_net_failure::integer)) over whole
@@ -78,7 +81,7 @@ agreebase_parts as (
             sum(sum(copies_in_arm * has_failure::integer)) over in_arm
         ) as n_of_arm_with_rarer_outcome
     from agreebase_pulls
-    group by cell_id, measure, stratum, arm, is_share, sign, n_items, mean
+    group by cell_id, measure, stratum, arm, is_share, sign
     window
         whole as (partition by cell_id, measure),
         in_arm as (partition by cell_id, measure, arm)
@@ -149,25 +152,39 @@ select
     end as high
 from agreebase_sized;
 
--- The same estimates, sooner. The clusters of a share are of few kinds, and one of each kind stands for the others.
+-- The same estimates, sooner, from a relation with no `scatter`. Most clusters are of a few kinds, and one of each kind
+-- stands for the others: for a share, those with the same rows; for a mean, those with one row of the same size.
 create or replace macro agreebase_estimates_of_kinds(relation) as table
-with agreebase_kinds as (
-    select cell_id, measure, min(cluster_id) as cluster_id, sum(copies)::bigint as copies_of_kind
-    from (
+with agreebase_clusters as (
+    select
+        cell_id, measure, cluster_id, copies,
         -- The outer hash mixes the bits, so that only the same rows give the same sum.
-        select cell_id, measure, cluster_id, copies, sum(hash(hash(stratum, arm, n, total))) as kind
-        from query_table(relation)
-        where is_share and cluster_id is not null
-        group by cell_id, measure, cluster_id, copies
-    )
-    group by cell_id, measure, kind
+        sum(hash(hash(stratum, arm, n, case when is_share then total end))) as kind,
+        case when not is_share and count(*) > 1 then cluster_id end as own_kind,
+        case when not is_share and count(*) = 1 then any_value(total) end as lone_total
+    from query_table(relation)
+    group by cell_id, measure, is_share, cluster_id, copies
+),
+
+agreebase_kinds as (
+    select
+        cell_id, measure,
+        min(cluster_id) as first_id,
+        sum(copies)::bigint as copies_of_kind,
+        avg(lone_total) as mean_total,
+        var_pop(lone_total) as scatter
+    from agreebase_clusters
+    group by cell_id, measure, kind, own_kind, copies
 ),
 
 agreebase_kept as (
-    select cell_id, measure, is_share, stratum, arm, sign, cluster_id, n, total, coalesce(copies_of_kind, copies) as copies
-    from query_table(relation) as agreebase_all
-    left join agreebase_kinds using (cell_id, measure, cluster_id)
-    where copies_of_kind is not null or not is_share or cluster_id is null
+    select
+        own.cell_id, own.measure, is_share, stratum, arm, sign, cluster_id, n, scatter,
+        coalesce(mean_total, total) as total,
+        copies_of_kind as copies
+    from query_table(relation) as own
+    inner join agreebase_kinds as kinds
+        on own.cell_id = kinds.cell_id and own.measure = kinds.measure and cluster_id is not distinct from first_id
 )
 
 select * from agreebase_estimates_of_copies('agreebase_kept');

@@ -239,6 +239,7 @@ def test_one_cluster_of_each_kind_gives_the_estimates_of_all(n_clusters):
         sign=1 - 2 * pl.col("arm"),
         total=random.binomial(n, 0.5 + cell / 39),
         copies=1,
+        scatter=0.0,
     )
     parts = parts.filter(random.random(len(cell)) < 0.6)
     of_all = query("from agreebase_estimates_of_copies('parts') order by cell_id", parts=parts)
