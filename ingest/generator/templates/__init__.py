@@ -1,7 +1,7 @@
 """Factorial experiments from a template, which is a TOML file. `docs/templates.md` describes it.
 
 A *construction* is a sentence with *slots*. A *frame* is one choice of words for the slots. A
-*cell* is a construction with one level of each factor, and every frame gives a sentence in every cell.
+*cell* is a construction with one level of each factor. Every frame has a sentence in every cell.
 
 These modules read a template:
 

@@ -88,7 +88,7 @@ class Features:
 
     def read(self, names: Iterable[str], place: str) -> Values:
         """Return values such as Sing and Fem by their features."""
-        values = {}
+        values: dict[str, str] = {}
         for name in names:
             require_known(name, self.feature_of, "value", place)
             feature = self.feature_of[name]
@@ -177,7 +177,7 @@ def _word_list(place: str, stated: object, features: Features) -> WordList:
     table = as_table(stated, place)
     upos = as_text(required(table, "upos", place), f"{place}.upos")
     require_known(upos, UPOS.split(), "tag", f"{place}.upos")
-    forms = []
+    forms: list[Values] = []
     for names in as_texts(table.get("forms", ["other"]), f"{place}.forms"):
         values = {} if names == "other" else features.read(names.split(), f"{place}.forms")
         if any(earlier.items() <= values.items() for earlier in forms):

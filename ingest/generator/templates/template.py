@@ -68,7 +68,7 @@ class Template:
     @cached_property
     def neighbours(self) -> Mapping[str, set[str]]:
         """For each slot, the others that share a construction with it."""
-        neighbours = defaultdict(set)
+        neighbours: defaultdict[str, set[str]] = defaultdict(set)
         for construction in self.constructions:
             for slot in construction.slots:
                 neighbours[slot] |= construction.slots.keys() - {slot}
@@ -77,7 +77,7 @@ class Template:
     @cached_property
     def fixed_words(self) -> Mapping[str, set[str]]:
         """For each slot, the fixed words of its constructions, with their case folded."""
-        fixed = defaultdict(set)
+        fixed: defaultdict[str, set[str]] = defaultdict(set)
         for construction in self.constructions:
             forms = {part.word.form.casefold() for part in construction.parts if part.word}
             for slot in construction.slots:
