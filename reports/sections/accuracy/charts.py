@@ -323,7 +323,7 @@ def curve_rows(cache: QueryCache, study: Study, family: str | None) -> list[Row]
     curves = cache.once(
         curve_rows, lambda: cache.learning_curves.rows_by_key(columns, named=True, include_key=True)
     )
-    rows: list[Row] = curves.get((family, *items_key(study)), [])
+    rows: Sequence[Row] = curves.get((family, *items_key(study)), [])
     # One curve has one score, and "target" goes before "sentence".
     score = max((row["score"] for row in rows), default=None)
     return [row for row in rows if row["score"] == score]
