@@ -20,6 +20,7 @@ from agreebase.analyses.advice import (
 )
 from agreebase.analyses.like_notes import Case, merged
 from agreebase.analyses.user_sql import QueryUses, uses_of
+from agreebase.conventions import DEFAULT_CONVENTIONS
 from agreebase.database import schema
 from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import internal_sql, packaged
@@ -222,7 +223,7 @@ class _Finder:
                 yield Case(note, Subject(dataset=dataset), gist)
 
     def runs(self) -> Iterator[Case]:
-        """Tell of runs whose every figure is in doubt."""
+        """Tell of runs whose every figure is in doubt, or is unlike those of the others."""
         for run in self._runs_with_items(lambda run: run.outdated or run.tokenizer_warning):
             about = Subject((run.run,))
             if run.outdated:
@@ -233,6 +234,25 @@ class _Finder:
                     f"The run {run.run} {doubt}", code="doubtful-tokenizer", severity="warning"
                 )
                 yield Case(note, about, f"they {doubt.removesuffix('.')}")
+        yield from self._unlike_conventions()
+
+    def _unlike_conventions(self) -> Iterator[Case]:
+        """Where runs follow unlike conventions, name those that are not the default ones."""
+        if len({self._stored[run].conventions for run in self._runs}) < 2:
+            return
+        runs = self._runs_with_items(lambda run: True)
+        if len({run.conventions for run in runs}) < 2:
+            return
+        for run in runs:
+            if run.conventions != DEFAULT_CONVENTIONS:
+                yield _case(
+                    "it was scored with ",
+                    run.conventions.described(),
+                    ", unlike other runs here. That alone moves scores.",
+                    code="unlike-conventions",
+                    about=Subject((run.run,)),
+                    gist="their conventions are not those of other runs here, which moves scores",
+                )
 
     def scores(self) -> Iterator[Case]:
         """Tell of items that are in no figure. Runs that lose as many, alike, share a warning."""

@@ -14,7 +14,7 @@ from agreebase.analyses.advice import how_to_score_sentences, n_without_sentence
 from agreebase.analyses.stats import holm
 from agreebase.analyses.studies import Study
 from agreebase.database.sqltext import internal_sql
-from agreebase.diagnostics import Diagnostic
+from agreebase.diagnostics import Diagnostic, Message
 from agreebase.reports.data import (
     QueryCache,
     QueryResult,
@@ -358,7 +358,7 @@ def _short_name(study: Study, cache: QueryCache) -> str:
 
 
 def comparison_notes(cache: QueryCache) -> list[Diagnostic]:
-    """Return the notes on which runs the comparisons leave out."""
+    """Return the notes on which runs the comparisons leave out, and on how the others differ."""
     if len(cache.runs) < 2:
         return []
     notes = []
@@ -369,9 +369,29 @@ def comparison_notes(cache: QueryCache) -> list[Diagnostic]:
             notes.append(Diagnostic(text, code="unfinished-runs", severity="warning"))
     if len({run.kind for run in cache.runs.values()}) > 1:
         notes += _lacking_sentences(cache)
+    notes += _unlike_conventions(cache)
     if checkpoints := cache.checkpoint_note(cache.studies):
         notes.append(Diagnostic(checkpoints, code="last-checkpoints"))
     return notes
+
+
+def _unlike_conventions(cache: QueryCache) -> Iterator[Diagnostic]:
+    names_by_conventions = defaultdict(list)
+    for name, run in cache.runs.items():
+        names_by_conventions[run.conventions].append(name)
+    if len(names_by_conventions) < 2:
+        return
+    parts: list[str | Message] = []
+    for conventions, names in names_by_conventions.items():
+        others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+        parts += ["; ", conventions.described(), f" for {names[0]}{others}"]
+    yield Diagnostic(
+        "These runs follow unlike conventions, which alone move scores: ",
+        *parts[1:],
+        ".",
+        code="runs-of-unlike-conventions",
+        severity="warning",
+    )
 
 
 def _lacking_sentences(cache: QueryCache) -> Iterator[Diagnostic]:

@@ -1,18 +1,19 @@
 """Conventions are part of what a run is."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
-from agreebase.analyses import intervene
+from agreebase.analyses import find_caveats, intervene
 from agreebase.ingest import add, generate, ingest, score
 from agreebase.ingest.scoring.alignment import FIRST_PIECE
 from agreebase.requests import IngestRequest
 from agreebase.runs import stored_runs, with_model
 
 from support import slow
-from support.diagnostics import refused
+from support.diagnostics import codes, refused
 from support.tasks import stored_task
 
 FAST = {"layers": "none", "conditions": "none", "limit": 1}
@@ -67,6 +68,30 @@ def test_runs_of_unlike_conventions_are_never_one_family(filled):
     with refused("family-of-other-conventions"):
         ingest(filled, run="other", word_end="none", family="small", **FAST)
     assert filled.query("select count(*) from runs where family = 'small'").item() == 1
+
+
+def test_runs_of_unlike_conventions_are_shown_as_such_whatever_their_names(filled, cli):
+    ingest(filled, run="one", start_token="none", **FAST)
+    assert "unlike-conventions" not in codes(find_caveats(filled))
+    ingest(filled, run="other", **FAST)
+    told = [note for note in find_caveats(filled) if note.code == "unlike-conventions"]
+    assert [note.about.runs for note in told] == [("one",)]
+    assert "unlike-conventions" not in codes(find_caveats(filled, runs="one"))
+    assert "unlike-conventions" in cli("slice").codes
+    assert "runs-of-unlike-conventions" in cli("report").codes
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert re.search(r"--start-token none\S* for one; the default conventions for other", page)
+
+
+def test_a_marked_target_that_comes_first_is_judged_by_its_sentence(warehouse, model_folder):
+    Path("first.csv").write_text("sentence\n{Sont|Est} là [les amis].\n[Ils] {sont|est} là.\n")
+    add(warehouse, "first.csv", language="fr")
+    ingest(warehouse, model_folder(), start_token="none", layers="none")
+    reference = slow.Slow.load(model_folder(), start=[])
+    expected = reference.sentence("Sont là les amis.") - reference.sentence("Est là les amis.")
+    stored = warehouse.query("select target_margin, margin from unmasked order by item_id")
+    assert stored.row(0) == (None, pytest.approx(expected, abs=1e-3))
+    assert warehouse.query("from skipped where condition is null").is_empty()
 
 
 def test_a_masked_model_keeps_its_first_token(filled, model_folder):
