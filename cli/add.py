@@ -43,16 +43,17 @@ add_options = options(
         "--format",
         metavar="F",
         help="conllu, text, stimuli, table, blimp, clams, syntaxgym, rublimp, multiblimp, climp, "
-        "zhoblimp, lakretz or sap: by default told from the content. Bare lines need zorro (bad "
-        "sentence first) or lines (good first). sentences reads single sentences, for their "
+        "zhoblimp, lakretz, linzen or sap: by default told from the content. Bare lines need zorro "
+        "(bad sentence first) or lines (good first). sentences reads single sentences, for their "
         "surprisal.",
     ),
     click.option(
         "--columns",
         metavar="ROLE=NAME,...",
-        help="Reads any table of pairs: good and bad, or sentence, label and pair; and target, "
-        "value and id. Single sentences have sentence, region and id. A column is its header, or "
-        "its number from 1.",
+        help="Reads any table. Pairs have good and bad; or sentence, label and pair; or prefix, "
+        "good and bad, with suffix or twin. They may have target, controller, attractor, value and "
+        "id. Single texts have sentence and region; or word, id and order; or prefix, form and "
+        "other_form. A column is its header, or its number from 1. A+B joins columns.",
     ),
     click.option(
         "--factors", metavar="A,B", help="Declares a design: the columns that your stimuli vary."

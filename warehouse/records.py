@@ -16,6 +16,9 @@ DISAGREES = "the target does not agree with its controller in the text"
 NO_WRONG_FORM = "no wrong form is known"
 NO_TARGET = "the pair has no single target"
 
+TWIN_PAIR = "twin_pair"
+"""The key of `Item.extra` that two items share if their file gives them as twins, and they are."""
+
 UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"
 NOUNS = ("NOUN", "PROPN")
 _AGREES_AS = {"Ptan": "Plur", "Count": "Plur", "Coll": "Sing"}

@@ -18,6 +18,8 @@ from agreebase.ingest.corpus.design import DesignSummary
 from agreebase.ingest.corpus.extraction import Extraction
 from agreebase.ingest.languages.rules import value_of_pair
 from agreebase.ingest.readers.columns import SENTENCES
+from agreebase.ingest.readers.roles import as_option
+from agreebase.ingest.readers.tables import are_all_numbered
 from agreebase.records import Entry, Item, Sentence, Skip
 from agreebase.requests import QueryRequest
 
@@ -26,7 +28,7 @@ Kind = tuple[str | None, str | None]
 
 _MOST_FILES_IN_DETAIL = 10
 """The counts of a dataset of more files are summed."""
-_MOST_CONTRADICTIONS_LISTED = 10
+_MOST_LISTED = 10
 
 _Key = TypeVar("_Key")
 
@@ -128,6 +130,8 @@ class Doubts:
         self._region: str | None = None
         self._long_controller: str | None = None
         self._untagged: list[str] = []
+        self._unplaced: list[str] = []
+        self._counts_of_attractors: set[int | None] = set()
 
     def see(self, entry: Entry) -> None:
         """Look at the file's next entry."""
@@ -145,6 +149,7 @@ class Doubts:
                 if isinstance(found, Item):
                     self._see_value(entry, found)
                     self._see_controller(sentence, found)
+                    self._see_named_words(entry, found)
 
     def _see_spaces(self, sentence: Sentence) -> None:
         for word, following in itertools.pairwise(sentence.tokens):
@@ -181,11 +186,22 @@ class Doubts:
             start, end = sentence.span(group[0], group[-1])
             self._long_controller = f"{head.form} in [{sentence.text[start:end]}]"
 
+    def _see_named_words(self, entry: Entry, item: Item) -> None:
+        roles = self._extraction.roles
+        self._counts_of_attractors.add(item.n_attractors)
+        if "controller" in roles and not item.controller_position:
+            self._unplaced.append(f"the controller on line {entry.line}")
+        elif "attractor" in roles and item.n_attractors and not item.attractor_positions:
+            self._unplaced.append(f"the attractor on line {entry.line}")
+
     def notes(self) -> Iterator[Diagnostic]:
         """Yield how the file's columns and marks were taken, each with an example."""
         columns = self._extraction.options.columns
         first = self._first_entry
-        if first and columns and all(map(str.isdecimal, columns.values())):
+        if self._extraction.roles and not columns:
+            roles = as_option(self._extraction.roles)
+            yield Diagnostic("its header is read as ", roles, code="usual-roles")
+        if first and columns and are_all_numbered(columns):
             what = "sentence" if self._extraction.format is SENTENCES else "good sentence"
             yield Diagnostic(
                 f"the first {what} is on line {first.line}: “{first.sentence.text[:80]}”",
@@ -204,14 +220,31 @@ class Doubts:
         """Yield what may be a mistake in the file."""
         n_contradictions = len(self._contradictions)
         if n_contradictions:
-            listed = "; ".join(self._contradictions[:_MOST_CONTRADICTIONS_LISTED])
-            if n_contradictions > _MOST_CONTRADICTIONS_LISTED:
-                listed += f"; and {n_contradictions - _MOST_CONTRADICTIONS_LISTED:,} more"
+            listed = "; ".join(self._contradictions[:_MOST_LISTED])
+            if n_contradictions > _MOST_LISTED:
+                listed += f"; and {n_contradictions - _MOST_LISTED:,} more"
             yield Diagnostic(
                 f"in {n_contradictions:,} items the value contradicts the forms, read as a verb's "
                 f"or a participle's: {listed}. The value is stored as the file gives it, and "
                 "baselines and probes rest on it.",
                 code="value-contradicts-forms",
+                severity="warning",
+            )
+        if self._unplaced:
+            yield Diagnostic(
+                f"{len(self._unplaced):,} items name a word that their sentence lacks or has "
+                f"twice, or have no target: {', '.join(self._unplaced[:_MOST_LISTED])}. "
+                "That word has no position, so no mask hides it.",
+                code="unplaced-words",
+                severity="warning",
+            )
+        if "attractor" in self._extraction.roles and self._counts_of_attractors == {1}:
+            yield Diagnostic(
+                "every item has an attractor. If the column names that noun even where it has the "
+                "controller's value, give the column of its value as attractor_value in ",
+                Option("columns"),
+                ".",
+                code="all-attracted",
                 severity="warning",
             )
         if self._untagged:

@@ -4,12 +4,15 @@ Every interval, split and shuffle goes by them. An item's cluster is its frame, 
 several stimuli were made from; or else its pair of twins; or else its sentence.
 """
 
+from collections.abc import Collection
+
 import polars as pl
 from duckdb import DuckDBPyConnection
 
 from agreebase.database.rows import fetch
 from agreebase.database.sqltext import internal_sql
 from agreebase.datasets import Design, frame_sql, source_columns
+from agreebase.records import TWIN_PAIR
 
 SENTENCE_KEY = "('0x' || left(md5(text), 15))::bigint"
 """SQL for a number that copies of a sentence share, in any warehouse."""
@@ -33,22 +36,43 @@ def relate_items(connection: DuckDBPyConnection, dataset: str) -> int:
     return n_twins
 
 
-def guessed_design(connection: DuckDBPyConnection, dataset: str, design: Design) -> Design:
+def guessed_design(
+    connection: DuckDBPyConnection, dataset: str, design: Design, pair_columns: Collection[str] = ()
+) -> Design:
     """Return a dataset's design, with a guess at its frames unless those are declared.
 
     The guess is a column `frame`, or else `item`, whose levels repeat. A column of trial numbers is
-    no such column: its levels share their sentences, and so merge into a few clusters.
+    no such column: its levels share their sentences, and so merge into a few clusters. Failing
+    those, it is one of the `pair_columns`, if a file has several good sentences under one level.
     """
     if design.declared_within is not None:
         return design
     columns = source_columns(connection, [dataset])
     factors = {name.lower().removeprefix("extra.") for name in design.factors}
-    for name in _USUAL_FRAME_COLUMNS:
+    candidates = list(_USUAL_FRAME_COLUMNS)
+    for name in {name.lower() for name in pair_columns}.intersection(columns):
+        if _groups_sentences(connection, dataset, columns[name].as_text):
+            candidates.append(name)
+    for name in candidates:
         if name in columns and name not in factors:
             column = columns[name]
             if _has_frames(connection, dataset, column.typed(connection, [dataset]).as_typed):
                 return Design(design.factors, column.name, is_guessed=True)
     return Design(design.factors)
+
+
+def _groups_sentences(connection: DuckDBPyConnection, dataset: str, column: str) -> bool:
+    """Return whether one value of the SQL expression `column` has several sentences of one file."""
+    groups = fetch(
+        connection,
+        f"""
+        select 1 from items
+        inner join (select sentence_id, file_id, text from sentences) using (sentence_id)
+        where dataset = ? group by file_id, {column} having count(distinct text) > 1 limit 1
+        """,
+        [dataset],
+    )
+    return not groups.is_empty()
 
 
 def _has_frames(connection: DuckDBPyConnection, dataset: str, frame: str) -> bool:
@@ -128,11 +152,15 @@ def _store_twins(connection: DuckDBPyConnection, dataset: str, frame: str) -> in
         "update items set twin_id = null where dataset = ? and twin_id is not null", [dataset]
     )
     framed = fetch(connection, f"select count({frame}) from items where dataset = ?", [dataset])
-    if not framed.item():
+    stated = {"dataset": dataset, "key": TWIN_PAIR}
+    candidates = connection.execute(internal_sql("stated_twins"), stated).fetchall()
+    if framed.item():
+        sql = internal_sql("twin_candidates", frame=frame)
+        candidates += connection.execute(sql, {"dataset": dataset}).fetchall()
+    if not candidates:
         return 0
-    sql = internal_sql("twin_candidates", frame=frame)
     twins: dict[int, int] = {}
-    for one, other in connection.execute(sql, {"dataset": dataset}).fetchall():
+    for one, other in candidates:
         if one not in twins and other not in twins:
             twins[one] = other
             twins[other] = one

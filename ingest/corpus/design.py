@@ -55,6 +55,7 @@ def declare_design(
     factors: str | Sequence[str] | None,
     within: str | None,
     label_columns: Collection[str],
+    pair_columns: Collection[str] = (),
 ) -> DesignSummary | None:
     """Store a dataset's design, in the caller's transaction.
 
@@ -66,6 +67,7 @@ def declare_design(
             `design_factors` declares them, and `design_within` the frames.
         within: The column that names each stimulus's frame. None and "" are as for `factors`.
         label_columns: Those that say which sentence of a pair is the good one.
+        pair_columns: Those that say which sentences go together. They may name frames too.
 
     Returns:
         What to tell the user, or None if there is no design and none was asked about.
@@ -76,7 +78,7 @@ def declare_design(
         factors = stimuli.stated(FACTORS_COLUMN) if factors is None else factors
         within = stimuli.stated(WITHIN_COLUMN) if within is None else within
     design = _declared(stimuli, stored, factors, within)
-    design = guessed_design(connection, dataset, design)
+    design = guessed_design(connection, dataset, design, pair_columns)
     store_design(connection, dataset, design)
     if design.factors or design.within:
         return _summary(design, stimuli)

@@ -23,8 +23,9 @@ from agreebase.ingest.phenomena.declarations import built_in, read_declaration
 from agreebase.ingest.phenomena.declared import Declared
 from agreebase.ingest.phenomena.measures import with_measures
 from agreebase.ingest.readers import choose_format
-from agreebase.ingest.readers.columns import SENTENCES, format_for
+from agreebase.ingest.readers.columns import SENTENCES, format_for, usual_roles
 from agreebase.ingest.readers.conllu import CONLLU, GENERATED_MARK
+from agreebase.ingest.readers.hints import refusing_bare_words
 from agreebase.ingest.readers.pairs import with_items
 from agreebase.ingest.readers.source import Format, ReadOptions, Source
 from agreebase.ingest.readers.stimuli import STIMULI
@@ -35,6 +36,9 @@ from agreebase.requests import AddRequest
 
 EXTRACTION_VERSION = 2
 """It grows when a correction changes the sentences or the items that an unchanged file gives."""
+
+_FORMATS_OF_USERS = ("stimuli", "columns", "sentences", "lines", "zorro")
+"""The formats that will read nearly any cells or lines, if they are told to."""
 
 Findings = tuple[Item | Skip, ...]
 
@@ -105,6 +109,7 @@ class Extraction:
         stored_format: Likewise.
 
     Attributes:
+        roles: Those of a table's columns, as they were given or as its header shows them.
         n_read: How many sentences `entries` has read so far.
     """
 
@@ -118,6 +123,7 @@ class Extraction:
         self.source = source
         self.options = options
         self.format = self._choose_format(stored_format)
+        self.roles = options.columns or usual_roles(source, self.format)
         self.feature = options.feature and options.feature.lower()
         asked_language = options.language and language_code(options.language)
         self.language = asked_language or stored_language or self._detect_language()
@@ -197,7 +203,7 @@ class Extraction:
     @property
     def label_column(self) -> str:
         """The column that says which sentence of a pair is the good one, or "" if none does."""
-        return (self.options.columns or {}).get("label", self.format.label_column)
+        return self.roles.get("label", self.format.label_column)
 
     def parser(self, cache: Path) -> Parser | None:
         """Return the parser of raw text, or of pairs if one is asked for. Trees stay as they are.
@@ -249,8 +255,12 @@ class Extraction:
         )
 
     def _read(self, options: ReadOptions) -> Iterator[Entry]:
-        for entry in self.format.read(self.source, options):
-            self.source.check_length(entry.line, len(entry.sentence.tokens))
+        entries = self.format.read(self.source, options)
+        if self.format.name in _FORMATS_OF_USERS:
+            entries = refusing_bare_words(self.source, entries)
+        for entry in entries:
+            if self.format is not SENTENCES:  # Texts that stand alone have a limit of their own.
+                self.source.check_length(entry.line, len(entry.sentence.tokens))
             yield entry
 
     def stated_entries(self) -> Iterator[Entry]:

@@ -15,6 +15,7 @@ from agreebase.diagnostics import Option
 from agreebase.errors import AgreebaseError, readable
 from agreebase.ingest.corpus.extraction import Extraction
 from agreebase.ingest.readers.containers import sources_in
+from agreebase.ingest.readers.linzen import with_pairs_pasted
 from agreebase.ingest.readers.source import Source, plain_name
 from agreebase.outputs import write_whole
 from agreebase.progress import Progress
@@ -52,7 +53,8 @@ def open_files(
     files = []
     for path in map(Path, request.files):
         dataset = request.dataset or default_dataset(path)
-        for source in sources_in(path, scratch, progress, request.encoding):
+        sources = sources_in(path, scratch, progress, request.encoding)
+        for source in with_pairs_pasted(sources, scratch):
             sha256 = checksum(source.file)
             stored_language, stored_format = stored.get((dataset, sha256), (None, None))
             extraction = Extraction(source, request, stored_language, stored_format)

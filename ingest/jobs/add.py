@@ -15,7 +15,7 @@ from agreebase.ingest.corpus.design import declare_design
 from agreebase.ingest.corpus.extraction import EXTRACTION_VERSION
 from agreebase.ingest.corpus.files import DataFrame, open_files, open_lexicons, with_data_frame
 from agreebase.ingest.corpus.staging import Addition, FilePlan
-from agreebase.ingest.readers.columns import parse_columns
+from agreebase.ingest.readers.roles import parse_columns
 from agreebase.ingest.upgrade.files import review_file
 from agreebase.ingest.upgrade.outdated import outdated_dataset
 from agreebase.progress import IN_NOTEBOOKS, Progress
@@ -74,9 +74,10 @@ def add(
         language: A code such as `fr`. By default it is told from each file's content.
         format: A name in `ingest.readers.FORMATS`. By default it is told from the content.
         columns: The roles of a table's columns, as `good=A,bad=B` or a mapping. Pairs have `good`
-            and `bad`, or `sentence`, `label` and `pair`; and may have `target`, `value` and `id`.
-            Single sentences have `sentence`, and may have `region` and `id`. A column is given by
-            its header, or its number from 1.
+            and `bad`; or `sentence`, `label` and `pair`; or `prefix`, `good` and `bad`. Single
+            texts have `sentence`, or `word`. `docs/inputs.md` lists the other roles. A column is
+            given by its header, or its number from 1, and `A+B` joins columns. By default the
+            roles are told from the header, if it leaves no doubt.
         parser: A spaCy pipeline or its folder, to parse raw text or to tag pairs. French raw text
             has a default.
         lexicon: UniMorph or CoNLL-U files, or folders of them, as a source of wrong forms.
@@ -159,7 +160,10 @@ def _relate_datasets(
     for dataset in dict.fromkeys(plan.row.dataset for plan in plans):
         of_dataset = [plan for plan in plans if plan.row.dataset == dataset]
         labels = [plan.given.extraction.label_column for plan in of_dataset]
+        pair_columns = [plan.given.extraction.roles.get("pair", "") for plan in of_dataset]
         last = of_dataset[-1].added
-        last.design = declare_design(connection, dataset, request.factors, request.within, labels)
+        last.design = declare_design(
+            connection, dataset, request.factors, request.within, labels, pair_columns
+        )
         last.n_twins = relate_items(connection, dataset)
         store_result_view(connection, dataset)

@@ -122,9 +122,14 @@ def n_determiners_left_out(earlier: Sequence[str], first: str, language: str | N
         first: The group's first word.
         language: The language's code.
     """
-    if language in _LANGUAGES and _as_listed(first) in _LANGUAGES[language].determiners:
+    if is_determiner(language, first):
         return 0
     return n_words_of_group(earlier, first, language) or 0
+
+
+def is_determiner(language: str | None, word: str) -> bool:
+    """Return whether a word is known to be a determiner."""
+    return language in _LANGUAGES and _as_listed(word) in _LANGUAGES[language].determiners
 
 
 def _as_listed(word: str) -> str:

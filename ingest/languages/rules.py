@@ -13,6 +13,8 @@ from agreebase.ingest.languages.morphology import Inflection, is_finite
 from agreebase.ingest.languages.spelling import match_case, word_set
 from agreebase.records import Skip, Token
 
+_FRENCH_AUXILIARIES = word_set("est sont a ont était étaient avait avaient sera seront fut furent")
+
 
 def inflect(language: str | None, asked: Inflection) -> str | None:
     """Return the form that is asked for, in lower case, or None if no rule is sure of it.
@@ -98,6 +100,29 @@ def value_of_pair(
     else:
         return None
     return readings[0] if len(readings) == 1 else None
+
+
+def is_auxiliary(language: str | None, form: str) -> bool:
+    """Return whether a form opens with a third person of *be*, *have* or the like, and no noun."""
+    word = form.split()[0].lower()
+    if language == "fr":
+        return word in _FRENCH_AUXILIARIES
+    return language == "en" and _english_irregular_number(word) is not None
+
+
+def differ_beyond_agreement(
+    language: str | None, phenomenon: str | None, correct: str, wrong: str
+) -> bool:
+    """Return whether two forms are sure to be of two verbs or tenses, as *was* and *have* are."""
+    one = correct.split()[0].lower().replace("’", "'")
+    other = wrong.split()[0].lower().replace("’", "'")
+    are_auxiliaries = is_auxiliary(language, one) and is_auxiliary(language, other)
+    # Any other English verb's forms start alike, and "am" is left to whoever tests person.
+    are_two_verbs = language == "en" and phenomenon == "subject-verb" and one[:2] != other[:2]
+    if one == other or "am" in (one, other) or not (are_auxiliaries or are_two_verbs):
+        return False
+    is_singular = _are_singular_and_plural(language, one, other)
+    return not (is_singular or _are_singular_and_plural(language, other, one))
 
 
 def _readings_of_verbs(language: str | None, correct: str, wrong: str) -> list[tuple[str, str]]:

@@ -27,6 +27,7 @@ name it in the help of the option `format`, in `cli/add.py`. This one reads line
     pairs       `compared_pair`, the item that a good and a bad sentence make
 
 A benchmark that is a plain table of pairs needs no module, but only an entry in `benchmark_tables`.
+A lab's usual header is an entry in `headers`, over the general reader `columns`.
 Folders, archives and workbooks never reach a reader, since `containers` unpacks them first.
 """
 
@@ -38,6 +39,8 @@ from agreebase.ingest.readers import (
     benchmarks,
     columns,
     conllu,
+    hints,
+    linzen,
     prose,
     stimuli,
 )
@@ -53,9 +56,10 @@ FORMATS: dict[str, Format] = {
         benchmarks.SYNTAXGYM,
         agreement_table.TABLE,
         benchmarks.CLAMS,
-        stimuli.STIMULI,
+        linzen.LINZEN,
         columns.COLUMNS,
         columns.SENTENCES,
+        stimuli.STIMULI,
         prose.TEXT,
     )
 }
@@ -84,12 +88,15 @@ def _unrecognised(source: Source) -> InputError:
     if len(cells) > 1:
         listed = ", ".join(f"{number} {cell[:30]!r}" for number, cell in enumerate(cells[:40], 1))
         described = f"a table whose columns are {listed}"
-        hint = Message(columns.HOW_TO_NAME, ". ", hint)
+        if prose.is_named_as_table(source):
+            hint = hints.HOW_TO_NAME
+        else:
+            hint = Message(hints.HOW_TO_NAME, ". ", hint)
     else:
         described = f"a file that starts {line[:60]!r}"
     return source.error(
         line_number,
         f"cannot tell the format of {described}",
         code="unrecognised-format",
-        remedy=Remedy(hint),
+        remedy=Remedy(hints.fitting_options(source) or hint),
     )

@@ -9,6 +9,7 @@ from dataclasses import replace
 from agreebase.ingest.languages.french import wrong_participle
 from agreebase.ingest.languages.morphology import OPPOSITES
 from agreebase.ingest.languages.rules import other_verb_number
+from agreebase.ingest.readers.partners import varying_columns, wrong_columns
 from agreebase.ingest.readers.rows import Row, has_rows, read_rows
 from agreebase.ingest.readers.source import Format, ReadOptions, Source
 from agreebase.ingest.readers.words import detokenise, same_text
@@ -16,6 +17,8 @@ from agreebase.records import NO_WRONG_FORM, SPELT_ALIKE, Entry, Guesses, Item, 
 
 _GUESS_COLUMNS = ("fst_noun_num", "cls_noun_num", "cls_token_num", "com_num", "que_n_num")
 """The columns that hold the fields of `Guesses`, in their order."""
+_READ_COLUMNS = ("sent", "pos", "prefix", "form", "class")
+"""The columns that an item does not keep as they are."""
 _WORD_CLASSES = {
     "PROPN": "noun",
     "PRON": "noun",
@@ -37,10 +40,15 @@ def _recognises(source: Source) -> bool:
 
 def _read(source: Source, options: ReadOptions) -> Iterator[Entry]:
     rows = read_rows(source, _is_header, "sent, form, correct_number")
-    for ordinal, (row, wrong_row) in enumerate(_paired(rows), 1):
+    pairs = list(_paired(rows))
+    varying = varying_columns((row, wrong_row or row) for row, wrong_row in pairs)
+    for ordinal, (row, wrong_row) in enumerate(pairs, 1):
         target = _target_position(row, wrong_row)
         sentence = _sentence(ordinal, row, target, options.language)
         item = _located_item(row, sentence, target, options)
+        if wrong_row:
+            of_wrong_row = wrong_columns(wrong_row, varying.difference(_READ_COLUMNS))
+            item = replace(item, extra=of_wrong_row | dict(item.extra))
         finding = _with_wrong_form(item, row, wrong_row, sentence, target, options)
         yield Entry(ordinal, sentence, (finding,), row.line)
 
@@ -140,7 +148,7 @@ def _located_item(row: Row, sentence: Sentence, target: int, options: ReadOption
         target_position=target,
         target_end_position=target,
         correct_form=row.text("form"),
-        extra=row.extra("sent", "pos", "prefix", "form", "class"),
+        extra=row.extra(*_READ_COLUMNS),
     )
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from agreebase.ingest.languages.rules import value_of_pair
 from agreebase.ingest.readers.benchmarks import paradigm_of
-from agreebase.ingest.readers.columns import Layout, with_region
+from agreebase.ingest.readers.layout import Layout
 from agreebase.ingest.readers.pairs import with_items
 from agreebase.ingest.readers.rows import (
     Row,
@@ -22,6 +22,7 @@ from agreebase.ingest.readers.rows import (
     rows_without_header,
     ud_value,
 )
+from agreebase.ingest.readers.single_sentences import with_region
 from agreebase.ingest.readers.source import Format, ReadOptions, Source
 from agreebase.ingest.readers.words import same_text, split_at_spaces, with_written_spaces
 from agreebase.records import Entry, Item

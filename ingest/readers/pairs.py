@@ -51,7 +51,7 @@ def compared_pair(
     if target is None:
         span = _differing_letters(good, bad) or _differing_word(sentence, bad, options.language)
     else:
-        span = _named_span(good, bad, target)
+        span = named_span(good, bad, target)
     if span and (span[0] > 0 or item.needs_suffix):
         start, end = span
         wrong_form = bad[start : end + len(bad) - len(good)]
@@ -173,7 +173,7 @@ def _common_prefix_length(letters: Sequence[str], others: Sequence[str]) -> int:
     return min(len(letters), len(others))
 
 
-def _named_span(good: str, bad: str, target: str) -> Span | None:
+def named_span(good: str, bad: str, target: str) -> Span | None:
     """Return the span of `target` at which the texts differ, if they differ nowhere else."""
     if target == WHOLE_SENTENCES:
         return None

@@ -40,9 +40,14 @@ def paragraphs(source: Source) -> Iterator[str]:
             yield _BREAK_INSIDE_WORD.sub("", "\n".join(lines)).replace("\n", " ")
 
 
+def is_named_as_table(source: Source) -> bool:
+    """Return whether a file's ending says that it is no prose."""
+    return plain_name(source.path).lower().endswith(_TABLE_ENDINGS)
+
+
 def _recognises(source: Source) -> bool:
     """Take anything for prose that does not look like a table, JSON or markup."""
-    if plain_name(source.path).lower().endswith(_TABLE_ENDINGS):
+    if is_named_as_table(source):
         return False
     lines = [line.strip() for _, line in source.head]
     is_json_or_markup = lines[0].startswith(("{", "[{", "<")) or lines[0] == "["

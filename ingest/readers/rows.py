@@ -150,7 +150,7 @@ def read_rows(source: Source, is_header: HeaderTest, expected: str) -> Iterator[
     """
     if _is_json_lines(source):
         order = [column_key(name) for name in first_cells(source)]
-        return (_json_row(source, number, line, order) for number, line in source.filled_lines())
+        return (json_row(source, number, line, order) for number, line in source.filled_lines())
     header = _find_header(source, is_header)
     if header is None:
         raise source.error(1, f"no header with the columns {expected}", code="no-header")
@@ -205,7 +205,8 @@ def _clean(cell: str) -> str:
     return unicodedata.normalize("NFC", re.sub(r"[ \t\r\n]+", " ", cell).strip())
 
 
-def _json_row(source: Source, number: int, line: str, order: Sequence[str]) -> Row:
+def json_row(source: Source, number: int, line: str, order: Sequence[str]) -> Row:
+    """Return the row of one JSON object, whose columns are numbered by the keys in `order`."""
     record = parse_json(source, number, line)
     if not isinstance(record, dict):
         raise source.error(number, "each line must be one JSON object", code="not-a-json-object")

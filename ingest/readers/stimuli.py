@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from agreebase.diagnostics import Message, Option, Remedy
 from agreebase.ingest.languages.rules import value_of_pair
-from agreebase.ingest.readers.columns import HOW_TO_NAME, ID_COLUMNS, SENTENCE_COLUMNS
+from agreebase.ingest.readers.hints import how_to_read
 from agreebase.ingest.readers.pairs import (
     Span,
     compared_pair,
@@ -27,6 +27,7 @@ from agreebase.ingest.readers.pairs import (
     with_items,
     with_target,
 )
+from agreebase.ingest.readers.roles import ID_COLUMNS, SENTENCE_COLUMNS
 from agreebase.ingest.readers.rows import Row, first_among, has_rows, read_rows
 from agreebase.ingest.readers.source import Format, ReadOptions, Source
 from agreebase.ingest.readers.tags import (
@@ -110,10 +111,10 @@ def _entry(ordinal: int, row: Row, options: ReadOptions) -> Entry:
     elif not (good_key and bad_key):
         if ordinal == 1 and len(row.names) > 1:
             raise row.error(
-                f"{_MARK_ONE_TARGET}. Or are these whole sentences? "
-                f"The columns are {', '.join(row.names.values())}",
+                f"its header does not say which form is correct, and no sentence marks one, as in: "
+                f"[Les amis] que j'ai {{vus|vu}}. The columns are {', '.join(row.names.values())}",
                 code="unmarked-table",
-                remedy=Remedy(Message(HOW_TO_NAME, ". ", _HOW_TO_READ_ALONE)),
+                remedy=how_to_read(row.source),
             )
         marked = row.text(*SENTENCE_COLUMNS)
     elif _BLANK.search(text):
@@ -127,6 +128,7 @@ def _entry(ordinal: int, row: Row, options: ReadOptions) -> Entry:
                 f"are {good_key} and {bad_key} whole sentences, or forms for {sentence_key}? "
                 "Put ___ in it where they go",
                 code="no-blank",
+                remedy=how_to_read(row.source),
             )
         bad = row.text(bad_key)
         item = replace(item, extra=row.extra(good_key, bad_key))

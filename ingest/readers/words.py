@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import regex
 
+from agreebase.ingest.languages.spelling import is_unspaced
 from agreebase.records import Sentence, Token
 
 _LANGUAGES_WITH_ELISION = ("fr", "it", "ca")
@@ -14,6 +15,8 @@ _ELIDED_OR_WORD = regex.compile(r"(?i:[cdjlmnst]|\w*qu|un|\w+ll)['’](?=\w)|" +
 _NO_SPACE_BEFORE = re.compile(r"[,.…)\]”]+|-[^\W\d_][\w'’-]*|(?i:n['’]t|['’](s|re|ve|ll|d|m))")
 _NO_SPACE_BEFORE_OUTSIDE_FRENCH = re.compile(r"[;:?!%»]+")
 _NO_SPACE_AFTER = re.compile(r"[(\[“¿¡]|.*[^\W\d_]['’]")
+_OPENS_WITH_PUNCTUATION = re.compile(r"[,.…)\]”]+(\s|$)|[。，、！？]")
+_ENDS_IN_ELISION = re.compile(r"(?i)\b([cdjlmnst]|\w*qu|un|\w+ll)['’]$")
 
 
 def plain_apostrophes(text: str) -> str:
@@ -92,6 +95,30 @@ def detokenise(
 def with_written_spaces(tokenised: str, language: str | None) -> str:
     """Return a text that has a space between all its words, as it would be written."""
     return detokenise("", tokenised.split(), language).text
+
+
+def joined(parts: Sequence[str], language: str | None) -> tuple[str, list[tuple[int, int]]]:
+    """Return the text that some written parts make, and where each starts and ends in it.
+
+    A space goes between two parts, except before a comma or a full stop, after an elided word, and
+    in a script that has none.
+    """
+    text = ""
+    spans = []
+    for part in parts:
+        if text and _needs_space(text[-30:], part, language):
+            text += " "
+        spans.append((len(text), len(text) + len(part)))
+        text += part
+    return text, spans
+
+
+def _needs_space(before: str, after: str, language: str | None) -> bool:
+    if _OPENS_WITH_PUNCTUATION.match(after) or _joins_previous(after, language):
+        return False
+    if language in _LANGUAGES_WITH_ELISION and _ENDS_IN_ELISION.search(before):
+        return False
+    return not (is_unspaced(before.rstrip("。，、！？")) and is_unspaced(after[0]))
 
 
 def _joins_previous(word: str, language: str | None) -> bool:

@@ -10,7 +10,7 @@ from (
         item_id,
         case
             when format in ('blimp', 'clams', 'climp', 'multiblimp', 'rublimp', 'sap', 'zhoblimp', 'zorro') then 'sentence'
-            when format in ('lakretz', 'table') then 'target'
+            when format in ('lakretz', 'linzen', 'table') then 'target'
             when format = 'syntaxgym' then 'suite'
         end as benchmark_score,
         -- A benchmark's reader sets needs_suffix wherever its cue may come last.

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from agreebase.errors import InputError
 from agreebase.ingest import add
 from agreebase.ingest.readers import choose_format
-from agreebase.ingest.readers.columns import parse_columns
+from agreebase.ingest.readers.roles import parse_columns
 from agreebase.ingest.readers.source import ReadOptions, Source
 
 from support import trees

@@ -16,7 +16,7 @@ from agreebase.ingest.generator.templates.filling import Filling, NoWordLeftErro
 from agreebase.ingest.generator.templates.frames import Frames
 from agreebase.ingest.generator.templates.marking import Stimulus, stimuli_of
 from agreebase.ingest.generator.templates.template import Template, read_template
-from agreebase.ingest.readers.columns import ID_COLUMNS, SENTENCE_COLUMNS
+from agreebase.ingest.readers.roles import ID_COLUMNS, SENTENCE_COLUMNS
 from agreebase.ingest.readers.tags import CHECKSUM_COLUMN, TAGS_COLUMN
 from agreebase.outputs import write_whole
 from agreebase.paths import require_ending

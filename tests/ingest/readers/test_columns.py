@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agreebase.ingest import add
-from agreebase.ingest.readers.columns import parse_columns
+from agreebase.ingest.readers.roles import parse_columns
 
 from support.diagnostics import codes, refused
 from support.reading import has, read, read_items, save
@@ -73,7 +73,7 @@ def test_roles_that_make_no_pair_are_refused(columns, code):
 @pytest.mark.parametrize(
     ("columns", "code", "line", "named"),
     [
-        (None, "no-roles", None, "columns='good=A,bad=B'"),
+        (None, "no-roles", None, "columns='sentence=s,label=ok'"),
         ("good=s,bad=1", "two-roles-for-one-column", 2, "columns"),
         ("sentence=s,label=okay", "no-header", 1, "s, ok, id"),
         ("sentence=1,label=9", "no-such-column", 2, "9"),
