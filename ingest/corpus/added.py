@@ -15,16 +15,13 @@ from agreebase.diagnostics import Diagnostic, Message, Option, Part, Remedy
 from agreebase.display import Block, displayed
 from agreebase.errors import readable
 from agreebase.ingest.corpus.design import DesignSummary
-from agreebase.ingest.corpus.extraction import Extraction
+from agreebase.ingest.corpus.extraction import Extraction, Kind
 from agreebase.ingest.languages.rules import value_of_pair
 from agreebase.ingest.readers.columns import SENTENCES
 from agreebase.ingest.readers.roles import as_option
 from agreebase.ingest.readers.tables import are_all_numbered
 from agreebase.records import Entry, Item, Sentence, Skip
 from agreebase.requests import QueryRequest
-
-Kind = tuple[str | None, str | None]
-"""A phenomenon and a feature."""
 
 _MOST_FILES_IN_DETAIL = 10
 """The counts of a dataset of more files are summed."""
@@ -53,6 +50,7 @@ class Added:
         n_without_target: Items that are compared only as whole sentences.
         skipped: The candidates that made no item, by reason.
         why_no_items: If there are no items, why, as a clause.
+        other_kinds: If a treebank has no item of the default phenomenon, the items that it has.
         n_repeats: Items that repeat an earlier one, and count once with it.
         repeats: In a benchmark, the items that another file of the dataset has too.
         n_without_group: Items whose controller's determiners and modifiers cannot be told.
@@ -78,6 +76,7 @@ class Added:
     n_without_target: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     why_no_items: str | None = None
+    other_kinds: Counter[Kind] = field(default_factory=Counter)
     n_repeats: int = 0
     repeats: Repeats | None = None
     n_without_group: int = 0
@@ -335,8 +334,29 @@ def _file_summary(added: Added, *, with_counts: bool) -> Iterator[Block]:
         )
     if added.why_no_items:
         yield Diagnostic(
-            f"{path}: no items, because {added.why_no_items}.", code="no-items", severity="warning"
+            f"{path}: no items, because {added.why_no_items}.",
+            code="no-items",
+            severity="warning",
+            remedy=_how_to_add(added.other_kinds) if added.other_kinds else None,
         )
+
+
+def _how_to_add(kinds: Counter[Kind]) -> Remedy:
+    """Name the kinds of item that a treebank has, and the options for the commonest."""
+    commonest = kinds.most_common()
+    listed = ", ".join(f"{name} in {feature} ({n:,})" for (name, feature), n in commonest)
+    (name, feature), _ = commonest[0]
+    return Remedy(
+        Message(
+            f"It has items of {listed}. Add it again with ",
+            Option("phenomenon", name),
+            " and ",
+            Option("feature", feature),
+            ", say, or with ",
+            Option("phenomenon", "all"),
+            ".",
+        )
+    )
 
 
 def _already_added(added: Added) -> Message:

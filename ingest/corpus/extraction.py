@@ -7,6 +7,7 @@ for one phenomenon and one feature.
 import copy
 import itertools
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,6 +42,8 @@ _FORMATS_OF_USERS = ("stimuli", "columns", "sentences", "lines", "zorro")
 """The formats that will read nearly any cells or lines, if they are told to."""
 
 Findings = tuple[Item | Skip, ...]
+Kind = tuple[str | None, str | None]
+"""A phenomenon and a feature."""
 
 
 @dataclass(frozen=True)
@@ -384,6 +387,19 @@ class Extraction:
         if self._is_for_all:
             return "its words show none of the agreements"
         return f"no sentence has {sought.looks_for}"
+
+    def other_kinds(self, lexicons: Sequence[Source]) -> Counter[Kind]:
+        """Count a treebank's items of every phenomenon, if it was searched for the default one."""
+        if self.format.kind != "trees" or self.options.phenomenon or not self._has_relations:
+            return Counter()
+        request = replace(self.options, phenomenon="all")
+        for_all = Extraction(self.source, request, self.language, self.format.name)
+        paradigms = for_all.paradigms([for_all], lexicons)
+        kinds: Counter[Kind] = Counter()
+        for entry in for_all.entries(for_all.searches, None, paradigms, set(), Progress()):
+            items = [found for found in entry.findings if isinstance(found, Item)]
+            kinds.update((item.phenomenon, item.feature) for item in items)
+        return kinds
 
 
 def _measured_by_tags(entry: Entry) -> Entry:

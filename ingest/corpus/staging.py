@@ -132,6 +132,7 @@ class Addition:
             added.why_no_items = "it has no others"
         else:
             added.why_no_items = extraction.why_no_items(added.skipped.total())
+            added.other_kinds = extraction.other_kinds(self._lexicons)
 
     def commit(self, connection: DuckDBPyConnection) -> None:
         """Load all that was staged, in the caller's transaction."""

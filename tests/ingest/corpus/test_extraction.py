@@ -61,3 +61,17 @@ def test_an_option_that_does_not_fit_a_file_is_refused(name, options, code):
     request = AddRequest(**{"language": "fr"} | options)
     with refused(code):
         Extraction(Source(save("input", SAMPLES[name])), request)
+
+
+def test_a_treebank_with_no_item_of_the_default_phenomenon_names_its_others(warehouse):
+    words = [
+        "1\tLes\tle\tDET\t_\tNumber=Plur\t2\tdet\t_\t_",
+        "2\tamis\tami\tNOUN\t_\tNumber=Plur\t3\tnsubj\t_\t_",
+        "3\tsont\têtre\tVERB\t_\tMood=Ind|Number=Plur|Person=3|Tense=Pres|VerbForm=Fin\t0\troot\t_\t_",
+    ]
+    path = save("friends.conllu", "\n".join(words) + "\n\n")
+    (result,) = add(warehouse, path, language="fr")
+    assert result.n_items == 0
+    assert result.other_kinds["subject-verb", "number"] == 1
+    (again,) = add(warehouse, path, phenomenon="all")
+    assert again.items == result.other_kinds
