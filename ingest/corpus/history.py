@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from agreebase.diagnostics import Diagnostic, Option, Part, Remedy
 from agreebase.errors import AgreebaseError, readable
-from agreebase.ingest.corpus.added import Added, Kind
-from agreebase.ingest.corpus.extraction import EXTRACTION_VERSION, Search
+from agreebase.ingest.corpus.added import Added
+from agreebase.ingest.corpus.extraction import EXTRACTION_VERSION, Kind, Search
 from agreebase.ingest.corpus.files import GivenFile, default_dataset
 from agreebase.ingest.readers.source import Source
 from agreebase.paths import path_from
