@@ -24,6 +24,7 @@ from agreebase.conventions import DEFAULT_CONVENTIONS
 from agreebase.database import schema
 from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import internal_sql, packaged
+from agreebase.derivations import lag_behind_source, latest_derivations
 from agreebase.diagnostics import Diagnostic, Option, Part, Remedy, Subject
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.upgrade.outdated import outdated_dataset, outdated_run
@@ -214,7 +215,16 @@ class _Finder:
         self._ingests: dict[str, IngestRequest] = {}
 
     def files(self) -> Iterator[Case]:
-        """Tell of datasets that an earlier release read otherwise than this one would."""
+        """Tell of datasets that an earlier release read otherwise, or that lag their source."""
+        with self._warehouse.read() as connection:
+            lags = [
+                (derivation.dataset, lag_behind_source(connection, derivation))
+                for derivation in latest_derivations(connection).values()
+                if {derivation.dataset, derivation.source} & set(self._datasets)
+            ]
+        for dataset, lag in lags:
+            if lag:
+                yield Case(lag, Subject(dataset=dataset), "their sources have newer items")
         outdated = self._warehouse.query("select dataset from files where outdated is not null")
         for dataset in self._datasets:
             if dataset in outdated["dataset"]:

@@ -17,6 +17,7 @@ from agreebase.analyses.likeness import (
     Scoring,
     cluster_sql,
     keep_comparable,
+    keep_counterparts,
     leave_out_unfinished,
 )
 from agreebase.analyses.selection import Selection
@@ -201,6 +202,8 @@ class _Analysis:
             if "run" in self._compared() and not self._is_surprisal:
                 unfinished = leave_out_unfinished(selection)
             scoring = self._choose_scoring()
+            if "dataset" in self._compared():
+                keep_counterparts(selection, scoring.margin)
             self._require_rows()
             self._require_factors(design)
 

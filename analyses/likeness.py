@@ -14,6 +14,7 @@ from agreebase.analyses.advice import how_to_score_sentences, n_without_sentence
 from agreebase.analyses.selection import Column, Selection
 from agreebase.database.sqltext import internal_sql, literal
 from agreebase.datasets import Design, stored_designs
+from agreebase.derivations import lineage
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError
 from agreebase.filtering import source_key
@@ -213,6 +214,28 @@ def leave_out_unfinished(selection: Selection) -> list[str]:
     return unfinished["run"].to_list()
 
 
+def keep_counterparts(selection: Selection, figure: str) -> None:
+    """Compare derived datasets on the sources that each of them has a figure for.
+
+    Args:
+        selection: The rows of the datasets that are compared.
+        figure: SQL for a row's figure, which is null where it has none.
+    """
+    warehouse = selection.warehouse
+    if warehouse.query("from agreebase_derivations").is_empty():
+        return
+    source = selection.source_where([*selection.filters, f"{figure} is not null"])
+    unshared = internal_sql("unshared_variants", source=source)
+    n_unshared = warehouse.query(f"select count(distinct unshared_id) from ({unshared})").item()
+    if n_unshared:
+        selection.filters.append(
+            f"not exists (from ({unshared}) "
+            "where unshared_run = predictions.run and unshared_id = predictions.item_id)"
+        )
+        text = f"{n_unshared:,} items are left out: some of these datasets lack their counterpart."
+        selection.tell(Diagnostic(text, code="no-counterpart", severity="warning"))
+
+
 def cluster_sql(selection: Selection, within: str | None, *, across_datasets: bool = False) -> str:
     """Return SQL for a row's cluster. This may add a join, so read `selection.source` afterwards.
 
@@ -224,7 +247,7 @@ def cluster_sql(selection: Selection, within: str | None, *, across_datasets: bo
             then the same frame.
     """
     designs = stored_designs(selection.warehouse) if within is None else {}
-    if within is None and across_datasets:
+    if within is None and across_datasets and not _are_of_one_family(selection):
         within = _shared_frame_column(selection.datasets, designs)
     if within == "":
         return SENTENCE_KEY
@@ -237,6 +260,13 @@ def cluster_sql(selection: Selection, within: str | None, *, across_datasets: bo
         return "predictions.cluster_id"
     cases.append(f"when true then coalesce(predictions.cluster_id, {SENTENCE_KEY})::varchar")
     return _merge_frames(selection, f"case {' '.join(cases)} end", across_datasets=across_datasets)
+
+
+def _are_of_one_family(selection: Selection) -> bool:
+    """Return whether the datasets all come from one, so that they have its clusters."""
+    with selection.warehouse.read() as connection:
+        origins = {lineage(connection, dataset)[-1] for dataset in selection.datasets}
+    return len(origins) == 1
 
 
 def _shared_frame_column(datasets: Sequence[str], designs: Mapping[str, Design]) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from agreebase.cli import add, analyses, ingest, maintenance, questions, sql, study
+from agreebase.cli import add, analyses, derive, ingest, maintenance, questions, sql, study
 from agreebase.cli.terminal import terms
 from agreebase.diagnostics import render
 from agreebase.display import printable
@@ -20,6 +20,7 @@ _COMMANDS = [
     ingest.score_command,
     add.add_command,
     add.generate_command,
+    derive.derive_command,
     ingest.ingest_command,
     analyses.probe_command,
     analyses.intervene_command,

@@ -76,6 +76,7 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
     Example:
       agreebase remove --run distilgpt2
     """
+    from agreebase.derivations import require_no_derived_sets
     from agreebase.removal import remove_dataset, remove_run
 
     if (run is None) == (dataset is None):
@@ -84,6 +85,9 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
     warehouse = open_warehouse(db)
     warehouse.prepare_to_write()  # An interrupted removal is finished, though its name is gone.
     (name,) = warehouse.names(kind, run if dataset is None else dataset)
+    if kind == "dataset":
+        with warehouse.read() as connection:
+            require_no_derived_sets(connection, name)
     if not yes:
         n = warehouse.query(f"select count(*) from predictions where {kind} = ?", [name]).item()
         question = f"Delete the {kind} {name}, with {n:,} predictions and all that rests on them?"

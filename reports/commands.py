@@ -35,7 +35,7 @@ _FLAGS = {
     "runs": "--run",
 }
 """By an option's name, or by its command and its name."""
-_ARGUMENTS = ("files", "analyses", "experiments", "sql")
+_ARGUMENTS = ("files", "kind", "analyses", "experiments", "sql")
 """The options whose values follow the command, with no flag."""
 _TAKE_COMMAS = ("--by", "--columns", "--conditions", "--factors")
 """These flags take a list as one word. The others are repeated."""

@@ -9,6 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.database.schema import take_ids
 from agreebase.datasets import stored_designs
+from agreebase.derivations import all_derivations, lineage
 from agreebase.progress import Progress
 from agreebase.requests import AddRequest, Request
 
@@ -26,7 +27,7 @@ class JobRecord(NamedTuple):
 
 
 class StoredJob(NamedTuple):
-    """A row of `agreebase_jobs`, or a recorded `add`, which has no run."""
+    """A row of `agreebase_jobs`, or a recorded `add` or `derive`, which has no run."""
 
     job_id: int
     run: str | None
@@ -113,6 +114,16 @@ def stored_additions(warehouse: "Warehouse", datasets: Sequence[str]) -> list[St
             )
         additions.append(StoredJob(job_id, None, dataset, request))
     return additions
+
+
+def stored_makings(warehouse: "Warehouse", datasets: Sequence[str]) -> list[StoredJob]:
+    """Return the additions and derivations that make these datasets again, with their sources."""
+    with warehouse.read() as connection:
+        names = {name for dataset in datasets for name in lineage(connection, dataset)}
+        derivations = [one for one in all_derivations(connection) if one.dataset in names]
+    jobs = [StoredJob(one.job_id, None, one.dataset, one.request) for one in derivations]
+    jobs += stored_additions(warehouse, sorted(names))
+    return sorted(jobs, key=lambda job: job.job_id)
 
 
 def _reachable_path(typed: str, file: Path) -> str:

@@ -39,6 +39,7 @@ select unnest([model, adapter, outdated] || map_values(settings)) as text from r
 union select unnest([path, location, outdated]) from files
 union select asked_as from agreebase_run_details
 union select request from extractions
+union select request from agreebase_derivations
 union select reason from skip_reasons where reason like '%/%' or contains(reason, chr(92))
 """
 _START = r"(?<![\w.~/\\<>)\]*-])"

@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 
 from duckdb import DuckDBPyConnection
 
+from agreebase.derivations import require_no_derived_sets
 from agreebase.errors import AgreebaseError
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.result_views import drop_result_view
@@ -30,6 +31,7 @@ _TABLES_BY_RUN = (
 """The tables that have a column `run`, the probes' aside."""
 _TABLES_BY_DATASET = (
     "agreebase_jobs",
+    "agreebase_derivations",
     "agreebase_designs",
     "agreebase_directions",
     "agreebase_skips",
@@ -85,7 +87,8 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_N
 
     Args:
         warehouse: Where the dataset is.
-        dataset: Its name. It is refused while any job is working on the warehouse.
+        dataset: Its name. It is refused while any job is working on the warehouse, and while
+            another dataset is derived from it.
         progress: Hears who holds the database, if the deletion has to wait.
     """
     warehouse.prepare_to_write()
@@ -94,6 +97,8 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_N
     with ExitStack() as locks:
         for name in (DATASETS_LOCK, *map(run_lock, runs)):
             locks.enter_context(warehouse.store.lock(name, wait=False))
+        with warehouse.read() as connection:
+            require_no_derived_sets(connection, dataset)
         # A shard that still had its rows on disk would, once forgotten, be committed a second time.
         _recover_shards(warehouse, runs, progress)
         with warehouse.write(progress) as connection:

@@ -26,6 +26,7 @@ Names: TypeAlias = str | Iterable[str] | None
 
 Controllers = Literal["nouns", "all"]
 Order = Literal["controller-first", "any"]
+DerivedKind = Literal["mirror", "nonce", "permuted", "targets"]
 Dtype = Literal["auto", "float32", "float16", "bfloat16"]
 Context = Literal["sentence", "prefix"]
 Pll = Literal["word-l2r", "original", "none"]
@@ -178,6 +179,36 @@ class AddRequest(Request):
         super().__post_init__()
         _require_name(self.dataset, "dataset")
         require_utf8(self.phenomenon, self.feature)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeriveRequest(Request):
+    """Make a control set from a dataset."""
+
+    command = function = "derive"
+
+    kind: DerivedKind = _one_of(DerivedKind, MISSING)
+    dataset: str
+    copies: int | None = _whole_number(1)
+    lexicon: tuple[str, ...] = ()
+    seed: int | None = _whole_number(0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kind == "mirror" and self.copies is not None:
+            raise AgreebaseError(
+                "An item has one twin, so mirror takes no ",
+                Option("copies"),
+                ".",
+                code="option-of-another-kind",
+            )
+        if self.kind == "permuted" and self.lexicon:
+            raise AgreebaseError(
+                "The words stay the same, so permuted takes no ",
+                Option("lexicon"),
+                ".",
+                code="option-of-another-kind",
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -390,6 +421,7 @@ class QueryRequest(Request):
 
 
 _STORED = {
-    kind.command: kind for kind in (AddRequest, IngestRequest, ProbeRequest, InterveneRequest)
+    kind.command: kind
+    for kind in (AddRequest, DeriveRequest, IngestRequest, ProbeRequest, InterveneRequest)
 }
 """The requests that a warehouse records, by their command."""

@@ -1,7 +1,8 @@
 """Clusters, the sets of items that are independent of each other.
 
 Every interval, split and shuffle goes by them. An item's cluster is its frame, which is what
-several stimuli were made from; or else its pair of twins; or else its sentence.
+several stimuli were made from; or else its pair of twins; or else its sentence. A derived item
+has its source's.
 """
 
 from collections.abc import Collection
@@ -11,7 +12,8 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.database.rows import fetch
 from agreebase.database.sqltext import internal_sql
-from agreebase.datasets import Design, frame_sql, source_columns
+from agreebase.datasets import Design, design_of, frame_sql, source_columns, store_design
+from agreebase.derivations import Derivation, derived_from
 from agreebase.records import TWIN_PAIR
 
 SENTENCE_KEY = "('0x' || left(md5(text), 15))::bigint"
@@ -19,12 +21,16 @@ SENTENCE_KEY = "('0x' || left(md5(text), 15))::bigint"
 
 _USUAL_FRAME_COLUMNS = ("frame", "item")
 _FEWEST_FRAMES = 4
+_OF_STRUCTURE = ("n_attractors", "n_interveners", "distance", "pattern", "controller", "attractor_")
+"""How the names of our columns begin that a permuted item lacks."""
 _GENERATED_FRAME = r"nullif(regexp_extract(source_id, '^(generated-\d+-\d+)[ab]$', 1), '')"
 """SQL for what the two ids of generated twins share."""
 
 
 def relate_items(connection: DuckDBPyConnection, dataset: str) -> int:
     """Find a dataset's repeats, twins and clusters, in the caller's transaction.
+
+    The datasets that are derived from it follow.
 
     Returns:
         How many of its items have a twin.
@@ -33,7 +39,33 @@ def relate_items(connection: DuckDBPyConnection, dataset: str) -> int:
     frame = frame_sql(connection, dataset)
     n_twins = _store_twins(connection, dataset, frame or _GENERATED_FRAME)
     _store_clusters(connection, dataset, frame or "null")
+    for derivation in derived_from(connection, dataset):
+        _follow_source(connection, derivation)
     return n_twins
+
+
+def relate_derived_items(connection: DuckDBPyConnection, derivation: Derivation) -> None:
+    """Find a derived dataset's repeats, and give it its source's clusters and design."""
+    connection.execute(internal_sql("classify_items"), {"dataset": derivation.dataset})
+    _follow_source(connection, derivation)
+
+
+def _follow_source(connection: DuckDBPyConnection, derivation: Derivation) -> None:
+    connection.execute(
+        "update items set cluster_id = source.cluster_id, is_cue_first = source.is_cue_first "
+        "from items as source where items.source_item_id = source.item_id and items.dataset = ?",
+        [derivation.dataset],
+    )
+    design = design_of(connection, derivation.source)
+    ours = connection.table("items").columns
+    factors = design.factors
+    if derivation.request.kind == "permuted":
+        lost = [name for name in ours if name.startswith(_OF_STRUCTURE)]
+        factors = tuple(name for name in factors if name not in lost)
+    if derivation.request.kind == "mirror" and set(factors) - set(ours):
+        # A twin has the cells of its source's row, which must not be pooled with those they fit.
+        factors = tuple(dict.fromkeys([*factors, "is_mirrored"]))
+    store_design(connection, derivation.dataset, design._replace(factors=factors))
 
 
 def guessed_design(

@@ -8,6 +8,7 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from agreebase.database.connections import quick_reads
+from agreebase.derivations import require_not_derived
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.corpus.added import AddedFiles
 from agreebase.ingest.corpus.clusters import relate_items
@@ -124,6 +125,9 @@ def _add_files(
 ) -> list[FilePlan]:
     """Stage every file, and then commit them all in one transaction."""
     files = open_files(warehouse, request, scratch, progress)
+    with warehouse.read() as connection:
+        for dataset in {file.dataset for file in files}:
+            require_not_derived(connection, dataset)
     lexicons = open_lexicons(request, scratch, progress)
     addition = Addition(warehouse, scratch, files, lexicons, progress)
     plans = []

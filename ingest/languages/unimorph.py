@@ -119,6 +119,10 @@ class Lexicon:
                 if len(values) == 1:
                     self.values[feature] |= values
 
+    def lemmas(self) -> list[str]:
+        """Return the lemmas that it has forms of."""
+        return list(self._paradigms)
+
     def form(self, asked: Inflection, is_usable: Callable[[str], bool]) -> str | None:
         """Return the usable form that is asked for, if the lexicon has exactly one."""
         entries = list(self._entries(asked.word))

@@ -92,6 +92,7 @@ def item_columns(item: Item, sentence: Sentence, language: str | None) -> dict[s
     columns["controller_form"] = sentence.word(controller).form if controller else None
     columns["target_lemma"] = sentence.word(target).lemma if target else None
     columns["is_group_known"] = True
+    columns["is_mirrored"] = False
     if not (controller and target):
         return columns
 

@@ -117,6 +117,7 @@ def _convert(
         notes += stored_runs.join_seeds(connection)
     if version < 15:
         connection.execute(internal_sql("describe_items"), {"first": 0})
+    if version < 17:
         _requalify_designs(connection)
     if version < 12:
         notes += _join_clusters(connection)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agreebase.errors import readable
-from agreebase.job_records import StoredJob, stored_additions, stored_jobs
+from agreebase.job_records import StoredJob, stored_jobs, stored_makings
 from agreebase.reports.commands import CommandLine
 from agreebase.reports.data import QueryCache, QueryResult
 from agreebase.reports.formats import Row
@@ -62,7 +62,7 @@ def conditions(cache: QueryCache) -> list[tuple[str, str]]:
 
 def _commands(cache: QueryCache, request: ReportRequest) -> list[str]:
     terms = cache.terms
-    jobs = stored_additions(cache.warehouse, cache.datasets)
+    jobs = stored_makings(cache.warehouse, cache.datasets)
     jobs += stored_jobs(cache.warehouse, list(cache.all_runs), cache.datasets)
     jobs.sort(key=lambda job: job.job_id)
     # To name the checkpoints that are only in the curves might ask for them in full.

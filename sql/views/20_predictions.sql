@@ -81,7 +81,9 @@ select
     items.attractor_form,
     items.attractor_upos,
     items.attractor_deprel,
-    items.attractor_distance
+    items.attractor_distance,
+    items.source_item_id,
+    items.is_mirrored
 from (
     select
         *,
