@@ -16,7 +16,6 @@ class Derivation(NamedTuple):
     dataset: str
     request: DeriveRequest
     lexicon: str | None
-    last_item_id: int
 
     @property
     def source(self) -> str:
@@ -27,12 +26,11 @@ class Derivation(NamedTuple):
 def all_derivations(connection: DuckDBPyConnection) -> list[Derivation]:
     """Return every call of `derive` that stored something, the earliest first."""
     rows = connection.execute(
-        "select job_id, dataset, request, lexicon, last_item_id from agreebase_derivations "
-        "order by job_id"
+        "select job_id, dataset, request, lexicon from agreebase_derivations order by job_id"
     )
     return [
-        Derivation(job_id, dataset, DeriveRequest.from_json(request), lexicon, last_item_id)
-        for job_id, dataset, request, lexicon, last_item_id in rows.fetchall()
+        Derivation(job_id, dataset, DeriveRequest.from_json(request), lexicon)
+        for job_id, dataset, request, lexicon in rows.fetchall()
     ]
 
 
@@ -43,12 +41,11 @@ def latest_derivations(connection: DuckDBPyConnection) -> dict[str, Derivation]:
 
 def record_derivation(connection: DuckDBPyConnection, derivation: Derivation) -> None:
     """Record a call, within the transaction that stores its items."""
-    job_id, dataset, request, lexicon, last_item_id = derivation
+    job_id, dataset, request, lexicon = derivation
     connection.execute(
         "insert into agreebase_derivations "
-        "(job_id, dataset, source, kind, request, lexicon, last_item_id) "
-        "values (?, ?, ?, ?, ?, ?, ?)",
-        [job_id, dataset, request.dataset, request.kind, request.to_json(), lexicon, last_item_id],
+        "(job_id, dataset, source, kind, request, lexicon) values (?, ?, ?, ?, ?, ?)",
+        [job_id, dataset, request.dataset, request.kind, request.to_json(), lexicon],
     )
 
 
@@ -94,12 +91,20 @@ def require_not_derived(connection: DuckDBPyConnection, dataset: str) -> None:
         )
 
 
+def pending_items(connection: DuckDBPyConnection, source: str, dataset: str) -> set[int]:
+    """Return the ids of the source's items that a dataset has neither derived nor skipped."""
+    rows = connection.execute(
+        "select item_id from items where dataset = $1 "
+        "except select source_item_id from items where dataset = $2 "
+        "except select item_id from agreebase_skips where dataset = $2",
+        [source, dataset],
+    )
+    return {item_id for (item_id,) in rows.fetchall()}
+
+
 def lag_behind_source(connection: DuckDBPyConnection, derivation: Derivation) -> Diagnostic | None:
     """Return a note if the source has gained items since this call."""
-    [(n_new,)] = connection.execute(
-        "select count(*) from items where dataset = ? and item_id > ?",
-        [derivation.source, derivation.last_item_id],
-    ).fetchall()
+    n_new = len(pending_items(connection, derivation.source, derivation.dataset))
     if not n_new:
         return None
     return Diagnostic(

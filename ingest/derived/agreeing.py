@@ -32,8 +32,14 @@ _PARTS_AND_AMOUNTS = re.compile(
     r"|uno|una|mayoría|parte|serie|conjunto|grupo|número|resto|one|lot|number|couple|kind|sort"
 )
 _THIRD_PERSONS = {
-    "Sing": word_set("il elle le la l' lui -il -elle -t-il -t-elle celui celle he she it him her"),
-    "Plur": word_set("ils elles les eux leur -ils -elles ceux celles they them"),
+    "Sing": word_set(
+        "il elle le la l' lui -il -elle -t-il -t-elle celui celle he she it him her "
+        "él ella éste ésta este esta"
+    ),
+    "Plur": word_set(
+        "ils elles les eux leur -ils -elles ceux celles they them "
+        "ellos ellas éstos éstas estos estas"
+    ),
 }
 _GENDER_OF_PRONOUN = dict.fromkeys(word_set("il ils le eux -il -ils -t-il celui ceux"), "Masc") | (
     dict.fromkeys(word_set("elle elles la -elle -elles -t-elle celle celles"), "Fem")
@@ -182,6 +188,8 @@ class AgreeingWords:
         auxiliaries = self._under(head, "aux", "cop")
         if auxiliaries or is_finite(head):
             has_have = bool(auxiliaries) and all(one.lemma in _HAVE for one in auxiliaries)
+        if head.position > 1 and plain(self._sentence.word(head.position - 1)) in _HAVE:
+            has_have = True
         is_nominal = head.upos in (*NOUNS, "PRON", "NUM", "DET") or self._under(head, "det")
         if is_nominal and not self._under(head, "case"):
             raise CannotDeriveError("the predicate is a noun", head)
@@ -227,6 +235,8 @@ class AgreeingWords:
                 return word.position > noun.position and (is_subject or self._value == "Plur")
         if word.upos == "PRON" and not _is_relative(word):
             return self._may_stand_for_noun(word)
+        if self._is_conjoined_to_agreeing(word):
+            return True
         if self._value not in word.values(self._feature) or word.value("person") in ("1", "2"):
             return False
         if not fits(analyse(word.feats).marks, _without_case(noun)):
@@ -237,6 +247,13 @@ class AgreeingWords:
             return not self._has_other_noun(word)
         is_in_group = noun.position - word.position == 1 or self._head(word) in self.words
         return word.upos == "DET" and is_in_group
+
+    def _is_conjoined_to_agreeing(self, word: Token) -> bool:
+        """Return whether a word stands as *couverte* does in *applaudie et couverte*."""
+        if word.position < 3 or word.upos not in ("ADJ", "VERB", "NOUN") or word in self._clauses:
+            return False
+        conjunction = self._sentence.word(word.position - 1)
+        return conjunction.upos == "CCONJ" and self._sentence.word(word.position - 2) in self.words
 
     def _may_stand_for_noun(self, pronoun: Token) -> bool:
         noun = self._noun
@@ -265,7 +282,13 @@ class AgreeingWords:
         if self._under(clause, "csubj") or self._has_dummy_subject(clause):
             return True
         subjects = self._under(clause, "nsubj")
+        if self._language == "fr":  # Que is no subject, whatever a parser says.
+            subjects = [one for one in subjects if plain(one) not in QUE]
         if not subjects:
+            group = [self._noun, *self._under(self._noun, "det", "amod")]
+            is_just_before = clause.position + 1 == min(one.position for one in group)
+            if is_just_before and clause.relation not in ("conj", "xcomp"):
+                return False
             head = self._head(clause)
             if clause.relation in ("conj", "xcomp") and head.position < clause.position:
                 return head not in self._clauses and self._has_other_subject(head)

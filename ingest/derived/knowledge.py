@@ -19,9 +19,12 @@ from agreebase.records import Item, Sentence, Skip, Token
 
 _LEAST_SHARE = 0.9
 """A form is taken for one kind of word if this share of its uses are of that kind."""
-_LEAST_PARSED_USES = 2
+_LEAST_PARSED_USES = 3
 """A parser's tags are believed once it has given them this often."""
 _COMPLEMENTS = ("obj", "iobj", "xcomp", "ccomp", "expl")
+_WITH_TELLING_ENDINGS = ("ca", "es", "fr", "it", "pt")
+"""Here a verb's last vowels, with what follows them, confirm its tags."""
+_ENDING = re.compile("[aeiouyàáâèéêíîïòóôùúû]*[^aeiouyàáâèéêíîïòóôùúû]*$")
 _MANNER_ADVERB = re.compile(r".{4,}(ment|mente|ly)")
 
 
@@ -44,6 +47,7 @@ class Knowledge:
         listed_verbs: From the lists: each verb's two forms, by number.
         has_lexicon: Whether a UniMorph file was given.
         is_parsed: Whether a parser made some of the trees.
+        targets: The forms that are a target in the source, in lower case, by phenomenon.
     """
 
     def __init__(self, language: str | None, lexicons: Sequence[Source] = ()) -> None:
@@ -52,6 +56,7 @@ class Knowledge:
         self.listed_verbs: list[dict[str, str]] = []
         self.has_lexicon = False
         self.is_parsed = False
+        self.targets: dict[str | None, set[str]] = defaultdict(set)
         self._by_slot: dict[Hashable, Counter[Lexeme]] = defaultdict(Counter)
         self._kinds_by_form: dict[str, Counter[Hashable]] = defaultdict(Counter)
         self._marks_by_class: dict[Hashable, Counter[str]] = defaultdict(Counter)
@@ -84,11 +89,17 @@ class Knowledge:
             if word.upos == "NOUN":
                 self._numbers_by_noun[(word.lemma or form).lower()][word.value("number")] += 1
             if is_content_word(word) and _is_plain(sentence, word):
-                self._by_slot[_slot(sentence, word)][Lexeme(form, word.lemma)] += weight
+                self._by_slot[_slot(self.language, sentence, word)][Lexeme(form, word.lemma)] += (
+                    weight
+                )
             if word.upos == "ADP" and word.position < len(sentence.tokens):
                 following = sentence.word(word.position + 1)
                 written = sentence.text[word.char_start : following.char_end].lower()
                 self._writings[form, following.form.lower()][written] += 1
+
+    def survey_item(self, item: Item) -> None:
+        """Learn that an item's correct form can be a target of its phenomenon."""
+        self.targets[item.phenomenon].add((item.correct_form or "").lower())
 
     def is_usually_marked(self, word: Token, feature: str) -> bool:
         """Return whether most words of this one's class have a value of the feature."""
@@ -102,7 +113,8 @@ class Knowledge:
             if feature not in marks and self.is_usually_marked(word, feature):
                 return False
         kinds = self._kinds_by_form[word.form.lower()]
-        return kinds[_kind(word)] >= kinds.total() / 2
+        least_share = _LEAST_SHARE if self.is_parsed else 0.5
+        return kinds[_kind(word)] >= least_share * kinds.total()
 
     def uses_by_number(self, noun: Token) -> Counter[str | None]:
         """Return how often a noun's lemma has each number."""
@@ -118,7 +130,7 @@ class Knowledge:
 
     def words_like(self, sentence: Sentence, word: Token, begins: Onset) -> list[Lexeme]:
         """Return the words that were seen with this one's tags, in a like place, and begin so."""
-        slot = _slot(sentence, word)
+        slot = _slot(self.language, sentence, word)
         if (slot, begins) not in self._pools:
             pool = []
             for lexeme, weight in self._by_slot[slot].items():
@@ -156,6 +168,14 @@ def is_content_word(word: Token) -> bool:
     if word.upos == "ADV":
         return bool(_MANNER_ADVERB.fullmatch(word.form))
     return word.upos in ("NOUN", "PROPN", "VERB", "ADJ")
+
+
+def has_determiner(sentence: Sentence, noun: Token) -> bool:
+    """Return whether a noun has a determiner, be it within a French contraction."""
+    if sentence.dependents(noun, "det"):
+        return True
+    prepositions = sentence.dependents(noun, "case")
+    return any(word.form.lower() in CONTRACTIONS["fr"].values() for word in prepositions)
 
 
 def is_verb_list(lexicon: Source) -> bool:
@@ -199,15 +219,16 @@ def _kind(word: Token) -> Hashable:
     return word.upos, word.value("verbform"), word.value("number"), word.value("gender")
 
 
-def _slot(sentence: Sentence, word: Token) -> Hashable:
+def _slot(language: str | None, sentence: Sentence, word: Token) -> Hashable:
     """Return a word's tags, and what else of its place another word must have had to fit it."""
     place: Hashable = None
     if word.upos == "VERB":
         complements = {other.relation for other in sentence.dependents(word, *_COMPLEMENTS)}
         auxiliaries = {other.lemma for other in sentence.dependents(word, "aux")}
-        place = (frozenset(complements), frozenset(auxiliaries))
+        ending = _ENDING.findall(word.form.lower())[0] if language in _WITH_TELLING_ENDINGS else ""
+        place = (frozenset(complements), frozenset(auxiliaries), ending)
     elif word.upos == "ADJ":
         place = word.relation == "amod" and word.position < (word.head or 0)
     elif word.upos in ("NOUN", "PROPN"):
-        place = bool(sentence.dependents(word, "det"))
+        place = has_determiner(sentence, word)
     return word.upos, word.feats, place

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from agreebase.ingest.derived.base import CannotDeriveError, Deriver, Stimulus
-from agreebase.ingest.derived.knowledge import Lexeme, is_content_word
+from agreebase.ingest.derived.knowledge import Lexeme, has_determiner, is_content_word
 from agreebase.ingest.derived.rewriting import rewritten, with_form, with_target
 from agreebase.ingest.languages.elision import onset_of_slot
 from agreebase.ingest.languages.morphology import analyse, fits
@@ -56,7 +56,12 @@ class Nonce(Deriver):
                 continue
             if word.position == item.auxiliary_position:
                 continue
-            if pool := self._pool(source.sentence, word):
+            pool = self._pool(source.sentence, word)
+            if word == source.target and self.knowledge.is_parsed:
+                # A parser's tags do not show that a verb takes an object, or even that it is one.
+                seen_as_targets = self.knowledge.targets[item.phenomenon]
+                pool = [lexeme for lexeme in pool if lexeme.form in seen_as_targets]
+            if pool:
                 pools[word] = pool
             elif word in (source.controller, source.target):
                 role = "target" if word == source.target else "controller"
@@ -81,6 +86,8 @@ class Nonce(Deriver):
             return False
         if before == "-" or before.isalnum() or after in ("-", "'", "’") or after.isalnum():
             return False
+        if self._may_be_mistagged(sentence, word):
+            return False
         if word.relation in _OF_SET_PHRASES or sentence.dependents(word, *_OF_SET_PHRASES):
             return False
         if any(other.deprel == "compound:prt" for other in sentence.dependents(word, "compound")):
@@ -96,6 +103,16 @@ class Nonce(Deriver):
         if is_bare and word.relation == "obj" and self.language in WITH_ARTICLES:
             return False
         return self.knowledge.is_surely_tagged(word)
+
+    def _may_be_mistagged(self, sentence: Sentence, word: Token) -> bool:
+        """Return whether a word is of a kind whose tags are often wrong, or say too little."""
+        if word.upos == "PROPN":
+            return self.knowledge.is_parsed or has_determiner(sentence, word)
+        if word.position > 1 and word.form[0].isupper() and self.language != "de":
+            return True
+        if word.upos == "NOUN" and self.knowledge.is_parsed and self.language in WITH_ARTICLES:
+            return not has_determiner(sentence, word)
+        return False
 
     def _with_wrong_form(self, source: Stimulus, sentence: Sentence) -> Stimulus | Skip:
         item = source.item

@@ -1,7 +1,7 @@
 """A stored dataset's sentences and items, as the records that they were made from."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from agreebase.records import Guesses, Item, Sentence, Token
@@ -29,26 +29,28 @@ class StoredSentence(NamedTuple):
 
 
 def stored_sentences(
-    warehouse: Warehouse, dataset: str, *, after_item_id: int | None = None
+    warehouse: Warehouse, dataset: str, *, item_ids: Collection[int] | None = None
 ) -> Iterator[StoredSentence]:
     """Yield a dataset's sentences in order.
 
     Args:
         warehouse: Its datasets' lock must be held.
         dataset: The dataset's name.
-        after_item_id: Take only the items with a higher id, and their sentences. With None, take
-            every sentence, and no item.
+        item_ids: Take only these items, and their sentences. By default, take all of both.
     """
     ids = warehouse.query(
-        "select sentence_id from sentences where dataset = $1 and ($2::bigint is null or "
-        "sentence_id in (select sentence_id from items where item_id > $2)) order by 1",
-        [dataset, after_item_id],
+        "select sentence_id from sentences where dataset = $1 and ($2::bigint[] is null or "
+        "sentence_id in (select sentence_id from items where item_id in (select unnest($2)))) "
+        "order by 1",
+        [dataset, None if item_ids is None else list(item_ids)],
     )["sentence_id"].to_list()
     for first in range(0, len(ids), _SENTENCES_AT_ONCE):
-        yield from _read(warehouse, ids[first : first + _SENTENCES_AT_ONCE], after_item_id)
+        yield from _read(warehouse, ids[first : first + _SENTENCES_AT_ONCE], item_ids)
 
 
-def _read(warehouse: Warehouse, ids: list[int], after_item_id: int | None) -> list[StoredSentence]:
+def _read(
+    warehouse: Warehouse, ids: list[int], item_ids: Collection[int] | None
+) -> list[StoredSentence]:
     chosen = "sentence_id in (select unnest($1::bigint[]))"
     words = defaultdict(list)
     items = defaultdict(list)
@@ -61,14 +63,12 @@ def _read(warehouse: Warehouse, ids: list[int], after_item_id: int | None) -> li
         for sentence_id, *columns in rows.fetchall():
             words[sentence_id].append(Token(*columns))
 
-        rows = connection.execute(
-            f"from items where {chosen} and item_id > $2::bigint order by item_id",
-            [ids, after_item_id],
-        )
+        rows = connection.execute(f"from items where {chosen} order by item_id", [ids])
         names = [name for name, *_ in rows.description]
         for cells in rows.fetchall():
             row = dict(zip(names, cells, strict=True))
-            items[row["sentence_id"]].append(_stored_item(row))
+            if item_ids is None or row["item_id"] in item_ids:
+                items[row["sentence_id"]].append(_stored_item(row))
 
         sentences = connection.execute(
             "select sentence_id, file_id, ordinal, source_id, text, extra, region_of_interest "

@@ -11,7 +11,7 @@ import polars as pl
 
 from agreebase.database.connections import quick_reads
 from agreebase.database.schema import take_ids
-from agreebase.derivations import Derivation, latest_derivations, record_derivation
+from agreebase.derivations import Derivation, latest_derivations, pending_items, record_derivation
 from agreebase.diagnostics import Diagnostic, Message, Option, Remedy
 from agreebase.display import Block, displayed
 from agreebase.errors import AgreebaseError, readable
@@ -138,6 +138,7 @@ class _Job:
         warehouse.names("dataset", request.dataset)
         with warehouse.read() as connection:
             self._earlier = latest_derivations(connection).get(self._result.dataset)
+            self._pending = pending_items(connection, request.dataset, self._result.dataset)
         self._request = _completed(request, self._earlier)
         self._has_new_lexicon = bool(request.lexicon)
         self._n_short = 0
@@ -147,11 +148,9 @@ class _Job:
         earlier = self._earlier
         request = self._request
         result = self._result
-        last_item_id = self._require_source()
+        self._require_source()
         has_more_copies = earlier is not None and request.copies != earlier.request.copies
-        result.is_repeat = bool(
-            earlier and last_item_id <= earlier.last_item_id and not has_more_copies
-        )
+        result.is_repeat = earlier is not None and not (self._pending or has_more_copies)
         lexicons = self._lexicons() if self._has_new_lexicon or not result.is_repeat else None
         checksums = earlier.lexicon if earlier and lexicons is None else _checksums(lexicons or [])
         self._require_place(checksums)
@@ -159,14 +158,14 @@ class _Job:
             return result
 
         rows = DerivedRows(self._warehouse, self._scratch, request.dataset, result.dataset)
-        after_item_id = 0 if earlier is None or has_more_copies else earlier.last_item_id
-        self._stage(rows, self._derivers(rows, lexicons or []), after_item_id)
+        item_ids = None if has_more_copies else self._pending
+        self._stage(rows, self._derivers(rows, lexicons or []), item_ids)
         if earlier is None and not result.n_items:
             raise self._nothing_derived()
         with self._warehouse.write(self._progress) as connection:
             rows.commit(connection)
             job_id = take_ids(connection, "job_id", 1)
-            derivation = Derivation(job_id, result.dataset, request, checksums, last_item_id)
+            derivation = Derivation(job_id, result.dataset, request, checksums)
             record_derivation(connection, derivation)
             relate_derived_items(connection, derivation)
             store_result_view(connection, result.dataset)
@@ -175,11 +174,11 @@ class _Job:
             result.notes.append(Diagnostic(text, code="fewer-copies"))
         return result
 
-    def _require_source(self) -> int:
-        """Refuse a source that can give no item, and return the id of its last."""
+    def _require_source(self) -> None:
+        """Refuse a source that can give no item."""
         source = self._request.dataset
-        last_item_id, has_tags, has_trees, is_outdated = self._warehouse.query(
-            "select (select max(item_id) from items where dataset = $1), "
+        has_items, has_tags, has_trees, is_outdated = self._warehouse.query(
+            "select exists (from items where dataset = $1), "
             "count(feats) > 0, count(deprel) > 0, "
             "exists (from files where dataset = $1 and outdated is not null) "
             "from tokens where dataset = $1",
@@ -187,7 +186,7 @@ class _Job:
         ).row(0)
         if is_outdated:
             raise AgreebaseError.of(outdated_dataset(self._warehouse, source))
-        if last_item_id is None:
+        if not has_items:
             raise AgreebaseError(f"The dataset {source} has no items.", code="no-items-to-derive")
         needs = self._kind.needs
         if needs and not (has_tags and (has_trees or needs == "tags")):
@@ -198,7 +197,6 @@ class _Job:
                 code=f"no-{needs}",
                 remedy=Remedy(hint),
             )
-        return int(last_item_id)
 
     def _lexicons(self) -> list[Source]:
         lexicons = []
@@ -240,13 +238,18 @@ class _Job:
         if self._kind.needs_survey:
             for stored in stored_sentences(self._warehouse, self._request.dataset):
                 is_parsed = files[stored.file_id]["parser"] is not None
-                derivers[stored.file_id].knowledge.survey(stored.sentence, is_parsed=is_parsed)
+                knowledge = derivers[stored.file_id].knowledge
+                knowledge.survey(stored.sentence, is_parsed=is_parsed)
+                for stored_item in stored.items:
+                    knowledge.survey_item(stored_item.item)
         return derivers
 
-    def _stage(self, rows: DerivedRows, derivers: dict[int, Deriver], after_item_id: int) -> None:
+    def _stage(
+        self, rows: DerivedRows, derivers: dict[int, Deriver], item_ids: set[int] | None
+    ) -> None:
         source = self._request.dataset
         with self._progress.task(f"deriving {self._result.dataset}", None, "items") as advance:
-            for stored in stored_sentences(self._warehouse, source, after_item_id=after_item_id):
+            for stored in stored_sentences(self._warehouse, source, item_ids=item_ids):
                 for item in stored.items:
                     self._stage_item(rows, derivers[stored.file_id], stored, item)
                 advance(len(stored.items))
@@ -255,7 +258,7 @@ class _Job:
         self, rows: DerivedRows, deriver: Deriver, stored: StoredSentence, item: StoredItem
     ) -> None:
         earlier = self._earlier
-        is_old = earlier is not None and item.item_id <= earlier.last_item_id
+        is_old = item.item_id not in self._pending
         n_done = earlier.request.copies if earlier and is_old else 0
         source = Stimulus(stored.sentence, item.item, item.is_mirrored)
         variants = []

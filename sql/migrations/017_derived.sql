@@ -13,6 +13,5 @@ create table agreebase_derivations (
     source varchar not null, -- The dataset that it was made from.
     kind varchar not null, -- mirror, nonce, permuted or targets.
     request varchar not null, -- What was asked, as JSON.
-    lexicon varchar, -- The checksums of its lexicons, if it had any.
-    last_item_id bigint not null -- The source's items up to this id have been derived or skipped.
+    lexicon varchar -- The checksums of its lexicons, if it had any.
 );

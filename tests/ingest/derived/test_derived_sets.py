@@ -1,0 +1,95 @@
+"""How a derived dataset follows its source, and is compared with it."""
+
+import numpy as np
+import pytest
+
+from agreebase import Warehouse
+from agreebase.analyses import contrast
+from agreebase.ingest import add, derive
+from agreebase.job_records import stored_makings
+from agreebase.removal import remove_dataset
+
+from support.diagnostics import codes, refused
+from support.planted import plant
+from support.reading import save
+
+
+def stimuli(numbers):
+    rows = [f"[The cat{number}] near my old dogs {{is|are}} big.\n" for number in numbers]
+    return "sentence\n" + "".join(rows)
+
+
+@pytest.fixture
+def cats(warehouse):
+    add(warehouse, save("cats.csv", stimuli(range(8))), language="en")
+    return warehouse
+
+
+def texts(warehouse):
+    sql = "select text from sentences where dataset = 'cats-permuted' order by text"
+    return warehouse.query(sql)["text"].to_list()
+
+
+def test_a_contrast_of_datasets_is_paired_on_the_items_that_all_have(cats):
+    derive(cats, "permuted", dataset="cats")
+    sources = np.array([10.0, -20, 30, -40, 50, -60, 70, 1000])
+    changes = np.array([-1.0, -1.2, -0.8, -1.1, -0.9, -1.3, -0.7])
+    plant(cats, [*sources, *(sources[:7] + changes), None])
+    found = contrast(cats, factors="dataset")
+    (row,) = found.rows.to_dicts()
+    assert "no-counterpart" in codes(found.diagnostics)
+    assert row["estimate"] == pytest.approx(changes.mean(), abs=1e-5)
+    assert row["std_error"] == pytest.approx(changes.std(ddof=1) / np.sqrt(7), abs=1e-5)
+
+
+def test_deriving_in_steps_gives_what_one_call_would(cats):
+    derive(cats, "permuted", dataset="cats", seed=3)
+    assert derive(cats, "permuted", dataset="cats").is_repeat
+    add(cats, save("more.csv", stimuli([8, 9])), dataset="cats", language="en")
+    assert derive(cats, "permuted", dataset="cats").n_items == 2
+    assert derive(cats, "permuted", dataset="cats", copies=3).n_items == 20
+    in_steps = texts(cats)
+
+    remove_dataset(cats, "cats-permuted")
+    derive(cats, "permuted", dataset="cats", copies=3, seed=3)
+    assert texts(cats) == in_steps
+    commands = [job.request.command for job in stored_makings(cats, ["cats-permuted"])]
+    assert commands == ["add", "add", "derive"]
+
+
+def test_what_would_break_the_tie_to_a_source_is_refused(cats):
+    derive(cats, "permuted", dataset="cats", copies=2)
+    before = texts(cats)
+    with refused("source-of-derived-sets"):
+        remove_dataset(cats, "cats")
+    with refused("derived-dataset"):
+        add(cats, save("more.csv", stimuli([8])), dataset="cats-permuted")
+    for options in ({"seed": 1}, {"copies": 1}):
+        with refused("derived-otherwise"):
+            derive(cats, "permuted", dataset="cats", **options)
+    with refused("no-trees"):
+        derive(cats, "mirror", dataset="cats")
+    with refused("option-of-another-kind"):
+        derive(cats, "mirror", dataset="cats", copies=2)
+    assert texts(cats) == before
+
+
+def test_derived_sets_are_scored_and_reported(filled, cli):
+    for kind in ("mirror", "permuted"):
+        cli("derive", kind, "--dataset", "small")
+    cli("ingest", "--conditions", "none,mask_controller", "--layers", "none")
+    cli("check")
+    cli("report", "--dataset", "small-mirror", "--dataset", "small-permuted", "-o", "page.html")
+    accuracy = dict(
+        Warehouse(filled.path)
+        .query("select dataset, avg(is_correct::integer) from unmasked group by dataset")
+        .rows()
+    )
+    assert accuracy["small-mirror"] > accuracy["small-permuted"]
+    unchanged = filled.query(
+        "select copy.margin - source.margin as change from unmasked as copy "
+        "inner join unmasked as source on copy.source_item_id = source.item_id "
+        "where copy.dataset = 'small-mirror' and not copy.is_mirrored"
+    )["change"]
+    assert len(unchanged) > 0
+    assert unchanged.abs().max() < 1e-3
