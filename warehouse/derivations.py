@@ -50,7 +50,7 @@ def record_derivation(connection: DuckDBPyConnection, derivation: Derivation) ->
 
 
 def derived_from(connection: DuckDBPyConnection, dataset: str) -> list[Derivation]:
-    """Return the datasets that come from this one, in any number of steps, each after its source."""
+    """Return the datasets that come from this one, by any steps, each after its source."""
     found: dict[str, Derivation] = {}
     for derivation in latest_derivations(connection).values():
         if derivation.source == dataset or derivation.source in found:

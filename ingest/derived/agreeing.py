@@ -188,8 +188,7 @@ class AgreeingWords:
         auxiliaries = self._under(head, "aux", "cop")
         if auxiliaries or is_finite(head):
             has_have = bool(auxiliaries) and all(one.lemma in _HAVE for one in auxiliaries)
-        if head.position > 1 and plain(self._sentence.word(head.position - 1)) in _HAVE:
-            has_have = True
+        has_have |= self._follows_have(head)
         is_nominal = head.upos in (*NOUNS, "PRON", "NUM", "DET") or self._under(head, "det")
         if is_nominal and not self._under(head, "case"):
             raise CannotDeriveError("the predicate is a noun", head)
@@ -206,9 +205,10 @@ class AgreeingWords:
 
         for word in self._under(head, "expl", "nsubj"):
             is_pronoun = plain(word) in _THIRD_PERSONS["Sing"] | _THIRD_PERSONS["Plur"]
-            if word != self._noun and not _is_relative(word):
-                if word.relation == "nsubj" or is_pronoun or plain(word) in ("c'", "ce", "-ce"):
-                    raise CannotDeriveError("a pronoun stands in for the subject", word)
+            if word == self._noun or _is_relative(word):
+                continue
+            if word.relation == "nsubj" or is_pronoun or plain(word) in ("c'", "ce", "-ce"):
+                raise CannotDeriveError("a pronoun stands in for the subject", word)
         has_object = any(not _is_reflexive(word) for word in self._under(head, "obj"))
         for word in self._under(head, "xcomp"):
             if not has_object and not self._under(word, "case"):
@@ -220,6 +220,10 @@ class AgreeingWords:
             if not self._under(word, "nsubj", "csubj") and not self._has_dummy_subject(word):
                 self._add_predicate(word, has_have=has_have)
 
+    def _follows_have(self, word: Token) -> bool:
+        """Return whether a word comes just after the infinitive *have*, whatever its tree says."""
+        return word.position > 1 and plain(self._sentence.word(word.position - 1)) in _HAVE
+
     def _has_dummy_subject(self, clause: Token) -> bool:
         return any(not _is_reflexive(word) for word in self._under(clause, "expl"))
 
@@ -230,9 +234,9 @@ class AgreeingWords:
         is_subject = noun.relation == "nsubj"
         if form in _QUANTIFIERS and self._feature == "number":
             return self._head(word) in self._clauses and word.relation != "obj"
-        if form in _POSSESSIVES.get(self._value, ()) and word.upos in ("DET", "PRON"):
-            if word.relation in ("det", "nmod"):
-                return word.position > noun.position and (is_subject or self._value == "Plur")
+        is_determiner = word.upos in ("DET", "PRON") and word.relation in ("det", "nmod")
+        if is_determiner and form in _POSSESSIVES.get(self._value, ()):
+            return word.position > noun.position and (is_subject or self._value == "Plur")
         if word.upos == "PRON" and not _is_relative(word):
             return self._may_stand_for_noun(word)
         if self._is_conjoined_to_agreeing(word):
@@ -313,7 +317,8 @@ class AgreeingWords:
     def _has_other_noun(self, word: Token) -> bool:
         """Return whether an adjective or a participle has its value from another noun, or none."""
         auxiliaries = self._under(word, "aux", "cop")
-        if auxiliaries and all(one.lemma in _HAVE for one in auxiliaries):
+        has_have = auxiliaries and all(one.lemma in _HAVE for one in auxiliaries)
+        if has_have or self._follows_have(word):
             objects = [one for one in self._under(word, "obj", "mark") if plain(one) in QUE]
             follows_noun = objects and objects[0].position > self._noun.position
             return not (follows_noun and self._language == "fr")

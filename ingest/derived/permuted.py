@@ -45,12 +45,17 @@ def _chunks_before_target(source: Stimulus) -> list[list[Token]]:
     chunks: list[list[Token]] = []
     for word in source.sentence.tokens[: source.target.position]:
         last = chunks[-1][-1] if chunks else None
-        if last and not re.search(r"\s", text[last.char_end : word.char_start]):
-            if last.char_end > word.char_start or not is_unspaced(last.form):
-                chunks[-1].append(word)
-                continue
-        chunks.append([word])
+        if last and _are_joined(text, last, word):
+            chunks[-1].append(word)
+        else:
+            chunks.append([word])
     return chunks[:-1]
+
+
+def _are_joined(text: str, first: Token, second: Token) -> bool:
+    if re.search(r"\s", text[first.char_end : second.char_start]):
+        return False
+    return first.char_end > second.char_start or not is_unspaced(first.form)
 
 
 def _in_order(sentence: Sentence, chunks: list[list[Token]], order: list[list[Token]]) -> Sentence:

@@ -59,8 +59,7 @@ def fitted(
     for old, old_next in reversed(list(itertools.pairwise(sentence.tokens))):
         word = words.get(old.position, old)
         following = words.get(old_next.position, old_next).form.lower()
-        is_changed = word.form != old.form
-        if not is_changed and onset(language, following) == onset(language, old_next.form):
+        if word == old and onset(language, following) == onset(language, old_next.form):
             continue
         if " " in word.form:  # Two words in one, which were fitted as they were made.
             continue

@@ -36,7 +36,7 @@ def test_a_contrast_of_datasets_is_paired_on_the_items_that_all_have(cats):
     changes = np.array([-1.0, -1.2, -0.8, -1.1, -0.9, -1.3, -0.7])
     plant(cats, [*sources, *(sources[:7] + changes), None])
     found = contrast(cats, factors="dataset")
-    (row,) = found.rows.to_dicts()
+    (row,) = found.to_dicts()
     assert "no-counterpart" in codes(found.diagnostics)
     assert row["estimate"] == pytest.approx(changes.mean(), abs=1e-5)
     assert row["std_error"] == pytest.approx(changes.std(ddof=1) / np.sqrt(7), abs=1e-5)
@@ -74,6 +74,7 @@ def test_what_would_break_the_tie_to_a_source_is_refused(cats):
     assert texts(cats) == before
 
 
+@pytest.mark.thorough
 def test_derived_sets_are_scored_and_reported(filled, cli):
     for kind in ("mirror", "permuted"):
         cli("derive", kind, "--dataset", "small")
