@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from agreebase.ingest.languages.elision import CONTRACTIONS, Onset, onset
-from agreebase.ingest.languages.morphology import analyse, is_finite
+from agreebase.ingest.languages.morphology import analyse, fits, is_finite
 from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.phenomena import Link, Phenomenon, phenomena
 from agreebase.ingest.phenomena.declarations import built_in
@@ -84,7 +84,8 @@ class Knowledge:
         weight = 1 if is_parsed else _LEAST_PARSED_USES
         for word in sentence.tokens:
             form = word.form.lower()
-            self._kinds_by_form[form][_kind(word)] += 1
+            is_belied = word.upos == "NOUN" and not _fits_determiners(sentence, word)
+            self._kinds_by_form[form][None if is_belied else _kind(word)] += 1
             self._marks_by_class[_word_class(word)].update(["", *analyse(word.feats).marks])
             if word.upos == "NOUN":
                 self._numbers_by_noun[(word.lemma or form).lower()][word.value("number")] += 1
@@ -183,7 +184,7 @@ def is_verb_list(lexicon: Source) -> bool:
     return _is_header_of_list(first_cells(lexicon))
 
 
-def _is_header_of_list(names: Sequence[str]) -> bool:
+def _is_header_of_list(names: Collection[str]) -> bool:
     return {"Sing", "Plur"} <= set(map(ud_value, names))
 
 
@@ -209,6 +210,11 @@ def _is_plain(sentence: Sentence, word: Token) -> bool:
     has_letters = len(word.form) > 2 and not re.search(r"[\d\s.,'’/@_-]", word.form)
     is_lower = word.form[1:] == word.form[1:].lower()
     return is_written_so and has_letters and is_lower and not is_slip
+
+
+def _fits_determiners(sentence: Sentence, noun: Token) -> bool:
+    marks = analyse(noun.feats).marks
+    return all(fits(analyse(word.feats).marks, marks) for word in sentence.dependents(noun, "det"))
 
 
 def _word_class(word: Token) -> Hashable:

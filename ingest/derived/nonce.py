@@ -56,6 +56,10 @@ class Nonce(Deriver):
                 continue
             if word.position == item.auxiliary_position:
                 continue
+            # That these two agree confirms their tags.
+            is_confirmed = word in (source.controller, source.target)
+            if not (is_confirmed or self.knowledge.is_surely_tagged(word)):
+                continue
             pool = self._pool(source.sentence, word)
             if word == source.target and self.knowledge.is_parsed:
                 # A parser's tags do not show that a verb takes an object, or even that it is one.
@@ -63,7 +67,7 @@ class Nonce(Deriver):
                 pool = [lexeme for lexeme in pool if lexeme.form in seen_as_targets]
             if pool:
                 pools[word] = pool
-            elif word in (source.controller, source.target):
+            elif is_confirmed:
                 role = "target" if word == source.target else "controller"
                 raise CannotDeriveError(f"no other word surely fits the {role}'s place", word)
         if not pools:
@@ -79,7 +83,7 @@ class Nonce(Deriver):
         return [lexeme for lexeme in pool if lexeme.form != word.form.lower()]
 
     def _is_free(self, sentence: Sentence, word: Token) -> bool:
-        """Return whether a word's tags are sure, and nothing else depends on which word it is."""
+        """Return whether a word's tags fit its place, and nothing depends on which word it is."""
         before = sentence.text[: word.char_start][-1:]
         after = sentence.text[word.char_end :][:1]
         if sentence.text[word.char_start : word.char_end] != word.form:
@@ -100,9 +104,7 @@ class Nonce(Deriver):
             return False
         # Avoir besoin, take place.
         is_bare = word.upos == "NOUN" and word.value("number") == "Sing" and not modifiers
-        if is_bare and word.relation == "obj" and self.language in WITH_ARTICLES:
-            return False
-        return self.knowledge.is_surely_tagged(word)
+        return not (is_bare and word.relation == "obj" and self.language in WITH_ARTICLES)
 
     def _may_be_mistagged(self, sentence: Sentence, word: Token) -> bool:
         """Return whether a word is of a kind whose tags are often wrong, or say too little."""

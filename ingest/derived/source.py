@@ -84,7 +84,7 @@ def _read(
 
 
 def _stored_item(row: dict[str, Any]) -> StoredItem:
-    fields = {}
+    fields: dict[str, Any] = {}
     for name in Item.__slots__:
         value = row.get(name)
         if value is not None:

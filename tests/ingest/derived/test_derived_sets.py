@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from agreebase import Warehouse
 from agreebase.analyses import contrast
@@ -9,7 +10,7 @@ from agreebase.ingest import add, derive
 from agreebase.job_records import stored_makings
 from agreebase.removal import remove_dataset
 
-from support.diagnostics import codes, refused
+from support.diagnostics import Listener, codes, refused
 from support.planted import plant
 from support.reading import save
 
@@ -35,11 +36,13 @@ def test_a_contrast_of_datasets_is_paired_on_the_items_that_all_have(cats):
     sources = np.array([10.0, -20, 30, -40, 50, -60, 70, 1000])
     changes = np.array([-1.0, -1.2, -0.8, -1.1, -0.9, -1.3, -0.7])
     plant(cats, [*sources, *(sources[:7] + changes), None])
-    found = contrast(cats, factors="dataset")
-    (row,) = found.to_dicts()
-    assert "no-counterpart" in codes(found.diagnostics)
+    listener = Listener()
+    found = contrast(cats, factors="dataset", progress=listener)
+    (row,) = found.drop_nulls("reference").to_dicts()
+    assert "no-counterpart" in codes(listener.notes)
     assert row["estimate"] == pytest.approx(changes.mean(), abs=1e-5)
-    assert row["std_error"] == pytest.approx(changes.std(ddof=1) / np.sqrt(7), abs=1e-5)
+    paired = stats.ttest_1samp(changes, 0).confidence_interval()
+    assert (row["ci_low"], row["ci_high"]) == pytest.approx(paired, abs=1e-4)
 
 
 def test_deriving_in_steps_gives_what_one_call_would(cats):
