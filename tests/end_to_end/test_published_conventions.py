@@ -1,0 +1,65 @@
+"""GPT-2's published values, each under its authors' conventions."""
+
+import math
+
+import polars as pl
+import pytest
+
+from agreebase.ingest import add, ingest
+
+GPT2 = "openai-community/gpt2"
+PLAIN = {"layers": "none", "conditions": "none"}
+NO_START_AND_A_SPACE = {"start_token": "none", "leading_space": True}
+
+pytestmark = pytest.mark.thorough
+
+
+def assert_as_published(pairs, n_values):
+    """The published values are float32's, from other kernels, and ours are stored as float32."""
+    assert len(pairs) == n_values
+    ours, published = zip(*pairs, strict=True)
+    assert ours == pytest.approx(published, abs=1e-3)
+
+
+def test_ryu_and_lewis_use_no_start_token(data, warehouse):
+    add(warehouse, data / "studies/ryu-lewis/materials/WagersExp4_5.csv")
+    ingest(warehouse, GPT2, start_token="none", surprisal=True, **PLAIN)
+    ours = warehouse.query(
+        "select case when is_grammatical then text else wrong_sentence end as sentence, surprisal "
+        "from item_words join (select item_id, text, wrong_text as wrong_sentence from unmasked) "
+        "using (item_id) where from_target = 0"
+    )
+    theirs = pl.read_csv(data / "studies/ryu-lewis/results/W2009_exp45.csv")
+    both = theirs.join(ours, on="sentence", suffix="_ours")
+    assert_as_published(both["surprisal_ours", "surprisal"].rows(), 96)
+
+
+def test_arehalli_and_linzen_score_verbs_with_a_space_and_no_start_token(data, warehouse):
+    columns = "prefix=sentence,good=target,bad=alternative"
+    add(warehouse, data / "studies/arehalli-linzen/bock-cutting-1992.csv", columns=columns)
+    ingest(warehouse, GPT2, limit=32, word_end="none", **NO_START_AND_A_SPACE, **PLAIN)
+    rows = warehouse.query(
+        "select logp_correct, extra['gpt2 target score']::double, "
+        "logp_wrong, extra['gpt2 alternative score']::double, "
+        "100 / (1 + exp(-margin)), extra['gpt2 correct (sample)']::double from unmasked"
+    ).rows()
+    assert_as_published([row[first : first + 2] for row in rows for first in (0, 2, 4)], 96)
+
+
+def test_sap_uses_a_start_token_and_a_space(data, warehouse):
+    add(warehouse, data / "pairs/sap/items_Agreement.pivot.csv", format="sentences")
+    ingest(warehouse, GPT2, leading_space=True, **PLAIN)
+    ours = warehouse.query(
+        'select text as "Sentence", position::bigint - 1 as word_pos, surprisal '
+        "from word_scores join sentences using (sentence_id)"
+    )
+    theirs = pl.read_csv(data / "published/sap/items_Agreement.gpt2.csv")
+    both = theirs.join(ours, on=["Sentence", "word_pos"], suffix="_ours")
+    assert_as_published(both["surprisal", "sum_surprisal_base2"].rows(), 492)
+
+
+def test_kauf_and_ivanova_use_no_start_token(data, warehouse):
+    """They publish only counts, so this takes a whole file."""
+    add(warehouse, data / "pairs/blimp/distractor_agreement_relational_noun.jsonl")
+    ingest(warehouse, GPT2, start_token="none", **PLAIN)
+    assert warehouse.query("select count(*) from unmasked where is_correct").item() == 882
