@@ -1,9 +1,11 @@
-"""GPT-2's published values, each under its authors' conventions."""
+"""GPT-2's published values under their authors' conventions, and a story past the window."""
 
 import math
 
 import polars as pl
 import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from agreebase.ingest import add, ingest
 
@@ -25,11 +27,12 @@ def test_ryu_and_lewis_use_no_start_token(data, warehouse):
     add(warehouse, data / "studies/ryu-lewis/materials/WagersExp4_5.csv")
     ingest(warehouse, GPT2, start_token="none", surprisal=True, **PLAIN)
     ours = warehouse.query(
-        "select case when is_grammatical then text else wrong_sentence end as sentence, surprisal "
-        "from item_words join (select item_id, text, wrong_text as wrong_sentence from unmasked) "
-        "using (item_id) where from_target = 0"
+        "select case when is_grammatical then text else wrong_text end as sentence, surprisal "
+        "from item_words join items using (item_id) "
+        "join sentences on items.sentence_id = sentences.sentence_id where from_target = 0"
     )
     theirs = pl.read_csv(data / "studies/ryu-lewis/results/W2009_exp45.csv")
+    theirs = theirs.with_columns(pl.col("sentence").str.strip_chars())
     both = theirs.join(ours, on="sentence", suffix="_ours")
     assert_as_published(both["surprisal_ours", "surprisal"].rows(), 96)
 
@@ -63,3 +66,27 @@ def test_kauf_and_ivanova_use_no_start_token(data, warehouse):
     add(warehouse, data / "pairs/blimp/distractor_agreement_relational_noun.jsonl")
     ingest(warehouse, GPT2, start_token="none", **PLAIN)
     assert warehouse.query("select count(*) from unmasked where is_correct").item() == 882
+
+
+@torch.no_grad()
+def test_a_story_has_every_words_surprisal_past_the_window(data, warehouse):
+    name = "distilbert/distilgpt2"
+    add(warehouse, data / "studies/natural-stories/all_stories.tok")
+    ingest(warehouse, name, limit=1, **PLAIN)
+    words = warehouse.query("select n_pieces, surprisal from word_scores order by position")
+    text = warehouse.query("select text from sentences semi join word_scores using (sentence_id)")
+
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoModelForCausalLM.from_pretrained(name)
+    ids = tokenizer(text.item()).input_ids
+    assert 1023 < len(ids) <= 512 + 1023, "it takes two windows"
+
+    def bits(window):
+        row = torch.tensor([tokenizer.bos_token_id, *window])
+        logp = model(row[None]).logits[0, :-1].log_softmax(-1)
+        return -logp.gather(1, row[1:, None])[:, 0] / math.log(2)
+
+    by_piece = torch.cat([bits(ids[:1023]), bits(ids[512:])[511:]])
+    expected = [float(word.sum()) for word in by_piece.split(words["n_pieces"].to_list())]
+    assert len(expected) == len(text.item().split())
+    assert words["surprisal"].to_list() == pytest.approx(expected, abs=1e-3)
