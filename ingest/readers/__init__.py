@@ -45,7 +45,7 @@ from agreebase.ingest.readers import (
     stimuli,
 )
 from agreebase.ingest.readers.rows import first_cells
-from agreebase.ingest.readers.source import Format, Source
+from agreebase.ingest.readers.source import Format, Source, plain_name
 
 FORMATS: dict[str, Format] = {
     listed.name: listed
@@ -94,6 +94,8 @@ def _unrecognised(source: Source) -> InputError:
             hint = Message(hints.HOW_TO_NAME, ". ", hint)
     else:
         described = f"a file that starts {line[:60]!r}"
+        if plain_name(source.path).lower().endswith((".json", ".jsonl")):
+            hint = Message("JSON is read as a table of records, by ", Option("columns"))
     return source.error(
         line_number,
         f"cannot tell the format of {described}",

@@ -10,6 +10,9 @@ from agreebase.ingest.readers.rows import MISSING, Row, column_key
 from agreebase.ingest.readers.words import joined, plain_apostrophes
 from agreebase.records import Sentence
 
+BLANK_CELLS = ("", "NA", "N/A", "n/a", "_", "-")
+"""What stands for no text. Their case counts, since *na* is a word in many languages."""
+
 _SPACE_IN_REGION = re.compile(r"(?<=[^_\s])_(?=[^_\s])")
 """Ibex keeps the words of a region together by underscores."""
 
@@ -60,7 +63,7 @@ def phrase_of(row: Row, keys: Sequence[str], language: str | None) -> Phrase:
         cell = row.get(key)
         if cell and len(keys) == 1:
             filled[key] = cell
-        elif cell and cell not in ("NA", "N/A", "n/a", "_", "-"):
+        elif cell and cell not in BLANK_CELLS:
             filled[key] = _SPACE_IN_REGION.sub(" ", cell)
     if not filled:
         raise row.error(f"{'+'.join(keys)} is empty", code="empty-cell")

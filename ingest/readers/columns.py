@@ -17,7 +17,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from agreebase.diagnostics import Option
-from agreebase.ingest.languages.rules import is_auxiliary, value_of_pair
+from agreebase.ingest.languages.rules import differ_beyond_agreement, is_auxiliary, value_of_pair
 from agreebase.ingest.readers import prose
 from agreebase.ingest.readers.headers import Shape, usual_attractor_value, usual_shape
 from agreebase.ingest.readers.hints import fitting_options, how_to_read
@@ -92,6 +92,8 @@ def _are_of_verbs(entries: Sequence[Entry], rows: Sequence[Row]) -> bool:
     if not forms or any(item.feature not in (None, "number") for item in items):
         return False
     if not all(value_of_pair("en", "subject-verb", *pair) for pair in forms):
+        return False
+    if any(differ_beyond_agreement("en", "subject-verb", *pair) for pair in forms):
         return False
     has_verb_column = any(re.search("(^|_)verb(_|$)", key) for key in rows[0].names)
     return has_verb_column or all(is_auxiliary("en", correct) for correct, _ in forms)

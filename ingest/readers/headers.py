@@ -299,7 +299,7 @@ def _prefix_and_forms(sample: Sample) -> dict[str, str | None] | None:
         is_whole = any(
             (row.get(key) or "").startswith(f"{row.get(prefix)} ") for row in sample.rows
         )
-        return sample.has_forms(key) and not is_whole
+        return sample.has_forms(key) and not is_whole and not sample.has_labels(key)
 
     described = _described(sample, prefix)
     forms = {"good": sample.only(_GOOD, has_forms), "bad": sample.only(_BAD, has_forms)}

@@ -55,7 +55,7 @@ class Layout:
                 yield self._entry(ordinal, row, row, (), options)
             return
         versions = [self._version(row, options) for row in rows]
-        pairs = [(good.row, bad.row) for good, bad in self._pairs(versions)]
+        pairs = [(good.row, bad.row) for good, bad in self._pairs(versions, options.language)]
         paired_lines = {row.line for pair in pairs for row in pair}
         unpaired = [version for version in versions if version.row.line not in paired_lines]
         if unpaired and not (pairs and self.is_lab_list):
@@ -131,10 +131,10 @@ class Layout:
         phrase = self._phrase(row, "sentence", options)
         return Version(row, phrase.text, is_good, self._target(row, phrase))
 
-    def _pairs(self, versions: list[Version]) -> Iterator[Pair]:
+    def _pairs(self, versions: list[Version], language: str | None) -> Iterator[Pair]:
         if "pair" not in self.roles:
             if self.is_lab_list:
-                yield from minimal_pairs(versions, is_one_item=False)
+                yield from minimal_pairs(versions, language, is_one_item=False)
             else:
                 yield from two_by_two(versions)
             return
@@ -146,7 +146,7 @@ class Layout:
             elif not self.is_lab_list:
                 raise version.row.error(f"{self.roles['pair']} is empty", code="empty-cell")
         for group in groups.values():
-            yield from minimal_pairs(group, is_one_item=True)
+            yield from minimal_pairs(group, language, is_one_item=True)
 
 
 def stated_item(item: Item, row: Row, roles: Roles, options: ReadOptions) -> Item:

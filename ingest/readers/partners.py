@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from agreebase.ingest.languages.rules import differ_beyond_agreement
 from agreebase.ingest.readers.pairs import named_span
 from agreebase.ingest.readers.rows import Row
 
@@ -22,6 +23,7 @@ BAD_LABELS = (
 
 _MOST_COMPARISONS = 2_500
 """In a group that needs more, only neighbours and sentences one word apart are compared."""
+_WORD = re.compile(r"[\w'’]+")
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
 
 
@@ -60,6 +62,8 @@ class _Distance(NamedTuple):
 
     misses_target: bool
     n_words: int
+    changes_verb: bool
+    """Whether a verb's lemma or tense differs too, as in *is* and *were*."""
     are_apart: bool
     """Whether they are not neighbours, in a table that goes two by two."""
     n_words_after: int
@@ -72,7 +76,13 @@ class _Distance(NamedTuple):
     @property
     def in_design(self) -> tuple[int, ...]:
         """What two bad versions of one good sentence have alike."""
-        return self.misses_target, self.n_words, self.n_words_after, self.n_labels
+        return (
+            self.misses_target,
+            self.n_words,
+            self.changes_verb,
+            self.n_words_after,
+            self.n_labels,
+        )
 
 
 def two_by_two(group: Sequence[Version]) -> list[Pair]:
@@ -84,11 +94,14 @@ def two_by_two(group: Sequence[Version]) -> list[Pair]:
     return pairs
 
 
-def minimal_pairs(group: Sequence[Version], *, is_one_item: bool) -> list[Pair]:
+def minimal_pairs(
+    group: Sequence[Version], language: str | None, *, is_one_item: bool
+) -> list[Pair]:
     """Give each sentence its minimal partner. One that has none is in no pair.
 
     Args:
         group: The rows of one item, or else of the whole table.
+        language: That of the sentences, if it is known.
         is_one_item: Whether the table says that these rows belong together. Their order then plays
             no part, and a lone good sentence goes with every bad one.
 
@@ -111,7 +124,8 @@ def minimal_pairs(group: Sequence[Version], *, is_one_item: bool) -> list[Pair]:
         candidates = [*_one_word_apart(good, bad), *(neighbours if goes_two_by_two else ())]
     adjacent = set(map(_lines, neighbours)) if goes_two_by_two and not is_one_item else set()
     measured = [
-        (_distance(pair, are_apart=_lines(pair) not in adjacent), pair) for pair in candidates
+        (_distance(pair, language, are_apart=_lines(pair) not in adjacent), pair)
+        for pair in candidates
     ]
     measured.sort(key=lambda candidate: (candidate[0], _lines(candidate[1])))
     return sorted(_closest_pairs(measured), key=_lines)
@@ -178,7 +192,7 @@ def _gaps(text: str) -> Iterator[int]:
         yield hash((index, *words[:index], *words[index + 1 :]))
 
 
-def _distance(pair: Pair, *, are_apart: bool) -> _Distance:
+def _distance(pair: Pair, language: str | None, *, are_apart: bool) -> _Distance:
     good, bad = pair
     n_words, n_words_after, spelling = text_distance(good.text, bad.text)
     differing = [cell for key, cell in good.row.cells.items() if cell != bad.row.cells.get(key)]
@@ -186,12 +200,18 @@ def _distance(pair: Pair, *, are_apart: bool) -> _Distance:
     return _Distance(
         misses_target=bool(good.target and not named_span(good.text, bad.text, good.target)),
         n_words=n_words,
+        changes_verb=_changes_verb(good.text, bad.text, language),
         are_apart=are_apart,
         n_words_after=n_words_after,
         n_labels=len(differing) - n_numbers,
         spelling=spelling,
         n_numbers=n_numbers,
     )
+
+
+def _changes_verb(text: str, other: str, language: str | None) -> bool:
+    aligned = zip(_WORD.findall(text), _WORD.findall(other), strict=False)
+    return any(differ_beyond_agreement(language, None, *forms) for forms in aligned)
 
 
 @functools.lru_cache(maxsize=4096)

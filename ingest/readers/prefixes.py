@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from agreebase.ingest.languages.morphology import OPPOSITES
 from agreebase.ingest.languages.rules import differ_beyond_agreement
-from agreebase.ingest.readers.cells import Phrase, cell_of, keys_of, phrase_of
+from agreebase.ingest.readers.cells import BLANK_CELLS, Phrase, cell_of, keys_of, phrase_of
 from agreebase.ingest.readers.layout import stated_item
 from agreebase.ingest.readers.named_words import with_named_words
 from agreebase.ingest.readers.pairs import Span, pair_entry, with_items, with_target_at
@@ -55,6 +55,8 @@ def continued(
 ) -> tuple[str, Span]:
     """Return the sentence of a prefix, a form and the row's suffix, and where the form is in it."""
     form = phrase_of(row, keys_of(row, roles, form_role), language).text
+    if form in BLANK_CELLS:
+        raise row.error(f"{roles[form_role]} has no form, but {form}", code="empty-cell")
     if " " in prefix.text and form.startswith(prefix.text):
         raise row.error(
             f"{roles[form_role]} has the whole sentence, and not a form to follow its prefix",
@@ -104,7 +106,7 @@ def _correct_and_wrong(
     """Return the roles of a prefix's correct and wrong forms, or None if its row does not say."""
     if "singular" in roles:
         return {"Sing": ("singular", "plural"), "Plur": ("plural", "singular")}.get(value or "")
-    if not (cell_of(row, roles, "good") or cell_of(row, roles, "bad")):
+    if all(cell_of(row, roles, role) in BLANK_CELLS for role in ("good", "bad")):
         return None
     return ("bad", "good") if side == "twin" else ("good", "bad")
 

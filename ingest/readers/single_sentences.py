@@ -161,8 +161,9 @@ def _texts_of_words(
         if not source_id:
             raise row.error(f"{roles['id']} is empty", code="empty-cell")
         rows_by_text[source_id].append(row)
+    restarts = "order" in roles and _order_restarts(rows_by_text.values(), roles)
     for source_id, of_text in rows_by_text.items():
-        in_order = _in_order(of_text, roles) if "order" in roles else of_text
+        in_order = _in_order(of_text, roles, restarts=restarts) if "order" in roles else of_text
         _check_length(of_text[0], len(in_order))
         words = [phrase_of(row, keys_of(row, roles, "word"), language).text for row in in_order]
         text, spans = joined(words, language)
@@ -173,8 +174,17 @@ def _texts_of_words(
         yield in_order[0], Sentence(source_id, text, tuple(tokens), extra)
 
 
-def _in_order(rows: Sequence[Row], roles: Roles) -> list[Row]:
-    """Return a row for each place of a text. A word may have several, as it has for its readers."""
+def _order_restarts(texts: Iterable[Sequence[Row]], roles: Roles) -> bool:
+    """Return whether each text's words are counted anew, and not on from the text before."""
+    places = [{_place(row, roles) for row in rows} for rows in texts]
+    return len(set().union(*places)) < sum(map(len, places))
+
+
+def _in_order(rows: Sequence[Row], roles: Roles, *, restarts: bool) -> list[Row]:
+    """Return a row for each place of a text. A word may have several, as it has for its readers.
+
+    If the order `restarts` in each text, it starts at 0 or 1.
+    """
     by_place: dict[tuple[int, ...], Row] = {}
     for row in rows:
         first = by_place.setdefault(_place(row, roles), row)
@@ -188,6 +198,8 @@ def _in_order(rows: Sequence[Row], roles: Roles) -> list[Row]:
     places = sorted(by_place)
     steps = {after: after[-1] - before[-1] for before, after in itertools.pairwise(places)}
     counts_by_one = list(steps.values()).count(1) >= len(steps) / 2
+    if restarts:
+        steps[places[0]] = places[0][-1]
     for place, step in steps.items():
         if counts_by_one and step > 1:
             raise by_place[place].error(

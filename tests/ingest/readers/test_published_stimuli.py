@@ -34,8 +34,9 @@ def counts(warehouse):
         ("ferrando/english_test.json", (22, 22, 22, 0)),
         ("ferrando/spanish_test.json", (1706, 1706, 1706, 1706)),
         ("finlayson/simple.txt", (600, 600, 0, 0)),
-        ("linzen/subj_agr_filtered.text", (7489, 7489, 0, 0)),
-        ("gulordava/italian-with-humans.tab.gz", (1190, 1190, 1190, 0)),
+        # In four of Linzen's 7,489 and one of Gulordava's 1,190, the two forms are the same.
+        ("linzen/subj_agr_filtered.text", (7485, 7485, 0, 0)),
+        ("gulordava/italian-with-humans.tab.gz", (1189, 1189, 1189, 0)),
         ("human/hammerly-2019/by-sentence.csv", (240, 239, 0, 0)),
     ],
 )

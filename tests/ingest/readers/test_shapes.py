@@ -55,6 +55,10 @@ def test_the_value_chooses_between_a_singular_and_a_plural():
     assert [item["text"] for item in items] == ["The owl hunts", "The owls hunt"]
 
 
+def test_a_missing_value_is_no_form():
+    assert fault("prefix,good,bad\nThe owl,is,are\nThe owls,are,NA\n") == ("empty-cell", 3)
+
+
 def test_an_elided_prefix_takes_no_space():
     content = "prefix,good,bad\nLes clés qu',ont,a\n"
     assert read_items(content, "fr")[0]["text"] == "Les clés qu'ont"
@@ -80,8 +84,11 @@ def test_target_and_alternative_do_not_say_which_is_right(warehouse, columns, co
 
 def test_no_hint_takes_json_for_sentences():
     with refused("unrecognised-format") as raised:
-        read(json.dumps({"a": {"slots": {"noun": ["owl", "gate"]}, "n": 2}}, indent=1))
+        read(
+            json.dumps({"a": {"slots": {"noun": ["owl", "gate"]}, "n": 2}}, indent=1), path="a.json"
+        )
     assert hinted_columns(raised.value) == []
+    assert "prose" not in str(raised.value)
 
 
 # A prefix and its twin
@@ -142,6 +149,17 @@ def test_each_sentence_goes_with_the_one_that_differs_in_the_verb(columns, seed)
     items = read_items(content, format="columns", columns=columns)
     assert len({item["text"] for item in items}) == len(items) == 12
     assert {item["target_position"] for item in items} == {6}
+
+
+def test_a_partner_has_the_same_tense():
+    rows = ["1,1,It is", "1,0,It were", "1,1,It was", "1,0,It are"]
+    items = read_items("\n".join(["item,gram,sentence", *rows]))
+    assert [item["wrong_text"] for item in items] == ["It are", "It were"]
+
+
+def test_forms_of_two_verbs_are_not_taken_for_agreement():
+    (item,) = read_items("item,gram,sentence\n1,1,The owl is here\n1,0,The owl have here\n")
+    assert has(item, phenomenon=None, value=None)
 
 
 def test_a_long_table_has_frames_and_twins_and_skips_its_fillers(warehouse):
@@ -214,7 +232,12 @@ def test_a_word_may_have_a_row_for_each_reader():
 
 
 @pytest.mark.parametrize(
-    ("row", "code"), [("Bats\t1\ta\n", "two-words-in-one-place"), ("So\t5\tb\n", "gap-in-text")]
+    ("row", "code"),
+    [
+        ("Bats\t1\ta\n", "two-words-in-one-place"),
+        ("So\t5\tb\n", "gap-in-text"),
+        ("fly\t2\tc\n", "gap-in-text"),
+    ],
 )
 def test_a_text_with_a_wrong_context_is_refused(row, code):
     assert fault(WORDS + row) == (code, 7)
