@@ -442,3 +442,10 @@ def test_stored_stimuli_give_the_corrected_figures_at_once_or_have_a_remedy(cli)
         "select score, count(margin) from unmasked where run = 'bert' group by 1"
     )
     assert scores.rows() == [("sentence", 6)]
+
+
+@only_format(10)
+@pytest.mark.usefixtures("faults")
+def test_a_design_keeps_its_files_column_where_predictions_has_gained_that_name(cli):
+    rows = cli.rows("slice", "--db", "design.duckdb")
+    assert [row["extra.attractor_form"] for row in rows] == ["door", "doors"]

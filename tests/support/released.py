@@ -230,6 +230,12 @@ def make_faults_of_format_10():
         Path("faults", name).write_text("\n".join(lines), "utf-8")
         add(warehouse, Path("faults", name).resolve(), language="en")
     add(warehouse, generate("faults/trees.conllu", 6))
+    # A later release gives `predictions` a column of this factor's name.
+    rows = [f"{form},[The key] by the {form} {{is|are}} old." for form in ("door", "doors")]
+    Path("faults/design.csv").write_text("\n".join(["attractor_form,sentence", *rows]))
+    designed = Warehouse("faults/design.duckdb", create=True)
+    add(designed, Path("faults/design.csv").resolve(), language="en", factors=["attractor_form"])
+    ingest(designed, "calm", layers="none", conditions="none")
     ingest(warehouse, "calm", layers="none", conditions="none,mask_controller")
     ingest(
         warehouse,
