@@ -29,70 +29,49 @@ overlapping as (
 studies as (
     select
         row_number() over (order by run, dataset, phenomenon, feature) as study_id,
-        run, dataset, phenomenon, feature, kind, context, score, n_settled,
+        run, dataset, phenomenon, feature, kind, context, score,
         count(is_target_right) > 0 as has_fair_target,
         list(struct_pack(first_id, cluster_id, is_alone, is_target_right, is_sentence_right)) as outcomes
     from agreebase_outcomes
     inner join (select item_id, first_id, is_alone from alike) using (item_id)
-    group by run, dataset, phenomenon, feature, kind, context, score, n_settled
+    group by run, dataset, phenomenon, feature, kind, context, score
 ),
 
-progress as (
-    select
-        run, dataset,
-        n_settled = max(n_settled) over (partition by dataset) as is_furthest,
-        array_to_string(list_sort(list(run) over (
-            partition by dataset order by n_settled range between unbounded preceding and 1 preceding
-        )), ', ') as unfinished_runs
-    from agreebase_progress
-),
-
-sides as (
-    select
-        study_id, run, dataset, phenomenon, feature, kind, context, score, n_settled, has_fair_target, is_furthest,
-        nullif(unfinished_runs, '') as unfinished_runs
-    from studies
-    inner join progress using (run, dataset)
-),
-
--- Two runs on one dataset must have come equally far. On two datasets, each must be as far as any run is there.
 meetings as (
     select
         struct_pack(a.run, a.dataset, other_run := b.run, other_dataset := b.dataset, a.phenomenon, a.feature) as pair,
         a.study_id,
         b.study_id as other_id,
-        a.unfinished_runs,
         a.has_fair_target and b.has_fair_target as has_fair_target,
         unnest([a.kind, b.kind]) as kind,
         unnest([a.context, b.context]) as context,
         unnest([a.score, b.score]) as score
     from overlapping
-    inner join sides as a
+    inner join studies as a
         on overlapping.dataset = a.dataset
             and overlapping.phenomenon is not distinct from a.phenomenon and overlapping.feature is not distinct from a.feature
-    inner join sides as b
+    inner join studies as b
         on overlapping.other_dataset = b.dataset
             and overlapping.phenomenon is not distinct from b.phenomenon and overlapping.feature is not distinct from b.feature
     where (a.run, a.dataset) < (b.run, b.dataset)
-        and case when a.dataset = b.dataset then a.n_settled = b.n_settled else a.is_furthest and b.is_furthest end
 ),
 
 pairs as (
     select
-        pair, study_id, other_id, unfinished_runs,
+        pair, study_id, other_id,
         agreebase_common_score(kind, context, score, has_fair_target) as score
     from meetings
-    group by pair, study_id, other_id, unfinished_runs
+    group by pair, study_id, other_id
 ),
 
 -- The first study's outcomes are unnested and not joined, or DuckDB would join all outcomes before it looks at `pairs`.
 shared as (
     select
-        pair, score, unfinished_runs, a.cluster_id, a.is_alone,
+        pair, score, a.cluster_id, a.is_alone,
         case when score = 'target' then a.is_target_right else a.is_sentence_right end as is_correct,
         case when score = 'target' then b.is_target_right else b.is_sentence_right end as is_other_correct
     from (
-        select pair, pairs.score, unfinished_runs, other_id, unnest(outcomes, recursive := true)
+        select pair, pairs.score, other_id, unnest(outcomes, recursive := true)
         from pairs
         inner join studies using (study_id)
     ) as a
@@ -103,7 +82,7 @@ shared as (
 -- Items that are alone in their clusters, and have the same outcomes, are copies of one cluster.
 clusters as (
     select
-        pair, score, unfinished_runs,
+        pair, score,
         min(cluster_id) as cluster_id,
         count(*) as n_items,
         count_if(is_correct) as n_right,
@@ -112,7 +91,7 @@ clusters as (
         case when is_alone then n_items else 1 end as copies
     from shared
     group by
-        pair, score, unfinished_runs, is_alone,
+        pair, score, is_alone,
         case when is_alone then 2 * is_correct::integer + is_other_correct::integer else shared.cluster_id end
 ),
 
@@ -122,7 +101,6 @@ arms as (
         pair as cell_id,
         struct_pack(
             score,
-            unfinished_runs,
             n := sum(n_items) over whole::bigint,
             n_right := sum(n_right) over whole::bigint,
             n_other_right := sum(n_other_right) over whole::bigint,
@@ -146,6 +124,6 @@ select
     estimate as difference,
     low as difference_low,
     high as difference_high,
-    measure.score, df, measure.unfinished_runs
+    measure.score, df
 from agreebase_estimates_of_copies('arms')
 order by cell_id.dataset, cell_id.other_dataset, cell_id.feature, cell_id.run, cell_id.other_run

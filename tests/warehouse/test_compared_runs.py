@@ -74,7 +74,7 @@ def test_comparisons_are_the_paired_changes(checkpoints):
     assert_frame_equal(checkpoints.query("comparisons").select(plain.columns), plain)
 
 
-def test_comparisons_leave_out_an_unfinished_run_by_name(checkpoints):
-    plant(checkpoints, [1] * 5, "started")
-    compared = checkpoints.query("select run, other_run, n, unfinished_runs from comparisons")
-    assert compared.rows() == [(*pair, 80, "started") for pair in ("ab", "ac", "bc")]
+def test_a_run_of_few_items_takes_none_from_the_comparisons_of_the_others(checkpoints):
+    plant(checkpoints, [1] * 5, "s")
+    compared = checkpoints.query("select run || other_run, n from comparisons")
+    assert dict(compared.rows()) == {"ab": 80, "ac": 80, "bc": 80, "as": 5, "bs": 5, "cs": 5}

@@ -23,3 +23,16 @@ def test_each_named_query_is_a_view(studied, cli):
     assert "Did you mean table2?" in cli.error("sql", "tabel2")
     assert "pooled-masks" in cli("sql", "select avg(margin) from predictions").codes
     assert "pooled-masks" not in cli("sql", "select avg(margin) from unmasked").codes
+
+
+def test_probes_by_region_are_split_by_the_models_outcome(studied):
+    columns = "accuracy, accuracy_model_right, accuracy_model_wrong"
+    [figures] = studied.query(
+        f"select {columns} from probes_by_region where region = 'context' and layer = 5"
+    ).rows()
+    by_subset = studied.query(
+        "select accuracy from probe_summaries "
+        "where analysis = 'layers' and region = 'context' and layer = 5 "
+        "and subset in ('all', 'model_right', 'model_wrong') order by subset"
+    )
+    assert list(figures) == by_subset["accuracy"].to_list()
