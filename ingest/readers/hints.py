@@ -32,6 +32,8 @@ HOW_TO_NAME = Message(
 )
 
 _N_SAMPLED_ENTRIES = 200
+_CHOICE_COLUMNS = ("label", "gold", "answer", "correct", "grammatical", "grammaticality")
+"""Beside two sentences, these may say which is the grammatical one."""
 _JSON_STRUCTURE = re.compile(r'[\[{]+["\d].*[\]}]')
 _NAMES_WRONG_SIDE = re.compile("bad|wrong|incorrect|ungram|alt|foil|faut")
 _NAMES_FORM = re.compile(
@@ -119,8 +121,17 @@ def _hints(sample: Sample) -> Iterator[Message]:
         return
 
     if pair := _two_sentences(sample, texts):
-        good, bad = pair
-        yield give(f"If {name(good)} is always the grammatical one", {"good": good, "bad": bad})
+        label = sample.first(_CHOICE_COLUMNS, sample.has_labels)
+        if label is None:
+            good, bad = pair
+            yield give(f"If {name(good)} is always the grammatical one", {"good": good, "bad": bad})
+            return
+        good_label = next(filter(means_good, sample.cells(label)))
+        for one, other in itertools.permutations(pair):
+            yield give(
+                f"If {good_label} in {name(label)} says that {name(one)} is the grammatical one",
+                {"sentence": one, "other_sentence": other, "label": label},
+            )
         return
     if forms := _two_forms(sample, text):
         good, bad = forms

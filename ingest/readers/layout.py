@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 from agreebase.ingest.readers.cells import Phrase, cell_of, is_missing, keys_of, phrase_of
 from agreebase.ingest.readers.named_words import with_named_words
@@ -50,9 +51,9 @@ class Layout:
 
     def entries(self, rows: Iterable[Row], options: ReadOptions) -> Iterator[Entry]:
         """Yield an entry for each pair in these rows, and then for each sentence left over."""
-        if "good" in self.roles:
+        if "good" in self.roles or "other_sentence" in self.roles:
             for ordinal, row in enumerate(rows, 1):
-                yield self._entry(ordinal, row, row, (), options)
+                yield self._for_row(row, options)._entry(ordinal, row, row, (), options)
             return
         versions = [self._version(row, options) for row in rows]
         pairs = [(good.row, bad.row) for good, bad in self._pairs(versions, options.language)]
@@ -71,6 +72,17 @@ class Layout:
             sentence = tokenise(source_id, self.tidy(version.text), options.language)
             skip = Skip(NO_PARTNER, f"line {version.row.line}")
             yield Entry(ordinal, sentence, (skip,), version.row.line)
+
+    def _for_row(self, row: Row, options: ReadOptions) -> Self:
+        """Return a layout with `good` and `bad`, which a row's label may choose between."""
+        if "good" in self.roles:
+            return self
+        is_good = self._version(row, options).is_good
+        if is_good is None:
+            raise row.error("its label does not say which sentence is good", code="unknown-label")
+        columns = [self.roles["sentence"], self.roles["other_sentence"]]
+        good, bad = columns if is_good else reversed(columns)
+        return replace(self, roles={**self.roles, "good": good, "bad": bad})
 
     def _keys(self, row: Row, side: str) -> list[str]:
         """Return the keys of the columns of the `good` or the `bad` sentence."""

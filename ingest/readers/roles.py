@@ -17,6 +17,7 @@ _OF_ITEMS = ("value", "controller", "attractor", "attractor_value", "id")
 _SHAPES_OF_PAIRS = {
     ("good", "bad"): ("target", *_OF_ITEMS),
     ("sentence", "label"): ("pair", "target", *_OF_ITEMS),
+    ("sentence", "other_sentence", "label"): ("target", *_OF_ITEMS),
     ("prefix", "good", "bad"): ("suffix", *_OF_ITEMS),
     ("prefix", "singular", "plural", "value"): ("suffix", *_OF_ITEMS),
     ("prefix", "good", "twin", "bad"): ("suffix", "value", "id"),

@@ -25,7 +25,7 @@ from agreebase.ingest.readers.rows import (
 )
 from agreebase.ingest.readers.source import Source
 
-_TEXT_ROLES = ("good", "bad", "sentence", "prefix")
+_TEXT_ROLES = ("good", "bad", "sentence", "other_sentence", "prefix")
 _TITLE = re.compile(
     r"(?i)[\w.]*\w|.{0,20}(good|bad|gramm|correct|wrong|sentence|phrase|stimul).{0,20}(?<![.!?])"
 )

@@ -82,6 +82,21 @@ def test_target_and_alternative_do_not_say_which_is_right(warehouse, columns, co
     assert entries[1].sentence.region_of_interest == (6,)
 
 
+def test_a_label_may_say_which_of_two_sentences_is_good():
+    content = (
+        "a,b,label\nThe owl is here,The owl are here,0\nThe owls is here,The owls are here,1\n"
+    )
+    with refused("unrecognised-format") as raised:
+        read(content)
+    of_first, of_second = hinted_columns(raised.value)
+    assert of_first == "sentence=a,other_sentence=b,label=label"
+    items = read_items(content, format="columns", columns=of_second)
+    assert [(item["text"], item["wrong_form"]) for item in items] == [
+        ("The owl is here", "are"),
+        ("The owls are here", "is"),
+    ]
+
+
 def test_no_hint_takes_json_for_sentences():
     with refused("unrecognised-format") as raised:
         read(
