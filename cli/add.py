@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agreebase.cli.options import FILE, db_option, files_argument, one_of, options
-from agreebase.cli.terminal import console, open_warehouse, tell, tell_caveats
+from agreebase.cli.terminal import AskingConsole, console, open_warehouse, tell, tell_caveats, terms
 from agreebase.requests import Controllers, Order
 
 if TYPE_CHECKING:
@@ -78,6 +78,13 @@ add_options = options(
         metavar="NAME",
         help="Such as latin-2 or shift-jis. By default told from the content.",
     ),
+    click.option(
+        "--update",
+        is_flag=True,
+        help="Replace the stored versions of edited files, with the options that those had. What "
+        "has not changed keeps its ids and results.",
+    ),
+    click.option("-y", "--yes", is_flag=True, help="Do not ask before --update drops results."),
 )
 
 
@@ -94,6 +101,7 @@ def add_command(db: Path, **choices: Any) -> None:
       agreebase add fr_gsd-ud-dev.conllu fr_gsd-ud-test.conllu --dataset gsd
       agreebase add es_gsd-ud-dev.conllu --phenomenon all --lexicon spa
       agreebase add stimuli.csv --factors attractor,number --within frame
+      agreebase add stimuli.csv --update
       agreebase add novel.txt --feature gender
       agreebase add pairs.tsv --columns sentence=1,label=3,pair=4
     """
@@ -102,11 +110,12 @@ def add_command(db: Path, **choices: Any) -> None:
     tell_caveats(warehouse, [], datasets, "files")
 
 
-def add_and_tell(warehouse: "Warehouse", **choices: Any) -> list[str]:
+def add_and_tell(warehouse: "Warehouse", *, yes: bool = False, **choices: Any) -> list[str]:
     """Add the files, say what each gave, and return the names of their datasets."""
     from agreebase.ingest.jobs.add import add
 
-    results = add(warehouse, progress=console(), **choices)
+    progress = console() if yes else AskingConsole(terms())
+    results = add(warehouse, progress=progress, **choices)
     tell(results.summary())
     return list(dict.fromkeys(added.dataset for added in results))
 

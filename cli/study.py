@@ -96,7 +96,7 @@ def run_command(db: Path, **choices: Any) -> None:
 
     require_ending(choices["path"], "html")
     warehouse = open_warehouse(db, create=True)
-    datasets = add_and_tell(warehouse, **_options_of(AddRequest, choices))
+    datasets = add_and_tell(warehouse, yes=choices["yes"], **_options_of(AddRequest, choices))
     factors = {
         dataset: design.factors
         for dataset, design in stored_designs(warehouse).items()

@@ -30,6 +30,16 @@ def console() -> Console:
     return Console(terms())
 
 
+class AskingConsole(Console):
+    """A console that asks before results are dropped."""
+
+    asks_first = True
+
+    def confirm(self, losses: Diagnostic) -> None:
+        tell([losses])
+        click.confirm("Go on?", abort=True, err=True)
+
+
 def tell(blocks: Iterable[Block]) -> None:
     """Print lines and tables. Diagnostics go to stderr, and all else to stdout."""
     width = _WIDTH_OF_FINDINGS if sys.stdout.isatty() else None

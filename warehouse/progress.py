@@ -16,6 +16,12 @@ from agreebase.errors import readable
 class Progress:
     """Hears notes and counts, and does nothing with them. A subclass shows them."""
 
+    asks_first = False
+    """Whether a job must call `confirm` before it drops results."""
+
+    def confirm(self, losses: Diagnostic) -> None:
+        """Ask whether to go on with these losses. Raising an exception leaves all as it was."""
+
     def note(self, message: Diagnostic) -> None:
         """Say something that the user should know. A diagnostic is text, and has a `code` too."""
 

@@ -1,7 +1,8 @@
 """`remove`: deletes a run or a dataset, with all that was computed from it and its files."""
 
 import shutil
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from duckdb import DuckDBPyConnection
 
@@ -93,17 +94,38 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_N
     """
     warehouse.prepare_to_write()
     warehouse.names("dataset", dataset)
+    with (
+        warehouse.store.lock(DATASETS_LOCK, wait=False),
+        runs_at_rest(warehouse, progress),
+        warehouse.write(progress) as connection,
+    ):
+        require_no_derived_sets(connection, dataset)
+        _delete_dataset_rows(connection, dataset)
+    clear_leftovers(warehouse)
+
+
+@contextmanager
+def runs_at_rest(warehouse: Warehouse, progress: Progress) -> Iterator[None]:
+    """Hold every run's lock, with all its shards committed, while results are deleted.
+
+    A run that a job is working on is refused.
+    """
     runs = warehouse.names("run")
     with ExitStack() as locks:
-        for name in (DATASETS_LOCK, *map(run_lock, runs)):
-            locks.enter_context(warehouse.store.lock(name, wait=False))
-        with warehouse.read() as connection:
-            require_no_derived_sets(connection, dataset)
+        for run in runs:
+            locks.enter_context(warehouse.store.lock(run_lock(run), wait=False))
         # A shard that still had its rows on disk would, once forgotten, be committed a second time.
-        _recover_shards(warehouse, runs, progress)
-        with warehouse.write(progress) as connection:
-            _delete_dataset_rows(connection, dataset)
-    clear_leftovers(warehouse)
+        for run in runs:
+            RunShards(warehouse, run).recover(progress)
+        yield
+
+
+def delete_empty_shards(connection: DuckDBPyConnection) -> None:
+    """Forget the shards that have no word left, so that `clear_leftovers` deletes their arrays."""
+    for table in ("activation_files", "shards"):
+        connection.execute(
+            f"delete from {table} where shard_id not in (select shard_id from activation_rows)"
+        )
 
 
 def delete_analyses(connection: DuckDBPyConnection, column: str, value: str | int) -> None:
@@ -139,10 +161,7 @@ def _delete_dataset_rows(connection: DuckDBPyConnection, dataset: str) -> None:
     for table in _TABLES_BY_DATASET:
         connection.execute(f"delete from {table} where dataset = ?", [dataset])
     # A shard holds the words of one dataset, so it is either whole or empty now.
-    for table in ("activation_files", "shards"):
-        connection.execute(
-            f"delete from {table} where shard_id not in (select shard_id from activation_rows)"
-        )
+    delete_empty_shards(connection)
     delete_unused_reasons(connection)
     _delete_unused_conditions(connection)
 
@@ -153,8 +172,3 @@ def _delete_unused_conditions(connection: DuckDBPyConnection) -> None:
         for table in ("scores", "agreebase_skips", "agreebase_skip_ranges", "intervention_scores")
     )
     connection.execute(f"delete from conditions where condition not in ({used})")
-
-
-def _recover_shards(warehouse: Warehouse, runs: list[str], progress: Progress) -> None:
-    for run in runs:
-        RunShards(warehouse, run).recover(progress)

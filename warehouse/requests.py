@@ -174,6 +174,7 @@ class AddRequest(Request):
     lexicon: tuple[str, ...] = ()
     factors: str | tuple[str, ...] | None = None
     within: str | None = None
+    update: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -22,6 +22,21 @@ def fold_mask_skips(connection: DuckDBPyConnection, run: str) -> None:
     connection.execute(f"delete from agreebase_skips where {_IS_UNDER_MASK}", {"run": run})
 
 
+def unfold_mask_skips(connection: DuckDBPyConnection, datasets: list[str]) -> None:
+    """Turn these datasets' ranges back into rows, so that single skips can be deleted."""
+    connection.execute(
+        "insert into agreebase_skips by name select dataset, run, condition, item_id, reason "
+        "from agreebase_skip_ranges "
+        "inner join agreebase_range_items using (first_skip_id, last_skip_id) "
+        "where list_contains(?, dataset)",
+        [datasets],
+    )
+    connection.execute(
+        "delete from agreebase_skip_ranges where list_contains(?, dataset)", [datasets]
+    )
+    delete_unused_reasons(connection)
+
+
 def delete_unused_reasons(connection: DuckDBPyConnection) -> None:
     """Delete the items' reasons that are in no range, as after the removal of a run."""
     connection.execute(

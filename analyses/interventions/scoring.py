@@ -145,6 +145,7 @@ class InterventionScorer:
                 `position` of each that is to be scored.
         """
         keys = _keys_of(interventions)
+        self._delete_from_other_donors(keys, donors)
         if patchable is None:
             wanted = keys.join(donors.select("item_id", "number"), "number")
         else:
@@ -220,6 +221,31 @@ class InterventionScorer:
                     f"where run = ? and experiment = ? and list_contains(?, {name}) "
                     f"and item_id in (select item_id from predictions where {study.sql()})",
                     [study.run, self._experiment, replaced],
+                )
+
+    def _delete_from_other_donors(self, keys: pl.DataFrame, donors: pl.DataFrame) -> None:
+        """Delete these patches of each item that has another donor, now that the study has changed.
+
+        Its controls go too, since they are measured against its donor of the other value.
+        """
+        stored = self._warehouse.query(
+            "select item_id, intervention, donor_id from intervention_scores "
+            "where run = ? and experiment = ?",
+            [self._study.run, self._experiment],
+        )
+        compared = stored.join(keys, "intervention").join(
+            donors.select("item_id", "number", present_id="donor_id"), ["item_id", "number"]
+        )
+        item_ids = compared.filter(pl.col("donor_id") != pl.col("present_id"))["item_id"].unique()
+        if item_ids.is_empty():
+            return
+        names = keys["intervention"].to_list()
+        with self._warehouse.write(self.progress) as connection:
+            for table, name in _NAME_COLUMNS.items():
+                connection.execute(
+                    f"delete from {table} where run = ? and experiment = ? "
+                    f"and list_contains(?, {name}) and item_id in (select unnest(?::bigint[]))",
+                    [self._study.run, self._experiment, names, item_ids.to_list()],
                 )
 
     def _score_missing(

@@ -16,6 +16,7 @@ from agreebase.display import Block, displayed
 from agreebase.errors import readable
 from agreebase.ingest.corpus.design import DesignSummary
 from agreebase.ingest.corpus.extraction import Extraction, Kind
+from agreebase.ingest.corpus.update import Updated
 from agreebase.ingest.languages.rules import value_of_pair
 from agreebase.ingest.readers.columns import SENTENCES
 from agreebase.ingest.readers.roles import as_option
@@ -40,7 +41,7 @@ class Repeats(NamedTuple):
 
 @dataclass
 class Added:
-    """What one file gave. The counts are of what is new to the warehouse.
+    """What one file gave. The counts are of what is new to the warehouse; in an update, of all.
 
     Attributes:
         is_repeat: Whether it had been added before, so that nothing was done.
@@ -270,10 +271,14 @@ class AddedFiles(list[Added]):
     Args:
         files: What each file gave.
         of_all_phenomena: Each file's counts are then a whole table, so a dataset's are summed.
+        updated: What an update kept and dropped. It is None if no stored file was replaced.
     """
 
-    def __init__(self, files: Iterable[Added], *, of_all_phenomena: bool) -> None:
+    def __init__(
+        self, files: Iterable[Added], *, of_all_phenomena: bool, updated: Updated | None = None
+    ) -> None:
         super().__init__(files)
+        self.updated = updated
         self._most_in_detail = 1 if of_all_phenomena else _MOST_FILES_IN_DETAIL
 
     def summary(self) -> Iterator[Block]:
@@ -293,6 +298,8 @@ class AddedFiles(list[Added]):
             if last.design:
                 yield Message("  ", last.design.description)
                 yield from _warnings_about(dataset, last.design.warnings)
+        if self.updated:
+            yield from self.updated.summary()
 
 
 def _warnings_about(name: str, warnings: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
@@ -319,7 +326,9 @@ def _file_summary(added: Added, *, with_counts: bool) -> Iterator[Block]:
         sign = "that is wrong"
         if added.word_as_read:
             sign = f"“{added.word_as_read}” is not what the file says"
-        yield Message(f"  if {sign}, remove the dataset and add it again with ", Option("encoding"))
+        yield Message(
+            f"  if {sign}, add it again with ", Option("update"), " and ", Option("encoding")
+        )
     if with_counts:
         yield from _counts([added])
     for note in added.notes:

@@ -137,6 +137,7 @@ class Extraction:
             self.searches = [self._search_for_stated_items()]
         else:
             self.searches = self._searches_of_trees()
+        self._requests = {(search.name, search.feature): options for search in self.searches}
         self.n_read = 0
         self._has_relations = False
 
@@ -203,6 +204,32 @@ class Extraction:
                 )
         return searches
 
+    def search_first(self, options: AddRequest) -> None:
+        """Put the searches of trees that another request asks for before the file's own."""
+        feature = options.feature and options.feature.lower()
+        later = {(search.name, search.feature): search for search in self.searches}
+        earlier = []
+        for search in _choose_searches(options, feature, self.language):
+            kind = (search.name, search.feature)
+            if kind in later:
+                search = later.pop(kind).widened(*search.reach)
+            earlier.append(search)
+            request = self._requests.setdefault(kind, options)
+            if options.controllers == "all":
+                request = replace(request, controllers="all")
+            if options.order == "any":
+                request = replace(request, order="any")
+            self._requests[kind] = request
+        self.searches = [*earlier, *later.values()]
+
+    def _request_of(self, search: Search) -> AddRequest:
+        return self._requests[search.name, search.feature]
+
+    @property
+    def takes_attested_forms(self) -> bool:
+        """Whether its items depend on the treebanks that it is added with."""
+        return any(sought.needs_paradigms for sought in _phenomena_to_survey(self.searches))
+
     @property
     def label_column(self) -> str:
         """The column that says which sentence of a pair is the good one, or "" if none does."""
@@ -240,21 +267,23 @@ class Extraction:
             raise self.source.error(None, cause, code="no-default-parser", remedy=Remedy(hint))
         return Parser(name, language, cache)
 
-    def request_to_store(self, dataset: str, given_as: Path) -> AddRequest:
-        """Return the request that adds just this file again. The design is stored apart.
+    def request_to_store(self, search: Search, dataset: str, given_as: Path) -> AddRequest:
+        """Return the request that searches just this file again. The design is stored apart.
 
         Args:
+            search: One of its searches.
             dataset: The file's dataset.
             given_as: What the user named, which stands for a file that was unpacked from it.
         """
         path = self.source.path if self.source.path.exists() else given_as
         return replace(
-            self.options,
+            self._request_of(search),
             files=(readable(path),),
             dataset=dataset,
             lexicon=tuple(map(readable, self.options.lexicon)),
             factors=None,
             within=None,
+            update=False,
         )
 
     def _read(self, options: ReadOptions) -> Iterator[Entry]:
@@ -286,9 +315,9 @@ class Extraction:
             lexicons: More treebanks to survey, and lists of inflected forms.
         """
         paradigms = Paradigms(self.language)
-        surveyed = _phenomena_to_survey(self.searches)
-        if not any(phenomenon.needs_paradigms for phenomenon in surveyed):
+        if not self.takes_attested_forms:
             return paradigms
+        surveyed = _phenomena_to_survey(self.searches)
         treebanks = [
             file.source
             for file in files
@@ -334,8 +363,11 @@ class Extraction:
             entries = self._parsed(list(entries), parser, paradigms, progress)
         elif self.format is STIMULI:
             entries = map(_measured_by_tags, entries)
-        if self._is_for_all:
-            searches = [search for search in searches if search.is_shown(paradigms)]
+        searches = [
+            search
+            for search in searches
+            if self._request_of(search).phenomenon != "all" or search.is_shown(paradigms)
+        ]
 
         for entry in entries:
             if not self._has_relations:

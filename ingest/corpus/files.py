@@ -4,6 +4,7 @@ A data frame is saved in the store as CSV, so that it is read, and can be added 
 """
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -14,6 +15,7 @@ from agreebase.database.rows import flattened
 from agreebase.diagnostics import Option
 from agreebase.errors import AgreebaseError, readable
 from agreebase.ingest.corpus.extraction import Extraction
+from agreebase.ingest.corpus.versions import StoredFile, Versions, read_as_before
 from agreebase.ingest.readers.containers import sources_in
 from agreebase.ingest.readers.linzen import with_pairs_pasted
 from agreebase.ingest.readers.source import Source, plain_name
@@ -35,6 +37,7 @@ class GivenFile(NamedTuple):
         given_as: What the user named: the file, or a folder or an archive that holds it.
         dataset: The dataset that it goes to.
         is_dataset_named: Whether the user chose that dataset.
+        replaces: In an update, the id of the stored file whose place it takes.
     """
 
     extraction: Extraction
@@ -42,30 +45,54 @@ class GivenFile(NamedTuple):
     given_as: Path
     dataset: str
     is_dataset_named: bool
+    replaces: int | None = None
 
 
 def open_files(
-    warehouse: Warehouse, request: AddRequest, scratch: Path, progress: Progress
+    warehouse: Warehouse,
+    request: AddRequest,
+    versions: Versions,
+    scratch: Path,
+    progress: Progress,
 ) -> list[GivenFile]:
-    """Return each text file that a request names, unpacked into `scratch` if need be."""
+    """Return each text file that a request names, unpacked into `scratch` if need be.
+
+    In an update, `versions` learns which stored files they replace.
+    """
     rows = warehouse.query("select dataset, sha256, language, format from files").rows()
     stored = {(dataset, sha256): read_as for dataset, sha256, *read_as in rows}
     files = []
     for path in map(Path, request.files):
         dataset = request.dataset or default_dataset(path)
-        sources = sources_in(path, scratch, progress, request.encoding)
-        for source in with_pairs_pasted(sources, scratch):
-            sha256 = checksum(source.file)
-            stored_language, stored_format = stored.get((dataset, sha256), (None, None))
-            extraction = Extraction(source, request, stored_language, stored_format)
-            files.append(GivenFile(extraction, sha256, path, dataset, bool(request.dataset)))
+        if request.update and not request.dataset:
+            dataset = versions.dataset_of(path, dataset)
+        sources = with_pairs_pasted(sources_in(path, scratch, progress, request.encoding), scratch)
+        checksums = [checksum(source.file) for source in sources]
+        earlier_versions: list[StoredFile | None] = [None] * len(sources)
+        if request.update:
+            earlier_versions = versions.earlier_versions(path, dataset, sources, checksums)
+        is_named = bool(request.dataset) or any(earlier_versions)
+
+        for source, sha256, earlier in zip(sources, checksums, earlier_versions, strict=True):
+            if earlier:
+                extraction = read_as_before(source, request, earlier)
+            else:
+                stored_language, stored_format = stored.get((dataset, sha256), (None, None))
+                extraction = Extraction(source, request, stored_language, stored_format)
+            replaces = earlier.file_id if earlier else None
+            files.append(GivenFile(extraction, sha256, path, dataset, is_named, replaces))
+
+    surveyed = [
+        file.replaces for file in files if file.replaces and file.extraction.takes_attested_forms
+    ]
+    versions.require_companions(surveyed, request)
     return files
 
 
-def open_lexicons(request: AddRequest, scratch: Path, progress: Progress) -> list[Source]:
-    """Return each text file among a request's lexicons, unpacked into `scratch` if need be."""
+def open_lexicons(paths: Iterable[str], scratch: Path, progress: Progress) -> list[Source]:
+    """Return each text file among these lexicons, unpacked into `scratch` if need be."""
     lexicons = []
-    for path in request.lexicon:
+    for path in paths:
         lexicons += sources_in(Path(path), scratch, progress)
     return lexicons
 
@@ -95,7 +122,7 @@ def with_data_frame(request: AddRequest, data: DataFrame, warehouse: Warehouse) 
         raise AgreebaseError("This data frame has no rows.", code="empty-data-frame")
     path = warehouse.store.folder(FRAMES) / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.csv"
     write_whole(path, text)
-    if not request.dataset:
+    if not request.dataset and not request.update:
         _refuse_other_rows(warehouse, checksum(path))
     return replace(request, files=(str(path),), dataset=request.dataset or _DATA_FRAME_DATASET)
 
@@ -109,6 +136,8 @@ def _refuse_other_rows(warehouse: Warehouse, sha256: str) -> None:
         raise AgreebaseError(
             f"The dataset {_DATA_FRAME_DATASET!r} holds other rows. Name this data frame's with ",
             Option("dataset"),
+            ", or replace those with ",
+            Option("update", True),
             ".",
             code="changed-data-frame",
         )

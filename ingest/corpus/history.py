@@ -1,15 +1,19 @@
 """What the datasets hold already, and so what is left to do for a file, or why it is refused."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+import polars as pl
 
 from agreebase.diagnostics import Diagnostic, Option, Part, Remedy
 from agreebase.errors import AgreebaseError, readable
 from agreebase.ingest.corpus.added import Added
 from agreebase.ingest.corpus.extraction import EXTRACTION_VERSION, Kind, Search
 from agreebase.ingest.corpus.files import GivenFile, default_dataset
+from agreebase.ingest.corpus.versions import place_of
 from agreebase.ingest.readers.source import Source
 from agreebase.paths import path_from
 from agreebase.requests import RemoveDatasetRequest
@@ -86,14 +90,19 @@ class History:
     Args:
         warehouse: Its datasets' lock must be held.
         lexicons: Those that this `add` is given.
+        outgoing: The ids of the stored files that it replaces, which count as gone.
     """
 
-    def __init__(self, warehouse: Warehouse, lexicons: Sequence[Source]) -> None:
+    def __init__(
+        self, warehouse: Warehouse, lexicons: Sequence[Source], outgoing: Collection[int]
+    ) -> None:
         self._warehouse = warehouse
         self._lexicon = " ".join(sorted({checksum(lexicon.file) for lexicon in lexicons})) or None
-        files = warehouse.query("from files").select(FileRow._fields)
+        stays = ~pl.col("file_id").is_in(list(outgoing))
+        files = warehouse.query("from files").filter(stays).select(FileRow._fields)
         self._files = [FileRow(*row) for row in files.rows()]
-        searches = warehouse.query("from extractions order by job_id").select(SearchRow._fields)
+        searches = warehouse.query("from extractions order by job_id")
+        searches = searches.filter(stays).select(SearchRow._fields)
         self._latest = {row.key: row for row in map(SearchRow._make, searches.rows())}
         self._containers_begun: set[Path] = set()
         """The folders and archives that have given a file already."""
@@ -116,7 +125,7 @@ class History:
             file_id=new_id,
             dataset=given.dataset,
             path=readable(path),
-            location=path_from(self._warehouse.path.parent, _resolved(path)),
+            location=path_from(self._warehouse.path.parent, place_of(path)),
             sha256=given.sha256,
             format=extraction.format.name,
             language=extraction.language,
@@ -135,16 +144,14 @@ class History:
     def _require_place_in_dataset(self, given: GivenFile) -> None:
         """Refuse a file that has changed, or that would be pooled only by a likeness of names."""
         path = given.extraction.source.path
-        place = _resolved(path)
+        place = place_of(path)
         home = self._warehouse.path.parent
         places = [(home / file.location).resolve() for file in self.files_of(given.dataset)]
         if place in places:
-            raise ConflictError(
-                path, given.dataset, "an earlier version of this file", code="changed-file"
-            )
+            raise _changed_file_error(given)
         if not places or given.is_dataset_named or given.given_as in self._containers_begun:
             return
-        folder = place.parent if path == given.given_as else _resolved(given.given_as)
+        folder = place.parent if path == given.given_as else place_of(given.given_as)
         is_named_after_folder = given.dataset == default_dataset(folder)
         if not (is_named_after_folder and all(other.is_relative_to(folder) for other in places)):
             raise ConflictError(path, given.dataset, "another file", code="dataset-of-another-file")
@@ -229,8 +236,19 @@ class History:
         return row
 
 
-def _resolved(path: Path) -> Path:
-    return Path(readable(path.resolve()))
+def _changed_file_error(given: GivenFile) -> AgreebaseError:
+    extraction = given.extraction
+    return AgreebaseError(
+        f"{readable(extraction.source.path)}: the dataset {given.dataset!r} holds an earlier "
+        "version of this file. To keep both, choose a name with ",
+        Option("dataset"),
+        ".",
+        code="changed-file",
+        remedy=Remedy(
+            "To replace it, and keep the results of what has not changed",
+            replace(extraction.options, update=True),
+        ),
+    )
 
 
 def _require_same_settings(path: Path, stored: FileRow, new: FileRow) -> None:

@@ -1,7 +1,7 @@
 """The rows of one `add`, written aside file by file and then committed all at once."""
 
 import codecs
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -62,6 +62,7 @@ class Addition:
         scratch: The folder in which the rows wait.
         files: All that are being added, since a treebank's files supply each other's wrong forms.
         lexicons: Other sources of wrong forms.
+        outgoing: The ids of the stored files that an update replaces.
         progress: It counts the sentences.
     """
 
@@ -71,13 +72,15 @@ class Addition:
         scratch: Path,
         files: Sequence[GivenFile],
         lexicons: Sequence[Source],
+        outgoing: Collection[int],
         progress: Progress,
     ) -> None:
         self._warehouse = warehouse
         self._extractions = [file.extraction for file in files]
         self._lexicons = lexicons
         self._progress = progress
-        self._history = History(warehouse, lexicons)
+        self._history = History(warehouse, lexicons, outgoing)
+        self._outgoing = list(outgoing)
         with warehouse.read() as connection:
             self._staging = Staging(scratch, table_schemas(connection))
         counters = dict(warehouse.query("select name, next_id from counters").rows())
@@ -93,10 +96,11 @@ class Addition:
         extraction = given.extraction
         source = extraction.source
         parser = extraction.parser(self._warehouse.store.folder("cache"))
-        new_id = self._next_ids["file_id"]
+        new_id = given.replaces or self._next_ids["file_id"]
         row = self._history.admit(given, parser.name if parser else None, new_id)
         if row.file_id == new_id:
-            self._take_id("file_id")
+            if not given.replaces:
+                self._take_id("file_id")
             self._staging.add("files", row._asdict())
 
         added = Added(source.path, row.dataset, row.format, row.language, source.encoding)
@@ -157,8 +161,8 @@ class Addition:
         first_item_id = self._first_ids["item_id"]
         counted_once = connection.execute(
             "select file_id, count(*) from items inner join sentences using (sentence_id) "
-            "where is_repeat and item_id >= ? group by file_id",
-            [first_item_id],
+            "where is_repeat and (item_id >= ? or list_contains(?, file_id)) group by file_id",
+            [first_item_id, self._outgoing],
         )
         for file_id, n_items in counted_once.fetchall():
             self._added_by_file[file_id].n_repeats = n_items
@@ -176,8 +180,9 @@ class Addition:
         return taken
 
     def _stage_searches(self, plan: FilePlan) -> None:
-        request = plan.given.extraction.request_to_store(plan.row.dataset, plan.given.given_as)
+        given = plan.given
         for search in plan.searches:
+            request = given.extraction.request_to_store(search, given.dataset, given.given_as)
             is_again = self._history.is_searched(plan.row, search)
             row = self._history.record(plan.row, search)
             if is_again:
@@ -198,11 +203,11 @@ class Addition:
         """
         dataset = plan.row.dataset
         if is_again or dataset not in self._seen_texts:
-            left_out = plan.row.file_id if is_again else 0
+            left_out = [plan.row.file_id if is_again else 0, *self._outgoing]
             kinds = [f"{search.name} {search.feature}" for search in plan.searches]
             sentences = self._warehouse.query(
                 "select text from sentences inner join extractions using (file_id) "
-                "where dataset = $1 and file_id != $2 "
+                "where dataset = $1 and not list_contains($2, file_id) "
                 "and list_contains($3, phenomenon || ' ' || feature) "
                 "group by text having count(distinct (phenomenon, feature)) = len($3)",
                 [dataset, left_out, kinds],
@@ -222,7 +227,8 @@ class Addition:
 
     def _stage_entries(self, plan: FilePlan, entries: Iterator[Entry], doubts: Doubts) -> None:
         stored = StoredRows()
-        if plan.row.file_id < self._first_ids["file_id"]:
+        is_stored = plan.row.file_id < self._first_ids["file_id"]
+        if is_stored and plan.row.file_id not in self._outgoing:
             stored.load(self._warehouse, plan.row.file_id)
         label = f"reading {readable(plan.added.path.name)}"
         with self._progress.task(label, None, "sentences") as advance:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
@@ -16,13 +16,17 @@ from agreebase.ingest.corpus.design import declare_design
 from agreebase.ingest.corpus.extraction import EXTRACTION_VERSION
 from agreebase.ingest.corpus.files import DataFrame, open_files, open_lexicons, with_data_frame
 from agreebase.ingest.corpus.staging import Addition, FilePlan
+from agreebase.ingest.corpus.update import Update, Updated
+from agreebase.ingest.corpus.versions import Versions
 from agreebase.ingest.readers.roles import parse_columns
 from agreebase.ingest.upgrade.files import review_file
 from agreebase.ingest.upgrade.outdated import outdated_dataset
 from agreebase.progress import IN_NOTEBOOKS, Progress
+from agreebase.removal import runs_at_rest
 from agreebase.requests import AddRequest, Controllers, Order, as_names
 from agreebase.result_views import store_result_view
 from agreebase.store.folder import DATASETS_LOCK
+from agreebase.store.leftovers import clear_leftovers
 from agreebase.warehouse import Warehouse
 
 PathLike = str | os.PathLike[str]
@@ -46,6 +50,7 @@ def add(
     parser: str | None = None,
     lexicon: PathLike | Iterable[PathLike] | None = None,
     encoding: str | None = None,
+    update: bool = False,
     progress: Progress = IN_NOTEBOOKS,
 ) -> AddedFiles:
     """Add treebanks, benchmarks, stimuli or raw text, and find their items.
@@ -83,10 +88,13 @@ def add(
             has a default.
         lexicon: UniMorph or CoNLL-U files, or folders of them, as a source of wrong forms.
         encoding: Such as `latin-2`. By default it is told from each file's content.
+        update: Whether the files replace their stored versions, whose options they keep. Items that
+            have not changed keep their ids and results. The others' results are deleted.
         progress: It hears the notes, and counts the sentences.
 
     Returns:
         A list with an `Added` for each file, which has its counts, its `notes` and its `warnings`.
+        After an update, the list's `updated` says what was kept and dropped.
     """
     request = AddRequest(
         files=() if isinstance(files, DataFrame) else _paths(files),
@@ -103,15 +111,19 @@ def add(
         parser=str(parser) if parser else None,
         lexicon=as_names(lexicon),
         encoding=encoding,
+        update=update,
     )
     warehouse.prepare_to_write()
     with warehouse.store.lock(DATASETS_LOCK, progress), warehouse.store.scratch() as scratch:
         if isinstance(files, DataFrame):
             request = with_data_frame(request, files, warehouse)
-        plans = _add_files(warehouse, request, scratch, progress)
+        plans, updated = _add_files(warehouse, request, scratch, progress)
         # The parses were kept only in case this job should be interrupted.
         shutil.rmtree(warehouse.store.inside("cache"), ignore_errors=True)
-    return AddedFiles((plan.added for plan in plans), of_all_phenomena=request.phenomenon == "all")
+    if updated:
+        clear_leftovers(warehouse)
+    is_of_all = any(plan.given.extraction.options.phenomenon == "all" for plan in plans)
+    return AddedFiles((plan.added for plan in plans), of_all_phenomena=is_of_all, updated=updated)
 
 
 def _paths(files: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
@@ -122,14 +134,15 @@ def _paths(files: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
 
 def _add_files(
     warehouse: Warehouse, request: AddRequest, scratch: Path, progress: Progress
-) -> list[FilePlan]:
+) -> tuple[list[FilePlan], Updated | None]:
     """Stage every file, and then commit them all in one transaction."""
-    files = open_files(warehouse, request, scratch, progress)
+    versions = Versions(warehouse)
+    files = open_files(warehouse, request, versions, scratch, progress)
     with warehouse.read() as connection:
         for dataset in {file.dataset for file in files}:
             require_not_derived(connection, dataset)
-    lexicons = open_lexicons(request, scratch, progress)
-    addition = Addition(warehouse, scratch, files, lexicons, progress)
+    lexicons = open_lexicons(request.lexicon or versions.lexicons(), scratch, progress)
+    addition = Addition(warehouse, scratch, files, lexicons, versions.outgoing, progress)
     plans = []
     for file in files:
         plan = addition.plan(file)
@@ -137,6 +150,18 @@ def _add_files(
             _refuse_outdated(warehouse, plan)
             addition.stage(plan)
         plans.append(plan)
+
+    def replace_files(connection: DuckDBPyConnection) -> Updated:
+        update = Update(connection, versions.outgoing)
+        update.make_room()
+        addition.commit(connection)
+        update.take_over()
+        _relate_datasets(connection, request, plans)
+        addition.count_repeats(connection)
+        return update.finish()
+
+    if versions.outgoing:
+        return plans, _commit_update(warehouse, replace_files, progress)
 
     has_new_rows = not all(plan.added.is_repeat for plan in plans)
     declares_design = request.factors is not None or request.within is not None
@@ -146,7 +171,28 @@ def _add_files(
                 addition.commit(connection)
             _relate_datasets(connection, request, plans)
             addition.count_repeats(connection)
-    return plans
+    return plans, None
+
+
+class _NotAgreedError(Exception):
+    """Rolls back an update that would drop results, so that the user can be asked."""
+
+
+def _commit_update(
+    warehouse: Warehouse, replace_files: Callable[[DuckDBPyConnection], Updated], progress: Progress
+) -> Updated:
+    """Carry out an update while no job runs. The database is not held while the user is asked."""
+    with runs_at_rest(warehouse, progress):
+        try:
+            with warehouse.write(progress) as connection:
+                updated = replace_files(connection)
+                if updated.dropped and progress.asks_first:
+                    raise _NotAgreedError
+        except _NotAgreedError:
+            progress.confirm(updated.question())
+            with warehouse.write(progress) as connection:
+                updated = replace_files(connection)
+    return updated
 
 
 def _refuse_outdated(warehouse: Warehouse, plan: FilePlan) -> None:

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
 from agreebase.diagnostics import Diagnostic, Remedy
@@ -35,11 +36,14 @@ def repair(coordinator: Coordinator) -> None:
 
 
 def _compute_again(coordinator: Coordinator, shard_id: int, layers: list[int]) -> dict[int, Matrix]:
-    """Return a shard's vectors at each layer, in the order of its stored rows."""
+    """Return a shard's vectors at each layer, each in its stored row.
+
+    The rows of words that an update has dropped are zero.
+    """
     warehouse = coordinator.warehouse
     stored = warehouse.query(
-        "select sentence_id, position::bigint as position, item_id from activation_rows "
-        "where shard_id = ? order by row_index",
+        "select sentence_id, position::bigint as position, item_id, row_index "
+        "from activation_rows where shard_id = ? order by row_index",
         [shard_id],
     )
     owner = "item_id" if coordinator.run.has_item_vectors else "sentence_id"
@@ -51,10 +55,15 @@ def _compute_again(coordinator: Coordinator, shard_id: int, layers: list[int]) -
     ((_, result),) = coordinator.workers.work(one_shard.shards(), coordinator.precision)
 
     made = word_rows(result.words).with_row_index("row")
-    matched = stored.join(made, on=stored.columns, nulls_equal=True, maintain_order="left")
+    matched = stored.join(made, on=["sentence_id", "position", "item_id"], nulls_equal=True)
     if len(matched) != len(stored):
         raise _beyond_repair(coordinator.run.run)
-    return {layer: result.vectors[layer][matched["row"].to_numpy()] for layer in layers}
+    places = matched["row_index"].to_numpy()
+    vectors = {}
+    for layer in layers:
+        vectors[layer] = np.zeros((places.max() + 1, coordinator.run.width), np.float32)
+        vectors[layer][places] = result.vectors[layer][matched["row"].to_numpy()]
+    return vectors
 
 
 def _replace_files(coordinator: Coordinator, shard_id: int, vectors: dict[int, Matrix]) -> None:

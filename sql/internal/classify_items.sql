@@ -20,11 +20,13 @@ from (
                 or not regexp_matches(text[char_end + 1:], '[\pL\pN]'),
             false
         ) as is_cue_first,
-        min(item_id) over (partition by phenomenon, feature, text, target_position, wrong_form, wrong_text) as first_id,
+        first(item_id) over (
+            partition by phenomenon, feature, text, target_position, wrong_form, wrong_text order by file_id, ordinal, item_id
+        ) as first_id,
         format in ('stimuli', 'columns', 'lines', 'conllu', 'text') as is_users,
-        case when is_users and first_id < item_id then first_id end as repeat_of
+        case when is_users and first_id != item_id then first_id end as repeat_of
     from items
-    inner join (select sentence_id, text, file_id from sentences) using (sentence_id)
+    inner join (select sentence_id, text, file_id, ordinal from sentences) using (sentence_id)
     inner join (select file_id, format from files) using (file_id)
     left join (select sentence_id as word_sentence, position, char_end from tokens where dataset = $dataset)
         on sentence_id = word_sentence and position = target_end_position

@@ -1,13 +1,14 @@
 -- One row is two items of one frame that could be twins, the closest first. Their forms are each other's, swapped.
 with framed as (
-    select items.*, {frame} as own_frame
+    select items.*, {frame} as own_frame, row_number() over (order by file_id, ordinal, item_id) as place
     from items
+    inner join (select sentence_id, file_id, ordinal from sentences) using (sentence_id)
     where dataset = $dataset and target_position is not null and not is_repeat
 ),
 
 differences as (
     select
-        one.item_id, other.item_id as other_id, one.controller_position, own.position,
+        one.item_id, other.item_id as other_id, one.place, other.place as other_place, one.controller_position, own.position,
         own.upos is not null as is_tagged,
         own.position = one.controller_position or list_contains(one.controller_group, own.position) as is_of_controller,
         own.position >= one.target_position and not coalesce(one.needs_suffix, false)
@@ -18,7 +19,7 @@ differences as (
         own.form is distinct from theirs.form as differs
     from framed as one
     inner join framed as other
-        on one.own_frame = other.own_frame and one.item_id < other.item_id
+        on one.own_frame = other.own_frame and one.place < other.place
             and one.target_position = other.target_position and one.target_end_position = other.target_end_position
             and lower(one.correct_form) = lower(other.wrong_form) and lower(one.wrong_form) = lower(other.correct_form)
             and (one.phenomenon, one.feature, one.controller_position)
@@ -46,4 +47,4 @@ having
             and (any_value(controller_position) is null or bool_or(is_of_controller))
         ) or bool_and(is_late or is_of_controller is true)
     )
-order by count(*), item_id, other_id
+order by count(*), min(place), min(other_place)

@@ -38,6 +38,7 @@ WITH_EVERY_OPTION = {
         format="stimuli",
         parser="p",
         encoding="latin-2",
+        update=True,
         controllers="all",
         order="any",
         columns={"good": "1", "bad": "b c"},
