@@ -17,6 +17,7 @@ CORPORA = {"novels": "books-*.txt*", "debates": "europarl-*.txt*"}
 CAUSAL, MASKED = "HuggingFaceTB/SmolLM2-135M", "FacebookAI/xlm-roberta-base"
 PAPER_CONDITIONS = ("--conditions", "none,mask_others,mask_controller,mask_relativizer,mask_both")
 N_TWINS = 200
+CONTROLS = ("mirror", "nonce", "permuted")
 LIKE_A_PATTERN = re.compile(
     r"(que (l['’] ?|(les?|la|une?|des|ce[st]?|cette|[mts](on|a|es)|[nv](os|otre)|leurs?) )[\w-]+"
     r"| (d['’] ?|(de|du|des|à|aux?|en|sans) )[\w-]+ "
@@ -97,6 +98,15 @@ def pretrained(arguments, database):
     yield "ingest", "--model", MASKED, *masked, *accuracy_alone, "--dtype", arguments.dtype
 
 
+def controls():
+    """Score a quarter of the clusters, which a control set shares with its source."""
+    for kind in CONTROLS:
+        yield "derive", kind, "--dataset", "novels"
+    chosen = each("--dataset", [f"novels-{kind}" for kind in CONTROLS])
+    scores = ("--where", "cluster_id % 4 = 0", "--conditions", "none", "--layers", "none")
+    yield "ingest", "--model", "french-small", "--run", "french-small", *chosen, *scores
+
+
 def own_models(arguments):
     for seed in arguments.seeds:
         folder = arguments.output / f"small-plain-{seed}"
@@ -115,6 +125,7 @@ def steps(arguments, database):
     yield from extraction(arguments)
     yield from pattern_extraction(arguments)
     yield from judgement("french-small", "french-small")
+    yield from controls()
     if arguments.sample:
         yield from pretrained(arguments, database)
     yield from own_models(arguments)

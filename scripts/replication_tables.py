@@ -58,12 +58,59 @@ with paired as (
 
 select cell.*, n, difference, difference_low, difference_high from change_by_cell('paired')
 """
+# Each derived item beside its source, where the model scored both.
+CONTROLS = """
+with paired as (
+    select
+        struct_pack(copy.run, copy.dataset) as cell, copy.cluster_id, copy.value,
+        copy.is_correct, copy.margin,
+        source.is_correct as was_correct,
+        copy.margin - source.margin as effect
+    from unmasked as copy
+    inner join unmasked as source on copy.source_item_id = source.item_id and copy.run = source.run
+    where copy.is_correct is not null and source.is_correct is not null
+)
+
+select
+    unnest(level.cell), level.n, level.accuracy, ci_low, ci_high, level.majority_baseline,
+    level.balanced_accuracy, level.balanced_low, level.balanced_high,
+    level.accuracy - difference as source_accuracy, difference, difference_low, difference_high
+from accuracy_by_cell('paired') as level
+inner join change_by_cell('paired') as change on level.cell is not distinct from change.cell
+order by all
+"""
+MIRRORED_PAIRS = """
+with outcomes as (
+    select
+        unnest([
+            struct_pack(singular.run, outcome := 'the singular is right'),
+            struct_pack(singular.run, outcome := 'the plural is right'),
+            struct_pack(singular.run, outcome := 'both are right'),
+            struct_pack(singular.run, outcome := 'the flip favours the new form')
+        ]) as cell,
+        unnest([
+            singular.is_correct,
+            plural.is_correct,
+            singular.is_correct and plural.is_correct,
+            singular.margin + plural.margin > 0
+        ]) as is_correct,
+        singular.cluster_id, null::varchar as value, null::double as margin
+    from unmasked as singular
+    inner join unmasked as plural on singular.twin_id = plural.item_id and singular.run = plural.run
+    where singular.dataset = 'novels-mirror' and singular.value = 'Sing'
+        and singular.margin + plural.margin is not null
+)
+
+select cell.*, n, accuracy as share, ci_low, ci_high from accuracy_by_cell('outcomes') order by all
+"""
 
 
 def write_tables(warehouse, folder):
     tables = {name: warehouse.query(name) for name in NAMED} | {
         "make_up": warehouse.query(MAKE_UP, list(PAPER_PATTERNS)),
         "accuracy": warehouse.query(ACCURACY),
+        "controls": warehouse.query(CONTROLS),
+        "mirrored_pairs": warehouse.query(MIRRORED_PAIRS),
         "que_against_antecedent": warehouse.query(QUE_AGAINST_ANTECEDENT),
     }
     folder.mkdir(exist_ok=True)

@@ -16,6 +16,7 @@ _MAY_AGREE = "another word may agree with the controller"
 _QUANTIFIED = "a numeral or a quantifier fixes the controller's number"
 
 _HAVE = word_set("avoir haber avere haver ter avea haben hebben have")
+_WITH_INVARIABLE_BEEN = word_set("ca es fr pt ro")
 _RELATIVE_WORDS = word_set("that who which qui que qu' qu’ dont où")
 _QUANTIFIERS = word_set(
     "tous toutes chacun chacune ensemble uns unes plusieurs nombreux nombreuses divers diverses "
@@ -194,12 +195,13 @@ class AgreeingWords:
             raise CannotDeriveError("the predicate is a noun", head)
         if self._under(head, "mark") and head.upos == "ADJ" and not auxiliaries:
             raise CannotDeriveError(_MAY_AGREE, head)
+        has_inflected_been = self._language not in _WITH_INVARIABLE_BEEN
         for word in (head, *auxiliaries):
             is_adjectival = word.upos == "ADJ" or (_is_participle(word) and word.upos != "AUX")
             if (
                 is_finite(word)
                 or (is_adjectival and not has_have)
-                or (word.upos == "AUX" and self._language != "fr" and word.values("gender"))
+                or (word.upos == "AUX" and has_inflected_been and word.values("gender"))
             ):
                 self.words.add(word)
 
@@ -209,7 +211,12 @@ class AgreeingWords:
                 continue
             if word.relation == "nsubj" or is_pronoun or plain(word) in ("c'", "ce", "-ce"):
                 raise CannotDeriveError("a pronoun stands in for the subject", word)
-        has_object = any(not _is_reflexive(word) for word in self._under(head, "obj"))
+        # An infinitive may have an object for its subject, and in Spanish a dative: le hace caer.
+        objects = self._under(head, "obj")
+        if self._language == "es":
+            datives = [one for one in self._under(head, "iobj", "obl") if one.upos == "PRON"]
+            objects = [*objects, *datives]
+        has_object = any(not _is_reflexive(word) for word in objects)
         for word in self._under(head, "xcomp"):
             if not has_object and not self._under(word, "case"):
                 self._add_predicate(word)

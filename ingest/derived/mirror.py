@@ -175,6 +175,9 @@ class _Flip:
         if values and self._old_value not in values:
             raise CannotDeriveError("a word that should agree with the controller does not", word)
         if word.relation == "det" or word.upos in ("DET", "PRON"):
+            genders = {word.value("gender"), self._noun.value("gender")}
+            if genders == {"Masc", "Fem"}:
+                raise CannotDeriveError("the controller's gender is not its determiner's", word)
             if nominals.has_closed_classes(self._language):
                 form = self._listed(word)
             else:

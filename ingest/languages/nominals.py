@@ -41,7 +41,7 @@ _OF_ONE_NUMBER = {
     ),
     "es": word_set(
         "gente resto mayoría mitad parte total salud sed hambre dinero oro sangre caos norte sur "
-        "este oeste vacaciones afueras víveres gafas padres carácter régimen"
+        "este oeste vacaciones afueras víveres gafas padres carácter régimen personal público"
     ),
     "en": word_set(
         "people police information news money advice furniture equipment evidence research "

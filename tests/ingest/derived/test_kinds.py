@@ -45,6 +45,7 @@ TWINS = {
 WITHOUT_TWIN = {
     relative("deux//NUM//3/nummod clés/clé/NOUN/fp/1/obj", "jetées/jeter/VERB/fpP"): "a numeral",
     relative("les/le/DET/p/3/det gens//NOUN/mp/1/obj", "vus/voir/VERB/mpP"): "other number",
+    relative("le//DET/ms/3/det dilemme//NOUN/fs/1/obj", "posée/poser/VERB/fsP"): "gender",
     # The tree is wrong, and does not show that the last word agrees.
     relative(
         "la/le/DET/fs/3/det diva//NOUN/fs/1/obj",
@@ -104,17 +105,28 @@ def test_mirror_flips_all_that_agrees_or_says_why_not(warehouse):
         assert expected in reason
 
 
-def test_mirror_leaves_a_spanish_participle_after_haber(warehouse):
+def test_mirror_leaves_spanish_participles_that_do_not_agree(warehouse):
     sentence = (
         "El/el/DET/ms/2/det reinado//NOUN/ms/3/nsubj puede/poder/VERB/s3NF;Mood=Ind/0/root "
         "haber//VERB/;VerbForm=Inf/3/xcomp empezado/empezar/VERB/msP/4/xcomp"
     )
     plural = "Los/el/DET/mp/2/det gatos/gato/NOUN/mp/3/nsubj pueden/poder/VERB/p3NF;Mood=Ind/0/root"
-    add_trees(warehouse, sentence, plural, language="es", phenomenon="subject-verb")
-    derive(warehouse, "mirror", dataset="trees")
+    passive = (
+        "El/el/DET/ms/2/det gato//NOUN/ms/6/nsubj puede/poder/AUX/s3NF;Mood=Ind/6/aux "
+        "haber//AUX/;VerbForm=Inf/6/aux sido/ser/AUX/msP/6/aux:pass visto/ver/VERB/msP/0/root"
+    )
+    causative = (
+        "El/el/DET/ms/2/det gato//NOUN/ms/4/nsubj le/él/PRON/s3/4/iobj "
+        "puede/poder/VERB/s3NF;Mood=Ind/0/root ser//AUX/;VerbForm=Inf/6/aux:pass "
+        "visto/ver/VERB/msP/4/xcomp"
+    )
+    sentences = [sentence, plural, passive, causative]
+    add_trees(warehouse, *sentences, language="es", phenomenon="subject-verb")
+    assert derive(warehouse, "mirror", dataset="trees").skipped.total() == 1
     assert rows(warehouse, "trees-mirror").filter(is_mirrored=True)["text"].to_list() == [
         "Los reinados pueden haber empezado",
         "El gato puede",
+        "Los gatos pueden haber sido vistos",
     ]
 
 
