@@ -29,7 +29,7 @@ from agreebase.diagnostics import Diagnostic, Option, Part, Remedy, Subject
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.upgrade.outdated import outdated_dataset, outdated_run
 from agreebase.requests import IngestRequest, Names, as_names
-from agreebase.runs import READS_BOTH_SIDES, Run, sentence_items, stored_runs
+from agreebase.runs import READS_BOTH_SIDES, Run, same_weights, sentence_items, stored_runs
 from agreebase.warehouse import Warehouse
 
 Topic = Literal[
@@ -244,6 +244,8 @@ class _Finder:
                     f"The run {run.run} {doubt}", code="doubtful-tokenizer", severity="warning"
                 )
                 yield Case(note, about, f"they {doubt.removesuffix('.')}")
+        for note in same_weights(self._stored[run] for run in self._runs):
+            yield Case(note, note.about or Subject(), "they have the same weights at several steps")
         yield from self._unlike_conventions()
 
     def _unlike_conventions(self) -> Iterator[Case]:

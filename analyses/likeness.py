@@ -38,6 +38,10 @@ _FAIR_TARGETS = Scoring(
     "case when predictions.is_target_fair then predictions.target_margin end", "'target'"
 )
 _WHOLE_SENTENCES = Scoring("predictions.sentence_margin", "'sentence'")
+_WHY_LACKING = {
+    "sentence": "whose whole sentence does not fit a model's window, or was not scored",
+    "target": "which have no target on which the forms can be compared",
+}
 
 
 def keep_comparable(
@@ -69,10 +73,25 @@ def keep_comparable(
         cases = _common_scorings(selection, fixed, apart, is_margin=is_margin)
         scoring = _first_that_applies(cases, scoring)
 
+    if score != "auto" or (apart is not None and cases):
+        _tell_of_items_without(selection, scoring)
     selection.filters.append(f"{scoring.margin} is not null")
     if with_masks and any(map(_tells_stimuli_apart, selection.columns.values())):
         _even_out_masks(selection)
     return scoring
+
+
+def _tell_of_items_without(selection: Selection, scoring: Scoring) -> None:
+    """Count the items that have their study's own score and lack this one. No caveat has them."""
+    lacking = selection.warehouse.query(
+        f"select predictions.dataset, {scoring.name} as score, count(distinct predictions.item_id) "
+        f"from {selection.source} and predictions.condition = 'none' "
+        f"and predictions.margin is not null and {scoring.margin} is null "
+        "group by all order by all"
+    )
+    for dataset, score, n_items in lacking.rows():
+        text = f"In {dataset}, {n_items:,} scored items are left out, {_WHY_LACKING[score]}."
+        selection.tell(Diagnostic(text, code="items-without-score", severity="warning"))
 
 
 def _datasets_with_masks(selection: Selection) -> list[str]:

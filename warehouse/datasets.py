@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["bigint", "double", "varchar"]
 
-MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
-"""What spreadsheets, R and pandas write for no value. Among numbers, these are null."""
+_MISSING = ("na", "n/a", "n.a.", "<na>", "nan", "null", "#n/a", "#div/0!", "#num!", "#value!")
 READ_INTO_ITEMS = ("value", "n_attractors", "phenomenon", "feature", "text", "source_id")
 """Our columns that `add` fills from the source's of the same name, so that both mean the same."""
 GRAMMATICALITY = "grammaticality"
@@ -40,6 +39,14 @@ _EXTRAS = (
 _DESIGNS = "select dataset, factors, frame_column, is_frame_guessed from agreebase_designs"
 _WHOLE_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})")
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,14})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+
+
+def means_no_value(text: str) -> bool:
+    """Return whether people, spreadsheets, R or pandas write this for no value.
+
+    Among numbers it is null. `none` and `-` are not, since they may name a level.
+    """
+    return text.lower() in _MISSING
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,7 @@ class SourceColumn:
 
     def typed_by(self, texts: Iterable[str | None]) -> "SourceColumn":
         """Return it with the kind of these distinct values."""
-        kind, why_text = _kind_of([text for text in texts if text and text not in MISSING])
+        kind, why_text = _kind_of([text for text in texts if text and not means_no_value(text)])
         return SourceColumn(self.spellings, kind, why_text)
 
 

@@ -10,6 +10,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+EXTRACTION_VERSION = 3
+"""It grows when a correction changes the sentences or the items that an unchanged file gives."""
+
 # Reasons for `skipped` that several modules give.
 SPELT_ALIKE = "the two forms are spelt alike"
 DISAGREES = "the target does not agree with its controller in the text"

@@ -1,5 +1,7 @@
 """A run: one model with one set of scoring settings."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
@@ -9,13 +11,13 @@ from duckdb import DuckDBPyConnection
 
 from agreebase.conventions import Conventions
 from agreebase.database.sqltext import internal_sql
-from agreebase.diagnostics import Message, Option
+from agreebase.diagnostics import Diagnostic, Message, Option, Subject
 from agreebase.requests import IngestRequest, StartToken, WordEnd, as_names
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
 
-SCORING_VERSION = 2
+SCORING_VERSION = 3
 """It grows when a correction changes the scores of some models under the same fingerprint."""
 TOLERANCE = 0.1
 """In nats: the largest error of a margin or a surprisal at which `auto` takes 16 bits."""
@@ -251,3 +253,20 @@ def sentence_items(
     }
     items = warehouse.query(internal_sql("sentence_items"), parameters)
     return items.clear() if run.pll == "none" else items
+
+
+def same_weights(runs: Iterable[Run]) -> Iterator[Diagnostic]:
+    """Yield a warning for each set of runs that are one model at several steps of a family."""
+    alike = defaultdict(list)
+    for run in sorted(runs, key=lambda run: (run.step or 0, run.run)):
+        if run.step is not None:
+            alike[run.family, run.fingerprint, run.scoring].append(run)
+    for copies in alike.values():
+        if len({run.step for run in copies}) > 1:
+            yield Diagnostic(
+                "these checkpoints have the very same weights, so their points on a learning curve "
+                "are one measurement. Was one saved or copied in place of another?",
+                code="same-weights",
+                severity="warning",
+                about=Subject(tuple(run.run for run in copies)),
+            )

@@ -18,10 +18,10 @@ from agreebase.database.sqltext import identifier, unquoted
 from agreebase.datasets import (
     FACTORS_COLUMN,
     GRAMMATICALITY,
-    MISSING,
     WITHIN_COLUMN,
     Design,
     design_of,
+    means_no_value,
     source_columns,
     store_design,
 )
@@ -250,7 +250,7 @@ def _odd_levels(levels_of_factors: _Levels) -> Iterator[Diagnostic]:
             how_many = "one level only" if levels else "no level"
             yield _warning(f"the factor {name} has {how_many}.", "too-few-levels")
         for level in levels:
-            if level in MISSING:
+            if isinstance(level, str) and means_no_value(level):
                 yield _warning(
                     f"the factor {name} has {level} as a level. "
                     "For a stimulus that has none, leave the cell empty.",

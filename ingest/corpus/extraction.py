@@ -35,9 +35,6 @@ from agreebase.progress import Progress
 from agreebase.records import Entry, Item, PassedOver, Sentence, Skip
 from agreebase.requests import AddRequest
 
-EXTRACTION_VERSION = 2
-"""It grows when a correction changes the sentences or the items that an unchanged file gives."""
-
 _FORMATS_OF_USERS = ("stimuli", "columns", "sentences", "lines", "zorro")
 """The formats that will read nearly any cells or lines, if they are told to."""
 
@@ -287,7 +284,10 @@ class Extraction:
         )
 
     def _read(self, options: ReadOptions) -> Iterator[Entry]:
-        entries = self.format.read(self.source, options)
+        source = self.source
+        if self.format.kind == "items":  # Prose has its own rules, and a tree's words are fixed.
+            source = source.with_plain_spaces(options.language)
+        entries = self.format.read(source, options)
         if self.format.name in _FORMATS_OF_USERS:
             entries = refusing_bare_words(self.source, entries)
         for entry in entries:

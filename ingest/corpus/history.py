@@ -11,11 +11,12 @@ import polars as pl
 from agreebase.diagnostics import Diagnostic, Option, Part, Remedy
 from agreebase.errors import AgreebaseError, readable
 from agreebase.ingest.corpus.added import Added
-from agreebase.ingest.corpus.extraction import EXTRACTION_VERSION, Kind, Search
+from agreebase.ingest.corpus.extraction import Kind, Search
 from agreebase.ingest.corpus.files import GivenFile, default_dataset
 from agreebase.ingest.corpus.versions import place_of
 from agreebase.ingest.readers.source import Source
 from agreebase.paths import path_from
+from agreebase.records import EXTRACTION_VERSION
 from agreebase.requests import RemoveDatasetRequest
 from agreebase.store.folder import checksum
 from agreebase.warehouse import Warehouse

@@ -194,6 +194,12 @@ class Addition:
         key = (extraction.language, extraction.format.kind == "items")
         if key not in self._paradigms:
             self._paradigms[key] = extraction.paradigms(self._extractions, self._lexicons)
+            if n_rows := self._paradigms[key].lexicon.n_passed_over:
+                text = (
+                    f"{n_rows:,} rows of the lexicon are passed over, since they lack a lemma, "
+                    "tags, or a form that is one word."
+                )
+                self._progress.note(Diagnostic(text, code="lexicon-rows-passed-over"))
         return self._paradigms[key]
 
     def _texts_searched(self, plan: FilePlan, is_again: bool) -> set[str]:

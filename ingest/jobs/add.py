@@ -13,7 +13,6 @@ from agreebase.errors import AgreebaseError
 from agreebase.ingest.corpus.added import AddedFiles
 from agreebase.ingest.corpus.clusters import relate_items
 from agreebase.ingest.corpus.design import declare_design
-from agreebase.ingest.corpus.extraction import EXTRACTION_VERSION
 from agreebase.ingest.corpus.files import DataFrame, open_files, open_lexicons, with_data_frame
 from agreebase.ingest.corpus.staging import Addition, FilePlan
 from agreebase.ingest.corpus.update import Update, Updated
@@ -22,6 +21,7 @@ from agreebase.ingest.readers.roles import parse_columns
 from agreebase.ingest.upgrade.files import review_file
 from agreebase.ingest.upgrade.outdated import outdated_dataset
 from agreebase.progress import IN_NOTEBOOKS, Progress
+from agreebase.records import EXTRACTION_VERSION
 from agreebase.removal import runs_at_rest
 from agreebase.requests import AddRequest, Controllers, Order, as_names
 from agreebase.result_views import store_result_view

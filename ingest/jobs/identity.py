@@ -6,8 +6,9 @@ start another.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,12 +53,19 @@ class ResolvedRun:
     """Its model as it was asked for, and that model's place in a training."""
 
 
-def resolve_runs(
-    warehouse: Warehouse, request: IngestRequest, loaded: LoadedModel | None, progress: Progress
-) -> Iterator[ResolvedRun]:
-    """Yield the run of each model that a request names.
+class NamedModel(NamedTuple):
+    """A model that a request names. `resolve` finds its files, which may download them."""
 
-    Store each run before asking for the next, whose name may depend on it.
+    name: str
+    resolve: Callable[[], ResolvedRun]
+
+
+def named_models(
+    warehouse: Warehouse, request: IngestRequest, loaded: LoadedModel | None, progress: Progress
+) -> list[NamedModel]:
+    """Return each model that a request names, with what finds its files and its run.
+
+    Store each run before resolving the next, whose name may depend on it.
 
     Args:
         warehouse: Where the runs are.
@@ -79,15 +87,16 @@ def resolve_runs(
     )
     if loaded:
         files = _files_of_loaded(warehouse, loaded, request.run)
-        yield _resolve(warehouse, Member(replace(spec, name=files.name)), files, request.run)
+        member = Member(replace(spec, name=files.name))
     elif stored and not names_a_model(request):
         files = files_of(warehouse, stored, trust_remote_code=request.trust_remote_code)
-        yield _resolve(warehouse, Member(replace(spec, name=stored.model)), files, request.run)
+        member = Member(replace(spec, name=stored.model))
     else:
         names = request.model or [stored.model if stored else _default_model(warehouse, request)]
         members = _members([replace(spec, name=name) for name in names], request, progress)
-        for member in members:
-            yield _resolve_member(warehouse, member, request.run, is_alone=len(members) == 1)
+        resolve = partial(_resolve_member, warehouse, name=request.run, is_alone=len(members) == 1)
+        return [NamedModel(str(member.spec), partial(resolve, member)) for member in members]
+    return [NamedModel(files.name, partial(_resolve, warehouse, member, files, request.run))]
 
 
 def names_a_model(request: IngestRequest) -> bool:

@@ -12,7 +12,7 @@ import polars as pl
 
 from agreebase.conditions import Condition, choose_conditions
 from agreebase.database.connections import quick_reads
-from agreebase.diagnostics import Diagnostic, Message, Option
+from agreebase.diagnostics import Diagnostic, Message, Option, Remedy
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs import identity
 from agreebase.ingest.jobs.coordinator import Coordinator, open_run
@@ -36,7 +36,7 @@ from agreebase.requests import (
     WordEnd,
     as_names,
 )
-from agreebase.runs import set_family, stored_runs
+from agreebase.runs import Run, same_weights, set_family, stored_runs
 from agreebase.status import how_to_add
 from agreebase.warehouse import Warehouse
 
@@ -49,6 +49,19 @@ Vocabulary: TypeAlias = str | Path | Sequence[str] | Mapping[str, int]
 
 _DEFAULT_N_LAYERS = 5
 _PASSES_WORTH_TELLING = 10_000
+_FAULTS_OF_ONE_MODEL = (
+    "failed-self-test",
+    "gated-model",
+    "missing-model-file",
+    "missing-weights",
+    "model-not-found",
+    "no-tokenizer-file",
+    "not-a-model",
+    "outdated-run",
+    "unreadable-model",
+    "unsafe-pickle",
+)
+"""The codes of the errors that say nothing of the other models of a request, which then go on."""
 _SPARE_BYTES = 64_000_000
 """The room that a job leaves on the disk, in which the database can commit."""
 
@@ -94,8 +107,9 @@ def ingest(
 
     Args:
         warehouse: Where the items are, and the results go.
-        model: A name on the Hugging Face Hub, a folder, a folder of checkpoints, or a torch module.
-            Several names make a run each. By default, the model of `run`, or else french-small.
+        model: A name on the Hugging Face Hub, a folder, a folder of checkpoints, a glob of
+            folders, or a torch module. Several make a run each, and one that cannot be loaded
+            fails the call only at its end. By default, the model of `run`, or else french-small.
         run: The run to start or add to. By default it is named after the model.
         datasets: The datasets to score. By default, all.
         where: A SQL predicate for the items to score, such as "distance > 1". It may name the
@@ -218,20 +232,47 @@ def _ingest_each(
 
     hardware = Hardware.of(request)
     by_run: list[RunCounts] = []
-    for resolved in identity.resolve_runs(warehouse, request, loaded, progress):
-        if by_run:
+    failures: dict[str, Diagnostic] = {}
+    models = identity.named_models(warehouse, request, loaded, progress)
+    for number, model in enumerate(models):
+        if number:
             gc.collect()  # A model's parts refer to each other, so nothing else frees it in time.
-        with open_run(
-            warehouse, resolved.name, resolved.files, resolved.member.spec, hardware, progress
-        ) as coordinator:
-            possible = _wanted_of_this_run(coordinator, request, wanted)
-            _label(coordinator, request, resolved)
-            if loaded:
-                run_folder = warehouse.store.run_folder(resolved.name)
-                cast("PythonModel", resolved.files).keep_tokenizer(run_folder)
-            repair(coordinator)
-            by_run.append(_store_missing(coordinator, possible))
+        try:
+            resolved = model.resolve()
+            with open_run(
+                warehouse, resolved.name, resolved.files, resolved.member.spec, hardware, progress
+            ) as coordinator:
+                possible = _wanted_of_this_run(coordinator, request, wanted)
+                _label(coordinator, request, resolved)
+                if loaded:
+                    run_folder = warehouse.store.run_folder(resolved.name)
+                    cast("PythonModel", resolved.files).keep_tokenizer(run_folder)
+                repair(coordinator)
+                by_run.append(_store_missing(coordinator, possible))
+        except AgreebaseError as error:
+            if len(models) == 1 or error.code not in _FAULTS_OF_ONE_MODEL:
+                raise
+            failures[model.name] = error.diagnostic
+            left_out = Message(f"{model.name} is left out. ", error.diagnostic)
+            progress.note(Diagnostic(left_out, code="model-left-out", severity="warning"))
+    if failures:
+        raise _not_all_scored(failures, [counts.run for counts in by_run])
+    runs = stored_runs(warehouse)
+    for note in same_weights(runs.values()):
+        if note.about and any(counts.run in note.about.runs for counts in by_run):
+            progress.note(note)
     return by_run
+
+
+def _not_all_scored(failures: Mapping[str, Diagnostic], scored: Sequence[str]) -> AgreebaseError:
+    n_models = len(failures) + len(scored)
+    stored = f" The others are stored: {', '.join(scored)}." if scored else ""
+    return AgreebaseError(
+        f"{len(failures):,} of {n_models:,} models could not be scored: {', '.join(failures)}. ",
+        next(iter(failures.values())),
+        stored,
+        code="models-left-out",
+    )
 
 
 def _wanted_of_any_run(warehouse: Warehouse, request: IngestRequest, progress: Progress) -> Wanted:
@@ -304,13 +345,22 @@ def _label(coordinator: Coordinator, request: IngestRequest, resolved: ResolvedR
     family = request.family or identity.choose_family(run, stored.values(), resolved.member)
     identity.require_like_family(run, family or run.run, stored.values())
     if family is None:
-        coordinator.progress.note(
-            Diagnostic(
-                f"{run.run} is a family of its own, since another run has the same seed and step.",
-                code="same-seed-and-step",
-            )
-        )
+        coordinator.progress.note(_family_of_its_own(run))
     coordinator.run = replace(run, family=family)
+
+
+def _family_of_its_own(run: Run) -> Diagnostic:
+    if run.step is None and not run.recipe:
+        label = IngestRequest(run=run.run, family="FAMILY", step=1000, limit=0)
+        return Diagnostic(
+            f"{run.run} is a family of its own, since its name gives no training step.",
+            code="no-step",
+            remedy=Remedy("To put it on a learning curve, give its family and step", label),
+        )
+    return Diagnostic(
+        f"{run.run} is a family of its own, since another run has the same seed and step.",
+        code="same-seed-and-step",
+    )
 
 
 def _relabel(warehouse: Warehouse, name: str, request: IngestRequest, progress: Progress) -> None:

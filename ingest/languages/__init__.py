@@ -6,4 +6,6 @@ attests (`treebank`). `morphology` has the terms in which they are asked, and `s
 whether an answer can be written in the word's place. `noun_groups` finds a noun's determiners
 where there are no tags. For derived sets, `nominals` inflects a noun's group, and `elision` fits a
 word to the next.
+
+`dictionary_spelling` takes from a lexicon's forms what no text would write.
 """

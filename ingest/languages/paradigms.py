@@ -39,7 +39,7 @@ class Paradigms:
         lexicon: "Source | None" = None,
     ) -> None:
         self.language = language
-        self.lexicon = Lexicon()
+        self.lexicon = Lexicon(language)
         self.neighbours = Neighbours(language)
         self.usage = Usage()
         self._attested = AttestedForms(language)

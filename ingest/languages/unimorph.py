@@ -8,6 +8,12 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from agreebase.errors import InputError
+from agreebase.ingest.languages.dictionary_spelling import (
+    as_in_texts,
+    diacritics,
+    is_form,
+    without_diacritics,
+)
 from agreebase.ingest.languages.morphology import Analysis, Inflection, analyse, fits, is_finite
 from agreebase.records import Token
 
@@ -42,6 +48,9 @@ _MARK_OF_TAG = {
 }
 _TAG = re.compile(r"(\w+)\(([^()]*)\)|ARG(ABS|ERG|IO)(\w+)|([^;]+)")
 """A tag is nested, as NOM(3,SG); of one of a Basque verb's arguments, as ARGERGSG; or plain."""
+_NESTED_CASE = re.compile(r"\b(?!PSS)([A-Z]+)\(([^()]*)\)")
+"""On a word that declines, DAT(PL) is its own case and number. PSS(1,SG) is its possessor."""
+_DECLINING = {"N", "PROPN", "ADJ", "DET", "ART", "PRO", "NUM"}
 _LAYER_OF_ARGUMENT = {
     "NOM": "",
     "ACC": "[obj]",
@@ -80,11 +89,17 @@ _Series = frozenset[tuple[str, str]]
 class Lexicon:
     """The forms that UniMorph files list. Their tags are parsed only when they are looked up.
 
+    Args:
+        language: Its ISO 639 code, which says what marks only a dictionary writes.
+
     Attributes:
         values: By feature, the values that its forms have.
+        n_passed_over: How many rows lacked a lemma, tags or a form that is one word.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, language: str | None) -> None:
+        self._language = language
+        self.n_passed_over = 0
         self.values: dict[str, set[str]] = defaultdict(set)
         # By lemma: each form, with its tags.
         self._paradigms: dict[str, list[tuple[str, str]]] = defaultdict(list)
@@ -92,22 +107,22 @@ class Lexicon:
         self._lemmas: dict[str, str] = {}
 
     def read(self, source: "Source") -> None:
-        """Add the forms of a UniMorph file, but for those of several words."""
+        """Add the forms of a UniMorph file, as texts spell them, and count its other rows."""
         all_tags = set()
-        for number, line in source.lines():
-            cells = line.strip().split("\t")
-            if cells == [""]:
-                continue
+        for number, line in source.filled_lines():
+            cells = line.split("\t")
             if len(cells) < 3:
                 cause = "a UniMorph line has a lemma, a form and tags, separated by tabs"
                 raise InputError(source.path, number, cause, code="bad-lexicon")
-            lemma = cells[0].strip().lower()
-            form = cells[1].strip().lower()
-            tags = sys.intern(cells[2])
-            if form and " " not in form:
+            lemma = as_in_texts(cells[0].strip().lower(), self._language)
+            form = as_in_texts(cells[1].strip().lower(), self._language)
+            tags = sys.intern(cells[2].strip())
+            if lemma and tags and is_form(form, lemma, self._language):
                 self._paradigms[lemma].append((form, tags))
                 self._lemmas[form] = lemma
-                all_tags.add(tags)
+            else:
+                self.n_passed_over += 1
+            all_tags.add(tags)
 
         analyses = [_analyse_tags(tags) for tags in all_tags]
         parts_of_speech = set().union(*_TAGS_OF_UPOS.values())
@@ -132,8 +147,30 @@ class Lexicon:
         for form, (marks, others) in entries:
             if others in series and asked.is_answered_by(marks) and is_usable(form):
                 by_n_marks[len(marks.keys() & asked.right_marks.keys())].add(form)
-        forms = by_n_marks[max(by_n_marks, default=0)]
-        return forms.pop() if len(forms) == 1 else None
+        forms = [
+            form for form in by_n_marks[max(by_n_marks, default=0)] if self.suits(asked.word, form)
+        ]
+        return forms[0] if len(forms) == 1 else None
+
+    def suits(self, word: Token, form: str) -> bool:
+        """Return whether a form is spelt as the text that has this word would spell it.
+
+        It is not if it has a mark that the lexicon also puts on the word, and the text leaves out.
+        """
+        own_form = word.form.lower()
+        is_plain = all(as_in_texts(one, self._language) == one for one in (form, own_form))
+        if not is_plain or not is_form(form, (word.lemma or own_form).lower(), self._language):
+            return False
+        own_marks = analyse(word.feats).marks
+        fitting = {listed for listed, (marks, _) in self._entries(word) if fits(marks, own_marks)}
+        if own_form in fitting:
+            return True
+        letters = without_diacritics(own_form)
+        left_out = set()
+        for listed in fitting:
+            if without_diacritics(listed) == letters:
+                left_out |= diacritics(listed) - diacritics(own_form)
+        return not left_out & diacritics(form)
 
     def is_right(self, asked: Inflection, form: str) -> bool:
         """Return whether a form also has the right value, in any tense or mood but the imperative.
@@ -181,7 +218,10 @@ def _analyse_tags(tags: str) -> Analysis:
     """
     marks: dict[str, frozenset[str]] = {}
     others = set()
-    for match in _TAG.finditer(tags.replace(" ", "")):
+    tags = tags.replace(" ", "")
+    if has_nested_case(tags):
+        tags = _NESTED_CASE.sub(r"\1;\2", tags)
+    for match in _TAG.finditer(tags):
         argument = match[1] or match[3] or ""
         layer = _LAYER_OF_ARGUMENT.get(argument) if argument else ""
         for tag in re.split("[,;+]", match[2] or match[4] or match[5]):
@@ -193,6 +233,16 @@ def _analyse_tags(tags: str) -> Analysis:
         if layer:
             others.add((layer, ""))
     return Analysis(marks, frozenset(others))
+
+
+def has_nested_case(tags: str) -> bool:
+    """Return whether tags such as `N;DAT(PL)` nest a word's own case, and no verb's argument."""
+    nested = _NESTED_CASE.search(tags)
+    if nested is None:
+        return False
+    outer_tags = set(tags.split(";"))
+    has_person = any(map(str.isdigit, nested[2]))
+    return bool(outer_tags & _DECLINING) or ("V.PTCP" in outer_tags and not has_person)
 
 
 def _other_tags(analysis: Analysis) -> set[str]:

@@ -35,7 +35,7 @@ from agreebase.ingest.models.word_lists import WordListTokenizer, read_words
 if TYPE_CHECKING:
     from agreebase.runs import Run
 
-_KEPT_TOKENIZER = "tokenizer.json"
+KEPT_TOKENIZER = "tokenizer.json"
 _SAMPLE_LENGTH = 12
 _SAMPLE_TOLERANCE = 1e-4
 _LIBRARIES_WITH_HOOKS = ("transformers", "accelerate")
@@ -155,10 +155,10 @@ class PythonModel(ModelFiles):
     def keep_tokenizer(self, run_folder: Path) -> None:
         """Write the tokenizer into a run's folder, so that a later call needs only the model."""
         run_folder.mkdir(parents=True, exist_ok=True)
-        draft = run_folder / f"{_KEPT_TOKENIZER}.partial"
+        draft = run_folder / f"{KEPT_TOKENIZER}.partial"
         draft.unlink(missing_ok=True)
         draft.write_text(json.dumps(self.tokenizer))
-        draft.replace(run_folder / _KEPT_TOKENIZER)
+        draft.replace(run_folder / KEPT_TOKENIZER)
 
     def copy(self) -> nn.Module:
         """Return a copy with new modules, whose tensors are new views of the same memory.
@@ -252,8 +252,8 @@ def _describe_tokenizer(
     takes_vocabulary = not is_masked(config)
     if vocabulary is not None and takes_vocabulary:
         return {"words": _words_by_id(vocabulary)}
-    if run_folder and (run_folder / _KEPT_TOKENIZER).is_file():
-        kept: dict[str, Any] = json.loads((run_folder / _KEPT_TOKENIZER).read_bytes())
+    if run_folder and (run_folder / KEPT_TOKENIZER).is_file():
+        kept: dict[str, Any] = json.loads((run_folder / KEPT_TOKENIZER).read_bytes())
         return kept
     needs = "its `tokenizer=`"
     if takes_vocabulary:

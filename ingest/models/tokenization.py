@@ -4,8 +4,10 @@ A batch of texts is one table, with a row for each text. A piece's *place* is it
 from 0, and the start tokens count. A span of characters has its start and its end, as a slice does.
 """
 
+import bisect
 import copy
 import itertools
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -250,8 +252,8 @@ class HuggingFaceTokenizer:
 
         Returns:
             The pieces; and for each piece after the start tokens, the number of its word, from 0.
-            In a script without spaces the tokenizer may not cut words at all, so there each piece
-            that starts a character starts a word.
+            A tokenizer may not cut words at all, so a word also ends at a space; and in a script
+            without spaces, each piece that starts a character starts a word.
         """
         read = [self._before_text + text for text in texts]
         encodings = self._encodings(read)
@@ -341,9 +343,12 @@ def _word_numbers(text: str, encoding: tokenizers.Encoding) -> list[int]:
         return []
     may_be_unspaced = not text.isascii()
     stands_alone = [may_be_unspaced and is_unspaced(text[start:end]) for start, end in spans]
+    # A piece that is only a space goes with what follows it.
+    stretch_ends = [stretch.end() for stretch in re.finditer("[^ ]+", text)]
+    stretches = [bisect.bisect_right(stretch_ends, start) for start, _ in spans]
     numbers = [0]
     for place in range(1, len(words)):
-        starts_word = words[place] != words[place - 1]
+        starts_word = words[place] != words[place - 1] or stretches[place] != stretches[place - 1]
         if not starts_word and (stands_alone[place - 1] or stands_alone[place]):
             starts_word = spans[place][0] >= spans[place - 1][1]  # It starts a character.
         numbers.append(numbers[-1] + 1 if starts_word else numbers[-1])

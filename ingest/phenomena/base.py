@@ -145,6 +145,9 @@ class Phenomenon(ABC):
         pair = self.contrast(sentence, link, feature, paradigms)
         if isinstance(pair, Skip):
             return _with_words(pair, link)
+        if not is_parsed and (link.controller.value("typo") or link.target.value("typo")):
+            # Its features are those of the word that was meant, which the model does not see.
+            return _with_words(Skip("the treebank marks the controller or target as a typo"), link)
         if is_parsed and (doubt := self.doubt(sentence, link)):
             return _with_words(Skip(f"doubtful parse: {doubt}"), link)
         return with_measures(self._item(sentence, link, feature, pair), sentence)

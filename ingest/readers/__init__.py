@@ -23,6 +23,7 @@ name it in the help of the option `format`, in `cli/add.py`. This one reads line
     source      `Source`, a file's lines however it was saved; `ReadOptions`; and `Format`
     rows        rows with named cells, from CSV, TSV or JSON Lines
     words       a text's words, and the text of some words
+    typography  special spaces, and decimal commas
     tags        the tags that a column gives a sentence's words
     pairs       `compared_pair`, the item that a good and a bad sentence make
 

@@ -34,6 +34,8 @@ _NOT_DATA = re.compile(
 )
 _MAX_NESTING = 3
 _MOST_NAMED = 10
+_MOST_BLANKS = 1024
+"""A longer run of empty cells or rows, which a stray style makes, is not written out as cells."""
 
 # The first four bytes of each kind of file.
 _PARQUET = b"PAR1"
@@ -215,15 +217,30 @@ class _Walk:
         """Save rows as tab-separated text, a row to a line, so that a line has its row's number."""
         file = self._new_file()
         width = 0
+        n_blank_rows = 0
         with file.open("w", encoding="utf-8", newline="") as copy:
             for row in rows:
-                cells = [_on_one_line(cell) for cell in row]
+                cells = _without_far_blanks([_on_one_line(cell) for cell in row])
+                if any(cells):
+                    allowance.spend(copy.write("\n" * (n_blank_rows - _MOST_BLANKS)))
+                    n_blank_rows = 0
+                else:
+                    n_blank_rows += 1
+                    if n_blank_rows > _MOST_BLANKS:
+                        continue
                 width = max(width, len(cells))
                 padding = [""] * (width - len(cells))
                 line = io.StringIO()
                 csv.writer(line, delimiter="\t").writerow(cells + padding)
                 allowance.spend(copy.write(line.getvalue()))
         return Source(path, "utf-8", file=file)
+
+
+def _without_far_blanks(cells: list[str]) -> list[str]:
+    if len(cells) <= _MOST_BLANKS:
+        return cells
+    n_used = max((number for number, cell in enumerate(cells, 1) if cell), default=0)
+    return cells[:n_used] if len(cells) - n_used > _MOST_BLANKS else cells
 
 
 def _on_one_line(cell: object) -> str:

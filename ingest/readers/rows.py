@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from agreebase.datasets import means_no_value
 from agreebase.diagnostics import Part, Remedy
 from agreebase.errors import InputError
 from agreebase.ingest.readers.source import MAX_LINE_CHARACTERS, Source
+from agreebase.ingest.readers.typography import have_decimal_commas, with_decimal_point
 
 HeaderTest = Callable[[Collection[str]], bool]
 """Tells from the keys of a line's cells whether that line is the header."""
@@ -58,6 +60,7 @@ class Row:
         cells: Each cell's text, by its column's key.
         names: Each column's name as the file spells it, by its key.
         order: The keys of all the columns in their order, those without a name included.
+        with_decimal_commas: The keys of the columns whose numbers are written so.
     """
 
     source: Source
@@ -65,6 +68,7 @@ class Row:
     cells: dict[str, str]
     names: dict[str, str]
     order: Sequence[str] = ()
+    with_decimal_commas: Collection[str] = ()
 
     def key_of(self, column: str) -> str:
         """Return the key of a column that is given by its header, or else by its number from 1."""
@@ -121,11 +125,12 @@ class Row:
 
     def extra(self, *without: str) -> dict[str, str]:
         """Return the filled cells of all columns but these, under the file's own names."""
-        return {
-            name: self.cells[key]
-            for key, name in self.names.items()
-            if self.cells.get(key) and key not in without
-        }
+        extra = {}
+        for key, name in self.names.items():
+            cell = self.cells.get(key)
+            if cell and key not in without:
+                extra[name] = with_decimal_point(cell) if key in self.with_decimal_commas else cell
+        return extra
 
 
 def first_among(wanted: Sequence[str], keys: Collection[str]) -> str | None:
@@ -184,8 +189,14 @@ def first_cells(source: Source) -> list[str]:
 
 def parse_json(source: Source, line: int, text: str) -> Any:
     """Return the value of some JSON, which starts on this line of the file."""
+
+    def respaced(record: dict[str, Any]) -> dict[str, Any]:
+        """A special space that is written as an escape shows only now."""
+        texts = {key: value for key, value in record.items() if isinstance(value, str)}
+        return record | {key: source.respaced(value) for key, value in texts.items()}
+
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=respaced)
     except json.JSONDecodeError as error:
         line += error.lineno - 1
         cause = f"not valid JSON: {error.msg}"
@@ -261,9 +272,10 @@ def _table_rows(
         if keys.count(key) > 1:
             raise source.error(first_line, f"two columns are named {key}", code="repeated-column")
     last_named = max((number for number, key in enumerate(keys, 1) if key), default=0)
+    records = [(number, cells) for number, cells in records if any(cells) and cells != header]
+    # Spreadsheets put semicolons between cells where the comma is the decimal sign.
+    decimal_keys = _columns_with_decimal_commas(order, records) if delimiter == ";" else ()
     for number, cells in records:
-        if not any(cells) or cells == header:
-            continue
         if any(cells[len(header) :]) or len(cells) < last_named:
             against = "where the first line has" if given_header else "under a header of"
             raise source.error(
@@ -272,7 +284,16 @@ def _table_rows(
                 f"Is a cell missing, or does one hold {delimiter!r} without quotes?",
                 code="wrong-number-of-cells",
             )
-        yield Row(source, number, dict(zip(order, cells, strict=False)), names, order)
+        yield Row(source, number, dict(zip(order, cells, strict=False)), names, order, decimal_keys)
+
+
+def _columns_with_decimal_commas(keys: Sequence[str], records: Sequence[_Record]) -> set[str]:
+    found = set()
+    for index, key in enumerate(keys):
+        column = (cells[index] for _, cells in records if index < len(cells))
+        if have_decimal_commas(cell for cell in column if cell and not means_no_value(cell)):
+            found.add(key)
+    return found
 
 
 def _records(source: Source, first_line: int, delimiter: str) -> list[_Record]:

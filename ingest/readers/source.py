@@ -1,6 +1,7 @@
 """What a reader is given, a `Source` and its `ReadOptions`, and what it offers, a `Format`."""
 
 import bz2
+import copy
 import gzip
 import io
 import itertools
@@ -10,14 +11,15 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import chardet
 
 from agreebase.diagnostics import Message, Option, Part, Remedy
 from agreebase.errors import AgreebaseError, InputError
+from agreebase.ingest.readers.typography import plain_spaces
 from agreebase.ingest.readers.words import count_words
 from agreebase.records import Entry
 
@@ -48,6 +50,8 @@ _ENCODINGS = (
 )
 """The encodings that are told from the content. Among more, short files are told wrongly."""
 _SAMPLE_BYTES = 200_000
+_LEAST_SHARE_OF_UTF_8 = 0.1
+"""Fewer of the lines of an older encoding are also sound UTF-8, by chance."""
 
 
 def plain_name(path: Path) -> str:
@@ -87,6 +91,9 @@ class Source:
         path: The file's name. For what was unpacked it is only a name, such as lists.zip/a.csv.
         encoding: By default it is told from the content.
         file: Where the bytes are, if not at `path`.
+
+    Attributes:
+        respaced: What `lines` does to a text's special spaces: by default, nothing.
     """
 
     def __init__(
@@ -104,6 +111,14 @@ class Source:
             self._opener = _OPENERS.get(opened.read(3))
         sample = self._measure_and_sample()
         self.encoding = encoding or _detect_encoding(sample)
+        self.respaced: Callable[[str], str] = str
+
+    def with_plain_spaces(self, language: str | None) -> Self:
+        """Return a copy whose lines have only the special spaces that this language asks for."""
+        source = copy.copy(self)
+        source.respaced = partial(plain_spaces, language=language)
+        source.head = [(number, source.respaced(line)) for number, line in self.head]
+        return source
 
     def error(
         self,
@@ -144,6 +159,7 @@ class Source:
                     if not line.isascii():
                         line.encode()  # This fails if some byte could not be decoded.
                         line = unicodedata.normalize("NFC", line.replace("\ufeff", ""))
+                        line = self.respaced(line)
                     yield number, line.rstrip("\n\x1a")
             except UnicodeError as error:
                 if isinstance(error, UnicodeDecodeError):
@@ -219,8 +235,15 @@ def _require_encoding(encoding: str) -> None:
 
 
 def _detect_encoding(sample: bytes) -> str:
+    """Return the encoding of these lines. UTF-8 with some damaged lines is still UTF-8."""
     detected = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)
-    return detected["encoding"] or "utf-8"
+    encoding = detected["encoding"] or "utf-8"
+    if encoding.startswith("utf"):
+        return encoding
+    # One stray byte rules out UTF-8 for chardet, and any other encoding garbles the sound lines.
+    lines = sample[:_SAMPLE_BYTES].splitlines()
+    n_sound = sum(line.decode(errors="ignore").encode() == line for line in lines)
+    return "utf-8" if n_sound >= _LEAST_SHARE_OF_UTF_8 * len(lines) else encoding
 
 
 def _is_ascii(data: bytes) -> bool:

@@ -6,4 +6,5 @@ Opening a warehouse calls `review.bring_up_to_date`, which has two steps.
    `stored_runs` convert what SQL alone cannot.
 2. `files` and `runs` check whether a later correction would change what was read or scored. What it
    would change is marked as outdated, and `outdated` says how to make it again.
+   `files_of_format_10` and `tokenizers` have some of those checks.
 """

@@ -7,12 +7,13 @@ from typing import Any, TypeAlias
 
 from agreebase.database.sqltext import internal_sql
 from agreebase.errors import AgreebaseError
-from agreebase.ingest.corpus.extraction import EXTRACTION_VERSION, Extraction
+from agreebase.ingest.corpus.extraction import Extraction
 from agreebase.ingest.languages.paradigms import Paradigms
 from agreebase.ingest.phenomena import phenomena
 from agreebase.ingest.readers import FORMATS
 from agreebase.ingest.readers.source import Source
-from agreebase.records import NO_WRONG_FORM, Entry, Item, Sentence, Skip
+from agreebase.ingest.upgrade.files_of_format_10 import AbsentInputError, changes_since_format_10
+from agreebase.records import EXTRACTION_VERSION, NO_WRONG_FORM, Entry, Item, Sentence, Skip
 from agreebase.requests import AddRequest
 from agreebase.store.folder import checksum
 from agreebase.warehouse import Warehouse
@@ -44,22 +45,28 @@ def review_file(warehouse: Warehouse, file_id: int, source: Source | None = None
     cause: str | None = file["outdated"]
     if cause or file["extraction_version"] == EXTRACTION_VERSION:
         return cause
-    cause = warehouse.query(internal_sql("outdated_items"), {"file_id": file_id}).item()
-    if not cause:
-        path = source.file if source else warehouse.path.parent / file["location"]
-        if not path.is_file() or checksum(path) != file["sha256"]:
-            return None
-        cause = _first_difference(warehouse, file, path)
+    path = source.file if source else warehouse.path.parent / file["location"]
+    try:
+        if file["extraction_version"] == 1:
+            cause = _change_since_format_5(warehouse, file, path)
+        cause = cause or next(changes_since_format_10(warehouse, file, path), None)
+    except AbsentInputError:
+        return None
     with warehouse.write(patience=2) as connection:
         connection.execute(
             "update files set outdated = ?, extraction_version = ? where file_id = ?",
-            [cause, 1 if cause else EXTRACTION_VERSION, file_id],
+            [cause, file["extraction_version"] if cause else EXTRACTION_VERSION, file_id],
         )
     return cause
 
 
-def _first_difference(warehouse: Warehouse, file: _Row, path: Path) -> str | None:
-    """Read a file again, and return the first way in which it differs from what is stored."""
+def _change_since_format_5(warehouse: Warehouse, file: _Row, path: Path) -> str | None:
+    """Return the first way in which a file, read again, differs from what format 5 stored."""
+    shown = warehouse.query(internal_sql("outdated_items"), {"file_id": file["file_id"]}).item()
+    if shown:
+        return str(shown)
+    if not path.is_file() or checksum(path) != file["sha256"]:
+        raise AbsentInputError
     try:
         extraction = _as_first_added(warehouse, file, path)
         return next(_differences(warehouse, file, extraction), None)

@@ -13,8 +13,9 @@ from agreebase.database.connections import quick_reads
 from agreebase.diagnostics import Diagnostic, Remedy
 from agreebase.errors import BusyError
 from agreebase.progress import Progress
+from agreebase.records import EXTRACTION_VERSION
 from agreebase.requests import AddRequest
-from agreebase.runs import Run, stored_runs
+from agreebase.runs import SCORING_VERSION, Run, stored_runs
 from agreebase.warehouse import Warehouse
 
 
@@ -80,8 +81,9 @@ def unchecked(warehouse: Warehouse) -> list[Diagnostic]:
         again = AddRequest(files=("FILE",), dataset="NAME")
         notes.append(
             Diagnostic(
-                f"An earlier release read {len(paths):,} files, such as {paths[0]}, that have "
-                "moved or changed, and so cannot be checked against today's rules.",
+                f"An earlier release read {len(paths):,} files, such as {paths[0]}, that "
+                "cannot be checked against today's rules: they or their lexicons have moved or "
+                "changed.",
                 code="unchecked-files",
                 remedy=Remedy("Adding each again checks it", again),
             )
@@ -92,12 +94,13 @@ def unchecked(warehouse: Warehouse) -> list[Diagnostic]:
 def _unchecked_files(warehouse: Warehouse) -> dict[int, str]:
     """Return the path of each file that awaits its review, by its id."""
     files = warehouse.query(
-        "select file_id, path from files where extraction_version = 1 and outdated is null "
-        "order by file_id"
+        "select file_id, path from files where extraction_version < ? and outdated is null "
+        "order by file_id",
+        [EXTRACTION_VERSION],
     )
     return dict(files.rows())
 
 
 def _unchecked_runs(warehouse: Warehouse) -> list[Run]:
     runs = stored_runs(warehouse).values()
-    return [run for run in runs if run.scoring_version == 1 and not run.outdated]
+    return [run for run in runs if run.scoring_version < SCORING_VERSION and not run.outdated]

@@ -1,8 +1,10 @@
 """Whether a run that an earlier release stored would be scored the same today."""
 
+import json
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models import hub
@@ -10,6 +12,9 @@ from agreebase.ingest.models.files import ModelFiles, Repository
 from agreebase.ingest.upgrade.outdated import outdated_run
 from agreebase.runs import SCORING_VERSION, Run
 from agreebase.warehouse import Warehouse
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 _LOST_ADAPTER = "the adapter beside its model's weights was left out of it"
 
@@ -39,6 +44,9 @@ def review_run(warehouse: Warehouse, run: Run, files: ModelFiles | None = None) 
     """
     if run.outdated or run.scoring_version == SCORING_VERSION:
         return run
+    if run.scoring_version == 2:
+        return _review_of_format_10(warehouse, run, files)
+    # Format 5 had no masked models, so what format 10 got wrong does not concern its runs.
     if run.source == "bundled":
         return _record_verdict(warehouse, run)
     # Format 5 knew no adapters, so its fingerprints leave them out.
@@ -63,6 +71,50 @@ def review_run(warehouse: Warehouse, run: Run, files: ModelFiles | None = None) 
             raise
         return run
     return _record_verdict(warehouse, run, cause=cause, warning=tokenizer.warning)
+
+
+def _review_of_format_10(warehouse: Warehouse, run: Run, files: ModelFiles | None) -> Run:
+    """Only pseudo-log-likelihoods that go by the tokenizer's words have changed since."""
+    cause = None
+    if run.pll == "word-l2r" and _has_pseudo_likelihoods(warehouse, run):
+        backend = _tokenizer_of(warehouse, run, files)
+        if backend is None:
+            return run
+        from agreebase.ingest.upgrade.tokenizers import change_since_format_10
+
+        cause = change_since_format_10(backend)
+    return _record_verdict(warehouse, run, cause=cause, warning=run.tokenizer_warning)
+
+
+def _has_pseudo_likelihoods(warehouse: Warehouse, run: Run) -> bool:
+    found = warehouse.query(
+        "select exists (from scores where run = $1 and sentence_margin is not null) "
+        "or exists (from agreebase_word_scores where run = $1)",
+        [run.run],
+    )
+    return bool(found.item())
+
+
+def _tokenizer_of(warehouse: Warehouse, run: Run, files: ModelFiles | None) -> "Tokenizer | None":
+    """Return a masked run's tokenizer, or None if it cannot be had on this machine."""
+    # These import transformers.
+    from tokenizers import Tokenizer
+
+    from agreebase.ingest.models.python_models import KEPT_TOKENIZER, PythonModel
+    from agreebase.ingest.models.tokenizer_setup import backend_of, load_tokenizer
+
+    if run.source == "python":
+        kept = warehouse.store.run_folder(run.run) / KEPT_TOKENIZER
+        if isinstance(files, PythonModel):
+            return Tokenizer.from_str(files.tokenizer["tokenizer"])
+        if not kept.is_file():
+            return None
+        return Tokenizer.from_str(json.loads(kept.read_bytes())["tokenizer"])
+    model = _with_fingerprint([files] if files else _local_copies(run), run.fingerprint)
+    with suppress(AgreebaseError):
+        if model:
+            return backend_of(load_tokenizer(model).tokenizer, model.name)
+    return None
 
 
 def _local_copies(run: Run) -> list[ModelFiles]:
@@ -92,7 +144,7 @@ def _record_verdict(
     settings = dict(run.settings)
     if warning:
         settings["tokenizer_warning"] = warning
-    version = 1 if cause else SCORING_VERSION
+    version = run.scoring_version if cause else SCORING_VERSION
     with warehouse.write(patience=2) as connection:
         connection.execute(
             "update runs set outdated = ?, scoring_version = ?, settings = map(?, ?) where run = ?",

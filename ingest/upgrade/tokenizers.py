@@ -1,6 +1,8 @@
-"""Whether scoring version 1, which wrote format 5, gave a model other pieces than it gets now."""
+"""Whether an earlier release gave a model other pieces, or other words, than it gets now."""
 
 from contextlib import suppress
+
+import tokenizers
 
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models.tokenization import SAMPLING_SETTINGS
@@ -39,3 +41,10 @@ def change_since_format_5(library: LibraryTokenizer, name: str) -> str | None:
             return None
     piece = backend.id_to_token(earlier[0])
     return f"its sentences started with the piece {piece!r} alone, which is not their start"
+
+
+def change_since_format_10(backend: tokenizers.Tokenizer) -> str | None:
+    """Return why scoring version 2 gave a masked model other words under `word-l2r`, if it did."""
+    if len(set(backend.encode("a a", add_special_tokens=False).word_ids)) > 1:
+        return None
+    return "its tokenizer does not cut words, so word-l2r masked the whole rest of each sentence"

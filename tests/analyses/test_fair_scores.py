@@ -9,8 +9,9 @@ from agreebase.analyses import contrast, intervene, slice_accuracy
 from agreebase.ingest import add, generate, ingest
 from agreebase.reports import write_report
 
-from support import trees
+from support import tiny, trees
 from support.diagnostics import refused
+from support.reading import save, table
 
 PLAIN = {"layers": "none", "conditions": "none"}
 NOUNS = ["dog", "book", "cat", "car", "hat", "cup"]
@@ -202,3 +203,15 @@ def test_a_feature_is_never_guessed_for_a_row(warehouse):
     add(warehouse, pl.DataFrame(pairs | {"value": ["plural", None, None]}), language="en")
     items = warehouse.query("select feature from items order by item_id")
     assert items["feature"].to_list() == ["number", None, None]
+
+
+@pytest.mark.slow
+def test_items_whose_target_fits_and_whose_sentence_does_not_are_counted(warehouse, cli):
+    long_end = " là" * 400
+    sentences = table("[Les amis] {sont|est} là.", f"[Les sœurs] {{sont|est}}{long_end}.")
+    add(warehouse, save("window.csv", sentences), language="fr")
+    ingest(warehouse, tiny.save(Path("net")), layers="none", conditions="none")
+    assert "items-without-score" not in cli("slice").codes
+    told = cli("slice", "--score", "sentence")
+    assert "items-without-score" in told.codes
+    assert "1 scored items" in told.stderr

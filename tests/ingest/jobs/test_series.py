@@ -18,6 +18,7 @@ from agreebase.progress import SILENT
 from agreebase.reports import charts
 
 from support import tiny
+from support.diagnostics import refused
 
 FAST = {"layers": "none", "conditions": "none", "limit": 1}
 
@@ -83,6 +84,45 @@ def test_revisions_are_one_family_and_no_two_of_them_pass_for_seeds(filled, monk
     )
 
 
+def test_a_glob_gives_checkpoints_in_order_or_else_models():
+    folders = ["a/checkpoint-500", "a/checkpoint-50", "a/checkpoint-7", "a/checkpoint-best"]
+    for folder in [*folders, "b/step_2k", "b/step_300", "net[1]", "net2"]:
+        Path(folder).mkdir(parents=True)
+
+    def matches(pattern, name=None):
+        members = members_of(ModelSpec(pattern), (), name, SILENT)
+        return [(member.series or Path(member.spec.name).name, member.step) for member in members]
+
+    assert matches("a/checkpoint-5*") == [("a", 50), ("a", 500)]
+    assert matches(str(Path("a/*").resolve())) == [("a", 7), ("a", 50), ("a", 500)]
+    assert matches("[ab]/*0") == [("a", 50), ("a", 500), ("b", 300)]
+    assert matches("b/step*", "mine") == [("mine", 300), ("mine", 2000)]
+    assert matches("net*") == [("net2", None), ("net[1]", None)]
+    assert matches("net[1]") == [("net[1]", None)]
+    with refused("no-checkpoints"):
+        matches("a/checkpoint-9*")
+    with refused("one-name-for-several-runs"):
+        matches("?/*", "mine")
+
+
+@pytest.mark.slow
+def test_a_broken_checkpoint_stops_no_other_and_a_copied_one_is_named(filled, cli):
+    tiny.save(Path("out/checkpoint-1"))
+    for step in (2, 3):
+        shutil.copytree("out/checkpoint-1", f"out/checkpoint-{step}")
+    Path("out/checkpoint-2/model.safetensors").unlink()
+    with refused("models-left-out") as raised:
+        ingest(filled, "out", **FAST)
+    assert "1 of 3" in str(raised.value)
+    assert "checkpoint-2" in str(raised.value)
+    assert labels(filled) == [("out@step1", "out", 1), ("out@step3", "out", 3)]
+
+    options = ["--limit", 1, "--layers", "none", "--conditions", "none"]
+    assert "same-weights" in cli("ingest", "--model", "out/checkpoint-[13]", *options).codes
+    assert "same-weights" in cli("sql", "learning_curve").codes
+    assert "same-weights" not in cli("slice", "--run", "out@step1").codes
+
+
 def test_a_step_is_read_from_a_name():
     steps = {
         "step1M": 10**6,
@@ -90,6 +130,10 @@ def test_a_step_is_read_from_a_name():
         "step_1,000": 1000,
         "step20-tokens4B": 20,
         "ckpt_7": 7,
+        "chck_1M": 10**6,
+        "chck_10M": 10**7,
+        "iter_0002000": 2000,
+        "step2B": 2 * 10**9,
         "v2": None,
     }
     found = members_of(ModelSpec("lab/net"), list(steps), None, SILENT)
