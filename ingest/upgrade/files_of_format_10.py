@@ -1,7 +1,7 @@
 """Which files of extraction version 2, which wrote format 10, today's rules would read otherwise.
 
 The stored rows show nearly all of it. So no text is parsed again, and a file is opened only if its
-stored text looks garbled.
+stored text looks garbled, or if its rows may have been put together wrongly.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from agreebase.errors import AgreebaseError
+from agreebase.ingest.corpus.extraction import Extraction
 from agreebase.ingest.languages.dictionary_spelling import as_in_texts
 from agreebase.ingest.languages.unimorph import Lexicon, has_nested_case
 from agreebase.ingest.readers import FORMATS
@@ -18,7 +19,7 @@ from agreebase.ingest.readers.conllu import CONLLU
 from agreebase.ingest.readers.containers import sources_in
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.typography import plain_spaces
-from agreebase.records import Token
+from agreebase.records import Item, Token
 from agreebase.requests import AddRequest
 from agreebase.store.folder import checksum
 from agreebase.warehouse import Warehouse
@@ -60,6 +61,9 @@ def changes_since_format_10(
         yield "some of its items are now skipped, since the treebank marks their words as typos"
     if not any(request.encoding for request in requests) and any(map(_looks_garbled, texts)):
         yield from _encoding_changes(path, file["sha256"])
+    with_roles = next((request for request in requests if request.columns), None)
+    if with_roles:
+        yield from _table_changes(warehouse, file, path, with_roles)
     if FORMATS[file["format"]].kind != "items":
         lexicons = zip(searches["lexicon"], requests, strict=True)
         for checksums, paths in {own: request.lexicon for own, request in lexicons if own}.items():
@@ -95,9 +99,44 @@ def _looks_garbled(text: str) -> bool:
     return False
 
 
-def _encoding_changes(path: Path, sha256: str) -> Iterator[str]:
+def _require_unchanged(path: Path, sha256: str) -> None:
     if not path.is_file() or checksum(path) != sha256:
         raise AbsentInputError
+
+
+def _table_changes(
+    warehouse: Warehouse, file: Mapping[str, Any], path: Path, request: AddRequest
+) -> Iterator[str]:
+    """Read a table again if its neighbouring rows were paired, or its sentences are bare words."""
+    stored = warehouse.query(
+        "select text, wrong_text from sentences left join items using (sentence_id) "
+        "where file_id = ? order by ordinal",
+        [file["file_id"]],
+    )
+    are_bare_words = stored["text"].str.contains(" ").sum() < len(stored) / 2
+    if "label" not in (request.columns or {}) and not are_bare_words:
+        return
+    _require_unchanged(path, file["sha256"])
+    try:
+        extraction = Extraction(Source(path, request.encoding), request, file["language"])
+        entries = list(extraction.stated_entries())
+    except AgreebaseError as error:
+        yield f"it is now refused ({error})"
+        return
+    texts = {entry.sentence.text for entry in entries}
+    pairs = set()
+    for entry in entries:
+        items = [found for found in entry.findings if isinstance(found, Item)]
+        pairs.update((entry.sentence.text, item.wrong_text) for item in items)
+    for text, wrong_text in stored.rows():
+        if wrong_text and (text, wrong_text) not in pairs:
+            yield f"“{text[:80]}” was paired with “{wrong_text[:80]}”, and no longer is"
+        elif are_bare_words and text not in texts:
+            yield f"“{text[:80]}” was taken for a sentence"
+
+
+def _encoding_changes(path: Path, sha256: str) -> Iterator[str]:
+    _require_unchanged(path, sha256)
     try:
         for _ in Source(path).lines():
             pass

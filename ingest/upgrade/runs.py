@@ -113,7 +113,8 @@ def _tokenizer_of(warehouse: Warehouse, run: Run, files: ModelFiles | None) -> "
     model = _with_fingerprint([files] if files else _local_copies(run), run.fingerprint)
     with suppress(AgreebaseError):
         if model:
-            return backend_of(load_tokenizer(model).tokenizer, model.name)
+            backend: Tokenizer = backend_of(load_tokenizer(model).tokenizer, model.name)
+            return backend
     return None
 
 

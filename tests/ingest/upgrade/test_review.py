@@ -59,6 +59,26 @@ def test_only_the_files_that_would_be_read_otherwise_are_outdated(warehouse):
     assert [note.code for note in unchecked(warehouse)] == ["unchecked-files"]
 
 
+def test_a_table_that_was_paired_otherwise_or_gave_bare_words_is_outdated(warehouse):
+    rows = [
+        "The owl hoots.,good",
+        "The owl hoot.,bad",
+        "The owls hoot.,good",
+        "The owls hoots.,bad",
+    ]
+    path = save("a.csv", "\n".join(["s,kind,set", *(f"{row},1" for row in rows)]))
+    for name in ("crossed", "bare", "sound"):
+        add(warehouse, path, dataset=name, language="en", columns="sentence=s,label=kind,pair=set")
+    warehouse = reopened(
+        warehouse,
+        "update files set extraction_version = 2",
+        "update items set wrong_text = 'The owl hoot.' where dataset = 'crossed'",
+        "update sentences set text = 'hoots' where dataset = 'bare'",
+    )
+    outdated = warehouse.query("select dataset from files where outdated is not null")["dataset"]
+    assert set(outdated) == {"crossed", "bare"}
+
+
 def without_pre_tokenizer(described):
     """Mark spaces by a normalizer, as the tokenizers of Llama's kind do."""
     marks = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
