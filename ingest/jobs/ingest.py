@@ -36,7 +36,7 @@ from agreebase.requests import (
     WordEnd,
     as_names,
 )
-from agreebase.runs import Run, same_weights, set_family, stored_runs
+from agreebase.runs import Run, set_family, stored_runs
 from agreebase.status import how_to_add
 from agreebase.warehouse import Warehouse
 
@@ -257,10 +257,6 @@ def _ingest_each(
             progress.note(Diagnostic(left_out, code="model-left-out", severity="warning"))
     if failures:
         raise _not_all_scored(failures, [counts.run for counts in by_run])
-    runs = stored_runs(warehouse)
-    for note in same_weights(runs.values()):
-        if note.about and any(counts.run in note.about.runs for counts in by_run):
-            progress.note(note)
     return by_run
 
 
