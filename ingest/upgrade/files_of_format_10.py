@@ -124,7 +124,7 @@ def _table_changes(
         yield f"it is now refused ({error})"
         return
     texts = {entry.sentence.text for entry in entries}
-    pairs = set()
+    pairs: set[tuple[str, str | None]] = set()
     for entry in entries:
         items = [found for found in entry.findings if isinstance(found, Item)]
         pairs.update((entry.sentence.text, item.wrong_text) for item in items)
