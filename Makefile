@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TABLE ?= $(wildcard $(or $(AGREEBASE_TEST_DATA),../shared/data)/li-et-al/fix5_ante-adp-noun.tab)
 
-DEV := [dev,parse,lora,cluster]
+DEV := [dev,parse,frequency,lora,cluster]
 # The checkout's folders, laid out as the package, for what should not wait for an install.
 SITE := $(CURDIR)/build/site
 # One thread for each of pytest's processes: torch's threads spin while they wait for a core.

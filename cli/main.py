@@ -7,7 +7,17 @@ from typing import Any
 
 import click
 
-from agreebase.cli import add, analyses, derive, ingest, maintenance, questions, sql, study
+from agreebase.cli import (
+    add,
+    analyses,
+    derive,
+    frequencies,
+    ingest,
+    maintenance,
+    questions,
+    sql,
+    study,
+)
 from agreebase.cli.terminal import terms
 from agreebase.diagnostics import render
 from agreebase.display import printable
@@ -21,6 +31,7 @@ _COMMANDS = [
     add.add_command,
     add.generate_command,
     derive.derive_command,
+    frequencies.frequencies_command,
     ingest.ingest_command,
     analyses.probe_command,
     analyses.intervene_command,

@@ -66,6 +66,9 @@ def _remember_database(context: click.Context, _option: click.Parameter, databas
 files_argument = click.argument(
     "files", nargs=-1, required=True, type=click.Path(path_type=Path), callback=_expand_wildcards
 )
+optional_files_argument = click.argument(
+    "files", nargs=-1, type=click.Path(path_type=Path), callback=_expand_wildcards
+)
 db_option = click.option(
     "--db",
     type=FILE,

@@ -19,6 +19,7 @@ PUBLIC_RELATIONS = (
     "predictions",
     "item_words",
     "word_scores",
+    "word_frequencies",
     "activation_refs",
     "probe_scores",
     "probe_summaries",

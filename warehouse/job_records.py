@@ -117,12 +117,19 @@ def stored_additions(warehouse: "Warehouse", datasets: Sequence[str]) -> list[St
 
 
 def stored_makings(warehouse: "Warehouse", datasets: Sequence[str]) -> list[StoredJob]:
-    """Return the additions and derivations that make these datasets again, with their sources."""
+    """Return the jobs that make these datasets again, with their sources and word frequencies."""
     with warehouse.read() as connection:
         names = {name for dataset in datasets for name in lineage(connection, dataset)}
         derivations = [one for one in all_derivations(connection) if one.dataset in names]
     jobs = [StoredJob(one.job_id, None, one.dataset, one.request) for one in derivations]
     jobs += stored_additions(warehouse, sorted(names))
+    counted = warehouse.query(
+        "select job_id, dataset, request from agreebase_frequency_sources "
+        "where list_contains(?::varchar[], dataset)",
+        [list(datasets)],
+    )
+    for job_id, dataset, request in counted.rows():
+        jobs.append(StoredJob(job_id, None, dataset, Request.from_json(request)))
     return sorted(jobs, key=lambda job: job.job_id)
 
 

@@ -40,6 +40,7 @@ union select unnest([path, location, outdated]) from files
 union select asked_as from agreebase_run_details
 union select request from extractions
 union select request from agreebase_derivations
+union select request from agreebase_frequency_sources
 union select reason from skip_reasons where reason like '%/%' or contains(reason, chr(92))
 """
 _START = r"(?<![\w.~/\\<>)\]*-])"

@@ -34,6 +34,8 @@ _TABLES_BY_DATASET = (
     "agreebase_jobs",
     "agreebase_derivations",
     "agreebase_designs",
+    "agreebase_frequency_sources",
+    "word_frequencies",
     "agreebase_directions",
     "agreebase_skips",
     "agreebase_skip_ranges",

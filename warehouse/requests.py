@@ -213,6 +213,22 @@ class DeriveRequest(Request):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FrequenciesRequest(Request):
+    """Store word frequencies: counted in some files, or else wordfreq's."""
+
+    command = function = "frequencies"
+
+    files: tuple[str, ...] = ()
+    language: str | None = None
+    encoding: str | None = None
+    datasets: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_utf8(*self.files)
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelRequest(Request):
     """The fields of a job that runs a model. They say where it runs, and change no result."""
 
@@ -423,6 +439,13 @@ class QueryRequest(Request):
 
 _STORED = {
     kind.command: kind
-    for kind in (AddRequest, DeriveRequest, IngestRequest, ProbeRequest, InterveneRequest)
+    for kind in (
+        AddRequest,
+        DeriveRequest,
+        FrequenciesRequest,
+        IngestRequest,
+        ProbeRequest,
+        InterveneRequest,
+    )
 }
 """The requests that a warehouse records, by their command."""

@@ -43,6 +43,12 @@ def status(warehouse: "Warehouse", *, full: bool = False) -> list[Block]:
         "coverage": _section("Runs", runs, no_runs),
         "skip_reasons": _section("Skipped", skips, "nothing"),
     }
+    frequencies = warehouse.query(
+        "select source, count(*) as n_datasets from agreebase_frequency_sources group by all "
+        "order by all"
+    )
+    if len(frequencies):
+        sections["frequencies"] = ["", "Word frequencies", frequencies]
     if not full and len(datasets) + len(runs) + len(skips) > _MOST_ROWS_IN_FULL:
         if len(datasets) > MOST_ROWS:
             title = f"Datasets: {datasets['dataset'].n_unique():,}"

@@ -149,7 +149,8 @@ class Addition:
             )
         job_id = take_ids(connection, "job_id", 1)
         load_staged(connection, self._staging.folder, {"extractions": {"job_id": job_id}})
-        connection.execute(internal_sql("describe_items"), {"first": self._first_ids["item_id"]})
+        for statement in ("describe_items", "item_frequencies"):
+            connection.execute(internal_sql(statement), {"first": self._first_ids["item_id"]})
         for name, next_id in self._next_ids.items():
             connection.execute("update counters set next_id = ? where name = ?", [next_id, name])
 

@@ -7,5 +7,6 @@ whether an answer can be written in the word's place. `noun_groups` finds a noun
 where there are no tags. For derived sets, `nominals` inflects a noun's group, and `elision` fits a
 word to the next.
 
-`dictionary_spelling` takes from a lexicon's forms what no text would write.
+`dictionary_spelling` takes from a lexicon's forms what no text would write. `frequency` says how
+common a word is.
 """

@@ -83,7 +83,10 @@ select
     items.attractor_deprel,
     items.attractor_distance,
     items.source_item_id,
-    items.is_mirrored
+    items.is_mirrored,
+    items.correct_zipf,
+    items.wrong_zipf,
+    items.controller_zipf
 from (
     select
         *,

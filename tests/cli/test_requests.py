@@ -13,7 +13,7 @@ import pytest
 from agreebase import requests
 from agreebase.analyses import contrast, intervene, probe, slice_accuracy
 from agreebase.cli.main import main
-from agreebase.ingest import add, ingest
+from agreebase.ingest import add, frequencies, ingest
 from agreebase.reports import write_report
 from agreebase.reports.commands import CommandLine, words_of
 
@@ -45,6 +45,9 @@ WITH_EVERY_OPTION = {
         lexicon=(".",),
         factors=("f", "g"),
         within="",
+    ),
+    frequencies: requests.FrequenciesRequest(
+        files=("a.txt", "b.txt"), language="fr", encoding="latin-2", datasets=("d", "e")
     ),
     ingest: requests.IngestRequest(
         model=("m", "n"),

@@ -19,7 +19,7 @@ def test_plain_duckdb_reads_every_relation_of_a_moved_warehouse(studied):
             "where (sentence_id, position, layer) = (3, 2, 5)"
         ).fetchall()
         tags = connection.sql("select tags from duckdb_databases() where not internal").fetchall()
-    assert empty <= {"skipped", "word_scores"}
+    assert empty <= {"skipped", "word_scores", "word_frequencies"}
     assert "v1.2" in str(tags)
     vector = np.load(studied.path.parent / path, mmap_mode="r")[row]
     assert (vector == studied.activations("select 3 as sentence_id, 2 as position")).all()
