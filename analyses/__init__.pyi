@@ -1,5 +1,6 @@
 from .caveats import find_caveats as find_caveats
 from .contrasts import contrast as contrast
+from .inspection import inspect as inspect
 from .interventions.intervene import intervene as intervene
 from .probes.probe import probe as probe
 from .slices import slice_accuracy as slice_accuracy

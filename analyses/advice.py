@@ -13,6 +13,7 @@ from agreebase.job_records import stored_jobs
 from agreebase.requests import (
     DEFAULT_MAX_WORDS,
     IngestRequest,
+    InspectRequest,
     InterveneRequest,
     ModelRequest,
     ProbeRequest,
@@ -22,7 +23,7 @@ from agreebase.requests import (
 from agreebase.runs import Run, sentence_items
 from agreebase.warehouse import Warehouse
 
-Step = IngestRequest | ProbeRequest | InterveneRequest
+Step = IngestRequest | ProbeRequest | InterveneRequest | InspectRequest
 """A request that adds to a run's results."""
 
 

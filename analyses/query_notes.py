@@ -89,6 +89,18 @@ _VERSIONS = _Distinction(
     (),
     "This query pools the correct and the wrong versions. Group by is_grammatical, or choose one.",
 )
+_QUERIES = _Distinction(
+    "pooled-queries",
+    "query",
+    (),
+    "This query pools the attention from {values}. Choose one, as in query = 'prediction'.",
+)
+_LAYERS = _Distinction(
+    "pooled-layers",
+    "layer",
+    (),
+    "This query pools the margins of the layers {values}. Group by layer, or choose one.",
+)
 _PROBES = _Distinction(
     "pooled-probes",
     "analysis",
@@ -109,6 +121,9 @@ _DISTINCTIONS = {
     "interventions": (_METHODS, _MASKS_IN_BLOCKS, _RUNS, _DATASETS),
     "patches": (_RUNS, _DATASETS),
     "head_masks": (_MASKS_IN_HEADS, _RUNS, _DATASETS),
+    "attention": (_QUERIES, _RUNS, _DATASETS),
+    "head_attention": (_QUERIES, _RUNS, _DATASETS),
+    "lens": (_LAYERS, _RUNS, _DATASETS),
     "probe_scores": (_PROBES, _SUBSETS, _RUNS, _DATASETS),
     "probe_summaries": (_PROBES, _SUBSETS, _RUNS, _DATASETS),
     "probe_predictions": (_PROBES, _RUNS, _DATASETS),

@@ -1,4 +1,4 @@
-"""`probe` and `intervene`: the commands that look inside a model."""
+"""`probe`, `inspect` and `intervene`: the commands that look inside a model."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,7 @@ from agreebase.requests import (
     DEFAULT_MAX_WORDS,
     USUAL_PROBES,
     ExperimentName,
+    InspectionName,
     ProbeName,
     ProbeRequest,
     QueryRequest,
@@ -184,6 +185,32 @@ def _list_problems(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
         else:
             cause = f"{problem}: {', '.join(cells['cell'].unique(maintain_order=True))}"
         tell([Diagnostic(f"{Study(*study)}, probe {name}: {cause}", code="problem-cells")])
+
+
+@click.command("inspect")
+@click.argument("analyses", nargs=-1, required=True, type=one_of(InspectionName))
+@runs_option
+@datasets_option
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help="A seeded sample of N items. attention takes 200, and lens all.",
+)
+@hardware_options
+@db_option
+def inspect_command(db: Path, **choices: Any) -> None:
+    """Find where each head attends, and from which layer the correct form can be read.
+
+    \b
+    Example:
+      agreebase inspect attention lens
+      agreebase sql attention_by_head
+    """
+    from agreebase.analyses.inspection import inspect
+
+    inspections = inspect(open_warehouse(db), progress=console(), **choices)
+    tell(inspections.summary())
 
 
 @click.command("intervene")

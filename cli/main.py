@@ -35,6 +35,7 @@ _COMMANDS = [
     ingest.ingest_command,
     analyses.probe_command,
     analyses.intervene_command,
+    analyses.inspect_command,
     questions.slice_command,
     questions.contrast_command,
     sql.sql_command,

@@ -20,6 +20,12 @@ from agreebase.reports.sections.accuracy.charts import (
     learning_curve,
     model_against_heuristics,
 )
+from agreebase.reports.sections.inspection import (
+    attention_map,
+    attention_shifts,
+    lens_attraction,
+    lens_by_layer,
+)
 from agreebase.reports.sections.interventions.charts import (
     direction_effects,
     erasure_effects,
@@ -52,6 +58,8 @@ __all__ = [
     "accuracy_by_pos_before",
     "accuracy_by_value",
     "accuracy_overall",
+    "attention_map",
+    "attention_shifts",
     "attraction",
     "custom_probes",
     "direction_effects",
@@ -61,6 +69,8 @@ __all__ = [
     "joint_head_effects",
     "layer_effects",
     "learning_curve",
+    "lens_attraction",
+    "lens_by_layer",
     "mask_effects",
     "model_against_heuristics",
     "patch_map",

@@ -35,7 +35,8 @@ SEVERAL_RUNS = "several runs"
 """The run of a study that stands for several on the same items."""
 
 _LARGE_VIEWS = re.compile(
-    r"\b(?:from|join) (predictions|interventions|agreebase_mask_pairs|agreebase_outcomes)\b"
+    r"\b(?:from|join) (predictions|interventions|agreebase_mask_pairs|agreebase_outcomes"
+    r"|head_attention|lens)\b"
 )
 
 _Result = TypeVar("_Result")

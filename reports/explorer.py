@@ -17,11 +17,16 @@ from agreebase.reports.data import (
     predicate,
 )
 from agreebase.reports.formats import Row
+from agreebase.reports.sections.inspection import head_name, heads_by_weight
 
 MAX_LISTED_ITEMS = 3000
 
 _ROOM = 6 * MAX_LISTED_ITEMS
 """For the whole page, in items' margins in one run. An item's text takes as much as two."""
+_ROOM_FOR_HEADS = 100_000
+"""For the whole page, in weights of a head on a word."""
+_WEIGHTS_IN_A_KEY = 8
+"""An item's list of one head's weights has a key, which takes the room of this many."""
 _FEWEST_LISTED_ITEMS = 10
 _MOST_LEVELS = 40
 _MOST_SOURCE_FACETS = 8
@@ -54,7 +59,7 @@ class ListedItem(TypedDict):
     margins: list[list[float | None]]
     """[n_runs, n_conditions]."""
     shades: dict[str, dict[int, list[float | None]]]
-    """For "surprisal" or "effect", and for each run: a figure for each word."""
+    """For "surprisal", "effect" or a head such as "5.4", and for each run: each word's figure."""
 
 
 class ItemList(TypedDict):
@@ -67,6 +72,8 @@ class ItemList(TypedDict):
     """The SQL that keeps all such items."""
     runs: list[str]
     conditions: list[str]
+    heads: dict[int, list[str]]
+    """For each run, the heads that can shade words, from that which attends most to controllers."""
     facets: dict[str, Facet]
     n_in_all: int
     n_worst: int
@@ -105,6 +112,7 @@ def explorer_data(groups: Sequence[StudyResults]) -> dict[str, object]:
                 where=predicate(results.items_filter),
                 runs=[study.run for study in results.studies],
                 conditions=[],
+                heads={},
                 facets=facets,
                 n_in_all=rows[0]["n_items"] if rows else 0,
                 n_worst=n_worst,
@@ -113,6 +121,7 @@ def explorer_data(groups: Sequence[StudyResults]) -> dict[str, object]:
         )
     _add_margins(item_lists, cache)
     _add_shades(item_lists, cache)
+    _add_attention(item_lists, groups)
     return {"groups": item_lists, "folded": _FOLDED}
 
 
@@ -168,6 +177,38 @@ def _add_shades(item_lists: Sequence[ItemList], cache: QueryCache) -> None:
             by_position = dict(zip(positions, figures, strict=True))
             by_word = [by_position.get(position) for position in range(1, max(positions) + 1)]
             item["shades"].setdefault(shade, {})[listed["runs"].index(run)] = by_word
+
+
+def _add_attention(item_lists: Sequence[ItemList], groups: Sequence[StudyResults]) -> None:
+    """Fill in each list's `heads`, and their weights in percent, for as many as have room."""
+    warehouse = groups[0].warehouse
+    inspected = []
+    for listed, results in zip(item_lists, groups, strict=True):
+        for number, single in enumerate(results.each):
+            entropies = single.named("attention_by_head", query="prediction", measure="entropy")
+            heads = heads_by_weight(single) or entropies.rows  # Some items have no controller.
+            if heads:
+                inspected.append((listed, number, heads))
+
+    for listed, number, heads in inspected:
+        items = {item["id"]: item for item in listed["items"]}
+        chosen = {"run": listed["runs"][number], "ids": list(items)}
+        first = warehouse.query(internal_sql("listed_attention"), chosen | _keys(heads[:1]))
+        room_of_one = sum(len(weights) + _WEIGHTS_IN_A_KEY for weights in first["weights"])
+        if not room_of_one:
+            continue
+        heads = heads[: max(1, _ROOM_FOR_HEADS // (len(inspected) * room_of_one))]
+        listed["heads"][number] = [head_name(head) for head in heads]
+        rows = warehouse.query(internal_sql("listed_attention"), chosen | _keys(heads))
+        for row in rows.to_dicts():
+            percents = [weight and round(100 * weight) for weight in row["weights"]]
+            while percents and percents[-1] is None:
+                percents.pop()
+            items[row["item_id"]]["shades"].setdefault(head_name(row), {})[number] = percents
+
+
+def _keys(heads: Sequence[Row]) -> dict[str, list[int]]:
+    return {"layers": [row["layer"] for row in heads], "heads": [row["head"] for row in heads]}
 
 
 def _item(row: Row, facets: Sequence[str]) -> ListedItem:

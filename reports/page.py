@@ -36,6 +36,7 @@ from agreebase.reports.sections import (
     Table,
     accuracy,
     design,
+    inspection,
     interventions,
     masks,
     overview,
@@ -59,6 +60,7 @@ SECTIONS = [
     masks.SECTION,
     probes.SECTION,
     interventions.SECTION,
+    inspection.SECTION,
 ]
 """In the page's order. The findings come before these, and the explorer and the sources after."""
 

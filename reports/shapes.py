@@ -217,7 +217,7 @@ XScale = Literal["slots", "linear", "log", "symlog"]
 
 @dataclass(frozen=True)
 class Curves:
-    """A share along x for each series, with bands for the intervals and dashes for a `baseline`.
+    """A figure along x for each series, with bands for the intervals and dashes for a `baseline`.
 
     Attributes:
         x_title: What x is.
@@ -227,6 +227,7 @@ class Curves:
         lowest: Where the axis of the shares starts.
         x_values: Where the x axis has its marks, if not at round numbers.
         has_ranges: Whether some points have a `least` and a `most`, between which stands a line.
+        unit: The unit of the figures. Any but shares set their own axis.
     """
 
     x_title: str
@@ -236,6 +237,7 @@ class Curves:
     lowest: float = 0
     x_values: tuple[int, ...] = ()
     has_ranges: bool = False
+    unit: Unit = "share"
 
     def layers(self) -> list[Any]:
         chart = _with_tooltip("x", "series").encode(x=self._x())
@@ -271,8 +273,10 @@ class Curves:
         return alt.X("x:Q", title=self.x_title, scale=scale, axis=axis)
 
     def _y(self, field: str) -> alt.Y:
-        scale = alt.Scale(domain=[self.lowest, 1], clamp=True)
-        return alt.Y(f"{field}:Q", title=self.axis_title, axis=_number_axis("share"), scale=scale)
+        scale = alt.Scale(zero=True)
+        if self.unit == "share":
+            scale = alt.Scale(domain=[self.lowest, 1], clamp=True)
+        return alt.Y(f"{field}:Q", title=self.axis_title, axis=_number_axis(self.unit), scale=scale)
 
 
 @dataclass(frozen=True)
@@ -419,6 +423,10 @@ class Heat:
             domain=list(stops), range=list(stops.values()), interpolate="rgb", clamp=True
         )
         legend = alt.Legend(title=self.legend_title, format=_number_format(self.unit))
+        if self.unit == "points":
+            legend = alt.Legend(
+                title=self.legend_title, labelExpr="format(100 * datum.value, '.1~f')"
+            )
         colour = alt.Color("estimate:Q", scale=scale, legend=legend)
         if self.has_checks:
             return alt.when("datum.is_check").then(alt.value(_CHECK_CELL)).otherwise(colour)

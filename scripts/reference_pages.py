@@ -24,6 +24,7 @@ this page from the comments in a new database, of format version {version}.
 | surprisal in an item's two versions | [`item_words`](#item_words) |
 | surprisal in single sentences and texts | [`word_scores`](#word_scores) |
 | patching, and single heads | [`patches`](#patches), [`head_masks`](#head_masks) |
+| attention, and the logit lens | [`attention`](#attention), [`lens`](#lens) |
 | probes | `probes_by_region` and the other [named queries](#named-queries) |
 
 Runs and datasets share each relation, so group by both or choose one of each. Relations of items

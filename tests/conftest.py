@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from agreebase import Warehouse
-from agreebase.analyses import intervene, probe
+from agreebase.analyses import inspect, intervene, probe
 from agreebase.cli.__main__ import tune_process
 from agreebase.ingest import add, generate, ingest
 
@@ -103,6 +103,7 @@ def _studied(tmp_path_factory):
         probe(warehouse, max_words=1200)
         intervene(warehouse, ["words", "layers", "heads", "erase"], limit=30)
         intervene(warehouse, "patch", limit=12)
+        inspect(warehouse, ["attention", "lens"], limit=30)
 
     return made_once(tmp_path_factory, "studied", make)
 

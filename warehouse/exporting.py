@@ -28,6 +28,9 @@ PUBLIC_RELATIONS = (
     "patches",
     "head_masks",
     "interventions",
+    "attention",
+    "head_attention",
+    "lens",
     "skipped",
     "files",
 )

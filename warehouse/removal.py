@@ -18,6 +18,8 @@ from agreebase.warehouse import Warehouse
 
 _TABLES_BY_RUN = (
     "intervention_scores",
+    "agreebase_attention",
+    "agreebase_lens",
     "activation_files",
     "shards",
     "scores",
@@ -48,6 +50,8 @@ _TABLES_BY_DATASET = (
 _TABLES_BY_PARENT = (
     ("scores", "item_id", "items"),
     ("intervention_scores", "item_id", "items"),
+    ("agreebase_attention", "item_id", "items"),
+    ("agreebase_lens", "item_id", "items"),
     ("agreebase_word_scores", "sentence_id", "sentences"),
     ("activation_rows", "sentence_id", "sentences"),
     ("extractions", "file_id", "files"),

@@ -35,6 +35,7 @@ WordEnd = Literal["auto", "none"]
 Split = Literal["sentence", "word"]
 ProbeName = Literal["regions", "patterns", "layers", "sparse", "custom"]
 ExperimentName = Literal["words", "layers", "heads", "erase", "patch", "direction"]
+InspectionName = Literal["attention", "lens"]
 Score = Literal["auto", "target", "sentence"]
 SliceMeasure = Literal["accuracy", "margin", "effect"]
 ContrastMeasure = Literal["margin", "accuracy", "surprisal"]
@@ -338,6 +339,18 @@ class InterveneRequest(ModelRequest):
 
 
 @dataclass(frozen=True, kw_only=True)
+class InspectRequest(ModelRequest):
+    """Store the attention of each head, or the margin as read from each layer."""
+
+    command = function = "inspect"
+
+    analyses: tuple[str, ...] = _one_of(InspectionName, ())
+    limit: int | None = _whole_number(1)
+    runs: tuple[str, ...] = ()
+    datasets: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class SliceRequest(Request):
     """Give accuracy and the mean margin by some columns."""
 
@@ -446,6 +459,7 @@ _STORED = {
         IngestRequest,
         ProbeRequest,
         InterveneRequest,
+        InspectRequest,
     )
 }
 """The requests that a warehouse records, by their command."""

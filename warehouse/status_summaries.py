@@ -8,7 +8,7 @@ import polars as pl
 from agreebase.display import some_names
 
 MOST_ROWS = 8
-_LISTS = ("layers", "probes", "interventions", "conditions")
+_LISTS = ("layers", "probes", "interventions", "inspections", "conditions")
 """The columns of `coverage` that list what a run has, with commas between."""
 
 

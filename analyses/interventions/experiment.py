@@ -15,6 +15,7 @@ from agreebase.diagnostics import Diagnostic
 from agreebase.ingest.corpus.clusters import SENTENCE_KEY
 from agreebase.progress import Progress
 from agreebase.requests import OPTIONS_OF_EXPERIMENTS, InterveneRequest
+from agreebase.runs import Run
 from agreebase.warehouse import Warehouse
 
 DEFAULT_WORDS = "region = 'context' or in_controller_group"
@@ -102,14 +103,7 @@ class Experiment(ABC):
 
     def shuffled_items(self) -> pl.DataFrame:
         """Return the rows of `experiment_items.sql`, `in_random_order`."""
-        last_hidden = f"target_position + ({self.run.last_hidden_word})"
-        sql = internal_sql(
-            "experiment_items",
-            study=self.study.sql(),
-            sentence=SENTENCE_KEY,
-            last_hidden="n_words" if self.run.sees_suffix else last_hidden,
-        )
-        return in_random_order(self.warehouse.query(sql))
+        return shuffled_items(self.warehouse, self.run, self.study)
 
     @property
     def where(self) -> Condition:
@@ -123,6 +117,18 @@ class Experiment(ABC):
         They name a region, so an item with no regions is skipped whatever its controller's group.
         """
         return check_regions(self.items) if self.request.where == DEFAULT_WORDS else None
+
+
+def shuffled_items(warehouse: Warehouse, run: Run, study: Study) -> pl.DataFrame:
+    """Return a study's rows of `experiment_items.sql`, `in_random_order`."""
+    last_hidden = f"target_position + ({run.last_hidden_word})"
+    sql = internal_sql(
+        "experiment_items",
+        study=study.sql(),
+        sentence=SENTENCE_KEY,
+        last_hidden="n_words" if run.sees_suffix else last_hidden,
+    )
+    return in_random_order(warehouse.query(sql))
 
 
 def in_random_order(items: pl.DataFrame) -> pl.DataFrame:

@@ -23,7 +23,7 @@ from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import ModelSpec
 from agreebase.job_records import JobRecord, finish_jobs
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.requests import InterveneRequest, Names, as_names
+from agreebase.requests import InterveneRequest, ModelRequest, Names, as_names
 from agreebase.runs import Run, stored_runs
 from agreebase.warehouse import Warehouse
 
@@ -151,6 +151,24 @@ def intervene(
         return _Runner(warehouse, request, progress).run(loaded)
 
 
+def unchanged_files(
+    warehouse: Warehouse, run: Run, loaded: dict[str, ModelFiles], request: ModelRequest
+) -> ModelFiles:
+    """Return a stored run's model, from `loaded` or from its files, unless its weights differ."""
+    files = loaded.get(run.run) or files_of(
+        warehouse, run, trust_remote_code=request.trust_remote_code
+    )
+    if files.fingerprint != run.fingerprint:
+        raise AgreebaseError(
+            f"The weights of {run.model} have changed since the run {run.run!r}. ",
+            "Choose a later ",
+            Option("runs"),
+            ".",
+            code="changed-weights",
+        )
+    return files
+
+
 class _Runner:
     """Takes each study through each experiment of a request, loading each run's model once."""
 
@@ -167,27 +185,14 @@ class _Runner:
         studies = find_studies(self._warehouse, request.runs or list(loaded), request.datasets)
         for name, of_run in itertools.groupby(studies, key=lambda study: study.run):
             run = stored_runs(self._warehouse)[name]
-            self._run_studies(run, self._files_of(run, loaded), list(of_run))
+            files = unchanged_files(self._warehouse, run, loaded, request)
+            self._run_studies(run, files, list(of_run))
         for name, refusals in self._refusals.items():
             if refusals and not self._outcomes[name]:
                 raise AgreebaseError.of(refusals[0])
             for refusal in refusals:
                 self._progress.note(refusal)
         return self._outcomes
-
-    def _files_of(self, run: Run, loaded: dict[str, ModelFiles]) -> ModelFiles:
-        files = loaded.get(run.run) or files_of(
-            self._warehouse, run, trust_remote_code=self._request.trust_remote_code
-        )
-        if files.fingerprint != run.fingerprint:
-            raise AgreebaseError(
-                f"The weights of {run.model} have changed since the run {run.run!r}. ",
-                "Choose a later ",
-                Option("runs"),
-                ".",
-                code="changed-weights",
-            )
-        return files
 
     def _run_studies(self, run: Run, files: ModelFiles, studies: list[Study]) -> None:
         warehouse = self._warehouse

@@ -10,5 +10,6 @@
       workers     the model, in this process or on Ray (`cluster`)
       rows        a `Result` as rows of the warehouse's tables
 
-`intervene` builds its own jobs, and gives them to the same coordinator.
+`intervene` and `inspect` build their own jobs, and give them to the same coordinator. The rows of
+the second come from `inspected_rows`.
 """

@@ -77,6 +77,7 @@ def shard_of(rows: pl.DataFrame, job: Job, run: Run) -> PlannedShard:
         context=run.context,
         pll=run.pll,
         conventions=run.conventions,
+        inspection=job.inspection,
         donors=donors,
     )
     ruled_out = {

@@ -13,6 +13,7 @@ from agreebase.errors import BusyError
 from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.jobs import identity, rows
 from agreebase.ingest.jobs.batching import PlannedShard
+from agreebase.ingest.jobs.inspected_rows import inspected_rows
 from agreebase.ingest.jobs.job import Job, Tally
 from agreebase.ingest.jobs.plan import Plan
 from agreebase.ingest.jobs.workers import Hardware, Workers
@@ -203,6 +204,7 @@ class Coordinator:
                 table: scores,
                 "agreebase_word_scores": word_scores,
                 "agreebase_skips": pl.concat([skipped, cut, without_surprisal], how="diagonal"),
+                **inspected_rows(planned.batch, result),
             },
             words=rows.word_rows(result.words),
             vectors=result.vectors,

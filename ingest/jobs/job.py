@@ -31,6 +31,8 @@ class Job:
     """For each treatment, the condition that chooses its words or the position of its one word."""
     experiment: str | None = None
     """With a name here, the scores are stored as interventions; without, as predictions."""
+    inspection: str | None = None
+    """What to store of the items in place of scores, if anything: their attention or their lens."""
     descriptions: pl.DataFrame | None = None
     """For an experiment, a row for each treatment with the columns that describe it."""
     versions: pl.DataFrame = field(default_factory=VERSIONS_SCHEMA.to_frame)

@@ -50,6 +50,8 @@ class Architecture:
 
     takes_kernels = True
     """Whether faster layers may take the place of the model's."""
+    has_one_stream = True
+    """Whether all its layers are states of one residual stream, which the logit lens can read."""
 
     def __init__(self, model: Any) -> None:
         config = model.config

@@ -79,6 +79,9 @@ class ModuleArchitecture(Architecture):
         self.n_layers = len(self._layers) - 1
         self.output_width = max(point.width for point in self._layers)
         self.windows = [None] * self.n_layers
+        is_recurrent = any(isinstance(module, nn.RNNBase) for module in model.modules())
+        is_even = all(point.width == self.output_width for point in self._layers)
+        self.has_one_stream = is_even and not is_recurrent
 
     def _call(self, ids: Tensor) -> Tensor:
         """Return (rows, length, vocabulary) for ids of (rows, length), whichever axes it takes."""

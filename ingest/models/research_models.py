@@ -70,17 +70,25 @@ class LiEtAlModel(nn.Module):
         input_ids: Tensor,
         position_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
+        output_attentions: bool = False,
         **_: Any,
     ) -> SimpleNamespace:
-        """Return an object with the `logits`. The shapes are those of `Architecture.logits`."""
+        """Return an object with the `logits`. The shapes are those of `Architecture.logits`.
+
+        Its `attentions`, if they are asked for, are those of a pass with no `attention_mask`.
+        """
         if position_ids is None:
             positions = self.positions[: input_ids.shape[1]]
         else:
             positions = self.positions[position_ids]
         states = self.embedding(input_ids) * self.embedding.embedding_dim**0.5 + positions
+        attentions = []
+        block: Any
         for block in self.blocks:
+            if output_attentions:
+                attentions.append(block.attention_weights(states))
             states = block(states, attention_mask)
-        return SimpleNamespace(logits=self.head(states))
+        return SimpleNamespace(logits=self.head(states), attentions=attentions)
 
 
 class _Block(nn.Module):
@@ -97,9 +105,19 @@ class _Block(nn.Module):
         self.norm1 = _layer_norm(weights, "norm1.", self.out_proj.out_features)
         self.norm2 = _layer_norm(weights, "norm2.", self.out_proj.out_features)
 
+    def _project(self, states: Tensor) -> Tensor:
+        """Return the queries, keys and values: (3, rows, heads, length, head width)."""
+        heads: Tensor = self.in_proj(states).unflatten(-1, (3, self.n_heads, -1))
+        return heads.permute(2, 0, 3, 1, 4)
+
+    def attention_weights(self, states: Tensor) -> Tensor:
+        """Return the weights with which it reads these states: (rows, heads, queries, keys)."""
+        query, key, _ = self._project(states)
+        scores: Tensor = query @ key.mT / query.shape[-1] ** 0.5
+        return (scores + torch.full_like(scores, -torch.inf).triu(1)).softmax(-1)
+
     def forward(self, states: Tensor, attention_mask: Tensor | None) -> Tensor:
-        heads = self.in_proj(states).unflatten(-1, (3, self.n_heads, -1))
-        query, key, value = heads.permute(2, 0, 3, 1, 4)  # each (rows, heads, length, head width)
+        query, key, value = self._project(states)
         attended = functional.scaled_dot_product_attention(
             query, key, value, attention_mask, is_causal=attention_mask is None
         )

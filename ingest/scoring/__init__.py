@@ -102,5 +102,6 @@ array([ 5. , -5.9])
 float32. A masked model (`masked/`) differs in steps 2 and 3, with clozes in place of trees. Patches
 take two rounds of steps 2 to 4 (`patching.py`). `network.py` joins the steps into a `Backend`, and
 `selftest.py` finds out which of their shortcuts a model can take. `windows.py` cuts a text that is
-too long for the model, so that each word has its surprisal.
+too long for the model, so that each word has its surprisal. `inspection.py` reads attention and the
+logit lens, in plain passes.
 """

@@ -10,7 +10,16 @@ from typing import Generic, Self
 
 import numpy as np
 
-from agreebase.ingest.arrays import Columns, Flags, Floats, Integers, Ragged, Strings, tag_with_rows
+from agreebase.ingest.arrays import (
+    Columns,
+    Flags,
+    Floats,
+    Integers,
+    Ragged,
+    Strings,
+    strings,
+    tag_with_rows,
+)
 from agreebase.ingest.languages.spelling import is_unspaced
 from agreebase.ingest.models.tokenization import Pieces, Tokenizer
 from agreebase.ingest.scoring.batches import (
@@ -35,6 +44,9 @@ SAME_PIECES = "the model's tokenizer spells both forms alike"
 FIRST_PIECE = "with no start token, nothing predicts a text's first piece"
 NO_EFFECT = "at the last layer, this cannot change the choice between the forms"
 
+QUERIES = strings(["prediction", "target", "wrong"])
+"""The piece that predicts the target, the correct form's last piece, and the wrong form's."""
+
 
 @dataclass(frozen=True)
 class Forms(Generic[SequencesT]):
@@ -58,6 +70,23 @@ class Forms(Generic[SequencesT]):
         )
 
 
+@dataclass(frozen=True)
+class Queries(Generic[SequencesT]):
+    """The pieces whose attention is read. An item has the three of `QUERIES`.
+
+    Attributes:
+        sequences: The queries are their `vector_places`, in that order.
+        owner: For each query, the index of its item.
+        name: For each query, which of `QUERIES` it is.
+        n_seen: For each query, how many pieces it can see, from the first of its sequence on.
+    """
+
+    sequences: SequencesT
+    owner: Integers
+    name: Strings
+    n_seen: Integers
+
+
 class Alignment(ABC, Generic[SequencesT]):
     """A batch as one model reads it.
 
@@ -67,12 +96,14 @@ class Alignment(ABC, Generic[SequencesT]):
         prefix_lengths: For each item, the length of the prefix that is common to its two forms, in
             pieces. That is also the place of either form's first piece.
         outcomes: How each item was read, or why it cannot be scored.
+        n_start_tokens: How many pieces come before every text.
     """
 
     sequences: SequencesT
     pieces: Pieces
     prefix_lengths: Integers
     outcomes: ItemOutcomes
+    n_start_tokens: int
 
     @abstractmethod
     def forms(self, rows: Integers) -> Forms[SequencesT]:
@@ -80,6 +111,10 @@ class Alignment(ABC, Generic[SequencesT]):
 
         A sequence's `owner` is an index into `rows`.
         """
+
+    @abstractmethod
+    def queries(self, rows: Integers) -> Queries[SequencesT]:
+        """Return the queries of these items. A query's `owner` is an index into `rows`."""
 
     @abstractmethod
     def result(self, readings: Readings) -> Result:

@@ -179,6 +179,7 @@ class Batch:
         context: The run's setting of that name, if its model has the choice.
         pll: The run's kind of pseudo-log-likelihood, if its model has the choice.
         conventions: The run's conventions.
+        inspection: "attention" or "lens", to look inside the model. Such a batch has no variants.
         donors: The items' donors. In a batch that has them, every treatment is a patch.
     """
 
@@ -191,6 +192,7 @@ class Batch:
     context: str | None = None
     pll: str | None = None
     conventions: Conventions = DEFAULT_CONVENTIONS
+    inspection: str | None = None
     donors: Donors | None = None
 
     def only(self, is_chosen: Flags) -> "Batch":
@@ -286,12 +288,45 @@ class WordScores(Columns):
     logp_end: Floats
 
 
+class Attention(NamedTuple):
+    """Where all the heads attend from one query of one item.
+
+    Attributes:
+        item: The item's row in the batch.
+        query: "prediction", "target" or "wrong".
+        weights: Of shape (blocks, heads, words + 2): on the start token, on each word, and on the
+            closing token. It is NaN for one of which the query sees no piece.
+        entropy: Of each head's weights on the pieces, in bits: (blocks, heads).
+    """
+
+    item: int
+    query: str
+    weights: Matrix
+    entropy: Matrix
+
+
+@dataclass(frozen=True)
+class Lens(Columns):
+    """A row is an item's margin as it is read from each layer.
+
+    Attributes:
+        item: The item's row in the batch.
+        margins: Of shape (items, layers).
+        piece_margins: The same without the word ends.
+    """
+
+    item: Integers
+    margins: Floats
+    piece_margins: Floats
+
+
 @dataclass(frozen=True)
 class Result:
     """All that a back end found for one batch.
 
     Attributes:
         vectors: For each layer that was asked for, a matrix with a row for each of `words`.
+        inspected: What the batch's `inspection` saw, if any of its items could be read.
         donor_margins: For each variant of a batch with donors, the margin of the item's forms in
             the context of its donor 0.
     """
@@ -301,4 +336,5 @@ class Result:
     words: VectorRows
     vectors: dict[int, Matrix]
     word_scores: WordScores | None = None
+    inspected: list[Attention] | Lens | None = field(default=None, kw_only=True)
     donor_margins: Floats | None = None

@@ -195,6 +195,9 @@ class Layout:
     Args:
         placed: The batch's sequences, in their rows.
         treatments: The batch's treatments, which the sequences refer to by index.
+
+    Attributes:
+        vector_order: For each of the passes' `vector_nodes`, its index among the `vector_places`.
     """
 
     def __init__(self, placed: PlacedSequences, treatments: Sequence[Treatment]) -> None:
@@ -221,8 +224,8 @@ class Layout:
         self._ended_reads, self._end_indexes = np.unique(
             read_of_node[ended_nodes], return_inverse=True
         )
-        self._vector_order = np.argsort(placed.vector_nodes, kind="stable")
-        self._vector_nodes = placed.vector_nodes[self._vector_order]
+        self.vector_order = np.argsort(placed.vector_nodes, kind="stable")
+        self._vector_nodes = placed.vector_nodes[self.vector_order]
 
     def inputs(self, start: int, shape: Shape) -> Inputs[Integers]:
         """Return the inputs of a pass of this shape, whose first row begins at the node `start`."""
@@ -261,7 +264,7 @@ class Layout:
             Terms(by_piece, self._placed.scored_nodes.offsets),
             Terms(by_end, self._placed.ended_nodes.offsets),
             vectors,
-            self._vector_order,
+            self.vector_order,
         )
 
     def sequences_of_terms(self) -> tuple[Integers, Integers, Integers]:

@@ -22,6 +22,7 @@ from agreebase.ingest.scoring import das
 from agreebase.ingest.scoring.alignment import Alignment
 from agreebase.ingest.scoring.backend import Backend
 from agreebase.ingest.scoring.batches import UNMASKED, Batch, Result, Treatment
+from agreebase.ingest.scoring.inspection import INSPECTIONS, Inspection
 from agreebase.ingest.scoring.layout import Layout, Readings, Sequences
 from agreebase.ingest.scoring.patching import Patching, source_states
 from agreebase.ingest.scoring.selftest import Findings, SelfTest, start_engine
@@ -57,7 +58,10 @@ class PreparedPatches:
     layout: Layout | None
 
 
-class NetworkBackend(Backend[PreparedItems | PreparedPatches]):
+Prepared = PreparedItems | PreparedPatches | Inspection
+
+
+class NetworkBackend(Backend[Prepared]):
     """Aligns a batch, lays it out, and runs it on the engine.
 
     A subclass names its three classes, and fills in `_align` and `_kind_facts`.
@@ -145,7 +149,9 @@ class NetworkBackend(Backend[PreparedItems | PreparedPatches]):
             notes=loaded.notes,
         )
 
-    def prepare(self, batch: Batch) -> PreparedItems | PreparedPatches:
+    def prepare(self, batch: Batch) -> Prepared:
+        if batch.inspection:
+            return INSPECTIONS[batch.inspection](self.engine, batch.items, self._align(batch))
         self._require_abilities(batch)
         patching = self._patching_of(batch)
         if patching:
@@ -156,7 +162,9 @@ class NetworkBackend(Backend[PreparedItems | PreparedPatches]):
         layout = self._lay_out(alignment.sequences, batch.treatments)
         return PreparedItems(alignment, layout, tuple(batch.layers))
 
-    def start(self, prepared: PreparedItems | PreparedPatches, dtype: str) -> Callable[[], Result]:
+    def start(self, prepared: Prepared, dtype: str) -> Callable[[], Result]:
+        if isinstance(prepared, Inspection):
+            return prepared.result
         if isinstance(prepared, PreparedItems):
             wait = self._start(prepared.layout, prepared.layers, dtype)
             return lambda: prepared.alignment.result(self._finite(wait(), dtype))

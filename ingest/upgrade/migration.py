@@ -148,6 +148,7 @@ def _make_room_for_views(connection: DuckDBPyConnection) -> Iterator[Diagnostic]
     # Format 5 lacks these views. In a later format, our own are known by their comments.
     newer_views = {"word_scores", "unmasked", *packaged("queries")}
     newer_views |= {"item_words", "patches", "head_masks"}
+    newer_views |= {"attention", "head_attention", "lens"}
     views = connection.execute(
         "select lower(view_name), coalesce(comment, '') from system.duckdb_views() "
         "where schema_name = 'main' and database_name = current_database() order by 1"

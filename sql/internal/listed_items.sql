@@ -5,7 +5,8 @@ with ranked as (
         count(*) over item_set as n_items,
         avg(margin) filter (condition = 'none') as mean_margin,
         row_number() over (item_set order by mean_margin, item_id) <= $n_worst as is_worst,
-        item_id in (select item_id from interventions where experiment = 'words') as has_effects
+        item_id in (select item_id from interventions where experiment = 'words')
+            or item_id in (select item_id from agreebase_attention) as has_shades
     from predictions
     where {studies}
     group by item_id, dataset, phenomenon, feature
@@ -16,7 +17,7 @@ chosen as (
     select item_id, n_items
     from ranked
     qualify row_number() over (
-        partition by dataset, phenomenon, feature order by not is_worst, not has_effects, md5(item_id::varchar)
+        partition by dataset, phenomenon, feature order by not is_worst, not has_shades, md5(item_id::varchar)
     ) <= $n
 ),
 

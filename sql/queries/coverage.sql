@@ -1,4 +1,4 @@
--- What each run has done on each dataset: items, conditions, layers, probes, interventions and surprisal.
+-- What each run has done on each dataset: items, conditions, layers, probes, interventions, inspections and surprisal.
 with by_condition as (
     select run, dataset, condition, count(*) as n
     from scores
@@ -60,6 +60,17 @@ intervened as (
         string_agg(distinct experiment, ',' order by experiment) filter (where is_stale) as stale_interventions
     from interventions
     group by all
+),
+
+inspected as (
+    select run, dataset, string_agg(distinct analysis, ',' order by analysis) as inspections
+    from (
+        select distinct run, item_id, 'attention' as analysis from agreebase_attention
+        union all
+        select distinct run, item_id, 'lens' from agreebase_lens
+    )
+    inner join items using (item_id)
+    group by all
 )
 
 select
@@ -68,10 +79,11 @@ select
     coalesce(n_scored, 0) as n_scored,
     coalesce(n_skipped, 0) as n_skipped,
     layers, probes, interventions, conditions, stale_probes, stale_interventions,
-    nullif(family, run) as family, step, n_with_surprisal
+    nullif(family, run) as family, step, n_with_surprisal, inspections
 from (select * from scored full join left_out using (run, dataset) full join by_word using (run, dataset)) as done
 inner join runs using (run)
 left join stored using (run, dataset)
 left join probed using (run, dataset)
 left join intervened using (run, dataset)
+left join inspected using (run, dataset)
 order by run, dataset

@@ -437,3 +437,71 @@ select
 from agreebase_estimates_by_kind('agreebase_measures')
 inner join agreebase_values using (cell_id)
 group by cell_id;
+
+-- The mean of a figure in each cell, and what attractors do to it. The values weigh equally in the mean if each has two
+-- clusters. The effect is the difference from the items with no attractor, within the values that both groups have in two
+-- clusters, as in agreebase_attraction. The named relation has a row for each item in each cell: cell, cluster_id, value,
+-- figure, is_share, has_attractor, and is_averaged, which is false of an item that is there only for that difference.
+create or replace macro agreebase_means_and_attraction(relation) as table
+with agreebase_figures as (
+    select *, dense_rank() over (order by cell) as cell_id from query_table(relation) where figure is not null
+),
+
+agreebase_values as (
+    select
+        cell_id, value,
+        any_value(cell) as cell,
+        count(distinct cluster_id) filter (where is_averaged) as n_averaged,
+        bool_and(n_averaged = 0 or (value is not null and n_averaged > 1)) over whole as is_balanced,
+        count(distinct cluster_id) filter (where has_attractor) > 1
+            and count(distinct cluster_id) filter (where not has_attractor) > 1 as has_both,
+        has_both and (value is not null or not bool_or(has_both and value is not null) over whole) as is_compared
+    from agreebase_figures
+    group by cell_id, value
+    window whole as (partition by cell_id)
+),
+
+agreebase_uses as (
+    select
+        figures.cell_id, cluster_id, is_share, figure,
+        unnest(['mean', 'effect']) as measure,
+        unnest([case when is_balanced then figures.value else '' end, coalesce(figures.value, '')]) as stratum,
+        unnest([
+            case when is_averaged then 1 end,
+            case when is_compared then 2 * has_attractor::integer - 1 end
+        ]) as sign
+    from agreebase_figures as figures
+    inner join agreebase_values as of_value
+        on figures.cell_id = of_value.cell_id and figures.value is not distinct from of_value.value
+),
+
+agreebase_measures as (
+    select cell_id, measure, is_share, stratum, sign, sign as arm, cluster_id, count(*) as n, sum(figure) as total
+    from agreebase_uses
+    where sign is not null
+    group by cell_id, measure, is_share, stratum, sign, cluster_id
+),
+
+agreebase_cells as (
+    select cell_id, any_value(cell) as cell, greatest(1, count(*) filter (where is_balanced and n_averaged > 0)) as n_values
+    from agreebase_values
+    group by cell_id
+    having sum(n_averaged) > 0
+)
+
+select
+    any_value(cell) as cell,
+    any_value(n_values) as n_values,
+    max(n) filter (where measure = 'mean') as n,
+    max(estimate) filter (where measure = 'mean') as mean,
+    max(low) filter (where measure = 'mean') as mean_low,
+    max(high) filter (where measure = 'mean') as mean_high,
+    max(df) filter (where measure = 'mean') as df,
+    max(n) filter (where measure = 'effect') as n_compared,
+    max(estimate) filter (where measure = 'effect') as effect,
+    max(low) filter (where measure = 'effect') as effect_low,
+    max(high) filter (where measure = 'effect') as effect_high,
+    max(df) filter (where measure = 'effect') as effect_df
+from agreebase_estimates('agreebase_measures')
+inner join agreebase_cells using (cell_id)
+group by cell_id;

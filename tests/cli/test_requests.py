@@ -10,7 +10,7 @@ import click
 import numpy as np
 import pytest
 
-from agreebase import requests
+from agreebase import analyses, requests
 from agreebase.analyses import contrast, intervene, probe, slice_accuracy
 from agreebase.cli.main import main
 from agreebase.ingest import add, frequencies, ingest
@@ -93,6 +93,9 @@ WITH_EVERY_OPTION = {
         **CHOSEN,
         **HARDWARE,
     ),
+    analyses.inspect: requests.InspectRequest(
+        analyses=("lens", "attention"), limit=3, **CHOSEN, **HARDWARE
+    ),
     slice_accuracy: requests.SliceRequest(
         by=("bins(distance, 3)", "value"),
         where="true",
@@ -150,7 +153,7 @@ def test_a_request_as_python_calls_its_function(function, asked):
     spy.assert_called_once_with("here", **asked.arguments())
 
 
-@pytest.mark.parametrize("function", [add, ingest, probe, intervene])
+@pytest.mark.parametrize("function", [add, ingest, probe, intervene, analyses.inspect])
 def test_a_jobs_request_comes_back_from_json(function):
     asked = WITH_EVERY_OPTION[function]
     assert requests.Request.from_json(asked.to_json()) == asked

@@ -7,6 +7,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from agreebase.analyses import inspect
 from agreebase.ingest import add, ingest
 
 GPT2 = "openai-community/gpt2"
@@ -35,6 +36,22 @@ def test_ryu_and_lewis_use_no_start_token(data, warehouse):
     theirs = theirs.with_columns(pl.col("sentence").str.strip_chars())
     both = theirs.join(ours, on="sentence", suffix="_ours")
     assert_as_published(both["surprisal_ours", "surprisal"].rows(), 96)
+
+
+def test_ryu_and_lewis_read_one_heads_attention_from_the_verb(data, warehouse):
+    add(warehouse, data / "studies/ryu-lewis/materials/WagersExp4_5.csv")
+    ingest(warehouse, GPT2, start_token="none", **PLAIN)
+    inspect(warehouse, "attention")
+    ours = warehouse.query(
+        "select case when query = 'target' then text else wrong_text end as sentence, "
+        "weight, entropy from attention join unmasked using (run, item_id) "
+        "where query != 'prediction' and layer = 5 and head = 4 and role = 'controller'"
+    )
+    theirs = pl.read_csv(data / "studies/ryu-lewis/results/W2009_exp45.csv")
+    theirs = theirs.with_columns(pl.col("sentence").str.strip_chars())
+    both = theirs.join(ours, on="sentence", suffix="_ours")
+    assert_as_published(both["weight", "attn_to_target"].rows(), 96)
+    assert_as_published(both["entropy_ours", "entropy"].rows(), 96)
 
 
 def test_arehalli_and_linzen_score_verbs_with_a_space_and_no_start_token(data, warehouse):

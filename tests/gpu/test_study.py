@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from agreebase import Warehouse
-from agreebase.analyses import intervene, probe
+from agreebase.analyses import inspect, intervene, probe
 from agreebase.analyses.interventions import direction
 from agreebase.analyses.probes import fitting, logistic
 from agreebase.ingest import add, generate, ingest
@@ -38,6 +38,7 @@ def study(folder, model, **hardware):
         ingest(warehouse, model, layers="1", conditions="none,mask_both,mask_others", **hardware)
         probe(warehouse, "regions", device=hardware.get("device", "auto"))
         intervene(warehouse, EXPERIMENTS, limit=6, **hardware)
+        inspect(warehouse, ["attention", "lens"], limit=4, **hardware)
     return warehouse
 
 
@@ -92,6 +93,14 @@ def test_a_study_gives_the_results_of_the_cpu(reference, hardware):
     )
     np.testing.assert_allclose(found.to_series(1), expected.to_series(1), atol=0.02)
 
+    for query in (
+        "select weight from attention order by item_id, query, layer, head, position",
+        "select margin from lens order by item_id, layer",
+    ):
+        found, expected = both(query)
+        assert len(expected)
+        np.testing.assert_allclose(found.to_series(), expected.to_series(), atol=1e-3)
+
     experiments = on_gpu.query("select experiment from interventions")["experiment"]
     assert set(experiments) == set(EXPERIMENTS)
     rows = (
@@ -109,6 +118,7 @@ def test_nothing_that_a_macs_gpu_lacks_goes_to_the_device(stand_in, filled, mode
     """MPS has no float64."""
     ingest(filled, model_folder(), layers="1", surprisal=True)
     intervene(filled, ["heads", "patch"], limit=2)
+    inspect(filled, ["attention", "lens"], limit=2)
     assert torch.float64 not in stand_in.machine.dtypes
 
 

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from agreebase.analyses import inspect
 from agreebase.ingest import add, ingest
 from agreebase.reports import explorer, write_report
 
@@ -301,3 +302,34 @@ def test_markup_is_shown_as_text(warehouse):
         assert MARKUP in page.locator("h1").inner_text()
         assert page.locator("img, b").count() == 0
         assert len(warehouse.query(page.locator("#same-rows pre").text_content())) == 1
+
+
+def test_words_are_shaded_by_a_chosen_head_of_those_that_have_room(warehouse, monkeypatch):
+    Path("mine.csv").write_text(STIMULI, "utf-8")
+    add(warehouse, "mine.csv", language="fr")
+    ingest(warehouse, layers="none", conditions="none")
+    inspect(warehouse, "attention", limit=3)
+    monkeypatch.setattr(explorer, "_ROOM_FOR_HEADS", 200)
+    heads = warehouse.query(
+        "select layer, head from attention_by_head "
+        "where query = 'prediction' and measure = 'controller' order by mean desc"
+    ).rows()
+    layer, head = heads[2]
+    weights = warehouse.query(
+        "select item_id, list(round(100 * weight)::int || '%' order by position) from attention "
+        "where query = 'prediction' and layer = ? and head = ? and position > 0 group by item_id",
+        [layer, head],
+    ).rows()
+    with opened(write_report(warehouse).path) as page:
+        offered = page.locator('select[name="shade"] option').all_text_contents()
+        assert 3 <= len(offered) < len(heads)
+        assert offered == [f"the attention of head {a}.{b}" for a, b in heads[: len(offered)]]
+        choose(page, "shade", f"{layer}.{head}")
+        for item_id in warehouse.query("select item_id from items")["item_id"]:
+            item = page.locator(f'details[data-item="{item_id}"]')
+            item.locator("summary").click()
+            expected = dict(weights).get(item_id)
+            if expected:
+                expect(item.locator(".words small", has_text="%")).to_have_text(expected)
+            else:
+                expect(item).to_contain_text("not in the sample")

@@ -10,9 +10,11 @@ from agreebase.ingest.models.tokenization import Pieces, Texts, Tokenizer
 from agreebase.ingest.scoring.alignment import (
     FIRST_PIECE,
     NO_EFFECT,
+    QUERIES,
     Alignment,
     Forms,
     FormScores,
+    Queries,
     VariantPlan,
     WordPieces,
     count_unknown,
@@ -82,6 +84,7 @@ class CausalAlignment(Alignment[CausalSequences]):
         self._tokenizer = tokenizer
         self._context = context
         self._n_layers = n_layers
+        self.n_start_tokens = len(tokenizer.start_ids)
         self._first_scored = max(1, len(tokenizer.start_ids))
         self._scores_ends = batch.conventions.word_end == "auto" and not tokenizer.is_word_level
         items = batch.items
@@ -134,6 +137,18 @@ class CausalAlignment(Alignment[CausalSequences]):
             is_wrong=np.repeat([False, True], len(rows)),
             n_pieces=sequences.pieces.lengths - sequences.first_scored,
         )
+
+    def queries(self, rows: Integers) -> Queries[CausalSequences]:
+        correct = self._spellings.correct.ids[rows]
+        wrong = self._spellings.wrong.ids[rows]
+        # The correct form's sequence has two queries, and the wrong form's has one.
+        of_correct = np.stack([self.prefix_lengths[rows], correct.lengths], axis=1)
+        n_seen = np.append(of_correct, wrong.lengths)
+        places = Ragged.of_lengths(n_seen - 1, np.repeat([2, 1], len(rows)))
+        sequences = CausalSequences.for_vectors(Ragged.concatenate([correct, wrong]), places)
+        is_wrong = places.rows >= len(rows)
+        names = QUERIES[np.where(is_wrong, 2, places.places)]
+        return Queries(sequences, places.rows % len(rows), names, n_seen)
 
     def result(self, readings: Readings) -> Result:
         plan = self._plan

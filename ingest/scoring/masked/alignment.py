@@ -17,9 +17,11 @@ from agreebase.ingest.arrays import (
 from agreebase.ingest.models.tokenization import HuggingFaceTokenizer, Pieces
 from agreebase.ingest.scoring.alignment import (
     NO_EFFECT,
+    QUERIES,
     Alignment,
     Forms,
     FormScores,
+    Queries,
     VariantPlan,
     WordPieces,
     count_unknown,
@@ -101,6 +103,7 @@ class MaskedAlignment(Alignment[Clozes]):
         self._tokenizer = tokenizer
         self._room = context - len(tokenizer.end_ids)
         self._n_layers = n_layers
+        self.n_start_tokens = len(tokenizer.start_ids)
         self._mask_id = tokenizer.mask_id or 0
         items = batch.items
 
@@ -140,6 +143,18 @@ class MaskedAlignment(Alignment[Clozes]):
             is_wrong=np.repeat([False, True], len(rows)).repeat(n_pieces),
             n_pieces=n_pieces.repeat(n_pieces),
         )
+
+    def queries(self, rows: Integers) -> Queries[Clozes]:
+        """The prediction is the first mask token, with all of the correct form masked."""
+        spellings = self._spellings[rows]
+        first = spellings.prefix_lengths
+        stops = first + spellings.n_correct
+        masked = Clozes.masking(spellings.correct, first, stops, self._mask_id).pieces
+        pieces = Ragged.concatenate([masked, spellings.correct, spellings.wrong])
+        places = np.concatenate([first, stops - 1, first + spellings.n_wrong - 1])
+        sequences = Clozes.for_vectors(pieces, Ragged.ranges(places, places + 1))
+        owner = np.tile(np.arange(len(rows)), len(QUERIES))
+        return Queries(sequences, owner, QUERIES.repeat(len(rows)), pieces.lengths)
 
     def result(self, readings: Readings) -> Result:
         *compared, _ = self._n_pieces_by_part

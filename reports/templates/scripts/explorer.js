@@ -24,6 +24,7 @@ function showFilters({ group, run, mask, outcome, other, search, shade, facets }
     fillSelect(control(`is.${name}`), [["", "any"], ...options.map((level) => [level, level])], facets[name] ?? "");
   });
   const shades = Object.entries(SHADES).filter(([name]) => group.items.some((item) => name in item.shades));
+  shades.push(...(group.heads[group.runs.indexOf(run)] ?? []).map((head) => [head, `the attention of head ${head}`]));
   fillSelect(control("outcome"), [["", "any"], ["wrong", "wrong"], ["right", "right"]], outcome);
   fillSelect(control("mask"), group.conditions.map((name) => [name, name]), mask);
   fillSelect(control("other"), [["", "any"], ...group.runs.filter((name) => name !== run).map((name) => [name, name])], other);

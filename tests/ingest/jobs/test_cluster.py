@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from agreebase import Warehouse
-from agreebase.analyses import intervene
+from agreebase.analyses import inspect, intervene
 from agreebase.ingest import add, generate, ingest
 from agreebase.ingest.models.spec import ModelSpec, Resources
 from agreebase.progress import Progress
@@ -148,6 +148,18 @@ def test_ray_patches_and_fits_directions_as_one_process_does(model_folder, two_n
             ]
         )
     assert found[0].to_list() == pytest.approx(found[1].to_list(), abs=0.01)
+
+
+@pytest.mark.thorough
+def test_ray_inspects_as_one_process_does(model_folder, two_nodes):
+    found = []
+    for name, options in (("alone", {}), ("together", {"cluster": two_nodes, "workers": 1})):
+        warehouse = Warehouse(Path(ingested(name, model_folder(), 12), "agreebase.duckdb"))
+        inspect(warehouse, ["attention", "lens"], shard_size=3, **options)
+        weights = warehouse.query("from attention order by all")["weight"]
+        found.append([*weights, *warehouse.query("from lens order by all")["margin"]])
+    assert found[0]
+    assert found[0] == pytest.approx(found[1], abs=1e-3)
 
 
 def test_a_worker_cannot_be_told_which_gpu_to_take(filled, model_folder, cli):
