@@ -3,6 +3,7 @@
 | result | it stays if |
 |---|---|
 | a plain score, a wrong version's surprisal | its item does |
+| an item's attention and its lens | its item does |
 | a sentence's surprisal | its sentence does |
 | a word's vector | its item does, or one of its sentence's items |
 | a score under a mask | the mask also hides the same words |
@@ -15,7 +16,7 @@ A study's probes and its other interventions become stale.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import polars as pl
 from duckdb import DuckDBPyConnection
@@ -24,7 +25,7 @@ from agreebase.conditions import Condition, built_in
 from agreebase.database.rows import fetch
 from agreebase.ingest.corpus.matching import Matches
 from agreebase.removal import delete_analyses, delete_empty_shards
-from agreebase.requests import InterveneRequest, Request
+from agreebase.requests import InspectionName, InspectRequest, InterveneRequest, Request
 from agreebase.skips import fold_mask_skips, unfold_mask_skips
 
 Losses: TypeAlias = defaultdict[str, Counter[str]]
@@ -35,6 +36,8 @@ TABLES_BY_ITEM = (
     "intervention_scores",
     "agreebase_word_scores",
     "agreebase_skips",
+    "agreebase_attention",
+    "agreebase_lens",
     "probe_outcomes",
 )
 """The tables whose rows go with the item of their `item_id`."""
@@ -48,6 +51,8 @@ _NAMES = {
     "scores": "predictions",
     "intervention_scores": "scores of interventions",
     "agreebase_word_scores": "surprisals of words",
+    "agreebase_attention": "rows of attention",
+    "agreebase_lens": "margins of the lens",
 }
 """What the user knows each table's rows as. The loss of other rows is not told."""
 _STUDY = ("dataset", "phenomenon", "feature")
@@ -300,6 +305,11 @@ class StoredResults:
         )
         execute = self._connection.execute
         left = set(execute(f"select distinct run, dataset, experiment from {scored}").fetchall())
+        for name in get_args(InspectionName):
+            inspected = f"agreebase_{name} inner join items using (item_id)"
+            left.update(
+                execute(f"select distinct run, dataset, ? from {inspected}", [name]).fetchall()
+            )
         jobs = execute(
             "select job_id, run, dataset, request from agreebase_jobs "
             "where list_contains(?, dataset)",
@@ -307,7 +317,11 @@ class StoredResults:
         )
         for job_id, run, dataset, text in jobs.fetchall():
             request = Request.from_json(text)
-            if not isinstance(request, InterveneRequest):
+            if isinstance(request, InterveneRequest):
+                names = request.experiments
+            elif isinstance(request, InspectRequest):
+                names = request.analyses
+            else:
                 continue
-            if left.isdisjoint((run, dataset, name) for name in request.experiments):
+            if left.isdisjoint((run, dataset, name) for name in names):
                 self._delete("agreebase_jobs", "job_id = ?", job_id)

@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from agreebase import Warehouse
-from agreebase.analyses import intervene, probe
+from agreebase.analyses import inspect, intervene, probe
 from agreebase.ingest import add, derive, generate, ingest
 from agreebase.ingest.corpus.stored_results import TABLES_BY_ITEM, TABLES_BY_SENTENCE
 from agreebase.ingest.corpus.update import Update
@@ -131,6 +131,26 @@ def test_edited_stimuli_give_what_a_fresh_warehouse_does(
         array.unlink()
     ingest(warehouse, model_folder(architecture), limit=0)
     assert vectors(warehouse) == pytest.approx(vectors(fresh), abs=0.02)
+
+
+@pytest.mark.thorough
+def test_attention_and_the_lens_stay_only_where_they_are_true(warehouse, fresh, model_folder):
+    def look(studied):
+        ingest(studied, model_folder(), layers="none", conditions="none")
+        added = inspect(studied, ["attention", "lens"])
+        return [sum(one.n_items for one in of_studies) for of_studies in added.values()]
+
+    add(warehouse, write(ROWS))
+    look(warehouse)
+    add(warehouse, write([ROWS[0].replace("{is|are}", "{is|were}"), *ROWS[2:]]), update=True)
+    assert look(warehouse) == [1, 1]
+    add(fresh, "s.csv")
+    look(fresh)
+    assert_same(warehouse, fresh, "attention", "lens")
+
+    add(warehouse, write([row.replace("here", "there") for row in ROWS]), update=True)
+    jobs = stored_jobs(warehouse, warehouse.names("run"), ["s"])
+    assert "inspect" not in [job.request.command for job in jobs]
 
 
 @pytest.mark.thorough
