@@ -3,6 +3,7 @@ from .contrasts import contrast as contrast
 from .inspection import inspect as inspect
 from .interventions.intervene import intervene as intervene
 from .probes.probe import probe as probe
+from .regression.regress import regress as regress
 from .slices import slice_accuracy as slice_accuracy
 from .slices import slice_sql as slice_sql
 from .studies import Study as Study

@@ -15,6 +15,7 @@ from agreebase.cli import (
     ingest,
     maintenance,
     questions,
+    regress,
     sql,
     study,
 )
@@ -38,6 +39,7 @@ _COMMANDS = [
     analyses.inspect_command,
     questions.slice_command,
     questions.contrast_command,
+    regress.regress_command,
     sql.sql_command,
     study.report_command,
     maintenance.status_command,

@@ -32,10 +32,11 @@ _FLAGS = {
     "path": "-o",
     "patterns": "--pattern",
     "references": "--reference",
+    "relation": "--from",
     "runs": "--run",
 }
 """By an option's name, or by its command and its name."""
-_ARGUMENTS = ("files", "kind", "analyses", "experiments", "sql")
+_ARGUMENTS = ("files", "kind", "analyses", "experiments", "formula", "sql")
 """The options whose values follow the command, with no flag."""
 _TAKE_COMMAS = ("--by", "--columns", "--conditions", "--factors")
 """These flags take a list as one word. The others are repeated."""

@@ -384,6 +384,25 @@ class ContrastRequest(Request):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RegressRequest(Request):
+    """Fit a linear or logistic model."""
+
+    command = function = "regress"
+
+    formula: str
+    relation: str = "unmasked"
+    where: str | None = None
+    within: str | None = None
+    score: Score = _one_of(Score, "auto")
+    runs: tuple[str, ...] = ()
+    datasets: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_utf8(self.formula, self.relation, self.where)
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReportRequest(Request):
     """Write the report."""
 

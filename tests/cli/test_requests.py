@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from agreebase import analyses, requests
-from agreebase.analyses import contrast, intervene, probe, slice_accuracy
+from agreebase.analyses import contrast, intervene, probe, regress, slice_accuracy
 from agreebase.cli.main import main
 from agreebase.ingest import add, frequencies, ingest
 from agreebase.reports import write_report
@@ -112,6 +112,14 @@ WITH_EVERY_OPTION = {
         score="target",
         references={"f": "low"},
         measure="accuracy",
+        **CHOSEN,
+    ),
+    regress: requests.RegressRequest(
+        formula="y ~ x + (1|g)",
+        relation="item_words",
+        where="true",
+        within="frame",
+        score="target",
         **CHOSEN,
     ),
     write_report: requests.ReportRequest(path="a.html", figures="figures", raw=True, **CHOSEN),
