@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase import reports
 from agreebase.cli.options import (
     assignments,
     datasets_option,
@@ -14,16 +13,13 @@ from agreebase.cli.options import (
     options,
     runs_option,
 )
-from agreebase.cli.output import Result, print_readable, result_options, show, terminal_width
-from agreebase.cli.terminal import open_warehouse, tell, tell_caveats, terms
-from agreebase.diagnostics import Diagnostic
+from agreebase.cli.output import print_readable, result_options, save, show, terminal_width
+from agreebase.cli.terminal import open_warehouse, tell
 from agreebase.requests import ContrastMeasure, ContrastRequest, Score, SliceMeasure, SliceRequest
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from agreebase.analyses.caveats import Topic
-    from agreebase.warehouse import Warehouse
 
 _selection_options = options(
     click.option(
@@ -79,33 +75,19 @@ def slice_command(
       agreebase slice --by "quantiles(freq, 4)" --measure margin -o frequency.svg
       agreebase slice --measure effect --where "method = 'other_value'" --pivot attractor
     """
-    from agreebase.analyses.query_notes import unknown_names
-    from agreebase.analyses.slices import answer_slice, pivoted, slice_keys
     from agreebase.analyses.studies import Study
-    from agreebase.analyses.user_sql import uses_of
-    from agreebase.reports.readable import readable_slice
+    from agreebase.reports.answers import answer
 
     request = SliceRequest(**choices)
     warehouse = open_warehouse(db)
-    answer = answer_slice(warehouse, request)
-    rows = _public(warehouse, answer.rows) if outputs else answer.rows
-    if rows.is_empty():
-        advice = f"For what has been scored: {terms().command('status')}"
-        tell([Diagnostic(f"Nothing matches. {advice}", code="no-match")])
-        tell(unknown_names(warehouse, uses_of(f"select {request.where or 'true'}")))
-
-    result = Result(
-        rows=pivoted(rows, answer.across, request.measure) if answer.across else rows,
-        readable=readable_slice(rows, answer.across, request.measure),
-        draw=lambda: reports.slice_chart(rows, request.measure),
-    )
-    if not result.write(outputs, table_format, raw=raw):
-        if table_format is None and len(rows) and (terminal_width() or answer.across):
-            print_readable(result.readable, slice_keys(rows), shared=[*Study._fields, "score"])
+    found = answer(warehouse, request, is_public=bool(outputs))
+    if not save(warehouse, request, found, outputs, table_format, raw=raw):
+        is_for_a_person = table_format is None and (terminal_width() or request.pivot)
+        if is_for_a_person and found.readable is not None and len(found.rows):
+            print_readable(found.readable, found.keys, shared=[*Study._fields, "score"])
         else:
-            show(result.rows, table_format, raw=raw)
-    tell(answer.diagnostics)
-    _tell_caveats(warehouse, request, rows, compares_masks="condition" in rows)
+            show(found.rows, table_format, raw=raw)
+    tell(found.diagnostics)
 
 
 @click.command("contrast")
@@ -151,52 +133,17 @@ def contrast_command(
       agreebase contrast --factors attractor,run --within frame
       agreebase contrast --factors "least(n_attractors, 2) as attractors,value" --measure accuracy
     """
-    from agreebase.analyses.contrasts import answer_contrast
-    from agreebase.reports.readable import readable_contrast
+    from agreebase.reports.answers import answer
 
     request = ContrastRequest(factors=factors or None, **choices)
     warehouse = open_warehouse(db)
-    answer = answer_contrast(warehouse, request)
-    rows = _public(warehouse, answer.rows) if outputs else answer.rows
-    result = Result(rows, readable_contrast(rows), draw=lambda: reports.contrast_chart(rows))
-    if not result.write(outputs, table_format, raw=raw):
+    found = answer(warehouse, request, is_public=bool(outputs))
+    if not save(warehouse, request, found, outputs, table_format, raw=raw):
         if table_format:
-            show(rows, table_format, raw=raw)
+            show(found.rows, table_format, raw=raw)
         else:
-            _print_contrast(rows)
-    tell(answer.diagnostics)
-    compares_masks = any("condition" in term.split(":") for term in rows["term"])
-    _tell_caveats(warehouse, request, rows, compares_masks=compares_masks)
-
-
-def _public(warehouse: "Warehouse", rows: "pl.DataFrame") -> "pl.DataFrame":
-    """Return rows for a file. A model's folder may be a level, or a part of a contrast's level."""
-    import polars as pl
-
-    from agreebase.public_paths import PublicPaths
-
-    paths = PublicPaths(warehouse)
-    return rows.with_columns(pl.col(pl.String).map_elements(paths.in_text, pl.String))
-
-
-def _tell_caveats(
-    warehouse: "Warehouse",
-    request: SliceRequest | ContrastRequest,
-    rows: "pl.DataFrame",
-    *,
-    compares_masks: bool,
-) -> None:
-    """Print those of the runs and datasets that were asked for, or that the rows show."""
-    topics: list[Topic] = ["scores"]
-    if request.measure == "surprisal":
-        topics = ["surprisal"]
-    elif request.measure == "effect":
-        topics = ["interventions", "suffix"]
-    elif compares_masks:
-        topics += ["masks", "suffix"]
-    runs = sorted({*request.runs, *rows["run"].drop_nulls()})
-    datasets = sorted({*request.datasets, *rows["dataset"].drop_nulls()})
-    tell_caveats(warehouse, runs, datasets, *topics)
+            _print_contrast(found.rows)
+    tell(found.diagnostics)
 
 
 def _print_contrast(rows: "pl.DataFrame") -> None:

@@ -5,23 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agreebase import reports
 from agreebase.cli.options import datasets_option, db_option, one_of, runs_option
-from agreebase.cli.output import Result, print_readable, result_options, show
-from agreebase.cli.terminal import console, open_warehouse, tell, tell_caveats
+from agreebase.cli.output import print_readable, result_options, save, show
+from agreebase.cli.terminal import console, open_warehouse, tell
 from agreebase.requests import RegressRequest, Score
 
 if TYPE_CHECKING:
-    from agreebase.analyses.caveats import Topic
     from agreebase.analyses.regression.regress import Regression
-
-_TOPICS: dict[str, "Topic"] = {
-    "unmasked": "scores",
-    "predictions": "scores",
-    "item_words": "surprisal",
-    "word_scores": "surprisal",
-}
-"""The caveats that bear on a relation's figures."""
 
 
 @click.command("regress")
@@ -65,35 +55,19 @@ def regress_command(
       agreebase regress "margin ~ attractor * run + (1 + attractor|frame)" -o fit.tex -o fit.pdf
       agreebase regress "surprisal ~ is_grammatical" --from item_words --where "from_target = 1"
     """
-    import polars as pl
-
     from agreebase.analyses.regression.regress import answer_regression
-    from agreebase.public_paths import PublicPaths
-    from agreebase.reports.regression import readable_regression
+    from agreebase.reports.answers import answer_of_fits
 
     request = RegressRequest(**choices)
     warehouse = open_warehouse(db)
-    answer = answer_regression(warehouse, request, console())
-    rows = answer.rows
-    spreads = answer.spreads
-    if outputs:
-        # A model's folder may be a level.
-        public = pl.col(pl.String).map_elements(PublicPaths(warehouse).in_text, pl.String)
-        rows = rows.with_columns(public)
-        spreads = spreads.with_columns(public)
-    result = Result(
-        rows, readable_regression(rows, spreads), lambda: reports.regression_chart(rows)
-    )
-    if not result.write(outputs, table_format, raw=raw):
+    fits = answer_regression(warehouse, request, console())
+    found = answer_of_fits(warehouse, request, fits, is_public=bool(outputs))
+    if not save(warehouse, request, found, outputs, table_format, raw=raw):
         if table_format:
-            show(rows, table_format, raw=raw)
+            show(found.rows, table_format, raw=raw)
         else:
-            _print_fits(answer)
-    tell(answer.diagnostics)
-    if request.relation in _TOPICS:
-        runs = sorted({*request.runs, *answer.rows["run"].drop_nulls()})
-        datasets = sorted({*request.datasets, *answer.rows["dataset"].drop_nulls()})
-        tell_caveats(warehouse, runs, datasets, _TOPICS[request.relation])
+            _print_fits(fits)
+    tell(found.diagnostics)
 
 
 def _print_fits(answer: "Regression") -> None:

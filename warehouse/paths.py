@@ -13,6 +13,8 @@ _FORMATS = (
 )
 FORMAT_OF_ENDING = {f".{name}": name for name in _FORMATS.split()} | {".htm": "html"}
 """The endings that promise a format. A file with any other ending may hold anything."""
+TABLE_FORMATS = ("table", "csv", "json", "parquet", "xlsx")
+"""Those in which any rows can be written."""
 
 
 def default_path() -> Path:

@@ -36,6 +36,7 @@ _TABLES_BY_DATASET = (
     "agreebase_jobs",
     "agreebase_derivations",
     "agreebase_designs",
+    "agreebase_inputs",
     "agreebase_frequency_sources",
     "word_frequencies",
     "agreebase_directions",
@@ -150,6 +151,7 @@ def _delete_run_rows(connection: DuckDBPyConnection, run: str) -> None:
         "delete from activation_rows where shard_id in (select shard_id from shards where run = ?)",
         [run],
     )
+    connection.execute("delete from agreebase_saved where runs = [?]", [run])
     for table in _TABLES_BY_RUN:
         connection.execute(f"delete from {table} where run = ?", [run])
     delete_unused_reasons(connection)
@@ -164,6 +166,7 @@ def _delete_dataset_rows(connection: DuckDBPyConnection, dataset: str) -> None:
             f"delete from {table} where {key} in (select {key} from {parent} where dataset = ?)",
             [dataset],
         )
+    connection.execute("delete from agreebase_saved where datasets = [?]", [dataset])
     for table in _TABLES_BY_DATASET:
         connection.execute(f"delete from {table} where dataset = ?", [dataset])
     # A shard holds the words of one dataset, so it is either whole or empty now.

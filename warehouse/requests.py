@@ -129,12 +129,23 @@ class Request:
     def from_json(cls, text: str) -> Self:
         """Return the request that `to_json` wrote. On this base class, it may be of any job."""
         stored = json.loads(text)
-        kind: Any = _STORED[stored.pop("command")]
+        kind: Any = request_kinds()[stored.pop("command")]
         for name, value in stored.items():
             if isinstance(value, list):
                 stored[name] = tuple(value)
         request: Self = kind(**stored)
         return request
+
+
+def job_kinds() -> dict[str, type[Request]]:
+    """Return the kinds of request that store results, by their commands."""
+    return dict(_STORED)
+
+
+def request_kinds() -> dict[str, type[Request]]:
+    """Return the kinds of request that store results, or read them, by their commands."""
+    others = {kind.command: kind for kind in Request.__subclasses__() if hasattr(kind, "command")}
+    return others | job_kinds()
 
 
 def _default_of(declared: Field[Any]) -> object:
@@ -464,9 +475,11 @@ class QueryRequest(Request):
     function = "query"
 
     sql: str
+    unpack_extra: bool = False
 
     def as_python(self) -> str:
-        return f"warehouse.query({self.sql!r})"
+        unpacking = ", unpack_extra=True" if self.unpack_extra else ""
+        return f"warehouse.query({self.sql!r}{unpacking})"
 
 
 _STORED = {
