@@ -73,7 +73,7 @@ class ItemList(TypedDict):
     runs: list[str]
     conditions: list[str]
     heads: dict[int, list[str]]
-    """For each run, the heads that can shade words, from that which attends most to controllers."""
+    """For each run, the heads that can shade words, in the order of `heads_by_weight`."""
     facets: dict[str, Facet]
     n_in_all: int
     n_worst: int
@@ -185,8 +185,7 @@ def _add_attention(item_lists: Sequence[ItemList], groups: Sequence[StudyResults
     inspected = []
     for listed, results in zip(item_lists, groups, strict=True):
         for number, single in enumerate(results.each):
-            entropies = single.named("attention_by_head", query="prediction", measure="entropy")
-            heads = heads_by_weight(single) or entropies.rows  # Some items have no controller.
+            heads = heads_by_weight(single)
             if heads:
                 inspected.append((listed, number, heads))
 
@@ -194,7 +193,7 @@ def _add_attention(item_lists: Sequence[ItemList], groups: Sequence[StudyResults
         items = {item["id"]: item for item in listed["items"]}
         chosen = {"run": listed["runs"][number], "ids": list(items)}
         first = warehouse.query(internal_sql("listed_attention"), chosen | _keys(heads[:1]))
-        room_of_one = sum(len(weights) + _WEIGHTS_IN_A_KEY for weights in first["weights"])
+        room_of_one = sum(weights.count() + _WEIGHTS_IN_A_KEY for weights in first["weights"])
         if not room_of_one:
             continue
         heads = heads[: max(1, _ROOM_FOR_HEADS // (len(inspected) * room_of_one))]

@@ -1,10 +1,11 @@
 """Where do the heads look, and when does the choice appear? The results of `inspect`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
 from agreebase.analyses.inspection import check_inspection
+from agreebase.analyses.stats import ALPHA
 from agreebase.diagnostics import Diagnostic
 from agreebase.reports.data import QueryResult, StudyResults
 from agreebase.reports.findings import Finding, Verdict, Weight, judge_study
@@ -67,8 +68,12 @@ def _heads(results: StudyResults, words: str = "controller") -> QueryResult:
 
 
 def heads_by_weight(results: StudyResults) -> list[Row]:
-    """Return one study's heads, from that which gives the controller most weight."""
-    return sorted(_heads(results).rows, key=lambda row: -row["mean"])
+    """Return a row for each of one study's heads, from that which gives some role most weight."""
+    rows = results.named("attention_by_head", query="prediction").rows
+    by_name: dict[str, Row] = {}
+    for row in sorted(rows, key=lambda row: (row["measure"] == "entropy", -row["mean"])):
+        by_name.setdefault(head_name(row), row)
+    return list(by_name.values())
 
 
 # Charts
@@ -128,11 +133,7 @@ def attention_shifts(results: StudyResults) -> Plot:
 def masked_heads(results: StudyResults, condition: str) -> Plot:
     """Draw `head_effects` to stand beside the map of attention."""
     plot = head_effects.plot(results, condition)
-    return replace(
-        plot,
-        title="And in which heads does hiding words matter?",
-        note=f"{plot.note} It is {condition}.",
-    )
+    return replace(plot, title=f"And which heads use the words that {condition} hides?")
 
 
 def _layer_curves(points: list[Point], axis_title: str, title: str, note: str, sql: str) -> Plot:
@@ -190,16 +191,17 @@ def _maskings(results: StudyResults, mask: str) -> dict[str, Verdict]:
     return {f"{verdict.row['first_layer']}.{verdict.row['head']}": verdict for verdict in verdicts}
 
 
-def _heads_table(results: StudyResults) -> Table:
-    def weights_on(words: str) -> dict[str, str]:
-        return {head_name(row): WEIGHT.text(row) for row in _heads(results, words).rows}
+def _column(rows: Mapping[str, Row], statistic: Statistic) -> Callable[[Row], str]:
+    """Return a column of the table of heads, whose figures are in other rows, by their heads."""
 
-    texts = {f"on the {words}": weights_on(words) for words in ("attractors", "relativizer")}
-    for mask in head_conditions(results):
-        maskings = _maskings(results, mask).items()
-        texts[f"margin under {mask}"] = {
-            name: BALANCED_EFFECT.text(verdict.row) for name, verdict in maskings
-        }
+    def text(row: Row) -> str:
+        other = rows.get(head_name(row))
+        return statistic.text(other) if other else ""
+
+    return text
+
+
+def _heads_table(results: StudyResults) -> Table:
     columns: Columns = {
         "head": head_name,
         "n": "n",
@@ -207,11 +209,16 @@ def _heads_table(results: StudyResults) -> Table:
         "if even": lambda row: percent(row["even_weight"]),
         "moved by an attractor": _SHIFT.text,
     }
-    rows = []
-    for row in heads_by_weight(results)[:_N_HEADS_LISTED]:
-        others = {heading: by_head.get(head_name(row)) for heading, by_head in texts.items()}
-        rows.append({**row, **others})
-    columns |= {heading: heading for heading in texts}
+    for words in ("attractors", "relativizer"):
+        weights = {head_name(row): row for row in _heads(results, words).rows}
+        if weights:
+            sizes = counted(row["n"] for row in weights.values())
+            columns[f"on the {words} ({sizes})"] = _column(weights, WEIGHT)
+    for mask in head_conditions(results):
+        effects = {name: verdict.row for name, verdict in _maskings(results, mask).items()}
+        sizes = counted(row["n"] for row in effects.values())
+        columns[f"change of margin by {mask} ({sizes})"] = _column(effects, BALANCED_EFFECT)
+    rows = sorted(_heads(results).rows, key=lambda row: -row["mean"])[:_N_HEADS_LISTED]
     sql = f"{_heads(results).sql}\norder by mean desc limit {_N_HEADS_LISTED}"
     title = "The heads that attend most to the controller"
     return make_table("attending_heads", title, QueryResult(sql, rows), columns)
@@ -247,8 +254,10 @@ def _attention_findings(results: StudyResults) -> Iterator[Finding]:
         verdict = _maskings(results, mask).get(name)
         if verdict:
             outcome = "changes" if verdict.is_clear else "has no clear effect on"
-            change = BALANCED_EFFECT.text(verdict.row)
-            text += f" Applying {mask} in that head alone {outcome} the margin ({change})."
+            text += f" Applying {mask} in that head alone {outcome} the margin"
+            if not verdict.is_clear and verdict.estimate.p_value() < ALPHA:
+                text += ", given how many were tested"
+            text += f" ({BALANCED_EFFECT.text(verdict.row)})."
     yield Finding(text, "attending_heads", Weight.USUAL)
 
 

@@ -312,7 +312,7 @@ def test_words_are_shaded_by_a_chosen_head_of_those_that_have_room(warehouse, mo
     monkeypatch.setattr(explorer, "_ROOM_FOR_HEADS", 200)
     heads = warehouse.query(
         "select layer, head from attention_by_head "
-        "where query = 'prediction' and measure = 'controller' order by mean desc"
+        "where query = 'prediction' and measure != 'entropy' group by all order by max(mean) desc"
     ).rows()
     layer, head = heads[2]
     weights = warehouse.query(
