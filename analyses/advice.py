@@ -111,14 +111,17 @@ def _request_of_probe(row: Mapping[str, Any], run: Run) -> ProbeRequest:
     # Format 5 lowered the limit for a wide model, without the user's asking.
     lowered_limit = min(usual_limit, format_5_max_words(run.width))
     is_default = row["max_words"] in (usual_limit, lowered_limit)
+    is_same_study = all(row[f"test_{name}"] == row[name] for name in Study._fields[1:])
     return ProbeRequest(
-        analyses=(row["analysis"],),
+        analyses=("custom" if row["analysis"] == "transfer" else row["analysis"],),
         layer=None if row["analysis"] == "layers" else row["layer"],
         split=row["split"],
         max_words=DEFAULT_MAX_WORDS if is_default else max(100, row["max_words"]),
         patterns=as_names(row["pattern"]),
         where=row["predicate"],
         label=row["label"],
+        test_where=row["test_predicate"],
+        test_dataset=None if is_same_study else row["test_dataset"],
     )
 
 

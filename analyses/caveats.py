@@ -53,6 +53,7 @@ _RELATIONS: dict[Topic, set[str]] = {
         "probe_results",
         "probe_scores",
         "probe_summaries",
+        "probe_transfers",
         "sparse_path",
         "sparse_steps",
         "agreebase_probe_analyses",

@@ -126,6 +126,7 @@ _DISTINCTIONS = {
     "lens": (_LAYERS, _RUNS, _DATASETS),
     "probe_scores": (_PROBES, _SUBSETS, _RUNS, _DATASETS),
     "probe_summaries": (_PROBES, _SUBSETS, _RUNS, _DATASETS),
+    "probe_transfers": (_RUNS, _DATASETS),
     "probe_predictions": (_PROBES, _RUNS, _DATASETS),
 }
 

@@ -44,12 +44,21 @@ _FIGURES = [
     "accuracy",
     "sd",
 ]
+_TRANSFER_FIGURES = [
+    *_FIGURES[:-2],
+    "centred_accuracy",
+    "centred_low",
+    "centred_high",
+    "random_high",
+    "refitted_accuracy",
+]
 _TABLES = {
     "regions": ("Table 1", ["region", "subset", "averaged_upos"]),
     "patterns": ("Slots, with the values weighed equally", ["pattern", "slot", "subset"]),
     "layers": ("Regions by layer", ["region"]),
     "sparse": ("Dimensions", ["dimension_set", "n_dimensions", "seed_agreement"]),
     "custom": ("Custom", ["predicate", "label"]),
+    "transfer": ("Transfer", ["predicate", "label", "test_dataset", "test_predicate", "status"]),
 }
 """For each analysis, its table's title and the columns that come before the figures."""
 
@@ -93,6 +102,14 @@ probe_options = options(
     help="For custom: what to predict. By default the item's value.",
 )
 @click.option(
+    "--test-where", metavar="PREDICATE", help="For custom: test the probe on these other words."
+)
+@click.option(
+    "--test-dataset",
+    metavar="NAME",
+    help="For custom: test the probe on this dataset's words of --test-where, or else of --where.",
+)
+@click.option(
     "--device", default="auto", metavar="D", help="auto (CUDA if there is one), cpu, cuda:1..."
 )
 @click.option(
@@ -110,6 +127,7 @@ def probe_command(analyses: tuple[str, ...], tables: bool, db: Path, **choices: 
     Example:
       agreebase probe regions sparse --tables
       agreebase probe custom --where "upos = 'NOUN'" --label gender
+      agreebase probe custom --where "role = 'controller'" --test-where "role = 'target'"
     """
     from agreebase.analyses.probes.probe import probe
     from agreebase.reports.sections.probes.findings import probe_findings
@@ -139,10 +157,13 @@ def _show_tables(warehouse: "Warehouse", done: "pl.DataFrame") -> None:
             click.echo(RULE)
         if analysis == "layers":
             click.echo(f"For the slots too: {terms().command('sql', 'probes_by_layer')}")
+        if analysis == "patterns":
+            click.echo(f"For slots against slots: {terms().command('sql', 'transfer_by_slot')}")
+        figures = _TRANSFER_FIGURES if analysis == "transfer" else _FIGURES
         if rows.is_empty():
             click.echo("Too few words for this table.")
         else:
-            show(rows.select("layer", *columns, *_FIGURES))
+            show(rows.select("layer", *columns, *figures))
 
 
 def _problems(warehouse: "Warehouse", done: "pl.DataFrame") -> "pl.DataFrame":

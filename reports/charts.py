@@ -45,6 +45,8 @@ from agreebase.reports.sections.probes.charts import (
     probes_by_slot_not_recovered,
     sparse_path,
     table1,
+    transfer_by_slot,
+    transfer_custom,
 )
 from agreebase.reports.sections.task import example_item
 
@@ -82,5 +84,7 @@ __all__ = [
     "sparse_path",
     "table1",
     "table2",
+    "transfer_by_slot",
+    "transfer_custom",
     "word_effects",
 ]

@@ -55,7 +55,7 @@ def _meanings(warehouse: Warehouse, relation: str) -> dict[str, str]:
     if relation not in packaged("queries"):
         return _comments(warehouse, relation)
     inherited: dict[str, str] = {}
-    for name in ("sparse_path", "interventions", "unmasked", "probe_summaries"):
+    for name in ("probe_transfers", "sparse_path", "interventions", "unmasked", "probe_summaries"):
         inherited |= _comments(warehouse, name)
     glossary = tomllib.loads((files("agreebase.sql") / "columns.toml").read_text("utf-8"))
     stated: dict[str, str] = glossary["shared"] | glossary.get(relation, {})

@@ -24,6 +24,7 @@ PUBLIC_RELATIONS = (
     "probe_scores",
     "probe_summaries",
     "probe_predictions",
+    "probe_transfers",
     "sparse_path",
     "patches",
     "head_masks",

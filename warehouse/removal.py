@@ -141,7 +141,7 @@ def delete_analyses(connection: DuckDBPyConnection, column: str, value: str | in
     probes = f"select probe_id from probes where analysis_id in ({analyses})"
     for table in ("probe_outcomes", "probe_results"):
         connection.execute(f"delete from {table} where probe_id in ({probes})", [value])
-    for table in ("probes", "probe_means", "sparse_steps", "probe_analyses"):
+    for table in ("probes", "probe_means", "sparse_steps", "agreebase_transfers", "probe_analyses"):
         connection.execute(f"delete from {table} where analysis_id in ({analyses})", [value])
 
 
@@ -160,6 +160,11 @@ def _delete_run_rows(connection: DuckDBPyConnection, run: str) -> None:
 
 def _delete_dataset_rows(connection: DuckDBPyConnection, dataset: str) -> None:
     delete_analyses(connection, "dataset", dataset)
+    delete_analyses(connection, "test_dataset", dataset)
+    connection.execute(
+        "delete from agreebase_jobs where json_extract_string(request, 'test_dataset') = ?",
+        [dataset],
+    )
     drop_result_view(connection, dataset)
     for table, key, parent in _TABLES_BY_PARENT:
         connection.execute(

@@ -304,13 +304,23 @@ class ProbeRequest(Request):
     patterns: tuple[str, ...] = ()
     where: str | None = None
     label: str | None = None
+    test_where: str | None = None
+    test_dataset: str | None = None
     device: str = "auto"
     runs: tuple[str, ...] = ()
     datasets: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if ("custom" in self.analyses) != bool(self.where or self.label):
+        if self.is_transfer and self.analyses != ("custom",):
+            raise AgreebaseError(
+                Option("test_where"),
+                " and ",
+                Option("test_dataset"),
+                " go with the analysis `custom` alone.",
+                code="bad-transfer",
+            )
+        if ("custom" in self.analyses) != bool(self.where or self.label or self.is_transfer):
             raise AgreebaseError(
                 "A custom probe is asked for by the analysis `custom` together with ",
                 Option("where"),
@@ -319,6 +329,11 @@ class ProbeRequest(Request):
                 ".",
                 code="incomplete-custom-probe",
             )
+
+    @property
+    def is_transfer(self) -> bool:
+        """Whether the probe is tested on other words than it is fitted on."""
+        return bool(self.test_where or self.test_dataset)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,8 @@ PAPER_PATTERNS = {
 """The two patterns that the paper probes, each with its names for the slots."""
 _SLOTS_AROUND = 5
 """How many words are probed on each side of a pattern."""
+_SLOTS_AROUND_MATRIX = 2
+"""How many of those are in the matrix of slots against slots, whose cost goes by their square."""
 
 
 class CellName(NamedTuple):
@@ -51,11 +53,13 @@ class Cell:
         words: Rows of `study_words`.
         is_balanced: Whether every label has equally many training words, and weighs the same in
             the accuracy.
+        is_transferred: Whether it exchanges probes with the other such cells of its analysis.
     """
 
     name: CellName
     words: pl.DataFrame
     is_balanced: bool = False
+    is_transferred: bool = False
 
 
 def study_words(
@@ -70,7 +74,7 @@ def study_words(
         label: SQL over the same that labels them. A word whose label is null is left out.
 
     Returns:
-        The rows of `study_words.sql`. Their `label` is the rank of the label's text, from 1.
+        The rows of `study_words.sql`. Their `label` is the rank of their `label_text`, from 1.
     """
     sql = internal_sql(
         "study_words",
@@ -79,10 +83,10 @@ def study_words(
         predicate=expression(predicate),
         label=expression(label),
     )
-    words = warehouse.query(sql).rename({"word_label": "label"})
+    words = warehouse.query(sql).rename({"word_label": "label_text"})
     return words.with_columns(
-        pl.col("label").rank("dense").cast(pl.Int32),
-        pl.col("region", "upos", "pattern").cast(pl.Categorical),
+        pl.col("region", "upos", "pattern", "label_text").cast(pl.Categorical),
+        label=pl.col("label_text").rank("dense").cast(pl.Int32),
     )
 
 
@@ -98,8 +102,13 @@ def by_region(words: pl.DataFrame, regions: Sequence[str] = REGIONS) -> list[Cel
     return [Cell(CellName(region), words.filter(region=region)) for region in regions]
 
 
-def by_slot(study: Study, words: pl.DataFrame, pattern: str) -> list[Cell]:
-    """Return a cell for each word of a pattern, and for each of the five before it and after it."""
+def by_slot(
+    study: Study, words: pl.DataFrame, pattern: str, *, has_matrix: bool = False
+) -> list[Cell]:
+    """Return a cell for each word of a pattern, and for each of the five before it and after it.
+
+    With `has_matrix`, the pattern's own words and the nearest others exchange their probes.
+    """
     words = words.filter(pl.col("pattern") == pattern)
     if has_paper_patterns(study) and pattern in PAPER_PATTERNS:
         inside = list(PAPER_PATTERNS[pattern])
@@ -111,7 +120,9 @@ def by_slot(study: Study, words: pl.DataFrame, pattern: str) -> list[Cell]:
     cells = []
     for index, slot in enumerate([*before, *inside, *after], -_SLOTS_AROUND):
         name = CellName(slot=slot, slot_index=index)
-        cells.append(Cell(name, words.filter(from_controller=index), is_balanced=True))
+        is_near = -_SLOTS_AROUND_MATRIX <= index < len(inside) + _SLOTS_AROUND_MATRIX
+        at_slot = words.filter(from_controller=index)
+        cells.append(Cell(name, at_slot, is_balanced=True, is_transferred=has_matrix and is_near))
     return cells
 
 

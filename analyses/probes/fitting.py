@@ -14,11 +14,13 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from agreebase.analyses.probes.accuracy import N_RESAMPLES
-from agreebase.analyses.probes.cells import Cell
+from agreebase.analyses.probes.cells import Cell, CellName
 from agreebase.analyses.probes.logistic import WORTH_A_GPU, Probe, SplitCell, standardised
 from agreebase.analyses.probes.results import Analysis
 from agreebase.analyses.probes.sampling import SEEDS, TEST_SHARE, sample_sentences
+from agreebase.analyses.probes.sides import FITTED_SIDE, TEST_SIDE
 from agreebase.analyses.probes.sparse import SparseStep, sparse_probes
+from agreebase.analyses.probes.transfer import Transfer, transfers_to
 from agreebase.diagnostics import Option
 from agreebase.errors import OutOfMemoryError
 from agreebase.ingest.arrays import Matrix
@@ -136,8 +138,35 @@ def _probe_sample(
             probes += new_probes
             steps += new_steps
         else:
-            probes.append(split_cell.probe(train, test))
+            probes.append(split_cell.probe(train, test, vectors if cell.is_transferred else None))
     return [_named(probe, sample) for probe in probes], steps
+
+
+def measure_transfers(
+    analysis: Analysis, samples: Sequence[Sample], probes: Sequence[Probe], setting: Setting
+) -> list[Transfer]:
+    """Test an analysis's probes on its other cells: each slot's at each other, or side on side."""
+    transfers = []
+    with threadpool_limits(1):
+        for sample in samples:
+            if sample.cell.is_transferred and sample.cell.name != FITTED_SIDE:
+                transfers += _transfers_to(sample.cell, probes, setting)
+    if not analysis.is_transfer or transfers:
+        return transfers
+    unfit = next(probe for probe in probes if probe.readout is None)
+    side = "test" if unfit.cell == TEST_SIDE else "training"
+    return [Transfer(CellName(), CellName(), f"{unfit.status} on the {side} side")]
+
+
+def _transfers_to(cell: Cell, probes: Sequence[Probe], setting: Setting) -> list[Transfer]:
+    own = [probe for probe in probes if probe.cell == cell.name]
+    if not any(probe.readout for probe in own):
+        return []
+    others = [probe for probe in probes if probe.cell != cell.name]
+    splits = [
+        SplitCell(cell.words, seed, "sentence", is_balanced=cell.is_balanced) for seed in SEEDS
+    ]
+    return transfers_to(_read(setting, cell.words), splits, own, others)
 
 
 def _read(setting: Setting, words: pl.DataFrame) -> Matrix:

@@ -41,6 +41,55 @@ _BLOCK_SIZE = 2**16
 
 
 @dataclass(frozen=True)
+class Classifier:
+    """A fitted logistic regression.
+
+    Attributes:
+        classes: The labels that it gives, in order.
+        weights: (scores, width) Two labels have one score, which is the second's.
+        intercepts: (scores,)
+        is_converged: Whether its fit converged.
+    """
+
+    classes: Integers
+    weights: Matrix
+    intercepts: Matrix
+    is_converged: bool = True
+
+    def predict(self, vectors: Matrix) -> Integers:
+        """Return the label of each standardised vector."""
+        return self.labels_of(vectors @ self.weights.T + self.intercepts)
+
+    def labels_of(self, scores: Matrix) -> Integers:
+        """Return the labels that some scores give. The last axis has one word's scores."""
+        if scores.shape[-1] == 1:
+            return self.classes[(scores[..., 0] > 0).astype(np.intp)]
+        labels: Integers = self.classes[scores.argmax(axis=-1)]
+        return labels
+
+
+@dataclass(frozen=True)
+class Readout:
+    """All that it takes to apply a probe to the words of another cell.
+
+    Attributes:
+        probe: Its classifier, which numbers the labels from 0.
+        control: The classifier of shuffled labels.
+        labels: For each of those numbers, the `label` that the words have.
+        mean: (width,) What standardising takes from a vector.
+        scale: (width,) What it then multiplies by.
+        centre: (width,) The mean of the training vectors, with the labels weighed equally.
+    """
+
+    probe: Classifier
+    control: Classifier
+    labels: Integers
+    mean: Matrix
+    scale: Matrix
+    centre: Matrix
+
+
+@dataclass(frozen=True)
 class Probe:
     """The result for one cell and one seed. A probe that could not be fitted has no measures.
 
@@ -54,6 +103,7 @@ class Probe:
         n_train: Those of them that it was trained on.
         measures: Its accuracy on each subset of the test words.
         outcomes: The `item_id`, `position` and `is_correct` of each test word.
+        readout: The probe itself, if it is to be tested on other cells.
     """
 
     seed: int
@@ -65,6 +115,7 @@ class Probe:
     n_train: int | None = None
     measures: dict[str, Measure] = field(default_factory=dict)
     outcomes: pl.DataFrame | None = None
+    readout: Readout | None = None
 
 
 class SplitCell:
@@ -99,7 +150,7 @@ class SplitCell:
         self._words = words
         self._is_balanced = is_balanced
         self._clusters: Integers = words["cluster_id"].to_numpy()
-        self.labels: Integers = np.unique(words["label"].to_numpy(), return_inverse=True)[1]
+        self._word_labels, self.labels = np.unique(words["label"].to_numpy(), return_inverse=True)
         self.control_labels = shuffled(self.labels, self._clusters, seed)
         self.units = self._clusters
         if split == "word":
@@ -130,10 +181,29 @@ class SplitCell:
             is_balanced=self._is_balanced,
         )
 
-    def probe(self, train: Matrix, test: Matrix) -> Probe:
-        """Fit a probe and its control on the vectors that `standardised` gave, and measure them."""
-        predicted, is_converged = fit_and_predict(train, self.labels[self.is_train], test, self.gpu)
-        control, _ = fit_and_predict(train, self.control_labels[self.is_train], test, self.gpu)
+    def recoded(self, word_labels: Integers) -> Integers:
+        """Return this cell's number for each `label`, or -1 if none of its words has that one."""
+        return np.where(
+            np.isin(word_labels, self._word_labels),
+            np.searchsorted(self._word_labels, word_labels),
+            -1,
+        )
+
+    def probe(self, train: Matrix, test: Matrix, vectors: Matrix | None = None) -> Probe:
+        """Fit a probe and its control, and measure them.
+
+        Args:
+            train: The training words' vectors, as `standardised` gave them.
+            test: The test words', likewise.
+            vectors: All the cell's vectors as they were read, if the probe is to have a readout.
+        """
+        classifier = fit(train, self.labels[self.is_train], self.gpu)
+        control_classifier = fit(train, self.control_labels[self.is_train], self.gpu)
+        predicted = classifier.predict(test)
+        control = control_classifier.predict(test)
+        readout = None
+        if vectors is not None:
+            readout = self._readout(classifier, control_classifier, vectors)
         tested = self._words["item_id", "position", "has_attractor", "is_right"].filter(
             self.is_test
         )
@@ -144,11 +214,21 @@ class SplitCell:
         is_correct = pl.Series(predicted == self.labels[self.is_test])
         return Probe(
             self.seed,
-            "ok" if is_converged else "not converged",
+            "ok" if classifier.is_converged else "not converged",
             n_train=len(train),
             measures=measures,
             outcomes=tested.select("item_id", "position", is_correct=is_correct),
+            readout=readout,
         )
+
+    def _readout(self, probe: Classifier, control: Classifier, vectors: Matrix) -> Readout:
+        mean, scale = _mean_and_scale(vectors, np.flatnonzero(self.is_train))
+        label_means = []
+        for label in probe.classes:
+            is_chosen = self.is_train & (self.labels == label)
+            label_means.append(vectors.mean(axis=0, dtype=np.float64, where=is_chosen[:, None]))
+        centre = np.mean(label_means, axis=0).astype(np.float32)
+        return Readout(probe, control, self._word_labels, mean, scale, centre)
 
     def _subsets(self, tested: pl.DataFrame) -> dict[str, Flags]:
         subsets = {
@@ -181,8 +261,8 @@ def standardised(
         The training words' vectors, and the test words'.
     """
     training_rows = np.flatnonzero(is_train)
-    n_rows_at_once = min(256, _BLOCK_SIZE // vectors.shape[1] + 1)
-    mean, scale = _mean_and_scale(vectors, training_rows, n_rows_at_once)
+    n_rows_at_once = _rows_at_once(vectors)
+    mean, scale = _mean_and_scale(vectors, training_rows)
     rows = np.concatenate([training_rows, np.flatnonzero(is_test)])
     if out is None:
         out = np.empty(vectors.shape, np.float32)
@@ -196,8 +276,13 @@ def standardised(
     return out[: len(training_rows)], out[len(training_rows) :]
 
 
-def _mean_and_scale(vectors: Matrix, rows: Integers, n_rows_at_once: int) -> tuple[Matrix, Matrix]:
+def _rows_at_once(vectors: Matrix) -> int:
+    return min(256, _BLOCK_SIZE // int(vectors.shape[1]) + 1)
+
+
+def _mean_and_scale(vectors: Matrix, rows: Integers) -> tuple[Matrix, Matrix]:
     """Return each dimension's mean over these rows, and the inverse of its deviation."""
+    n_rows_at_once = _rows_at_once(vectors)
     # Sums in float32 are exact enough around a value that is near the mean, and exact for a
     # constant dimension.
     origin = np.median(vectors[rows[:: len(rows) // 32 + 1]], axis=0)
@@ -218,19 +303,23 @@ def _mean_and_scale(vectors: Matrix, rows: Integers, n_rows_at_once: int) -> tup
 def fit_and_predict(
     train: Matrix, labels: Integers, test: Matrix, gpu: "torch.device | None" = None
 ) -> tuple[Integers, bool]:
+    """Return the labels that `fit` gives to the vectors `test`, and whether it converged."""
+    classifier = fit(train, labels, gpu)
+    return classifier.predict(test), classifier.is_converged
+
+
+def fit(train: Matrix, labels: Integers, gpu: "torch.device | None" = None) -> Classifier:
     """Fit a logistic regression in which every label weighs the same.
 
     Args:
         train: (training words, width) Standardised vectors.
         labels: (training words,)
-        test: (test words, width)
         gpu: Where to fit, if `train` is large enough to gain by it.
-
-    Returns:
-        Each test word's predicted label, and whether the fit converged.
     """
-    if len(np.unique(labels)) < 2:
-        return np.full(len(test), labels[0]), True
+    classes = np.unique(labels)
+    if len(classes) < 2:
+        weights = np.zeros((1, train.shape[1]), np.float32)
+        return Classifier(classes, weights, np.zeros(1, np.float32))
     with (
         warnings.catch_warnings(),
         sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
@@ -240,10 +329,12 @@ def fit_and_predict(
         warnings.filterwarnings("ignore", "The number of unique classes")
         if gpu is None or train.size < WORTH_A_GPU:
             model = _fitted(train, labels, _patience(train, labels))
-            return model.predict(test), _is_converged(model)
-        with _on_gpu(gpu, train, labels, test) as (gpu_train, gpu_labels, gpu_test):
+            return Classifier(classes, model.coef_, model.intercept_, _is_converged(model))
+        with _on_gpu(gpu, train, labels) as (gpu_train, gpu_labels):
             model = _fitted(gpu_train, gpu_labels, MAX_ITERATIONS)  # Only L-BFGS takes tensors.
-            return model.predict(gpu_test).cpu().numpy(), _is_converged(model)
+            weights = model.coef_.cpu().numpy()
+            intercepts = model.intercept_.cpu().numpy()
+            return Classifier(classes, weights, intercepts, _is_converged(model))
 
 
 def _fitted(train: Any, labels: Any, patience: int) -> LogisticRegression:

@@ -8,9 +8,15 @@ import polars as pl
 
 from agreebase.analyses.advice import advise, ingest_layers
 from agreebase.analyses.needs import StudyItems, check_regions
-from agreebase.analyses.probes import cells
+from agreebase.analyses.probes import cells, sides
 from agreebase.analyses.probes.cells import Cell, CellName
-from agreebase.analyses.probes.fitting import Sample, Setting, fit_analyses, sample_of
+from agreebase.analyses.probes.fitting import (
+    Sample,
+    Setting,
+    fit_analyses,
+    measure_transfers,
+    sample_of,
+)
 from agreebase.analyses.probes.logistic import find_gpu
 from agreebase.analyses.probes.needs import check_probe
 from agreebase.analyses.probes.results import Analysis, stable_id, store_analysis
@@ -28,6 +34,8 @@ from agreebase.warehouse import Warehouse
 if TYPE_CHECKING:
     import torch
 
+_MOST_LABELS_NAMED = 10
+
 
 def probe(
     warehouse: Warehouse,
@@ -40,6 +48,8 @@ def probe(
     patterns: str | Sequence[str] = (),
     where: str | None = None,
     label: str | None = None,
+    test_where: str | None = None,
+    test_dataset: str | None = None,
     max_words: int = DEFAULT_MAX_WORDS,
     device: str = "auto",
     progress: Progress = IN_NOTEBOOKS,
@@ -48,11 +58,13 @@ def probe(
 
         probe(warehouse, "regions")
         probe(warehouse, "custom", where="upos = 'NOUN'", label="gender")
+        probe(warehouse, "custom", where="role = 'controller'", test_where="role = 'target'")
 
     Args:
         warehouse: It must hold activations, which `ingest` stores.
         analyses: Any of these. "regions" probes each part of speech in each region, "patterns"
             each slot of a pattern, and "layers" the regions and the slots at every stored layer.
+            "patterns" also tests each slot's probe at the other slots.
             "sparse" finds how few dimensions suffice. "custom" probes words of your choice, and is
             fitted again each time, since its SQL may read something that has changed.
         runs: The runs to probe. By default, all.
@@ -65,6 +77,10 @@ def probe(
         where: For "custom", SQL over `item_tokens` and `items` that chooses the words. By default,
             all are chosen.
         label: For "custom", SQL over the same that gives each word's class. By default, `value`.
+        test_where: For "custom", SQL that chooses other words to test the probe on. No cluster is
+            on both sides. The named query `transfer_custom` has the figures.
+        test_dataset: For "custom", another dataset to test the probe on: its words that meet
+            `test_where`, or else `where`.
         max_words: A larger cell is sampled down to this many words, in whole sentences. Give the
             same limit to every model that you compare.
         device: "auto" (CUDA if there is one), "cpu", "cuda" or "cuda:N".
@@ -86,9 +102,18 @@ def probe(
         patterns=tuple(map(cells.normal_pattern, as_names(patterns))),
         where=where or None,
         label=label or None,
+        test_where=test_where or None,
+        test_dataset=test_dataset or None,
         max_words=max_words,
         device=device,
     )
+    if request.is_transfer and split == "word":
+        raise AgreebaseError(
+            "A transfer keeps each cluster on one side, and so cannot take ",
+            Option("split", "word"),
+            ".",
+            code="bad-transfer",
+        )
     if "custom" in request.analyses:
         request = replace(request, where=where or "true", label=label or "value")
     with quick_reads():
@@ -103,6 +128,8 @@ def _probe_studies(warehouse: Warehouse, request: ProbeRequest, progress: Progre
     """Carry out a request, and return the ids of its analyses."""
     gpu = find_gpu(request.device, progress.note)
     studies = find_studies(warehouse, request.runs, request.datasets)
+    if request.test_dataset:
+        warehouse.names("dataset", request.test_dataset)
     analysis_ids = []
     refusals = []
     for study in studies:
@@ -111,7 +138,11 @@ def _probe_studies(warehouse: Warehouse, request: ProbeRequest, progress: Progre
             items = StudyItems(warehouse, stored_runs(warehouse)[study.run], study)
             coverage = study.layer_coverage(warehouse)
             if coverage and request.layer in (None, *coverage):
-                analysis_ids += _StudyProber(items, request, coverage, progress).fit(gpu)
+                prober = _StudyProber(items, request, coverage, progress)
+                if obstacle := prober.find_test_studies():
+                    refusals.append(obstacle)
+                else:
+                    analysis_ids += prober.fit(gpu)
             else:
                 refusals.append(_no_activations(items, request))
     finish_jobs(warehouse, [_job_of(request, study) for study in studies], progress)
@@ -175,10 +206,28 @@ class _StudyProber:
         self._fullest_layers = self._study.fullest_layers(self._warehouse)
         self._main_layer = self._fullest_layers[-1] if request.layer is None else request.layer
         self._n_items = self._study.n_scored(self._warehouse)
-        checksums = self._warehouse.query(
-            f"select layer, checksum from agreebase_probe_checksums where {self._study.sql()}"
-        )
-        self._checksums: dict[int, str] = dict(checksums.rows())
+        self._checksums = self._checksums_of(self._study)
+        self._test_studies: list[Study] = []
+
+    def _checksums_of(self, study: Study) -> dict[int, str]:
+        """Return the checksum of each stored layer of a study."""
+        sql = f"select layer, checksum from agreebase_probe_checksums where {study.sql()}"
+        return dict(self._warehouse.query(sql).rows())
+
+    def find_test_studies(self) -> Diagnostic | None:
+        """Find the studies that a transfer is tested on, or return why there is none to test on."""
+        if not self._request.is_transfer:
+            return None
+        try:
+            self._test_studies = sides.studies_to_test(self._warehouse, self._study, self._request)
+        except AgreebaseError as error:
+            refusal = error.diagnostic
+            return Diagnostic(refusal.message, code=refusal.code, remedy=refusal.remedy)
+        for study in self._test_studies:
+            if self._main_layer not in study.layer_coverage(self._warehouse):
+                items = StudyItems(self._warehouse, self._items.run, study)
+                return _no_activations(items, replace(self._request, layer=self._main_layer))
+        return None
 
     def fit(self, gpu: "torch.device | None") -> list[int]:
         """Fit what is missing or stale, and return the ids of all the planned analyses.
@@ -186,7 +235,10 @@ class _StudyProber:
         Each analysis is stored as soon as it is whole, while the workers go on with the next.
         """
         warehouse = self._warehouse
-        self._note_partial_layers()
+        self._note_partial_layers(self._study, self._coverage)
+        for study in self._test_studies:
+            if study != self._study:
+                self._note_partial_layers(study, study.layer_coverage(warehouse))
         stored = warehouse.query("select analysis_id, inputs, max_words from probe_analyses")
         analysis_ids = []
         samples: dict[Analysis, list[Sample]] = {}
@@ -204,17 +256,18 @@ class _StudyProber:
         setting = Setting(warehouse.store, self._items.run.width, self._request.split, gpu)
         job = _job_of(self._request, self._study)
         for analysis, probes, steps in fit_analyses(samples, setting, self._progress):
-            store_analysis(warehouse, analysis, probes, steps, job, self._progress)
+            transfers = measure_transfers(analysis, samples[analysis], probes, setting)
+            store_analysis(warehouse, analysis, probes, steps, transfers, job, self._progress)
         return analysis_ids
 
-    def _note(self, *parts: Part, code: str) -> None:
-        self._progress.note(Diagnostic(*parts, code=code, about=self._study.subject))
+    def _note(self, *parts: Part, code: str, study: Study | None = None) -> None:
+        self._progress.note(Diagnostic(*parts, code=code, about=(study or self._study).subject))
 
-    def _note_partial_layers(self) -> None:
+    def _note_partial_layers(self, study: Study, coverage: dict[int, int]) -> None:
         n_sentences = self._warehouse.query(
-            f"select count(distinct sentence_id) from predictions where {self._study.sql()}"
+            f"select count(distinct sentence_id) from predictions where {study.sql()}"
         ).item()
-        for layer, n_stored in self._coverage.items():
+        for layer, n_stored in coverage.items():
             is_wanted = layer == self._main_layer or "layers" in self._request.analyses
             if is_wanted and n_stored < n_sentences:
                 is_probed = layer == self._main_layer or layer in self._fullest_layers
@@ -222,13 +275,17 @@ class _StudyProber:
                     f"layer {layer} is stored for {n_stored:,} of {n_sentences:,} sentences; ",
                     "the others are left out." if is_probed else "it is left out.",
                     code="partial-layer",
+                    study=study,
                 )
 
     def _plan(self) -> Iterator[tuple[Analysis, list[Cell]]]:
         """Yield each analysis that was asked for, with its cells."""
         request = self._request
         if request.where and request.label:
-            yield self._plan_custom(request.where, request.label)
+            for study in self._test_studies:
+                yield self._plan_transfer(request.where, request.label, study)
+            if not request.is_transfer:
+                yield self._plan_custom(request.where, request.label)
         if not set(request.analyses) - {"custom"}:
             return
         # With any other obstacle the cells are still stored, each with the status that says why.
@@ -244,13 +301,49 @@ class _StudyProber:
         if "layers" in request.analyses:
             layers += [layer for layer in self._fullest_layers if layer != self._main_layer]
         for layer in layers:
-            yield from self._plan_layer(layer, self._with_vectors(words, layer), patterns)
+            yield from self._plan_layer(
+                layer, self._with_vectors(words, self._study, layer), patterns
+            )
+
+    def _chosen_words(self, study: Study, where: str, label: str) -> pl.DataFrame:
+        words = cells.study_words(self._warehouse, study, where, label)
+        words = self._with_vectors(words, study, self._main_layer)
+        if words.is_empty():
+            self._note(
+                f"no word meets `{where}` and has a `{label}`.", code="no-words", study=study
+            )
+        return words
+
+    def _plan_transfer(self, where: str, label: str, tested: Study) -> tuple[Analysis, list[Cell]]:
+        test_where = self._request.test_where or where
+        fitted_words = self._chosen_words(self._study, where, label)
+        test_words = self._chosen_words(tested, test_where, label)
+        unshared = sorted(sides.labels_in(fitted_words) ^ sides.labels_in(test_words))
+        if unshared and len(fitted_words) and len(test_words):
+            self._note(
+                "words are left out whose label is on one side only: ",
+                ", ".join(unshared[:_MOST_LABELS_NAMED]),
+                " and others." if len(unshared) > _MOST_LABELS_NAMED else ".",
+                code="unshared-labels",
+            )
+        clusters = {}
+        if tested.dataset != self._study.dataset:
+            clusters = sides.joint_clusters(self._warehouse, self._study.dataset, tested.dataset)
+        analysis = self._analysis(
+            "transfer",
+            self._main_layer,
+            predicate=where,
+            label=label,
+            test_dataset=tested.dataset,
+            test_phenomenon=tested.phenomenon,
+            test_feature=tested.feature,
+            test_predicate=test_where,
+        )
+        analysis = analysis._replace(test_inputs=self._checksums_of(tested)[self._main_layer])
+        return analysis, sides.paired_cells(fitted_words, test_words, clusters)
 
     def _plan_custom(self, where: str, label: str) -> tuple[Analysis, list[Cell]]:
-        words = cells.study_words(self._warehouse, self._study, where, label)
-        words = self._with_vectors(words, self._main_layer)
-        if words.is_empty():
-            self._note(f"no word meets `{where}` and has a `{label}`.", code="no-words")
+        words = self._chosen_words(self._study, where, label)
         analysis = self._analysis("custom", self._main_layer, predicate=where, label=label)
         return analysis, [Cell(CellName(), words)]
 
@@ -262,8 +355,10 @@ class _StudyProber:
         if "regions" in asked and is_main:
             yield self._analysis("regions", layer), cells.by_region_and_upos(words)
         if "patterns" in asked and is_main:
+            # A split by word would test a slot's probe on sentences that it was fitted on.
+            has_matrix = self._request.split == "sentence"
             for pattern in patterns:
-                slots = cells.by_slot(self._study, words, pattern)
+                slots = cells.by_slot(self._study, words, pattern, has_matrix=has_matrix)
                 yield self._analysis("patterns", layer, pattern=pattern), slots
         if "layers" in asked and layer in self._fullest_layers:
             yield self._analysis("layers", layer), cells.by_region(words)
@@ -273,9 +368,8 @@ class _StudyProber:
         if "sparse" in asked and is_main:
             yield self._analysis("sparse", layer), cells.by_region(words, ["context"])
 
-    def _with_vectors(self, words: pl.DataFrame, layer: int) -> pl.DataFrame:
+    def _with_vectors(self, words: pl.DataFrame, study: Study, layer: int) -> pl.DataFrame:
         """Keep the words that have a vector at this layer, and add its `path` and `row_index`."""
-        study = self._study
         files = self._warehouse.query(
             "select shard_id, path from activation_files where run = ? and layer = ?",
             [study.run, layer],
@@ -290,8 +384,8 @@ class _StudyProber:
         key = self._items.run.vector_key
         return words.join(rows.select(*key, "path", "row_index"), on=key, maintain_order="left")
 
-    def _analysis(self, name: str, layer: int, **options: str) -> Analysis:
-        """Describe an analysis. `options` are its `pattern`, or its `predicate` and `label`."""
+    def _analysis(self, name: str, layer: int, **options: str | None) -> Analysis:
+        """Describe an analysis. `options` are the fields that say which words it has."""
         identity = {
             **self._study._asdict(),
             "analysis": name,
@@ -309,7 +403,7 @@ class _StudyProber:
 
     def _reuse(self, stored: pl.DataFrame, analysis: Analysis, its_cells: list[Cell]) -> bool:
         """Keep the stored fit of an analysis if that was of the same words, and say if it was."""
-        if analysis.analysis == "custom":
+        if analysis.analysis in ("custom", "transfer"):
             return False  # Its SQL may read a table or a file that no checksum covers.
         current = stored.filter(analysis_id=analysis.analysis_id, inputs=analysis.inputs)
         if current.is_empty():

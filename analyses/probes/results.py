@@ -14,6 +14,7 @@ from agreebase.analyses.probes.cells import CellName
 from agreebase.analyses.probes.logistic import Probe
 from agreebase.analyses.probes.sampling import SEEDS
 from agreebase.analyses.probes.sparse import SparseStep
+from agreebase.analyses.probes.transfer import Transfer
 from agreebase.database.rows import Staging, load_staged, stage_frame, table_schemas
 from agreebase.job_records import JobRecord, record_job
 from agreebase.progress import Progress
@@ -42,6 +43,16 @@ class Analysis(NamedTuple):
     pattern: str | None = None
     predicate: str | None = None
     label: str | None = None
+    test_dataset: str | None = None
+    test_phenomenon: str | None = None
+    test_feature: str | None = None
+    test_predicate: str | None = None
+    test_inputs: str | None = None
+
+    @property
+    def is_transfer(self) -> bool:
+        """Whether it is a custom probe that is tested on other words."""
+        return self.analysis == "transfer"
 
     @property
     def is_sparse(self) -> bool:
@@ -71,6 +82,7 @@ def store_analysis(
     analysis: Analysis,
     probes: Sequence[Probe],
     steps: Sequence[SparseStep],
+    transfers: Sequence[Transfer],
     job: JobRecord,
     progress: Progress,
 ) -> None:
@@ -81,10 +93,13 @@ def store_analysis(
         analysis: Its row.
         probes: Its probes, of every cell and seed.
         steps: The steps of its L1 paths, if it is sparse.
+        transfers: How its probes do on its other cells.
         job: The request that fitted it, which is recorded with it.
         progress: Hears of a wait for the database.
     """
     key = {"analysis_id": analysis.analysis_id}
+    if analysis.is_transfer:
+        probes = []  # They would pass for custom probes, whose labels and clusters may differ.
     means = list(_cell_means(probes))
     if analysis.analysis == "regions":
         means += _table1(probes)
@@ -98,6 +113,8 @@ def store_analysis(
         for mean in means:
             row = key | mean._asdict() | mean.cell._asdict() | mean.figures._asdict()
             staging.add("probe_means", row)
+        for transfer in transfers:
+            staging.add("agreebase_transfers", key | transfer.row())
         _stage_probes(staging, scratch, key, probes)
         staging.close()
         with warehouse.write(progress) as connection:

@@ -14,7 +14,7 @@ from agreebase.reports.commands import CommandLine
 from agreebase.reports.data import QueryCache, QueryResult
 from agreebase.reports.formats import Row
 from agreebase.reports.sections import Columns, Table, make_table
-from agreebase.requests import IngestRequest, ModelRequest, ReportRequest
+from agreebase.requests import IngestRequest, ModelRequest, ProbeRequest, ReportRequest
 from agreebase.runs import with_model
 
 
@@ -62,8 +62,13 @@ def conditions(cache: QueryCache) -> list[tuple[str, str]]:
 
 def _commands(cache: QueryCache, request: ReportRequest) -> list[str]:
     terms = cache.terms
-    jobs = stored_makings(cache.warehouse, cache.datasets)
-    jobs += stored_jobs(cache.warehouse, list(cache.all_runs), cache.datasets)
+    jobs = stored_jobs(cache.warehouse, list(cache.all_runs), cache.datasets)
+    # A probe may be tested on a dataset that is not in the report.
+    probes = [job.request for job in jobs if isinstance(job.request, ProbeRequest)]
+    tested = {probe.test_dataset for probe in probes if probe.test_dataset} - set(cache.datasets)
+    of_tested = stored_jobs(cache.warehouse, list(cache.all_runs), sorted(tested))
+    jobs += [job for job in of_tested if isinstance(job.request, IngestRequest)]
+    jobs = stored_makings(cache.warehouse, [*cache.datasets, *tested]) + jobs
     jobs.sort(key=lambda job: job.job_id)
     # To name the checkpoints that are only in the curves might ask for them in full.
     runs = request.runs if cache.only_in_curves else tuple(cache.runs)

@@ -76,10 +76,14 @@ left join agreebase_studies as judged
 create or replace view agreebase_probe_analyses as
 select
     probe_analyses.*,
-    probe_analyses.inputs is distinct from layers.checksum
+    probe_analyses.inputs is distinct from layers.checksum or probe_analyses.test_inputs is distinct from tested.checksum
         as is_stale -- Whether its study, or the method, has changed since it was fitted.
 from probe_analyses
 left join agreebase_probe_checksums as layers
     on probe_analyses.run = layers.run and probe_analyses.dataset = layers.dataset and probe_analyses.layer = layers.layer
         and probe_analyses.phenomenon is not distinct from layers.phenomenon
-        and probe_analyses.feature is not distinct from layers.feature;
+        and probe_analyses.feature is not distinct from layers.feature
+left join agreebase_probe_checksums as tested
+    on probe_analyses.run = tested.run and probe_analyses.test_dataset = tested.dataset and probe_analyses.layer = tested.layer
+        and probe_analyses.test_phenomenon is not distinct from tested.phenomenon
+        and probe_analyses.test_feature is not distinct from tested.feature;

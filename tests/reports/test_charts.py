@@ -15,6 +15,7 @@ from support.planted import plant
 def test_every_chart_is_valid_and_its_sql_gives_its_rows(studied, monkeypatch):
     monkeypatch.setattr(direction, "N_STEPS", 8)
     probe(studied, "custom", where="upos = 'NOUN'", label="gender", max_words=300)
+    probe(studied, "custom", where="role = 'controller'", test_where="role = 'target'")
     intervene(studied, "direction", limit=60)
     with studied.write() as connection:
         connection.execute("update items set n_heuristics = item_id % 6")

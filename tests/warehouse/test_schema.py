@@ -35,6 +35,7 @@ def test_every_named_query_runs(studied):
         "probes_custom",
         "skip_reasons",
         "suite_accuracy",
+        "transfer_custom",
     }
 
 

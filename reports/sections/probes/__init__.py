@@ -34,7 +34,9 @@ from agreebase.reports.sections.probes.charts import probed, probed_patterns, sh
 from agreebase.reports.sections.probes.findings import (
     QUERIES,
     verdict_on_dimensions,
+    verdict_on_matrix,
     verdict_on_regions,
+    verdict_on_transfer,
 )
 from agreebase.requests import USUAL_PROBES, ProbeRequest
 
@@ -149,6 +151,13 @@ def _findings(results: StudyResults) -> Iterator[Finding]:
         yield Finding(text, "table1", Weight.MAJOR)
     if text := verdict_on_dimensions(probed(results, "sparse", "sparse_summary").rows):
         yield Finding(text, "dimensions", Weight.MINOR)
+    for pattern in probed_patterns(results, "patterns"):
+        matrix = probed(results, "patterns", "transfer_by_slot", pattern=pattern).rows
+        if text := verdict_on_matrix(matrix):
+            yield Finding(text, f"transfer_by_slot-{pattern}", Weight.MINOR)
+    for row in probed(results, "transfer", "transfer_custom").rows:
+        if row["balanced_low"] is not None:
+            yield Finding(verdict_on_transfer(row), "transfer_custom", Weight.MINOR)
 
 
 def _missing(results: StudyResults, missing: Sequence[str]) -> Iterator[Diagnostic]:
@@ -206,6 +215,9 @@ def _fill(panel: Panel, results: StudyResults) -> None:
     panel.draw(results, charts.custom_probes)
     panel.draw(results, charts.probes_by_pos, is_minor=True)
     for single in results.each:
+        for pattern in probed_patterns(single, "patterns"):
+            panel.draw_alone(single, charts.transfer_by_slot, pattern=pattern)
+        panel.draw_alone(single, charts.transfer_custom)
         for pattern in probed_patterns(single, "layers"):
             chart = charts.probes_by_layer_and_slot
             panel.draw_alone(single, chart, is_minor=True, pattern=pattern)

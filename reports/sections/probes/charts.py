@@ -22,8 +22,14 @@ from agreebase.reports.plots import (
     series_of,
     set_ticks,
 )
+from agreebase.reports.sections.probes.findings import (
+    CENTRED_ACCURACY,
+    REFITTED_ACCURACY,
+    tested_words,
+)
 from agreebase.reports.shapes import (
     BLUE,
+    GREEN,
     GREY,
     ORANGE,
     REGION_COLOURS,
@@ -47,6 +53,13 @@ _PATH_CONTROLS = {
     "all the others": Statistic("share", "balanced_without"),
     "shuffled labels": Statistic("share", "balanced_control"),
 }
+_TRANSFERS = {
+    "as it is": (BALANCED_ACCURACY, ORANGE),
+    "centred": (CENTRED_ACCURACY, BLUE),
+    "fitted there": (REFITTED_ACCURACY, GREEN),
+}
+_CENTRING = "Centring moves the test words' centre to that of the words that the probe knows."
+_AT_ANY_LAYER = ("layers", "custom", "transfer")
 _PAPER_FIGURES = dict(zip(PAPER_PATTERNS, ("Figure 2", "Figure 5"), strict=True))
 
 
@@ -71,7 +84,7 @@ def shown_analyses(results: StudyResults) -> list[Row]:
         if analysis == "layers" and row["layer"] not in results.fullest_layers:
             continue
         first = best.setdefault(analysis, row)
-        has_shown_layer = row["layer"] == first["layer"] or analysis in ("layers", "custom")
+        has_shown_layer = row["layer"] == first["layer"] or analysis in _AT_ANY_LAYER
         if row["split"] == first["split"] and has_shown_layer:
             shown.append(row)
     return shown
@@ -332,3 +345,66 @@ def custom_probes(results: StudyResults) -> Plot:
     series = series_by_run(results, points)
     title = "What do your own probes read?"
     return dot_plot(points, series, "share", _AXIS, title=title, note=_MARKS, sql=sql)
+
+
+@ChartFunction
+def transfer_by_slot(results: StudyResults, pattern: str | None = None) -> Plot:
+    """Draw one run's matrix of slots: where a probe was fitted, by where it is tested."""
+    results = results.each[0]
+    pattern = pattern or next(iter(probed_patterns(results, "patterns")), None)
+    result = probed(results, "patterns", "transfer_by_slot", pattern=pattern)
+    rows = _drawable(result.rows)
+    by_place = {}
+    for row in rows:
+        point = make_point(row, CENTRED_ACCURACY, label=row["slot"], x=row["test_slot"])
+        point["text"] += (
+            f"; as it is {percent(row['balanced_accuracy'])}"
+            f"; random directions reach {percent(row['random_high'])}"
+        )
+        by_place[row["slot_index"], row["test_slot_index"]] = point
+        diagonal = make_point(row, REFITTED_ACCURACY, label=row["test_slot"], x=row["test_slot"])
+        by_place[row["test_slot_index"], row["test_slot_index"]] = diagonal
+    points = [by_place[place] for place in sorted(by_place)]
+    chance = min(row["chance"] for row in rows)
+    for point in points:
+        point["cell"] = round(100 * point["estimate"])
+        point["estimate"] -= chance
+    set_ticks(points, has_n=False)
+    shape = Heat(
+        "tested at",
+        "fitted at",
+        "share",
+        "above chance",
+        -chance,
+        1 - chance,
+        has_names_across=True,
+    )
+    title = f"Do the words of {pattern} share one code?"
+    note = (
+        "Balanced accuracy once centred, in %. The diagonal is each slot's own probe. "
+        f"{_CENTRING} b1 is the word before the controller, and a1 the one after the target. "
+        f"{_setting(rows)}"
+    )
+    return Plot(shape, points, title, note, result.sql, n_labels(points) * 24)
+
+
+@ChartFunction
+def transfer_custom(results: StudyResults) -> Plot:
+    """Draw one run's custom probes on the other words that the user chose to test them on."""
+    sql, rows = probed(results.each[0], "transfer", "transfer_custom")
+    points = []
+    for row in _drawable(rows):
+        sides = f"{row['label']} from {row['predicate']} to {tested_words(row).replace('`', '')}"
+        label = joined(sides, f"layer {row['layer']}")
+        for name, (statistic, _) in _TRANSFERS.items():
+            control = row["balanced_control"] if statistic == BALANCED_ACCURACY else None
+            point = make_point(
+                row, statistic, label=label, series=name, baseline=row["chance"], control=control
+            )
+            if statistic == CENTRED_ACCURACY:
+                point["text"] += f"; random directions reach {percent(row['random_high'])}"
+            points.append(point)
+    series = series_of(points, {name: colour for name, (_, colour) in _TRANSFERS.items()})
+    title = "Do your own probes read other words?"
+    note = f"{_MARKS} {_CENTRING}"
+    return dot_plot(points, series, "share", _AXIS, title=title, note=note, sql=sql)

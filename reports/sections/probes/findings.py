@@ -14,7 +14,7 @@ from agreebase.analyses.stats import are_clear
 from agreebase.analyses.studies import Study
 from agreebase.reports.data import matching
 from agreebase.reports.findings import CLEAR_LEAD
-from agreebase.reports.formats import BALANCED_ACCURACY, Row, percent
+from agreebase.reports.formats import BALANCED_ACCURACY, Row, Statistic, percent
 from agreebase.runs import Run, stored_runs
 from agreebase.warehouse import Warehouse
 
@@ -24,8 +24,12 @@ QUERIES = {
     "layers": "probes_by_layer",
     "sparse": "sparse_summary",
     "custom": "probes_custom",
+    "transfer": "transfer_custom",
 }
 """The named query of each analysis."""
+
+CENTRED_ACCURACY = Statistic("share", "centred_accuracy", "centred_low", "centred_high")
+REFITTED_ACCURACY = Statistic("share", "refitted_accuracy", "refitted_low", "refitted_high")
 
 _NO_FINDING = {
     "regions": "No part of speech has enough words in the prefix, the context and the suffix to "
@@ -40,7 +44,11 @@ _REGIONS = {
     "context": "the words from the controller up to the target",
     "suffix": "the words after the target",
 }
-_SETTING = (*Study._fields, "split", "layer", "pattern", "predicate", "label")
+_SETTING = (
+    *Study._fields,
+    *("split", "layer", "pattern", "predicate", "label"),
+    *("test_dataset", "test_phenomenon", "test_feature", "test_predicate"),
+)
 """The columns that tell one probe analysis from another of its kind."""
 
 
@@ -82,12 +90,20 @@ def probe_findings(warehouse: Warehouse, done: pl.DataFrame) -> dict[str, list[s
     for study, analysis, table in tables:
         rows = table.to_dicts()
         sentences = findings.setdefault(f"{study}, split by {done['split'][0]}", [])
+        if analysis == "transfer":
+            sentences += map(verdict_on_transfer, rows)
+            continue
         sentences += _sentences(analysis, _judgeable(rows), runs[study.run])
         if analysis == "patterns" and rows:
             asked = matching(done.to_dicts(), {**study._asdict(), "analysis": analysis})
             unseen = {row["pattern"] for row in asked} - {row["pattern"] for row in rows}
             for pattern in sorted(unseen):
                 sentences.append(f"No slot of the pattern {pattern} could be probed.")
+            matrix = warehouse.query(f"from transfer_by_slot where {study.sql()}").to_dicts()
+            for row in asked:
+                setting = {name: row[name] for name in ("split", "layer", "pattern")}
+                if verdict := verdict_on_matrix(matching(matrix, setting)):
+                    sentences.append(verdict)
     return findings
 
 
@@ -252,3 +268,70 @@ def _custom(row: Row) -> str:
         f"`{row['predicate']}` has a balanced accuracy of {BALANCED_ACCURACY.text(row)}, "
         f"{verdict} above chance. {_baselines(row)}"
     )
+
+
+def _how_it_transfers(row: Row) -> str:
+    """Judge a row of `probe_transfers` by its centred accuracy, as the predicate of a sentence."""
+    centred = CENTRED_ACCURACY.estimate(row)
+    ceiling = max(_floor(row), row["random_high"])
+    if row["refitted_low"] <= _floor(row):
+        return "has nothing clear to read"
+    if row["centred_low"] > ceiling:
+        is_partial = REFITTED_ACCURACY.estimate(row).exceeds(centred)
+        return "transfers in part" if is_partial else "transfers"
+    if row["chance"] == 0.5 and row["centred_high"] < 1 - ceiling:
+        return "reads the labels in reverse"
+    return "does not clearly transfer"
+
+
+def _transfer_figures(row: Row) -> str:
+    return (
+        f"balanced accuracy {CENTRED_ACCURACY.text(row)} once centred, and "
+        f"{percent(row['balanced_accuracy'])} as it is; random directions reach "
+        f"{percent(row['random_high'])}, and a probe fitted there "
+        f"{percent(row['refitted_accuracy'])}"
+    )
+
+
+def tested_words(row: Row) -> str:
+    """Name the test side of a row of `transfer_custom`."""
+    words = f"`{row['test_predicate']}`"
+    if row["test_dataset"] != row["dataset"]:
+        words += f" in {row['test_dataset']}"
+    if row["test_phenomenon"] not in (None, row["phenomenon"]):
+        words += f" ({row['test_phenomenon']})"
+    return words
+
+
+def verdict_on_transfer(row: Row) -> str:
+    """Say whether the probe of a row of `transfer_custom` reads its test words."""
+    probe = (
+        f"At layer {row['layer']}, a probe for `{row['label']}` that is fitted where "
+        f"`{row['predicate']}` and tested where {tested_words(row)}"
+    )
+    if row["balanced_low"] is None:
+        reason = "one class among the test words" if row["n_seeds"] else row["status"]
+        return f"{probe} has no figure: {reason}."
+    text = f"{probe} {_how_it_transfers(row)}: {_transfer_figures(row)}. {_baselines(row)}"
+    return text if row["status"] == "ok" else f"{text} A fit did not converge."
+
+
+def verdict_on_matrix(transfer_by_slot: Sequence[Row]) -> str:
+    """Say whether the controller and the target share a code, given the rows of one matrix.
+
+    That pair is chosen beforehand: among all the pairs, some would stand out by luck.
+    """
+    by_pair = {(row["slot_index"], row["test_slot_index"]): row for row in transfer_by_slot}
+    if not by_pair:
+        return ""
+    first = transfer_by_slot[0]
+    target = len(first["pattern"].split()) - 1
+    rows = _judgeable(by_pair[pair] for pair in ((0, target), (target, 0)) if pair in by_pair)
+    clauses = [
+        f"the {row['slot']}'s probe, tested at the {row['test_slot']}, {_how_it_transfers(row)} "
+        f"({_transfer_figures(row)})"
+        for row in rows
+    ]
+    if not clauses:
+        return ""
+    return f"At layer {first['layer']}, in the pattern {first['pattern']}, {'; '.join(clauses)}."
