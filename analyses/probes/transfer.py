@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from agreebase.analyses.probes.accuracy import Figures, Measure, mean_over_seeds
 from agreebase.analyses.probes.cells import CellName
@@ -132,10 +133,10 @@ def _measure(
 
 
 def _random_guesses(probe: Classifier, vectors: Matrix) -> Integers:
-    """Return the labels that a probe gives with the signs of its weights drawn at random.
+    """Return the labels that a probe gives with its weights drawn at random.
 
     Where a label dominates the test words' vectors, most directions read some of it, by luck. A
-    bootstrap over the test words does not show that. All seeds draw the same signs, since their
+    bootstrap over the test words does not show that. All seeds draw the same weights, since their
     probes are alike too.
 
     Args:
@@ -146,10 +147,18 @@ def _random_guesses(probe: Classifier, vectors: Matrix) -> Integers:
         (words, directions)
     """
     n_scores, width = probe.weights.shape
-    signs = np.random.default_rng(0).choice([-1, 1], (N_RANDOM_DIRECTIONS, 1, width))
-    weights = (signs * probe.weights).astype(np.float32).reshape(-1, width)
+    generator = np.random.default_rng(0)
+    weights = generator.standard_normal((N_RANDOM_DIRECTIONS * n_scores, width), np.float32)
     scores = (vectors @ weights.T).reshape(len(vectors), N_RANDOM_DIRECTIONS, n_scores)
     return probe.labels_of(scores)
+
+
+def _upper_quantile(accuracies: Floats, chance: float, n_test: int) -> float:
+    """Estimate the 97.5th percentile of accuracies whose probits are normal around chance's."""
+    half_a_word = 0.5 / n_test
+    probits = ndtri(accuracies.clip(half_a_word, 1 - half_a_word))
+    spread = np.sqrt(np.mean((probits - ndtri(chance)) ** 2))
+    return float(ndtr(ndtri(chance) + _NORMAL_QUANTILE * spread))
 
 
 def _mean(trials: Sequence[_Trial]) -> Transfer:
@@ -161,8 +170,7 @@ def _mean(trials: Sequence[_Trial]) -> Transfer:
     random_high = None
     if unchanged.chance is not None:
         random = np.mean([trial.random for trial in trials if trial.centred.balanced], axis=0)
-        spread = np.sqrt(np.mean((random - unchanged.chance) ** 2))
-        random_high = min(1.0, float(unchanged.chance + _NORMAL_QUANTILE * spread))
+        random_high = _upper_quantile(random, unchanged.chance, unchanged.n_test)
     return Transfer(
         cell=trials[0].probe.cell,
         test_cell=trials[0].refitted.cell,

@@ -310,7 +310,7 @@ def verdict_on_transfer(row: Row) -> str:
         f"`{row['predicate']}` and tested where {tested_words(row)}"
     )
     if row["balanced_low"] is None:
-        reason = "one class among the test words" if row["n_seeds"] else row["status"]
+        reason = "one class among the test words" if row["n_test"] else row["status"]
         return f"{probe} has no figure: {reason}."
     text = f"{probe} {_how_it_transfers(row)}: {_transfer_figures(row)}. {_baselines(row)}"
     return text if row["status"] == "ok" else f"{text} A fit did not converge."

@@ -106,7 +106,9 @@ def test_only_a_shared_code_transfers(probed):
 
 def test_the_matrix_has_each_slots_probe_at_each_other(probed):
     plant_codes(probed)
-    done = probe(probed, "patterns", layer=1, patterns=PATTERN, max_words=100)
+    with probed.write() as connection:
+        connection.execute("update probe_analyses set inputs = 'of other vectors'")
+    done = probe(probed, "patterns", layer=1, patterns=PATTERN)
     matrix = probed.query("transfer_by_slot").filter(pattern=PATTERN)
     rows = {(row["slot"], row["test_slot"]): row for row in matrix.to_dicts()}
     n_slots = matrix["slot"].n_unique()
@@ -125,7 +127,7 @@ def test_the_matrix_has_each_slots_probe_at_each_other(probed):
     assert len(charts.transfer_by_slot(probed, pattern=PATTERN).data.values) == n_slots**2
 
     probe(probed, "patterns", layer=1, patterns=PATTERN, split="word")
-    assert set(probed.query("probe_transfers")["split"]) == {"sentence"}
+    assert set(probed.query("from probe_transfers")["split"]) == {"sentence"}
 
 
 def write_stimuli(path, numbers, frame_size=None, article="The"):
@@ -188,7 +190,7 @@ def test_a_transfer_follows_both_datasets(two_datasets, tmp_path):
         add(warehouse, more, dataset=dataset)
         ingest(warehouse, run=run.run, conditions="none", layers="last")
         assert warehouse.query("transfer_custom")["is_stale"].item()
-    [step] = refit_probes(warehouse, run, warehouse.query("agreebase_probe_analyses"))
+    [step] = refit_probes(warehouse, run, warehouse.query("from agreebase_probe_analyses"))
     assert not probe(warehouse, datasets="framed", **step.arguments())["is_stale"].item()
     assert len(warehouse.query("transfer_custom")) == 1
 
