@@ -58,7 +58,13 @@ _RELATIONS: dict[Topic, set[str]] = {
         "sparse_steps",
         "agreebase_probe_analyses",
     },
-    "interventions": {"interventions", "intervention_scores", "patches", "head_masks"},
+    "interventions": {
+        "interventions",
+        "intervention_scores",
+        "agreebase_attributions",
+        "patches",
+        "head_masks",
+    },
 }
 """The relations that hold each topic's figures. Our other views are followed as far as these.
 

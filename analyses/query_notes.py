@@ -71,6 +71,12 @@ _METHODS = _Distinction(
     "This query pools the methods {values}, which are unlike, and some may be controls. Group by "
     "method; or use patches or head_masks, which hold no controls.",
 )
+_COMPONENTS = _Distinction(
+    "pooled-components",
+    "component",
+    ("intervention",),
+    "This query pools the components {values}. Group by component, or choose one.",
+)
 _MASKS_IN_BLOCKS = _Distinction(
     "pooled-masks",
     "condition",
@@ -118,8 +124,8 @@ _DISTINCTIONS = {
     "unmasked": (_RUNS, _DATASETS, _REPEATS),
     "item_words": (_VERSIONS, _RUNS, _DATASETS),
     "word_scores": (_RUNS, _DATASETS),
-    "interventions": (_METHODS, _MASKS_IN_BLOCKS, _RUNS, _DATASETS),
-    "patches": (_RUNS, _DATASETS),
+    "interventions": (_METHODS, _COMPONENTS, _MASKS_IN_BLOCKS, _RUNS, _DATASETS),
+    "patches": (_COMPONENTS, _RUNS, _DATASETS),
     "head_masks": (_MASKS_IN_HEADS, _RUNS, _DATASETS),
     "attention": (_QUERIES, _RUNS, _DATASETS),
     "head_attention": (_QUERIES, _RUNS, _DATASETS),

@@ -34,6 +34,9 @@ _KINDS_OF_INTERVENTION = (
     "last_layer",
     "head",
     "heads",
+    "component",
+    "unit",
+    "n_units",
     "role",
 )
 """The columns that tell interventions apart. Effects are never pooled over them."""

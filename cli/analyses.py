@@ -21,6 +21,7 @@ from agreebase.reports.commands import words_of
 from agreebase.requests import (
     DEFAULT_MAX_WORDS,
     USUAL_PROBES,
+    Component,
     ExperimentName,
     InspectionName,
     ProbeName,
@@ -270,7 +271,19 @@ def inspect_command(db: Path, **choices: Any) -> None:
     "--where",
     metavar="PREDICATE",
     help="The words to change together, over item_tokens. By default the context and the "
-    "controller's group; for patch, each word in turn.",
+    "controller's group; for patch, each word in turn, or with --component each role.",
+)
+@click.option(
+    "--component",
+    type=one_of(Component),
+    default="residual",
+    help="For patch: a word's whole state, by default; or a part of each block, from --layer 1.",
+)
+@click.option(
+    "--units",
+    metavar="N,...",
+    help="For patch, with --layer: heads (from 1), or neurons or dimensions (from 0), each alone. "
+    "By default they are ranked, and the top ones are patched together.",
 )
 @hardware_options
 @db_option
@@ -282,6 +295,7 @@ def intervene_command(db: Path, **choices: Any) -> None:
     Example:
       agreebase intervene words layers
       agreebase intervene patch direction
+      agreebase intervene patch --component head
       agreebase intervene erase --where "role = 'controller'" --layer 2
     """
     from agreebase.analyses.interventions.intervene import intervene

@@ -35,6 +35,11 @@ from agreebase.reports.sections.interventions.charts import (
     patch_map,
     word_effects,
 )
+from agreebase.reports.sections.interventions.components import (
+    block_patches,
+    head_patches,
+    unit_curve,
+)
 from agreebase.reports.sections.masks import mask_effects, table2
 from agreebase.reports.sections.probes.charts import (
     custom_probes,
@@ -63,11 +68,13 @@ __all__ = [
     "attention_map",
     "attention_shifts",
     "attraction",
+    "block_patches",
     "custom_probes",
     "direction_effects",
     "erasure_effects",
     "example_item",
     "head_effects",
+    "head_patches",
     "joint_head_effects",
     "layer_effects",
     "learning_curve",
@@ -86,5 +93,6 @@ __all__ = [
     "table2",
     "transfer_by_slot",
     "transfer_custom",
+    "unit_curve",
     "word_effects",
 ]

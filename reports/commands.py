@@ -38,7 +38,7 @@ _FLAGS = {
 """By an option's name, or by its command and its name."""
 _ARGUMENTS = ("files", "kind", "analyses", "experiments", "formula", "sql")
 """The options whose values follow the command, with no flag."""
-_TAKE_COMMAS = ("--by", "--columns", "--conditions", "--factors")
+_TAKE_COMMAS = ("--by", "--columns", "--conditions", "--factors", "--units")
 """These flags take a list as one word. The others are repeated."""
 
 

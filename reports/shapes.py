@@ -225,6 +225,7 @@ class Curves:
         axis_title: What the shares measure.
         series: The curves.
         lowest: Where the axis of the shares starts.
+        highest: Where it ends.
         x_values: Where the x axis has its marks, if not at round numbers.
         has_ranges: Whether some points have a `least` and a `most`, between which stands a line.
         unit: The unit of the figures. Any but shares set their own axis.
@@ -238,6 +239,7 @@ class Curves:
     x_values: tuple[int, ...] = ()
     has_ranges: bool = False
     unit: Unit = "share"
+    highest: float = 1
 
     def layers(self) -> list[Any]:
         chart = _with_tooltip("x", "series").encode(x=self._x())
@@ -275,7 +277,7 @@ class Curves:
     def _y(self, field: str) -> alt.Y:
         scale = alt.Scale(zero=True)
         if self.unit == "share":
-            scale = alt.Scale(domain=[self.lowest, 1], clamp=True)
+            scale = alt.Scale(domain=[self.lowest, self.highest], clamp=True)
         return alt.Y(f"{field}:Q", title=self.axis_title, axis=_number_axis(self.unit), scale=scale)
 
 

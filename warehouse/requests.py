@@ -36,18 +36,22 @@ Split = Literal["sentence", "word"]
 ProbeName = Literal["regions", "patterns", "layers", "sparse", "custom"]
 ExperimentName = Literal["words", "layers", "heads", "erase", "patch", "direction"]
 InspectionName = Literal["attention", "lens"]
+Component = Literal["residual", "attention", "mlp", "head", "neuron", "mlp-dimension"]
 Score = Literal["auto", "target", "sentence"]
 SliceMeasure = Literal["accuracy", "margin", "effect"]
 ContrastMeasure = Literal["margin", "accuracy", "surprisal"]
 
 USUAL_PROBES = ("regions", "patterns", "layers", "sparse")
 DEFAULT_MAX_WORDS = 50_000
+COMPONENTS_WITH_UNITS = ("head", "neuron", "mlp-dimension")
 OPTIONS_OF_EXPERIMENTS = {
     "conditions": ("layers", "heads"),
     "window": ("layers",),
     "top": ("heads",),
     "layer": ("erase", "patch", "direction"),
     "where": ("erase", "patch", "direction"),
+    "component": ("patch",),
+    "units": ("patch",),
 }
 """The options of `intervene` that only some experiments take, each with those experiments."""
 
@@ -57,6 +61,21 @@ def as_names(given: str | os.PathLike[str] | Iterable[Any] | None) -> tuple[str,
     if isinstance(given, str | os.PathLike):
         given = [given] if given else []
     return tuple(dict.fromkeys(map(str, () if given is None else given)))
+
+
+def as_units(given: int | str | Iterable[int] | None) -> tuple[int, ...]:
+    """Return one number, or several, or a text such as "55,718", as a tuple of distinct numbers."""
+    listed = given if isinstance(given, Iterable) else [given]
+    if isinstance(given, str):
+        listed = given.split(",")
+    texts = [] if given is None else [str(unit).strip() for unit in listed]
+    if not all(text.isdecimal() for text in texts):
+        raise AgreebaseError(
+            Option("units"),
+            f" takes whole numbers, as in 55,718, not {given!r}.",
+            code="bad-number",
+        )
+    return tuple(dict.fromkeys(map(int, texts)))
 
 
 def _one_of(choices: Any, default: Any = None) -> Any:
@@ -349,6 +368,8 @@ class InterveneRequest(ModelRequest):
     top: int | None = _whole_number(1)
     layer: int | None = _whole_number(None)
     where: str | None = None
+    component: Component = _one_of(Component, "residual")
+    units: tuple[int, ...] = ()
     runs: tuple[str, ...] = ()
     datasets: tuple[str, ...] = ()
 
@@ -362,6 +383,16 @@ class InterveneRequest(ModelRequest):
                     f" is an option of {_listed(experiments, 'and')} only.",
                     code="option-of-another-experiment",
                 )
+        if self.units and (self.layer is None or self.component not in COMPONENTS_WITH_UNITS):
+            raise AgreebaseError(
+                Option("units"),
+                " are those of one block. Give its ",
+                Option("layer"),
+                ", and the ",
+                Option("component"),
+                f" {_listed(COMPONENTS_WITH_UNITS, 'or')}.",
+                code="incomplete-units",
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

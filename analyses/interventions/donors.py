@@ -1,7 +1,7 @@
 """Which item gives its states to which, and which of their words go together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import polars as pl
@@ -85,6 +85,18 @@ class Matchmaker:
         self._draws = dict(zip(self.items, draws, strict=True))
         self._values = sorted({item.value for item in self.items.values() if item.value})
         self._groups: dict[_Likeness, dict[Hashable, list[Candidate]]] = {}
+
+    def donations(self, items: Iterable[Candidate]) -> Donations:
+        """Return each item's donor of another value and its control, as far as it has them."""
+        donations: Donations = {}
+        for item in items:
+            donor = self.of_other_value(item)
+            if donor is None:
+                continue
+            donations[item.item_id, OTHER_VALUE] = item, donor
+            if control := self.of_same_value(item):
+                donations[item.item_id, CONTROL] = item, control
+        return donations
 
     def of_other_value(self, item: Candidate) -> Candidate | None:
         """Return an item's twin, or else an item that has the value of its wrong form."""

@@ -1,6 +1,7 @@
 """What an experiment is: a check, a way to carry it out, and a table of its effects."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import ClassVar
 
 import polars as pl
@@ -12,6 +13,7 @@ from agreebase.analyses.studies import Study
 from agreebase.conditions import Condition
 from agreebase.database.sqltext import internal_sql, named_query
 from agreebase.diagnostics import Diagnostic
+from agreebase.display import Block
 from agreebase.ingest.corpus.clusters import SENTENCE_KEY
 from agreebase.progress import Progress
 from agreebase.requests import OPTIONS_OF_EXPERIMENTS, InterveneRequest
@@ -67,6 +69,13 @@ class Experiment(ABC):
         """Return the stored effects that the result of `intervene` shows for a study."""
         effects = cls.effects("intervention_effects", warehouse, study)
         return effects.select("intervention", *EFFECT_COLUMNS, *DIFFERENCE_COLUMNS)
+
+    @classmethod
+    def tables(
+        cls, warehouse: Warehouse, study: Study, request: InterveneRequest
+    ) -> Iterator[Block]:
+        """Yield all that the result of a request shows for a study. By default it is `table`."""
+        yield cls.table(warehouse, study)
 
     @classmethod
     def effects(cls, query: str, warehouse: Warehouse, study: Study) -> pl.DataFrame:

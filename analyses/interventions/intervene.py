@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from agreebase.analyses.caveats import brief_caveats
 from agreebase.analyses.interventions.experiment import Experiment
-from agreebase.analyses.interventions.registry import EXPERIMENTS
+from agreebase.analyses.interventions.registry import experiment_for
 from agreebase.analyses.interventions.scoring import InterventionScorer, Outcome
 from agreebase.analyses.needs import StudyItems, check_targets
 from agreebase.analyses.studies import Study, find_studies
@@ -23,7 +23,7 @@ from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import ModelSpec
 from agreebase.job_records import JobRecord, finish_jobs
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.requests import InterveneRequest, ModelRequest, Names, as_names
+from agreebase.requests import Component, InterveneRequest, ModelRequest, Names, as_names, as_units
 from agreebase.runs import Run, stored_runs
 from agreebase.warehouse import Warehouse
 
@@ -35,8 +35,9 @@ if TYPE_CHECKING:
 class Outcomes(dict[str, list[Outcome]]):
     """The result of `intervene`: by experiment, what it added to each study."""
 
-    def __init__(self, database: Path, experiments: Iterable[str]) -> None:
-        super().__init__({name: [] for name in experiments})
+    def __init__(self, database: Path, request: InterveneRequest) -> None:
+        super().__init__({name: [] for name in request.experiments})
+        self._request = request
         self._database = database
 
     def summary(self) -> Iterator[Block]:
@@ -49,7 +50,8 @@ class Outcomes(dict[str, list[Outcome]]):
                 yield f"{name}: {outcome.study}: {counts}"
                 for reason, n_skipped in outcome.skipped.most_common():
                     yield f"  {n_skipped:,} skipped: {reason}"
-                yield EXPERIMENTS[name].table(warehouse, outcome.study)
+                kind = experiment_for(name, self._request)
+                yield from kind.tables(warehouse, outcome.study, self._request)
                 yield ""
                 studies.append(outcome.study)
         if studies:
@@ -70,6 +72,8 @@ def intervene(
     top: int | None = None,
     layer: int | None = None,
     where: str | None = None,
+    component: Component = "residual",
+    units: int | str | Iterable[int] = (),
     model: "Module | None" = None,
     tokenizer: Any = None,
     vocabulary: Any = None,
@@ -85,6 +89,7 @@ def intervene(
 
         intervene(warehouse, ["words", "layers"], limit=200)
         intervene(warehouse, "erase", where="role = 'controller'", layer=2)
+        intervene(warehouse, "patch", component="neuron")
 
     Args:
         warehouse: It must hold scores, which `ingest` stores.
@@ -105,6 +110,13 @@ def intervene(
         where: For the same three, SQL over `item_tokens` that chooses the words to change. By
             default "patch" takes each word in turn, and the others take the context and the
             controller's group.
+        component: For "patch", what is replaced: a word's whole state ("residual"); or within a
+            block, the output of its "attention", of its "mlp" or of each "head", the MLP's hidden
+            neurons ("neuron"), or the dimensions of its output ("mlp-dimension"). These are
+            patched at each role in turn, unless `where` is given, and `layer` is then a block,
+            from 1. The last three are ranked by attribution, and the top ones patched together.
+        units: With such a component and a `layer`, the units to patch, each alone. Heads count
+            from 1, and neurons and dimensions from 0.
         model: The loaded model that `ingest` was given, for a run that has no files.
         tokenizer: The model's tokenizer. By default, the one that its run keeps.
         vocabulary: The model's words. By default, those that its run keeps.
@@ -134,6 +146,8 @@ def intervene(
         top=top,
         layer=layer,
         where=where,
+        component=component,
+        units=as_units(units),
         trust_remote_code=trust_remote_code,
         device=device,
         max_memory=max_memory,
@@ -176,7 +190,7 @@ class _Runner:
         self._warehouse = warehouse
         self._request = request
         self._progress = progress
-        self._outcomes = Outcomes(warehouse.path, request.experiments)
+        self._outcomes = Outcomes(warehouse.path, request)
         self._refusals: dict[str, list[Diagnostic]] = {name: [] for name in request.experiments}
 
     def run(self, loaded: dict[str, ModelFiles]) -> Outcomes:
@@ -198,7 +212,7 @@ class _Runner:
         warehouse = self._warehouse
         plans = []
         for name, study in itertools.product(self._request.experiments, studies):
-            kind = EXPERIMENTS[name]
+            kind = experiment_for(name, self._request)
             recorded = kind.narrowed(self._request, study)
             settled = kind.prepare(warehouse, study, recorded, self._progress)
             plans.append((kind, study, recorded, settled))

@@ -21,6 +21,7 @@ from agreebase.analyses.studies import Study
 from agreebase.conditions import Condition
 from agreebase.diagnostics import Diagnostic
 from agreebase.ingest.scoring.batches import Patch, Treatment
+from agreebase.runs import Run
 from agreebase.warehouse import Warehouse
 
 PATCH_SAMPLE = 200
@@ -62,24 +63,24 @@ class Patching(Experiment):
         item_ids = in_random_order(self._pool)["item_id"][: self.request.limit or PATCH_SAMPLE]
         return [self._matchmaker.items[item_id] for item_id in item_ids]
 
-    def carry_out(self, scorer: InterventionScorer) -> None:
-        donations: Donations = {}
+    def _donations(self, scorer: InterventionScorer) -> Donations:
+        """Return the sample's donors, and count the items that have none."""
+        donations = self._matchmaker.donations(self._sample)
         for item in self._sample:
-            donor = self._matchmaker.of_other_value(item)
-            if donor is None:
+            if (item.item_id, OTHER_VALUE) not in donations:
                 scorer.outcome.skipped[NO_DONOR] += 1
-                continue
-            donations[item.item_id, OTHER_VALUE] = item, donor
-            if control := self._matchmaker.of_same_value(item):
-                donations[item.item_id, CONTROL] = item, control
-        donors = donor_rows(self.warehouse, donations)
+        return donations
 
+    def carry_out(self, scorer: InterventionScorer) -> None:
+        donors = donor_rows(self.warehouse, self._donations(scorer))
         if where := self.request.where:
             scorer.score_patches(donors, self._interventions([Condition(where, where)]))
         else:
             n_words = max(donors["positions"].list.len())
             interventions = self._interventions(list(range(1, n_words + 1)))
-            scorer.score_patches(donors, interventions, self._patchable(donors))
+            scorer.score_patches(
+                donors, interventions, patchable_words(self.run, self._pool, donors)
+            )
 
     def _interventions(self, places: list[Condition | int]) -> list[Intervention]:
         """Return a patch from each donor at each layer, for each condition or position."""
@@ -99,25 +100,6 @@ class Patching(Experiment):
                 interventions.append(Intervention(Treatment(name, edit=edit), place, description))
         return interventions
 
-    def _patchable(self, donors: pl.DataFrame) -> pl.DataFrame:
-        """Return the `item_id`, donor's `number` and `position` of each patch that can matter."""
-        words = donors.select(
-            "item_id",
-            "number",
-            "first_change",
-            donor_position="positions",
-            position=pl.int_ranges(1, pl.col("positions").list.len() + 1),
-        ).explode("position", "donor_position")
-        words = words.filter(pl.col("donor_position") > 0)
-        words = words.join(self._pool.select("item_id", "target_position"), "item_id")
-        position = pl.col("position")
-        if self.run.predicts_from_previous_word:
-            # Such a model reads twins alike until they differ.
-            words = words.filter(position.is_between("first_change", "target_position", "left"))
-        elif not self.run.sees_suffix:
-            words = words.filter(position <= pl.col("target_position"))
-        return words.select("item_id", "number", "position")
-
     @classmethod
     def table(cls, warehouse: Warehouse, study: Study) -> pl.DataFrame:
         effects = cls.effects("swap_effects", warehouse, study).filter(method="other_value")
@@ -130,3 +112,23 @@ class Patching(Experiment):
             recovery=pl.format("{}%", percentage),
         )
         return recoveries.sort("layer", maintain_order=True).pivot("layer", values="recovery")
+
+
+def patchable_words(run: Run, pool: pl.DataFrame, donors: pl.DataFrame) -> pl.DataFrame:
+    """Return the `item_id`, donor's `number` and `position` of each patch that can matter."""
+    words = donors.select(
+        "item_id",
+        "number",
+        "first_change",
+        donor_position="positions",
+        position=pl.int_ranges(1, pl.col("positions").list.len() + 1),
+    ).explode("position", "donor_position")
+    words = words.filter(pl.col("donor_position") > 0)
+    words = words.join(pool.select("item_id", "target_position"), "item_id")
+    position = pl.col("position")
+    if run.predicts_from_previous_word:
+        # Such a model reads twins alike until they differ.
+        words = words.filter(position.is_between("first_change", "target_position", "left"))
+    elif not run.sees_suffix:
+        words = words.filter(position <= pl.col("target_position"))
+    return words.select("item_id", "number", "position")

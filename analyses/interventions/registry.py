@@ -1,6 +1,7 @@
 """The experiments, by name, and what the report asks of each."""
 
 from agreebase.analyses.interventions.attention import Heads, Layers, Words
+from agreebase.analyses.interventions.components import ComponentPatching
 from agreebase.analyses.interventions.direction import Direction
 from agreebase.analyses.interventions.erasure import Erase
 from agreebase.analyses.interventions.experiment import Experiment
@@ -12,6 +13,13 @@ from agreebase.requests import InterveneRequest
 EXPERIMENTS: dict[str, type[Experiment]] = {
     kind.name: kind for kind in (Words, Layers, Heads, Erase, Patching, Direction)
 }
+
+
+def experiment_for(name: str, request: InterveneRequest) -> type[Experiment]:
+    """Return the class that carries out one of a request's experiments."""
+    if name == ComponentPatching.name and request.component != "residual":
+        return ComponentPatching
+    return EXPERIMENTS[name]
 
 
 def check_experiment(items: StudyItems, name: str) -> Diagnostic | None:

@@ -1,7 +1,7 @@
 """Scoring an experiment's interventions: finding what is missing, and keeping the stored rows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +15,7 @@ from agreebase.diagnostics import Diagnostic, Part
 from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.jobs.batching import donor_numbers
 from agreebase.ingest.jobs.job import MISSING_SCHEMA, Job
-from agreebase.ingest.scoring.batches import Treatment
+from agreebase.ingest.scoring.batches import Attributions, Treatment
 from agreebase.requests import InterveneRequest
 
 if TYPE_CHECKING:
@@ -34,10 +34,13 @@ class Description(NamedTuple):
         position: The one word that it treats.
         first_layer: The first block that it masks, or the layer that it edits.
         last_layer: The last such block, or that layer again.
-        head: The one head that it masks, from 1.
+        head: The one head that it masks or patches, from 1.
         heads: The heads that it masks together, each as block.head.
         predicate: The SQL over `item_tokens` that chooses its words.
         n_dimensions: How many directions or dimensions it changes.
+        component: The part of a block that it patches.
+        unit: The one neuron or dimension that it patches, from 0.
+        n_units: How many heads, neurons or dimensions it patches together.
     """
 
     method: str
@@ -49,6 +52,9 @@ class Description(NamedTuple):
     heads: str | None = None
     predicate: str | None = None
     n_dimensions: int | None = None
+    component: str | None = None
+    unit: int | None = None
+    n_units: int | None = None
 
 
 class Intervention(NamedTuple):
@@ -144,13 +150,29 @@ class InterventionScorer:
             patchable: For patches of single words: the `item_id`, the donor's `number` and the
                 `position` of each that is to be scored.
         """
-        keys = _keys_of(interventions)
-        self._delete_from_other_donors(keys, donors)
-        if patchable is None:
-            wanted = keys.join(donors.select("item_id", "number"), "number")
-        else:
-            wanted = keys.join(patchable, ["number", "position"])
+        self._delete_from_other_donors(_keys_of(interventions), donors)
+        wanted = _wanted_patches(donors, interventions, patchable)
         self._score_missing(wanted, interventions, donors)
+
+    def n_units(self, component: str) -> int:
+        """Return how many units a block has of a component, or refuse a model that hides it."""
+        self._coordinator.load_model()
+        return self._coordinator.workers.n_units(component)
+
+    def attribute(
+        self,
+        donors: pl.DataFrame,
+        interventions: Sequence[Intervention],
+        patchable: pl.DataFrame | None,
+    ) -> Iterator[Attributions]:
+        """Yield each shard's attributions. Nothing is stored.
+
+        The arguments are as in `score_patches`. Each edit is a `ComponentPatch` with `is_estimate`.
+        """
+        job = self._job(_wanted_patches(donors, interventions, patchable), interventions, donors)
+        for result in self._coordinator.results(replace(job, label="ranking units")):
+            if result.attributions:
+                yield result.attributions
 
     def search_direction(
         self, donors: pl.DataFrame, swap: Intervention, batch_size: int, n_steps: int
@@ -163,7 +185,7 @@ class InterventionScorer:
             batch_size: The items in each step.
             n_steps: The steps of training.
         """
-        wanted = _keys_of([swap]).join(donors.select("item_id", "number"), "number")
+        wanted = _wanted_patches(donors, [swap], None)
         job = replace(
             self._job(wanted, [swap], donors), label=f"training {swap.description.method}"
         )
@@ -322,6 +344,16 @@ class InterventionScorer:
                 f"where {is_stale}",
                 parameters,
             )
+
+
+def _wanted_patches(
+    donors: pl.DataFrame, interventions: Sequence[Intervention], patchable: pl.DataFrame | None
+) -> pl.DataFrame:
+    """Return each item with the `_keys_of` each patch that it can take."""
+    keys = _keys_of(interventions)
+    if patchable is None:
+        return keys.join(donors.select("item_id", "number"), "number")
+    return keys.join(patchable, ["number", "position"])
 
 
 def _keys_of(interventions: Sequence[Intervention]) -> pl.DataFrame:

@@ -56,7 +56,10 @@ _NAMES = {
 }
 """What the user knows each table's rows as. The loss of other rows is not told."""
 _STUDY = ("dataset", "phenomenon", "feature")
-_IS_FITTED = "(experiment in ('erase', 'direction') or method in ('top_heads', 'random_heads'))"
+_IS_FITTED = (
+    "(experiment in ('erase', 'direction') or method in ('top_heads', 'random_heads') "
+    "or n_units is not null)"
+)
 _IS_CHOSEN = "item_id in (select id from agreebase_chosen)"
 
 
@@ -278,6 +281,7 @@ class StoredResults:
             f"{of_study} and experiment in ('erase', 'direction', 'patch', 'heads')",
             *study,
         )
+        self._delete("agreebase_attributions", is_study, *study)
         execute(f"update intervention_scores set item_checksum = '' where {of_study}", study)
         execute(f"update probe_analyses set inputs = '' where {is_study}", study)
         if not execute(f"select 1 from items where {is_study} limit 1", study).fetchall():

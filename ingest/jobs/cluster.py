@@ -80,6 +80,9 @@ class RemoteScorer:
         backend = self._loaded(blocks).backend
         return backend.search_direction(batches, dtype, n_steps, lambda _done: None)
 
+    def n_units(self, blocks: Blocks, component: str) -> int:
+        return self._loaded(blocks).backend.n_units(component)
+
     def close(self) -> None:
         self._folder.cleanup()
 
@@ -193,6 +196,12 @@ class RayWorkers:
             )
         advance(n_steps)
         return direction
+
+    def n_units(self, component: str) -> int:
+        actor = self._actors[0]
+        with _plain_errors():
+            n_units: int = ray.get(actor.n_units.remote(self._blocks, component))
+        return n_units
 
     def close(self) -> None:
         actors = self.__dict__.pop("_actors", [])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from agreebase.conditions import Condition
-from agreebase.ingest.scoring.batches import Patch, Treatment
+from agreebase.ingest.scoring.batches import ComponentPatch, Patch, Treatment
 from agreebase.requests import Request
 
 MISSING_SCHEMA = pl.Schema(
@@ -51,7 +51,11 @@ class Job:
     def n_donor_layers(self) -> int:
         """The number of layers at which the donors' states must be held in memory."""
         edits = [treatment.edit for treatment in self.treatments]
-        return len({edit.layer for edit in edits if isinstance(edit, Patch)})
+        layers = {edit.layer for edit in edits if isinstance(edit, Patch)}
+        for edit in edits:
+            if isinstance(edit, ComponentPatch):
+                layers.update(edit.units)
+        return len(layers)
 
     @property
     def conditions(self) -> list[Condition]:

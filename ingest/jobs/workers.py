@@ -42,6 +42,9 @@ class Workers(Protocol):
     ) -> Matrix:
         """Train a direction on one worker, as `Backend.search_direction` does."""
 
+    def n_units(self, component: str) -> int:
+        """Return the units of a component in a block, as `Backend.n_units` does."""
+
     def close(self) -> None:
         """Free the model."""
 
@@ -138,6 +141,9 @@ class LocalWorker:
         self, batches: Sequence[Batch], dtype: str, n_steps: int, advance: Callable[[int], object]
     ) -> Matrix:
         return self._scorer.backend.search_direction(batches, dtype, n_steps, advance)
+
+    def n_units(self, component: str) -> int:
+        return self._scorer.backend.n_units(component)
 
     def close(self) -> None:
         self.__dict__.pop("_scorer", None)

@@ -7,7 +7,8 @@ A model goes through these modules in turn:
 2. `loading` reads a Hugging Face model onto its `devices`, and `tokenizer_setup` its tokenizer.
    `research_models` reads the formats of two papers' code.
 3. `architecture` finds its blocks, and `module_architecture` those of a plain torch module.
-   `precision`, `kernels` and `overrides` settle how it computes.
+   `components` finds the parts of a block. `precision`, `kernels` and `overrides` settle how it
+   computes.
 4. `tokenization` and `word_lists` cut texts into its pieces.
 
 `facts` is what a loaded model says of itself, and `remembered` spares finding that out twice.

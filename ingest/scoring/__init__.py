@@ -100,7 +100,8 @@ array([ 5. , -5.9])
 
 `scorer.py` takes many batches through these steps at once, and scores close margins again in
 float32. A masked model (`masked/`) differs in steps 2 and 3, with clozes in place of trees. Patches
-take two rounds of steps 2 to 4 (`patching.py`). `network.py` joins the steps into a `Backend`, and
+take two rounds of steps 2 to 4 (`patching.py`), and `components/` makes them inside the blocks.
+`network.py` joins the steps into a `Backend`, and
 `selftest.py` finds out which of their shortcuts a model can take. `windows.py` cuts a text that is
 too long for the model, so that each word has its surprisal. `inspection.py` reads attention and the
 logit lens, in plain passes.

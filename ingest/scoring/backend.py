@@ -62,6 +62,17 @@ class Backend(ABC, Generic[Prepared]):
             A function that waits for the result. It raises `NotFiniteError` after an overflow.
         """
 
+    def n_units(self, component: str) -> int:
+        """Return how many units a block has of a component, such as "neuron".
+
+        Raises:
+            AgreebaseError: If the component cannot be patched in this model.
+        """
+        raise AgreebaseError(
+            f"No {component} of {self.facts.architecture} can be patched.",
+            code="unreachable-component",
+        )
+
     def search_direction(
         self, batches: Sequence[Batch], dtype: str, n_steps: int, advance: Callable[[int], object]
     ) -> Matrix:

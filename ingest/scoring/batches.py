@@ -3,7 +3,7 @@
 A word's position counts from 1, and a character's offset from 0.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -49,6 +49,25 @@ class Patch:
     layer: int
     donor: int = 0
     direction: Matrix | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ComponentPatch(Patch):
+    """A change inside some blocks, where units of one component get the donor's values.
+
+    Its `layer` is the first of those blocks. All the patches of a batch are of one component.
+
+    Attributes:
+        component: "attention", "mlp", "head", "neuron" or "mlp-dimension".
+        units: By block, from 1, the indexes of its units, from 0. The first two components are
+            one unit each.
+        is_estimate: If true, nothing is patched. The result has `Attributions` for every unit of
+            the model, and `units` lists every block. That holds for all of a batch or for none.
+    """
+
+    component: str
+    units: Mapping[int, Integers]
+    is_estimate: bool = False
 
 
 Scope = frozenset[tuple[int, int | None]]
@@ -320,6 +339,18 @@ class Lens(Columns):
     piece_margins: Floats
 
 
+class Attributions(NamedTuple):
+    """For each variant that could be patched, what a patch of each unit is estimated to do.
+
+    Attributes:
+        item_id: The variant's item.
+        estimates: Changes of its margin, of shape (variants, blocks, units).
+    """
+
+    item_id: Integers
+    estimates: Matrix
+
+
 @dataclass(frozen=True)
 class Result:
     """All that a back end found for one batch.
@@ -338,3 +369,4 @@ class Result:
     word_scores: WordScores | None = None
     inspected: list[Attention] | Lens | None = field(default=None, kw_only=True)
     donor_margins: Floats | None = None
+    attributions: Attributions | None = None

@@ -77,10 +77,23 @@ def _margins(engine: Engine, direction: Tensor, batch: TrainingBatch, dtype: str
 
 def _gradient(engine: Engine, weights: Tensor, batch: TrainingBatch, dtype: str) -> Tensor:
     """Return the gradient of the loss on one batch. If 16 bits overflow, it is taken in float32."""
-    name = engine.architecture.name
     margins = _margins(engine, weights / weights.norm(), batch, dtype)
+    (gradient,) = gradients(engine, functional.softplus(margins).mean(), [weights])
+    if gradient.isfinite().all():
+        return gradient
+    if dtype != "float32":
+        return _gradient(engine, weights, batch, "float32")
+    name = engine.architecture.name
+    raise NotFiniteError(f"The gradient through {name} is infinite or not a number.")
+
+
+def gradients(engine: Engine, total: Tensor, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Take a number's gradient through the model, or raise an error that the user can act on.
+
+    An input of a pass that ran out of memory, and was made again, has a gradient of zeros.
+    """
     try:
-        (gradient,) = torch.autograd.grad(functional.softplus(margins).mean(), weights)
+        return torch.autograd.grad(total, inputs, materialize_grads=True)
     except RuntimeError as error:
         if is_out_of_memory(error):
             raise OutOfMemoryError(
@@ -90,10 +103,6 @@ def _gradient(engine: Engine, weights: Tensor, batch: TrainingBatch, dtype: str)
                 ".",
             ) from error
         raise AgreebaseError(
-            f"No gradient can be taken through {name}: {error}", code="no-gradient"
+            f"No gradient can be taken through {engine.architecture.name}: {error}",
+            code="no-gradient",
         ) from error
-    if gradient.isfinite().all():
-        return gradient
-    if dtype != "float32":
-        return _gradient(engine, weights, batch, "float32")
-    raise NotFiniteError(f"The gradient through {name} is infinite or not a number.")

@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -27,6 +28,19 @@ from agreebase.ingest.scoring.transfers import Transfers
 _READS_STEP = 256
 """Where shapes are fixed, the output layer gets a multiple of this many rows."""
 _LOGITS_IN_CACHE = 2**17
+
+
+class PassHooks(Protocol):
+    """Further hooks for the passes of a layout. A pass that runs out of memory comes again, halved.
+
+    Attributes:
+        is_in_last_mlp: Whether they need the last feed-forward layer to run on every node.
+    """
+
+    is_in_last_mlp: bool
+
+    def around_pass(self, inputs: Inputs[Integers]) -> AbstractContextManager[None]:
+        """Return a context in which the model has the hooks of one pass."""
 
 
 class Engine:
@@ -83,6 +97,7 @@ class Engine:
         layers: Sequence[int] = (),
         dtype: str = "float32",
         source_states: Mapping[int, Matrix] | None = None,
+        hooks: PassHooks | None = None,
     ) -> Callable[[], Readings]:
         """Queue all the passes of a layout on the device.
 
@@ -91,6 +106,7 @@ class Engine:
             layers: The layers at which to keep vectors.
             dtype: The precision of the matrix products.
             source_states: For each layer that is patched, the states that patches take from.
+            hooks: Whatever else is to be done in each pass.
 
         Returns:
             A function that waits for the passes, which is the host's only wait.
@@ -98,23 +114,25 @@ class Engine:
         if not layout.n_vectors:
             layers = ()
         with self.running():
-            queue = _Queue(self, layout, layers, dtype, source_states or {})
+            queue = _Queue(self, layout, layers, dtype, source_states or {}, hooks=hooks)
             self._run(queue)
             return queue.fetch()
 
     def differentiable_sums(
         self,
-        direction: Tensor,
+        direction: Tensor | None,
         layout: Layout,
         n_sequences: int,
         dtype: str,
         source_states: Mapping[int, Matrix],
+        hooks: PassHooks | None = None,
     ) -> Tensor:
         """Return each sequence's log-probability, as a function of the direction of its patches.
 
-        `direction` is a unit vector of shape (width,). The other arguments are as in `start`.
+        `direction` is a unit vector of shape (width,), or None if the `hooks` put in what the
+        gradient is taken for. The other arguments are as in `start`.
         """
-        queue = _Queue(self, layout, (), dtype, source_states, direction)
+        queue = _Queue(self, layout, (), dtype, source_states, direction, hooks)
         self._run(queue)
         piece_logp, end_logp = queue.terms()
         of_pieces, of_ends, end_indexes = map(self.transfers.send, layout.sequences_of_terms())
@@ -196,6 +214,7 @@ class _Queue:
         dtype: str,
         source_states: Mapping[int, Matrix],
         direction: Tensor | None = None,
+        hooks: PassHooks | None = None,
     ) -> None:
         self._engine = engine
         self._model = engine.architecture
@@ -205,6 +224,7 @@ class _Queue:
         self._dtype = dtype
         self._source_states = source_states
         self._direction = direction
+        self._hooks = hooks
 
         scopes = scope_table(layout.treatments, self._model.n_layers, self._model.n_heads)
         self._scopes = None if scopes is None else self._send(scopes)
@@ -231,6 +251,8 @@ class _Queue:
             hooks.enter_context(self._model.reading_only(reads))
             self._skip_unread_nodes(hooks, on_host, inputs)
             self._apply_edits(hooks, on_host)
+            if self._hooks:
+                hooks.enter_context(self._hooks.around_pass(on_host))
             for layer in self._layers:
                 keep = partial(self._keep_vectors, layer, inputs.vector_nodes)
                 hooks.enter_context(self._model.at_layer(layer, keep))
@@ -287,6 +309,8 @@ class _Queue:
         """Have the last feed-forward layer run only on the nodes whose output is used."""
         # For a gradient, the last block runs again after these hooks have gone.
         if not self._engine.abilities.skips_unread_rows or self._direction is not None:
+            return
+        if self._hooks and self._hooks.is_in_last_mlp:
             return
         used = inputs.reads
         if self._model.n_layers in self._layers:

@@ -45,12 +45,14 @@ class Inputs(NamedTuple, Generic[Array]):
     Attributes:
         pieces: Each node's piece.
         depths: Each node's place in its sequences, which the model gets as its position id.
+        sequences: For each node, one of the sequences that have it. For padding it is any.
         seen_until: For each node, the column before which the nodes that can see it stand.
         reads: The nodes that go through the output layer.
         scored_reads: For each log-probability of a piece that is wanted, an index into `reads`.
         scored_pieces: The piece whose log-probability that is.
         ended_reads: The indexes into `reads` after which a word may end.
         vector_nodes: The nodes whose states are kept.
+        vector_rows: For each of those, its index among all the sequences' `vector_places`.
         treated_nodes: The nodes that get a treatment.
         treatments: For each treated node, the treatment's index in the batch.
         source_rows: For each treated node, the row of the source's states that a patch gives it.
@@ -61,12 +63,14 @@ class Inputs(NamedTuple, Generic[Array]):
 
     pieces: Array
     depths: Array
+    sequences: Array
     seen_until: Array
     reads: Array
     scored_reads: Array
     scored_pieces: Array
     ended_reads: Array
     vector_nodes: Array
+    vector_rows: Array
     treated_nodes: Array
     treatments: Array
     source_rows: Array
@@ -102,6 +106,7 @@ class PlacedSequences(NamedTuple):
     n_nodes: int
     pieces: Integers
     depths: Integers
+    sequences: Integers
     seen_until: Integers
     scored_nodes: Ragged
     scored_pieces: Integers
@@ -240,12 +245,14 @@ class Layout:
         return Inputs(
             pieces=placed.pieces[nodes],
             depths=placed.depths[nodes],
+            sequences=placed.sequences[nodes],
             seen_until=placed.seen_until[nodes],
             reads=self._reads[reads] - start,
             scored_reads=self._scored_reads[scored] - reads.start,
             scored_pieces=self._scored_pieces[scored],
             ended_reads=self._ended_reads[ended] - reads.start,
             vector_nodes=self._vector_nodes[kept] - start,
+            vector_rows=self._vector_order[kept],
             treated_nodes=placed.treated_nodes[treated] - start,
             treatments=placed.treatments[treated],
             source_rows=placed.source_rows[treated],

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypedDict
 
 import numpy as np
@@ -12,6 +12,7 @@ from agreebase.diagnostics import Diagnostic, Option
 from agreebase.errors import AgreebaseError, NotFiniteError
 from agreebase.ingest.arrays import Matrix
 from agreebase.ingest.models.architecture import Architecture
+from agreebase.ingest.models.components import UnreachableError
 from agreebase.ingest.models.devices import choose_device, describe, fast_dtypes
 from agreebase.ingest.models.facts import ModelFacts, package_versions
 from agreebase.ingest.models.kernels import matrix_kernel
@@ -21,7 +22,18 @@ from agreebase.ingest.models.word_lists import WordListTokenizer
 from agreebase.ingest.scoring import das
 from agreebase.ingest.scoring.alignment import Alignment
 from agreebase.ingest.scoring.backend import Backend
-from agreebase.ingest.scoring.batches import UNMASKED, Batch, Result, Treatment
+from agreebase.ingest.scoring.batches import (
+    UNMASKED,
+    Attributions,
+    Batch,
+    ComponentPatch,
+    Result,
+    Treatment,
+)
+from agreebase.ingest.scoring.components.attribution import attribute
+from agreebase.ingest.scoring.components.donated import DonatedValues
+from agreebase.ingest.scoring.components.patches import start_patches
+from agreebase.ingest.scoring.components.selftest import ComponentTest
 from agreebase.ingest.scoring.inspection import INSPECTIONS, Inspection
 from agreebase.ingest.scoring.layout import Layout, Readings, Sequences
 from agreebase.ingest.scoring.patching import Patching, source_states
@@ -58,7 +70,16 @@ class PreparedPatches:
     layout: Layout | None
 
 
-Prepared = PreparedItems | PreparedPatches | Inspection
+@dataclass(frozen=True)
+class PreparedComponents:
+    """A batch of patches inside the blocks, of which some can be scored, with each one's edit."""
+
+    batch: Batch
+    patching: Patching[Any]
+    patches: Sequence[ComponentPatch]
+
+
+Prepared = PreparedItems | PreparedPatches | PreparedComponents | Inspection
 
 
 class NetworkBackend(Backend[Prepared]):
@@ -94,6 +115,7 @@ class NetworkBackend(Backend[Prepared]):
                 ".",
                 code="unsupported-dtype",
             )
+        self._component_test = ComponentTest(self.engine)
         self.facts = self._gather_facts(loaded, findings, dtype, weights_dtype)
 
     @abstractmethod
@@ -155,6 +177,9 @@ class NetworkBackend(Backend[Prepared]):
         self._require_abilities(batch)
         patching = self._patching_of(batch)
         if patching:
+            edits = [edit for _, _, edit in batch.treatments if isinstance(edit, ComponentPatch)]
+            if edits and len(patching.patched.sequences):
+                return PreparedComponents(batch, patching, edits)
             source_layout = self._lay_out(patching.first_round)
             layout = self._lay_out(patching.second_round, batch.treatments)
             return PreparedPatches(patching, source_layout, layout)
@@ -168,10 +193,48 @@ class NetworkBackend(Backend[Prepared]):
         if isinstance(prepared, PreparedItems):
             wait = self._start(prepared.layout, prepared.layers, dtype)
             return lambda: prepared.alignment.result(self._finite(wait(), dtype))
+        if isinstance(prepared, PreparedComponents):
+            return self._start_components(prepared, dtype)
         patching = prepared.patching
         sources = self._start(prepared.source_layout, patching.layers, dtype)()
         wait = self._start(prepared.layout, (), dtype, source_states(sources))
         return lambda: patching.result(self._finite(sources, dtype), self._finite(wait(), dtype))
+
+    def n_units(self, component: str) -> int:
+        if obstacle := self._component_test.obstacle(component):
+            raise UnreachableError(
+                f"No {component} of {self._name} ({self.facts.architecture}) can be patched. "
+                f"Its self-test found: {obstacle}."
+            )
+        return self._component_test.n_units(component)
+
+    def _start_components(self, prepared: PreparedComponents, dtype: str) -> Callable[[], Result]:
+        engine = self.engine
+        patching = prepared.patching
+        component = prepared.patches[0].component
+        n_units = self.n_units(component)
+        if prepared.patches[0].is_estimate:
+            result = self._estimate(prepared, component, n_units)
+            return lambda: result
+        asked = np.unique(patching.patched.sequences.treatment)
+        blocks = {block for index in asked for block in prepared.patches[index].units}
+        donated = DonatedValues(engine, patching, component, blocks, n_units, dtype)
+        test = self._component_test
+        wait = start_patches(engine, test, patching, prepared.patches, donated, dtype)
+        first = donated.readings
+        return lambda: patching.result(self._finite(first, dtype), self._finite(wait(), dtype))
+
+    def _estimate(self, prepared: PreparedComponents, component: str, n_units: int) -> Result:
+        """Return a batch's attributions, always in float32. Its scores are with no patch."""
+        batch = prepared.batch
+        patching = prepared.patching
+        blocks = range(1, self.facts.n_layers + 1)
+        donated = DonatedValues(self.engine, patching, component, blocks, n_units, "float32")
+        estimates = attribute(self.engine, patching.patched, donated)
+        item_ids = batch.items.item_id[batch.variants.item[np.unique(patching.patched.owner)]]
+        unpatched = self._start(self._lay_out(patching.second_round), (), "float32")()
+        result = patching.result(donated.readings, unpatched)
+        return replace(result, attributions=Attributions(item_ids, estimates))
 
     def search_direction(
         self, batches: Sequence[Batch], dtype: str, n_steps: int, advance: Callable[[int], object]

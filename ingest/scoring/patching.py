@@ -60,7 +60,8 @@ class Patching(ABC, Generic[SequencesT]):
         layers: The layers that are patched, whose states the first round must keep.
         first_round: The sources' sequences.
         patched: The patched sequences of the bases. A sequence's `owner` is its variant.
-        second_round: Those sequences, followed by the untreated ones.
+        plain: The untreated sequences of the bases that have a patched one.
+        second_round: The patched sequences, followed by the untreated ones.
     """
 
     def __init__(
@@ -92,9 +93,9 @@ class Patching(ABC, Generic[SequencesT]):
         self._plan = self._plan_variants(patched, has_donor)
         self.patched = patched[self._plan.has_forms[patched.owner]]
 
-        self._plain = self._base.forms(self._plan.plain_items)
-        parts = [self.patched.sequences, self._plain.sequences]
-        self.second_round = self._plain.sequences.concatenate(parts)
+        self.plain = self._base.forms(self._plan.plain_items)
+        parts = [self.patched.sequences, self.plain.sequences]
+        self.second_round = self.plain.sequences.concatenate(parts)
 
     @abstractmethod
     def _corresponds(self, donors: Donors) -> Flags:
@@ -247,7 +248,7 @@ class Patching(ABC, Generic[SequencesT]):
         plan = self._plan
         n_patched = len(self.patched.sequences)
         patched = _form_scores(self.patched, len(plan.variants), second, slice(n_patched))
-        plain = _form_scores(self._plain, len(plan.plain_items), second, slice(n_patched, None))
+        plain = _form_scores(self.plain, len(plan.plain_items), second, slice(n_patched, None))
         sources = _form_scores(self._source_forms, len(self._donors), first, slice(None))
         donor_margins = sources.margin[self._first_donor[plan.has_forms]]
         no_words = np.zeros(0, np.int64)

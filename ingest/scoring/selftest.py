@@ -48,7 +48,7 @@ def expect_equal(
         raise WrongResultError(f"{fault}, by {np.abs(np.subtract(found, expected)).max():.2g}")
 
 
-def _first_failure(*checks: Check) -> str | None:
+def first_failure(*checks: Check) -> str | None:
     """Return the first error that these checks meet, in one line, or None if they pass."""
     try:
         for check in checks:
@@ -122,7 +122,7 @@ class SelfTest(ABC):
             if not np.isfinite(self._logp(self._examples, dtype=dtype)).all():
                 raise WrongResultError("it overflows")
 
-        return _first_failure(check)
+        return first_failure(check)
 
     def width(self) -> int:
         """Return the length of a word's vector."""
@@ -133,7 +133,7 @@ class SelfTest(ABC):
 
     def _require(self, *checks: Check) -> None:
         """Refuse a model that fails one of these checks."""
-        failure = _first_failure(*checks)
+        failure = first_failure(*checks)
         if failure:
             raise AgreebaseError(
                 f"{self._name} ({self._model.name}) is not supported on {self._engine.device}: "
@@ -145,7 +145,7 @@ class SelfTest(ABC):
         """Turn an ability on, and leave it on if the checks pass. Return whether they did."""
         earlier = self._engine.abilities
         self._engine.abilities = replace(earlier, **{ability: True})
-        failure = _first_failure(*checks)
+        failure = first_failure(*checks)
         if failure:
             self._engine.abilities = earlier
             self.obstacles[ability] = failure

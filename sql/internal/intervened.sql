@@ -2,7 +2,7 @@
 (
     select
         run, model, family, step, text, items.*,
-        experiment, method, is_control, condition, first_layer, last_layer, head, heads, donor_kind,
+        experiment, method, is_control, condition, first_layer, last_layer, head, heads, component, unit, n_units, donor_kind,
         slot as role, position, from_target, baseline_margin, effect
     from agreebase_placed_interventions as placed
     inner join runs using (run)

@@ -28,7 +28,7 @@ select
     intervention_scores.fair_margin - intervention_scores.baseline_margin
         as effect, -- The change in the margin; negative where the intervention does harm.
     intervention_scores.item_checksum is distinct from studies.item_checksum or (
-        (experiment in ('erase', 'direction') or method in ('top_heads', 'random_heads'))
+        (experiment in ('erase', 'direction') or method in ('top_heads', 'random_heads') or n_units is not null)
         and intervention_scores.cluster_checksum is distinct from studies.cluster_checksum
     ) as is_stale, -- Whether the study has gained scored items since, or a fit's clusters have changed: `intervene` then mends it.
     intervention_scores.donor_id,
@@ -46,11 +46,13 @@ select
     items.cluster_id,
     items.is_repeat,
     method in ('same_value', 'random_heads', 'random_direction', 'random_dimensions', 'das_arbitrary')
+        or method in ('random_units', 'top_units_same_value')
         or intervention_scores.condition is not distinct from 'mask_random'
         as is_control, -- Whether it is a control, which should do nothing. Never average those with the others.
-    case when experiment in ('patch', 'direction', 'erase') then 'residual' end
-        as component, -- Whose states were changed: residual, the stream between blocks. Null where words were hidden.
-    null::integer as unit -- For one dimension of a component: its index, from 0. Null where the whole was changed.
+    coalesce(intervention_scores.component, case when experiment in ('patch', 'direction', 'erase') then 'residual' end)
+        as component, -- What was changed: residual, the stream between blocks; or attention, mlp, head, neuron or mlp-dimension. Null where words were hidden.
+    intervention_scores.unit,
+    intervention_scores.n_units
 from (
     select
         intervention_scores.*,

@@ -22,7 +22,7 @@ inner join items on interventions.item_id = items.item_id
 where effect is not null and not interventions.is_repeat;
 
 -- One row is a patch of an item with the states of a donor of the other value. Its control is a column, and never a row.
--- By default a sample of the items is patched.
+-- By default a sample of the items is patched. Sets of units are in `unit_curves`, and estimates in `attributions`.
 create or replace view patches as
 with every_patch as (
     select
@@ -30,17 +30,17 @@ with every_patch as (
         max(case when is_control then effect end)
             over (partition by run, dataset, item_id, component, first_layer, head, unit, position, slot) as control_effect
     from agreebase_placed_interventions
-    where experiment = 'patch'
+    where experiment = 'patch' and n_units is null
 )
 
 select
     run, -- The run's name.
     dataset, -- The dataset's name.
     item_id, -- The item. Join `unmasked` or `results.DATASET` using (run, item_id) for its other columns.
-    component, -- What was replaced: residual, the whole state of a word.
-    first_layer as layer, -- 0 is the embeddings, and k the output of block k. After the last, only the word before the target can matter.
+    component, -- What was replaced: residual, the whole state of a word; or attention, mlp, head, neuron or mlp-dimension. Choose one.
+    first_layer as layer, -- 0 is the embeddings, and k the output of block k; for another component, its block. After the last, only the word before the target can matter.
     head, -- For one head of a component: its number in the block, from 1. Else null.
-    unit, -- For one dimension of a component: its index, from 0. Else null.
+    unit, -- For one neuron, or one dimension of the MLP's output: its index, from 0. Else null.
     position, -- The word patched; null for the words of a predicate, which are patched together.
     slot as role, -- controller, relativizer, auxiliary or target; for another word, where it stands, as in swap_effects.slot; or the predicate.
     donor_kind, -- twin, or natural.

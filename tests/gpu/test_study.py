@@ -114,6 +114,21 @@ def test_a_study_gives_the_results_of_the_cpu(reference, hardware):
     np.testing.assert_allclose(found["margin"], expected["margin"], atol=TOLERANCE)
 
 
+def test_patches_of_heads_and_their_ranking_are_those_of_the_cpu(filled, model_folder):
+    for device in ("cpu", "cuda"):
+        options = {"device": device, "layers": "none", "conditions": "none", "dtype": "float32"}
+        ingest(filled, model_folder(), run=device, **options)
+        where = "role = 'auxiliary'"
+        intervene(filled, "patch", component="head", where=where, limit=2, runs=device, device=device)
+    for rows in (
+        "select effect from interventions where run = ? order by item_id, intervention",
+        "select estimate from attributions where run = ? order by layer, head",
+    ):
+        on_cpu, on_gpu = (filled.query(rows, [run]).to_series() for run in ("cpu", "cuda"))
+        assert on_cpu.abs().max() > 0.01
+        np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-3)
+
+
 def test_nothing_that_a_macs_gpu_lacks_goes_to_the_device(stand_in, filled, model_folder):
     """MPS has no float64."""
     ingest(filled, model_folder(), layers="1", surprisal=True)

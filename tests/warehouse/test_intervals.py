@@ -174,6 +174,7 @@ def test_recovery_and_flips():
         **dict.fromkeys(["is_stale", "is_repeat"], False),
         run="cell",
         experiment=pl.lit("patch"),
+        component=pl.lit("residual"),
         first_layer=1,
         position=1,
         baseline_margin="margin",

@@ -29,13 +29,16 @@ def test_every_named_query_runs(studied):
     with studied.unchanging():
         empty = {name for name in packaged("queries") if studied.query(name).is_empty()}
     assert empty <= {
+        "attributions",
         "comparisons",
+        "component_effects",
         "directions",
         "learning_curve",
         "probes_custom",
         "skip_reasons",
         "suite_accuracy",
         "transfer_custom",
+        "unit_curves",
     }
 
 

@@ -89,7 +89,9 @@ def expression(text: str) -> str:
 @cache
 def empty_database() -> duckdb.DuckDBPyConnection:
     """Return a database in memory that has our macros and no tables. Use it through a cursor."""
-    macros = packaged("views")["00_intervals"] + packaged("views")["05_fairness"]
+    macros = "".join(
+        packaged("views")[name] for name in ("00_intervals", "01_recoveries", "05_fairness")
+    )
     return duckdb.connect(config={"threads": 1}).execute(macros)
 
 

@@ -279,6 +279,8 @@ def _place(sequences: CausalSequences, symbols: Ragged, rows: _Rows) -> PlacedSe
     pieces[slot] = symbol & ((1 << _PIECE_BITS) - 1)
     depths = np.zeros(len(grid.values), np.int64)
     depths[slot] = nodes.depth
+    sequence_of_slot = np.zeros(len(grid.values), np.int64)
+    sequence_of_slot[slot] = sequence
     seen_until = grid.values + 1
     seen_until[slot] = nodes.subtree_ends() - first_of_row
 
@@ -295,6 +297,7 @@ def _place(sequences: CausalSequences, symbols: Ragged, rows: _Rows) -> PlacedSe
         n_nodes=len(nodes),
         pieces=pieces,
         depths=depths,
+        sequences=sequence_of_slot,
         seen_until=seen_until,
         scored_nodes=slots_of(scored.with_values(scored.values - 1)),
         scored_pieces=sequences.pieces.at(scored.rows, scored.values),

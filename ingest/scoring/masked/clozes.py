@@ -100,6 +100,7 @@ class Clozes(Sequences):
             n_nodes=len(nodes),
             pieces=pieces,
             depths=grid.values,
+            sequences=distinct[grid.rows],
             seen_until=seen_until,
             scored_nodes=nodes_at(self.scored_places),
             scored_pieces=self.answers.values,

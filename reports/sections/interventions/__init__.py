@@ -1,7 +1,8 @@
 """What does the model use?
 
 This section has the experiments that change the forward pass: hiding words, layers and heads,
-erasing, patching, and swapping a direction. Its charts are in `charts.py`.
+erasing, patching, and swapping a direction. Its charts are in `charts.py`, and all that is of
+patches inside the blocks in `components.py`.
 """
 
 from collections import defaultdict
@@ -23,7 +24,7 @@ from agreebase.reports.findings import (
 )
 from agreebase.reports.formats import BALANCED_DIFFERENCE, BALANCED_EFFECT, Row
 from agreebase.reports.sections import Panel, Section, by_obstacle, gap, obstructed, unchecked_gap
-from agreebase.reports.sections.interventions import charts
+from agreebase.reports.sections.interventions import charts, components
 from agreebase.reports.sections.interventions.charts import DIRECTIONS, DONORS, FLIPS, RECOVERY
 from agreebase.requests import ExperimentName, InterveneRequest
 
@@ -224,6 +225,7 @@ def _fill(panel: Panel, results: StudyResults) -> None:
         for donors in charts.donor_kinds(single):
             panel.draw_alone(single, charts.patch_map, donors=donors, method="other_value")
             panel.draw_alone(single, charts.patch_map, donors=donors, method="same_value")
+        components.fill(panel, single)
     panel.draw(results, charts.direction_effects)
     panel.draw(results, charts.erasure_effects)
     panel.draw(results, charts.word_effects, by="role")

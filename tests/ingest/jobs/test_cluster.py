@@ -162,6 +162,18 @@ def test_ray_inspects_as_one_process_does(model_folder, two_nodes):
     assert found[0] == pytest.approx(found[1], abs=1e-3)
 
 
+@pytest.mark.thorough
+def test_ray_ranks_and_patches_heads_as_one_process_does(model_folder, two_nodes):
+    found = []
+    for name, options in (("alone", {}), ("together", {"cluster": two_nodes, "shard_size": 4})):
+        warehouse = Warehouse(Path(ingested(name, model_folder(), 16), "agreebase.duckdb"))
+        where = "role = 'auxiliary'"
+        intervene(warehouse, "patch", component="head", where=where, limit=3, **options)
+        rows = warehouse.query("select margin from interventions order by item_id, intervention")
+        found.append([*rows["margin"], *warehouse.query("attributions")["estimate"]])
+    assert found[0] == pytest.approx(found[1], abs=1e-3)
+
+
 def test_a_worker_cannot_be_told_which_gpu_to_take(filled, model_folder, cli):
     code = cli.refusal("ingest", "--model", model_folder(), "--workers", 2, "--device", "cuda:1")
     assert code == "numbered-gpu-on-ray"
