@@ -50,6 +50,7 @@ types-win32 types-darwin: types-%:
 bench: EXTRAS := [bench]
 bench: install
 	$(BIN)/python benchmarks/scoring.py $(TABLE)
+	$(BIN)/python benchmarks/patching.py
 
 # BLIMP names a folder of BLiMP's .jsonl files.
 bench-study: install

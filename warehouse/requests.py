@@ -65,7 +65,7 @@ def as_names(given: str | os.PathLike[str] | Iterable[Any] | None) -> tuple[str,
 
 def as_units(given: int | str | Iterable[int] | None) -> tuple[int, ...]:
     """Return one number, or several, or a text such as "55,718", as a tuple of distinct numbers."""
-    listed = given if isinstance(given, Iterable) else [given]
+    listed: Iterable[object] = given if isinstance(given, Iterable) else [given]
     if isinstance(given, str):
         listed = given.split(",")
     texts = [] if given is None else [str(unit).strip() for unit in listed]

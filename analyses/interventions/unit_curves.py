@@ -183,7 +183,8 @@ class UnitCurves:
             )
 
         interventions = []
-        for size in [*_powers_of_two_below(len(reaching)), len(units)]:
+        sizes = _powers_of_two_below(min(len(reaching) + 1, len(units)))
+        for size in [*sizes, len(units)]:
             for method, donor in (("top_units", OTHER_VALUE), ("top_units_same_value", CONTROL)):
                 interventions += patch(method, method, ranked[:size], donor)
             if size == len(units):

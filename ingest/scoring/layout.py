@@ -252,7 +252,7 @@ class Layout:
             scored_pieces=self._scored_pieces[scored],
             ended_reads=self._ended_reads[ended] - reads.start,
             vector_nodes=self._vector_nodes[kept] - start,
-            vector_rows=self._vector_order[kept],
+            vector_rows=self.vector_order[kept],
             treated_nodes=placed.treated_nodes[treated] - start,
             treatments=placed.treatments[treated],
             source_rows=placed.source_rows[treated],

@@ -7,7 +7,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from agreebase.analyses import inspect
+from agreebase.analyses import inspect, intervene
 from agreebase.ingest import add, ingest
 
 GPT2 = "openai-community/gpt2"
@@ -52,6 +52,38 @@ def test_ryu_and_lewis_read_one_heads_attention_from_the_verb(data, warehouse):
     both = theirs.join(ours, on="sentence", suffix="_ours")
     assert_as_published(both["weight", "attn_to_target"].rows(), 96)
     assert_as_published(both["entropy_ours", "entropy"].rows(), 96)
+
+
+def test_finlayson_et_al_patch_one_dimension_of_an_mlp(data, warehouse):
+    folder = data / "studies/finlayson"
+    tokenizer = AutoTokenizer.from_pretrained(GPT2)
+
+    def of_one_piece(name):
+        pairs = map(str.split, (folder / f"wordlists/{name}.txt").read_text().splitlines())
+        return [pair for pair in pairs if len(tokenizer.encode(" " + " ".join(pair))) == 2]
+
+    rows = [
+        {"prefix": f"The {noun}", "good": verb, "twin": f"The {nouns}", "bad": verbs}
+        for noun, nouns in of_one_piece("noun")
+        for verb, verbs in of_one_piece("verb")
+    ]
+    add(warehouse, pl.DataFrame(rows), dataset="finlayson")
+    ingest(warehouse, GPT2, start_token="none", word_end="none", **PLAIN)
+    options = {"component": "mlp-dimension", "where": "role = 'controller'"}
+    intervene(warehouse, "patch", layer=12, units=[55, 718], limit=374, **options)
+    intervene(warehouse, "patch", layer=11, units=718, limit=374, **options)
+    effects = warehouse.query(
+        "select avg(exp(-effect)) - 1, count(*) from patches join items using (item_id) "
+        "where value = 'Sing' group by layer, unit order by layer, unit"
+    )
+    assert effects.to_series(1).to_list() == [187] * 3
+    assert effects.to_series(0).to_list() == pytest.approx([0.21320, 0.74846, 0.72187], abs=1e-4)
+
+    intervene(warehouse, "patch", layer=12, limit=2, **options)
+    ranked = warehouse.query("select unit from attributions where layer = 12 order by rank")
+    exact = pl.read_csv(folder / "simple_indirect_gpt2.csv.gz").filter(layer=12)
+    exact = exact.sort(pl.col("Effect").abs(), descending=True)
+    assert len(set(exact["neuron"][:10]) & set(ranked["unit"][:20])) > 5
 
 
 def test_arehalli_and_linzen_score_verbs_with_a_space_and_no_start_token(data, warehouse):

@@ -119,7 +119,9 @@ def test_patches_of_heads_and_their_ranking_are_those_of_the_cpu(filled, model_f
         options = {"device": device, "layers": "none", "conditions": "none", "dtype": "float32"}
         ingest(filled, model_folder(), run=device, **options)
         where = "role = 'auxiliary'"
-        intervene(filled, "patch", component="head", where=where, limit=2, runs=device, device=device)
+        intervene(
+            filled, "patch", component="head", where=where, limit=2, runs=device, device=device
+        )
     for rows in (
         "select effect from interventions where run = ? order by item_id, intervention",
         "select estimate from attributions where run = ? order by layer, head",

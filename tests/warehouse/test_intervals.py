@@ -182,12 +182,8 @@ def test_recovery_and_flips():
         is_correct=pl.col("margin") + pl.col("effect") > 0,
         is_baseline_correct=pl.col("margin") > 0,
     ).drop("cell")
-    roles = [
-        f"{role}_position"
-        for role in ("controller", "relativizer", "auxiliary", "target", "target_end")
-    ]
-    places = items.select("item_id", controller_group=[1], **dict.fromkeys(roles, 1))
-    rows = query(named_query("swap_effects"), interventions=interventions, items=places)
+    placed = interventions.with_columns(slot=pl.lit("controller"), from_target=-1)
+    rows = query(named_query("swap_effects"), agreebase_placed_interventions=placed)
     assert_covers(rows, "recovery_low", "recovery_high", 0.6)
     flips = interventions["is_correct"] != interventions["is_baseline_correct"]
     assert_covers(rows, "flips_low", "flips_high", flips.mean())

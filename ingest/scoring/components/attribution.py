@@ -94,4 +94,4 @@ class _GradientHooks:
             shares = (by_unit(gradient)[nodes] * difference).sum(-1)  # (nodes, units)
             np.add.at(self._estimates[:, block - 1], variants, shares.cpu().numpy())
 
-        values.register_hook(add)  # type: ignore[no-untyped-call]
+        values.register_hook(add)

@@ -82,7 +82,8 @@ class ComponentTest:
     def _logp(self, text: list[int], mask: Tensor | None = None) -> Tensor:
         """Return the log-probabilities of a plain pass, of shape (length, vocabulary)."""
         ids = torch.tensor([text], device=self._engine.device)
-        return self._model.logits(ids, None, mask)[0].float().log_softmax(-1).cpu()
+        positions = None if mask is None else torch.arange(len(text), device=ids.device)[None]
+        return self._model.logits(ids, positions, mask)[0].float().log_softmax(-1).cpu()
 
     def _values(self, component: str, text: list[int], mask: Tensor | None = None) -> list[Tensor]:
         """Return a component's values in each block, of shape (length, width)."""

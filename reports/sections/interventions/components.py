@@ -13,6 +13,7 @@ from agreebase.reports.plots import (
     MOST_NUMBERED_COLUMNS,
     ChartFunction,
     Plot,
+    Point,
     make_point,
     n_labels,
     need_rows,
@@ -143,7 +144,7 @@ def head_patches(results: StudyResults, role: str | None = None, donors: str | N
     )
 
 
-def _cells(rows: Sequence[Row], *, label: str, x: str) -> list[dict[str, object]]:
+def _cells(rows: Sequence[Row], *, label: str, x: str) -> list[Point]:
     has_numbers = len({row[x] for row in rows}) <= MOST_NUMBERED_COLUMNS
     points = []
     for row in rows:
@@ -223,10 +224,11 @@ def _heads_text(results: StudyResults, setting: _Setting, verdicts: Sequence[Ver
     listed = [f"{row['layer']}.{row['head']} ({RECOVERY.text(row)})" for row in named]
     if n_more := len(writers) - len(named):
         listed.append(f"{n_more} more")
+    attention = _attention_text(results, setting, named)
     count = "one writes" if len(writers) == 1 else f"{len(writers)} write"
     return (
         f"{lead}, {count} the {feature} {setting.words}. As block.head, with the share of the "
-        f"donor's effect that each recovers: {in_words(listed)}.{_attention_text(results, setting, named)}"
+        f"donor's effect that each recovers: {in_words(listed)}.{attention}"
     )
 
 
@@ -239,7 +241,9 @@ def _attention_text(results: StudyResults, setting: _Setting, heads: Sequence[Ro
         wanted = {"query": "prediction", "layer": head["layer"], "head": head["head"]}
         rows = results.named("attention_by_head", **wanted).rows
         weights = {row["measure"]: row["mean"] for row in rows}
-        shares = [f"{percent(weights[words])} to the {words}" for words in _ATTENDED if words in weights]
+        shares = [
+            f"{percent(weights[words])} to the {words}" for words in _ATTENDED if words in weights
+        ]
         if shares:
             clauses.append(f"{head['layer']}.{head['head']} gives {in_words(shares)}")
     if not clauses:
