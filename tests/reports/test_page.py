@@ -30,7 +30,7 @@ def test_the_report_needs_only_the_database_and_its_queries_run(studied, cli):
     assert "beats the majority baseline of 50.0%" in told
     assert "probes read the number" in text
     first, *others = re.findall(r"<h2>(.*)</h2>\n", text)
-    assert (first, len(others), {heading[-1] for heading in others}) == ("Findings", 7, {"?"})
+    assert (first, len(others), {heading[-1] for heading in others}) == ("Findings", 8, {"?"})
     assert "These sentences are generated" in text
     assert "93.6%" in text, "the paper's figure stands beside ours"
     queries = set(re.findall(r"<summary>SQL</summary><pre[^>]*>([^<]+)</pre>", text))
@@ -45,9 +45,10 @@ def test_a_model_at_baseline_and_missing_analyses_are_said_to_be_so(studied, mod
     (sentences,) = (told for study, told in report.findings.items() if study.run == "llama")
     assert "the other results mean little" in sentences[0]
     gaps = [gap for gap in report.gaps if gap.about.runs == ("llama",)]
-    assert codes(gaps) == ["no-mask-effects", "not-probed", "not-run"]
+    assert codes(gaps) == ["no-mask-effects", "not-probed", "not-run", "not-run"]
     assert "agreebase probe --run llama --dataset generated" in text
     assert "agreebase intervene words layers heads erase patch direction --run llama" in text
+    assert "agreebase inspect attention lens --run llama" in text
     (pair,) = studied.query("comparisons").to_dicts()
     assert pair["difference_low"] > 0.2
     assert "< 0.001" in text
