@@ -40,6 +40,14 @@ def _terms_with_weight(design: Design, weights: Floats) -> list[str]:
     return list(dict.fromkeys(design.terms[column] for column in chosen))
 
 
+def require_residuals(design: Design, outcomes: Floats) -> None:
+    """Refuse a linear model that leaves no error, from which to tell its uncertainty."""
+    matrix = design.matrix / design.sizes
+    residuals = outcomes - matrix @ np.linalg.lstsq(matrix, outcomes)[0]
+    if np.linalg.norm(residuals) < 1e-10 * np.linalg.norm(outcomes):
+        raise AgreebaseError("The terms give the response exactly.", code="perfect-fit")
+
+
 def require_overlap(design: Design, outcomes: Floats, formula: Formula, values: Values) -> None:
     """Refuse a logistic model in which some coefficient would be infinite.
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import glmm
 import numpy as np
 import polars as pl
 
@@ -79,6 +78,7 @@ class _Grouping(NamedTuple):
     random: RandomTerm
     groups: Codes
     slopes: Design
+    fixed_columns: list[int]
 
     @property
     def n_groups(self) -> int:
@@ -118,8 +118,11 @@ class _Model:
             groups = group_codes([values[variable] for variable in random.group])
             slopes = design_of(random.terms, values)
             checks.require_groups(random, groups, slopes, is_linear=self._is_linear)
-            self._groupings.append(_Grouping(random, groups, slopes))
-        if not self._is_linear:
+            columns = _fixed_columns(random, slopes, self._design)
+            self._groupings.append(_Grouping(random, groups, slopes, columns))
+        if self._is_linear:
+            checks.require_residuals(self._design, self._outcomes)
+        else:
             checks.require_overlap(self._design, self._outcomes, formula, values)
 
     def fit(self) -> Fit:
@@ -137,13 +140,23 @@ class _Model:
 
     def _call_library(self, n_nodes: int = 1) -> Any:
         """Return glmm's fit, on columns that are all of one size."""
-        fixed = _named_columns("x", self._design)
+        try:
+            import glmm
+        except ModuleNotFoundError as error:
+            raise AgreebaseError(
+                "Fitting needs glmm, which on Linux for ARM is built from its source. Install "
+                "Rust, and run: pip install 'glmm<0.7'",
+                code="glmm-not-installed",
+            ) from error
+
+        scaled = self._design.matrix / self._design.sizes
+        fixed = {f"x{number}": column for number, column in enumerate(scaled.T)}
         data: dict[str, Any] = {"y": self._outcomes, **fixed}
         terms = ["0", *fixed]
         for number, grouping in enumerate(self._groupings):
-            _, *slopes = _named_columns(f"z{number}_", grouping.slopes).items()
-            data |= dict(slopes) | {f"g{number}": grouping.groups.astype(str).tolist()}
-            terms.append(f"({' + '.join(['1', *dict(slopes)])} | g{number})")
+            slopes = [f"x{column}" for column in grouping.fixed_columns]
+            data[f"g{number}"] = grouping.groups.astype(str).tolist()
+            terms.append(f"({' + '.join(['1', *slopes])} | g{number})")
         family = "gaussian" if self._is_linear else "binomial"
         with warnings.catch_warnings(action="ignore", category=glmm.DiagnosticWarning):
             return glmm.fit(data, f"y ~ {' + '.join(terms)}", family, nagq=n_nodes)
@@ -168,8 +181,6 @@ class _Model:
         matrix = self._design.matrix
         means = np.asarray(fitted.fitted)
         residuals = self._outcomes - means
-        if residuals.std() < 1e-9 * self._outcomes.std():
-            raise AgreebaseError("The terms give the response exactly.", code="perfect-fit")
         if not self._is_linear:
             deviations = np.sqrt((means * (1 - means)).clip(1e-12))
             matrix = matrix * deviations[:, None]
@@ -301,9 +312,18 @@ def _are_alike(clusters: pl.Series, groups: Codes) -> bool:
     )
 
 
-def _named_columns(prefix: str, design: Design) -> dict[str, Floats]:
-    scaled = design.matrix / design.sizes
-    return {f"{prefix}{number}": column for number, column in enumerate(scaled.T)}
+def _fixed_columns(random: RandomTerm, slopes: Design, fixed: Design) -> list[int]:
+    """Return the fixed column of each slope. With none, a slope's mean would be held at 0."""
+    columns = []
+    for term, slope in zip(slopes.terms[1:], slopes.matrix.T[1:], strict=True):
+        matches = [np.allclose(slope, column, rtol=1e-12, atol=0) for column in fixed.matrix.T]
+        if not any(matches):
+            raise AgreebaseError(
+                f"{random} has a slope of {term}, which must also be a fixed term, coded alike.",
+                code="slope-without-fixed-term",
+            )
+        columns.append(matches.index(True))
+    return columns
 
 
 def _covariances(fitted: Any) -> Iterator[Floats]:
