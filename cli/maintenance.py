@@ -103,15 +103,33 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
 @click.argument("folder", required=False, type=FOLDER)
 @click.option("-o", "--output", type=FOLDER, help="The same as FOLDER.")
 @unpack_option
+@click.option(
+    "--study",
+    type=FOLDER,
+    metavar="FOLDER",
+    help="Write instead a study file that makes the results again, with its inputs, the tables "
+    "and figures that were saved with -o, and a methods paragraph.",
+)
 @db_option
-def export_command(folder: Path | None, output: Path | None, unpack_extra: bool, db: Path) -> None:
-    """Write the public relations as Parquet files, by default in NAME.export.
+def export_command(
+    folder: Path | None, output: Path | None, unpack_extra: bool, study: Path | None, db: Path
+) -> None:
+    """Write the public relations as Parquet files, by default in NAME.export; or a study file.
 
     \b
     Example:
       agreebase export tables/
+      agreebase export --study supplement/
     """
     from agreebase.exporting import export
+
+    if study:
+        from agreebase.reports.studies.export import export_study
+
+        if folder or output or unpack_extra:
+            raise click.UsageError("--study takes no other folder, and no --unpack-extra.")
+        tell(export_study(open_warehouse(db), study).summary())
+        return
 
     folder = output or folder or db.with_suffix(".export")
     for path in export(open_warehouse(db), folder, unpack_extra=unpack_extra):

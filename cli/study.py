@@ -1,10 +1,12 @@
 """`report`, and the two commands that do a whole study up to its report: `run` and `demo`."""
 
 from dataclasses import fields
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from agreebase.cli.add import add_and_tell, add_options
 from agreebase.cli.analyses import count_problems, probe_options
@@ -20,6 +22,7 @@ from agreebase.cli.options import (
 )
 from agreebase.cli.terminal import console, open_warehouse, suggest, tell, terms
 from agreebase.diagnostics import Diagnostic
+from agreebase.errors import AgreebaseError
 from agreebase.paths import require_ending
 from agreebase.reports.commands import words_of
 from agreebase.requests import (
@@ -83,16 +86,27 @@ def report_command(db: Path, **choices: Any) -> None:
 @ingest_options
 @probe_options
 @_report_options
+@click.option("--data", type=FOLDER, help="For a study file: the folder that has its inputs.")
 @db_option
-def run_command(db: Path, **choices: Any) -> None:
-    """Add the files, run the model, probe it and write the report.
+def run_command(db: Path, data: Path | None, **choices: Any) -> None:
+    """Add the files, run the model, probe it and write the report; or run a study file.
+
+    A study file, STUDY.toml, declares its own steps and warehouse. It takes only --data, --db,
+    --limit and the options for the hardware.
 
     \b
     Example:
       agreebase run novel.txt
       agreebase run stimuli.csv --model openai-community/gpt2 -o gpt2.html
+      agreebase run study.toml --data downloads/
     """
     from agreebase.datasets import GRAMMATICALITY, stored_designs
+
+    if any(path.suffix.lower() == ".toml" for path in choices["files"]):
+        _run_study_file(db, data, choices)
+        return
+    if data:
+        raise click.UsageError("--data goes with a study file, STUDY.toml.")
 
     require_ending(choices["path"], "html")
     warehouse = open_warehouse(db, create=True)
@@ -124,6 +138,37 @@ def run_command(db: Path, **choices: Any) -> None:
         )
         command = terms().command(*words_of(request), "-o", "effects.svg")
         tell([f"For the effects of the design: {command}"])
+
+
+def _run_study_file(db: Path, data: Path | None, choices: dict[str, Any]) -> None:
+    from agreebase.reports.studies.file import read_study
+    from agreebase.reports.studies.places import database_name
+    from agreebase.reports.studies.running import run
+
+    context = click.get_current_context()
+    typed = {
+        option.name: option.opts[-1]
+        for option in context.command.params
+        if context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+    }
+    taken = signature(run).parameters
+    others = [flag for name, flag in typed.items() if name != "files" and name not in taken]
+    if others or len(choices["files"]) > 1:
+        unwanted = ", ".join(others) or "other file"
+        raise click.UsageError(f"A study file declares its own steps, and takes no {unwanted}.")
+    options = {name: value for name, value in choices.items() if name in taken}
+    (study,) = choices["files"]
+    if "db" not in typed:
+        # The commands that messages suggest must reach the study's own warehouse.
+        context.meta["database"] = study.parent / database_name(study, read_study(study))
+    result = run(study, data=data, db=db if "db" in typed else None, progress=console(), **options)
+    tell(result.summary())
+    if result.n_disagreeing:
+        raise AgreebaseError(
+            f"{result.n_disagreeing:,} of {len(result.comparisons):,} values are not within their "
+            "tolerance of the published ones.",
+            code="unlike-published",
+        )
 
 
 @click.command("demo")

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agreebase.diagnostics import Option, Terms
-from agreebase.paths import DEFAULT_NAME, default_path, path_from
+from agreebase.errors import readable
+from agreebase.paths import DEFAULT_NAME, FORMAT_OF_ENDING, default_path, path_from
 from agreebase.requests import Request
 
 if TYPE_CHECKING:
@@ -87,6 +88,17 @@ class PublicCommandLine(CommandLine):
 
     def requests(self, requests: Sequence[Request]) -> str:
         return super().requests([self.paths.in_request(request) for request in requests])
+
+    def saving(self, request: Request, kinds: Mapping[Path, str], *, raw: bool) -> str:
+        """Return the command that saves a question's answer in files of these formats."""
+        words = words_of(self.paths.in_request(request))
+        for path, kind in kinds.items():
+            words += ["-o", self.paths.of_output(readable(path))]
+            if kind != FORMAT_OF_ENDING.get(path.suffix.lower(), "table"):
+                words += ["--format", kind]
+        if raw:
+            words.append("--raw")
+        return self.command(*words)
 
     def command(self, *words: str) -> str:
         if self.paths.database != DEFAULT_NAME or default_path() != Path(DEFAULT_NAME).resolve():

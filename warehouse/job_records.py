@@ -95,14 +95,15 @@ def stored_additions(warehouse: "Warehouse", datasets: Sequence[str]) -> list[St
     The last addition to a dataset also declares the design that the dataset has now.
     """
     rows = warehouse.query(
-        "select min(job_id) as job_id, min(dataset), request, min(location) "
+        "select min(job_id) as job_id, min(dataset), request, location "
         "from extractions inner join files using (file_id) "
-        "where list_contains(?::varchar[], dataset) group by request order by job_id, min(file_id)",
+        "where list_contains(?::varchar[], dataset) "
+        "group by request, location order by job_id, min(file_id)",
         [list(datasets)],
     ).rows()
     designs = stored_designs(warehouse)
     last_of_dataset = {dataset: text for _, dataset, text, _ in rows}
-    additions = []
+    additions: dict[str, StoredJob] = {}
     for job_id, dataset, text, location in rows:
         request = AddRequest.from_json(text)
         path = _reachable_path(request.files[0], (warehouse.path.parent / location).resolve())
@@ -112,8 +113,9 @@ def stored_additions(warehouse: "Warehouse", datasets: Sequence[str]) -> list[St
             request = replace(
                 request, factors=design.factors or None, within=design.declared_within
             )
-        additions.append(StoredJob(job_id, None, dataset, request))
-    return additions
+        # The files of an archive all give one request.
+        additions.setdefault(request.to_json(), StoredJob(job_id, None, dataset, request))
+    return list(additions.values())
 
 
 def stored_makings(warehouse: "Warehouse", datasets: Sequence[str]) -> list[StoredJob]:

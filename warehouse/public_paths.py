@@ -39,6 +39,8 @@ select unnest([model, adapter, outdated] || map_values(settings)) as text from r
 union select unnest([path, location, outdated]) from files
 union select asked_as from agreebase_run_details
 union select request from extractions
+union select unnest([path, location]) from agreebase_inputs
+union select unnest([location, request]) from agreebase_saved
 union select request from agreebase_derivations
 union select request from agreebase_frequency_sources
 union select reason from skip_reasons where reason like '%/%' or contains(reason, chr(92))
@@ -183,12 +185,16 @@ class PublicPaths:
                 changes[field] = tuple(self._in_field(field, each) for each in value)
         return replace(request, **changes)
 
+    def of_output(self, name: str) -> str:
+        """Return where a command writes a file: from the study's folder, or else in that folder."""
+        public = self._of_file(name)
+        return _pure(name).name if public.startswith(f"{_ELSEWHERE}/") else public
+
     def _in_field(self, field: str, value: str) -> str:
         if field in _MODEL_FIELDS:
             return self._of_model(value)
         if field in _OUTPUT_FIELDS:
-            public = self._of_file(value)
-            return _pure(value).name if public.startswith(f"{_ELSEWHERE}/") else public
+            return self.of_output(value)
         if field not in _INPUT_FIELDS:
             return self.in_text(value)
         is_typed_elsewhere = self._folder != Path.cwd() and os.path.lexists(value)

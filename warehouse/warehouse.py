@@ -54,6 +54,7 @@ class Warehouse:
     Args:
         path: The database. By default it is `$AGREEBASE_DB`, or else `agreebase.duckdb`.
         create: Whether to make an empty warehouse if there is none.
+        is_sealed: Whether to keep all its SQL from other files, as a study file's must be.
         progress: Hears how the check of an earlier release's results goes.
 
     Attributes:
@@ -67,6 +68,7 @@ class Warehouse:
         path: str | os.PathLike[str] | None = None,
         *,
         create: bool = False,
+        is_sealed: bool = False,
         progress: Progress = IN_NOTEBOOKS,
     ) -> None:
         # The one call from storage to a higher layer: checking old results takes their models.
@@ -74,7 +76,7 @@ class Warehouse:
 
         self.path = Path(path).expanduser().resolve() if path else default_path()
         self.store = Store(self.path)
-        self._reader = Reader(self.path)
+        self._reader = Reader(self.path, is_sealed=is_sealed)
         self._last_catalog = Catalog()
         self._require_file(create=create)
         version = self.format_version
@@ -272,7 +274,7 @@ class Warehouse:
                     self._reader.path,
                     read_only=False,
                     patience=min(patience, 2),
-                    is_sealed=is_sealed,
+                    is_sealed=is_sealed or self._reader.is_sealed,
                 )
                 try:
                     connection = stack.enter_context(attempt)
@@ -328,7 +330,15 @@ class Warehouse:
                             code="untrusted-sql",
                         ) from error
         with self.read() as connection:
-            return fetch(connection, sql, parameters)
+            try:
+                return fetch(connection, sql, parameters)
+            except duckdb.PermissionException as error:
+                if not self._reader.is_sealed:
+                    raise
+                raise AgreebaseError(
+                    f"A study's SQL cannot read files. Add the file as a dataset. ({error})",
+                    code="untrusted-sql",
+                ) from error
 
     def names(
         self, kind: Literal["run", "dataset"], chosen: str | Sequence[str] | None = None

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -17,9 +18,11 @@ from agreebase.ingest.corpus.files import DataFrame, open_files, open_lexicons, 
 from agreebase.ingest.corpus.staging import Addition, FilePlan
 from agreebase.ingest.corpus.update import Update, Updated
 from agreebase.ingest.corpus.versions import Versions
+from agreebase.ingest.readers.participants import names_people
 from agreebase.ingest.readers.roles import parse_columns
 from agreebase.ingest.upgrade.files import review_file
 from agreebase.ingest.upgrade.outdated import outdated_dataset
+from agreebase.inputs import inputs_of, record_inputs
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.records import EXTRACTION_VERSION
 from agreebase.removal import runs_at_rest
@@ -158,6 +161,7 @@ def _add_files(
         update.take_over()
         _relate_datasets(connection, request, plans)
         addition.count_repeats(connection)
+        _record_inputs(warehouse, connection, plans)
         return update.finish()
 
     if versions.outgoing:
@@ -171,7 +175,24 @@ def _add_files(
                 addition.commit(connection)
             _relate_datasets(connection, request, plans)
             addition.count_repeats(connection)
+            _record_inputs(warehouse, connection, plans)
     return plans, None
+
+
+def _record_inputs(
+    warehouse: Warehouse, connection: DuckDBPyConnection, plans: Sequence[FilePlan]
+) -> None:
+    paths: dict[str, list[str]] = defaultdict(list)
+    personal = set()
+    for plan in plans:
+        given = plan.given
+        for search in plan.searches:
+            stored = given.extraction.request_to_store(search, given.dataset, given.given_as)
+            paths[given.dataset] += inputs_of(stored)
+            if names_people(given.extraction.source):
+                personal.update(stored.files)
+    for dataset, of_dataset in paths.items():
+        record_inputs(warehouse, connection, dataset, of_dataset, personal=personal)
 
 
 class _NotAgreedError(Exception):

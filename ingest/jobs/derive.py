@@ -27,6 +27,7 @@ from agreebase.ingest.derived.targets import Targets
 from agreebase.ingest.readers.containers import sources_in
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.upgrade.outdated import outdated_dataset
+from agreebase.inputs import record_inputs
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.records import NO_TARGET
 from agreebase.requests import DerivedKind, DeriveRequest, RemoveDatasetRequest, as_names
@@ -167,6 +168,8 @@ class _Job:
             job_id = take_ids(connection, "job_id", 1)
             derivation = Derivation(job_id, result.dataset, request, checksums)
             record_derivation(connection, derivation)
+            if self._has_new_lexicon:
+                record_inputs(self._warehouse, connection, result.dataset, request.lexicon)
             relate_derived_items(connection, derivation)
             store_result_view(connection, result.dataset)
         if self._n_short:

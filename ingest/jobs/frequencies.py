@@ -17,6 +17,7 @@ from agreebase.ingest.languages.text import language_code
 from agreebase.ingest.readers.prose import TEXT, paragraphs
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.words import tokenise
+from agreebase.inputs import record_inputs
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.requests import FrequenciesRequest, Names, as_names
 from agreebase.status import how_to_add
@@ -183,6 +184,7 @@ def _store(
                 "insert into word_frequencies select ?, form, zipf from agreebase_found", [dataset]
             )
             connection.unregister("agreebase_found")
+            record_inputs(warehouse, connection, dataset, request.files)
             asked = replace(request, datasets=(dataset,)).to_json()
             connection.execute(
                 "insert into agreebase_frequency_sources values (?, ?, ?, ?)",

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agreebase.errors import readable
-from agreebase.job_records import StoredJob, stored_jobs, stored_makings
+from agreebase.recipes import RecipeJob, recipe
 from agreebase.reports.commands import CommandLine
 from agreebase.reports.data import QueryCache, QueryResult
 from agreebase.reports.formats import Row
+from agreebase.reports.methods import methods_paragraph
 from agreebase.reports.sections import Columns, Table, make_table
-from agreebase.requests import IngestRequest, ModelRequest, ProbeRequest, ReportRequest
-from agreebase.runs import with_model
+from agreebase.requests import ModelRequest, ReportRequest
+from agreebase.saved import Saved, stored_saved
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,14 @@ class Provenance:
         files: Its rows of `files`.
         conditions: The name and the predicate of each mask.
         commands: The commands that make the report again, in order.
+        methods: A paragraph for a paper.
     """
 
     runs: Sequence[Row]
     files: Sequence[Row]
     conditions: Sequence[tuple[str, str]]
     commands: list[str]
+    methods: str
 
 
 def provenance(cache: QueryCache, request: ReportRequest) -> Provenance:
@@ -49,8 +52,18 @@ def provenance(cache: QueryCache, request: ReportRequest) -> Provenance:
         "select * from files where list_contains(?, dataset) order by file_id", [cache.datasets]
     )
     files = paths.in_frame(files)
+    saved = [
+        one
+        for one in stored_saved(warehouse)
+        if set(one.runs) <= set(cache.all_runs) and set(one.datasets) <= set(cache.datasets)
+    ]
+    questions = [one.request for one in saved]
     return Provenance(
-        runs.to_dicts(), files.to_dicts(), conditions(cache), _commands(cache, request)
+        runs.to_dicts(),
+        files.to_dicts(),
+        conditions(cache),
+        _commands(cache, request, saved),
+        methods_paragraph(warehouse, list(cache.all_runs), cache.datasets, questions),
     )
 
 
@@ -60,33 +73,32 @@ def conditions(cache: QueryCache) -> list[tuple[str, str]]:
     return cache.once(conditions, lambda: cache.warehouse.query(sql).rows())
 
 
-def _commands(cache: QueryCache, request: ReportRequest) -> list[str]:
+def _commands(cache: QueryCache, request: ReportRequest, saved: Sequence[Saved]) -> list[str]:
     terms = cache.terms
-    jobs = stored_jobs(cache.warehouse, list(cache.all_runs), cache.datasets)
-    # A probe may be tested on a dataset that is not in the report.
-    probes = [job.request for job in jobs if isinstance(job.request, ProbeRequest)]
-    tested = {probe.test_dataset for probe in probes if probe.test_dataset} - set(cache.datasets)
-    of_tested = stored_jobs(cache.warehouse, list(cache.all_runs), sorted(tested))
-    jobs += [job for job in of_tested if isinstance(job.request, IngestRequest)]
-    jobs = stored_makings(cache.warehouse, [*cache.datasets, *tested]) + jobs
-    jobs.sort(key=lambda job: job.job_id)
+    jobs = recipe(cache.warehouse, list(cache.all_runs), cache.datasets)
+    commands = [_command(job, terms) for job in jobs]
+    last_job_id = max((job.job.job_id for job in jobs), default=0)
+    for one in saved:
+        command = terms.saving(one.request, one.kinds, raw=one.raw)
+        if one.job_id < last_job_id:
+            command += "  # saved before the last of the jobs above"
+        commands.append(command)
     # To name the checkpoints that are only in the curves might ask for them in full.
     runs = request.runs if cache.only_in_curves else tuple(cache.runs)
     page = readable(Path(request.path))
     report = ReportRequest(runs=runs, datasets=tuple(cache.datasets), path=page)
-    return [*(_command(job, cache, terms) for job in jobs), terms.requests([report])]
+    return [*commands, terms.requests([report])]
 
 
-def _command(job: StoredJob, cache: QueryCache, terms: CommandLine) -> str:
-    run = cache.all_runs[job.run] if job.run else None
-    request = job.request
-    if run and isinstance(request, IngestRequest):
-        request = with_model(request, run)
-    command = terms.requests([request])
-    if run and isinstance(request, ModelRequest) and run.source == "python":
+def _command(job: RecipeJob, terms: CommandLine) -> str:
+    command = terms.requests([job.request])
+    if job.run and isinstance(job.request, ModelRequest) and job.run.source == "python":
         command = f"# In Python, with the model: {command}"
-    if not job.is_finished:
+    if not job.job.is_finished:
         command += "  # stopped before its end: this report has only a part of its results"
+    lost = [one.sha256 for one in job.inputs.values() if one.is_lost and one.sha256]
+    if lost:
+        command += f"  # the file is no longer there as it was, with the SHA-256 {', '.join(lost)}"
     return command
 
 

@@ -40,6 +40,8 @@ class _Lingering:
         self._lock = threading.Lock()
         self._n_callers = 0
         self._held: tuple[DuckDBPyConnection, threading.Timer] | None = None
+        self.config: _Config | None = None
+        """That of the file which was last kept open."""
 
     @contextmanager
     def allowed(self) -> Iterator[None]:
@@ -60,6 +62,7 @@ class _Lingering:
                 connection = duckdb.connect(path, read_only=True, config=config)
                 timer = threading.Timer(_LINGER_SECONDS, self.let_go)
                 self._held = (connection, timer)
+                self.config = config
                 timer.start()
 
     def let_go(self) -> None:
@@ -98,10 +101,9 @@ def connect(
         is_sealed: Whether to keep the connection from all other files.
     """
     config = _config(read_only=read_only, is_sealed=is_sealed)
-    may_linger = read_only and not is_sealed
     deadline = time.monotonic() + patience
     while True:
-        if not may_linger:
+        if not read_only or config != _lingering.config:
             _lingering.let_go()  # DuckDB refuses a second configuration of an open file.
         try:
             connection = duckdb.connect(path, read_only=read_only, config=config)
@@ -115,7 +117,7 @@ def connect(
         # In a notebook that lacks ipywidgets, DuckDB has no bar and refuses the setting.
         with suppress(duckdb.InvalidInputException):
             connection.execute("set enable_progress_bar = false")
-        if may_linger:
+        if read_only:
             _lingering.hold(path, config)
         yield connection
 
@@ -177,11 +179,13 @@ class Reader:
     """Opens read-only connections to one database.
 
     While another process holds the file for writing, they are to a private copy. That is how a
-    notebook's plain `duckdb.connect` holds it, even when idle.
+    notebook's plain `duckdb.connect` holds it, even when idle. With `is_sealed`, none of
+    them reaches another file.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, is_sealed: bool = False) -> None:
         self.path = path
+        self.is_sealed = is_sealed
         self._copy: _TemporaryFolder | None = None
         self._copied_state: FileState | None = None
         self._own_folder: _TemporaryFolder | None = None
@@ -203,6 +207,7 @@ class Reader:
     @contextmanager
     def open(self, *, is_sealed: bool) -> Iterator[DuckDBPyConnection]:
         """Open a connection for the length of a block. A sealed one reaches no other file."""
+        is_sealed = is_sealed or self.is_sealed
         has_fresh_copy = self._copied_state == self.state()
         patience = 0 if has_fresh_copy else _READ_PATIENCE
         has_opened = False

@@ -4,6 +4,7 @@ NAME.store/
     owner               the database that this folder belongs to
     runs/KEY/SHARD/     a shard's arrays, and its rows until they are committed
     frames/             copies of the data frames that were added
+    inputs/CHECKSUM/    copies of the small files that were added, as they were then
     cache/              the parses of an `add` that has not finished
     scratch/            the temporary files of running jobs
     locks/              locks between processes, which the system frees when their holder dies
@@ -27,6 +28,8 @@ from agreebase.progress import SILENT, Progress
 
 FRAMES = "frames"
 """The folder of the data frames that were added."""
+INPUTS = "inputs"
+"""The folder of the copies of small files that were added, each under its checksum."""
 MANIFEST = "shard.json"
 """A shard has this file until it is committed."""
 DATASETS_LOCK = "the datasets"

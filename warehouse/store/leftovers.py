@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
 from agreebase.errors import BusyError
-from agreebase.store.folder import DATASETS_LOCK, FRAMES, MANIFEST, run_key
+from agreebase.store.folder import DATASETS_LOCK, FRAMES, INPUTS, MANIFEST, run_key
 
 if TYPE_CHECKING:
     from agreebase.warehouse import Warehouse
@@ -31,6 +31,10 @@ def clear_leftovers(warehouse: "Warehouse") -> None:
         with suppress(BusyError), store.lock(DATASETS_LOCK, wait=False):
             for file in _unlisted_frames(warehouse):
                 file.unlink()
+    if _unlisted_inputs(warehouse):
+        with suppress(BusyError), store.lock(DATASETS_LOCK, wait=False):
+            for folder in _unlisted_inputs(warehouse):
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _unlisted_folders(warehouse: "Warehouse") -> dict[Path, list[Path]]:
@@ -69,3 +73,11 @@ def _unlisted_frames(warehouse: "Warehouse") -> list[Path]:
     # The warehouse may have been made on Windows, whose paths may have either slash.
     in_use = {PureWindowsPath(path).name for path in paths}
     return [file for file in frames if file.name not in in_use]
+
+
+def _unlisted_inputs(warehouse: "Warehouse") -> list[Path]:
+    folders = folders_in(warehouse.store.root / INPUTS)
+    if not folders:
+        return []
+    in_use = set(warehouse.query("select left(sha256, 16) from agreebase_inputs").to_series())
+    return [folder for folder in folders if folder.name not in in_use]

@@ -1,0 +1,70 @@
+"""Which files and tables hold what participants did. An export has no one's id or own row."""
+
+import re
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from agreebase.database import schema
+from agreebase.ingest.readers.containers import sources_in
+from agreebase.ingest.readers.participants import names_people
+from agreebase.recipes import RecipeJob
+from agreebase.requests import AddRequest, Request
+from agreebase.warehouse import Warehouse
+
+_STORED = "agreebase_responses"
+_OWN_ROWS = {
+    _STORED,
+    "agreebase_placed_responses",
+    "agreebase_trials",
+    "responses",
+    "reading_times",
+}
+"""The relations in which a row may be one person's."""
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
+
+
+def _words_of(request: Request) -> set[str]:
+    arguments = request.arguments()
+    texts = [arguments[name] for name in arguments.keys() - {"runs", "datasets"}]
+    return _words(" ".join(map(str, texts)))
+
+
+@cache
+def _relations_of_responses() -> set[str]:
+    found = {_STORED}
+    for name, definition in schema.definitions().items():  # Each comes after those that it reads.
+        if found & _words(re.sub("--.*", "", definition.temporary)):
+            found.add(name)
+    return found
+
+
+def rests_on_responses(request: Request) -> bool:
+    """Return whether a question names a relation that is made from people's responses."""
+    return bool(_words_of(request) & _relations_of_responses())
+
+
+def may_show_own_rows(request: Request) -> bool:
+    """Return whether a question's table could have a row that is one participant's."""
+    return bool(_words_of(request) & _OWN_ROWS)
+
+
+def personal_inputs(warehouse: Warehouse, jobs: Sequence[RecipeJob]) -> set[str]:
+    """Return the paths of those of these jobs' inputs that may have participants' own rows."""
+    personal = set()
+    for job in jobs:
+        if job.request.command == "responses":
+            personal.update(job.inputs)
+        elif isinstance(job.request, AddRequest):
+            at_hand = [path for path in job.request.files if not job.inputs[path].is_lost]
+            personal.update(filter(_names_people, at_hand))
+    return personal
+
+
+def _names_people(path: str) -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        return any(map(names_people, sources_in(Path(path), Path(scratch))))
