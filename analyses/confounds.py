@@ -5,7 +5,8 @@ Each is told only where it is in the data: where two levels differ in it by much
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from agreebase.diagnostics import Diagnostic, Message, Option
 _FEWEST_ITEMS = 5
 _STANDARD_ERRORS = 2.5
 _MOST_LEVELS = 20
+_MOST_RUNS_TOLD = 6
 _LEAST_DIFFERENCE_IN_ERRORS = 0.05
 
 _LAST_VALUE = (
@@ -43,7 +45,7 @@ class _Nuisance(NamedTuple):
     description: str
     number_format: str
     advice: str | None
-    """None if it depends on the data."""
+    """None for distance, which is allowed for in place of a warning."""
 
 
 _DISTANCE = _Nuisance(
@@ -134,7 +136,7 @@ def find_confounds(selection: Selection, margin: str, *, is_balanced: bool) -> l
     in_errors = differences.pop() if checks_errors else {}
     confounds: list[Diagnostic] = []
     for (column, nuisance), found in zip(suspects, differences, strict=True):
-        confounds += _confounds_of_items(selection, column, nuisance, found)
+        confounds += _confounds_of_items(selection, column, margin, nuisance, found)
     confounds += _confounds_of_errors(in_errors)
     return confounds
 
@@ -187,37 +189,75 @@ def _differ(low: _Level, high: _Level, least: float) -> bool:
 
 
 def _confounds_of_items(
-    selection: Selection, column: Column, nuisance: _Nuisance, differences: _Differences
+    selection: Selection,
+    column: Column,
+    margin: str,
+    nuisance: _Nuisance,
+    differences: _Differences,
 ) -> Iterator[Diagnostic]:
     # Such a confound is in the items, so one study speaks for all the runs on them.
     studies = {(study.dataset, study.phenomenon, study.feature): study for study in differences}
     for items, study in studies.items():
         levels = differences[study]
+        if nuisance.advice is None:
+            yield from _at_like_distance(selection, column, margin, study, levels)
+            continue
         means = [f"{level.mean:{nuisance.number_format}} for {level.level}" for level in levels]
         yield Diagnostic(
             f"In {', '.join(filter(None, items))}, {column.name} is confounded with "
             f"{nuisance.column}: {nuisance.description} is {' and '.join(means)}. ",
-            nuisance.advice or _advice_on_distance(selection, column, study, levels),
+            nuisance.advice,
             code=nuisance.code,
             severity="warning",
         )
 
 
-def _advice_on_distance(
-    selection: Selection, column: Column, study: Study, levels: Sequence[_Level]
-) -> str:
-    """Suggest the cut of the distances that leaves most items in the emptiest of four cells."""
+def _at_like_distance(
+    selection: Selection, column: Column, margin: str, study: Study, levels: Sequence[_Level]
+) -> Iterator[Diagnostic]:
+    """Yield each run's difference between two levels, within the bands that hold both."""
+    near, far = levels
     sql = internal_sql(
-        "distance_cut",
+        "within_distance",
         level=column.sql,
-        levels=", ".join(literal(level.level) for level in levels),
+        near=literal(near.level),
+        far=literal(far.level),
+        margin=margin,
         source=selection.source,
-        study=study.sql(),
+        one_row_an_item=_ONE_ROW_AN_ITEM if selection.groups_by("condition") else "",
+        items=study.sql(of_any_run=True),
     )
-    cuts = selection.warehouse.query(sql).filter(pl.col("n_in_emptiest") >= _FEWEST_ITEMS)
-    if cuts.is_empty():
-        return "Too few items are alike in distance to tell them apart."
-    return f'To tell them apart, add "bins(abs(distance), {cuts["cut"].item()})" to the columns.'
+    rows = selection.warehouse.query(sql)
+    lead = (
+        f"The mean distance is {far.mean:.1f} where {column.name} is {far.level}, and "
+        f"{near.mean:.1f} where it is {near.level}. "
+    )
+    about = replace(study.subject, runs=())
+    if rows.is_empty():
+        text = "No band of distance holds both, so their difference may be that of distance."
+        yield Diagnostic(lead, text, code=_DISTANCE.code, severity="warning", about=about)
+        return
+    lines = []
+    for accuracy, of_margin in (of_run.to_dicts() for of_run in rows.partition_by("run")):
+        lines.append(
+            f"{accuracy['run']} {_with_interval(accuracy, 100, 1)} points of accuracy and "
+            f"{_with_interval(of_margin, 1, 2)} nats of margin (n = {accuracy['n_compared']:,})"
+        )
+    if len(lines) > _MOST_RUNS_TOLD:
+        lines[_MOST_RUNS_TOLD:] = [f"and {len(lines) - _MOST_RUNS_TOLD} more runs"]
+    yield Diagnostic(
+        lead,
+        f"Within the bands of distance that hold both, {far.level} minus {near.level} is: "
+        f"{'; '.join(lines)}.",
+        code="effect-within-distance",
+        about=about,
+    )
+
+
+def _with_interval(row: Mapping[str, float], scale: int, decimals: int) -> str:
+    widest = 1 if row["is_share"] else math.inf
+    figures = [row["effect"], max(row["effect_low"], -widest), min(row["effect_high"], widest)]
+    return "{} [{}, {}]".format(*(f"{scale * figure:+.{decimals}f}" for figure in figures))
 
 
 def _confounds_of_errors(differences: _Differences) -> Iterator[Diagnostic]:

@@ -220,7 +220,8 @@ def _attraction_findings(results: StudyResults) -> Iterator[Finding]:
         return
     chosen = min(verdicts, key=lambda verdict: (not verdict.is_clear, verdict.row["attractors"]))
     clause = attraction_in_words(chosen)
-    yield Finding(f"{clause[0].upper()}{clause[1:]}.", "attraction", Weight.MAJOR)
+    text = f"{clause[0].upper()}{clause[1:]}.{_at_like_distance(results, chosen)}"
+    yield Finding(text, "attraction", Weight.MAJOR)
     if not results.has_recovered:
         return
     for verdict in _judge_attraction(results, with_recovered=False):
@@ -228,6 +229,24 @@ def _attraction_findings(results: StudyResults) -> Iterator[Finding]:
             without = "Without the items that were recovered from the parser's mistakes"
             text = f"{without}, it {moves_accuracy(verdict)}."
             yield Finding(text, "attraction-not_recovered", Weight.MAJOR)
+
+
+def _at_like_distance(results: StudyResults, plain: Verdict) -> str:
+    """Return the sentence that follows the attractors' effect on natural text."""
+    if not charts.is_natural(results):
+        return ""
+    verdicts = judge_study(
+        results, lambda runs: charts.effects_within_distance(runs).rows, ATTRACTOR_EFFECT.estimate
+    )
+    for verdict in verdicts:
+        if verdict.row["attractors"] == plain.row["attractors"]:
+            values = verdict.row["compared_values"]
+            among = f" among {_items_of(values)}" if values and "," not in values else ""
+            return (
+                " Within the bands of distance that hold both kinds of item, it "
+                f"{moves_accuracy(verdict)}{among}."
+            )
+    return " No band of distance is known to hold both kinds of item, so distance may explain that."
 
 
 def _heuristic_findings(results: StudyResults) -> Iterator[Finding]:

@@ -41,6 +41,8 @@ from agreebase.reports.plots import (
     series_by_run,
     series_of,
 )
+from agreebase.reports.sections.design import declared_designs
+from agreebase.reports.sections.sources import generated_datasets
 from agreebase.reports.shapes import BLUE, GREEN, RED, Curves
 from agreebase.requests import Names
 from agreebase.warehouse import Warehouse
@@ -67,6 +69,19 @@ def attractor_effects(results: StudyResults, *, with_recovered: bool = True) -> 
     items = "all" if with_recovered else "not recovered"
     sql, rows = results.named("attractor_effects", condition="none", items=items)
     return QueryResult(sql, [row for row in rows if row["effect"] is not None])
+
+
+def is_natural(results: StudyResults) -> bool:
+    """Return whether the items were found in text, where attractors go with distance."""
+    cache = results.cache
+    dataset = results.study.dataset
+    return dataset not in declared_designs(cache) and dataset not in generated_datasets(cache)
+
+
+def effects_within_distance(results: StudyResults, *, with_recovered: bool = True) -> QueryResult:
+    """Return the rows of `attractor_effects_within_distance`."""
+    items = "all" if with_recovered else "not recovered"
+    return results.named("attractor_effects_within_distance", items=items)
 
 
 @ChartFunction
@@ -210,6 +225,20 @@ def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "
         make_point(row, ATTRACTOR_EFFECT, label=_ATTRACTORS[row["attractors"]], n=row["n_compared"])
         for row in sorted(rows, key=lambda row: row["attractors"])
     ]
+    note = (
+        "The difference from the items with none, averaged over the values that both groups have."
+    )
+    if points and is_natural(results):
+        banded_sql, banded = effects_within_distance(results, with_recovered=items == "all")
+        for row in sorted(banded, key=lambda row: row["attractors"]):
+            label = f"{_ATTRACTORS[row['attractors']]}, at a like distance"
+            points.append(make_point(row, ATTRACTOR_EFFECT, label=label, n=row["n_compared"]))
+        if banded:
+            note += " At a like distance is within the bands of distance that hold both groups."
+            sql = (
+                f"select false as is_within_distance, * from ({sql})\nunion all by name\n"
+                f"select true as is_within_distance, * from ({banded_sql})"
+            )
     which = "" if items == "all" else ", without the recovered items"
     return dot_plot(
         points,
@@ -217,8 +246,7 @@ def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "
         "points",
         "change in accuracy",
         title=f"What does an attractor cost{which}?",
-        note="The difference from the items with none, averaged over the values that both groups "
-        f"have. {INTERVAL}",
+        note=f"{note} {INTERVAL}",
         sql=sql,
     )
 

@@ -70,3 +70,18 @@ def test_a_run_with_only_masked_scores_has_a_gap(many, monkeypatch):
     monkeypatch.setattr(report_page, "SECTIONS", [accuracy.SECTION])
     plant(many, [1] * 10, condition="mask_both")
     assert codes(write_report(many).gaps) == ["no-unmasked-scores"]
+
+
+def test_on_natural_text_attraction_is_also_given_at_a_like_distance(many, read_report):
+    with many.write() as connection:
+        connection.execute("update files set is_generated = false")
+        connection.execute(
+            "update items set distance = case when (item_id % 5 = 0) = (n_attractors > 0) "
+            "then 3 else 8 end"
+        )
+    distances = many.query("select distance from items order by item_id")["distance"]
+    plant(many, [5 - distance for distance in distances])
+    told, page = read_report(many, "accuracy")
+    assert "One attractor lowers accuracy" in told
+    assert "hold both kinds of item, it has no clear effect on accuracy (0.0 points [" in told
+    assert "one attractor, at a like distance" in page
