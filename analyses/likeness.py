@@ -131,7 +131,8 @@ def _common_scorings(
     for group in selection.warehouse.query(sql).to_dicts():
         runs = [stored[name] for name in group["runs"]]
         taken = group["common_score"] if score == "auto" else score
-        _refuse_unlike(runs, taken, is_margin=is_margin)
+        if refusal := unlike_figures(runs, taken, is_margin=is_margin):
+            raise refusal
         if taken == "sentence":
             datasets = [group["dataset"]] if "dataset" in apart else selection.datasets
             _require_sentences(selection, runs, datasets)
@@ -144,12 +145,12 @@ def _common_scorings(
     return cases
 
 
-def _refuse_unlike(runs: Sequence[Run], score: str, *, is_margin: bool) -> None:
-    """Refuse runs whose figures under this score do not measure the same thing."""
+def unlike_figures(runs: Sequence[Run], score: str, *, is_margin: bool) -> AgreebaseError | None:
+    """Return why these runs' figures under this score do not measure one thing, if they do not."""
     left_to_right = [run.run for run in runs if run.predicts_from_previous_word]
     seeing_suffix = [run.run for run in runs if run.sees_suffix]
     if left_to_right and seeing_suffix and (is_margin or score == "target"):
-        raise AgreebaseError(
+        return AgreebaseError(
             f"{seeing_suffix[0]} reads the words after the target and {left_to_right[0]} does "
             "not, so their margins are unlike. Score the first with ",
             Option("context", "prefix"),
@@ -160,7 +161,7 @@ def _refuse_unlike(runs: Sequence[Run], score: str, *, is_margin: bool) -> None:
         )
     if score == "sentence" and is_margin and len({run.pll for run in runs}) > 1:
         with_pll = next(run.run for run in runs if run.pll)
-        raise AgreebaseError(
+        return AgreebaseError(
             f"The sentence margins of {with_pll} are of another kind than those of the other "
             "runs. Give ",
             Option("measure", "accuracy"),
@@ -169,6 +170,7 @@ def _refuse_unlike(runs: Sequence[Run], score: str, *, is_margin: bool) -> None:
             " for a masked model.",
             code="unlike-sentence-margins",
         )
+    return None
 
 
 def _require_sentences(selection: Selection, runs: Sequence[Run], datasets: Sequence[str]) -> None:

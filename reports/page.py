@@ -204,6 +204,11 @@ class _Page:
         self.tables = [table for panel in panels for table in panel.tables]
         self.gaps = [gap for panel in panels for gap in panel.gaps]
         self._anchors = {file_stem(figure.name, figure.study) for figure in self.figures}
+        self._sentences = {
+            file_stem(figure.name, figure.study)
+            for figure in self.figures
+            if figure.plot.as_sentence()
+        }
         self._anchors |= {f"table-{file_stem(table.name, table.study)}" for table in self.tables}
 
         self.caveats = find_caveats(
@@ -266,6 +271,12 @@ class _Page:
         anchors.append(f"table-{stem}")
         return next((anchor for anchor in anchors if anchor in self._anchors), None)
 
+    def kind_of(self, anchor: str) -> str:
+        """Return what a link calls the part of the page that has this id."""
+        if anchor.startswith("table-"):
+            return "Table"
+        return "Figures" if anchor in self._sentences else "Chart"
+
     def is_shown(self, finding: Finding) -> bool:
         """Return whether a finding shows. An earlier checkpoint's does only if its numbers do."""
         if finding.study is None or finding.study in self.cache.latest:
@@ -286,7 +297,10 @@ class _Page:
         compact = {"ensure_ascii": False, "separators": (",", ":")}
         environment.policies["json.dumps_kwargs"] = compact
         environment.filters["rendered"] = lambda part: terms.paths.in_message(render(part, terms))
-        item_lists = explorer_data([item_set.results for item_set in self.item_sets])
+        listings = {
+            file_stem(figure.name, figure.study): figure.plot.listings for figure in self.figures
+        }
+        item_lists = explorer_data([item_set.results for item_set in self.item_sets], listings)
         return environment.get_template("report.html").render(
             page=self,
             studies=cache.studies,
@@ -383,7 +397,6 @@ def _chart_data(figures: Sequence[Figure]) -> dict[str, Any]:
             "heading": plot.heading(),
             "height": plot.height,
             "width": plot.width,
-            "facets": plot.facets,
         }
     return {"config": style().to_dict(), "shapes": list(map(layers_of, shapes)), "charts": charts}
 

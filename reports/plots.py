@@ -25,6 +25,7 @@ from agreebase.reports.formats import (
     percent,
     with_interval,
 )
+from agreebase.reports.listings import Listing
 from agreebase.reports.shapes import LINE_HEIGHT, Dots, Series, Shape, style
 from agreebase.requests import Names
 from agreebase.warehouse import Warehouse
@@ -39,7 +40,14 @@ BALANCED = (
     "A ring is the balanced accuracy, in which each value, such as singular or plural, "
     "weighs the same."
 )
+OVER_FRAMES = "A line is a 95% interval, over frames."
+CHANCE_AND_CONTROL = (
+    "A tick is chance. A cross is the same probe on shuffled labels, where there is nothing to "
+    "learn."
+)
+BANDS = "A band is a 95% interval."
 EQUAL_WEIGHTS = "The values weigh equally."
+_KEYS_TO_MARKS = (INTERVAL, BASELINE, BALANCED, OVER_FRAMES, CHANCE_AND_CONTROL, BANDS)
 
 MOST_NUMBERED_COLUMNS = 14
 """A heat map with more columns has no room for numbers in its cells."""
@@ -67,13 +75,14 @@ class Plot:
 
     Attributes:
         shape: How the points are drawn.
-        points: The data.
+        points: The data. A point's field `lists`, a `Listing`, is moved to `listings`.
         title: The question that the chart answers.
         note: How to read it.
         sql: The query that gives its rows.
         height: In pixels.
-        facets: The explorer's filters by which a point's items can be listed.
+        facets: The fields of a point that have the levels by which the items are sliced.
         width: In pixels, or None for a plot that fits any width.
+        listings: For each point, the items that it stands for, if it stands for any.
     """
 
     shape: Shape
@@ -84,13 +93,44 @@ class Plot:
     height: float
     facets: Sequence[str] = ()
     width: float | None = None
+    listings: Sequence[Listing | None] = ()
 
     def __post_init__(self) -> None:
-        """Escape the control characters in all that is drawn, since no SVG can hold one."""
+        """Set the listings apart, and escape control characters, since no SVG can hold one."""
+        if any("lists" in point for point in self.points):
+            object.__setattr__(self, "listings", [point.get("lists") for point in self.points])
         points = [_printable_point(point, self.facets) for point in self.points]
         object.__setattr__(self, "points", points)
         for name in ("shape", "title", "note"):
             object.__setattr__(self, name, _printable_within(getattr(self, name)))
+
+    def as_sentence(self) -> str | None:
+        """Return what the page says in place of a chart that has one level, or None for any other.
+
+        Runs count as levels, unless the chart is there to compare the levels of a facet.
+        """
+        is_one_level = bool(self.facets) and n_labels(self.points) == 1
+        if not is_one_level and (len(self.points) != 1 or "estimate" not in self.points[0]):
+            return None
+        first = self.points[0]
+        measure = getattr(self.shape, "axis_title", None) or getattr(self.shape, "legend_title", "")
+        if is_one_level:
+            sentences = [f"The items have only one level, “{first['label']}”."]
+            for point in self.points:
+                sentences.append(f"For {point['run']}, the {measure} is {_with_n(point)}.")
+            return " ".join(sentences)
+        names = [first.get("label"), first.get("series")]
+        if first.get("x") is not None:
+            names.append(f"{getattr(self.shape, 'x_title', None) or ''} {first['x']}".strip())
+        whose = ", ".join(str(name) for name in dict.fromkeys(names) if name is not None)
+        return f"For {whose}, the {measure} is {_with_n(first)}."
+
+    def note_without_marks(self) -> str:
+        """Return the note for `as_sentence`, which has no lines, ticks or rings to explain."""
+        note = self.note
+        for key in _KEYS_TO_MARKS:
+            note = note.replace(key, "")
+        return " ".join(note.split())
 
     def heading(self) -> dict[str, Any]:
         """Return the title and the note as Vega-Lite's `title`, for a chart outside the page."""
@@ -125,8 +165,14 @@ class Plot:
         }
 
 
+def _with_n(point: Point) -> str:
+    return f"{point['text']}; {counted([point['n']])}" if point.get("n") else str(point["text"])
+
+
 def _printable_point(point: Point, facets: Sequence[str]) -> Point:
-    """A facet's value is not drawn, and must still match the explorer's."""
+    """Return a point as it is drawn. A facet's value is not, and stays as the warehouse has it."""
+    if "lists" in point:
+        point = {name: value for name, value in point.items() if name != "lists"}
     escaped = {
         name: printable(value)
         for name, value in point.items()

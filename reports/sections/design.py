@@ -21,8 +21,10 @@ from agreebase.errors import AgreebaseError
 from agreebase.reports.data import QueryCache, QueryResult, StudyResults, items_name, matching
 from agreebase.reports.findings import Finding, Weight
 from agreebase.reports.formats import Row, Unit, in_words, p_value
+from agreebase.reports.item_filters import contrasted_items
 from agreebase.reports.plots import (
     INTERVAL,
+    OVER_FRAMES,
     NothingToDrawError,
     Plot,
     Point,
@@ -66,7 +68,6 @@ _MOST_EFFECTS = 3
 _MOST_ROWS = 400
 _ITEM_COLUMNS = ("dataset", "phenomenon", "feature")
 _STUDY_COLUMNS = (*_ITEM_COLUMNS, "score")
-_OVER_FRAMES = "A line is a 95% interval, over frames."
 
 
 # Queries
@@ -124,7 +125,7 @@ def slice_chart(rows: pl.DataFrame, measure: str = "accuracy") -> alt.LayerChart
         points.append(make_point(row, statistic, label=label, baseline=baseline))
     title = _title("Accuracy" if measure == "accuracy" else f"Mean {measure}", sliced_by)
     note = _constants(records)
-    note += _OVER_FRAMES if (rows["n_frames"] < rows["n"]).any() else INTERVAL
+    note += OVER_FRAMES if (rows["n_frames"] < rows["n"]).any() else INTERVAL
     if any(point["baseline"] for point in points):
         note += " A tick is the majority baseline."
     return _plot_by_run(points, statistic.unit, MEASURE_TITLES[measure], title, note, None).chart()
@@ -163,14 +164,15 @@ def cell_plot(rows: Sequence[Row], cache: QueryCache | None = None) -> Plot:
         levels = row["level"].split(":") if can_split else [row["level"]]
         run = levels.pop(factors.index(run_factor)) if run_factor else row["run"]
         label = joined(*(row[name] for name in varying), *levels) or "all"
-        points.append(make_point(row, contrast_statistic(row), label=label, run=run))
+        lists = cache and contrasted_items(cache, row, factors)
+        points.append(make_point(row, contrast_statistic(row), label=label, run=run, lists=lists))
     measure = rows[0]["measure"]
     return _plot_by_run(
         points,
         contrast_statistic(cells[0]).unit,
         MEASURE_TITLES[measure],
         _title(f"Mean {measure}", [name for name in factors if name != run_factor]),
-        _constants(rows) + _OVER_FRAMES,
+        _constants(rows) + OVER_FRAMES,
         None if run_factor else cache,
     )
 
@@ -183,8 +185,9 @@ def effect_plot(rows: Sequence[Row], cache: QueryCache | None = None) -> Plot:
     for row in effects:
         effect = f"{' × '.join(factors_of(row['term']))}: {level_name(row, '−', '×')}"
         label = joined(*(row[name] for name in varying), effect)
-        points.append(make_point(row, contrast_statistic(row), label=label))
-    note = _OVER_FRAMES
+        lists = cache and contrasted_items(cache, row, factors_of(row["term"]))
+        points.append(make_point(row, contrast_statistic(row), label=label, lists=lists))
+    note = OVER_FRAMES
     if any(point["low"] is None for point in points):
         note += " One with no line cannot be told: see the table."
     unit = contrast_statistic(effects[0]).unit

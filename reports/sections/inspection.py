@@ -7,10 +7,12 @@ from typing import Literal, get_args
 from agreebase.analyses.inspection import check_inspection
 from agreebase.analyses.stats import ALPHA
 from agreebase.diagnostics import Diagnostic
-from agreebase.reports.data import QueryResult, StudyResults
+from agreebase.reports.data import QueryResult, StudyResults, predicate
 from agreebase.reports.findings import Finding, Verdict, Weight, judge_study
 from agreebase.reports.formats import BALANCED_EFFECT, Row, Statistic, counted, percent
+from agreebase.reports.listings import Listing, Subset, items_of, with_attractors
 from agreebase.reports.plots import (
+    BANDS,
     EQUAL_WEIGHTS,
     MOST_NUMBERED_COLUMNS,
     ChartFunction,
@@ -53,7 +55,8 @@ _BEND = Statistic("change", "effect", "effect_low", "effect_high", "effect_df")
 _LEVELS = {"all": "all items", "0": "no attractor", "1": "one attractor", "2+": "several"}
 _N_HEADS_LISTED = 10
 _CURVE_HEIGHT = 220
-_BANDS = f"{EQUAL_WEIGHTS} A band is a 95% interval."
+_BANDS = f"{EQUAL_WEIGHTS} {BANDS}"
+_IN_LENS = Subset("that were read with the logit lens", "lens", "true")
 
 Words = Literal["controller", "attractors", "relativizer"]
 
@@ -79,6 +82,18 @@ def heads_by_weight(results: StudyResults) -> list[Row]:
 # Charts
 
 
+def _attended_items(row: Row) -> Listing:
+    """Return the items of a row of `attention_by_head`, with their words shaded by its head."""
+    words = row["measure"]
+    where = f"{predicate({'query': row['query']})} and on_{words} is not null"
+    subset = Subset(f"with stored attention to the {words}", "head_attention", where)
+    return items_of(row, subset=subset, shade=head_name(row))
+
+
+def _items_in_lens(row: Row) -> Listing:
+    return items_of(row, levels=with_attractors(row["attractors"]), subset=_IN_LENS)
+
+
 def _head_map(shape: Heat, points: list[Point], title: str, note: str, sql: str) -> Plot:
     set_ticks(points, has_n=False)
     n_blocks = n_labels(points)
@@ -97,7 +112,10 @@ def attention_map(
 ) -> Plot:
     """Draw a map of the weight that each of a run's heads gives to some `words` from a `query`."""
     sql, rows = results.each[0].named("attention_by_head", query=query, measure=words)
-    points = [make_point(row, WEIGHT, label=row["layer"], x=row["head"]) for row in need_rows(rows)]
+    points = [
+        make_point(row, WEIGHT, label=row["layer"], x=row["head"], lists=_attended_items(row))
+        for row in need_rows(rows)
+    ]
     most = max(point["estimate"] for point in points) or 1
     source = {
         "prediction": "as the target is predicted",
@@ -117,7 +135,14 @@ def attention_shifts(results: StudyResults) -> Plot:
     """Draw a map of how an attractor moves the weight that each head gives to the controller."""
     sql, rows = _heads(results.each[0])
     points = [
-        make_point(row, _SHIFT, label=row["layer"], x=row["head"], n=row["n_compared"])
+        make_point(
+            row,
+            _SHIFT,
+            label=row["layer"],
+            x=row["head"],
+            n=row["n_compared"],
+            lists=_attended_items(row),
+        )
         for row in need_rows(row for row in rows if row["effect"] is not None)
     ]
     reach = max(abs(point["estimate"]) for point in points) or 1
@@ -150,7 +175,13 @@ def lens_by_layer(results: StudyResults) -> Plot:
     sql, rows = results.each[0].named("lens_by_layer")
     has_several_levels = len({row["attractors"] for row in need_rows(rows)}) > 2
     points = [
-        make_point(row, _MARGIN, x=row["layer"], series=_LEVELS[row["attractors"]])
+        make_point(
+            row,
+            _MARGIN,
+            x=row["layer"],
+            series=_LEVELS[row["attractors"]],
+            lists=_items_in_lens(row),
+        )
         for row in rows
         if has_several_levels or row["attractors"] == "all"
     ]
@@ -169,7 +200,14 @@ def lens_attraction(results: StudyResults) -> Plot:
     """Draw how an attractor moves one run's margin as it is read from each layer."""
     first = results.each[0]
     points = [
-        make_point(row, _BEND, x=row["layer"], series="any attractor", n=row["n_compared"])
+        make_point(
+            row,
+            _BEND,
+            x=row["layer"],
+            series="any attractor",
+            n=row["n_compared"],
+            lists=_items_in_lens(row),
+        )
         for row in need_rows(_bends(first))
     ]
     title = "In which layer does an attractor bend it?"

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from agreebase.analyses.advice import ingest_scores
 from agreebase.analyses.needs import check_masks
 from agreebase.diagnostics import Diagnostic
-from agreebase.reports.data import QueryCache, StudyResults
+from agreebase.reports.data import QueryCache, StudyResults, predicate
 from agreebase.reports.findings import (
     Finding,
     Verdict,
@@ -27,6 +27,7 @@ from agreebase.reports.formats import (
     percent,
     with_interval,
 )
+from agreebase.reports.listings import TARGET_ALONE, Listing, Subset, items_of, with_attractors
 from agreebase.reports.plots import (
     BALANCED,
     BASELINE,
@@ -97,6 +98,14 @@ def _published(attractors: str, condition: str) -> float:
 # Charts
 
 
+def _masked_items(row: Row) -> Listing:
+    mask = row["condition"]
+    where = f"{predicate({'condition': mask})} and n_hidden > 0"
+    return items_of(
+        row, mask=mask, subset=Subset(f"where {mask} hides a word", "predictions", where)
+    )
+
+
 @ChartFunction
 def mask_effects(results: StudyResults) -> Plot:
     """Draw what each mask does to the balanced accuracy, the costliest first."""
@@ -105,7 +114,7 @@ def mask_effects(results: StudyResults) -> Plot:
     for row in rows:
         totals[row["condition"]] += row["balanced_difference"]
     points = [
-        make_point(row, BALANCED_DIFFERENCE, label=row["condition"])
+        make_point(row, BALANCED_DIFFERENCE, label=row["condition"], lists=_masked_items(row))
         for row in sorted(rows, key=lambda row: totals[row["condition"]])
     ]
     pairing = "Each mask is paired with none, on the items where it hides a word."
@@ -130,7 +139,9 @@ def table2(results: StudyResults) -> Plot:
     for row in rows:
         attractors = row["attractors"]
         condition = row["condition"]
+        mask = TARGET_ALONE if condition == "none" else condition
         fields = {
+            "lists": items_of(row, mask=mask, levels=with_attractors(attractors)),
             "series": condition,
             "baseline": row["majority_baseline"],
             "balanced": row["balanced_accuracy"],

@@ -34,6 +34,7 @@ from agreebase.reports.formats import (
     p_value,
     percent,
 )
+from agreebase.reports.listings import TARGET_ALONE, items_of
 from agreebase.reports.plots import (
     BASELINE,
     INTERVAL,
@@ -144,6 +145,7 @@ def _map_plot(cache: QueryCache, seeds: _Seeds) -> Plot:
             "estimate": _mean_accuracy(rows),
             "text": _accuracy_of_seeds(rows),
             "cell": round(100 * _mean_accuracy(rows)),
+            "lists": items_of(rows[0]),
         }
         for items, model, rows in _each_model(seeds)
     ]
@@ -162,7 +164,13 @@ def _map_plot(cache: QueryCache, seeds: _Seeds) -> Plot:
 def _accuracy_plot(cache: QueryCache, seeds: _Seeds) -> Plot:
     sql, rows = _accuracies(cache)
     points = [
-        make_point(row, ACCURACY, label=row["items"], baseline=row["majority_baseline"])
+        make_point(
+            row,
+            ACCURACY,
+            label=row["items"],
+            baseline=row["majority_baseline"],
+            lists=items_of(row),
+        )
         for row in rows
     ]
     series = series_by_model(cache, points)
@@ -178,6 +186,8 @@ def _differences_plot(cache: QueryCache) -> Plot:
     for row in need_rows(_behind_leaders(cache)):
         behind = make_point(row, DIFFERENCE, label=f"{row['items']}, against {row['leader']}")
         behind["text"] += f"; {percent(row['accuracy'])} against {percent(row['leaders_accuracy'])}"
+        mask = TARGET_ALONE if row["score"] == "target" else None
+        behind["lists"] = items_of(row, other=row["leader"], mask=mask)
         points.append(behind)
     return dot_plot(
         points,

@@ -152,6 +152,7 @@ def _each_set_plot(cache: QueryCache) -> Plot:
             "n": row["min_n"],
             "x": row["step"],
             "place": places[row["items"]],
+            "lists": charts.items_at_step(cache, row),
         }
         points.append(make_point(row, charts.MEAN_ACCURACY, **fields))
     # One point of each curve's frame has its title.

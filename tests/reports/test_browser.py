@@ -1,5 +1,6 @@
 """The page in Chromium, with no network."""
 
+import json
 import os
 import re
 import shutil
@@ -7,6 +8,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -14,6 +16,9 @@ from playwright.sync_api import expect, sync_playwright
 from agreebase.analyses import inspect
 from agreebase.ingest import add, ingest
 from agreebase.reports import explorer, write_report
+from agreebase.reports.sections import accuracy, design, masks, overview
+
+from support.planted import plant, stimuli
 
 pytestmark = pytest.mark.slow
 
@@ -40,9 +45,28 @@ CUT_OFF = """width =>
     })
     .map(part => part.textContent)"""
 
+# For each mark of each chart: its n, and the list and the SQL to which it leads, if to any.
+MARKS = """async () => {
+    const [{data}, {filterOf, hasItems}, {address, current}, {matching}] = await Promise.all(
+        ['dom.js', 'values.js', 'state.js', 'matching.js'].map(name => import(name)));
+    const listed = new Map();
+    const list = (hash) => {
+        history.replaceState(history.state, '', hash);
+        const {items, sql} = matching(current());
+        return {ids: items.map(item => item.id), sql};
+    };
+    const marks = (id, {columns, rows}) => rows.map((row, at) => {
+        if (!hasItems(id, at)) return null;
+        const key = JSON.stringify(data.marks[id][at]);
+        if (!listed.has(key)) listed.set(key, list(address(filterOf(id, at))));
+        return {n: row[columns.indexOf('n')], ...listed.get(key)};
+    });
+    return JSON.stringify(Object.entries(data.charts).map(([id, chart]) => [id, marks(id, chart)]));
+}"""
+
 
 @contextmanager
-def opened(path, width=1280):
+def opened(path, width=1280, has_scripts=True):
     chromium = (
         shutil.which("chromium")
         or shutil.which("chromium-browser")
@@ -58,6 +82,7 @@ def opened(path, width=1280):
         )
         context = browser.new_context(
             offline=True,
+            java_script_enabled=has_scripts,
             viewport={"width": width, "height": 900},
             permissions=["clipboard-read", "clipboard-write"],
         )
@@ -70,7 +95,8 @@ def opened(path, width=1280):
         page.on("pageerror", lambda error: problems.append(error))
         page.on("dialog", lambda dialog: problems.append(dialog))
         page.goto(moved.as_uri())
-        wait_until_drawn(page)
+        if has_scripts:
+            wait_until_drawn(page)
         yield page
         assert problems == []
         assert [message.text for message in messages if message.type == "error"] == []
@@ -136,7 +162,7 @@ def test_every_chart_is_drawn_and_nothing_is_cut_on_a_phone_or_on_paper(whole_re
         page.set_viewport_size({"width": A4_WITHIN_MARGINS, "height": 1000})
         page.emulate_media(media="print")
         page.evaluate("dispatchEvent(new Event('beforeprint'))")
-        expect(page.get_by_role("columnheader", name="mask_both")).to_be_visible()
+        expect(page.get_by_role("columnheader", name="mask_both", exact=True)).to_be_visible()
         assert page.evaluate(CUT_OFF, A4_WITHIN_MARGINS) == []
 
 
@@ -224,6 +250,7 @@ def test_runs_are_compared_chosen_and_taken_away_from_the_keyboard(compared):
         choose(page, "items", "generated")
         choose(page, "run", "llama")
         choose(page, "other", "french-small")
+        choose(page, "answers", "differ")
         theirs = (
             "select is_correct from unmasked "
             "where run = 'french-small' and item_id = predictions.item_id"
@@ -333,3 +360,178 @@ def test_words_are_shaded_by_a_chosen_head_of_those_that_have_room(warehouse, mo
                 expect(item.locator(".words small", has_text="%")).to_have_text(expected)
             else:
                 expect(item).to_contain_text("not in the sample")
+
+
+def assert_marks_list_their_items(page, warehouse):
+    """Each mark lists as many items as its n says. Return the charts whose marks list none."""
+    silent = set()
+    by_sql = {}
+    for chart, marks in json.loads(page.evaluate(MARKS)):
+        if not all(marks):
+            silent.add(re.match(r"\w+", chart)[0])
+            continue
+        assert [len(mark["ids"]) for mark in marks] == [mark["n"] for mark in marks], chart
+        by_sql[marks[-1]["sql"]] = marks[-1]["ids"]
+    with warehouse.unchanging():
+        for sql, ids in by_sql.items():
+            assert sorted(warehouse.query(sql)["item_id"]) == sorted(ids), sql
+    return silent
+
+
+def shown_ids(page):
+    return page.locator("#list details").evaluate_all(
+        "all => all.map(part => Number(part.dataset.item))"
+    )
+
+
+def test_every_mark_lists_its_items_and_a_link_lands_on_a_mask_or_an_item(studied, whole_report):
+    with opened(whole_report) as page:
+        silent = assert_marks_list_their_items(page, studied)
+        of_words = {"example_item", "table1", "sparse_path"}  # A probe is tested on words.
+        assert {name for name in silent if not re.search("probe|transfer", name)} == of_words
+
+        page.locator("[id^=mask_effects--] .mark-symbol.role-mark path").first.click()
+        mask = page.input_value('select[name="mask"]')
+        assert_listed(page, studied, f"condition = '{mask}' and n_hidden > 0")
+        page.click("#clear")
+        page.select_option('select[name="is.attractors"]', label="at least one")
+        assert_listed(page, studied, "condition = 'none' and n_attractors > 0")
+
+        file = page.url.partition("#")[0]
+        page.evaluate("scrollTo(0, 0)")
+        page.goto(f"{file}#mask=mask_both")
+        expect(page.locator("#count")).to_be_in_viewport()
+        assert_listed(page, studied, "condition = 'mask_both'")
+        late = studied.query(
+            "select item_id from unmasked order by margin limit 1 offset 60"
+        ).item()
+        page.goto(f"{file}#open={late}")
+        expect(page.locator(f'details[data-item="{late}"] table')).to_be_in_viewport()
+        page.goto(f"{file}#open=99999")
+        expect(page.locator("#notice")).to_contain_text("not among those that this page holds")
+
+
+def test_runs_are_sorted_by_their_difference_and_a_sample_has_its_extremes(many, monkeypatch):
+    """All the runs are at ceiling, and neither end of a difference is among the lowest margins."""
+    monkeypatch.setattr(explorer, "MAX_LISTED_ITEMS", 60)
+    monkeypatch.setattr("agreebase.reports.page.SECTIONS", [])
+    generator = np.random.default_rng(0)
+    margins = {run: 5 + generator.permutation(400) / 50 for run in ("a", "b", "c")}
+    margins["b"] += generator.permutation(400)
+    for run, of_run in margins.items():
+        plant(many, of_run, run)
+    plant(many, margins["a"] + 1, "masked")
+    with many.write() as connection:
+        connection.execute(
+            "update agreebase_run_details set last_hidden_word = null where run = 'masked'"
+        )
+    with opened(write_report(many).path) as page:
+        choose(page, "run", "a")
+        for other in ("c", "b"):
+            choose(page, "other", other)
+            depth = int(re.search(r"the (\d+) at either end", page.inner_text("#count"))[1])
+            assert depth >= 2
+            difference = margins["a"] - margins[other]
+            keys = {"behind": difference, "ahead": -difference, "difference": -abs(difference)}
+            for order, key in keys.items():
+                choose(page, "order", order)
+                by_sql = many.query(page.locator("#same-rows pre").text_content())["item_id"]
+                for ids in (shown_ids(page), by_sql):
+                    assert key[np.array(ids[:depth]) - 1] == pytest.approx(np.sort(key)[:depth])
+        first = shown_ids(page)[0] - 1
+        expect(page.locator("#list .margins").first).to_have_text(
+            f"a {margins['a'][first]:+.2f} b {margins['b'][first]:+.2f} "
+            f"difference {difference[first]:+.2f}"
+        )
+
+        choose(page, "is.value", "Plur")
+        before = shown_ids(page)
+        choose(page, "run", "b")
+        assert page.input_value('select[name="other"]') == "a"
+        assert shown_ids(page) == before
+
+        choose(page, "other", "masked")
+        expect(page.locator("#notice")).to_contain_text("only one of them reads the words after")
+        assert "difference" not in page.inner_text("#list") + page.inner_text("#filters")
+
+
+@pytest.fixture
+def designed(warehouse, monkeypatch):
+    """Two runs on a design, with columns that repeat one factor, both factors, and neither."""
+    columns = {
+        "dose": ["0.50", "0.50", "2", "2"] * 6,
+        "cell": ["xp", "xq", "yp", "yq"] * 6,
+        "list": ["one"] * 12 + ["two"] * 12,
+        "value": ["Sing"] * 24,
+    }
+    stimuli(6, **columns).write_csv("mine.csv")
+    add(warehouse, "mine.csv", language="en", factors=["dose", "b"], within="frame")
+    generator = np.random.default_rng(0)
+    for run in ("first", "second"):
+        plant(warehouse, generator.normal(1, 1, 24), run)
+    sections = [design.SECTION, overview.SECTION, accuracy.SECTION, masks.SECTION]
+    monkeypatch.setattr("agreebase.reports.page.SECTIONS", sections)
+    return warehouse
+
+
+def test_a_designs_factors_come_first_and_a_chart_of_one_level_is_a_sentence(designed):
+    path = write_report(designed).path
+    with opened(path) as page:
+        offered = page.locator('select[name^="is."]:visible').evaluate_all(
+            "all => all.map(select => select.name.split('.').at(-1))"
+        )
+        assert offered[:2] == ["dose", "b"]
+        assert "list" in offered
+        assert not {"a", "cell"} & set(offered)
+        assert assert_marks_list_their_items(page, designed) == set()
+
+        figure = page.locator("[id^=accuracy_by_value--]")
+        share = designed.query("select avg(is_correct::int) from unmasked where run = 'second'")
+        expect(figure).to_contain_text("only one level, “Sing”")
+        expect(figure).to_contain_text(f"For second, the accuracy is {share.item():.1%}")
+        assert figure.locator("svg").count() == 0
+        assert page.locator(".without-scripts:visible").count() == 0
+
+    with opened(path, has_scripts=False) as page:
+        expect(page.get_by_text("Scripts are off")).to_be_in_viewport()
+        assert page.locator("select:visible, button:visible, [data-run]:not(:visible)").count() == 0
+
+
+@pytest.mark.thorough
+def test_masks_of_a_study_of_whole_sentences_are_listed_by_their_targets(studied, model_folder):
+    ingest(studied, model_folder(), layers="none", conditions="none")
+    with studied.write() as connection:
+        connection.execute("update items set benchmark_score = 'sentence'")
+        connection.execute(
+            "update scores set sentence_margin = item_id % 7 - 2, has_tried_sentences = true "
+            "where run = 'french-small' and condition = 'none'"
+        )
+    with opened(write_report(studied).path) as page:
+        assert "mask_effects" not in assert_marks_list_their_items(page, studied)
+        page.goto(f"{page.url.partition('#')[0]}#run=french-small&other=llama")
+        expect(page.locator("#notice")).to_contain_text("one compares whole sentences")
+        choose(page, "mask", "none (target alone)")
+        largest = studied.query(
+            "select max(target_margin) - min(target_margin) as size from unmasked "
+            "group by item_id order by size desc limit 1"
+        ).item()
+        shown = float(page.locator("#list .margins strong").first.inner_text())
+        assert abs(shown) == pytest.approx(largest, abs=0.011)  # Two margins are rounded.
+
+
+@pytest.mark.thorough
+def test_an_open_item_has_the_surprisal_of_both_runs(warehouse, model_folder):
+    Path("mine.csv").write_text(STIMULI, "utf-8")
+    add(warehouse, "mine.csv", language="fr")
+    ingest(warehouse, layers="none", conditions="none", surprisal=True)
+    ingest(warehouse, model_folder(), layers="none", conditions="none", surprisal=True)
+    with opened(write_report(warehouse).path) as page:
+        page.goto(f"{page.url.partition('#')[0]}#run=llama&other=french-small&open=1")
+        for number, run in enumerate(["llama", "french-small"]):
+            bits = warehouse.query(
+                "select round(surprisal, 1) from word_scores where run = ? and item_id is null "
+                "and sentence_id = 1 order by position",
+                [run],
+            ).to_series()
+            words = page.locator("#list .words").nth(number)
+            expect(words.locator("small")).to_have_text([f"{figure:.1f}" for figure in bits])

@@ -36,7 +36,8 @@ from agreebase.reports.sections.accuracy import charts
 _INTRODUCTION = """
 <p>In natural text, attractors go with plural controllers, so a model that merely prefers the
 singular seems to be misled by them. The <em>balanced</em> accuracy, in which each value weighs the
-same, allows for that. Choose a mark, or a row of a chart's values, to list its items.</p>
+same, allows for that. In any chart, choose a mark, or a row of the values, to list
+its items.</p>
 """
 _RECOVERED = Diagnostic(
     "Some items were recovered: the parser missed their antecedent, and the participle's form "

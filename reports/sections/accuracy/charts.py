@@ -26,6 +26,7 @@ from agreebase.reports.formats import (
     counted,
     percent,
 )
+from agreebase.reports.listings import Listing, Subset, items_of, with_attractors
 from agreebase.reports.plots import (
     BALANCED,
     BASELINE,
@@ -53,6 +54,13 @@ _SCORES = {
     "suite": "the suite's formula",
 }
 _ATTRACTORS = {"1": "one attractor", "2+": "two or more"}
+_GUESSES = {
+    "first noun": "guess_first_noun",
+    "closest noun": "guess_closest_noun",
+    "closest marked word": "guess_closest_word",
+    "majority of marked words": "guess_majority",
+    "noun before que": "guess_noun_before_que",
+}
 
 STEP_AXIS = "training step (logarithmic)"
 _MOST_MARKED_STEPS = 12
@@ -95,6 +103,7 @@ def accuracy_overall(results: StudyResults) -> Plot:
             label=_SCORES[row["score"]],
             baseline=row["majority_baseline"],
             balanced=row["balanced_accuracy"],
+            lists=items_of(row),
         )
         for row in rows
     ]
@@ -126,6 +135,7 @@ def _accuracy_by(results: StudyResults, title: str, *facets: str) -> Plot:
             # Within one value, the majority baseline is 100% and says nothing.
             "baseline": None if is_by_value else row["majority_baseline"],
             "balanced": row["balanced_accuracy"],
+            "lists": items_of(row, levels={name: [row[name]] for name in facets}),
             **{name: row[name] for name in facets},
         }
         points.append(make_point(row, ACCURACY, **fields))
@@ -148,7 +158,7 @@ def _accuracy_by(results: StudyResults, title: str, *facets: str) -> Plot:
         note=note,
         sql=sql,
         has_bars=not results.has_several_runs,
-        facets=() if has_several_scores else facets,
+        facets=facets,
     )
 
 
@@ -222,7 +232,13 @@ def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "
     """Draw what attractors cost, on all `items` or without those that were recovered."""
     sql, rows = attractor_effects(results, with_recovered=items == "all")
     points = [
-        make_point(row, ATTRACTOR_EFFECT, label=_ATTRACTORS[row["attractors"]], n=row["n_compared"])
+        make_point(
+            row,
+            ATTRACTOR_EFFECT,
+            label=_ATTRACTORS[row["attractors"]],
+            n=row["n_compared"],
+            lists=_attracted_items(row),
+        )
         for row in sorted(rows, key=lambda row: row["attractors"])
     ]
     note = (
@@ -251,11 +267,30 @@ def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "
     )
 
 
+def _attracted_items(row: Row) -> Listing:
+    """Return the items with attractors that a row of `attractor_effects` has compared."""
+    levels = with_attractors(row["attractors"])
+    if row["items"] != "all":
+        levels["recovery"] = [row["items"]]
+    if row["n_compared"] < row["n"]:
+        levels["value"] = (row["compared_values"] or NOT_KNOWN).split(", ")
+    return items_of(row, levels=levels)
+
+
+def _guessed_items(row: Row) -> Listing:
+    name = row["heuristic"]
+    where = f"condition = 'none' and value is not null and {_GUESSES[name]} is not null"
+    return items_of(row, subset=Subset(f"where the {name} has a guess", "predictions", where))
+
+
 @ChartFunction
 def model_against_heuristics(results: StudyResults) -> Plot:
     """Draw the model's lead in accuracy over each surface heuristic."""
     sql, rows = results.named("heuristics")
-    points = [make_point(row, DIFFERENCE, label=row["heuristic"]) for row in rows]
+    points = [
+        make_point(row, DIFFERENCE, label=row["heuristic"], lists=_guessed_items(row))
+        for row in rows
+    ]
     return dot_plot(
         points,
         series_by_run(results, points),
@@ -319,7 +354,7 @@ def learning_curve(results: StudyResults) -> Plot:
     rows = curve_rows(results.cache, results.study, family)
     if len(rows) < 2:
         raise NothingToDrawError(f"The family {family} has fewer than two steps on these items.")
-    points = [point for row in rows for point in _points_of_step(row)]
+    points = [point for row in rows for point in _points_of_step(results.cache, row)]
     series = series_of(points, _CURVE_COLOURS)
     n_seeds = max(row["n_runs"] for row in rows)
 
@@ -369,12 +404,21 @@ def marked_steps(steps: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(marks))
 
 
-def _points_of_step(row: Row) -> list[Point]:
+def items_at_step(cache: QueryCache, row: Row, attractors: str = "all") -> Listing | None:
+    """Return the items of a row of `learning_curve`, in its first seed that the report has."""
+    for run in cache.runs.values():
+        if (run.family, run.step) == (row["family"], row["step"]):
+            return items_of({**row, "run": run.run}, levels=with_attractors(attractors))
+    return None
+
+
+def _points_of_step(cache: QueryCache, row: Row) -> list[Point]:
     shared = {"n": row["min_n"], "x": row["step"]}
     points = []
     if row["mean_accuracy"] is not None:
         baseline = row["majority_baseline"]
         mean = make_point(row, MEAN_ACCURACY, **shared, series="all items", baseline=baseline)
+        mean["lists"] = items_at_step(cache, row)
         if row["n_runs"] > 1:
             mean["least"] = row["min_accuracy"]
             mean["most"] = row["max_accuracy"]
@@ -383,5 +427,7 @@ def _points_of_step(row: Row) -> list[Point]:
         points.append(mean)
     for name, statistic in _CURVES_BY_ATTRACTOR.items():
         if row[statistic.value] is not None:
-            points.append(make_point(row, statistic, **shared, series=name, baseline=None))
+            point = make_point(row, statistic, **shared, series=name, baseline=None)
+            point["lists"] = items_at_step(cache, row, "0" if name == "no attractor" else "1+")
+            points.append(point)
     return points

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from agreebase.reports.data import StudyResults
+from agreebase.database.sqltext import internal_sql
+from agreebase.reports.data import StudyResults, predicate
 from agreebase.reports.formats import (
     BALANCED_DIFFERENCE,
     BALANCED_EFFECT,
@@ -13,6 +14,7 @@ from agreebase.reports.formats import (
     counted,
     percent,
 )
+from agreebase.reports.listings import Listing, Subset, intervened_on, items_of
 from agreebase.reports.plots import (
     EQUAL_WEIGHTS,
     INTERVAL,
@@ -78,6 +80,18 @@ def erasure_check(row: Row) -> str:
     )
 
 
+def _with_hidden_word(row: Row) -> Listing:
+    by = row["grouped_by"]
+    title = f"with a hidden word whose {_GROUPINGS[by]} is {row['level']}"
+    subset = Subset(title, internal_sql("hidden_words"), predicate({by: row["level"]}))
+    return items_of(row, subset=subset, shade="effect")
+
+
+def _masked_in_part(row: Row) -> Listing:
+    where = "some layers" if row["experiment"] == "layers" else "single heads"
+    return intervened_on(row, f"that had {row['condition']} in {where}", "method", "condition")
+
+
 @ChartFunction
 def word_effects(
     results: StudyResults, by: Literal["role", "upos", "from_target"] = "role"
@@ -92,7 +106,7 @@ def word_effects(
         else:
             order[level] += row["balanced_effect"]
     points = [
-        make_point(row, BALANCED_EFFECT, label=row["level"])
+        make_point(row, BALANCED_EFFECT, label=row["level"], lists=_with_hidden_word(row))
         for row in sorted(rows, key=lambda row: order[row["level"]])
     ]
     series = series_by_run(results, points)
@@ -110,7 +124,15 @@ def layer_effects(results: StudyResults) -> Plot:
         label = f"layer {row['first_layer']}"
         if row["last_layer"] != row["first_layer"]:
             label += f" to {row['last_layer']}"
-        points.append(make_point(row, BALANCED_EFFECT, series=row["condition"], label=label))
+        points.append(
+            make_point(
+                row,
+                BALANCED_EFFECT,
+                series=row["condition"],
+                label=label,
+                lists=_masked_in_part(row),
+            )
+        )
     title = "In which layers does a mask matter?"
     note = f"A mask is applied in these layers alone. {_PAIRED}"
     return dot_plot(points, series_of(points), "change", _MARGIN, title=title, note=note, sql=sql)
@@ -122,7 +144,13 @@ def head_effects(results: StudyResults, condition: str | None = None) -> Plot:
     condition = condition or next(iter(head_conditions(results)), None)
     sql, rows = results.each[0].named("intervention_effects", method="head", condition=condition)
     points = [
-        make_point(row, BALANCED_EFFECT, label=row["first_layer"], x=row["head"])
+        make_point(
+            row,
+            BALANCED_EFFECT,
+            label=row["first_layer"],
+            x=row["head"],
+            lists=_masked_in_part(row),
+        )
         for row in need_rows(rows)
     ]
     set_ticks(points, has_n=False)
@@ -163,6 +191,10 @@ def _accuracy_changes(rows: Sequence[Row], setting_of: Callable[[Row], str]) -> 
         method = row["method"]
         change = make_point(
             row, BALANCED_DIFFERENCE, label=_METHODS[method], series=setting_of(row)
+        )
+        title = f"tested with {_METHODS[method]} ({setting_of(row)})"
+        change["lists"] = intervened_on(
+            row, title, "method", "condition", "predicate", "first_layer"
         )
         if method in ("sparse_dimensions", "random_dimensions"):
             change["text"] += f"; {row['n_dimensions']} dimensions"
@@ -206,6 +238,13 @@ def erasure_effects(results: StudyResults) -> Plot:
     )
 
 
+def _patched(row: Row) -> Listing:
+    title = f"patched at “{row['slot']}” from {DONORS[row['donor_kind']]}"
+    if row["method"] != "other_value":
+        title += " of the same value"
+    return intervened_on(row, title, "method", "donor_kind", "slot", component="residual")
+
+
 @ChartFunction
 def patch_map(
     results: StudyResults, donors: str | None = None, method: str = "other_value"
@@ -227,6 +266,7 @@ def patch_map(
             x=row["layer"],
             cell=round(100 * row["recovery"]) if has_numbers else None,
             is_check=row["layer"] in (0, first.run.n_layers),
+            lists=_patched(row),
         )
         for row in rows
     ]
@@ -258,7 +298,11 @@ def direction_effects(results: StudyResults) -> Plot:
         setting = joined(f"layer {row['layer']}", DONORS[row["donor_kind"]])
         if has_several_slots:
             setting = joined(setting, row["slot"])
-        points.append(make_point(row, FLIPS, label=DIRECTIONS[row["method"]], series=setting))
+        label = DIRECTIONS[row["method"]]
+        title = f"tested with {label} ({setting})"
+        columns = ("experiment", "method", "donor_kind", "slot")
+        lists = intervened_on(row, title, *columns, first_layer=row["layer"])
+        points.append(make_point(row, FLIPS, label=label, series=setting, lists=lists))
     return dot_plot(
         points,
         _series_by_setting(results, points),

@@ -8,6 +8,7 @@ from agreebase.analyses.stats import Estimate
 from agreebase.reports.data import StudyResults
 from agreebase.reports.findings import Finding, Verdict, Weight, judge_study
 from agreebase.reports.formats import Row, Statistic, counted, in_words, percent
+from agreebase.reports.listings import Listing, intervened_on
 from agreebase.reports.plots import (
     EQUAL_WEIGHTS,
     MOST_NUMBERED_COLUMNS,
@@ -144,12 +145,25 @@ def head_patches(results: StudyResults, role: str | None = None, donors: str | N
     )
 
 
+def _patched(row: Row) -> Listing:
+    """Return the items of a single patch, or the held-out ones of a point of a curve."""
+    donors = DONORS[row["donor_kind"]]
+    title = f"with a patch of “{row['component']}” at “{row['role']}” from {donors}"
+    wanted = {"slot": row["role"], "n_units": None}
+    if "n_units" in row:
+        title = f"held out, {title}"
+        wanted |= {"n_units": row["n_units"], "first_layer": row["layer"]}
+    return intervened_on(row, title, "component", "donor_kind", **wanted)
+
+
 def _cells(rows: Sequence[Row], *, label: str, x: str) -> list[Point]:
     has_numbers = len({row[x] for row in rows}) <= MOST_NUMBERED_COLUMNS
     points = []
     for row in rows:
         number = round(100 * row["recovery"]) if has_numbers else None
-        point = make_point(row, RECOVERY, label=row[label], x=row[x], cell=number)
+        point = make_point(
+            row, RECOVERY, label=row[label], x=row[x], cell=number, lists=_patched(row)
+        )
         if row["control_recovery"] is not None:
             point["text"] += f"; from a donor of the same value {_CONTROL.text(row)}"
         points.append(point)
@@ -172,7 +186,7 @@ def unit_curve(
     options = {"component": component, "role": role, "donors": donors, "layer": layer}
     setting, rows = _first(first.named("unit_curves").rows, dict(options), is_curve=True)
     points = [
-        make_point(row, statistic, x=row["n_units"], series=name)
+        make_point(row, statistic, x=row["n_units"], series=name, lists=_patched(row))
         for name, statistic in _LINES.items()
         for row in rows
         if row[statistic.value] is not None

@@ -7,6 +7,7 @@ from agreebase.analyses.probes.cells import PAPER_PATTERNS
 from agreebase.reports.data import QueryResult, StudyResults, predicate, select_from
 from agreebase.reports.formats import BALANCED_ACCURACY, Row, Statistic, counted, percent
 from agreebase.reports.plots import (
+    CHANCE_AND_CONTROL,
     EQUAL_WEIGHTS,
     INTERVAL,
     MOST_NUMBERED_COLUMNS,
@@ -39,10 +40,7 @@ from agreebase.reports.shapes import (
     XScale,
 )
 
-_MARKS = (
-    f"{INTERVAL} A tick is chance. A cross is the same probe on shuffled labels, where there is "
-    "nothing to learn."
-)
+_MARKS = f"{INTERVAL} {CHANCE_AND_CONTROL}"
 _SLOTS = "b3 is the third word before the controller, and a1 the first after the target."
 _AXIS = "balanced accuracy of the probe"
 _LAYER_AXIS = "layer (0 is the embeddings)"

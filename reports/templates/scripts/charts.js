@@ -2,7 +2,7 @@
 import { data, element } from "dom.js";
 import { saveButtons } from "saving.js";
 import { change } from "state.js";
-import { filterOf, valuesOf } from "values.js";
+import { filterOf, hasItems, linkToItems, valuesOf } from "values.js";
 
 const ONLY_ERRORS = 1;
 const drawn = new Set();
@@ -14,7 +14,8 @@ function pointsOf({ columns, rows }) {
 
 async function viewIn(container, chart, settings) {
   const size = { width: chart.width ?? 420, height: chart.height };
-  const specification = { ...size, data: { values: pointsOf(chart) }, layer: data.shapes[chart.shape], config: data.config, ...settings };
+  const values = pointsOf(chart).map((point, number) => ({ ...point, number }));
+  const specification = { ...size, data: { values }, layer: data.shapes[chart.shape], config: data.config, ...settings };
   const options = { renderer: "svg", actions: false, defaultStyle: false, logLevel: ONLY_ERRORS };
   return (await vegaEmbed(container, structuredClone(specification), options)).view;
 }
@@ -23,14 +24,21 @@ async function draw(figure) {
   const chart = data.charts[figure.id];
   const container = figure.querySelector(".chart");
   const points = pointsOf(chart);
-  figure.querySelector(".tools").prepend(valuesOf(chart, points));
+  if (!container) {
+    if (hasItems(figure.id, 0)) figure.querySelector(".in-words").append(" ", linkToItems(figure.id, 0, "List the items", null));
+    return;
+  }
+  figure.querySelector(".tools").prepend(valuesOf(figure.id, points));
   figure.querySelector(".tools").append(...saveButtons(figure.id, points, () => viewIn(element("div"), chart, { title: chart.heading })));
   const fitted = chart.width ? {} : { width: figure.offsetWidth || 440, autosize: { type: "fit-x", contains: "padding" } };
   const view = await viewIn(container, chart, fitted);
   container.querySelector("svg").setAttribute("aria-hidden", "true");
-  if (!chart.facets.length) return;
-  container.style.cursor = "pointer";
-  view.addEventListener("click", (_event, mark) => mark?.datum?.text && change(filterOf(chart, mark.datum)));
+  container.classList.toggle("lists", points.some((_point, number) => hasItems(figure.id, number)));
+  view.addEventListener("click", (_event, item) => {
+    // A curve or a band has the datum of its first point, wherever it is clicked.
+    if (["line", "area"].includes(item?.mark.marktype)) return;
+    if (hasItems(figure.id, item?.datum?.number)) change(filterOf(figure.id, item.datum.number));
+  });
 }
 
 // One at a time, so that the page answers meanwhile.

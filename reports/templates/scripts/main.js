@@ -1,25 +1,30 @@
 // Shows the page's state, at first and whenever it changes.
 import { fitTables, showTheme } from "appearance.js";
 import { drawShown } from "charts.js";
+import { byId } from "dom.js";
 import { showItems } from "explorer.js";
-import { current, onChange } from "state.js";
+import { givenFilters, onChange } from "state.js";
 import { goTo, showStudy } from "studies.js";
 
-async function show(state, changes) {
+// A link that has filters, and no place, is a link to the list, or to its open item.
+function placeOf({ at, open, shade }, isByLink) {
+  if (at || !isByLink) return at;
+  if (open && byId(`item-${open}`)) return `item-${open}`;
+  return givenFilters().length || shade ? "items" : undefined;
+}
+
+async function show(state, changes, isByLink) {
   const address = location.hash;
   showTheme(state);
   if (Object.keys(changes).length && Object.keys(changes).every((name) => ["theme", "open"].includes(name))) return;
   showStudy(state);
   showItems(state);
   fitTables();
-  goTo(state.at);
+  const place = placeOf(state, isByLink);
+  goTo(place);
   // Charts that are drawn above it move it down.
   const drawing = drawShown();
-  if (!document.body.dataset.drawn && (await drawing) && location.hash === address) goTo(state.at);
+  if (!document.body.dataset.drawn && (await drawing) && location.hash === address) goTo(place);
 }
 
-const first = current();
 onChange(show);
-// A link that has filters, and no place, is a link to the list.
-const isFiltered = first.search || first.outcome || first.other || first.open || Object.keys(first.facets).length;
-show({ ...first, at: first.at ?? (isFiltered ? "items" : undefined) }, {});

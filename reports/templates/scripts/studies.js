@@ -1,6 +1,6 @@
 // The choice of a study, and the links within the page.
 import { byId, data, fillSelect, unfold } from "dom.js";
-import { change, noFilters } from "state.js";
+import { change, current, noFilters } from "state.js";
 
 const chooser = byId("chooser");
 const named = (names) => names.map((name) => [name, name]);
@@ -23,8 +23,17 @@ export function goTo(id) {
   place.focus({ preventScroll: true });
 }
 
+// The filters stay. If the run is the one that was compared with, the two change places.
+function withRun(run) {
+  const before = current();
+  return run === before.other ? { run, other: before.run } : { run };
+}
+
+// Each run has other findings and charts above the list, which must not move for a reader who is at it.
 chooser?.addEventListener("change", ({ target }) => {
-  change({ ...(target.name === "items" ? noFilters() : {}), [target.name]: target.value });
+  const isAtList = byId("items").getBoundingClientRect().top < innerHeight / 2;
+  change({ ...(target.name === "items" ? { ...noFilters(), items: target.value } : withRun(target.value)), at: isAtList ? "items" : "" });
+  target.focus({ preventScroll: true });
 });
 
 // A plain link would replace the whole fragment. One to a chart of another study chooses that study too.
@@ -35,5 +44,5 @@ document.addEventListener("click", (event) => {
   event.preventDefault();
   const panel = place.closest("[data-group]");
   const items = panel?.hidden ? { ...noFilters(), items: panel.dataset.group } : {};
-  change({ ...items, ...(chooser && panel && link.dataset.choose ? { run: link.dataset.choose } : {}), at: place.id });
+  change({ ...(chooser && panel && link.dataset.choose ? withRun(link.dataset.choose) : {}), ...items, at: place.id });
 });

@@ -1,37 +1,40 @@
 // A chart's values as a table, for a keyboard or a finger.
-import { count, element, table } from "dom.js";
-import { NOT_KNOWN } from "matching.js";
-import { address, current, noFilters } from "state.js";
+import { count, data, element, table } from "dom.js";
+import { address, noFilters } from "state.js";
 
-// The state in which the explorer lists a point's items.
-export function filterOf(chart, point) {
-  const levels = chart.facets.map((name) => [`is.${name}`, String(point[name] ?? NOT_KNOWN)]);
-  const run = current().group.runs.length > 1 ? point.run : "";
-  return { ...noFilters(), ...Object.fromEntries(levels), run, at: "items" };
+export const hasItems = (id, number) => Boolean(data.marks[id][number]?.length);
+
+// The state in which the explorer lists the items of a chart's point.
+export function filterOf(id, number) {
+  const settings = {};
+  for (const [name, value] of data.marks[id][number].map((at) => data.settings[at])) (settings[name] ??= []).push(value);
+  return { ...noFilters(), ...settings, at: "items" };
 }
 
-function valuesTable(chart, points) {
+export function linkToItems(id, number, text, label) {
+  const link = element("a", { href: address(filterOf(id, number)), ariaLabel: label }, text);
+  // The filters may have changed since.
+  for (const kind of ["focus", "pointerdown"]) link.addEventListener(kind, () => (link.href = address(filterOf(id, number))));
+  return link;
+}
+
+function valuesTable(id, points) {
   const varies = (name) => new Set(points.map((point) => point[name])).size > 1;
   const titles = { label: "row", x: "at", series: "of", run: "run" };
   const keys = Object.keys(titles).filter(varies).filter((name) => name !== "run" || points.some((point) => point.run !== point.series));
-  const link = (point) => {
-    const made = element("a", { href: address(filterOf(chart, point)) }, "list");
-    made.ariaLabel = `List the items of ${keys.map((name) => point[name]).join(", ")}`;
-    // The filters may have changed since.
-    for (const kind of ["focus", "pointerdown"]) made.addEventListener(kind, () => (made.href = address(filterOf(chart, point))));
-    return [made];
-  };
-  const rows = points.map((point) => [
+  const isListed = points.some((_point, number) => hasItems(id, number));
+  const link = (point, number) => (hasItems(id, number) ? linkToItems(id, number, "list", `List the items of ${keys.map((name) => point[name]).join(", ")}`) : "");
+  const rows = points.map((point, number) => [
     ...keys.map((name) => String(point[name] ?? "")),
     point.text,
     point.n == null ? "" : count(point.n),
-    ...(chart.facets.length ? link(point) : []),
+    ...(isListed ? [link(point, number)] : []),
   ]);
-  return table([...keys.map((name) => titles[name]), "figure", "n", ...(chart.facets.length ? ["items"] : [])], rows);
+  return table([...keys.map((name) => titles[name]), "figure", "n", ...(isListed ? ["items"] : [])], rows);
 }
 
-export function valuesOf(chart, points) {
+export function valuesOf(id, points) {
   const fold = element("details", { className: "values" }, element("summary", {}, "Values"));
-  fold.addEventListener("toggle", () => fold.append(valuesTable(chart, points)), { once: true, capture: true });
+  fold.addEventListener("toggle", () => fold.append(valuesTable(id, points)), { once: true, capture: true });
   return fold;
 }
