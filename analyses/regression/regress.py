@@ -112,7 +112,8 @@ def answer_regression(
             try:
                 fit = fit_model(formula, sample.values, sample.clusters)
             except AgreebaseError as error:
-                failures.append(followed_by(_about(error.diagnostic, about), sample.diagnostics))
+                losses = [_about(diagnostic, None) for diagnostic in sample.diagnostics]
+                failures.append(followed_by(_about(error.diagnostic, about), losses))
             else:
                 diagnostics += sample.diagnostics
                 diagnostics += [_about(diagnostic, about) for diagnostic in fit.diagnostics]
@@ -193,7 +194,11 @@ def _names_in(node: Node) -> Iterator[str]:
 
 def _about(diagnostic: Diagnostic, about: Subject | None) -> Diagnostic:
     return Diagnostic(
-        diagnostic.message, code=diagnostic.code, severity=diagnostic.severity, about=about
+        diagnostic.message,
+        code=diagnostic.code,
+        severity=diagnostic.severity,
+        about=about,
+        remedy=diagnostic.remedy,
     )
 
 

@@ -134,7 +134,7 @@ def test_intervals_cover_a_null_effect(response, random, clusters):
     n_covered = 0
     for _ in range(400):
         y = generator.normal(size=24)[frame] + generator.normal(size=20)[person] * x
-        y += generator.normal(size=len(y))
+        y += generator.normal(size=20)[person] + generator.normal(size=len(y))
         rows = pl.DataFrame({"y": y, "is_right": y > 0, "x": x, "frame": frame, "person": person})
         fitted = fit(f"{response} ~ x {random}", rows, clusters)
         reach = t.ppf(0.975, fitted.degrees[1]) * fitted.std_errors[1]
