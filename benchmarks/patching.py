@@ -31,7 +31,7 @@ def twins(n_pairs):
     rows = []
     for noun, opening in itertools.islice(itertools.product(NOUNS, OPENINGS), n_pairs):
         prefix, twin = (f"{opening} {form} {CONTEXT}" for form in (noun, f"{noun}s"))
-        rows.append({"prefix": prefix, "good": "is", "twin": twin, "bad": "are"})
+        rows.append({"prefix": prefix, "good": "is", "twin": twin, "bad": "are", "value": "Sing"})
     return pl.DataFrame(rows)
 
 
@@ -110,7 +110,7 @@ def main():
         mock.patch.object(UnitCurves, "carry_out"),  # The loop ranks nothing either.
     ):
         warehouse = Warehouse(Path(folder, "agreebase.duckdb"), create=True)
-        add(warehouse, pairs, dataset="twins")
+        add(warehouse, pairs, dataset="twins", columns={role: role for role in pairs.columns})
         ingest(warehouse, GPT2, layers="none", conditions="none", word_end="none")
         seconds, outcomes = processor_time(
             intervene, warehouse, "patch", component="head", where="role = 'controller'"

@@ -269,6 +269,8 @@ class Curves:
         else:
             axis["tickCount"] = 5
         scale = alt.Scale(type=self.x_scale, nice=False)
+        if self.x_scale == "log" and self.x_values:
+            axis["format"] = ","  # Else 1,024 would be 1.024k.
         if self.x_scale == "symlog":
             scale["constant"] = min(value for value in self.x_values if value)
             axis["labelExpr"] = "format(datum.value, '~s')"  # Else all have one prefix: 0.001k.

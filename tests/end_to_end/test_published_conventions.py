@@ -67,7 +67,8 @@ def test_finlayson_et_al_patch_one_dimension_of_an_mlp(data, warehouse):
         for noun, nouns in of_one_piece("noun")
         for verb, verbs in of_one_piece("verb")
     ]
-    add(warehouse, pl.DataFrame(rows), dataset="finlayson")
+    items = pl.DataFrame(rows).with_columns(value=pl.lit("Sing"))
+    add(warehouse, items, dataset="finlayson", columns={role: role for role in items.columns})
     ingest(warehouse, GPT2, start_token="none", word_end="none", **PLAIN)
     options = {"component": "mlp-dimension", "where": "role = 'controller'"}
     intervene(warehouse, "patch", layer=12, units=[55, 718], limit=374, **options)

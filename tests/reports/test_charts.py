@@ -20,7 +20,8 @@ def test_every_chart_is_valid_and_its_sql_gives_its_rows(studied, monkeypatch):
     with studied.write() as connection:
         connection.execute("update items set n_heuristics = item_id % 6")
     with studied.unchanging():
-        for name in set(charts.__all__) - {"learning_curve"}:
+        tested_apart = {"learning_curve", "block_patches", "head_patches", "unit_curve"}
+        for name in set(charts.__all__) - tested_apart:
             chart = getattr(charts, name)(studied)
             assert isinstance(chart, alt.LayerChart)
             assert "tooltip" in json.dumps(chart.to_dict(validate=True))

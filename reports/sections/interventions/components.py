@@ -72,17 +72,20 @@ class _Setting(NamedTuple):
 
 
 def _by_setting(rows: Iterable[Row], *, is_curve: bool) -> dict[_Setting, list[Row]]:
-    """Group the rows that have a recovery, with the settings of most items first."""
+    """Group the rows that have a recovery, with the usual predicting word first."""
     groups = defaultdict(list)
     for row in rows:
         if row["recovery"] is not None:
             layer = row["layer"] if is_curve else None
             groups[_Setting(row["component"], row["role"], row["donor_kind"], layer)].append(row)
-    return dict(sorted(groups.items(), key=lambda group: (-group[1][0]["n"], _order(group[0]))))
+    sizes = {setting: of_setting[0]["n"] for setting, of_setting in groups.items()}
+    most = max(sizes.values(), default=0)
 
+    def order(setting: _Setting) -> tuple[bool, bool, int]:
+        is_rare = 2 * sizes[setting] < most
+        return is_rare, setting.role not in _PREDICTING_ROLES, -sizes[setting]
 
-def _order(setting: _Setting) -> bool:
-    return setting.role not in _PREDICTING_ROLES
+    return {setting: groups[setting] for setting in sorted(groups, key=order)}
 
 
 def _first(
@@ -231,7 +234,9 @@ def _heads_text(results: StudyResults, setting: _Setting, verdicts: Sequence[Ver
     clear = [verdict.row for verdict in verdicts if verdict.is_clear]
     writers = [row for row in clear if row["recovery"] >= _SOME_RECOVERY]
     writers.sort(key=lambda row: -row["recovery"])
-    lead = f"Of {len(verdicts):,} heads patched one at a time from {DONORS[setting.donors]}"
+    sizes = counted(verdict.row["n"] for verdict in verdicts)
+    donors = DONORS[setting.donors]
+    lead = f"Of {len(verdicts):,} heads patched one at a time from {donors} ({sizes})"
     if not writers:
         return f"{lead}, none clearly writes a twentieth of the {feature} {setting.words}."
     named = writers[:_MOST_HEADS_NAMED]
@@ -269,8 +274,9 @@ def _curve_text(setting: _Setting, rows: Sequence[Row]) -> str:
     """Say how many units suffice, given a curve's rows from the smallest set to the whole."""
     whole = rows[-1]
     text = (
-        f"Patched together {setting.words} from {DONORS[setting.donors]}, all "
-        f"{whole['n_units']:,} {setting.units} recover {RECOVERY.text(whole)} of the donor's effect"
+        f"Patched together {setting.words} from {DONORS[setting.donors]} (n = {whole['n']:,}), "
+        f"all {whole['n_units']:,} {setting.units} recover {RECOVERY.text(whole)} of the donor's "
+        "effect"
     )
     if whole["recovery"] < _SOME_RECOVERY or (whole["recovery_low"] or 0) <= 0:
         return f"{text}, which is too little to ask how few suffice."

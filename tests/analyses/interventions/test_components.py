@@ -8,7 +8,7 @@ import pytest
 
 from agreebase.analyses import inspect, intervene
 from agreebase.ingest import add, generate, ingest
-from agreebase.reports import write_report
+from agreebase.reports import charts, write_report
 from agreebase.requests import InterveneRequest, as_units
 
 from support.diagnostics import refused
@@ -74,10 +74,15 @@ def test_the_report_says_which_heads_write_the_number_and_how_few_neurons_suffic
     add(warehouse, generate("twins.conllu", 80, twins=True))
     ingest(warehouse, conditions="none", layers="none")
     inspect(warehouse, "attention", limit=20)
-    for component in ("head", "neuron"):
+    for component in ("mlp", "head", "neuron"):
         intervene(warehouse, "patch", component=component, where=AUXILIARY, limit=30)
     curve = warehouse.query("unit_curves").filter(pl.col("n_units") == 16, component="neuron")
     assert curve["recovery_low"].item() > 10 * abs(curve["random_recovery"].item())
+    drawn = [charts.block_patches(warehouse, component="mlp")]
+    drawn += [charts.head_patches(warehouse), charts.unit_curve(warehouse)]
+    for chart, n_rows in zip(drawn, (5, 30, 13), strict=True):
+        chart.to_dict(validate=True)
+        assert len(warehouse.query(chart.usermeta["sql"])) == n_rows
     write_report(warehouse, path="report.html")
     page = Path("report.html").read_text("utf-8")
     assert re.search(
