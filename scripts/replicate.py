@@ -18,6 +18,7 @@ CAUSAL, MASKED = "HuggingFaceTB/SmolLM2-135M", "FacebookAI/xlm-roberta-base"
 PAPER_CONDITIONS = ("--conditions", "none,mask_others,mask_controller,mask_relativizer,mask_both")
 N_TWINS = 200
 CONTROLS = ("mirror", "nonce", "permuted")
+AT_THE_AUXILIARY = "role = 'auxiliary'"
 LIKE_A_PATTERN = re.compile(
     r"(que (l['’] ?|(les?|la|une?|des|ce[st]?|cette|[mts](on|a|es)|[nv](os|otre)|leurs?) )[\w-]+"
     r"| (d['’] ?|(de|du|des|à|aux?|en|sans) )[\w-]+ "
@@ -89,11 +90,10 @@ def pretrained(arguments, database):
         yield "add", path, "--format", "text", "--language", "fr"
     chosen = each("--dataset", samples)
     causal, masked = (("--run", Path(model).name, *chosen) for model in (CAUSAL, MASKED))
-    scores = (*PAPER_CONDITIONS, "--layers", "last", "--dtype", arguments.dtype)
+    scores = ("--conditions", "none", "--layers", "last", "--dtype", arguments.dtype)
     yield "ingest", "--model", CAUSAL, *causal, *scores
     yield "probe", "regions", *causal
-    # A masked model needs passes of its own for each mask, so it gets none. Like a causal one, it
-    # reads no word after the target.
+    # Like the causal model, the masked one reads no word after the target.
     accuracy_alone = shlex.split("--conditions none --layers none --pll none --context prefix")
     yield "ingest", "--model", MASKED, *masked, *accuracy_alone, "--dtype", arguments.dtype
 
@@ -105,6 +105,15 @@ def controls():
     chosen = each("--dataset", [f"novels-{kind}" for kind in CONTROLS])
     scores = ("--where", "cluster_id % 4 = 0", "--conditions", "none", "--layers", "none")
     yield "ingest", "--model", "french-small", "--run", "french-small", *chosen, *scores
+
+
+def heads():
+    """Find the heads and neurons that bring the number to the auxiliary, and where heads attend."""
+    chosen = ("--run", "french-small", *each("--dataset", ["twins", "novels-mirror"]))
+    yield "inspect", "attention", *chosen
+    yield "intervene", "patch", *chosen
+    for component in ("head", "neuron"):
+        yield "intervene", "patch", *chosen, "--component", component, "--where", AT_THE_AUXILIARY
 
 
 def own_models(arguments):
@@ -126,6 +135,7 @@ def steps(arguments, database):
     yield from pattern_extraction(arguments)
     yield from judgement("french-small", "french-small")
     yield from controls()
+    yield from heads()
     if arguments.sample:
         yield from pretrained(arguments, database)
     yield from own_models(arguments)

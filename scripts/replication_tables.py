@@ -4,7 +4,8 @@ from agreebase.analyses.probes.cells import PAPER_PATTERNS
 
 NAMED = (
     *("table2", "attractor_effects", "heuristics", "table1", "probes_by_pos", "attractors_by_slot"),
-    *("probes_by_slot", "sparse_summary", "swap_effects", "skip_reasons"),
+    *("probes_by_slot", "sparse_summary", "swap_effects", "skip_reasons", "mask_effects"),
+    *("attractor_effects_within_distance", "component_effects", "unit_curves", "attention_by_head"),
 )
 MAKE_UP = """
 select

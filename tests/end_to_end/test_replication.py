@@ -44,8 +44,8 @@ def test_each_step_is_a_command_that_agreebase_takes(replicate, warehouse):
         == "Les amis que le juge a vus.\n\nLa lettre de change qu' il a lue."
     )
     assert not any("--upsample" in step for step in steps)
-    patched = [step[3] for step in steps if step[0] == "intervene"]
-    assert patched == ["french-small", "small-plain-0", "small-plain-1", "paper", "mine"]
+    patched = dict.fromkeys(step[3] for step in steps if step[0] == "intervene")
+    assert list(patched) == ["french-small", "small-plain-0", "small-plain-1", "paper", "mine"]
 
 
 def test_the_tables_agree_with_the_named_queries(replicate, studied):
