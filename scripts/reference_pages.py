@@ -1,6 +1,9 @@
-"""Writes docs/schema.md from a new database's comments, and docs/commands.md from the help."""
+"""Writes the pages that are made from the schema's comments, the help, and the docstrings."""
 
+import inspect
+import pkgutil
 import tempfile
+import textwrap
 from pathlib import Path
 
 import click
@@ -9,6 +12,7 @@ from agreebase import Warehouse
 from agreebase.cli.main import main
 from agreebase.database.sqltext import packaged
 from agreebase.exporting import PUBLIC_RELATIONS
+from agreebase.reports import charts
 
 SCHEMA = """# Schema
 
@@ -62,6 +66,26 @@ Results go to stdout, and progress and notes to stderr. A mistake gives one mess
 status. Repeating a command repeats no work. `make docs` writes this page from
 `agreebase COMMAND --help`.
 """
+FUNCTIONS = """# Python reference
+
+[Python API](python.md) shows these at work. `make docs` writes this page from their docstrings.
+"""
+PACKAGES = ("agreebase", "agreebase.ingest", "agreebase.analyses", "agreebase.reports")
+OTHER_FUNCTIONS = (
+    "agreebase.Warehouse.query",
+    "agreebase.Warehouse.activations",
+    "agreebase.exporting.export",
+    "agreebase.integrity.check",
+    "agreebase.removal.remove_dataset",
+    "agreebase.removal.remove_run",
+)
+CHARTS = """## `agreebase.reports.charts`
+
+Each takes a warehouse and [the study to draw](python.md#charts), and returns an Altair chart.
+
+| function | what it does |
+|---|---|
+"""
 
 
 def schema_page():
@@ -103,7 +127,40 @@ def commands_page():
     return "\n".join(lines)
 
 
-PAGES = {"schema.md": schema_page, "commands.md": commands_page}
+def functions_page():
+    # Each has its first name, where two packages offer it.
+    names = {}
+    for package in PACKAGES:
+        for name in pkgutil.resolve_name(package).__all__:
+            names.setdefault(pkgutil.resolve_name(f"{package}:{name}"), f"{package}.{name}")
+    for name in OTHER_FUNCTIONS:
+        names[pkgutil.resolve_name(name)] = name
+    parts = [FUNCTIONS]
+    for function, name in sorted(names.items(), key=lambda entry: entry[1].rpartition(".")):
+        text = f"{call_of(function)}\n\n{inspect.getdoc(function)}"
+        parts.append(f"## `{name}`\n\n```text\n{text}\n```\n")
+    rows = ""
+    for name in charts.__all__:
+        summary = inspect.getdoc(getattr(charts, name)).splitlines()[0]
+        rows += f"| `{name}` | {summary} |\n"
+    return "\n".join([*parts, CHARTS + rows])
+
+
+def call_of(function):
+    """Return a function's name and parameters, with their defaults and without their types."""
+    if inspect.isclass(function) and issubclass(function, Exception):
+        return function.__name__
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.name == "progress":
+            parameter = parameter.replace(default=...)
+        if parameter.name != "self":
+            parameters.append(parameter.replace(annotation=parameter.empty))
+    call = f"{function.__name__}{inspect.Signature(parameters)}".replace("=Ellipsis", "=...")
+    return textwrap.fill(call, 100, subsequent_indent="    ", break_on_hyphens=False)
+
+
+PAGES = {"schema.md": schema_page, "commands.md": commands_page, "functions.md": functions_page}
 
 if __name__ == "__main__":
     for name, make in PAGES.items():

@@ -115,3 +115,33 @@ def test_links_lead_somewhere():
                 page,
                 target,
             )
+
+
+def section(page, anchor):
+    """Return the text under the heading that a link's anchor names, up to the next heading."""
+    for part in re.split(r"^#+ ", PAGES[page], flags=re.MULTILINE)[1:]:
+        heading, _, text = part.partition("\n")
+        if re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") == anchor:
+            return text
+    pytest.fail(f"{page} has no heading #{anchor}")
+
+
+def test_links_to_sections_lead_to_headings():
+    for page, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", text):
+            section(Path(target).name or page, anchor)
+
+
+def figures(text):
+    without_targets = re.sub(r"\]\([^)]*\)", "", text)
+    return set(re.findall(r"(?<![\w.,])(?<![a-zA-Z]-)\d+(?:[.,]\d+)*", without_targets))
+
+
+def test_each_headline_figure_stands_in_the_section_that_it_cites():
+    text = section("README.md", "headline-figures") + section("README.md", "limits")
+    claims = [claim for claim in re.split(r"\n(?=[-|])", text) if figures(claim)]
+    assert len(claims) > 5
+    for claim in claims:
+        links = re.findall(r"\(docs/(\w+\.md)#([^)]+)\)", claim)
+        cited = "".join(section(page, anchor) for page, anchor in links)
+        assert figures(claim) <= figures(cited), claim
