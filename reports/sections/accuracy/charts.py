@@ -7,6 +7,7 @@ from typing import Any, Literal
 import altair as alt
 
 from agreebase.analyses.studies import Study, find_studies
+from agreebase.database.sqltext import internal_sql
 from agreebase.errors import AgreebaseError
 from agreebase.reports.data import (
     QueryCache,
@@ -248,7 +249,15 @@ def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "
         banded_sql, banded = effects_within_distance(results, with_recovered=items == "all")
         for row in sorted(banded, key=lambda row: row["attractors"]):
             label = f"{_ATTRACTORS[row['attractors']]}, at a like distance"
-            points.append(make_point(row, ATTRACTOR_EFFECT, label=label, n=row["n_compared"]))
+            points.append(
+                make_point(
+                    row,
+                    ATTRACTOR_EFFECT,
+                    label=label,
+                    n=row["n_compared"],
+                    lists=_banded_items(row),
+                )
+            )
         if banded:
             note += " At a like distance is within the bands of distance that hold both groups."
             sql = (
@@ -275,6 +284,17 @@ def _attracted_items(row: Row) -> Listing:
     if row["n_compared"] < row["n"]:
         levels["value"] = (row["compared_values"] or NOT_KNOWN).split(", ")
     return items_of(row, levels=levels)
+
+
+def _banded_items(row: Row) -> Listing:
+    """Return the items with attractors that have been compared with others at a like distance."""
+    levels = with_attractors(row["attractors"])
+    levels["value"] = (row["compared_values"] or NOT_KNOWN).split(", ")
+    where = predicate({"items": row["items"], "attractors": row["attractors"]})
+    title = "that were compared at a like distance"
+    if row["items"] != "all":
+        title += f", and are {row['items']}"
+    return items_of(row, levels=levels, subset=Subset(title, internal_sql("banded_items"), where))
 
 
 def _guessed_items(row: Row) -> Listing:
