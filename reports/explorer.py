@@ -139,7 +139,7 @@ def _item_lists(groups: Sequence[StudyResults]) -> list[ItemList]:
     for results in groups:
         key = items_key(results.study)
         factors = factor_facets(cache, results.study.dataset)
-        facets_by_set[key] = factors | FACETS | of_source[key] | factors
+        facets_by_set[key] = factors | of_source[key] | FACETS | factors
     expressions = list(
         dict.fromkeys(facet.sql for facets in facets_by_set.values() for facet in facets.values())
     )

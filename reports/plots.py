@@ -109,21 +109,21 @@ class Plot:
 
         Runs count as levels, unless the chart is there to compare the levels of a facet.
         """
-        is_one_level = bool(self.facets) and n_labels(self.points) == 1
-        if not is_one_level and (len(self.points) != 1 or "estimate" not in self.points[0]):
+        if self.facets and n_labels(self.points) == 1:
+            level = self.points[0]["label"]
+            return f"All the items have one level, “{level}”, so there is nothing to compare."
+        if len(self.points) != 1 or "estimate" not in self.points[0]:
             return None
-        first = self.points[0]
+        (point,) = self.points
+        names = [point.get("series"), point.get("label")]
+        if point.get("x") is not None:
+            names.append(f"{getattr(self.shape, 'x_title', None) or ''} {point['x']}".strip())
+        whose, *details = [str(name) for name in dict.fromkeys(names) if name is not None]
+        if details:
+            whose += f" ({', '.join(details)})"
         measure = getattr(self.shape, "axis_title", None) or getattr(self.shape, "legend_title", "")
-        if is_one_level:
-            sentences = [f"The items have only one level, “{first['label']}”."]
-            for point in self.points:
-                sentences.append(f"For {point['run']}, the {measure} is {_with_n(point)}.")
-            return " ".join(sentences)
-        names = [first.get("label"), first.get("series")]
-        if first.get("x") is not None:
-            names.append(f"{getattr(self.shape, 'x_title', None) or ''} {first['x']}".strip())
-        whose = ", ".join(str(name) for name in dict.fromkeys(names) if name is not None)
-        return f"For {whose}, the {measure} is {_with_n(first)}."
+        size = f"; {counted([point['n']])}" if point.get("n") else ""
+        return f"For {whose}, the {measure} is {point['text']}{size}."
 
     def note_without_marks(self) -> str:
         """Return the note for `as_sentence`, which has no lines, ticks or rings to explain."""
@@ -163,10 +163,6 @@ class Plot:
             "layer": layers_of(self.shape),
             "config": style().to_dict(),
         }
-
-
-def _with_n(point: Point) -> str:
-    return f"{point['text']}; {counted([point['n']])}" if point.get("n") else str(point["text"])
 
 
 def _printable_point(point: Point, facets: Sequence[str]) -> Point:

@@ -13,10 +13,10 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from agreebase.analyses import inspect
+from agreebase.analyses import inspect, intervene
 from agreebase.ingest import add, ingest
 from agreebase.reports import explorer, write_report
-from agreebase.reports.sections import accuracy, design, masks, overview
+from agreebase.reports.sections import accuracy, design, interventions, masks, overview
 
 from support.planted import plant, stimuli
 
@@ -486,9 +486,11 @@ def test_a_designs_factors_come_first_and_a_chart_of_one_level_is_a_sentence(des
         assert assert_marks_list_their_items(page, designed) == set()
 
         figure = page.locator("[id^=accuracy_by_value--]")
-        share = designed.query("select avg(is_correct::int) from unmasked where run = 'second'")
-        expect(figure).to_contain_text("only one level, “Sing”")
-        expect(figure).to_contain_text(f"For second, the accuracy is {share.item():.1%}")
+        expect(figure).to_contain_text("All the items have one level, “Sing”")
+        behind, ahead = designed.query(
+            "select avg(is_correct::int) from unmasked group by run order by 1"
+        ).to_series()
+        expect(page.locator("#differences")).to_contain_text(f"{behind:.1%} against {ahead:.1%}")
         assert figure.locator("svg").count() == 0
         assert page.locator(".without-scripts:visible").count() == 0
 
@@ -535,3 +537,18 @@ def test_an_open_item_has_the_surprisal_of_both_runs(warehouse, model_folder):
             ).to_series()
             words = page.locator("#list .words").nth(number)
             expect(words.locator("small")).to_have_text([f"{figure:.1f}" for figure in bits])
+
+
+@pytest.mark.thorough
+def test_marks_at_a_like_distance_and_of_patched_heads_list_their_items(studied, monkeypatch):
+    intervene(studied, "patch", component="head", limit=16)
+    with studied.write() as connection:
+        connection.execute("update files set is_generated = false")
+        connection.execute("update items set is_recovered = item_id % 4 = 0")
+    monkeypatch.setattr(
+        "agreebase.reports.page.SECTIONS", [accuracy.SECTION, interventions.SECTION]
+    )
+    with opened(write_report(studied).path) as page:
+        expect(page.locator("[id^=attraction--]")).to_contain_text("At a like distance")
+        assert page.locator("[id^=head_patches]").count()
+        assert assert_marks_list_their_items(page, studied) == set()

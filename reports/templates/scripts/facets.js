@@ -6,16 +6,21 @@ const inOrder = new Intl.Collator("en", { numeric: true }).compare;
 const levelOf = (item, at) => item.facets[at] ?? NOT_KNOWN;
 // Two of our facets are bins of a column that can be a factor.
 const BINS_OF = { attractors: "n_attractors", span: "distance" };
+// A file's columns of these names are read into ours.
+const READ_INTO = { "extra.value": "value", "extra.n_attractors": "attractors" };
 let shownGroup;
 let plans;
 
-// The index of the factor that a facet repeats, -1 if it repeats all of them crossed, or undefined.
+// The index of the facet that another repeats, -1 if it repeats all the factors crossed, or undefined.
 function repeated(group, at) {
   const names = Object.keys(group.facets);
   const factors = [...Array(group.n_factors).keys()];
-  if (at < factors.length || !factors.length) return undefined;
+  if (at < factors.length) return undefined;
   const nCells = (columns) => new Set(group.items.map((item) => JSON.stringify(columns.map((column) => item.facets[column])))).size;
   const isSameAs = (columns) => nCells(columns) === nCells([at]) && nCells([...columns, at]) === nCells([at]);
+  const ours = names.indexOf(READ_INTO[names[at]]);
+  if (ours >= 0 && isSameAs([ours])) return ours;
+  if (!factors.length) return undefined;
   const single = factors.find((factor) => names[factor] === BINS_OF[names[at]] || isSameAs([factor]));
   return single ?? (isSameAs(factors) ? -1 : undefined);
 }
