@@ -32,7 +32,12 @@ _format_option = click.option(
 )
 table_options = options(
     _format_option,
-    click.option("-o", "--output", type=FILE, help="Write to this file."),
+    click.option(
+        "-o",
+        "--output",
+        type=FILE,
+        help="Write to this file. One that ends in .tex or .docx is a table for a paper.",
+    ),
     raw_option,
 )
 result_options = options(
@@ -43,8 +48,8 @@ result_options = options(
         "outputs",
         multiple=True,
         type=FILE,
-        help="Write a chart (.svg, .png, .pdf, .html) or a table (.csv, .xlsx, .tex, .json, "
-        ".parquet); repeatable.",
+        help="Write a chart (.svg, .png, .pdf, .html) or a table (.csv, .xlsx, .tex, .docx, "
+        ".json, .parquet); repeatable.",
     ),
     raw_option,
 )

@@ -166,11 +166,9 @@ def _print_cells_and_effects(rows: "pl.DataFrame") -> None:
     """Print one study's two tables, with their notes as numbered footnotes."""
     import polars as pl
 
-    from agreebase.reports.readable import factors_of, readable_contrast
+    from agreebase.reports.readable import factors_of, readable_contrast, with_numbered_notes
 
-    notes = rows["note"].drop_nulls().unique(maintain_order=True)
-    marks = {note: f"({number})" for number, note in enumerate(notes, 1)}
-    rows = rows.with_columns(pl.col("note").replace(marks))
+    rows, footnotes = with_numbered_notes(rows)
     is_cell = pl.col("reference").is_null()
 
     cells = readable_contrast(rows.filter(is_cell))
@@ -184,4 +182,4 @@ def _print_cells_and_effects(rows: "pl.DataFrame") -> None:
     ]
     effects = effects.select(pl.Series("effect", names), pl.exclude("term", "level", "n"))
     print_readable(effects, ["effect"])
-    tell([*(f"{mark} {note}." for note, mark in marks.items()), ""])
+    tell([*footnotes, ""])

@@ -60,7 +60,7 @@ _report_options = options(
     click.option(
         "--figures",
         type=FOLDER,
-        help="Also write here each chart as SVG and PDF, and each table as CSV and LaTeX.",
+        help="Also write here each chart as SVG and PDF, and each table as CSV, LaTeX and Word.",
     ),
     raw_option,
 )

@@ -17,12 +17,13 @@ from agreebase.analyses.query_notes import notes_on_query, unknown_names, with_a
 from agreebase.analyses.user_sql import uses_of
 from agreebase.database.sqltext import identifier, packaged
 from agreebase.describing import described, listing
-from agreebase.diagnostics import Diagnostic, Option, Remedy
+from agreebase.diagnostics import Diagnostic, Message, Option, Remedy
 from agreebase.display import to_text
 from agreebase.errors import AgreebaseError, did_you_mean
 from agreebase.paths import FORMAT_OF_ENDING, TABLE_FORMATS, refuse_database
 from agreebase.public_paths import PublicPaths
-from agreebase.reports import table_formats
+from agreebase.reports import captions, paper, table_formats
+from agreebase.reports.commands import PublicCommandLine
 from agreebase.reports.readable import readable_contrast, readable_slice
 from agreebase.requests import (
     ContrastRequest,
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 
 _PICTURES = ("svg", "png", "pdf")
 _CHARTS = (*_PICTURES, "html")
+_TABLE_ENDINGS = ".csv, .json, .parquet, .xlsx, .tex, .docx or .txt"
 _NAME = re.compile(r'(?!\d)\w+|results\.(?:\w+|"[^"]+")')
 _DESCRIBE = re.compile(rf"(?i)desc(?:ribe)?\s+({_NAME.pattern})\s*;?")
 _TOPICS: dict[str, Topic] = {
@@ -58,11 +60,13 @@ class Answer:
     diagnostics: Sequence[Diagnostic] = ()
     """What a reader of the rows must know."""
     readable: pl.DataFrame | None = None
-    """The table for a paper, with each interval beside its figure."""
+    """The table for a terminal, with each interval beside its figure."""
     keys: Sequence[str] = ()
     """The columns that tell its rows apart."""
     draw: Callable[[], Any] | None = None
     """Makes the chart. Altair is imported only if it is called."""
+    for_a_paper: Callable[[], paper.PaperTable] | None = None
+    """Makes the table that has a caption and notes."""
 
     def file(self, path: Path, kind: str, *, raw: bool) -> str | bytes:
         """Return the content of a file.
@@ -75,30 +79,25 @@ class Answer:
         refuse_database(path)
         if kind in TABLE_FORMATS:
             return table_file(self.rows, kind, raw=raw)
-        if self.readable is None or self.draw is None:
+        if kind in paper.WRITERS:
+            table = self.for_a_paper() if self.for_a_paper else paper.of_frame(self.rows, "Rows.")
+            return paper.WRITERS[kind](table)
+        if self.draw is None:
             raise AgreebaseError(
-                f"A table cannot be written as {kind}. End the name in .csv, .json, .parquet, "
-                ".xlsx or .txt, or give ",
+                f"A table cannot be written as {kind}. End the name in {_TABLE_ENDINGS}, or give ",
                 Option("format"),
                 ".",
                 code="wrong-ending",
             )
-        from agreebase.reports import exports
-
-        if kind in _CHARTS:
-            return exports.chart_file(self.draw(), kind)
-        if kind != "tex":
+        if kind not in _CHARTS:
             raise AgreebaseError(
                 f"This cannot be written as {kind}. A chart's name ends in .svg, .png, .pdf or "
-                ".html, and a table's in .csv, .json, .parquet, .xlsx, .tex or .txt.",
+                f".html, and a table's in {_TABLE_ENDINGS}.",
                 code="wrong-ending",
             )
-        table = self.readable
-        for name in ("dataset", "phenomenon", "feature", "score"):
-            if name in table and table[name].n_unique() == 1:
-                table = table.drop(name)
-        cells = [["" if cell is None else str(cell) for cell in row] for row in table.rows()]
-        return exports.to_latex(table.columns, cells)
+        from agreebase.reports import exports
+
+        return exports.chart_file(self.draw(), kind)
 
 
 def kinds_of(paths: Sequence[Path], table_format: str | None) -> dict[Path, str]:
@@ -151,12 +150,17 @@ def _slice(warehouse: Warehouse, request: SliceRequest, is_public: bool) -> Answ
 
         return slice_chart(rows, request.measure)
 
+    def for_a_paper() -> paper.PaperTable:
+        notes = _notes(warehouse, request.where, diagnostics)
+        return captions.slice_table(rows, found.across, request.measure, notes)
+
     return Answer(
         rows=pivoted(rows, found.across, request.measure) if found.across else rows,
         diagnostics=diagnostics,
         readable=readable_slice(rows, found.across, request.measure),
         keys=slice_keys(rows),
         draw=draw,
+        for_a_paper=for_a_paper,
     )
 
 
@@ -173,7 +177,11 @@ def _contrast(warehouse: Warehouse, request: ContrastRequest, is_public: bool) -
 
         return contrast_chart(rows)
 
-    return Answer(rows, [*found.diagnostics, *caveats], readable_contrast(rows), draw=draw)
+    def for_a_paper() -> paper.PaperTable:
+        return captions.contrast_table(rows, _notes(warehouse, request.where, diagnostics))
+
+    diagnostics = [*found.diagnostics, *caveats]
+    return Answer(rows, diagnostics, readable_contrast(rows), draw=draw, for_a_paper=for_a_paper)
 
 
 def _regress(warehouse: Warehouse, request: RegressRequest, is_public: bool) -> Answer:
@@ -197,7 +205,20 @@ def answer_of_fits(
         datasets = sorted({*request.datasets, *fits.rows["dataset"].drop_nulls()})
         diagnostics += brief_caveats(warehouse, runs, datasets, [_TOPICS[request.relation]])
     readable = readable_regression(rows, spreads)
-    return Answer(rows, diagnostics, readable, draw=lambda: regression_chart(rows))
+
+    def for_a_paper() -> paper.PaperTable:
+        notes = _notes(warehouse, request.where, diagnostics)
+        return captions.regression_table(readable, rows, request.formula, notes)
+
+    return Answer(
+        rows, diagnostics, readable, draw=lambda: regression_chart(rows), for_a_paper=for_a_paper
+    )
+
+
+def _notes(warehouse: Warehouse, where: str | None, diagnostics: Sequence[Message]) -> list[str]:
+    """Return the notes of a table for a paper: which rows it rests on, and its caveats."""
+    selection = [Message(f"Only where {where}.")] if where else []
+    return captions.notes_of([*selection, *diagnostics], PublicCommandLine(PublicPaths(warehouse)))
 
 
 def _public(warehouse: Warehouse, rows: pl.DataFrame) -> pl.DataFrame:
@@ -237,7 +258,19 @@ def _query(warehouse: Warehouse, request: QueryRequest, is_public: bool) -> Answ
     if description := _DESCRIBE.fullmatch(query.strip()):
         return Answer(described(warehouse, description[1], rows))
     notes = [*notes_on_query(warehouse, query, rows), *caveats_of_query(warehouse, query, rows)]
-    return Answer(PublicPaths(warehouse).in_frame(rows) if is_public else rows, notes)
+    if is_public:
+        rows = PublicPaths(warehouse).in_frame(rows)
+
+    def for_a_paper() -> paper.PaperTable:
+        described_as = dict(listing(warehouse).select("query", "answers").rows())
+        if caption := described_as.get(request.sql):
+            return paper.of_frame(rows, caption, _notes(warehouse, None, notes))
+        source = Message(f"The query: {' '.join(request.sql.split())}")
+        return paper.of_frame(
+            rows, "The rows of a query.", _notes(warehouse, None, [source, *notes])
+        )
+
+    return Answer(rows, notes, for_a_paper=for_a_paper)
 
 
 def _query_of_name(warehouse: Warehouse, name: str) -> str:

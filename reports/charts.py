@@ -1,6 +1,6 @@
 """Each chart of the report, for a notebook.
 
-    >>> charts.table2(warehouse, run="french-small").save("table2.svg")
+    >>> charts.accuracy_by_mask(warehouse, run="french-small").save("masks.svg")
 
 Each takes a warehouse, with as many of `run`, `dataset`, `phenomenon` and `feature` as choose one
 study, and returns an Altair chart. They are defined in `sections/`, with the rest of their section.
@@ -40,20 +40,24 @@ from agreebase.reports.sections.interventions.components import (
     head_patches,
     unit_curve,
 )
-from agreebase.reports.sections.masks import mask_effects, table2
+from agreebase.reports.sections.masks import accuracy_by_mask, mask_effects
 from agreebase.reports.sections.probes.charts import (
     custom_probes,
     probes_by_layer,
     probes_by_layer_and_slot,
     probes_by_pos,
+    probes_by_region,
     probes_by_slot,
     probes_by_slot_not_recovered,
     sparse_path,
-    table1,
     transfer_by_slot,
     transfer_custom,
 )
 from agreebase.reports.sections.task import example_item
+
+# The paper's names for these two, which are also those of their queries.
+table1 = probes_by_region
+table2 = accuracy_by_mask
 
 __all__ = [
     "accuracy_by_attractors",
@@ -61,6 +65,7 @@ __all__ = [
     "accuracy_by_attractors_and_value",
     "accuracy_by_distance",
     "accuracy_by_heuristics",
+    "accuracy_by_mask",
     "accuracy_by_pos_after",
     "accuracy_by_pos_before",
     "accuracy_by_value",
@@ -86,6 +91,7 @@ __all__ = [
     "probes_by_layer",
     "probes_by_layer_and_slot",
     "probes_by_pos",
+    "probes_by_region",
     "probes_by_slot",
     "probes_by_slot_not_recovered",
     "sparse_path",

@@ -1,4 +1,4 @@
-"""Charts as pictures, and tables as LaTeX. Nothing here needs a network."""
+"""Charts as pictures, and the names of their files. Nothing here needs a network."""
 
 import re
 import zlib
@@ -8,29 +8,10 @@ from typing import TYPE_CHECKING, Any
 import vl_convert
 
 from agreebase.analyses.studies import Study
-from agreebase.display import printable
 from agreebase.outputs import Outputs
 
 if TYPE_CHECKING:
     import altair as alt
-
-_LATEX_ESCAPES = str.maketrans(
-    {
-        **{character: f"\\{character}" for character in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "·": r"\quad{}",
-        "\n": " ",
-        # After the \\ that ends a row, [ and * would be read as its options.
-        "[": "{[}",
-        "]": "{]}",
-        "*": "{*}",
-    }
-)
 
 
 def file_stem(name: str, study: Study | None) -> str:
@@ -65,29 +46,3 @@ def chart_file(chart: "alt.TopLevelMixin", kind: str) -> str | bytes:
     # Altair's own page would run a user's text that closes its script.
     head = '<!doctype html>\n<meta charset="utf-8">\n<title>agreebase</title>\n'
     return f"{head}{svg}\n"
-
-
-def to_latex(header: list[str], rows: list[list[str]], *, cites_paper: bool = False) -> str:
-    """Return a `tabular` that needs no package, with all its text escaped.
-
-    Args:
-        header: The columns' headings.
-        rows: The text of each row's cells.
-        cites_paper: Whether to end with the footnote on the paper's figures.
-    """
-    alignment = "l" * len(header)
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", _latex_row(header), r"\hline"]
-    lines += [_latex_row(row) for row in rows]
-    lines.append(r"\hline")
-    if cites_paper:
-        footnote = "* Another model and another dataset."
-        lines.append(rf"\multicolumn{{{len(header)}}}{{l}}{{{footnote}}} \\")
-    return "\n".join([*lines, r"\end{tabular}", ""])
-
-
-def _latex_text(text: str) -> str:
-    return printable(re.sub(r"\r\n?|\t", " ", text)).translate(_LATEX_ESCAPES)
-
-
-def _latex_row(cells: list[str]) -> str:
-    return " & ".join(_latex_text(cell) for cell in cells) + r" \\"

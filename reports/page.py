@@ -3,7 +3,7 @@
 import functools
 import json
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from importlib.resources import files
@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import polars as pl
 import vl_convert
 from altair.utils.schemapi import debug_mode
 
@@ -25,7 +24,7 @@ from agreebase.paths import require_ending
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.reports.data import SEVERAL_RUNS, QueryCache, StudyResults, items_key, items_name
 from agreebase.reports.explorer import explorer_data
-from agreebase.reports.exports import file_stem, to_latex, write_figure
+from agreebase.reports.exports import file_stem, write_figure
 from agreebase.reports.findings import Finding, foremost
 from agreebase.reports.formats import in_words
 from agreebase.reports.plots import layers_of
@@ -33,7 +32,6 @@ from agreebase.reports.sections import (
     Figure,
     Panel,
     Section,
-    Table,
     accuracy,
     design,
     inspection,
@@ -47,7 +45,7 @@ from agreebase.reports.sections import (
     training,
 )
 from agreebase.reports.shapes import style
-from agreebase.reports.table_formats import to_csv
+from agreebase.reports.table_files import table_files
 from agreebase.requests import Names, ReportRequest, as_names
 from agreebase.warehouse import Warehouse
 
@@ -127,8 +125,8 @@ def write_report(
         runs: The runs to report on. By default, all. With over 100 studies, a family's earlier
             checkpoints are only in the learning curves, unless up to ten runs are named here.
         datasets: The datasets to report on. By default, all.
-        figures: A folder in which to write also each chart as SVG and PDF, and each table as CSV
-            and LaTeX.
+        figures: A folder in which to write also each chart as SVG and PDF, and each table as CSV,
+            LaTeX and Word.
         raw: Whether CSV keeps text that a spreadsheet would run as a formula as it is.
         progress: Hears how far the work has got.
 
@@ -157,7 +155,7 @@ def answer_report(warehouse: Warehouse, request: ReportRequest, progress: Progre
         outputs.make_folder(path.parent)
         outputs.write(path, text)
         if request.figures is not None:
-            _export(page, outputs, Path(request.figures), progress, raw=request.raw)
+            _export(page, outputs, Path(request.figures), progress)
     return page.report(path)
 
 
@@ -215,6 +213,14 @@ class _Page:
             cache.warehouse, list(cache.runs), cache.datasets, _CAVEAT_TOPICS
         )
         self.comparison_notes = overview.comparison_notes(cache)
+        self.table_files = {
+            file_stem(table.name, table.study): table_files(
+                table, [*panel.notes, *self.caveats], cache, raw=request.raw
+            )
+            for panel in panels
+            for table in panel.tables
+        }
+        """By the name of each table's files, their content by their endings."""
 
     def sections(self) -> Iterator[Section]:
         """Yield the sections that have an introduction, or anything to show."""
@@ -312,9 +318,8 @@ class _Page:
             terms=terms,
             several_runs=SEVERAL_RUNS,
             stem=file_stem,
-            latex=_latex,
             in_words=in_words,
-            data=item_lists | _chart_data(self.figures),
+            data=item_lists | _chart_data(self.figures) | _table_data(self.table_files),
             vega=_vega_bundle(),
             import_map=_import_map(),
         )
@@ -354,11 +359,7 @@ def _said_of(whose: str, finding: Finding) -> Finding:
     return finding._replace(text=f"In {whose}, {text[0].lower()}{text[1:]}")
 
 
-def _latex(table: Table) -> str:
-    return to_latex(table.header, table.cells, cites_paper=table.cites_paper)
-
-
-def _export(page: _Page, outputs: Outputs, folder: Path, progress: Progress, *, raw: bool) -> None:
+def _export(page: _Page, outputs: Outputs, folder: Path, progress: Progress) -> None:
     """Write the page's charts and tables as files, and also the charts of each study alone."""
     figures = list(page.figures)
     sections = [section for section in SECTIONS if not section.is_above_chooser]
@@ -373,11 +374,20 @@ def _export(page: _Page, outputs: Outputs, folder: Path, progress: Progress, *, 
         for stem, plot in plots.items():
             write_figure(outputs, folder, stem, plot.specification())
             advance(1)
-    for table in page.tables:
-        stem = file_stem(table.name, table.study)
-        rows = pl.DataFrame(table.result.rows, infer_schema_length=None)
-        outputs.write(folder / f"{stem}.csv", to_csv(rows, raw=raw))
-        outputs.write(folder / f"{stem}.tex", _latex(table))
+    for stem, contents in page.table_files.items():
+        for ending, content in contents.items():
+            outputs.write(folder / f"{stem}.{ending}", content)
+
+
+def _table_data(files_of_tables: Mapping[str, Mapping[str, str | bytes]]) -> dict[str, Any]:
+    """Return the files that the page's script saves, with those that are not text in base 64."""
+    tables: dict[str, dict[str, str]] = {}
+    for stem, contents in files_of_tables.items():
+        tables[stem] = {
+            ending: content if isinstance(content, str) else b64encode(content).decode()
+            for ending, content in contents.items()
+        }
+    return {"tables": tables}
 
 
 def _chart_data(figures: Sequence[Figure]) -> dict[str, Any]:
@@ -397,6 +407,8 @@ def _chart_data(figures: Sequence[Figure]) -> dict[str, Any]:
             "heading": plot.heading(),
             "height": plot.height,
             "width": plot.width,
+            "keys": plot.key_fields(),
+            "titles": plot.titles(),
         }
     return {"config": style().to_dict(), "shapes": list(map(layers_of, shapes)), "charts": charts}
 

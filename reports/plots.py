@@ -59,6 +59,15 @@ _EXTRAS = {
     "paper": "the paper",
 }
 """The fields of a point that are marked beside its estimate, with their names in its text."""
+_VALUE_TITLES = {
+    "low": "ci_low",
+    "high": "ci_high",
+    "n": "n",
+    **_EXTRAS,
+    "least": "lowest of the seeds",
+    "most": "highest of the seeds",
+    "is_check": "is_check",
+}
 _LABEL_CHARACTERS = 24
 _USUAL_WIDTH = 420
 
@@ -83,6 +92,8 @@ class Plot:
         facets: The fields of a point that have the levels by which the items are sliced.
         width: In pixels, or None for a plot that fits any width.
         listings: For each point, the items that it stands for, if it stands for any.
+        label_title: What the points' `label` is, as the heading of a column of their values.
+        series_title: What their `series` is, unless it is their model.
     """
 
     shape: Shape
@@ -94,6 +105,8 @@ class Plot:
     facets: Sequence[str] = ()
     width: float | None = None
     listings: Sequence[Listing | None] = ()
+    label_title: str = "group"
+    series_title: str = "subset"
 
     def __post_init__(self) -> None:
         """Set the listings apart, and escape control characters, since no SVG can hold one."""
@@ -101,7 +114,7 @@ class Plot:
             object.__setattr__(self, "listings", [point.get("lists") for point in self.points])
         points = [_printable_point(point, self.facets) for point in self.points]
         object.__setattr__(self, "points", points)
-        for name in ("shape", "title", "note"):
+        for name in ("shape", "title", "note", "label_title", "series_title"):
             object.__setattr__(self, name, _printable_within(getattr(self, name)))
 
     def as_sentence(self) -> str | None:
@@ -140,6 +153,32 @@ class Plot:
             "anchor": "start",
             "frame": "bounds",
         }
+
+    def key_fields(self) -> list[str]:
+        """Return the fields that tell the points apart, without any that only repeats another."""
+        kept: dict[tuple[str, ...], str] = {}
+        for name in ("run", "model", *self.facets, "label", "x", "series"):
+            values = [point.get(name) for point in self.points]
+            if any(value not in (None, "") for value in values):
+                kept.setdefault(tuple(map(joined, values)), name)
+        by_facets = {tuple(point.get(name) for name in self.facets) for point in self.points}
+        if self.facets and len(by_facets) == n_labels(self.points):  # The label is made of them.
+            return [name for name in kept.values() if name != "label"]
+        return list(kept.values())
+
+    def titles(self) -> dict[str, str]:
+        """Return the fields that a file of the values has, each with what it shows."""
+        of_shape = vars(self.shape)
+        of_keys = {
+            "label": of_shape.get("y_title") or self.label_title,
+            "x": of_shape.get("x_title") or "model",
+            "series": self.series_title,
+        }
+        titles = {name: of_keys.get(name, name) for name in self.key_fields()}
+        titles["estimate"] = of_shape.get("axis_title") or of_shape.get("legend_title") or "figure"
+        titles |= _VALUE_TITLES
+        has_value = {name for point in self.points for name in point if point[name] is not None}
+        return {name: title for name, title in titles.items() if name in has_value}
 
     def chart(self) -> alt.LayerChart:
         """Return the Altair chart. Its data are plain records, of which Altair takes any number."""
@@ -328,7 +367,7 @@ def series_by_model(cache: QueryCache, points: Sequence[Point]) -> tuple[Series,
     A model has the same colour and symbol in every chart of a report.
     """
     for point in points:
-        point["series"] = cache.models.get(point["run"], "all runs")
+        point["series"] = point["model"] = cache.models.get(point["run"], "all runs")
     present = {point["series"] for point in points}
     names = dict.fromkeys([*cache.models.values(), *present])
     return tuple(Series.nth(number, name) for number, name in enumerate(names) if name in present)
@@ -357,6 +396,8 @@ def dot_plot(
     sql: str,
     has_bars: bool = False,
     facets: Sequence[str] = (),
+    label_title: str = Plot.label_title,
+    series_title: str = Plot.series_title,
 ) -> Plot:
     """Return a plot with a row for each label. Series that share a label get a lane each.
 
@@ -370,6 +411,8 @@ def dot_plot(
         sql: As in `Plot`.
         has_bars: Whether estimates are drawn as bars from zero, and not as dots.
         facets: As in `Plot`.
+        label_title: As in `Plot`.
+        series_title: As in `Plot`.
     """
     need_rows(points)
     n_lines = set_ticks(points)
@@ -381,4 +424,14 @@ def dot_plot(
         lane_height = 12 if len(series) < 5 else 9
         row_height = max(row_height, len(series) * lane_height + 8)
     shape = Dots(unit, axis_title, series, has_lanes, has_bars, tuple(extras))
-    return Plot(shape, points, title, note, sql, n_rows * row_height, facets)
+    return Plot(
+        shape,
+        points,
+        title,
+        note,
+        sql,
+        n_rows * row_height,
+        facets,
+        label_title=label_title,
+        series_title=series_title,
+    )

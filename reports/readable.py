@@ -92,13 +92,21 @@ def _beside(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([column.alias(name) for column, name in columns])
 
 
-def readable_contrast(rows: pl.DataFrame) -> pl.DataFrame:
-    """Return the result of `contrast` as a table to read."""
+def with_numbered_notes(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """Return the result of `contrast` with a number for each `note`, and those footnotes."""
+    notes = rows["note"].drop_nulls().unique(maintain_order=True)
+    marks = {note: f"({number})" for number, note in enumerate(notes, 1)}
+    footnotes = [f"{mark} {note}." for note, mark in marks.items()]
+    return rows.with_columns(pl.col("note").replace(marks)), footnotes
+
+
+def readable_contrast(rows: pl.DataFrame, minus: str = "-", times: str = "x") -> pl.DataFrame:
+    """Return the result of `contrast` as a table to read, with these signs in its levels."""
     records = rows.to_dicts()
     title = MEASURE_TITLES[rows["measure"][0]]
     figures = {
         "term": rows["term"],
-        "level": [level_name(row) for row in records],
+        "level": [level_name(row, minus, times) for row in records],
         f"{title} [95% CI]": [estimate_of(row) for row in records],
         "p": [p_value(p) for p in rows["p_value"]],
         "p (Holm)": [p_value(p) for p in rows["p_adjusted"]],

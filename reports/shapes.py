@@ -293,6 +293,8 @@ class SmallCurves:
     Attributes:
         series: The curves.
         steps: Where the axis of the steps has its marks, in order. It runs from 0 to the last.
+        x_title: What x is, for a file of the values.
+        axis_title: What the shares measure, likewise.
     """
 
     N_COLUMNS: ClassVar[int] = 5
@@ -303,6 +305,8 @@ class SmallCurves:
 
     series: tuple[Series, ...]
     steps: tuple[int, ...]
+    x_title: str = "training step"
+    axis_title: str = "accuracy"
 
     def layers(self) -> list[Any]:
         encodings = _series_encodings(self.series)
@@ -389,10 +393,11 @@ class Heat:
         y_title: What the rows are.
         unit: The unit of the estimates.
         legend_title: What they measure.
-        least: Where the colours start. Estimates below zero get a second colour.
+        least: Where the colours start. Estimates below `middle` get a second colour.
         most: Where the colours end.
         has_names_across: Whether x is a name, and not a number.
         has_checks: Whether some points have `is_check`. Their cells are grey.
+        middle: The estimate that means no effect.
     """
 
     x_title: str | None
@@ -403,6 +408,7 @@ class Heat:
     most: float
     has_names_across: bool = False
     has_checks: bool = False
+    middle: float = 0
 
     def layers(self) -> list[Any]:
         cells = _with_tooltip("label", "x").encode(x=self._x(), y=_rows_axis(self.y_title))
@@ -419,8 +425,8 @@ class Heat:
         return alt.X("x:O", title=self.x_title, axis=alt.Axis(labelAngle=0, labelOverlap=True))
 
     def _fill(self) -> Any:
-        if self.least < 0:
-            stops = {self.least: RED, 0: _NEUTRAL_CELL, self.most: BLUE}
+        if self.least < self.middle:
+            stops = {self.least: RED, self.middle: _NEUTRAL_CELL, self.most: BLUE}
         else:
             stops = {self.least: _NEUTRAL_CELL, self.most: BLUE}
         scale = alt.Scale(
@@ -437,7 +443,7 @@ class Heat:
         return colour
 
     def _ink(self) -> Any:
-        palest = max(self.least, 0)
+        palest = max(self.least, self.middle)
         dark = palest + 0.8 * (self.most - palest)
         is_dark = alt.when(f"datum.estimate > {dark} && !datum.is_check")
         return is_dark.then(alt.value("white")).otherwise(alt.value(_INK_ON_CELLS))

@@ -2,7 +2,6 @@
 
 import io
 import math
-import re
 import textwrap
 from collections.abc import Sequence
 from decimal import Decimal
@@ -21,6 +20,7 @@ _CELL_CHARACTERS = 32_767
 _CELL_DIGITS = 15
 
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
+_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?%?$"
 
 _MOST_KEYS = 4
 _READABLE_CELL = 24
@@ -32,18 +32,24 @@ _COLUMN_GAP = 2
 def to_csv(frame: pl.DataFrame, *, raw: bool = False) -> str:
     """Return a frame as CSV.
 
-    Unless `raw`, text that a spreadsheet would run as a formula gets a leading apostrophe.
+    Unless `raw`, text that a spreadsheet would run as a formula gets a leading apostrophe. A
+    signed number, such as the level -1, is no formula.
     """
     columns = [flattened(column) for column in frame]
     if raw:
         return pl.DataFrame(columns).write_csv()
-    names = distinct_names([re.sub(_FORMULA_START, r"'\1", name) for name in frame.columns])
+    names = distinct_names(_guarded(pl.Series(frame.columns, dtype=pl.String)).to_list())
     safe = []
     for column, name in zip(columns, names, strict=True):
         if column.dtype == pl.String:
-            column = column.str.replace(_FORMULA_START, "'$1")
+            column = _guarded(column)
         safe.append(column.alias(name))
     return pl.DataFrame(safe).write_csv()
+
+
+def _guarded(texts: pl.Series) -> pl.Series:
+    is_number = texts.str.contains(_NUMBER).fill_null(False)
+    return texts.zip_with(is_number, texts.str.replace(_FORMULA_START, "'$1"))
 
 
 def to_json(frame: pl.DataFrame) -> str:

@@ -20,7 +20,7 @@ from agreebase.reports.paper.measuring import INTERVAL, pieces_of, width_of, wor
 from agreebase.reports.paper.table import INDENT, PaperTable
 
 # In ems.
-ROOM = 38.0
+ROOM = 38.4
 """The width of the text in LaTeX's `article` at 10, 11 or 12 points, in `\\footnotesize`."""
 GAP = 0.8
 """Between two columns."""
@@ -112,8 +112,8 @@ _SQUEEZES = (
     *_MILD_SQUEEZES,
     _Squeeze(True, _WIDEST_COLUMN, "beside"),
     _Squeeze(True, _WIDEST_COLUMN, "under"),
-    _Squeeze(True, _WIDEST_COLUMN, "wrapped"),
-    _Squeeze(True, 10, "wrapped"),
+    _Squeeze(True, 10, "under"),
+    _Squeeze(True, 0, "under"),
     _Squeeze(True, 0, "wrapped"),
 )
 """From the mildest to the tightest."""
@@ -182,12 +182,7 @@ def lay_out(table: PaperTable) -> Layout:
         for index, heading in enumerate(table.header)
     ]
     notes = [_typeset(note) for note in table.notes]
-    if any(re.search(INTERVAL, text) for column in columns for text in column.texts):
-        has_said_so = any("95%" in column.heading for column in columns)
-        if not has_said_so and any(column.has_figures and column.rest_width for column in columns):
-            notes.insert(0, "Brackets are 95% intervals.")
-
-    if not _fits(columns, _MILD_SQUEEZES[-1]):
+    if len(table.cells) > 1 and not _fits(columns, _MILD_SQUEEZES[-1]):
         shared = [column for column in columns if _is_shared(column)][: len(columns) - 1]
         columns = [column for column in columns if column not in shared]
         if shared:

@@ -16,7 +16,7 @@ _CHARACTERS_BY_WIDTH = {
     0.34: "fj -\N{NO-BREAK SPACE}",
     0.4: "Irst()",
     0.45: "cez",
-    0.5: "0123456789ag/*?\"$\\{}",
+    0.5: '0123456789ag/*?"$\\{}',
     0.53: "Jkoqvxy",
     0.58: "Sbdhnpu",
     0.69: "EFLPZ",

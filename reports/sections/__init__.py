@@ -15,7 +15,8 @@ To add a section, write a module here that ends in a `Section`, and list that in
         sql, rows = _effects(results)
         points = [make_point(row, CHANGE, label=row["intervention"]) for row in rows]
         series = series_by_run(results, points)
-        return dot_plot(points, series, "points", "change", title="By tag", note=INTERVAL, sql=sql)
+        texts = {"title": "By tag", "note": INTERVAL, "label_title": "part of speech"}
+        return dot_plot(points, series, "points", "change", sql=sql, **texts)
 
     def _fill(panel, results):
         panel.draw(results, tag_effects)  # All the runs on one set of items.
@@ -70,7 +71,7 @@ ACCURACY_COLUMNS: Columns = {
 
 @dataclass(frozen=True)
 class Table:
-    """A table, as figures for CSV and as text for HTML and LaTeX.
+    """A table, as figures for CSV and as text for HTML, LaTeX and Word.
 
     Attributes:
         name: It names the table's files, and findings link to it.

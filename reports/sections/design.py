@@ -21,6 +21,7 @@ from agreebase.errors import AgreebaseError
 from agreebase.reports.data import QueryCache, QueryResult, StudyResults, items_name, matching
 from agreebase.reports.findings import Finding, Weight
 from agreebase.reports.formats import Row, Unit, in_words, p_value
+from agreebase.reports.interaction import interaction_plots
 from agreebase.reports.item_filters import contrasted_items
 from agreebase.reports.plots import (
     INTERVAL,
@@ -68,6 +69,7 @@ _MOST_EFFECTS = 3
 _MOST_ROWS = 400
 _ITEM_COLUMNS = ("dataset", "phenomenon", "feature")
 _STUDY_COLUMNS = (*_ITEM_COLUMNS, "score")
+_RUN_FACTORS = ("run", "family", "model")
 
 
 # Queries
@@ -132,9 +134,13 @@ def slice_chart(rows: pl.DataFrame, measure: str = "accuracy") -> alt.LayerChart
 
 
 def contrast_chart(rows: pl.DataFrame) -> alt.VConcatChart:
-    """Draw the result of `contrast`: the cells' means, and the effects below them."""
+    """Draw the result of `contrast`: the cells' means, and the effects below them.
+
+    With two factors or more the means are an interaction plot, if there is room for one.
+    """
     records = rows.to_dicts()
-    charts = [cell_plot(records).chart(), effect_plot(records).chart()]
+    means = interactions(records) or [cell_plot(records)]
+    charts = [plot.chart() for plot in (*means, effect_plot(records))]
     config = charts[0].config
     for chart in charts:
         chart.config = alt.Undefined
@@ -144,6 +150,40 @@ def contrast_chart(rows: pl.DataFrame) -> alt.VConcatChart:
     return alt.VConcatChart(vconcat=charts, config=config, spacing=30, resolve=apart)
 
 
+def _factors(rows: Sequence[Row]) -> list[str]:
+    return max((factors_of(row["term"]) for row in rows if is_effect(row)), key=len)
+
+
+def interactions(rows: Sequence[Row], cache: QueryCache | None = None) -> list[Plot]:
+    """Return the interaction plots of two factors or more. The arguments are `cell_plot`'s."""
+    factors = _factors(rows)
+    cells = [row for row in rows if not is_effect(row)]
+    if len(factors) < 2 or any(len(row["level"].split(":")) != len(factors) for row in cells):
+        return []
+    along, of_lines, *further = sorted(factors, key=lambda name: name in _RUN_FACTORS)
+    studies = [name for name in ("run", *_varying(rows)) if any(row[name] for row in cells)]
+    points = []
+    for row in cells:
+        levels = dict(zip(factors, row["level"].split(":"), strict=True))
+        panel = joined(
+            *(row[name] for name in studies), *(f"{name} = {levels[name]}" for name in further)
+        )
+        lists = cache and contrasted_items(cache, row, factors)
+        fields = {"x": levels[along], "series": levels[of_lines], "label": panel}
+        points.append(make_point(row, contrast_statistic(row), lists=lists, **fields))
+    measure = rows[0]["measure"]
+    return interaction_plots(
+        points,
+        (along, of_lines),
+        contrast_statistic(cells[0]).unit,
+        MEASURE_TITLES[measure],
+        title=_title(f"Mean {measure}", factors),
+        note=f"{_constants(rows)}Parallel lines mean no interaction. An upright line is a 95% "
+        "interval, over frames.",
+        panel_title=", ".join([*studies, *further]),
+    )
+
+
 def cell_plot(rows: Sequence[Row], cache: QueryCache | None = None) -> Plot:
     """Plot the means of a contrast's cells. If the run is a factor, it still gives the colours.
 
@@ -151,13 +191,13 @@ def cell_plot(rows: Sequence[Row], cache: QueryCache | None = None) -> Plot:
         rows: All the rows of the contrast.
         cache: The report whose colours the models are to have, if there is one.
     """
-    factors = max((factors_of(row["term"]) for row in rows if is_effect(row)), key=len)
+    factors = _factors(rows)
     cells = [row for row in rows if not is_effect(row)]
     # A level may have a colon of its own, and then the cells' names cannot be taken apart.
     can_split = all(len(row["level"].split(":")) == len(factors) for row in cells)
     run_factor = None
     if can_split:
-        run_factor = next((name for name in factors if name in ("run", "family", "model")), None)
+        run_factor = next((name for name in factors if name in _RUN_FACTORS), None)
     varying = _varying(rows)
     points = []
     for row in cells:
@@ -242,8 +282,8 @@ def _plot_by_run(
 def _effects_table(command: str, rows: Sequence[Row]) -> Table:
     columns: Columns = {
         "run": "run",
-        "effect": lambda row: " x ".join(factors_of(row["term"])),
-        "levels": level_name,
+        "effect": lambda row: " × ".join(factors_of(row["term"])),
+        "levels": lambda row: level_name(row, "−", "×"),
         f"{MEASURE_TITLES[rows[0]['measure']]} [95% interval]": estimate_of,
         "p": lambda row: p_value(row["p_value"]),
         "p (Holm)": lambda row: p_value(row["p_adjusted"]),
@@ -362,8 +402,18 @@ def _fill(panel: Panel, results: StudyResults) -> None:
     if not rows:
         return
     owner = joint_study(results)
-    for name, draw in (("design_cells", cell_plot), ("design_effects", effect_plot)):
-        panel.figures.append(Figure(name, owner, replace(draw(rows, cache), sql=contrast.command)))
+    lines = interactions(rows, cache)
+    plots = {
+        f"design_interaction-{number}" if number > 1 else "design_interaction": plot
+        for number, plot in enumerate(lines, 1)
+    }
+    plots["design_cells"] = replace(cell_plot(rows, cache), label_title="cell")
+    plots["design_effects"] = replace(effect_plot(rows, cache), label_title="effect")
+    for name, plot in plots.items():
+        is_minor = name == "design_cells" and bool(lines)
+        panel.figures.append(
+            Figure(name, owner, replace(plot, sql=contrast.command), None, is_minor)
+        )
     panel.add_table(owner, _effects_table(contrast.command, rows))
     panel.summary += [
         finding._replace(study=results.latest.study) for finding in design_findings(rows)

@@ -1,6 +1,6 @@
 """Where do the heads look, and when does the choice appear? The results of `inspect`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -166,7 +166,7 @@ def _layer_curves(points: list[Point], axis_title: str, title: str, note: str, s
         point["baseline"] = 0
     layers = tuple(sorted({point["x"] for point in points}))
     shape = Curves("layer", "linear", axis_title, series_of(points), x_values=layers, unit="change")
-    return Plot(shape, points, title, f"{note} {_BANDS}", sql, _CURVE_HEIGHT)
+    return Plot(shape, points, title, f"{note} {_BANDS}", sql, _CURVE_HEIGHT, series_title="items")
 
 
 @ChartFunction
@@ -229,17 +229,9 @@ def _maskings(results: StudyResults, mask: str) -> dict[str, Verdict]:
     return {f"{verdict.row['first_layer']}.{verdict.row['head']}": verdict for verdict in verdicts}
 
 
-def _column(rows: Mapping[str, Row], statistic: Statistic) -> Callable[[Row], str]:
-    """Return a column of the table of heads, whose figures are in other rows, by their heads."""
-
-    def text(row: Row) -> str:
-        other = rows.get(head_name(row))
-        return statistic.text(other) if other else ""
-
-    return text
-
-
 def _heads_table(results: StudyResults) -> Table:
+    heads = sorted(_heads(results).rows, key=lambda row: -row["mean"])
+    rows = [dict(row) for row in heads[:_N_HEADS_LISTED]]
     columns: Columns = {
         "head": head_name,
         "n": "n",
@@ -247,16 +239,24 @@ def _heads_table(results: StudyResults) -> Table:
         "if even": lambda row: percent(row["even_weight"]),
         "moved by an attractor": _SHIFT.text,
     }
+
+    def add_column(heading: str, by_head: Mapping[str, Row], statistic: Statistic) -> None:
+        """Add a column whose figures are in other rows, and copy those figures for the CSV."""
+        name = heading.replace(" ", "_")
+        copied = Statistic(statistic.unit, name, f"{name}_low", f"{name}_high")
+        for row in rows:
+            other = by_head.get(head_name(row))
+            value, low, high = statistic.estimate(other)[:3] if other else (None, None, None)
+            row |= {name: value, f"{name}_low": low, f"{name}_high": high}
+        columns[f"{heading} ({counted(row['n'] for row in by_head.values())})"] = copied.text
+
     for words in ("attractors", "relativizer"):
         weights = {head_name(row): row for row in _heads(results, words).rows}
         if weights:
-            sizes = counted(row["n"] for row in weights.values())
-            columns[f"on the {words} ({sizes})"] = _column(weights, WEIGHT)
+            add_column(f"on the {words}", weights, WEIGHT)
     for mask in head_conditions(results):
         effects = {name: verdict.row for name, verdict in _maskings(results, mask).items()}
-        sizes = counted(row["n"] for row in effects.values())
-        columns[f"change of margin by {mask} ({sizes})"] = _column(effects, BALANCED_EFFECT)
-    rows = sorted(_heads(results).rows, key=lambda row: -row["mean"])[:_N_HEADS_LISTED]
+        add_column(f"change of margin by {mask}", effects, BALANCED_EFFECT)
     sql = f"{_heads(results).sql}\norder by mean desc limit {_N_HEADS_LISTED}"
     title = "The heads that attend most to the controller"
     return make_table("attending_heads", title, QueryResult(sql, rows), columns)

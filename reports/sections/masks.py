@@ -124,13 +124,14 @@ def mask_effects(results: StudyResults) -> Plot:
         "points",
         "change in accuracy",
         title="What does each mask cost?",
+        label_title="mask",
         note=f"{pairing} {EQUAL_WEIGHTS} {INTERVAL}",
         sql=sql,
     )
 
 
 @ChartFunction
-def table2(results: StudyResults) -> Plot:
+def accuracy_by_mask(results: StudyResults) -> Plot:
     """Draw accuracy under the paper's five conditions, for one run also by attractors."""
     wanted = {"attractors": "all"} if results.has_several_runs else {}
     sql, rows = results.named("table2", **wanted)
@@ -155,7 +156,17 @@ def table2(results: StudyResults) -> Plot:
     if results.is_papers_task:
         note += " A hollow diamond is from Table 2 of the paper (another model and dataset)."
     title = "How accurate is it under each mask?"
-    return dot_plot(points, series, "share", "accuracy", title=title, note=note, sql=sql)
+    return dot_plot(
+        points,
+        series,
+        "share",
+        "accuracy",
+        title=title,
+        note=note,
+        sql=sql,
+        label_title="mask" if results.has_several_runs else "attractors",
+        series_title="mask",
+    )
 
 
 # Tables
@@ -177,7 +188,9 @@ def _table2(results: StudyResults) -> Table:
                 cells.append([f"· {PAPER}", f"{_PAPER_SIZES[attractors]:,}", "", *published])
     title = "Accuracy under each mask, with its paired difference from none (the paper's Table 2)"
     header = ["attractors", "n", "baseline", *conditions]
-    return Table("table2", title, result, header, cells, cites_paper=results.is_papers_task)
+    return Table(
+        "accuracy_by_mask", title, result, header, cells, cites_paper=results.is_papers_task
+    )
 
 
 def _table2_lines(
@@ -223,7 +236,7 @@ def _table2_not_recovered(results: StudyResults) -> Table:
     }
     result = results.named("attractor_effects", items="not recovered")
     title = "Accuracy under each mask, without the recovered items"
-    return make_table("table2_not_recovered", title, result, columns)
+    return make_table("accuracy_by_mask_not_recovered", title, result, columns)
 
 
 # Findings
@@ -287,7 +300,7 @@ def _introduction(cache: QueryCache) -> str:
 
 def _fill(panel: Panel, results: StudyResults) -> None:
     panel.draw(results, mask_effects)
-    panel.draw(results, table2)
+    panel.draw(results, accuracy_by_mask)
     for single in results.each:
         panel.add_findings(single.study, _findings(single))
         panel.add_table(single.study, _table2(single))

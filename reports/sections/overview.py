@@ -155,6 +155,7 @@ def _map_plot(cache: QueryCache, seeds: _Seeds) -> Plot:
         Heat(None, None, "share", "accuracy", 0.5, 1, has_names_across=True),
         points,
         title="Which model is right on which items?",
+        label_title="items",
         note="Accuracy, in %. The next chart has the intervals and the baselines.",
         sql=_accuracies(cache).sql,
         height=n_labels(points) * (LINE_HEIGHT * n_lines + 10),
@@ -178,7 +179,9 @@ def _accuracy_plot(cache: QueryCache, seeds: _Seeds) -> Plot:
     note = f"Each run is on its own items. {INTERVAL} {BASELINE}"
     if _has_families(seeds):
         note += " The seeds of a family share a colour and a lane, which shows their spread."
-    return dot_plot(points, series, "share", "accuracy", title=title, note=note, sql=sql)
+    return dot_plot(
+        points, series, "share", "accuracy", title=title, note=note, sql=sql, label_title="items"
+    )
 
 
 def _differences_plot(cache: QueryCache) -> Plot:
@@ -195,6 +198,7 @@ def _differences_plot(cache: QueryCache) -> Plot:
         "points",
         "difference in accuracy",
         title="How far is each run from the one that is right most often?",
+        label_title="comparison",
         note="Each difference is paired, on the items that all these runs scored, and by a score "
         f"that all have. {INTERVAL}",
         sql=_ranking(cache).sql,
@@ -212,7 +216,7 @@ def _families_table(cache: QueryCache, seeds: _Seeds) -> Table:
             "n_seeds": len(rows),
             "n": rows[0]["n"],
             "accuracy": _mean_accuracy(rows),
-            "text": _accuracy_of_seeds(rows),
+            "in_words": _accuracy_of_seeds(rows),
             "least": min(row["accuracy"] for row in rows),
             "most": max(row["accuracy"] for row in rows),
         }
@@ -223,7 +227,7 @@ def _families_table(cache: QueryCache, seeds: _Seeds) -> Table:
         "family": "family",
         "items": "items",
         "n": "n",
-        "accuracy": "text",
+        "accuracy": "in_words",
         "range": lambda row: f"{percent(row['least'])} to {percent(row['most'])}",
     }
     result = QueryResult(_ranking(cache, within_families=True).sql, families)

@@ -112,7 +112,17 @@ def example_item(results: StudyResults) -> Plot:
         if role in middles
     )
     note = f"The model should prefer the target to “{words[0]['wrong_form']}”."
-    return Plot(_Sentence(width, arcs), points, "What is an item?", note, sql, 116, width=width)
+    return Plot(
+        _Sentence(width, arcs),
+        points,
+        "What is an item?",
+        note,
+        sql,
+        116,
+        width=width,
+        label_title="word",
+        series_title="region",
+    )
 
 
 def _introduction(cache: QueryCache) -> str:

@@ -109,7 +109,15 @@ def _overall_plot(cache: QueryCache, overall: QueryResult) -> Plot:
         _series(cache, rows),
         x_values=charts.marked_steps([row["step"] for row in overall.rows]),
     )
-    return Plot(shape, points, "How does accuracy grow over all the items?", note, overall.sql, 280)
+    return Plot(
+        shape,
+        points,
+        "How does accuracy grow over all the items?",
+        note,
+        overall.sql,
+        280,
+        series_title="family",
+    )
 
 
 def _series(cache: QueryCache, rows: Sequence[Row]) -> tuple[Series, ...]:
@@ -163,6 +171,8 @@ def _each_set_plot(cache: QueryCache) -> Plot:
         shape,
         points,
         title="When is each set of items learnt?",
+        label_title="items",
+        series_title="family",
         note="Accuracy against the training step, which is on a logarithmic scale. A band is a 95% "
         "interval. Choose a set below for its own curve, with its baseline and its attractors.",
         sql=f"select * from learning_curve\nwhere {predicate(cache.curves_scope)}",

@@ -206,7 +206,7 @@ def test_surprisal_at_the_verb_is_the_same_from_pairs_and_from_single_sentences(
 def test_the_example_goes_from_its_stimuli_to_a_figure_and_a_table(model_folder, monkeypatch, cli):
     monkeypatch.setattr(sys, "argv", ["study.py", str(model_folder()), str(model_folder("gpt2"))])
     runpy.run_path(str(EXAMPLE / "study.py"))
-    assert "mismatch, singular" in Path("attraction.svg").read_text()
+    assert "Parallel lines" in Path("attraction.svg").read_text()
     margins = Warehouse("attraction.duckdb").query(
         "select margin from unmasked where run = 'gpt2' order by item_id"
     )
@@ -217,7 +217,7 @@ def test_the_example_goes_from_its_stimuli_to_a_figure_and_a_table(model_folder,
     result = cli("contrast", *outputs, "--db", "attraction.duckdb", env={"COLUMNS": "80"})
     assert max(map(len, result.stdout.splitlines())) <= 80
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
-    assert "(mismatch - match) x (singular - plural)" in Path("a.tex").read_text()
+    assert "(mismatch $-$ match)" in Path("a.tex").read_text()
 
 
 def test_a_files_odd_columns_leave_the_contrast_as_it_is(warehouse):

@@ -63,7 +63,7 @@ def published(_published, monkeypatch):
 def text_of(path):
     if path.suffix == ".parquet":
         return repr(pl.read_parquet(path).rows())
-    if path.suffix == ".xlsx":
+    if path.suffix in (".xlsx", ".docx"):
         with zipfile.ZipFile(path) as book:
             return repr([book.read(name) for name in book.namelist()])
     return path.read_bytes().decode(errors="replace")
@@ -87,6 +87,8 @@ def test_exports_and_tables_hold_no_whole_path(published, cli):
         ("runs", "parquet"),
         ("files", "xlsx"),
         ("skipped", "txt"),
+        ("skipped", "docx"),
+        ("runs", "tex"),
         ("extractions", "json"),
         ("agreebase_run_details", "csv"),
     ]:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -281,13 +282,13 @@ def test_runs_are_compared_chosen_and_taken_away_from_the_keyboard(compared):
         assert "Is one value easier than another?" in Path("saved.svg").read_text()
         assert Path("saved.png").read_bytes().startswith(b"\x89PNG")
         saved = pl.read_csv("saved.csv").filter(run="french-small", value="Plur")
-        assert saved["estimate"].item() == pytest.approx(accuracy.item(), abs=1e-5)
+        assert saved["accuracy"].item() == pytest.approx(accuracy.item(), abs=1e-5)
 
         figure.get_by_text("SQL", exact=True).press("Enter")
         assert len(compared.query(copied(page, figure.get_by_text("Copy")))) == 4
         assert copied(
             page, page.locator("#overview").get_by_text("Copy as LaTeX").first
-        ).startswith(r"\begin{tabular}")
+        ).startswith(r"\begin{table")
 
         page.locator("#findings").get_by_text("Chart and query").first.press("Enter")
         expect(page.locator("figure.marked")).to_be_in_viewport()
@@ -387,7 +388,7 @@ def shown_ids(page):
 def test_every_mark_lists_its_items_and_a_link_lands_on_a_mask_or_an_item(studied, whole_report):
     with opened(whole_report) as page:
         silent = assert_marks_list_their_items(page, studied)
-        of_words = {"example_item", "table1", "sparse_path"}  # A probe is tested on words.
+        of_words = {"example_item", "sparse_path"}  # A probe is tested on words.
         assert {name for name in silent if not re.search("probe|transfer", name)} == of_words
 
         page.locator("[id^=mask_effects--] .mark-symbol.role-mark path").first.click()
@@ -552,3 +553,38 @@ def test_marks_at_a_like_distance_and_of_patched_heads_list_their_items(studied,
         expect(page.locator("[id^=attraction--]")).to_contain_text("At a like distance")
         assert page.locator("[id^=head_patches]").count()
         assert assert_marks_list_their_items(page, studied) == set()
+
+
+def test_paper_has_the_values_and_says_what_is_listed_and_tables_are_saved(studied, whole_report):
+    with opened(whole_report) as page:
+        table = page.locator("[id^=table-accuracy_by_mask--]")
+        for button in ("Save as CSV", "Save for Word"):
+            with page.expect_download() as download:
+                table.get_by_text(button).click()
+            download.value.save_as(download.value.suggested_filename)
+        name = "accuracy_by_mask--french-small-generated-number"
+        assert len(pl.read_csv(f"{name}.csv")) == len(studied.query("table2"))
+        assert b"mask_both" in zipfile.ZipFile(f"{name}.docx").read("word/document.xml")
+        with page.expect_download() as download:
+            page.locator("[id^=mask_effects--]").get_by_label("Save as CSV").click()
+        assert "'" not in download.value.path().read_text()
+        saved = pl.read_csv(download.value.path()).select("mask", "change in accuracy").rows()
+        effects = studied.query("select condition, balanced_difference from mask_effects").rows()
+        assert dict(saved) == pytest.approx(dict(effects), abs=1e-5)
+
+        choose(page, "mask", "mask_both")
+        choose(page, "outcome", "wrong")
+        choose(page, "is.value", "Plur")
+        page.emulate_media(media="print")
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        which, end = page.locator("#items .printed").all_inner_texts()
+        assert "french-small on generated, under the mask mask_both" in which
+        assert "Answer: wrong" in which
+        assert ": Plur" in which
+        assert "after the first 20" in end
+        values = page.locator("[id^=mask_effects--] + .printed")
+        expect(values).to_be_visible()
+        for mask, effect in effects:
+            expect(values.locator("tr", has_text=mask)).to_contain_text(f"{100 * effect:.1f}")
+        page.evaluate("dispatchEvent(new Event('afterprint'))")
+        expect(page.locator(".printed")).to_have_count(0)

@@ -117,7 +117,7 @@ def test_figures_and_tables_are_written_with_users_text_kept_as_text(warehouse, 
         return {file.stem for file in Path("out").glob(f"*{suffix}")}
 
     assert stems(".svg") == stems(".pdf") != set()
-    assert stems(".csv") == stems(".tex") >= {"accuracy", "datasets"}
+    assert stems(".csv") == stems(".tex") == stems(".docx") >= {"accuracy", "datasets"}
     assert all(file.read_bytes().startswith(b"%PDF") for file in Path("out").glob("*.pdf"))
     assert pl.read_csv("out/datasets.csv")["dataset"][0] == f"'{name}"
     assert r"=../50\%\_of \{x\} \& \textbackslash{}input" in Path("out/datasets.tex").read_text()

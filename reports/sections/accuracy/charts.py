@@ -117,6 +117,7 @@ def accuracy_overall(results: StudyResults) -> Plot:
         "share",
         "accuracy",
         title="How often is the correct form preferred?",
+        label_title="items",
         note=note,
         sql=sql,
         has_bars=not results.has_several_runs,
@@ -160,6 +161,7 @@ def _accuracy_by(results: StudyResults, title: str, *facets: str) -> Plot:
         sql=sql,
         has_bars=not results.has_several_runs,
         facets=facets,
+        label_title=", ".join(labelled_by),
     )
 
 
@@ -272,6 +274,7 @@ def attraction(results: StudyResults, items: Literal["all", "not_recovered"] = "
         "change in accuracy",
         title=f"What does an attractor cost{which}?",
         note=f"{note} {INTERVAL}",
+        label_title="attractors",
         sql=sql,
     )
 
@@ -317,6 +320,7 @@ def model_against_heuristics(results: StudyResults) -> Plot:
         "points",
         "model minus heuristic",
         title="Does the model beat a surface heuristic?",
+        label_title="heuristic",
         note="A heuristic guesses the value from the words that it names. Each difference is "
         f"paired. {INTERVAL}",
         sql=sql,
@@ -397,7 +401,7 @@ def learning_curve(results: StudyResults) -> Plot:
         has_ranges=n_seeds > 1,
     )
     title = f"When does {family} learn the agreement?"
-    return Plot(shape, points, title, " ".join(notes), sql, 220)
+    return Plot(shape, points, title, " ".join(notes), sql, 220, series_title="items")
 
 
 def curve_rows(cache: QueryCache, study: Study, family: str | None) -> list[Row]:

@@ -112,7 +112,16 @@ def word_effects(
     series = series_by_run(results, points)
     title = f"Which single word matters, by its {_GROUPINGS[by]}?"
     note = f"One word is hidden at a time. {_PAIRED}"
-    return dot_plot(points, series, "change", _MARGIN, title=title, note=note, sql=sql)
+    return dot_plot(
+        points,
+        series,
+        "change",
+        _MARGIN,
+        title=title,
+        note=note,
+        sql=sql,
+        label_title=_GROUPINGS[by],
+    )
 
 
 @ChartFunction
@@ -135,7 +144,17 @@ def layer_effects(results: StudyResults) -> Plot:
         )
     title = "In which layers does a mask matter?"
     note = f"A mask is applied in these layers alone. {_PAIRED}"
-    return dot_plot(points, series_of(points), "change", _MARGIN, title=title, note=note, sql=sql)
+    return dot_plot(
+        points,
+        series_of(points),
+        "change",
+        _MARGIN,
+        title=title,
+        note=note,
+        sql=sql,
+        label_title="layers",
+        series_title="mask",
+    )
 
 
 @ChartFunction
@@ -215,6 +234,8 @@ def joint_head_effects(results: StudyResults) -> Plot:
         "points",
         "change in accuracy",
         title="Do a few heads carry the agreement?",
+        label_title="heads",
+        series_title="mask",
         note="The heads are chosen on one half of the items, and masked together on the other. "
         f"{_PAIRED}",
         sql=sql,
@@ -232,6 +253,8 @@ def erasure_effects(results: StudyResults) -> Plot:
         "points",
         "change in accuracy",
         title="Does erasing the feature change the choice?",
+        label_title="erasure",
+        series_title="layer and words",
         note="Fitted on training sentences, and measured on held-out ones. The random ones are "
         f"controls. {_PAIRED}",
         sql=sql,
@@ -285,7 +308,7 @@ def patch_map(
     )
     shape = Heat("layer", None, "share", "recovery", -1, 1, has_checks=True)
     height = n_labels(points) * (LINE_HEIGHT * n_lines + 8)
-    return Plot(shape, points, title, note, result.sql, height)
+    return Plot(shape, points, title, note, result.sql, height, label_title="word")
 
 
 @ChartFunction
@@ -309,6 +332,8 @@ def direction_effects(results: StudyResults) -> Plot:
         "share",
         "decisions that flip",
         title="Is the value one direction?",
+        label_title="direction",
+        series_title="layer and donors",
         note="One direction of the states is replaced by a donor's, in held-out sentences. DAS, "
         "distributed alignment search, trains its direction to flip the choice. The last two are "
         f"controls. {INTERVAL}",

@@ -120,6 +120,7 @@ def block_patches(
         Heat("block", None, "share", "recovery", -1, 1),
         points,
         title=f"Where does a block's {_PARTS[component]} write the value?",
+        label_title="word",
         note=f"Its output at one word is replaced by that of {DONORS[donors]}. {_RECOVERY}",
         sql=sql,
         height=n_labels(points) * (LINE_HEIGHT * n_lines + 8),
@@ -212,7 +213,15 @@ def unit_curve(
     )
     wanted = {"role": setting.role, "donor_kind": setting.donors, "layer": setting.layer}
     sql = first.named("unit_curves", component=component, **wanted).sql
-    return Plot(shape, points, f"How few {setting.units} suffice {setting.words}?", note, sql, 220)
+    return Plot(
+        shape,
+        points,
+        f"How few {setting.units} suffice {setting.words}?",
+        note,
+        sql,
+        220,
+        series_title="units",
+    )
 
 
 # Findings

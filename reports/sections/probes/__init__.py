@@ -97,7 +97,7 @@ def _table1(results: StudyResults) -> Table:
     columns["over these alone"] = other_tags
     tags = ", ".join(usual_tags.split())
     title = f"Probes by region, as the mean over {tags} (the paper's Table 1)"
-    return make_table("table1", title, result, columns)
+    return make_table("probes_by_region", title, result, columns)
 
 
 def _dimensions_table(results: StudyResults) -> Table:
@@ -148,7 +148,7 @@ def _problems_table(results: StudyResults) -> Table:
 def _findings(results: StudyResults) -> Iterator[Finding]:
     regions = probed(results, "regions", "table1", subset="all").rows
     if text := verdict_on_regions(regions, can_rank=not results.run.has_item_vectors):
-        yield Finding(text, "table1", Weight.MAJOR)
+        yield Finding(text, "probes_by_region", Weight.MAJOR)
     if text := verdict_on_dimensions(probed(results, "sparse", "sparse_summary").rows):
         yield Finding(text, "dimensions", Weight.MINOR)
     for pattern in probed_patterns(results, "patterns"):
@@ -203,7 +203,7 @@ def _introduction(_cache: QueryCache) -> str:
 
 
 def _fill(panel: Panel, results: StudyResults) -> None:
-    panel.draw(results, charts.table1)
+    panel.draw(results, charts.probes_by_region)
     panel.draw(results, charts.probes_by_layer)
     for pattern in probed_patterns(results.latest, "patterns"):
         panel.draw(results, charts.probes_by_slot, pattern=pattern)

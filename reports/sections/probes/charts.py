@@ -147,11 +147,21 @@ def _dot(row: Row, **fields: Any) -> Point:
 
 
 def _region_plot(
-    results: StudyResults, result: QueryResult, points: list[Point], title: str
+    results: StudyResults, result: QueryResult, points: list[Point], title: str, label_title: str
 ) -> Plot:
     series = series_by_run(results, points, REGION_COLOURS)
     note = f"{_setting(result.rows)} {_MARKS}"
-    return dot_plot(points, series, "share", _AXIS, title=title, note=note, sql=result.sql)
+    return dot_plot(
+        points,
+        series,
+        "share",
+        _AXIS,
+        title=title,
+        note=note,
+        sql=result.sql,
+        label_title=label_title,
+        series_title="region",
+    )
 
 
 def _curve_plot(
@@ -197,14 +207,22 @@ def _layer_map(results: StudyResults, pattern: str | None, title: str) -> Plot:
     chance = 1 / max(2, n_values)
     shape = Heat(_LAYER_AXIS, None, "share", "balanced accuracy", chance, 1)
     height = n_labels(points) * (28 if pattern is None else 17)
-    return Plot(shape, points, title, f"{note} {_setting(rows)}", result.sql, height)
+    return Plot(
+        shape,
+        points,
+        title,
+        f"{note} {_setting(rows)}",
+        result.sql,
+        height,
+        label_title="region" if pattern is None else "word",
+    )
 
 
 # The charts
 
 
 @ChartFunction
-def table1(results: StudyResults) -> Plot:
+def probes_by_region(results: StudyResults) -> Plot:
     """Draw the probes' accuracy by region, averaged over parts of speech: the paper's Table 1."""
     wanted = {"subset": "all"} if results.has_several_runs else {}
     result = probed(results, "regions", "table1", **wanted)
@@ -213,7 +231,7 @@ def table1(results: StudyResults) -> Plot:
         for row in _drawable(result.rows)
     ]
     title = "From which part of the sentence can the value be read?"
-    return _region_plot(results, result, points, title)
+    return _region_plot(results, result, points, title, "region and items")
 
 
 @ChartFunction
@@ -233,7 +251,7 @@ def probes_by_pos(results: StudyResults) -> Plot:
         for row in _drawable(result.rows)
     ]
     points.sort(key=lambda point: point["label"])
-    return _region_plot(results, result, points, title)
+    return _region_plot(results, result, points, title, "part of speech")
 
 
 @ChartFunction
@@ -342,7 +360,9 @@ def custom_probes(results: StudyResults) -> Plot:
     ]
     series = series_by_run(results, points)
     title = "What do your own probes read?"
-    return dot_plot(points, series, "share", _AXIS, title=title, note=_MARKS, sql=sql)
+    return dot_plot(
+        points, series, "share", _AXIS, title=title, note=_MARKS, sql=sql, label_title="probe"
+    )
 
 
 @ChartFunction
@@ -366,15 +386,15 @@ def transfer_by_slot(results: StudyResults, pattern: str | None = None) -> Plot:
     chance = min(row["chance"] for row in rows)
     for point in points:
         point["cell"] = round(100 * point["estimate"])
-        point["estimate"] -= chance
     set_ticks(points, has_n=False)
     shape = Heat(
         "tested at",
         "fitted at",
         "share",
-        "above chance",
-        -chance,
-        1 - chance,
+        "balanced accuracy, centred",
+        0,
+        1,
+        middle=chance,
         has_names_across=True,
     )
     title = f"Do the words of {pattern} share one code?"
@@ -405,4 +425,14 @@ def transfer_custom(results: StudyResults) -> Plot:
     series = series_of(points, {name: colour for name, (_, colour) in _TRANSFERS.items()})
     title = "Do your own probes read other words?"
     note = f"{_MARKS} {_CENTRING}"
-    return dot_plot(points, series, "share", _AXIS, title=title, note=note, sql=sql)
+    return dot_plot(
+        points,
+        series,
+        "share",
+        _AXIS,
+        title=title,
+        note=note,
+        sql=sql,
+        label_title="transfer",
+        series_title="reading",
+    )

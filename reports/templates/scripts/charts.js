@@ -1,5 +1,5 @@
 // Drawing the charts that are shown, each when it first is.
-import { data, element } from "dom.js";
+import { data, element, pointsOf } from "dom.js";
 import { saveButtons } from "saving.js";
 import { change } from "state.js";
 import { filterOf, hasItems, linkToItems, valuesOf } from "values.js";
@@ -7,10 +7,6 @@ import { filterOf, hasItems, linkToItems, valuesOf } from "values.js";
 const ONLY_ERRORS = 1;
 const drawn = new Set();
 let queue = Promise.resolve();
-
-function pointsOf({ columns, rows }) {
-  return rows.map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at]])));
-}
 
 async function viewIn(container, chart, settings) {
   const size = { width: chart.width ?? 420, height: chart.height };
@@ -29,7 +25,7 @@ async function draw(figure) {
     return;
   }
   figure.querySelector(".tools").prepend(valuesOf(figure.id, points));
-  figure.querySelector(".tools").append(...saveButtons(figure.id, points, () => viewIn(element("div"), chart, { title: chart.heading })));
+  figure.querySelector(".tools").append(...saveButtons(figure.id, chart, points, () => viewIn(element("div"), chart, { title: chart.heading })));
   const fitted = chart.width ? {} : { width: figure.offsetWidth || 440, autosize: { type: "fit-x", contains: "padding" } };
   const view = await viewIn(container, chart, fitted);
   container.querySelector("svg").setAttribute("aria-hidden", "true");

@@ -8,6 +8,10 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
+export function pointsOf({ columns, rows }) {
+  return rows.map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at]])));
+}
+
 export function table(header, rows) {
   const headings = header.map((name) => element("th", { scope: "col" }, name));
   const lines = rows.map((row) => element("tr", {}, ...row.map((cell) => element("td", {}, cell ?? ""))));

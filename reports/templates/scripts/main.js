@@ -3,6 +3,7 @@ import { fitTables, showTheme } from "appearance.js";
 import { drawShown } from "charts.js";
 import { byId } from "dom.js";
 import { showItems } from "explorer.js";
+import "printing.js";
 import { givenFilters, onChange } from "state.js";
 import { goTo, showStudy } from "studies.js";
 

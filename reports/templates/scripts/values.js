@@ -20,8 +20,8 @@ export function linkToItems(id, number, text, label) {
 
 function valuesTable(id, points) {
   const varies = (name) => new Set(points.map((point) => point[name])).size > 1;
-  const titles = { label: "row", x: "at", series: "of", run: "run" };
-  const keys = Object.keys(titles).filter(varies).filter((name) => name !== "run" || points.some((point) => point.run !== point.series));
+  const { titles } = data.charts[id];
+  const keys = data.charts[id].keys.filter(varies);
   const isListed = points.some((_point, number) => hasItems(id, number));
   const link = (point, number) => (hasItems(id, number) ? linkToItems(id, number, "list", `List the items of ${keys.map((name) => point[name]).join(", ")}`) : "");
   const rows = points.map((point, number) => [
@@ -30,7 +30,7 @@ function valuesTable(id, points) {
     point.n == null ? "" : count(point.n),
     ...(isListed ? [link(point, number)] : []),
   ]);
-  return table([...keys.map((name) => titles[name]), "figure", "n", ...(isListed ? ["items"] : [])], rows);
+  return table([...keys.map((name) => titles[name]), titles.estimate ?? "figure", "n", ...(isListed ? ["items"] : [])], rows);
 }
 
 export function valuesOf(id, points) {

@@ -54,7 +54,7 @@ def test_attraction_that_is_only_in_the_recovered_items_is_shown_to_be_so(
     told, page = read_report(many, "accuracy", "masking")
     assert "One attractor lowers accuracy" in told
     assert "parser's mistakes, it has no clear effect on accuracy (0.0 points" in told
-    assert 'id="table-table2_not_recovered' in page
+    assert 'id="table-accuracy_by_mask_not_recovered' in page
     assert any("is_recovered" in note for note in cli("slice", "--by", "n_attractors").diagnostics)
 
 

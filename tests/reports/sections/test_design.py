@@ -4,7 +4,8 @@ import pytest
 from agreebase.analyses import contrast
 from agreebase.analyses.contrasts import with_adjusted_p
 from agreebase.ingest import add
-from agreebase.reports.sections.design import design_findings
+from agreebase.reports import contrast_chart
+from agreebase.reports.sections.design import design_findings, interactions
 
 from support.planted import plant, stimuli
 
@@ -51,3 +52,29 @@ def test_a_design_with_no_effect_seldom_has_a_finding_however_many_runs(n_design
         has_small_p.append(rows["p_value"].min() < 0.05)
     allowed = 0.05 + 2 * np.sqrt(0.05 * 0.95 / n_designs)
     assert np.mean(has_finding) < allowed < 0.25 < np.mean(has_small_p)
+
+
+def test_the_interaction_plot_has_each_cell_on_its_line_in_its_runs_panel(warehouse):
+    add(warehouse, stimuli(6), factors="a,b", within="frame", language="en")
+    cells = [("x", "p"), ("x", "q"), ("y", "p"), ("y", "q")]
+    expected = {}
+    for number in range(5):
+        margins = np.random.default_rng(number).normal(size=(6, 4)) + np.array([1, 2, 3, 9])
+        plant(warehouse, margins.ravel(), f"run{number}")
+        for cell, mean in zip(cells, margins.mean(axis=0), strict=True):
+            expected[(f"run{number}", *cell)] = mean
+    rows = contrast(warehouse)
+    first, second = interactions(rows.to_dicts())
+    points = [*first.points, *second.points]
+    drawn = {(point["label"], point["x"], point["series"]): point["estimate"] for point in points}
+    assert drawn == pytest.approx(expected, abs=1e-5)
+    for point in first.points:
+        panel, level = divmod(int(point["place"]), 2)
+        assert (point["label"], point["x"]) == (f"run{panel}", first.shape.levels[level])
+    assert first.shape.domain == second.shape.domain
+    assert list(first.titles().values())[:4] == ["run", "a", "b", "margin (nats)"]
+    contrast_chart(rows).to_dict(validate=True)
+
+    (by_run,) = interactions(contrast(warehouse, "run,a").to_dicts())
+    assert (by_run.shape.x_title, len(by_run.shape.series)) == ("a", 5)
+    assert interactions(contrast(warehouse, "a").to_dicts()) == []
