@@ -7,11 +7,13 @@
 `latex.py` and `word.py` write that layout out.
 """
 
+from collections.abc import Callable
+
 from agreebase.reports.paper.latex import to_latex
 from agreebase.reports.paper.table import PaperTable, of_frame
 from agreebase.reports.paper.word import to_word
 
-WRITERS = {"tex": to_latex, "docx": to_word}
+WRITERS: dict[str, Callable[[PaperTable], str | bytes]] = {"tex": to_latex, "docx": to_word}
 """What gives the content of a file, by its ending."""
 
 __all__ = ["WRITERS", "PaperTable", "of_frame", "to_latex", "to_word"]

@@ -37,7 +37,7 @@ _LONGEST_WORD = 24
 _LONGEST_PARAGRAPH = 1500
 
 # In lines of the table's type.
-_PAGE = 46
+_PAGE = 48
 _RULES = 2
 _ROW_GAP = 0.25
 _CAPTION_LINE = 1.25

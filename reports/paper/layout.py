@@ -2,9 +2,9 @@
 
 These steps are taken in turn, until it fits:
 
-1. Headings are wrapped.
+1. Headings and long text are wrapped.
 2. A column of text that never varies becomes a note.
-3. Long text is wrapped, and each interval goes under its figure.
+3. Each interval goes under its figure, and text is wrapped more tightly.
 4. The columns are cut into blocks, each of which begins with those that tell the rows apart.
 """
 
@@ -107,10 +107,13 @@ class _Squeeze(NamedTuple):
     intervals: Literal["beside", "under", "wrapped"]
 
 
-_MILD_SQUEEZES = (_Squeeze(False, math.inf, "beside"), _Squeeze(True, math.inf, "beside"))
+_MILD_SQUEEZES = (
+    _Squeeze(False, math.inf, "beside"),
+    _Squeeze(True, math.inf, "beside"),
+    _Squeeze(True, _WIDEST_COLUMN, "beside"),
+)
 _SQUEEZES = (
     *_MILD_SQUEEZES,
-    _Squeeze(True, _WIDEST_COLUMN, "beside"),
     _Squeeze(True, _WIDEST_COLUMN, "under"),
     _Squeeze(True, 10, "under"),
     _Squeeze(True, 0, "under"),
