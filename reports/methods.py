@@ -19,8 +19,8 @@ _MOST_NAMED = 12
 _MOST_RUNS_COUNTED = 4
 _CHOSEN = "list_contains($runs::varchar[], run) and list_contains($datasets::varchar[], dataset)"
 _PLLS = {
-    "word-l2r": "sentences by pseudo-log-likelihood with a word's later pieces masked too",
-    "original": "sentences by pseudo-log-likelihood with one piece masked at a time",
+    "word-l2r": "sentences scored by pseudo-log-likelihood with a word's later pieces masked too",
+    "original": "sentences scored by pseudo-log-likelihood with one piece masked at a time",
     "none": "no scores of whole sentences",
 }
 _SCORES = {
@@ -200,12 +200,15 @@ class _Methods:
         parts = []
         for (reason,), of_reason in rows.group_by("reason", maintain_order=True):
             counts = dict(of_reason.select("run", "n").rows())
+            unit = "candidate" if None in counts else "item"
             if len(self._runs) == 1 or None in counts:
-                amount = f"{sum(counts.values()):,}"
+                amount = _counted(sum(counts.values()), unit)
             elif len(counts) <= _MOST_RUNS_COUNTED:
-                amount = in_words([f"{n:,} for {run}" for run, n in counts.items()])
+                amount = in_words([f"{_counted(n, unit)} for {run}" for run, n in counts.items()])
             else:
-                amount = f"up to {max(counts.values()):,} for each of {len(counts):,} runs"
+                amount = (
+                    f"up to {_counted(max(counts.values()), unit)} in each of {len(counts):,} runs"
+                )
             parts.append(f"{amount} ({self._paths.in_message(reason)})")
         return "; ".join(parts)
 
@@ -255,19 +258,19 @@ class _Methods:
 
 def _settings(run: Run) -> str:
     """Return how a run was scored, to follow its model's name."""
-    choices = []
-    if run.kind == "masked":
-        read = "the whole sentence" if run.context == "sentence" else "the words before the target"
-        choices += [f"{read} as context", _PLLS[run.pll or "none"]]
-    else:
-        choices.append("a start token" if run.start_token == "auto" else "no start token")
-        if run.word_end == "none":
-            choices.append("no word-end term")
-        else:
-            choices.append("the probability that the word ends, where the model has one")
-    choices.append("a space before each text" if run.leading_space else "no leading space")
     precision = run.dtype if run.dtype == "float32" else f"{run.dtype} (close decisions in float32)"
-    return f"by {run.kind} scoring in {precision}, with {in_words(choices)}"
+    space = "a space before each text" if run.leading_space else "no leading space"
+    if run.kind == "masked":
+        read = "the whole sentence" if run.context == "sentence" else "the words before it"
+        return (
+            f"in {precision}, with {space}, with the target masked and {read} as context, and "
+            f"with {_PLLS[run.pll or 'none']}"
+        )
+    start = "a start token" if run.start_token == "auto" else "no start token"
+    end = "the probability that the word ends counted in, if the model has one"
+    if run.word_end == "none":
+        end = "no word-end term"
+    return f"in {precision}, from left to right, with {start} and {space}, and with {end}"
 
 
 def _tests(questions: Sequence[Request]) -> Iterator[str]:

@@ -16,5 +16,8 @@ for source in "$work"/*.whl "agreebase @ git+file://$work/source"; do
     "$agreebase" generate -o sentences.conllu --items 150
     "$agreebase" run sentences.conllu --layers last
     grep -q 'beats the majority baseline' report.html
+    cp -r "$work/source/examples/french" .
+    "$agreebase" run french/study.toml
+    test -s french/results/effects.pdf
     echo "With the $resolution versions, this works: $source"
 done

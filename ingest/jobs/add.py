@@ -183,7 +183,7 @@ def _record_inputs(
     warehouse: Warehouse, connection: DuckDBPyConnection, plans: Sequence[FilePlan]
 ) -> None:
     paths: dict[str, list[str]] = defaultdict(list)
-    personal = set()
+    personal: set[str] = set()
     for plan in plans:
         given = plan.given
         for search in plan.searches:

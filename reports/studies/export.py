@@ -28,7 +28,7 @@ from agreebase.warehouse import Warehouse
 
 _HEADING = "# Exported by agreebase"
 _LARGEST_INPUT = 50_000_000
-_PERSONAL = "It has participants' own rows, so it is not shared. Ask the study's authors."
+_PERSONAL = "It may have participants' own rows, so it is not shared. Ask the study's authors."
 
 
 @displayed
@@ -162,13 +162,13 @@ class _Export:
         if name in self._inputs:
             return
         source = Path(found.path)
-        sha256 = found.sha256 or content_checksum(source) or ""
+        sha256 = found.sha256 or content_checksum(source) or "unknown"
         if not found.sha256 and not found.is_lost:
             self._warn("unchecked-input", f"It is not known whether {name} has been edited since.")
         files = files_in(source) if source.is_dir() else [source]
-        if found.path in self._personal:
+        if source.resolve() in self._personal:
             self._inputs[name] = Input(sha256=sha256, source=_PERSONAL, optional=is_optional)
-            self._tell_of_absent(name, "has participants' own rows")
+            self._tell_of_absent(name, "may have participants' own rows")
         elif found.is_lost:
             self._inputs[name] = Input(sha256=sha256, optional=is_optional)
             self._tell_of_absent(name, f"is no longer at {source} as it was when it was added")

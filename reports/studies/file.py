@@ -155,7 +155,8 @@ def _fault(text: str, code: str = "bad-study") -> AgreebaseError:
 
 
 def _step(table: dict[str, Any]) -> Step:
-    kinds = job_kinds() | {kind.command: kind for kind in (*QUESTIONS, ReportRequest)}
+    readers: list[type[Request]] = [*QUESTIONS, ReportRequest]
+    kinds = job_kinds() | {kind.command: kind for kind in readers}
     command = table.pop("command", None)
     if not isinstance(command, str) or command not in kinds:
         raise _fault(f"`command` is one of {', '.join(kinds)}; not {command!r}.")

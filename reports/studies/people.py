@@ -53,16 +53,16 @@ def may_show_own_rows(request: Request) -> bool:
     return bool(_words_of(request) & _OWN_ROWS)
 
 
-def personal_inputs(warehouse: Warehouse, jobs: Sequence[RecipeJob]) -> set[str]:
-    """Return the paths of those of these jobs' inputs that may have participants' own rows."""
-    personal = set()
+def personal_inputs(warehouse: Warehouse, jobs: Sequence[RecipeJob]) -> set[Path]:
+    """Return the whole paths of the inputs that may have participants' own rows."""
+    personal: set[str] = set()
     for job in jobs:
         if job.request.command == "responses":
             personal.update(job.inputs)
         elif isinstance(job.request, AddRequest):
             at_hand = [path for path in job.request.files if not job.inputs[path].is_lost]
             personal.update(filter(_names_people, at_hand))
-    return personal
+    return {Path(path).resolve() for path in personal}
 
 
 def _names_people(path: str) -> bool:

@@ -11,8 +11,8 @@ import polars as pl
 
 from agreebase import analyses, ingest
 from agreebase.database.connections import quick_reads
-from agreebase.diagnostics import Diagnostic, Message, Option
-from agreebase.display import Block, displayed, some_names
+from agreebase.diagnostics import Diagnostic, Option
+from agreebase.display import Block, as_text, displayed, some_names
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.models.spec import ModelSpec
 from agreebase.inputs import files_in, inputs_of
@@ -69,7 +69,9 @@ class StudyRun:
         yield from self._shown
         if self.comparisons:
             verdict = pl.col("agrees").replace_strict({True: "yes", False: "NO"}, default=None)
-            yield from ["", self.published.with_columns(verdict), ""]
+            yield ""
+            yield self.published.with_columns(verdict)
+            yield ""
         yield from (f"Wrote {path}" for path in self.files)
         yield f"Warehouse: {self.database}"
 
@@ -238,8 +240,9 @@ class _Runner:
         for block in outcome.summary() if hasattr(outcome, "summary") else []:
             if isinstance(block, Diagnostic):
                 self._progress.note(block)
-            elif isinstance(block, str) and block:
-                self._progress.note(Diagnostic(Message("  ", block), code="step-summary"))
+            else:
+                text = block if isinstance(block, str) else as_text(block)
+                self._progress.note(Diagnostic(text, code="step-summary"))
         if isinstance(request, IngestRequest):
             runs = [counts.run for counts in outcome.by_run]
             self._tell_of_unpinned(warehouse, request, runs)
@@ -305,7 +308,7 @@ class _Runner:
 
 
 def _function_of(request: Request) -> Callable[..., Any]:
-    package = ingest if request.function in ingest.__all__ else analyses
+    package = ingest if request.function in dir(ingest) else analyses
     function: Callable[..., Any] = getattr(package, request.function)
     return function
 

@@ -1,4 +1,4 @@
-"""GPT-2's published values under their authors' conventions, and a story past the window."""
+"""Published values that examples/studies does not have, and a story past the window."""
 
 import math
 
@@ -7,51 +7,13 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from agreebase.analyses import inspect, intervene
+from agreebase.analyses import intervene
 from agreebase.ingest import add, ingest
 
 GPT2 = "openai-community/gpt2"
 PLAIN = {"layers": "none", "conditions": "none"}
-NO_START_AND_A_SPACE = {"start_token": "none", "leading_space": True}
 
 pytestmark = pytest.mark.thorough
-
-
-def assert_as_published(pairs, n_values):
-    """The published values are float32's, from other kernels, and ours are stored as float32."""
-    assert len(pairs) == n_values
-    ours, published = zip(*pairs, strict=True)
-    assert ours == pytest.approx(published, abs=1e-3)
-
-
-def test_ryu_and_lewis_use_no_start_token(data, warehouse):
-    add(warehouse, data / "studies/ryu-lewis/materials/WagersExp4_5.csv")
-    ingest(warehouse, GPT2, start_token="none", surprisal=True, **PLAIN)
-    ours = warehouse.query(
-        "select case when is_grammatical then text else wrong_text end as sentence, surprisal "
-        "from item_words join items using (item_id) "
-        "join sentences on items.sentence_id = sentences.sentence_id where from_target = 0"
-    )
-    theirs = pl.read_csv(data / "studies/ryu-lewis/results/W2009_exp45.csv")
-    theirs = theirs.with_columns(pl.col("sentence").str.strip_chars())
-    both = theirs.join(ours, on="sentence", suffix="_ours")
-    assert_as_published(both["surprisal_ours", "surprisal"].rows(), 96)
-
-
-def test_ryu_and_lewis_read_one_heads_attention_from_the_verb(data, warehouse):
-    add(warehouse, data / "studies/ryu-lewis/materials/WagersExp4_5.csv")
-    ingest(warehouse, GPT2, start_token="none", **PLAIN)
-    inspect(warehouse, "attention")
-    ours = warehouse.query(
-        "select case when query = 'target' then text else wrong_text end as sentence, "
-        "weight, entropy from attention join unmasked using (run, item_id) "
-        "where query != 'prediction' and layer = 5 and head = 4 and role = 'controller'"
-    )
-    theirs = pl.read_csv(data / "studies/ryu-lewis/results/W2009_exp45.csv")
-    theirs = theirs.with_columns(pl.col("sentence").str.strip_chars())
-    both = theirs.join(ours, on="sentence", suffix="_ours")
-    assert_as_published(both["weight", "attn_to_target"].rows(), 96)
-    assert_as_published(both["entropy_ours", "entropy"].rows(), 96)
 
 
 def test_finlayson_et_al_patch_one_dimension_of_an_mlp(data, warehouse):
@@ -85,30 +47,6 @@ def test_finlayson_et_al_patch_one_dimension_of_an_mlp(data, warehouse):
     exact = pl.read_csv(folder / "simple_indirect_gpt2.csv.gz").filter(layer=12)
     exact = exact.sort(pl.col("Effect").abs(), descending=True)
     assert len(set(exact["neuron"][:10]) & set(ranked["unit"][:20])) > 5
-
-
-def test_arehalli_and_linzen_score_verbs_with_a_space_and_no_start_token(data, warehouse):
-    columns = "prefix=sentence,good=target,bad=alternative"
-    add(warehouse, data / "studies/arehalli-linzen/bock-cutting-1992.csv", columns=columns)
-    ingest(warehouse, GPT2, limit=32, word_end="none", **NO_START_AND_A_SPACE, **PLAIN)
-    rows = warehouse.query(
-        "select logp_correct, extra['gpt2 target score']::double, "
-        "logp_wrong, extra['gpt2 alternative score']::double, "
-        "100 / (1 + exp(-margin)), extra['gpt2 correct (sample)']::double from unmasked"
-    ).rows()
-    assert_as_published([row[first : first + 2] for row in rows for first in (0, 2, 4)], 96)
-
-
-def test_sap_uses_a_start_token_and_a_space(data, warehouse):
-    add(warehouse, data / "pairs/sap/items_Agreement.pivot.csv", format="sentences")
-    ingest(warehouse, GPT2, leading_space=True, **PLAIN)
-    ours = warehouse.query(
-        'select text as "Sentence", position::bigint - 1 as word_pos, surprisal '
-        "from word_scores join sentences using (sentence_id)"
-    )
-    theirs = pl.read_csv(data / "published/sap/items_Agreement.gpt2.csv")
-    both = theirs.join(ours, on=["Sentence", "word_pos"], suffix="_ours")
-    assert_as_published(both["surprisal", "sum_surprisal_base2"].rows(), 492)
 
 
 def test_kauf_and_ivanova_use_no_start_token(data, warehouse):

@@ -1,7 +1,6 @@
 """Against other people's files and answers, in the folder that AGREEBASE_TEST_DATA names."""
 
 import gzip
-import runpy
 from collections import defaultdict
 from pathlib import Path
 
@@ -189,20 +188,3 @@ def test_a_book_goes_from_its_raw_file_to_a_report(data, parser, cli):
     assert "The model is right on" in told
     assert Path("report.html").exists()
     assert cli.rows("sql", "select count(*) as n from items")[0]["n"] >= 5
-
-
-@pytest.mark.parametrize(
-    ("study", "options", "n_scores"),
-    [
-        ("goldberg", {"limit": 20}, 17),
-        ("kauf_and_ivanova", {"model": "roberta-base", "pll": "word-l2r", "limit": 5}, 5),
-        ("sap", {"with_space": True}, 492),
-    ],
-)
-def test_a_sample_of_scores_equals_the_published_ones(data, warehouse, study, options, n_scores):
-    published = runpy.run_path(Path(__file__).parents[2] / "scripts/published.py")
-    rows = published[study](warehouse, data, **options)
-    if "is_same" in rows:
-        rows = rows.filter("is_same")
-    assert len(rows) == n_scores
-    assert rows["ours"].to_list() == pytest.approx(rows["published"].to_list(), abs=1e-3)

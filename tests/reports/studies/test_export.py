@@ -51,7 +51,13 @@ def test_an_export_gives_the_same_numbers_in_an_empty_folder(warehouse, stimuli,
     methods = Path("out/methods.txt").read_text("utf-8").strip()
     assert methods == html.unescape(re.findall(r'<p id="methods">(.*?)</p>', page)[0])
     (reason,) = warehouse.query("select reason from skipped where condition is null")["reason"]
-    for fact in ("first (17 ", "french-small", "no word-end term", f"1 ({reason})", "frame < 3"):
+    for fact in (
+        "first (17 ",
+        "french-small",
+        "no word-end term",
+        f"1 item ({reason})",
+        "frame < 3",
+    ):
         assert fact in methods
     assert "margin ~ lure" in methods and "probe" not in methods
     for file in filter(Path.is_file, Path("out").rglob("*")):
