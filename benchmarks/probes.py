@@ -1,12 +1,10 @@
-"""`probe` with its defaults, beside the last release, on random vectors with a planted signal.
+"""`probe` with its defaults, on random vectors with a planted signal.
 
 It runs on Linux only.
 """
 
 import argparse
 import os
-import runpy
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -18,21 +16,17 @@ from scale import watched
 from agreebase.store.folder import checksum
 
 ROOT = Path(__file__).parents[1]
-SOURCES = runpy.run_path(ROOT / "scripts/sources.py")
-RELEASE = SOURCES["RELEASES"][max(SOURCES["RELEASES"])]
 DATABASE = "agreebase.duckdb"
 N_PLANTED = 8
 SIGNAL = {"prefix": 0.05, "context": 0.6, "target": 0.8, "suffix": 0.2}
 """In deviations of the noise, in each dimension. The best accuracies are 56%, 96%, 99% and 71%."""
 
 
-def agreebase(code, folder, *words):
-    return watched(
-        [sys.executable, "-m", "agreebase.cli", *map(str, words)], folder, PYTHONPATH=str(code)
-    )
+def agreebase(folder, *words):
+    return watched([sys.executable, "-m", "agreebase.cli", *map(str, words)], folder)
 
 
-def scored_items(code, folder, n_items, n_layers):
+def scored_items(folder, n_items, n_layers):
     """A warehouse of generated items, with the narrow vectors of a random model."""
     from measures import random_llama
     from transformers import AutoTokenizer
@@ -41,11 +35,9 @@ def scored_items(code, folder, n_items, n_layers):
     for part in (tokenizer, random_llama(len(tokenizer), 8, 8, max(1, n_layers - 1), 1)):
         part.save_pretrained(folder / "random")
     layers = ",".join(map(str, range(n_layers)))
-    agreebase(code, folder, "generate", "-o", "items.conllu", "--items", n_items)
-    agreebase(code, folder, "add", "items.conllu")
-    agreebase(
-        code, folder, "ingest", "--model", "random", "--conditions", "none", "--layers", layers
-    )
+    agreebase(folder, "generate", "-o", "items.conllu", "--items", n_items)
+    agreebase(folder, "add", "items.conllu")
+    agreebase(folder, "ingest", "--model", "random", "--conditions", "none", "--layers", layers)
 
 
 def plant(folder, width):
@@ -75,35 +67,6 @@ def plant(folder, width):
         connection.execute("update runs set width = ?", [width])
 
 
-def probed(code, source, folder):
-    """Probe a copy of the warehouse that shares its arrays. Return its cost and the accuracies."""
-    shutil.copytree(
-        source,
-        folder,
-        copy_function=lambda a, b: (os.link if a.endswith(".npy") else shutil.copy)(a, b),
-    )
-    agreebase(code, folder, "status")  # Migrating is no part of probing.
-    usage = agreebase(code, folder, "probe")
-    with duckdb.connect(folder / DATABASE, read_only=True) as connection:
-        return usage, connection.sql("from probe_scores where subset = 'all'").pl()
-
-
-def compare(old, new):
-    both = old.join(new, on="probe_id", how="full")
-    if not both["n_train"].eq_missing(both["n_train_right"]).all():
-        print(
-            f"The release trained on at most {old['n_train'].max():,} words, "
-            f"and today's on {new['n_train'].max():,}."
-        )
-        return
-    for name in ("accuracy", "control_accuracy"):
-        gaps = 100 * (both[name] - both[f"{name}_right"]).abs()
-        print(
-            f"{name}: {len(both):,} probes, {gaps.mean():.3f} points apart on average "
-            f"and {gaps.max():.2f} at most"
-        )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=68_000)
@@ -114,36 +77,18 @@ def main():
         default=5,
         help="How many are stored. `ingest` stores five by default.",
     )
-    parser.add_argument("--alone", action="store_true", help="Leave out the release.")
-    parser.add_argument(
-        "--warehouse", type=Path, help="A folder in which to keep the warehouse, or that has it."
-    )
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(
-        dir=arguments.warehouse and arguments.warehouse.parent
-    ) as name:
+    with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
-        sides = {
-            RELEASE: SOURCES["check_out"](RELEASE, folder / "release"),
-            "now": SOURCES["lay_out"](folder / "now"),
-        }
-        source = arguments.warehouse or folder / "warehouse"
-        if not source.exists():
-            source.mkdir()
-            scored_items(sides[RELEASE], source, arguments.items, arguments.layers)
-            plant(source, arguments.width)
-        usages = {}
-        scores = {}
-        for side in ["now"] if arguments.alone else sides:
-            usages[side], scores[side] = probed(sides[side], source, folder / f"probed by {side}")
-            print(f"{side:<8} {usages[side]}; load {os.getloadavg()[1]:.1f}", flush=True)
-    if not arguments.alone:
-        old, new = usages.values()
-        print(
-            f"{old.seconds / new.seconds:.1f}x by the clock, "
-            f"{old.cpu_seconds / new.cpu_seconds:.1f}x in CPU time"
-        )
-        compare(*scores.values())
+        scored_items(folder, arguments.items, arguments.layers)
+        plant(folder, arguments.width)
+        usage = agreebase(folder, "probe")
+        with duckdb.connect(folder / DATABASE, read_only=True) as connection:
+            [(n_probes,)] = connection.sql(
+                "select count(distinct probe_id) from probe_scores"
+            ).fetchall()
+            print(f"{n_probes:,} probes: {usage}; load {os.getloadavg()[1]:.1f}")
+            print(connection.sql("select layer, region, accuracy from probes_by_region"))
 
 
 if __name__ == "__main__":

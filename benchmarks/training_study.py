@@ -2,8 +2,7 @@
 
 The study has many checkpoints of one family, each scored on many files of BLiMP. A tiny untrained
 model scores the pairs once. Its rows are then copied for each checkpoint, with margins that grow
-with the step. The warehouse is made through the command and plain SQL, so this script measures
-whichever release is first on PYTHONPATH.
+with the step.
 """
 
 import argparse
