@@ -10,7 +10,7 @@
 | a patch | the words and labels of its item and of its donor are as they were |
 | a fitted intervention | those of all its study's items are |
 
-A study's probes and its other interventions become stale.
+A study's probes, those that are tested on it, and its other interventions become stale.
 """
 
 import re
@@ -283,19 +283,23 @@ class StoredResults:
         )
         self._delete("agreebase_attributions", is_study, *study)
         execute(f"update intervention_scores set item_checksum = '' where {of_study}", study)
-        execute(f"update probe_analyses set inputs = '' where {is_study}", study)
-        if not execute(f"select 1 from items where {is_study} limit 1", study).fetchall():
-            self._count("probe analyses", f"probe_analyses where {is_study}", *study)
-            analyses = execute(f"select analysis_id from probe_analyses where {is_study}", study)
-            for (analysis_id,) in analyses.fetchall():
-                delete_analyses(self._connection, "analysis_id", analysis_id)
+        is_empty = not execute(f"select 1 from items where {is_study} limit 1", study).fetchall()
+        is_tested_on = " and ".join(f"test_{name} is not distinct from ?" for name in _STUDY)
+        for is_side in (is_study, is_tested_on):
+            execute(f"update probe_analyses set inputs = '' where {is_side}", study)
+            if is_empty:
+                self._count("probe analyses", f"probe_analyses where {is_side}", *study)
+                analyses = execute(f"select analysis_id from probe_analyses where {is_side}", study)
+                for (analysis_id,) in analyses.fetchall():
+                    delete_analyses(self._connection, "analysis_id", analysis_id)
 
     def _outdate_custom_probes(self) -> None:
         """Their words and their labels may come from the files' own columns."""
         self._choose(self._sentences.changed("own_columns", "source_id"))
         self._connection.execute(
-            "update probe_analyses set inputs = '' "
-            "where analysis = 'custom' and dataset in (select dataset from agreebase_chosen)"
+            "update probe_analyses set inputs = '' where analysis in ('custom', 'transfer') "
+            "and (dataset in (select dataset from agreebase_chosen) "
+            "or test_dataset in (select dataset from agreebase_chosen))"
         )
 
     def _forget_lost_experiments(self) -> None:

@@ -200,6 +200,33 @@ def test_a_transfer_follows_both_datasets(two_datasets, tmp_path):
     assert warehouse.query("from agreebase_jobs where request like '%loose%'").is_empty()
 
 
+@pytest.mark.thorough
+def test_an_update_of_either_side_outdates_a_transfer(warehouse, model_folder):
+    def add_side(name, *, mark="A", values=("Sing", "Plur"), **options):
+        rows = {
+            "sentence": [f"The [{name}{number}] here {{is|are}} big." for number in range(2)],
+            "value": values,
+            "list": mark,
+        }
+        pl.DataFrame(rows).write_csv(f"{name}.csv")
+        add(warehouse, f"{name}.csv", **options)
+
+    add_side("cat")
+    add_side("dog")
+    ingest(warehouse, model_folder(), conditions="none", layers="last")
+    # None of these edits changes an id, a score or a cluster.
+    for name, edit in [
+        ("cat", {"mark": "B"}),
+        ("dog", {"values": ("Plur", "Sing")}),
+        ("dog", {"values": ("Plur", "Sing"), "mark": "B"}),
+    ]:
+        assert not probe(warehouse, "custom", datasets="cat", test_dataset="dog")["is_stale"].item()
+        add_side(name, update=True, **edit)
+        assert warehouse.query("transfer_custom")["is_stale"].item(), (name, edit)
+    add_side("dog", values=("Masc", "Fem"), update=True)  # The tested study is now gone.
+    assert warehouse.query("transfer_custom").is_empty()
+
+
 def test_labels_are_matched_by_their_text(probed):
     plant_codes(probed)
     # The label "Dual" comes first on one side, and would shift that side's numbers.
