@@ -14,6 +14,7 @@ from agreebase.analyses.caveats import find_caveats
 from agreebase.analyses.studies import Study
 from agreebase.database.rows import fetch
 from agreebase.database.sqltext import empty_database, internal_sql
+from agreebase.derivations import lineage
 from agreebase.diagnostics import Diagnostic, Remedy
 from agreebase.reports.data import QueryCache, QueryResult, items_key, items_name, predicate
 from agreebase.reports.findings import Finding, Weight
@@ -79,9 +80,18 @@ def earlier_caveats(cache: QueryCache) -> list[Diagnostic]:
 # Over all the sets of items
 
 
+def _control_sets(cache: QueryCache) -> list[str]:
+    """Return the datasets that are derived from another of the report. No mean takes them in."""
+    with cache.warehouse.read() as connection:
+        sources = {name: lineage(connection, name)[1:] for name in cache.datasets}
+    return [name for name in cache.datasets if set(sources[name]) & set(cache.datasets)]
+
+
 def _overall(cache: QueryCache) -> QueryResult:
     """Return the rows of `overall_curve.sql`, from those of `learning_curve` that are at hand."""
-    sql = internal_sql("overall_curve", scope=predicate(cache.curves_scope))
+    controls = _control_sets(cache)
+    datasets = [name for name in cache.datasets if name not in controls]
+    sql = internal_sql("overall_curve", scope=predicate(cache.curves_scope | {"dataset": datasets}))
     with empty_database().cursor() as connection:
         connection.register("learning_curve", cache.learning_curves.to_arrow())
         return QueryResult(sql, fetch(connection, sql).to_dicts())
@@ -98,6 +108,8 @@ def _overall_plot(cache: QueryCache, overall: QueryResult) -> Plot:
         f"The mean over the sets of items ({', '.join(sizes)}). Each weighs the same, and has its "
         "own score. The band is the mean of their 95% intervals."
     )
+    if controls := _control_sets(cache):
+        note += f" Left out, as control sets: {in_words(controls)}."
     lacking = [row for row in overall.rows if row["accuracy"] is None]
     if lacking:
         steps = in_words([f"{row['family']} at step {row['step']}" for row in lacking])

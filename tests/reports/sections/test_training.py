@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from agreebase.ingest import add
+from agreebase.ingest import add, derive
 from agreebase.reports import page, sections, write_report
 from agreebase.reports.sections import accuracy, probes, training
 
@@ -60,6 +60,24 @@ def test_the_curves_have_every_checkpoint_and_the_rest_has_the_last(trained, rea
     assert "The run s0" in text, "its provenance stays"
     shown_sql = re.search(r'id="overall_curve".*?<pre[^>]*>([^<]+)', text, re.DOTALL)[1]
     assert trained.query(html.unescape(shown_sql))["accuracy"].to_list() == [0.25, 0.5, None, 0.75]
+
+
+@pytest.mark.slow
+def test_a_control_set_is_not_in_the_mean_beside_its_source(trained, read_report, monkeypatch):
+    monkeypatch.setattr(page, "SECTIONS", [training.SECTION])
+    derive(trained, "permuted", dataset="short")
+    with trained.write() as connection:
+        connection.execute(
+            "insert into scores select scores.* replace (items.item_id as item_id, "
+            "-1 as logp_correct) from scores inner join items on scores.item_id = source_item_id"
+        )
+    charts = data_of(read_report(trained, "training")[1])["charts"]
+    assert points_of(charts["overall_curve"], "x", "estimate") == [
+        (0, 0.25),
+        (10, 0.5),
+        (100, 0.75),
+    ]
+    assert ("short-permuted", 100, 0) in points_of(charts["each_curve"], "label", "x", "estimate")
 
 
 @pytest.mark.slow
