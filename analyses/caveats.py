@@ -24,7 +24,7 @@ from agreebase.conventions import DEFAULT_CONVENTIONS
 from agreebase.database import schema
 from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import internal_sql, packaged
-from agreebase.derivations import lag_behind_source, latest_derivations
+from agreebase.derivations import lag_behind_source, latest_derivations, lineage
 from agreebase.diagnostics import Diagnostic, Option, Part, Remedy, Subject
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.upgrade.outdated import outdated_dataset, outdated_run
@@ -35,7 +35,7 @@ from agreebase.warehouse import Warehouse
 Topic = Literal[
     "files", "runs", "scores", "surprisal", "masks", "probes", "interventions", "suffix"
 ]
-"""A kind of figure. "suffix" stands for those that hide or change the words before a target."""
+"""A kind of figure. "suffix" stands for those that read, hide or change a target's context."""
 
 TOPICS: tuple[Topic, ...] = get_args(Topic)
 """All the topics, in the order in which their caveats are told."""
@@ -65,6 +65,7 @@ _RELATIONS: dict[Topic, set[str]] = {
         "patches",
         "head_masks",
     },
+    "suffix": {"agreebase_attention", "agreebase_lens"},
 }
 """The relations that hold each topic's figures. Our other views are followed as far as these.
 
@@ -152,8 +153,7 @@ def _shown(result: pl.DataFrame, column: str) -> set[str]:
 
 
 def _topics_of(uses: QueryUses, result: pl.DataFrame) -> set[Topic]:
-    read = _relations_behind(uses)
-    topics = {topic for topic, relations in _RELATIONS.items() if read & relations}
+    topics = topics_of_relations(uses.relations)
     if "scores" in topics:
         named_queries = [_uses_of_view(name) for name in uses.relations & set(packaged("queries"))]
         shows_masks = _shown(result, "condition") - {"none"}
@@ -163,18 +163,27 @@ def _topics_of(uses: QueryUses, result: pl.DataFrame) -> set[Topic]:
             # Single rows do not depend on which others there are.
             topics.remove("scores")
             topics.add("runs")
-    if topics & {"masks", "interventions"}:
+    if "masks" in topics:
         topics.add("suffix")
     return topics
 
 
-def _relations_behind(uses: QueryUses) -> set[str]:
-    """Return the relations that a query reads, itself or through our views and named queries."""
-    relations = {"unmasked" if name.startswith("results.") else name for name in uses.relations}
-    for name in uses.relations.difference(*_RELATIONS.values()):
+def topics_of_relations(names: Collection[str]) -> set[Topic]:
+    """Return the kinds of figure that some tables or views hold. Their names are in lower case."""
+    read = _relations_behind(names)
+    topics = {topic for topic, relations in _RELATIONS.items() if read & relations}
+    if "interventions" in topics:
+        topics.add("suffix")
+    return topics
+
+
+def _relations_behind(names: Collection[str]) -> set[str]:
+    """Return these relations, and those that they read if they are our views or named queries."""
+    relations = {"unmasked" if name.startswith("results.") else name for name in names}
+    for name in set(names).difference(*_RELATIONS.values()):
         definition = schema.definitions().get(name)
         if definition and definition.is_view:
-            relations |= _relations_behind(_uses_of_view(name))
+            relations |= _relations_behind(_uses_of_view(name).relations)
     return relations
 
 
@@ -229,11 +238,12 @@ class _Finder:
                 for derivation in latest_derivations(connection).values()
                 if {derivation.dataset, derivation.source} & set(self._datasets)
             ]
+            with_sources = [name for own in self._datasets for name in lineage(connection, own)]
         for dataset, lag in lags:
             if lag:
                 yield Case(lag, Subject(dataset=dataset), "their sources have newer items")
         outdated = self._warehouse.query("select dataset from files where outdated is not null")
-        for dataset in self._datasets:
+        for dataset in dict.fromkeys(with_sources):
             if dataset in outdated["dataset"]:
                 note = outdated_dataset(self._warehouse, dataset)
                 gist = "outdated, since today's rules would read their files otherwise"

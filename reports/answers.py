@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from agreebase.analyses.caveats import Topic, brief_caveats, caveats_of_query
+from agreebase.analyses.caveats import Topic, brief_caveats, caveats_of_query, topics_of_relations
 from agreebase.analyses.query_notes import notes_on_query, unknown_names, with_advice
 from agreebase.analyses.user_sql import uses_of
 from agreebase.database.sqltext import identifier, packaged
@@ -43,13 +43,6 @@ _CHARTS = (*_PICTURES, "html")
 _TABLE_ENDINGS = ".csv, .json, .parquet, .xlsx, .tex, .docx or .txt"
 _NAME = re.compile(r'(?!\d)\w+|results\.(?:\w+|"[^"]+")')
 _DESCRIBE = re.compile(rf"(?i)desc(?:ribe)?\s+({_NAME.pattern})\s*;?")
-_TOPICS: dict[str, Topic] = {
-    "unmasked": "scores",
-    "predictions": "scores",
-    "item_words": "surprisal",
-    "word_scores": "surprisal",
-}
-"""The caveats that bear on a regression over a relation."""
 
 
 @dataclass(frozen=True)
@@ -200,10 +193,10 @@ def answer_of_fits(
     rows = _public(warehouse, fits.rows) if is_public else fits.rows
     spreads = _public(warehouse, fits.spreads) if is_public else fits.spreads
     diagnostics = list(fits.diagnostics)
-    if request.relation in _TOPICS:
+    if topics := topics_of_relations([request.relation.replace('"', "").lower()]):
         runs = sorted({*request.runs, *fits.rows["run"].drop_nulls()})
         datasets = sorted({*request.datasets, *fits.rows["dataset"].drop_nulls()})
-        diagnostics += brief_caveats(warehouse, runs, datasets, [_TOPICS[request.relation]])
+        diagnostics += brief_caveats(warehouse, runs, datasets, topics)
     readable = readable_regression(rows, spreads)
 
     def for_a_paper() -> paper.PaperTable:

@@ -24,6 +24,17 @@ from agreebase.warehouse import Warehouse
 
 _ALSO_APART = ("measure", "experiment")
 """Where a relation has these, their levels are unlike things: ratings and times, say."""
+_KINDS_OF_ROW = {
+    "interventions": ("component", "method", "condition"),
+    "patches": ("component",),
+    "head_masks": ("mask",),
+    "attention": ("query",),
+    "head_attention": ("query",),
+    "lens": ("layer",),
+}
+"""The columns that also tell unlike rows apart in some of our relations."""
+_RENAMED = {"method": "intervention_method"}
+"""A result's own `method` says how it was fitted."""
 _SCORED = {"margin", "is_correct"}
 
 
@@ -156,13 +167,16 @@ class Samples:
             keys[name] = "null" if is_compared or not selection.has(name) else f"predictions.{name}"
 
         others = [] if self._relation.is_of_dataset else list(_ALSO_APART)
+        others += _KINDS_OF_ROW.get(self._relation.name, ())
+        if selection.groups_by("is_control"):  # A control differs from its like in these.
+            others = [name for name in others if name not in ("method", "condition")]
         if compares_runs and not selection.groups_by("run"):
             others += ["step"] if selection.groups_by("model") else ["family", "step"]
         if self._relation.name == "predictions" and selection.uses("condition"):
             others.append("condition")
         for name in others:
             if selection.has(name) and not selection.groups_by(name):
-                keys[name] = f"predictions.{name}"
+                keys[_RENAMED.get(name, name)] = f"predictions.{name}"
 
         if self._relation.is_of_predictions and _SCORED & set().union(*self._reads.values()):
             keys["score"] = self._choose_score(

@@ -15,6 +15,7 @@ from agreebase.derivations import Derivation
 from agreebase.ingest.corpus.clusters import relate_derived_items
 from agreebase.ingest.corpus.matching import match_survivors
 from agreebase.ingest.corpus.stored_results import Losses, StoredResults
+from agreebase.records import EXTRACTION_VERSION
 from agreebase.result_views import store_result_view
 
 _IS_GONE = "in (select id from agreebase_gone)"
@@ -85,11 +86,13 @@ def _take_places_of_sources(connection: DuckDBPyConnection, derivation: Derivati
         select files.* replace (
             copy_id as file_id,
             ? as dataset,
+            ? as extraction_version,
+            null as outdated,
             case when format = 'syntaxgym' then 'derived' else format end as format
         )
         from files inner join agreebase_copies on file_id = original_id
         """,
-        [dataset],
+        [dataset, EXTRACTION_VERSION],
     )
 
     places = """(

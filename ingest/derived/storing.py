@@ -12,7 +12,7 @@ from agreebase.datasets import READ_INTO_ITEMS
 from agreebase.ingest.derived.base import CannotDeriveError, Stimulus
 from agreebase.ingest.derived.source import StoredItem, StoredSentence
 from agreebase.ingest.phenomena.measures import item_columns
-from agreebase.records import Sentence, parse_feats
+from agreebase.records import EXTRACTION_VERSION, Sentence, parse_feats
 from agreebase.warehouse import Warehouse
 
 _COUNTERS = ("file_id", "sentence_id", "item_id")
@@ -63,7 +63,8 @@ class DerivedRows:
         # A suite's own score compares its conditions, which a derived set does not keep whole.
         read_as = "derived" if row["format"] == "syntaxgym" else row["format"]
         changes = {"file_id": file_id, "dataset": self._dataset, "format": read_as}
-        self._staging.add("files", row | changes)
+        # Only the source's file can be checked against today's rules of reading.
+        self._staging.add("files", row | changes | {"extraction_version": EXTRACTION_VERSION})
         return file_id
 
     def add_items(
@@ -135,7 +136,8 @@ class DerivedRows:
         """Load all that was staged, in the caller's transaction."""
         self._staging.close()
         load_staged(connection, self._staging.folder)
-        connection.execute(internal_sql("describe_items"), {"first": self._first_item_id})
+        for statement in ("describe_items", "item_frequencies"):
+            connection.execute(internal_sql(statement), {"first": self._first_item_id})
         for name, next_id in self._next_ids.items():
             connection.execute("update counters set next_id = ? where name = ?", [next_id, name])
 

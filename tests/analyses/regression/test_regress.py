@@ -99,6 +99,35 @@ def test_another_relation_has_its_items_columns_and_shows_no_person(planted):
         regress(planted, "rt ~ a + factor(participant)", relation="mine")
 
 
+def test_unlike_rows_of_our_relations_stay_apart_and_have_their_caveats(planted, cli):
+    with planted.write() as connection:
+        for scale, component in enumerate(["attention", "mlp"], 1):
+            connection.execute(
+                "insert into agreebase_lens select run, item_id, $1, $1 * logp_correct, 0 "
+                "from scores",
+                [scale],
+            )
+            connection.execute(
+                "insert into intervention_scores by name select run, item_id, "
+                "'patch' as experiment, $2 as intervention, 'other_value' as method, "
+                "$2 as component, 1 as n_words, $1 * logp_correct as margin, "
+                "0 as baseline_margin, '' as item_checksum from scores",
+                [scale, component],
+            )
+        connection.execute("update runs set outdated = 'its tokenizer was misread'")
+    effect = MARGINS @ np.tile([1, 1, -1, -1], 30) / 120
+    for formula, relation in [
+        ("margin ~ a", "lens"),
+        ("effect ~ a", "patches"),
+        ("effect ~ a", "interventions"),
+    ]:
+        rows = regress(planted, formula, relation=relation).filter(term="a[x]")
+        assert rows["estimate"].to_list() == pytest.approx([effect, 2 * effect]), relation
+    assert set(regress(planted, "effect ~ component", relation="patches")["n"]) == {240}
+    assert "stale-interventions" in cli("regress", "effect ~ a", "--from", "patches").codes
+    assert "outdated-run" in cli("sql", "select max(margin) from lens").codes
+
+
 @pytest.mark.thorough
 def test_a_request_that_names_nothing_is_refused(planted):
     for formula, options, code in [

@@ -6,6 +6,7 @@ from scipy import stats
 
 from agreebase import Warehouse
 from agreebase.analyses import contrast
+from agreebase.analyses.caveats import find_caveats
 from agreebase.ingest import add, derive
 from agreebase.job_records import stored_makings
 from agreebase.removal import remove_dataset
@@ -97,3 +98,17 @@ def test_derived_sets_are_scored_and_reported(filled, cli):
     )["change"]
     assert len(unchanged) > 0
     assert unchanged.abs().max() < 1e-3
+
+
+def test_a_control_set_of_an_unchecked_file_takes_its_sources_verdict(warehouse):
+    add(warehouse, save("old.csv", stimuli(range(2))), language="en")
+    with warehouse.write() as connection:
+        connection.execute("update files set extraction_version = 1")
+    derive(warehouse, "permuted", dataset="old")
+    reopened = Warehouse(warehouse.path)  # This checks the source's file, which is there.
+    assert find_caveats(reopened, datasets="old-permuted", topics=["files"]) == []
+
+    with warehouse.write() as connection:
+        connection.execute("update files set outdated = 'it was misread' where dataset = 'old'")
+    (caveat,) = find_caveats(warehouse, datasets="old-permuted", topics=["files"])
+    assert caveat.code == "outdated-file"
