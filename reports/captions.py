@@ -8,11 +8,13 @@ from agreebase.analyses.slices import slice_keys
 from agreebase.analyses.studies import Study
 from agreebase.diagnostics import Diagnostic, Message
 from agreebase.reports.commands import PublicCommandLine
-from agreebase.reports.formats import in_words
+from agreebase.reports.formats import Row, in_words
 from agreebase.reports.paper import PaperTable, of_frame
 from agreebase.reports.readable import (
     MEASURE_TITLES,
     factors_of,
+    is_effect,
+    level_name,
     readable_contrast,
     readable_slice,
     with_numbered_notes,
@@ -61,11 +63,19 @@ def contrast_table(rows: pl.DataFrame, notes: Sequence[str]) -> PaperTable:
     """Return the result of `contrast` for a paper: the cells' means, and then the effects."""
     factors = max((factors_of(term) for term in rows["term"].reverse()), key=len)
     rows, footnotes = with_numbered_notes(rows)
-    terms = [" × ".join(factors_of(term)) for term in rows["term"]]
-    table = readable_contrast(rows, "−", "×").with_columns(term=pl.Series(terms))
+    names = pl.Series([_contrast_row_name(row, factors) for row in rows.to_dicts()])
+    table = readable_contrast(rows).with_columns(term=names).drop("level", strict=False)
+    table = table.rename({"term": "mean or effect"})
     caption = f"Mean {MEASURE_TITLES[rows['measure'][0]]} by {in_words(factors)}, with the effects"
     legend = f"Brackets are 95% intervals over frames. {HOLM}"
     return _of_studies(table, rows, caption, [legend, *footnotes, *notes])
+
+
+def _contrast_row_name(row: Row, factors: Sequence[str]) -> str:
+    if is_effect(row):
+        return f"{' × '.join(factors_of(row['term']))}: {level_name(row, '−', '×')}"
+    levels = row["level"].split(":")
+    return ", ".join(levels) if len(levels) == len(factors) else str(row["level"])
 
 
 def regression_table(

@@ -175,7 +175,8 @@ class Plot:
             "series": self.series_title,
         }
         titles = {name: of_keys.get(name, name) for name in self.key_fields()}
-        titles["estimate"] = of_shape.get("axis_title") or of_shape.get("legend_title") or "figure"
+        measures = (of_shape.get(name) for name in ("axis_title", "legend_title", "y_title"))
+        titles["estimate"] = next(filter(None, measures), "figure")
         titles |= _VALUE_TITLES
         has_value = {name for point in self.points for name in point if point[name] is not None}
         return {name: title for name, title in titles.items() if name in has_value}

@@ -100,13 +100,13 @@ def with_numbered_notes(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     return rows.with_columns(pl.col("note").replace(marks)), footnotes
 
 
-def readable_contrast(rows: pl.DataFrame, minus: str = "-", times: str = "x") -> pl.DataFrame:
-    """Return the result of `contrast` as a table to read, with these signs in its levels."""
+def readable_contrast(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return the result of `contrast` as a table to read."""
     records = rows.to_dicts()
     title = MEASURE_TITLES[rows["measure"][0]]
     figures = {
         "term": rows["term"],
-        "level": [level_name(row, minus, times) for row in records],
+        "level": [level_name(row) for row in records],
         f"{title} [95% CI]": [estimate_of(row) for row in records],
         "p": [p_value(p) for p in rows["p_value"]],
         "p (Holm)": [p_value(p) for p in rows["p_adjusted"]],

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from agreebase.reports.paper.layout import GAP, ROOM, Cell, Column, Layout, lay_out
-from agreebase.reports.paper.measuring import width_of
+from agreebase.reports.paper.measuring import width_of, wrapped
 from agreebase.reports.paper.table import INDENT, PaperTable
 
 _ESCAPES = str.maketrans(
@@ -33,7 +33,8 @@ _ALIGNMENTS = {"text": "l", "right": "r", "beside": r"r@{\ }l"}
 
 _NARROW_COLUMN = 22
 """The ems in a column of a page that has two. A wider table spans both."""
-_LONGEST_WORD = 24
+_WIDEST_WORD = 12
+"""The ems of the widest word around which TeX can always justify a caption."""
 _LONGEST_PARAGRAPH = 1500
 
 # In lines of the table's type.
@@ -180,6 +181,6 @@ def _prose(text: str) -> str:
     """Escape a caption or a note, and let its lines break within a very long word."""
     words = []
     for word in text.split(" "):
-        parts = [word[at : at + _LONGEST_WORD] for at in range(0, len(word), _LONGEST_WORD)]
+        parts = wrapped(word, _WIDEST_WORD)
         words.append(r"\hspace{0pt}".join(map(_escaped, parts)))
     return " ".join(words)

@@ -3,7 +3,7 @@
 These steps are taken in turn, until it fits:
 
 1. Headings and long text are wrapped.
-2. A column of text that never varies becomes a note.
+2. A column of text or of counts that never varies becomes a note.
 3. Each interval goes under its figure, and text is wrapped more tightly.
 4. The columns are cut into blocks, each of which begins with those that tell the rows apart.
 """
@@ -28,6 +28,7 @@ _WIDEST_WORD = 9.0
 _WIDEST_COLUMN = 16.0
 """No column needs more than this, once it is squeezed."""
 
+_COUNTS = ("n", "frames")
 _MOST_KEYS = 5
 _USUAL_HEADING_LINES = 3
 _USUAL_CELL_LINES = 6
@@ -114,6 +115,7 @@ _MILD_SQUEEZES = (
 )
 _SQUEEZES = (
     *_MILD_SQUEEZES,
+    _Squeeze(True, 8, "beside"),
     _Squeeze(True, _WIDEST_COLUMN, "under"),
     _Squeeze(True, 10, "under"),
     _Squeeze(True, 0, "under"),
@@ -214,7 +216,9 @@ def _fits(columns: Sequence[_Content], squeeze: _Squeeze) -> bool:
 
 
 def _is_shared(column: _Content) -> bool:
-    return not column.has_figures and len(set(column.texts)) == 1
+    """Return whether a column never varies, and is of text or of counts. A result always stays."""
+    is_count = column.heading in _COUNTS
+    return (is_count or not column.has_figures) and len(set(column.texts)) == 1
 
 
 def _aligned(matches: Sequence[re.Match[str] | None]) -> list[tuple[str, str]]:

@@ -217,7 +217,7 @@ def test_the_example_goes_from_its_stimuli_to_a_figure_and_a_table(model_folder,
     result = cli("contrast", *outputs, "--db", "attraction.duckdb", env={"COLUMNS": "80"})
     assert max(map(len, result.stdout.splitlines())) <= 80
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
-    assert "(mismatch $-$ match)" in Path("a.tex").read_text()
+    assert "& mismatch, singular &" in Path("a.tex").read_text()
 
 
 def test_a_files_odd_columns_leave_the_contrast_as_it_is(warehouse):

@@ -37,7 +37,8 @@ function addValues(figure) {
   const points = pointsOf(chart).filter((point) => point.estimate != null);
   const showsThem = points.every((point) => point.cell != null);
   if (showsThem) return;
-  const isGrid = points.length > MOST_ROWS && chart.keys.includes("x");
+  const sharePlaces = chart.keys.includes("x") && distinct(points.map((point) => point.x)).length < points.length;
+  const isGrid = points.length > MOST_ROWS && sharePlaces;
   figure.after(element("div", { className: "printed" }, ...(isGrid ? gridTables(chart, points) : [longTable(chart, points)])));
 }
 

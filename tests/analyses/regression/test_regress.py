@@ -75,7 +75,7 @@ def test_a_study_that_cannot_be_fitted_leaves_the_others(planted, cli):
     assert "A logistic model" in result.stdout
     assert "perfect" not in result.stdout
     table = Path("a.tex").read_text()
-    assert table.index("{[}up to 9{]}") < table.index("{[}over 9 to 50{]}")
+    assert table.index("[up to 9]") < table.index("[over 9 to 50]")
     assert "log-odds" in Path("a.svg").read_text()
     masks = regress(planted, "margin ~ condition", relation="predictions", runs="model")
     assert term(masks, "condition[mask_both]")["estimate"] == pytest.approx(-MARGINS.mean())
