@@ -47,7 +47,8 @@ def _published(tmp_path_factory):
             cause = f"it is now refused ({home}/gone/old.csv, line 3: /Users/Telltale/x/y.toml)"
             connection.execute("update files set outdated = ? where dataset = 'small'", [cause])
             connection.execute(
-                "insert into skipped (dataset, reason) values ('small', ?)", [f"no {home}/a/b.txt"]
+                "insert into agreebase_skips (dataset, reason) values ('small', ?)",
+                [f"no {home}/a/b.txt"],
             )
 
     return made_once(tmp_path_factory, "published", make) / TELLTALE / "study/agreebase.duckdb"
