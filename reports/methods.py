@@ -23,6 +23,12 @@ _PLLS = {
     "original": "sentences scored by pseudo-log-likelihood with one piece masked at a time",
     "none": "no scores of whole sentences",
 }
+_PARTIAL_LOSSES = {
+    "surprisal": ("Some words had no surprisal in", "sentence"),
+    "activations": ("Some words had no vector in", "item"),
+    "responses": ("Of what people responded to, we left out", "case"),
+}
+"""For the kinds of skip that do not leave out an item's score: how to tell of them, and in what."""
 _SCORES = {
     "target": "the correct form of the target a higher probability than the wrong form",
     "sentence": "the whole grammatical sentence a higher score than the ungrammatical one",
@@ -174,19 +180,22 @@ class _Methods:
         )
         is_whole = pl.col("stage").is_null()
         of_runs = skipped.filter(is_whole & pl.col("run").is_not_null())
-        leads = {
-            "In reading the files, we left out": skipped.filter(is_whole & pl.col("run").is_null()),
-            "In scoring, we left out": of_runs,
-            "For want of a fair score, we left out": no_margin,
-        }
-        for lead, rows in leads.items():
-            if len(rows):
-                yield f"{lead} {self._by_reason(rows)}."
+        of_files = skipped.filter(is_whole & pl.col("run").is_null())
+        if len(of_files):
+            yield f"In reading the files, we left out {self._by_reason(of_files, 'candidate')}."
+        if len(of_runs):
+            yield f"In scoring, we left out {self._by_reason(of_runs)}."
+        if len(no_margin):
+            yield f"For want of a fair score, we left out {self._by_reason(no_margin)}."
         if not len(of_runs) and not len(no_margin):
             yield "No item was left out in scoring."
         stages: dict[str, list[str]] = defaultdict(list)
         for (stage,), rows in skipped.filter(~is_whole).group_by("stage", maintain_order=True):
-            stages[self._by_reason(rows)].append(stage)
+            if stage in _PARTIAL_LOSSES:
+                lead, unit = _PARTIAL_LOSSES[stage]
+                yield f"{lead} {self._by_reason(rows, unit)}."
+            else:
+                stages[self._by_reason(rows)].append(stage)
         for reasons, names in stages.items():
             yield f"For {in_words(names)} alone, we left out {reasons}."
         n_repeats = self._warehouse.query(
@@ -196,11 +205,10 @@ class _Methods:
         if n_repeats:
             yield f"{_counted(n_repeats, 'item')} repeated an earlier one, and counted once."
 
-    def _by_reason(self, rows: pl.DataFrame) -> str:
+    def _by_reason(self, rows: pl.DataFrame, unit: str = "item") -> str:
         parts = []
         for (reason,), of_reason in rows.group_by("reason", maintain_order=True):
             counts = dict(of_reason.select("run", "n").rows())
-            unit = "candidate" if None in counts else "item"
             if len(self._runs) == 1 or None in counts:
                 amount = _counted(sum(counts.values()), unit)
             elif len(counts) <= _MOST_RUNS_COUNTED:
