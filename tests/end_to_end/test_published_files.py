@@ -111,7 +111,7 @@ def test_a_report_holds_no_whole_path_and_no_control_character(published, cli):
     with mock.patch("agreebase.reports.page.write_figure"):
         result = cli("report", "-o", Path("out/report.html").resolve(), "--figures", "out/figures")
     assert_nothing_private("out", published)
-    page = Path("out/report.html").read_text("utf-8").partition("<script")[0]
+    page = Path("out/report.html").read_text("utf-8").partition('id="data"')[0]
     assert "agreebase add data/small.conllu --dataset small --lexicon .../lexicon.conllu" in page
     assert "--model .../2/final" in page
     for text in (page, result.output, *map(text_of, Path("out").rglob("*.tex"))):
