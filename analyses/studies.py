@@ -88,6 +88,24 @@ def find_studies(warehouse: Warehouse, runs: Names = None, datasets: Names = Non
     return [Study(*row) for row in rows]
 
 
+def find_texts(warehouse: Warehouse, runs: Names = None, datasets: Names = None) -> list[Study]:
+    """Return each run on a dataset that has surprisal and no items. See `find_studies`."""
+    sql = """
+        select run, dataset
+        from agreebase_word_scores
+        inner join sentences using (sentence_id) inner join runs using (run)
+        where list_contains(?::varchar[], run) and list_contains(?::varchar[], dataset)
+            and dataset not in (select dataset from items)
+        group by all
+        order by min(created_at), run, min(sentence_id)
+    """
+    chosen = [
+        warehouse.names("run", as_names(runs)),
+        warehouse.names("dataset", as_names(datasets)),
+    ]
+    return [Study(run, dataset, None, None) for run, dataset in warehouse.query(sql, chosen).rows()]
+
+
 def _no_predictions(
     warehouse: Warehouse, runs: tuple[str, ...], datasets: tuple[str, ...]
 ) -> AgreebaseError:

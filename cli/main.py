@@ -16,6 +16,7 @@ from agreebase.cli import (
     maintenance,
     questions,
     regress,
+    responses,
     sql,
     study,
 )
@@ -32,6 +33,7 @@ _COMMANDS = [
     add.add_command,
     add.generate_command,
     derive.derive_command,
+    responses.responses_command,
     frequencies.frequencies_command,
     ingest.ingest_command,
     analyses.probe_command,

@@ -1,7 +1,7 @@
 """`status`, `check`, `remove` and `export`: the commands that look after a warehouse."""
 
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -12,6 +12,9 @@ from agreebase.diagnostics import Remedy
 from agreebase.display import printable
 from agreebase.errors import AgreebaseError
 from agreebase.requests import IngestRequest
+
+if TYPE_CHECKING:
+    from agreebase.warehouse import Warehouse
 
 
 @click.command("status")
@@ -67,10 +70,13 @@ def check_command(db: Path) -> None:
 @click.command("remove")
 @click.option("--run", metavar="NAME", help="Delete this run.")
 @click.option("--dataset", metavar="NAME", help="Delete this dataset, from every run too.")
+@click.option("--responses", metavar="DATASET", help="Delete only people's responses to this.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 @db_option
-def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) -> None:
-    """Delete a run or a dataset, with its files.
+def remove_command(
+    run: str | None, dataset: str | None, responses: str | None, yes: bool, db: Path
+) -> None:
+    """Delete a run or a dataset, with its files; or a dataset's responses.
 
     \b
     Example:
@@ -79,8 +85,11 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
     from agreebase.derivations import require_no_derived_sets
     from agreebase.removal import remove_dataset, remove_run
 
-    if (run is None) == (dataset is None):
-        raise click.UsageError("Give either --run or --dataset.")
+    if [run, dataset, responses].count(None) != 2:
+        raise click.UsageError("Give either --run or --dataset, or else --responses.")
+    if responses is not None:
+        _remove_responses(open_warehouse(db), responses, yes=yes)
+        return
     kind: Literal["run", "dataset"] = "run" if dataset is None else "dataset"
     warehouse = open_warehouse(db)
     warehouse.prepare_to_write()  # An interrupted removal is finished, though its name is gone.
@@ -90,13 +99,31 @@ def remove_command(run: str | None, dataset: str | None, yes: bool, db: Path) ->
             require_no_derived_sets(connection, name)
     if not yes:
         n = warehouse.query(f"select count(*) from predictions where {kind} = ?", [name]).item()
-        question = f"Delete the {kind} {name}, with {n:,} predictions and all that rests on them?"
+        n_responses = _count_responses(warehouse, name) if kind == "dataset" else 0
+        lost = f"{n_responses:,} responses, {n:,}" if n_responses else f"{n:,}"
+        question = f"Delete the {kind} {name}, with {lost} predictions and all that rests on them?"
         click.confirm(printable(question), abort=True, err=True)
     if kind == "run":
         remove_run(warehouse, name, console())
     else:
         remove_dataset(warehouse, name, console())
     tell([f"Removed the {kind} {name}."])
+
+
+def _count_responses(warehouse: "Warehouse", dataset: str) -> int:
+    sql = "select count(*) from agreebase_responses where dataset = ?"
+    return int(warehouse.query(sql, [dataset]).item())
+
+
+def _remove_responses(warehouse: "Warehouse", dataset: str, *, yes: bool) -> None:
+    from agreebase.removal import remove_responses
+
+    warehouse.names("dataset", dataset)
+    what = f"the {_count_responses(warehouse, dataset):,} responses to {dataset}"
+    if not yes:
+        click.confirm(printable(f"Delete {what}?"), abort=True, err=True)
+    remove_responses(warehouse, dataset, console())
+    tell([f"Removed {what}."])
 
 
 @click.command("export")

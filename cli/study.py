@@ -100,6 +100,7 @@ def run_command(db: Path, data: Path | None, **choices: Any) -> None:
       agreebase run stimuli.csv --model openai-community/gpt2 -o gpt2.html
       agreebase run study.toml --data downloads/
     """
+    from agreebase.analyses.studies import find_texts
     from agreebase.datasets import GRAMMATICALITY, stored_designs
 
     if any(path.suffix.lower() == ".toml" for path in choices["files"]):
@@ -126,10 +127,11 @@ def run_command(db: Path, data: Path | None, **choices: Any) -> None:
         if choices["cluster"] and choices["device"] != "cpu":
             choices["device"] = "auto"  # Probes are fitted here, and not on the cluster's GPUs.
         _probe_and_tell(warehouse, runs, datasets, **_options_of(ProbeRequest, choices))
+    if has_pairs or find_texts(warehouse, runs, datasets):
         for_report = _options_of(ReportRequest, choices)
         _report_and_tell(warehouse, runs=runs, datasets=datasets, **for_report)
-    else:
-        suggest("No report, since there are no pairs. Try", QueryRequest(sql="word_scores"))
+    if not has_pairs:
+        suggest("For the surprisal of each word", QueryRequest(sql="word_scores"))
 
     for dataset, names in factors.items():
         has_margins = has_pairs and GRAMMATICALITY not in names

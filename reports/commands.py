@@ -37,7 +37,7 @@ _FLAGS = {
     "runs": "--run",
 }
 """By an option's name, or by its command and its name."""
-_ARGUMENTS = ("files", "kind", "analyses", "experiments", "formula", "sql")
+_ARGUMENTS = ("file", "files", "kind", "analyses", "experiments", "formula", "sql")
 """The options whose values follow the command, with no flag."""
 _TAKE_COMMAS = ("--by", "--columns", "--conditions", "--factors", "--units")
 """These flags take a list as one word. The others are repeated."""

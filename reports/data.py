@@ -163,18 +163,27 @@ class QueryCache:
         scope_sql: That filter in SQL.
         n_item_sets: How many sets of items the studies are on.
         only_in_curves: The studies of earlier checkpoints that are in the learning curves alone.
-        all_runs: The runs of both kinds of study, by name.
+        texts: Each run on a dataset that has no items, and only the surprisal of its words.
+        all_runs: The runs of all three kinds of study, by name.
+        all_datasets: The names of their datasets.
     """
 
     def __init__(
-        self, warehouse: Warehouse, studies: Sequence[Study], only_in_curves: Sequence[Study] = ()
+        self,
+        warehouse: Warehouse,
+        studies: Sequence[Study],
+        only_in_curves: Sequence[Study] = (),
+        texts: Sequence[Study] = (),
     ) -> None:
         stored = stored_runs(warehouse)
         self.warehouse = warehouse
         self.studies = list(studies)
         self.only_in_curves = list(only_in_curves)
         self.runs = {study.run: stored[study.run] for study in studies}
-        self.all_runs = self.runs | {study.run: stored[study.run] for study in only_in_curves}
+        self.texts = list(texts)
+        others = [*only_in_curves, *texts]
+        self.all_runs = self.runs | {study.run: stored[study.run] for study in others}
+        self.all_datasets = list(dict.fromkeys(study.dataset for study in [*studies, *texts]))
         self.datasets = list(dict.fromkeys(study.dataset for study in studies))
         self.scope: Filter = {"run": list(self.runs), "dataset": self.datasets}
         self.scope_sql = predicate(self.scope)

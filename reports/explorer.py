@@ -115,6 +115,8 @@ def explorer_data(
         groups: The runs on each set of items.
         listings: By a chart's id, what each of its points lists.
     """
+    if not groups:
+        return {"groups": []}
     cache = groups[0].cache
     item_lists = _item_lists(groups)
     _add_margins(item_lists, cache)

@@ -15,10 +15,10 @@ import vl_convert
 from altair.utils.schemapi import debug_mode
 
 from agreebase.analyses.caveats import Topic, find_caveats
-from agreebase.analyses.studies import Study, find_studies
+from agreebase.analyses.studies import Study, find_studies, find_texts
 from agreebase.diagnostics import Diagnostic, Message, Part, render
 from agreebase.display import Block, Bullet, displayed, listed
-from agreebase.errors import readable
+from agreebase.errors import AgreebaseError, readable
 from agreebase.outputs import Outputs
 from agreebase.paths import require_ending
 from agreebase.progress import IN_NOTEBOOKS, Progress
@@ -38,10 +38,12 @@ from agreebase.reports.sections import (
     interventions,
     masks,
     overview,
+    people,
     probes,
     shown,
     sources,
     task,
+    texts,
     training,
 )
 from agreebase.reports.shapes import style
@@ -53,6 +55,8 @@ SECTIONS = [
     design.SECTION,
     training.SECTION,
     overview.SECTION,
+    people.SECTION,
+    texts.SECTION,
     task.SECTION,
     accuracy.SECTION,
     masks.SECTION,
@@ -61,6 +65,8 @@ SECTIONS = [
     inspection.SECTION,
 ]
 """In the page's order. The findings come before these, and the explorer and the sources after."""
+_WITHOUT_PAIRS = [people.SECTION, texts.SECTION]
+"""The sections that need no pairs."""
 
 _CAVEAT_TOPICS: tuple[Topic, ...] = ("scores", "masks", "interventions", "suffix")
 """Stale probes are not among these, since only those that the page shows matter."""
@@ -75,7 +81,8 @@ class Report:
     Attributes:
         path: The page.
         findings: The main findings of each study that the page has in full.
-        overview: For several studies, the findings that compare them, and which runs are left out.
+        overview: The findings that compare several studies, or people with them, or are about texts
+            with no pairs; and which runs are left out.
         caveats: What to keep in mind in reading the figures.
         gaps: The results that the page lacks, each with its remedy or the reason why it has none.
     """
@@ -149,14 +156,25 @@ def answer_report(warehouse: Warehouse, request: ReportRequest, progress: Progre
     require_ending(path, "html")
     # The tests validate every chart. Doing so again here would take most of the time.
     with Outputs() as outputs, warehouse.unchanging(), debug_mode(False):
-        studies = find_studies(warehouse, request.runs, request.datasets)
-        page = _Page(training.choose_studies(warehouse, studies, request), request, progress)
+        page = _Page(_choose_studies(warehouse, request), request, progress)
         text = page.html()
         outputs.make_folder(path.parent)
         outputs.write(path, text)
         if request.figures is not None:
             _export(page, outputs, Path(request.figures), progress)
     return page.report(path)
+
+
+def _choose_studies(warehouse: Warehouse, request: ReportRequest) -> QueryCache:
+    """Return the queries of the studies that are asked for. Some may have only surprisal."""
+    scored_texts = find_texts(warehouse, request.runs, request.datasets)
+    try:
+        studies = find_studies(warehouse, request.runs, request.datasets)
+    except AgreebaseError:
+        if not scored_texts:
+            raise
+        studies = []
+    return training.choose_studies(warehouse, studies, scored_texts, request)
 
 
 class _ItemSet:
@@ -190,8 +208,9 @@ class _Page:
             for results in _runs_by_items(cache):
                 self.item_sets.append(_ItemSet(results, SECTIONS))
                 advance(len(results.studies))
-        self.report_panels = {section.name: Panel() for section in SECTIONS}
-        for section in SECTIONS:
+        self._sections = SECTIONS if cache.studies else _WITHOUT_PAIRS
+        self.report_panels = {section.name: Panel() for section in self._sections}
+        for section in self._sections:
             if section.fill_report:
                 section.fill_report(self.report_panels[section.name], cache)
 
@@ -209,9 +228,8 @@ class _Page:
         }
         self._anchors |= {f"table-{file_stem(table.name, table.study)}" for table in self.tables}
 
-        self.caveats = find_caveats(
-            cache.warehouse, list(cache.runs), cache.datasets, _CAVEAT_TOPICS
-        )
+        runs = list(dict.fromkeys(study.run for study in [*cache.studies, *cache.texts]))
+        self.caveats = find_caveats(cache.warehouse, runs, cache.all_datasets, _CAVEAT_TOPICS)
         self.comparison_notes = overview.comparison_notes(cache)
         self.table_files = {
             file_stem(table.name, table.study): table_files(
@@ -224,7 +242,7 @@ class _Page:
 
     def sections(self) -> Iterator[Section]:
         """Yield the sections that have an introduction, or anything to show."""
-        for section in SECTIONS:
+        for section in self._sections:
             panels = [self.report_panels[section.name]]
             if section.fill_items:
                 panels += [item_set.panels[section.name] for item_set in self.item_sets]
@@ -238,9 +256,11 @@ class _Page:
 
     def main_findings(self) -> list[Finding]:
         """Return the findings that open the page."""
+        if not self.item_sets:
+            return self._findings_of_no_study()
         first = self.item_sets[0]
         if len(self.cache.studies) == 1:
-            return first.main_findings(first.studies[0])
+            return first.main_findings(first.studies[0]) + self._findings_of_no_study()
         findings = [finding for panel in first.panels.values() for finding in panel.summary]
         if len(self.item_sets) > 1:
             whose = str(first.studies[0]) if len(first.studies) == 1 else first.name
@@ -248,6 +268,11 @@ class _Page:
         for panel in self.report_panels.values():
             findings += panel.summary
         return foremost(findings)
+
+    def _findings_of_no_study(self) -> list[Finding]:
+        """Return the main findings about people, and about the datasets that have no pairs."""
+        panels = [self.report_panels[section.name] for section in _WITHOUT_PAIRS]
+        return foremost(finding for panel in panels for finding in panel.summary)
 
     def caveats_of(self, study: Study) -> list[Message]:
         """Return the caveats that bear on a study. Those about it need not name it."""
@@ -311,7 +336,7 @@ class _Page:
             page=self,
             studies=cache.studies,
             models=list(dict.fromkeys(cache.models.values())),
-            datasets=cache.datasets,
+            datasets=cache.all_datasets,
             generated=sources.generated_datasets(cache),
             provenance=sources.provenance(cache, self.request),
             version=metadata.version("agreebase"),
@@ -329,9 +354,8 @@ class _Page:
         for item_set in self.item_sets:
             for study in item_set.studies:
                 findings[study] = [finding.text for finding in item_set.main_findings(study)]
-        comparisons: list[str] = []
-        if len(findings) > 1:
-            comparisons = [finding.text for finding in self.main_findings()]
+        overall = self.main_findings() if len(findings) > 1 else self._findings_of_no_study()
+        comparisons = [finding.text for finding in overall]
         if self.scope_note:
             comparisons.append(self.scope_note)
         stale_probes = [gap for gap in self.gaps if gap.code == "stale-probes"]

@@ -103,7 +103,7 @@ def _with_tooltip(*fields: str) -> alt.Chart:
     return alt.Chart().encode(tooltip=tooltip)
 
 
-def _series_encodings(series: tuple[Series, ...]) -> dict[str, Any]:
+def series_encodings(series: tuple[Series, ...]) -> dict[str, Any]:
     """Return the encoding `color`, and with any series also `shape`."""
     if not series:
         return {"color": alt.value(BLUE)}
@@ -137,7 +137,8 @@ def _number_format(unit: Unit) -> str:
     return ".0%" if unit == "share" else ".2~f"
 
 
-def _number_axis(unit: Unit) -> alt.Axis:
+def number_axis(unit: Unit) -> alt.Axis:
+    """Return an axis whose labels are in this unit."""
     if unit == "points":
         return alt.Axis(labelExpr="format(100 * datum.value, '.1~f')", tickCount=4)
     return alt.Axis(format=_number_format(unit), tickCount=4)
@@ -155,6 +156,7 @@ class Dots:
         has_bars: Whether an estimate is a bar from zero, and not a dot.
         extras: Other fields to mark. `baseline` is a tick, `control` a cross, `balanced` a ring,
             and `paper` a hollow diamond.
+        fits_points: Whether the axis spans only the points, and not zero or every share.
     """
 
     unit: Unit
@@ -163,11 +165,12 @@ class Dots:
     has_lanes: bool = False
     has_bars: bool = False
     extras: tuple[str, ...] = ()
+    fits_points: bool = False
 
     def layers(self) -> list[Any]:
         rows = self._rows()
         layers = []
-        if self.unit != "share":
+        if self.unit != "share" and not self.fits_points:
             layers.append(alt.Chart().mark_rule(color=GREY).encode(x=alt.datum(0)))
         layers += self._estimates(rows)
         tick_size = 7 if self.has_lanes else 16
@@ -188,7 +191,7 @@ class Dots:
         return chart.encode(y=y, yOffset=alt.YOffset("series:N", scale=alt.Scale(domain=names)))
 
     def _estimates(self, rows: alt.Chart) -> list[Any]:
-        encodings = _series_encodings(self.series)
+        encodings = series_encodings(self.series)
         colour = encodings["color"]
         estimate = self._x("estimate")
         low = self._x("low")
@@ -204,11 +207,13 @@ class Dots:
 
     def _x(self, field: str) -> alt.X:
         title = f"{self.axis_title} (points)" if self.unit == "points" else self.axis_title
-        if self.unit == "share":
+        if self.fits_points:
+            scale = alt.Scale(zero=self.unit == "share")
+        elif self.unit == "share":
             scale = alt.Scale(domain=[0, 1])
         else:
             scale = alt.Scale(zero=True, padding=6)
-        return alt.X(f"{field}:Q", title=title, axis=_number_axis(self.unit), scale=scale)
+        return alt.X(f"{field}:Q", title=title, axis=number_axis(self.unit), scale=scale)
 
 
 XScale = Literal["slots", "linear", "log", "symlog"]
@@ -243,7 +248,7 @@ class Curves:
 
     def layers(self) -> list[Any]:
         chart = _with_tooltip("x", "series").encode(x=self._x())
-        encodings = _series_encodings(self.series)
+        encodings = series_encodings(self.series)
         of_each_run = {"color": encodings["color"], "detail": "run:N"}
         layers = []
         if self.has_ranges:
@@ -280,7 +285,7 @@ class Curves:
         scale = alt.Scale(zero=True)
         if self.unit == "share":
             scale = alt.Scale(domain=[self.lowest, self.highest], clamp=True)
-        return alt.Y(f"{field}:Q", title=self.axis_title, axis=_number_axis(self.unit), scale=scale)
+        return alt.Y(f"{field}:Q", title=self.axis_title, axis=number_axis(self.unit), scale=scale)
 
 
 @dataclass(frozen=True)
@@ -309,7 +314,7 @@ class SmallCurves:
     axis_title: str = "accuracy"
 
     def layers(self) -> list[Any]:
-        encodings = _series_encodings(self.series)
+        encodings = series_encodings(self.series)
         curves = _with_tooltip("label", "x", "series").transform_calculate(
             across=self._across("datum.x"),
             down=self._down("datum.estimate"),

@@ -20,6 +20,8 @@ PUBLIC_RELATIONS = (
     "item_words",
     "word_scores",
     "word_frequencies",
+    "responses",
+    "reading_times",
     "activation_refs",
     "probe_scores",
     "probe_summaries",
@@ -61,7 +63,9 @@ def export(warehouse: Warehouse, folder: str | Path, *, unpack_extra: bool = Fal
         for relation in PUBLIC_RELATIONS:
             columns = connection.sql(f"from {relation}").columns
             selected = "*"
-            if unpack_extra and "extra" in columns:
+            if relation == "responses":
+                selected = "* exclude (extra)"  # A file's own columns might still name a person.
+            elif unpack_extra and "extra" in columns:
                 selected = unpacking_sql(connection, columns)
             source = public.in_relation(relation, columns)
             path = folder / f"{relation}.parquet"

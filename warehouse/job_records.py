@@ -119,14 +119,15 @@ def stored_additions(warehouse: "Warehouse", datasets: Sequence[str]) -> list[St
 
 
 def stored_makings(warehouse: "Warehouse", datasets: Sequence[str]) -> list[StoredJob]:
-    """Return the jobs that make these datasets again, with their sources and word frequencies."""
+    """Return the jobs that make these datasets again: their sources, frequencies and responses."""
     with warehouse.read() as connection:
         names = {name for dataset in datasets for name in lineage(connection, dataset)}
         derivations = [one for one in all_derivations(connection) if one.dataset in names]
     jobs = [StoredJob(one.job_id, None, one.dataset, one.request) for one in derivations]
     jobs += stored_additions(warehouse, sorted(names))
     counted = warehouse.query(
-        "select job_id, dataset, request from agreebase_frequency_sources "
+        "from (select job_id, dataset, request from agreebase_frequency_sources "
+        "union all select job_id, dataset, request from agreebase_response_files) "
         "where list_contains(?::varchar[], dataset)",
         [list(datasets)],
     )

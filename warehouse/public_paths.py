@@ -28,7 +28,7 @@ _AnyRequest = TypeVar("_AnyRequest", bound=Request)
 _ELSEWHERE = "..."
 _FOLDERS_OF_HOMES = ("home", "users")
 _MODEL_FIELDS = ("model", "adapter")
-_INPUT_FIELDS = ("files", "lexicon", "phenomenon", "parser")
+_INPUT_FIELDS = ("file", "files", "lexicon", "phenomenon", "parser")
 """The fields of a request that may name a file to read."""
 _OUTPUT_FIELDS = ("path", "figures")
 _COLUMNS = ("model", "adapter", "path", "location", "outdated", "reason", "settings")
@@ -42,6 +42,7 @@ union select request from extractions
 union select unnest([path, location]) from agreebase_inputs
 union select unnest([location, request]) from agreebase_saved
 union select request from agreebase_derivations
+union select request from agreebase_response_files
 union select request from agreebase_frequency_sources
 union select reason from skip_reasons where reason like '%/%' or contains(reason, chr(92))
 """

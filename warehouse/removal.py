@@ -33,7 +33,15 @@ _TABLES_BY_RUN = (
     "runs",
 )
 """The tables that have a column `run`, the probes' aside."""
+RESPONSE_TABLES = (
+    "agreebase_responses",
+    "agreebase_read_words",
+    "agreebase_unmatched",
+    "agreebase_response_files",
+)
+"""The tables that `responses` fills. Each has the columns `dataset` and `job_id`."""
 _TABLES_BY_DATASET = (
+    *RESPONSE_TABLES,
     "agreebase_jobs",
     "agreebase_derivations",
     "agreebase_designs",
@@ -93,7 +101,7 @@ def _disown_waiting_shards(warehouse: Warehouse, run: str) -> None:
 
 
 def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_NOTEBOOKS) -> None:
-    """Delete a dataset's sentences and items, and all that any run computed from them.
+    """Delete a dataset's sentences and items, its responses, and all that any run computed.
 
     Args:
         warehouse: Where the dataset is.
@@ -111,6 +119,21 @@ def remove_dataset(warehouse: Warehouse, dataset: str, progress: Progress = IN_N
         require_no_derived_sets(connection, dataset)
         _delete_dataset_rows(connection, dataset)
     clear_leftovers(warehouse)
+
+
+def remove_responses(warehouse: Warehouse, dataset: str, progress: Progress = IN_NOTEBOOKS) -> None:
+    """Delete all of people's responses to a dataset. Its stimuli and their scores stay.
+
+    Args:
+        warehouse: Where the dataset is.
+        dataset: Its name.
+        progress: Hears who holds the database, if the deletion has to wait.
+    """
+    warehouse.prepare_to_write()
+    warehouse.names("dataset", dataset)
+    with warehouse.store.lock(DATASETS_LOCK, wait=False), warehouse.write(progress) as connection:
+        for table in RESPONSE_TABLES:
+            connection.execute(f"delete from {table} where dataset = ?", [dataset])
 
 
 @contextmanager

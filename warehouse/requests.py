@@ -40,6 +40,7 @@ Component = Literal["residual", "attention", "mlp", "head", "neuron", "mlp-dimen
 Score = Literal["auto", "target", "sentence"]
 SliceMeasure = Literal["accuracy", "margin", "effect"]
 ContrastMeasure = Literal["margin", "accuracy", "surprisal"]
+ResponseMeasure = Literal["correct", "errors", "accepted", "choice", "rating", "time"]
 
 USUAL_PROBES = ("regions", "patterns", "layers", "sparse")
 DEFAULT_MAX_WORDS = 50_000
@@ -257,6 +258,23 @@ class FrequenciesRequest(Request):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_utf8(*self.files)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResponsesRequest(Request):
+    """Add people's responses to a dataset."""
+
+    command = function = "responses"
+
+    file: str
+    dataset: str
+    columns: Mapping[str, str] | None = None
+    measure: ResponseMeasure | None = _one_of(ResponseMeasure)
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_utf8(self.file, self.dataset)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -534,6 +552,7 @@ _STORED = {
         AddRequest,
         DeriveRequest,
         FrequenciesRequest,
+        ResponsesRequest,
         IngestRequest,
         ProbeRequest,
         InterveneRequest,

@@ -43,6 +43,9 @@ def status(warehouse: "Warehouse", *, full: bool = False) -> list[Block]:
         "coverage": _section("Runs", runs, no_runs),
         "skip_reasons": _section("Skipped", skips, "nothing"),
     }
+    people = warehouse.query("response_counts")
+    if len(people):
+        sections["response_counts"] = _section("Responses", people, "")
     frequencies = warehouse.query(
         "select source, count(*) as n_datasets from agreebase_frequency_sources group by all "
         "order by all"

@@ -108,7 +108,7 @@ def summarise_skips(reasons: pl.DataFrame) -> Summary:
     """
     reasons = reasons.with_columns(
         stage=pl.when(pl.col("run").is_null())
-        .then(pl.lit("add"))
+        .then(pl.col("experiment").fill_null("add"))
         .when(pl.col("condition").is_not_null())
         .then(pl.lit("masks"))
         .otherwise(pl.col("experiment").fill_null("ingest"))

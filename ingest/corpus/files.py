@@ -117,7 +117,7 @@ DataFrame = pl.DataFrame | pl.LazyFrame | PandasDataFrame
 
 def with_data_frame(request: AddRequest, data: DataFrame, warehouse: Warehouse) -> AddRequest:
     """Save a data frame, and return the request with it as its file. Equal rows get one file."""
-    text = _as_csv(data)
+    text = as_csv(data)
     if len(text.splitlines()) < 2:
         raise AgreebaseError("This data frame has no rows.", code="empty-data-frame")
     path = warehouse.store.folder(FRAMES) / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.csv"
@@ -143,7 +143,8 @@ def _refuse_other_rows(warehouse: Warehouse, sha256: str) -> None:
         )
 
 
-def _as_csv(data: DataFrame) -> str:
+def as_csv(data: DataFrame) -> str:
+    """Return a data frame as the text of a CSV file."""
     # A stored file is known by its checksum, so the same rows must always give the same text.
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         columns = [flattened(column) for column in data.lazy().collect()]

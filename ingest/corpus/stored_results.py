@@ -5,6 +5,7 @@
 | a plain score, a wrong version's surprisal | its item does |
 | an item's attention and its lens | its item does |
 | a sentence's surprisal | its sentence does |
+| a person's response | its item does; or its sentence, if it has no item |
 | a word's vector | its item does, or one of its sentence's items |
 | a score under a mask | the mask also hides the same words |
 | a patch | the words and labels of its item and of its donor are as they were |
@@ -29,7 +30,9 @@ from agreebase.requests import InspectionName, InspectRequest, InterveneRequest,
 from agreebase.skips import fold_mask_skips, unfold_mask_skips
 
 Losses: TypeAlias = defaultdict[str, Counter[str]]
-"""By run: how many results of each kind are dropped."""
+"""By run, or under `PEOPLE`: how many results of each kind are dropped."""
+PEOPLE = ""
+"""What stands for the run of people's responses. No run has this name."""
 
 TABLES_BY_ITEM = (
     "scores",
@@ -39,9 +42,11 @@ TABLES_BY_ITEM = (
     "agreebase_attention",
     "agreebase_lens",
     "probe_outcomes",
+    "agreebase_responses",
+    "agreebase_read_words",
 )
 """The tables whose rows go with the item of their `item_id`."""
-TABLES_BY_SENTENCE = ("agreebase_word_scores",)
+TABLES_BY_SENTENCE = ("agreebase_word_scores", "agreebase_responses", "agreebase_read_words")
 """The tables whose rows go with the sentence of their `sentence_id`.
 
 A row stays while the model is given the same text. One that also rests on the words' marks or on
@@ -129,7 +134,10 @@ class StoredResults:
 
     def _delete(self, table: str, where: str, *parameters: object) -> None:
         """Delete rows, and count them if they are results."""
-        if table in _NAMES:
+        if table == "agreebase_responses":
+            rows = f"(select '{PEOPLE}' as run from {table} where {where})"
+            self._count("responses", rows, *parameters)
+        elif table in _NAMES:
             self._count(_NAMES[table], f"{table} where {where}", *parameters)
         self._connection.execute(f"delete from {table} where {where}", parameters)
 

@@ -16,7 +16,7 @@ from agreebase.diagnostics import Diagnostic
 from agreebase.errors import readable
 from agreebase.ingest.corpus.control_sets import follow_update
 from agreebase.ingest.corpus.matching import Matches, match_versions
-from agreebase.ingest.corpus.stored_results import Losses, StoredResults
+from agreebase.ingest.corpus.stored_results import PEOPLE, Losses, StoredResults
 from agreebase.ingest.corpus.versions import StoredFile
 
 _MOST_NAMED = 5
@@ -38,7 +38,7 @@ class Updated:
         gone_texts: The sentences that are gone, or have lost an item.
         gone_files: The files that a folder or an archive no longer has.
         gone_derived: By control set, how many items went because their sources have changed.
-        dropped: By run, how many results of each kind were no longer true.
+        dropped: By run, how many results of each kind were no longer true. People's are under "".
         notes: What is left to do.
     """
 
@@ -64,7 +64,10 @@ class Updated:
             yield f"  of the control set {dataset}: {n_items:,} items"
         for run, counts in sorted(self.dropped.items()):
             listed = ", ".join(f"{n:,} {kind}" for kind, n in counts.items())
-            yield f"  of the run {run}: {listed}"
+            if run == PEOPLE:
+                yield f"  of people: {listed}, which `responses` can match again from their file"
+            else:
+                yield f"  of the run {run}: {listed}"
 
     def question(self) -> Diagnostic:
         """Return what the user must agree to before the results are dropped."""

@@ -11,5 +11,5 @@
       rows        a `Result` as rows of the warehouse's tables
 
 `intervene` and `inspect` build their own jobs, and give them to the same coordinator. The rows of
-the second come from `inspected_rows`.
+the second come from `inspected_rows`. `add`, `derive`, `frequencies` and `responses` run no model.
 """

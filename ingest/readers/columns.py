@@ -10,15 +10,17 @@ modules do their parts:
     prefixes, twins     a prefix with two forms, and with a second prefix
     named_words         the controller and the attractor that a row names
     single_sentences    a text in each row, or a word in each row
+    trials              a row for each participant
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from agreebase.diagnostics import Option
 from agreebase.ingest.languages.rules import differ_beyond_agreement, is_auxiliary, value_of_pair
 from agreebase.ingest.readers import prose
+from agreebase.ingest.readers.cells import keys_of
 from agreebase.ingest.readers.headers import Shape, usual_attractor_value, usual_shape
 from agreebase.ingest.readers.hints import fitting_options, how_to_read
 from agreebase.ingest.readers.layout import Layout
@@ -35,6 +37,7 @@ from agreebase.ingest.readers.rows import (
 from agreebase.ingest.readers.single_sentences import text_entries
 from agreebase.ingest.readers.source import Format, ReadOptions, Source
 from agreebase.ingest.readers.tables import rows_with_roles
+from agreebase.ingest.readers.trials import one_row_each
 from agreebase.records import Entry, Item
 
 
@@ -61,7 +64,7 @@ def _read_pairs(source: Source, options: ReadOptions) -> Iterator[Entry]:
         cause = "its columns have no roles"
         raise source.error(None, cause, code="no-roles", remedy=how_to_read(source))
     roles = shape.roles
-    rows = list(rows_with_roles(source, roles))
+    rows = _stimulus_rows(rows_with_roles(source, roles), roles)
     if rows and "attractor" in roles and "attractor_value" not in roles:
         key = usual_attractor_value(rows)
         roles = {**roles, "attractor_value": key} if key else roles
@@ -72,6 +75,15 @@ def _read_pairs(source: Source, options: ReadOptions) -> Iterator[Entry]:
         if _are_of_verbs(read, rows):
             return _entries(rows, roles, replace(options, phenomenon="subject-verb"))
     return entries
+
+
+def _stimulus_rows(table: Iterable[Row], roles: Roles) -> list[Row]:
+    """Return a table's rows; or, if it has a row for each participant, one for each stimulus."""
+    rows = list(table)
+    if not rows or ("word" in roles and "order" not in roles):
+        return one_row_each(rows, ())
+    telling = [role for role in roles if role != "id" or "word" in roles]
+    return one_row_each(rows, [key for role in telling for key in keys_of(rows[0], roles, role)])
 
 
 def _entries(rows: Sequence[Row], roles: Roles, options: ReadOptions) -> Iterator[Entry]:
@@ -113,9 +125,11 @@ def _sentence_rows(source: Source, roles: Roles) -> Iterator[Row]:
     if not source.head:
         return iter(())
     if roles:
-        return rows_with_roles(source, roles)
+        return iter(_stimulus_rows(rows_with_roles(source, roles), roles))
     if has_rows(source, _has_sentence_column):
-        return read_rows(source, _has_sentence_column, "sentence")
+        return iter(
+            one_row_each(read_rows(source, _has_sentence_column, "sentence"), SENTENCE_COLUMNS)
+        )
     line_number, line = source.head[0]
     if prose.TEXT.recognises(source) or line.lstrip().startswith("{"):
         return lines_as_rows(source)

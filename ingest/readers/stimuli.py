@@ -37,6 +37,7 @@ from agreebase.ingest.readers.tags import (
     split_as_tagged,
     with_tags,
 )
+from agreebase.ingest.readers.trials import one_row_each
 from agreebase.ingest.readers.words import positions_of, tokenise
 from agreebase.records import Entry, Item, Sentence
 
@@ -65,7 +66,11 @@ def _recognises(source: Source) -> bool:
 
 def _read(source: Source, options: ReadOptions) -> Iterator[Entry]:
     entries = []
-    for ordinal, row in enumerate(read_rows(source, _is_header, "good and bad, or sentence"), 1):
+    rows = list(read_rows(source, _is_header, "good and bad, or sentence"))
+    # With no bad sentence beside it, a column `correct` says whether a person was right.
+    has_pair = bool(rows and first_among(_BAD_COLUMNS, rows[0].names))
+    texts = SENTENCE_COLUMNS + (_GOOD_COLUMNS + _BAD_COLUMNS if has_pair else ())
+    for ordinal, row in enumerate(one_row_each(rows, texts), 1):
         entry = _entry(ordinal, row, options)
         _require_fitting_feature(entry, row, options)
         if TAGS_COLUMN in row.names:

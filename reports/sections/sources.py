@@ -49,13 +49,13 @@ def provenance(cache: QueryCache, request: ReportRequest) -> Provenance:
         [list(cache.all_runs)],
     )
     files = warehouse.query(
-        "select * from files where list_contains(?, dataset) order by file_id", [cache.datasets]
+        "select * from files where list_contains(?, dataset) order by file_id", [cache.all_datasets]
     )
     files = paths.in_frame(files)
     saved = [
         one
         for one in stored_saved(warehouse)
-        if set(one.runs) <= set(cache.all_runs) and set(one.datasets) <= set(cache.datasets)
+        if set(one.runs) <= set(cache.all_runs) and set(one.datasets) <= set(cache.all_datasets)
     ]
     questions = [one.request for one in saved]
     return Provenance(
@@ -63,7 +63,7 @@ def provenance(cache: QueryCache, request: ReportRequest) -> Provenance:
         files.to_dicts(),
         conditions(cache),
         _commands(cache, request, saved),
-        methods_paragraph(warehouse, list(cache.all_runs), cache.datasets, questions),
+        methods_paragraph(warehouse, list(cache.all_runs), cache.all_datasets, questions),
     )
 
 
@@ -75,7 +75,7 @@ def conditions(cache: QueryCache) -> list[tuple[str, str]]:
 
 def _commands(cache: QueryCache, request: ReportRequest, saved: Sequence[Saved]) -> list[str]:
     terms = cache.terms
-    jobs = recipe(cache.warehouse, list(cache.all_runs), cache.datasets)
+    jobs = recipe(cache.warehouse, list(cache.all_runs), cache.all_datasets)
     commands = [_command(job, terms) for job in jobs]
     last_job_id = max((job.job.job_id for job in jobs), default=0)
     for one in saved:
@@ -84,9 +84,9 @@ def _commands(cache: QueryCache, request: ReportRequest, saved: Sequence[Saved])
             command += "  # saved before the last of the jobs above"
         commands.append(command)
     # To name the checkpoints that are only in the curves might ask for them in full.
-    runs = request.runs if cache.only_in_curves else tuple(cache.runs)
+    runs = request.runs if cache.only_in_curves else tuple(cache.all_runs)
     page = readable(Path(request.path))
-    report = ReportRequest(runs=runs, datasets=tuple(cache.datasets), path=page)
+    report = ReportRequest(runs=runs, datasets=tuple(cache.all_datasets), path=page)
     return [*commands, terms.requests([report])]
 
 
@@ -103,7 +103,7 @@ def _command(job: RecipeJob, terms: CommandLine) -> str:
 
 
 def _datasets(cache: QueryCache) -> QueryResult:
-    return cache.named("datasets", {"dataset": cache.datasets})
+    return cache.named("datasets", {"dataset": cache.all_datasets})
 
 
 def generated_datasets(cache: QueryCache) -> list[str]:
@@ -128,7 +128,10 @@ def datasets_table(cache: QueryCache) -> Table:
 
 def skipped_table(cache: QueryCache) -> Table:
     """Return the table of what `add` or one of the report's runs left out, and why."""
-    wanted = {"dataset": cache.datasets, "coalesce(run, '')": ["", *cache.runs]}
+    wanted = {
+        "dataset": cache.all_datasets,
+        "coalesce(run, '')": ["", *cache.runs, *(text.run for text in cache.texts)],
+    }
     columns: Columns = {
         "dataset": "dataset",
         "feature": "feature",
@@ -143,4 +146,6 @@ def skipped_table(cache: QueryCache) -> Table:
 
 
 def _left_out_by(row: Row) -> str:
+    if row["experiment"] == "responses":
+        return "responses"
     return ", ".join(filter(None, (row["run"] or "add", row["experiment"], row["condition"])))

@@ -35,15 +35,15 @@ _HEADING_CHARACTERS = 34
 
 
 def choose_studies(
-    warehouse: Warehouse, studies: Sequence[Study], request: ReportRequest
+    warehouse: Warehouse, studies: Sequence[Study], texts: Sequence[Study], request: ReportRequest
 ) -> QueryCache:
     """Return the queries of a report on these studies, which know the ones to show in full."""
-    cache = QueryCache(warehouse, studies)
+    cache = QueryCache(warehouse, studies, texts=texts)
     if len(studies) <= MOST_STUDIES_IN_FULL or 0 < len(request.runs) <= MOST_RUNS_BY_NAME:
         return cache
     latest = set(cache.latest)
     earlier = [study for study in studies if study not in latest]
-    return QueryCache(warehouse, cache.latest, only_in_curves=earlier)
+    return QueryCache(warehouse, cache.latest, only_in_curves=earlier, texts=texts)
 
 
 def scope_note(cache: QueryCache, request: ReportRequest) -> Diagnostic | None:

@@ -13,9 +13,16 @@ counts as (
     from agreebase_skips
     group by all
     union all
-    select dataset, run, phenomenon, feature, null as experiment, condition, reason, n
-    from agreebase_skip_ranges
-    inner join by_range using (first_skip_id, last_skip_id)
+    select *
+    from (
+        select dataset, run, phenomenon, feature, null as experiment, condition, reason, n
+        from agreebase_skip_ranges
+        inner join by_range using (first_skip_id, last_skip_id)
+        union all
+        select dataset, null, null, null, 'responses', null, reason, count(*)
+        from agreebase_unmatched
+        group by dataset, reason
+    )
 )
 
 select dataset, run, phenomenon, feature, experiment, condition, reason, sum(n)::bigint as n

@@ -21,6 +21,11 @@ select
     agreebase_skips.*
 from agreebase_skips
 union all by name
-select dataset, run, condition, source_id, reason, phenomenon, feature, item_id
-from agreebase_skip_ranges
-inner join agreebase_range_items using (first_skip_id, last_skip_id);
+select *
+from (
+    select dataset, run, condition, source_id, reason, phenomenon, feature, item_id
+    from agreebase_skip_ranges
+    inner join agreebase_range_items using (first_skip_id, last_skip_id)
+    union all by name
+    select dataset, reason, detail, 'responses' as experiment from agreebase_unmatched
+);

@@ -13,7 +13,7 @@ import pytest
 from agreebase import analyses, requests
 from agreebase.analyses import contrast, intervene, probe, regress, slice_accuracy
 from agreebase.cli.main import main
-from agreebase.ingest import add, frequencies, ingest
+from agreebase.ingest import add, frequencies, ingest, responses
 from agreebase.reports import write_report
 from agreebase.reports.commands import CommandLine, words_of
 
@@ -48,6 +48,13 @@ WITH_EVERY_OPTION = {
     ),
     frequencies: requests.FrequenciesRequest(
         files=("a.txt", "b.txt"), language="fr", encoding="latin-2", datasets=("d", "e")
+    ),
+    responses: requests.ResponsesRequest(
+        file="it's.csv",
+        dataset="d",
+        columns={"value": "b c", "word": ""},
+        measure="time",
+        encoding="latin-2",
     ),
     ingest: requests.IngestRequest(
         model=("m", "n"),

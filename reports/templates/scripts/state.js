@@ -3,6 +3,7 @@ import { data } from "dom.js";
 
 // An entry of the history that lacks this comes from a link, and not from Back or from a control.
 const VISITED = "visited";
+const NO_ITEMS = { runs: [], conditions: [], facets: {} };
 
 function parameters() {
   const fragment = location.hash.slice(1);
@@ -13,7 +14,7 @@ function parameters() {
 export function current() {
   const given = Object.fromEntries(parameters());
   const hasOpen = ({ items }) => given.open && items.some((item) => `${item.id}` === given.open);
-  const group = data.groups.find((items) => items.name === given.items) ?? data.groups.find(hasOpen) ?? data.groups[0];
+  const group = data.groups.find((items) => items.name === given.items) ?? data.groups.find(hasOpen) ?? data.groups[0] ?? NO_ITEMS;
   const run = group.runs.includes(given.run) ? given.run : group.first_run;
   const facets = Object.keys(group.facets).filter((name) => given[`is.${name}`]);
   const other = group.runs.includes(given.other) && given.other !== run ? given.other : "";
