@@ -21,6 +21,7 @@ from agreebase.ingest.people.table import ResponseTable
 from agreebase.ingest.readers.containers import sources_in
 from agreebase.ingest.readers.roles import Roles, as_option
 from agreebase.ingest.readers.source import Source
+from agreebase.inputs import record_inputs
 from agreebase.paths import path_from
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.requests import AddRequest, QueryRequest, ResponseMeasure, ResponsesRequest
@@ -153,6 +154,9 @@ def responses(
         with warehouse.write(progress) as connection:
             origin = Origin(location, sha256)
             n_replaced = store_responses(connection, table, request, origin, stimuli.factors)
+            if not isinstance(file, DataFrame):
+                read = [request.file]
+                record_inputs(warehouse, connection, dataset, read, personal=read)
     return AddedResponses(
         dataset=dataset,
         roles=roles,

@@ -7,6 +7,7 @@ from typing import get_args
 from agreebase.diagnostics import Option
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.people.measures import BY_PRIORITY, Scale, usual_meaning
+from agreebase.ingest.readers.participants import participant_column
 from agreebase.ingest.readers.partners import means_good
 from agreebase.ingest.readers.roles import ID_COLUMNS, SENTENCE_COLUMNS, Roles
 from agreebase.ingest.readers.rows import (
@@ -19,7 +20,6 @@ from agreebase.ingest.readers.rows import (
 )
 from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.tables import rows_with_roles
-from agreebase.ingest.readers.trials import participant_column
 from agreebase.requests import ResponseMeasure
 
 SCALES: tuple[Scale, ...] = get_args(Scale)

@@ -19,10 +19,10 @@ from agreebase.ingest.people.measures import (
 from agreebase.ingest.people.stimuli import Match, Stimuli, Stimulus, text_key
 from agreebase.ingest.people.words import Reading, read_as
 from agreebase.ingest.readers.cells import keys_of, phrase_of
+from agreebase.ingest.readers.participants import personal_columns
 from agreebase.ingest.readers.partners import means_good
 from agreebase.ingest.readers.roles import Roles
 from agreebase.ingest.readers.rows import Row
-from agreebase.ingest.readers.trials import personal_columns
 from agreebase.requests import ResponseMeasure, ResponsesRequest
 
 _NO_RESPONSE = "the row has no response"
@@ -102,7 +102,7 @@ class ResponseTable:
             if key not in found:
                 found[key] = self._match(row, columns, measure)
             match = found[key]
-            response = match
+            response: Response | Match | str = match
             if isinstance(match, Match):
                 response = self._response(row, columns, match, measure, participant, about)
             if isinstance(response, Response):

@@ -154,7 +154,7 @@ def _scored(stimulus: Stimulus, *, is_wrong: bool) -> _Scored:
 def _aligned(forms: Sequence[str], scored: _Scored) -> list[ReadWord]:
     """Lay these words along a text's characters, and find the scored words that each covers."""
     characters = [index for index, mark in enumerate(scored.text) if not is_spacing(mark)]
-    spans = []
+    spans: list[tuple[int, int]] = []
     n_used = 0
     for form in forms:
         covered = characters[n_used : n_used + len(letters(form))]

@@ -10,7 +10,7 @@ modules do their parts:
     prefixes, twins     a prefix with two forms, and with a second prefix
     named_words         the controller and the attractor that a row names
     single_sentences    a text in each row, or a word in each row
-    trials              a row for each participant
+    participants        a row for each participant
 """
 
 import re
@@ -24,6 +24,7 @@ from agreebase.ingest.readers.cells import keys_of
 from agreebase.ingest.readers.headers import Shape, usual_attractor_value, usual_shape
 from agreebase.ingest.readers.hints import fitting_options, how_to_read
 from agreebase.ingest.readers.layout import Layout
+from agreebase.ingest.readers.participants import one_row_each
 from agreebase.ingest.readers.prefixes import prefix_entries
 from agreebase.ingest.readers.roles import SENTENCE_COLUMNS, Roles, are_of_sentences
 from agreebase.ingest.readers.rows import (
@@ -37,7 +38,6 @@ from agreebase.ingest.readers.rows import (
 from agreebase.ingest.readers.single_sentences import text_entries
 from agreebase.ingest.readers.source import Format, ReadOptions, Source
 from agreebase.ingest.readers.tables import rows_with_roles
-from agreebase.ingest.readers.trials import one_row_each
 from agreebase.records import Entry, Item
 
 

@@ -27,6 +27,7 @@ from agreebase.ingest.readers.pairs import (
     with_items,
     with_target,
 )
+from agreebase.ingest.readers.participants import one_row_each
 from agreebase.ingest.readers.roles import ID_COLUMNS, SENTENCE_COLUMNS
 from agreebase.ingest.readers.rows import Row, first_among, has_rows, read_rows
 from agreebase.ingest.readers.source import Format, ReadOptions, Source
@@ -37,7 +38,6 @@ from agreebase.ingest.readers.tags import (
     split_as_tagged,
     with_tags,
 )
-from agreebase.ingest.readers.trials import one_row_each
 from agreebase.ingest.readers.words import positions_of, tokenise
 from agreebase.records import Entry, Item, Sentence
 
