@@ -19,7 +19,9 @@ def planted_study(warehouse, n_frames, rng):
     """Add a 2 x 2 design whose margins are lower where `a` is y, and return it with them."""
     design = stimuli(n_frames)
     add(warehouse, design, factors="a,b", within="frame", language="en")
-    margins = 2 - (design["a"] == "y").to_numpy() + rng.normal(0, 0.5, len(design))
+    noise = rng.normal(0, 0.5, (n_frames, 4))
+    noise -= noise.mean(axis=0)  # So no cell differs from another by chance.
+    margins = 2 - (design["a"] == "y").to_numpy() + noise.ravel()
     plant(warehouse, margins)
     return design.drop("sentence").with_columns(margin=margins)
 
@@ -51,7 +53,7 @@ def test_effects_are_those_of_contrast_and_correlations_those_of_a_jackknife(war
     theirs = contrast(warehouse).filter(pl.col("term") != "mean")
     assert ours["term", "level", "reference"].equals(theirs["term", "level", "reference"])
     assert ours["model", "model_low", "model_high"].to_numpy() == pytest.approx(
-        theirs["estimate", "ci_low", "ci_high"].to_numpy()
+        theirs["estimate", "ci_low", "ci_high"].to_numpy(), abs=1e-6
     )
     by_level = means.pivot("b", index="frame", values="rating", aggregate_function="mean")
     paired = stats.ttest_rel(by_level["q"], by_level["p"]).confidence_interval()

@@ -19,7 +19,7 @@ def test_plain_duckdb_reads_every_relation_of_a_moved_warehouse(studied):
             "where (sentence_id, position, layer) = (3, 2, 5)"
         ).fetchall()
         tags = connection.sql("select tags from duckdb_databases() where not internal").fetchall()
-    assert empty <= {"skipped", "word_scores", "word_frequencies"}
+    assert empty <= {"skipped", "word_scores", "word_frequencies", "responses", "reading_times"}
     assert "v1.2" in str(tags)
     vector = np.load(studied.path.parent / path, mmap_mode="r")[row]
     assert (vector == studied.activations("select 3 as sentence_id, 2 as position")).all()
@@ -34,9 +34,15 @@ def test_every_named_query_runs(studied):
         "component_effects",
         "directions",
         "learning_curve",
+        "people_by_condition",
+        "people_by_item",
+        "people_correlations",
+        "people_effects",
         "probes_custom",
+        "response_counts",
         "skip_reasons",
         "suite_accuracy",
+        "surprisal_gain",
         "transfer_custom",
         "unit_curves",
     }
