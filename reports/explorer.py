@@ -116,7 +116,10 @@ def explorer_data(
         listings: By a chart's id, what each of its points lists.
     """
     if not groups:
-        return {"groups": []}
+        no_marks: dict[str, list[list[int]]] = {
+            chart: [[] for _ in points] for chart, points in listings.items()
+        }
+        return {"groups": [], "marks": no_marks}
     cache = groups[0].cache
     item_lists = _item_lists(groups)
     _add_margins(item_lists, cache)

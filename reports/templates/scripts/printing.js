@@ -68,6 +68,6 @@ function clear() {
 addEventListener("beforeprint", () => {
   clear();
   for (const figure of document.querySelectorAll("figure:has(.chart)")) if (!figure.closest("[hidden]")) addValues(figure);
-  describeList();
+  if (data.groups.length) describeList();
 });
 addEventListener("afterprint", clear);

@@ -3,7 +3,7 @@ import { data } from "dom.js";
 
 // An entry of the history that lacks this comes from a link, and not from Back or from a control.
 const VISITED = "visited";
-const NO_ITEMS = { runs: [], conditions: [], facets: {} };
+const NO_ITEMS = { runs: [], conditions: [], subsets: [], facets: {} };
 
 function parameters() {
   const fragment = location.hash.slice(1);
