@@ -128,7 +128,7 @@ class _Against:
     """The shape of people's means, with their intervals, against a figure of each model."""
 
     x_title: str
-    y_title: str
+    axis_title: str
     is_x_share: bool
     y_unit: Unit
     series: tuple[Series, ...]
@@ -150,7 +150,7 @@ class _Against:
 
     def _y(self, field: str) -> alt.Y:
         scale = alt.Scale(zero=False)
-        return alt.Y(f"{field}:Q", title=self.y_title, axis=number_axis(self.y_unit), scale=scale)
+        return alt.Y(f"{field}:Q", title=self.axis_title, axis=number_axis(self.y_unit), scale=scale)
 
 
 def people_against_model(cache: QueryCache, bins: QueryResult, where: str) -> Plot:
