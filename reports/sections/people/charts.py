@@ -150,7 +150,9 @@ class _Against:
 
     def _y(self, field: str) -> alt.Y:
         scale = alt.Scale(zero=False)
-        return alt.Y(f"{field}:Q", title=self.axis_title, axis=number_axis(self.y_unit), scale=scale)
+        return alt.Y(
+            f"{field}:Q", title=self.axis_title, axis=number_axis(self.y_unit), scale=scale
+        )
 
 
 def people_against_model(cache: QueryCache, bins: QueryResult, where: str) -> Plot:
