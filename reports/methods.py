@@ -113,6 +113,14 @@ class _Methods:
         ]
         if derived:
             yield f"The derived control sets were {_listed(derived)}."
+        responses = self._warehouse.query(
+            "select dataset, measure, count(*), count(distinct participant) from responses "
+            "where list_contains(?, dataset) group by all order by all",
+            [self._datasets],
+        )
+        for dataset, measure, n_rows, n_people in responses.rows():
+            whose = f" from {_counted(n_people, 'participant')}" if n_people else ""
+            yield f"People's responses to {dataset} ({measure}) were {n_rows:,} values{whose}."
 
     def models(self) -> Iterator[str]:
         by_settings: dict[str, dict[str | None, list[Run]]] = defaultdict(dict)

@@ -10,7 +10,7 @@ from agreebase.database import schema
 from agreebase.ingest.readers.containers import sources_in
 from agreebase.ingest.readers.participants import names_people
 from agreebase.recipes import RecipeJob
-from agreebase.requests import AddRequest, Request
+from agreebase.requests import AddRequest, Request, ResponsesRequest
 from agreebase.warehouse import Warehouse
 
 _STORED = "agreebase_responses"
@@ -55,12 +55,16 @@ def may_show_own_rows(request: Request) -> bool:
 
 def personal_inputs(warehouse: Warehouse, jobs: Sequence[RecipeJob]) -> set[Path]:
     """Return the whole paths of the inputs that may have participants' own rows."""
+    with_trials = warehouse.query(
+        "select distinct job_id from agreebase_responses "
+        "where participant is not null or (sentence_id is not null and n is null) or n = 1"
+    )["job_id"]
     personal: set[str] = set()
     for job in jobs:
-        if job.request.command == "responses":
+        if isinstance(job.request, ResponsesRequest) and job.job.job_id in with_trials:
             personal.update(job.inputs)
-        elif isinstance(job.request, AddRequest):
-            at_hand = [path for path in job.request.files if not job.inputs[path].is_lost]
+        elif isinstance(job.request, AddRequest | ResponsesRequest):
+            at_hand = [path for path, found in job.inputs.items() if not found.is_lost]
             personal.update(filter(_names_people, at_hand))
     return {Path(path).resolve() for path in personal}
 

@@ -12,7 +12,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from agreebase import Warehouse, export_study, run
-from agreebase.ingest import add, generate
+from agreebase.ingest import add, generate, responses
 from agreebase.recipes import recipe
 from agreebase.reports.studies.file import read_study
 
@@ -130,3 +130,25 @@ def test_a_table_is_saved_even_if_it_cannot_be_recorded(warehouse, cli):
         assert cli("sql", "select 1", "-o", "b.csv").codes == ["not-recorded"]
     assert Path("a.csv").read_text() == Path("b.csv").read_text() != ""
     assert warehouse.query("from agreebase_saved").is_empty()
+
+
+def test_an_export_has_peoples_means_and_runs_without_their_trials(warehouse, cli):
+    texts = ["Le roi est là.", "Le roi sont là."]
+    add(warehouse, pl.DataFrame({"good": texts[:1], "bad": texts[1:]}), language="fr")
+    trials = [f"P-471{n},{text},{n}" for n in (1, 2) for text in texts]
+    Path("trials.csv").write_text("\n".join(["who,sentence,rating", *trials]), "utf-8")
+    Path("means.csv").write_text(f"sentence,rt,n\n{texts[0]},400,20\n", "utf-8")
+    responses(warehouse, "trials.csv", dataset="stimuli", columns="participant=who")
+    responses(warehouse, "means.csv", dataset="stimuli")
+    cli("sql", "responses", "-o", "own.csv")
+    cli("sql", "response_counts", "-o", "counts.csv")
+    cli("sql", "datasets", "-o", "datasets.csv")
+
+    exported = export_study(warehouse, "out")
+    assert codes(exported) == ["input-left-out", "personal-table"]
+    assert {"means.csv", "counts.csv"} <= {file.name for file in exported.files}
+    assert not any(b"P-471" in file.read_bytes() for file in exported.files)
+    assert "4 values from 2 participants" in Path("out/methods.txt").read_text("utf-8")
+    assert list(run("out/study.toml").tables) == ["datasets"]
+    shutil.copy("trials.csv", "out/inputs")
+    assert run("out/study.toml").tables["counts"].equals(warehouse.query("response_counts"))
