@@ -13,6 +13,7 @@ from agreebase.analyses import find_studies
 from agreebase.ingest import add, ingest
 from agreebase.reports.data import QueryCache
 from agreebase.reports.sections.sources import provenance
+from agreebase.requests import ReportRequest
 
 
 @pytest.mark.slow
@@ -43,7 +44,7 @@ def test_the_provenance_commands_make_the_same_results(filled, model_folder, cli
 @pytest.mark.slow
 def test_a_stopped_job_is_said_to_be_so_until_it_is_resumed(filled, model_folder):
     def commands():
-        return provenance(QueryCache(filled, find_studies(filled)), Path("report.html")).commands
+        return provenance(QueryCache(filled, find_studies(filled)), ReportRequest()).commands
 
     job = importlib.import_module("agreebase.ingest.jobs.ingest")
     interrupted = mock.patch.object(job, "finish_jobs", side_effect=KeyboardInterrupt)
