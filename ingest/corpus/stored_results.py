@@ -94,6 +94,7 @@ class StoredResults:
         self._choose(self._sentences.gone)
         for table in TABLES_BY_SENTENCE:
             self._delete(table, "sentence_id in (select id from agreebase_chosen)")
+        self._drop_recounted_words()
         self._drop_vectors()
         self._drop_masked_scores()
         self._rename_skips_of_surprisal()
@@ -147,6 +148,13 @@ class StoredResults:
         )
         for run, n_rows in counts.fetchall():
             self.losses[run][name] += n_rows
+
+    def _drop_recounted_words(self) -> None:
+        """Drop the responses to words that were counted from a region which has moved."""
+        self._choose(self._sentences.changed("region_start"))
+        where = "word_number is not null and sentence_id in (select id from agreebase_chosen)"
+        self._delete("agreebase_responses", where)
+        self._delete("agreebase_read_words", where)
 
     def _drop_vectors(self) -> None:
         """Forget the vectors. Their rows stay in an array, unread, until it has no others."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+from duckdb import DuckDBPyConnection
 
 from agreebase.database.connections import quick_reads
 from agreebase.diagnostics import Diagnostic, Message, Option, Remedy
@@ -102,7 +103,7 @@ def responses(
 
     A row is a trial or a mean. It is matched by its text or its id, or names a cell of the design.
     Participants become numbers, and their ids are not stored. Adding the same measure from the same
-    file again replaces what it gave before.
+    file again replaces what it gave before. Only one data frame may give a measure.
 
     Args:
         warehouse: Where the dataset is.
@@ -153,6 +154,8 @@ def responses(
         sha256 = checksums if len(sources) == 1 else hashlib.sha256(checksums.encode()).hexdigest()
         with warehouse.write(progress) as connection:
             origin = Origin(location, sha256)
+            if isinstance(file, DataFrame):
+                _refuse_another_frame(connection, table, dataset, sha256)
             n_replaced = store_responses(connection, table, request, origin, stimuli.factors)
             if not isinstance(file, DataFrame):
                 read = [request.file]
@@ -178,6 +181,28 @@ def _require_dataset(warehouse: Warehouse, request: ResponsesRequest) -> None:
             f"There is no dataset {request.dataset!r}. There is: {', '.join(known) or 'none yet'}.",
             code="unknown-dataset",
             remedy=Remedy("First add the stimuli, which may be in the same file", stimuli),
+        )
+
+
+def _refuse_another_frame(
+    connection: DuckDBPyConnection, table: ResponseTable, dataset: str, sha256: str
+) -> None:
+    """A frame has no name to tell whether it corrects an earlier one, or has further people."""
+    measures = list({response.measure.name for response in table.responses})
+    earlier = connection.execute(
+        """
+        select distinct measure
+        from agreebase_response_files as files
+        inner join agreebase_responses using (job_id)
+        where files.dataset = ? and location = ? and sha256 != ? and list_contains(?, measure)
+        """,
+        [dataset, DATA_FRAME, sha256, measures],
+    ).fetchone()
+    if earlier:
+        raise AgreebaseError(
+            f"{dataset} already has responses ({earlier[0]}) from another data frame. Call "
+            "agreebase.removal.remove_responses, and then add one frame with all the rows to keep.",
+            code="second-frame",
         )
 
 

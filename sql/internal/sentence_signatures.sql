@@ -26,6 +26,7 @@ select
     md5(to_json((text, words))) as as_read, -- All that a model is given of it.
     md5(to_json(targets)) as targets,
     md5(to_json(marks)) as marks,
+    region_of_interest[1] as region_start,
     md5(to_json((extra, region_of_interest, extras))) as own_columns
 from chosen
 inner join spelt using (sentence_id)

@@ -17,7 +17,10 @@ with stimuli as (
     select dataset, -sentence_id, null, sentence_id, null, null, ('0x' || left(md5(text), 15))::bigint, extra, to_json(sentences)
     from sentences
     where dataset in (select dataset from agreebase_response_files)
-        and sentence_id not in (select sentence_id from items group by sentence_id having count(*) = 1)
+        and (
+            sentence_id not in (select sentence_id from items group by sentence_id having count(*) = 1)
+            or sentence_id in (select sentence_id from agreebase_responses where item_id is null)
+        )
 ),
 
 -- The frame's column is read as a factor's is, under the ordinal 0.

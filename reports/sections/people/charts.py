@@ -118,6 +118,7 @@ def side_by_side(cache: QueryCache, result: QueryResult, sides: Sequence[Side]) 
         note=note,
         sql=result.sql,
     )
+    plot = replace(plot, label_title="effect" if is_effect else "condition")
     if is_effect or not isinstance(plot.shape, Dots):
         return plot
     return replace(plot, shape=replace(plot.shape, fits_points=True))
@@ -202,6 +203,7 @@ def gain_plot(cache: QueryCache, gains: QueryResult) -> Plot:
         "change",
         "gain in log-likelihood (nats in 1,000 words)",
         title="Does surprisal predict reading times?",
+        label_title="times",
         note="The gain on held-out texts, from the surprisal of a word and of the two before it. "
         + INTERVAL,
         sql=gains.sql,

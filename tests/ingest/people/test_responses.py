@@ -230,6 +230,24 @@ def test_an_update_drops_only_the_responses_to_what_changed(designed, cli):
     assert set(designed.query("from agreebase_read_words")["item_id"]) == {1, 3}
 
 
+def test_an_update_that_moves_a_region_drops_the_times_that_were_counted_from_it(warehouse):
+    sentences = "id,sentence\n1,The keys {are} here.\n2,The owl {has} left.\n"
+    add(warehouse, save(sentences, "stimuli.csv"), columns="sentence=sentence,id=id", language="en")
+    stored(warehouse, "id,position,rt\n1,3,300\n2,3,400\n")
+    save(sentences.replace("{has} left.", "has {left.}"), "stimuli.csv")
+    add(warehouse, "stimuli.csv", update=True)
+    assert warehouse.query("select value from responses")["value"].to_list() == [300]
+
+
+def test_a_second_frame_neither_replaces_nor_repeats_the_first(designed):
+    first = pl.DataFrame({"sentence": ["The owl near the barn has left."], "rating": [6]})
+    for _ in range(2):
+        responses(designed, first, dataset="stimuli")
+    with refused("second-frame"):
+        responses(designed, first.with_columns(rating=2), dataset="stimuli")
+    assert designed.query("select value from responses").item() == 6
+
+
 def test_a_cell_of_an_earlier_design_is_no_cell_of_the_next(designed):
     assert stored(designed, "attractor,errors\npl,0.5\n", "cell")[0] == [("pl",)]
     add(designed, "stimuli.csv", factors="value,attractor")
