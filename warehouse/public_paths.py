@@ -182,7 +182,7 @@ class PublicPaths:
         for field, value in vars(request).items():
             if isinstance(value, str):
                 changes[field] = self._in_field(field, value)
-            elif isinstance(value, tuple):
+            elif isinstance(value, tuple) and all(isinstance(each, str) for each in value):
                 changes[field] = tuple(self._in_field(field, each) for each in value)
         return replace(request, **changes)
 

@@ -10,6 +10,9 @@ from typing import Any
 import polars as pl
 
 from agreebase import analyses, ingest
+from agreebase.analyses.inspection import ATTENTION_SAMPLE
+from agreebase.analyses.interventions.attention import HEADS_SAMPLE
+from agreebase.analyses.interventions.patch import PATCH_SAMPLE
 from agreebase.database.connections import quick_reads
 from agreebase.diagnostics import Diagnostic, Option
 from agreebase.display import Block, as_text, displayed, some_names
@@ -31,6 +34,7 @@ from agreebase.store.folder import checksum
 from agreebase.warehouse import Warehouse
 
 _MOST_ROWS_SHOWN = 50
+_SMALLEST_DEFAULT_SAMPLE = min(HEADS_SAMPLE, PATCH_SAMPLE, ATTENTION_SAMPLE)
 
 
 @displayed
@@ -187,6 +191,9 @@ class _Runner:
             options.pop("device", None)  # Probes are fitted here, and not on the cluster's GPUs.
         if limit is not None and hasattr(request, "limit"):
             declared = request.arguments().get("limit")
+            if declared is None and not isinstance(request, IngestRequest):
+                # A trial must not store more than the step's own default sample would.
+                limit = min(limit, _SMALLEST_DEFAULT_SAMPLE)
             if declared is None or limit < declared:
                 options["limit"] = limit
                 self._is_cut_short = True

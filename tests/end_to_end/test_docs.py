@@ -1,6 +1,7 @@
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import altair as alt
@@ -63,10 +64,10 @@ def reads_the_same(shown, printed):
 
 
 @pytest.mark.slow
-def test_the_tutorial_prints_what_it_shows(cli):
-    steps = re.split(
-        r"^\$ agreebase ", "".join(blocks("tutorial.md", "console")), flags=re.MULTILINE
-    )[1:]
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")])
+def test_each_walk_through_prints_what_it_shows(page, cli):
+    shutil.copytree(ROOT / "examples", "examples")
+    steps = re.split(r"^\$ agreebase ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]
     assert len(steps) > 5
     for command, *shown in map(str.splitlines, steps):
         printed = cli(*shlex.split(command)).stdout
