@@ -2,6 +2,10 @@
 
 The regression is scikit-learn's, on the CPU or on a GPU. Where there is no GPU, torch is not
 imported. Nothing here needs the database.
+
+On the CPU a fit starts with L-BFGS. If that is slow to converge on a large cell with two labels,
+Newton's method finishes it. With a CUDA GPU, scikit-learn runs L-BFGS there through its array API,
+for every fit of `WORTH_A_GPU` numbers or more. All these solvers minimise the same loss.
 """
 
 import warnings

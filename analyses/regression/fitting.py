@@ -1,6 +1,17 @@
 """One model on one study's rows. The library glmm fits it, and is given only numbered columns.
 
 A linear mixed model is fitted by REML and a logistic one by Laplace's approximation, as in lme4.
+
+glmm was chosen as the closest to lme4 1.1-31 on six crossed models, linear and logistic. Two were
+of distilgpt2 on UD English-EWT (the logistic one of `margin > 3`). Four were of 2,000 simulated
+rows, two of them with a slope. These were each library's worst differences:
+
+    library                                                      estimate (in SEs)   SE
+    glmm 0.6.2                                                   0.01                2.2%
+    mixedlm 1.3.0                                                0.01                16%
+    gpboost 1.8.0, uncorrelated slopes                           0.18                28%
+    lme-python 0.2.7                                             0.83                18%
+    statsmodels 0.15.0, uncorrelated slopes, variational Bayes   0.84                79%
 """
 
 import warnings

@@ -1,4 +1,12 @@
-"""What word processors and spreadsheets put in a file: special spaces, and decimal commas."""
+"""What word processors and spreadsheets put in a file: special spaces, and decimal commas.
+
+A no-break or thin space stays only where the language's typography asks for it:
+
+- in numbers (10 000, 5 %);
+- in French by « » ; : ! and ?, after a dash and after "M.";
+- after a Czech, Slovak or Polish word of one letter;
+- before a Russian or Ukrainian dash, and before a Mongolian suffix.
+"""
 
 import re
 from collections.abc import Iterable

@@ -1,6 +1,8 @@
 """Distributed alignment search (Geiger et al., 2024) for one direction.
 
 The model is frozen. Only the direction along which patches take the source's states is trained.
+Each block is computed again for the gradient, so memory holds one block's widened weights at a
+time. cuDNN is avoided, since its attention can give NaN gradients.
 """
 
 import math

@@ -1,5 +1,11 @@
 """Taking batches through a back end, with the host's work done while the device runs.
 
+No step loops over pieces in Python. While the device runs one batch, other threads prepare the next
+ones and write the last. A pass reaches the device as one small array of integers, from which it
+builds the masks. The host waits once for a batch, and once more for what is scored again. On a GPU,
+a row's length is a multiple of 64 and a pass has a full count of rows or a power of two, so that
+shapes recur.
+
 A job may multiply in 16 bits. The margins that are then close to zero are scored again in
 float32, so that no decision depends on the precision.
 """

@@ -2,6 +2,8 @@
 
 A *window* holds the text's start tokens, and then a stretch of its other pieces. A text that fits
 is its own only window. Both kinds of model read a number of pieces that is linear in the text's.
+With distilgpt2 in float32, `ingest` took 4.6 CPU seconds on the first of the Natural Stories (1,289
+pieces), and 8.8 and 16.8 on two and four copies of it in one text.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,9 @@
 """Finding out whether a model's components can be patched. It is done when one is first asked for.
 
 A component is found by its name, and names mislead. So each is tried, in plain passes over two
-sequences that differ in one piece.
+sequences that differ in one piece. A patch of the MLP's or attention's output must change the
+result, and equal a patch of all its neurons or heads. A mask in one head must change that head's
+output alone.
 """
 
 from collections.abc import Callable
