@@ -271,7 +271,8 @@ class _Page:
 
     def _findings_of_no_study(self) -> list[Finding]:
         """Return the main findings about people, and about the datasets that have no pairs."""
-        panels = [self.report_panels[section.name] for section in _WITHOUT_PAIRS]
+        sections = [section for section in self._sections if section in _WITHOUT_PAIRS]
+        panels = [self.report_panels[section.name] for section in sections]
         return foremost(finding for panel in panels for finding in panel.summary)
 
     def caveats_of(self, study: Study) -> list[Message]:

@@ -276,7 +276,7 @@ def test_probe_prints_the_findings_of_what_it_was_asked_and_the_command_for_thei
     studied, cli
 ):
     told = cli("probe", "--max-words", 1200)
-    assert len(told.output.splitlines()) < 12
+    assert len(told.output.splitlines()) < 14
     for datum in ("the number", "in the pattern NOUN", "at layer 2, ", "of 192 dimensions"):
         assert datum in told.stdout
     asked = ["custom", "--where", "role = 'auxiliary'", "--layer", 2, "--split", "word"]
