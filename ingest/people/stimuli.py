@@ -235,6 +235,10 @@ class Stimuli:
             return SEVERAL
         return matches[0] if len(matches) == 1 else Match(None, None, matches[0].cell)
 
+    def values_of(self, key: str) -> set[str]:
+        """Return all that the stimuli have in one of their file's columns."""
+        return {stimulus.cells[key] for stimulus in self._all if key in stimulus.cells}
+
     def _with_id(self, ids: Cells) -> list[Match]:
         """Go by the dataset's own columns of the same names, or else by its `source_id`."""
         keys = tuple(ids)

@@ -40,7 +40,7 @@ def store_responses(
     dataset = request.dataset
     measures = sorted({response.measure.name for response in table.responses})
     n_replaced = _delete_earlier(connection, dataset, origin, measures)
-    first_participant = _first_participant(connection, dataset, origin)
+    first_participant = _first_participant(connection, origin, table.n_participants)
     participants = (first_participant, table.n_participants)
     job_id = take_ids(connection, "job_id", 1)
     connection.execute(
@@ -84,17 +84,19 @@ def _delete_earlier(
     return sum(n_rows for _, n_rows in earlier)
 
 
-def _first_participant(connection: DuckDBPyConnection, dataset: str, origin: Origin) -> int:
-    """The people of one file keep their numbers for each of its measures. Others get new ones."""
+def _first_participant(connection: DuckDBPyConnection, origin: Origin, n_participants: int) -> int:
+    """The people of one file keep their numbers for each of its measures and datasets.
+
+    Others get numbers that no dataset has, since a regression may take several datasets together.
+    """
     [(of_same_file, after_others)] = connection.execute(
         """
         select
-            min(first_participant) filter (where sha256 = $2),
+            min(first_participant) filter (where sha256 = ? and n_participants = ?),
             max(first_participant + n_participants)
         from agreebase_response_files
-        where dataset = $1
         """,
-        [dataset, origin.sha256],
+        [origin.sha256, n_participants],
     ).fetchall()
     return int(of_same_file or after_others or 1)
 

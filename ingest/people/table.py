@@ -288,6 +288,7 @@ class _Columns:
         self.personal = personal - with_roles - set(self.level_keys)
         self.not_extra = personal | with_roles - set(self.keys["id"])
         self._check(first, roles, stimuli)
+        self._refuse_stored_trials(rows, stimuli)
 
     def _check(self, row: Row, roles: Roles, stimuli: Stimuli) -> None:
         source = row.source
@@ -324,6 +325,20 @@ class _Columns:
                 ". For the times of whole sentences, give ",
                 Option("columns", "word="),
                 code="no-position",
+            )
+
+    def _refuse_stored_trials(self, rows: Sequence[Row], stimuli: Stimuli) -> None:
+        """If `add` did not know the participants' column, it took each trial for a stimulus."""
+        keys = self.keys["participant"]
+        if not keys or not stimuli.values_of(self.value_key):
+            return
+        if all(stimuli.values_of(key) & {row.get(key) for row in rows} for key in keys):
+            name = rows[0].names.get(keys[-1], keys[-1])
+            raise rows[0].source.error(
+                None,
+                f"the dataset has each trial as a stimulus, with its {name}, and a report would "
+                f"show those. Rename {name} to participant, remove the dataset, and add it again",
+                code="trials-as-stimuli",
             )
 
     def naming(self, row: Row) -> tuple[str | None, ...]:

@@ -11,8 +11,8 @@ from agreebase.ingest.readers.source import Source
 from agreebase.ingest.readers.tables import sample_rows
 
 _PARTICIPANT = re.compile(
-    r"(participant|worker|respondent|rater)[_.]?(id|number|no|code)?"
-    r"|(subject|subj|prolific)[_.]?p?id|pid"
+    r"(participant|worker|respondent|rater)[_.]?((private|public)[_.]?)?(id|num(ber)?|nr|no|code)?"
+    r"|(subject|subj|prolific)[_.]?p?id|subject_nr|pid"
 )
 _SUBJECT = ("subject", "subj")
 """These may as well hold a sentence's subject, or its number."""

@@ -61,8 +61,14 @@ trials as (
 halves as (
     select
         dataset, participant, split,
-        row_number() over (partition by dataset, split order by md5(split || ' ' || participant)) % 2 = 0 as is_first
-    from (select dataset, participant, unnest(range(20)) as split from (select distinct dataset, participant from trials))
+        row_number() over (partition by dataset, split order by md5(split || ' ' || place)) % 2 = 0 as is_first
+    from (
+        select dataset, participant, place, unnest(range(20)) as split
+        from (
+            select *, participant - min(participant) over (partition by dataset) + 1 as place
+            from (select distinct dataset, participant from trials)
+        )
+    )
 ),
 
 half_means as (

@@ -265,3 +265,21 @@ def test_removal_leaves_no_trace(warehouse):
     stored(warehouse, table)
     remove_dataset(warehouse, "stimuli")
     assert contents(warehouse) == empty
+
+
+def test_trials_that_were_added_as_stimuli_are_refused(warehouse):
+    rows = [f"P{n},[The owl] {{has|have}} left.,{n}" for n in (0, 1)]
+    save("\n".join(["who,sentence,error", *rows]))
+    add(warehouse, "people.csv", language="en")
+    with refused("trials-as-stimuli"):
+        responses(warehouse, "people.csv", dataset="people", columns="participant=who")
+
+
+def test_two_datasets_share_a_number_only_for_one_person(designed):
+    add(designed, "stimuli.csv", dataset="other", factors="attractor", language="en")
+    table = "participant,item,attractor,rating,rt\nann,2,pl,3,900\n"
+    responses(designed, save(table), dataset="stimuli")
+    responses(designed, save(table.replace("ann", "bo"), "more.csv"), dataset="other")
+    responses(designed, "people.csv", dataset="other", measure="time")
+    rows = designed.query("select dataset, measure, participant from responses order by all").rows()
+    assert rows == [("other", "rating", 2), ("other", "rt", 1), ("stimuli", "rating", 1)]
