@@ -17,7 +17,7 @@ from agreebase.paths import DEFAULT_NAME, is_absolute
 from agreebase.recipes import RecipeJob, recipe
 from agreebase.reports.answers import answer, kinds_of
 from agreebase.reports.methods import methods_paragraph
-from agreebase.reports.studies.file import Input, Step, StudyFile, study_text
+from agreebase.reports.studies.file import Input, Step, StudyFile, read_study, study_text
 from agreebase.reports.studies.people import may_show_own_rows, personal_inputs
 from agreebase.reports.studies.places import OUTPUT_ENDINGS
 from agreebase.requests import AddRequest, IngestRequest, ReportRequest, Request
@@ -61,6 +61,7 @@ def export_study(warehouse: Warehouse, folder: str | os.PathLike[str]) -> Export
     Args:
         warehouse: What to export.
         folder: Where to write. It is made if it is missing, and must hold no other study file.
+            Only the files of an earlier export are replaced, and never an edited input.
     """
     folder = Path(folder).expanduser().resolve()
     require_utf8(folder)
@@ -79,6 +80,7 @@ class _Export:
         self._warehouse = warehouse
         self._folder = folder
         self._outputs = outputs
+        self._earlier = _earlier_export(folder / "study.toml")
         self._files: list[Path] = []
         self._notes: list[Diagnostic] = []
         self._inputs: dict[str, Input] = {}
@@ -88,7 +90,6 @@ class _Export:
     def write(self) -> ExportedStudy:
         warehouse = self._warehouse
         path = self._folder / "study.toml"
-        _refuse_another_study(path)
         runs = warehouse.names("run")
         datasets = warehouse.names("dataset")
         jobs = recipe(warehouse, runs, datasets)
@@ -122,7 +123,23 @@ class _Export:
         return path
 
     def _write(self, name: str, content: str | bytes) -> None:
-        self._outputs.write(self._place(name), content)
+        path = self._place(name)
+        written = content.encode() if isinstance(content, str) else content
+        if path.is_file() and not self._was_exported(name) and path.read_bytes() != written:
+            raise _in_the_way(path)
+        self._outputs.write(path, written)
+
+    def _was_exported(self, name: str) -> bool:
+        if self._earlier is None:
+            return False
+        outputs = [output for step in self._earlier.steps for output in step.outputs]
+        return name in ("study.toml", "methods.txt", *outputs)
+
+    def _require_unedited(self, name: str, sha256: str) -> None:
+        """Refuse to copy an input over what is neither that, nor an earlier export's copy."""
+        earlier = self._earlier.inputs.get(name) if self._earlier else None
+        if content_checksum(self._folder / name) not in (None, sha256, earlier and earlier.sha256):
+            raise _in_the_way(self._folder / name)
 
     def _name(self, folder: str, name: str, identity: str) -> str:
         """Return a path for a thing. Its namesakes go in numbered folders."""
@@ -177,6 +194,7 @@ class _Export:
             self._tell_of_absent(name, f"is over {_LARGEST_INPUT // 10**6} MB")
         else:
             self._inputs[name] = Input(sha256=sha256)
+            self._require_unedited(name, sha256)
             for file in files:
                 within = PurePosixPath(name, file.relative_to(source).as_posix())
                 with self._outputs.draft(self._place(str(within))) as draft:
@@ -224,7 +242,7 @@ class _Export:
                 f"{names} has today's numbers, which are not those that were saved: the warehouse "
                 "has changed since.",
             )
-        if may_show_own_rows(saved.request):
+        if may_show_own_rows(self._warehouse, saved.request):
             text = f"{names} is declared and not written, since it may have participants' own rows."
             self._warn("personal-table", text)
         else:
@@ -269,12 +287,23 @@ class _Export:
             )
 
 
-def _refuse_another_study(path: Path) -> None:
-    """An earlier export may be replaced, and a file that someone wrote may not."""
-    if path.is_file() and not path.read_bytes().startswith(_HEADING.encode()):
+def _earlier_export(path: Path) -> StudyFile | None:
+    """Return the study that an export wrote here, and refuse one that someone else wrote."""
+    if not path.is_file():
+        return None
+    if not path.read_bytes().startswith(_HEADING.encode()):
         raise AgreebaseError(
             f"{path} was not written by an export. Choose another folder.", code="another-study"
         )
+    return read_study(path)
+
+
+def _in_the_way(path: Path) -> AgreebaseError:
+    return AgreebaseError(
+        f"{path} is not as an export wrote it, and would be replaced. Move it, or choose another "
+        "folder.",
+        code="file-in-the-way",
+    )
 
 
 def _joined(steps: list[Step]) -> list[Step]:

@@ -22,6 +22,14 @@ _OWN_ROWS = {
     "reading_times",
 }
 """The relations in which a row may be one person's."""
+_ONE_PERSONS_CELLS = "agreebase_people_terms where n_responses = 1 or n_participants = 1"
+_MEANS_OF_ONE = {
+    "people_by_item": "people_by_item where n_responses = 1",
+    "people_by_condition": _ONE_PERSONS_CELLS,
+    "people_effects": _ONE_PERSONS_CELLS,
+    "agreebase_people_terms": _ONE_PERSONS_CELLS,
+}
+"""The relations of means, each with the rows that show that one of those is one person's."""
 
 
 def _words(text: str) -> set[str]:
@@ -48,16 +56,28 @@ def rests_on_responses(request: Request) -> bool:
     return bool(_words_of(request) & _relations_of_responses())
 
 
-def may_show_own_rows(request: Request) -> bool:
+def may_show_own_rows(warehouse: Warehouse, request: Request) -> bool:
     """Return whether a question's table could have a row that is one participant's."""
-    return bool(_words_of(request) & _OWN_ROWS)
+    words = _words_of(request)
+    if words & _OWN_ROWS:
+        return True
+    of_one = {_MEANS_OF_ONE[name] for name in words & _MEANS_OF_ONE.keys()}
+    return any(warehouse.query(f"select exists (from {rows})").item() for rows in of_one)
 
 
 def personal_inputs(warehouse: Warehouse, jobs: Sequence[RecipeJob]) -> set[Path]:
     """Return the whole paths of the inputs that may have participants' own rows."""
+    # With no n, a row is known to be a mean only if it is the one row of a design's cell.
     with_trials = warehouse.query(
-        "select distinct job_id from agreebase_responses "
-        "where participant is not null or (sentence_id is not null and n is null) or n = 1"
+        """
+        select job_id from agreebase_responses
+        where participant is not null or n = 1 or (n is null and sentence_id is not null)
+        union
+        select job_id from agreebase_responses
+        where n is null
+        group by job_id, measure, cell, is_grammatical, word_number
+        having count(*) > 1
+        """
     )["job_id"]
     personal: set[str] = set()
     for job in jobs:

@@ -152,3 +152,37 @@ def test_an_export_has_peoples_means_and_runs_without_their_trials(warehouse, cl
     assert list(run("out/study.toml").tables) == ["datasets"]
     shutil.copy("trials.csv", "out/inputs")
     assert run("out/study.toml").tables["counts"].equals(warehouse.query("response_counts"))
+
+
+def test_an_export_has_no_trials_of_cells_and_no_mean_of_one_person(warehouse, cli):
+    stimuli = {"lure": ["no"], "sentence": ["[Le roi] {est|sont} là."]}
+    add(warehouse, pl.DataFrame(stimuli), language="fr", factors="lure")
+    Path("cells.csv").write_text("name,lure,error\nAnn,no,0\nBo,no,1\n", "utf-8")
+    Path("one.csv").write_text("participant,sentence,rating\nAnn,Le roi est là.,7\n", "utf-8")
+    for file in ("cells.csv", "one.csv"):
+        responses(warehouse, file, dataset="stimuli")
+    cli("sql", "people_by_item", "-o", "items.csv")
+    exported = export_study(warehouse, "out")
+    assert codes(exported) == ["input-left-out", "input-left-out", "personal-table"]
+    assert not {"cells.csv", "one.csv", "items.csv"} & {file.name for file in exported.files}
+
+
+def test_an_export_replaces_only_what_an_export_wrote(warehouse, stimuli):
+    source = Path("inputs/s.csv")
+    source.parent.mkdir()
+    source.write_text(stimuli, "utf-8")
+    add(warehouse, source)
+    Path("methods.txt").write_text("Mine.")
+    with refused("file-in-the-way"):
+        export_study(warehouse, ".")
+    Path("methods.txt").unlink()
+    for folder in (".", "out"):
+        export_study(warehouse, folder)
+
+    edited = stimuli.replace("village", "jardin")
+    source.write_text(edited, "utf-8")
+    with refused("file-in-the-way"):
+        export_study(warehouse, ".")
+    add(warehouse, source, update=True)
+    export_study(warehouse, "out")
+    assert Path("out", source).read_text("utf-8") == source.read_text("utf-8") == edited
