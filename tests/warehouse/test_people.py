@@ -1,5 +1,7 @@
 """People beside a model: the named queries, against slow versions and planted effects."""
 
+import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -136,7 +138,13 @@ def test_the_counts_of_cells_get_wilsons_interval_and_one_response_stays_private
     assert cell["n_responses", "people_low", "people_high"].row(0) == pytest.approx((50, *wilson))
 
     write_report(warehouse, "report.html")
-    section = Path("report.html").read_text().partition('<section id="people"')[2]
+    page = Path("report.html").read_text()
+    data = json.loads(re.findall(r'id="data"[^>]*>(.*?)</script>', page, re.DOTALL)[0])
+    (marks,) = [marks for name, marks in data["marks"].items() if "people_by_condition" in name]
+    listed = dict(data["settings"][number] for number in marks[1])
+    assert [value for name, value in listed.items() if "extra." in name] == ["x", "q"]
+    assert "among" in listed
+    section = page.partition('<section id="people"')[2]
     section = section.partition("</section>")[0]
     assert "<td>x:q</td>" in section
     assert "<td>y:q</td>" not in section

@@ -6,8 +6,11 @@ from typing import Any, Literal
 
 import altair as alt
 
-from agreebase.reports.data import QueryCache, QueryResult
+from agreebase.analyses.studies import Study
+from agreebase.reports.data import QueryCache, QueryResult, predicate
 from agreebase.reports.formats import Row, Statistic, Unit, with_interval
+from agreebase.reports.item_filters import contrasted_items
+from agreebase.reports.listings import Listing, Subset
 from agreebase.reports.plots import (
     INTERVAL,
     Plot,
@@ -28,6 +31,11 @@ _PEOPLE = Series("people", FAINT_INK, "diamond")
 _SHOWN_WORDS = range(-1, 4)
 """The words that a chart has, by their distance from the target."""
 _MOST_ROWS = 60
+_VERSIONS = (["grammatical"], ["ungrammatical"])
+_COMPARED = (
+    "(from agreebase_trials inner join agreebase_model_figures "
+    "using (model_measure, text_id, span))"
+)
 _MODEL_TITLES = {
     "error probability": "probability of an error",
     "margin": "margin (nats)",
@@ -83,18 +91,40 @@ def label_of(row: Row, among: Sequence[Row]) -> str:
     return ", ".join(filter(None, [*where_of(row, among), own])) or "all"
 
 
+def _items_of(cache: QueryCache, row: Row, declared: Sequence[str]) -> Listing | None:
+    """Return the items of a cell or an effect that people responded to, given their factors."""
+    named = {name: row[name] for name in Study._fields}
+    if "term" in row:
+        factors: Sequence[str] = factors_of(row["term"])
+        named |= {"level": row["level"], "reference": row["reference"]}
+    else:
+        has_version = (row["cell"] or "").split(":")[len(declared) :] in _VERSIONS
+        factors = [*declared, "grammaticality"] if has_version else declared
+        named |= {"level": row["cell"], "reference": None}
+    listing = contrasted_items(cache, named, factors)
+    where = predicate({name: row[name] for name in ("dataset", "measure", "model_measure")})
+    subset = Subset("that people responded to", _COMPARED, where)
+    return listing._replace(subset=subset) if listing else None
+
+
 def side_by_side(cache: QueryCache, result: QueryResult, sides: Sequence[Side]) -> Plot:
     """Plot the cells or the effects of one measure: of people, of the models, or of both."""
     rows = need_rows(row for row in result.rows if row["from_target"] in (None, *_SHOWN_WORDS))
     labels = list(dict.fromkeys(label_of(row, rows) for row in rows))
     first = rows[0]
+    declared = cache.warehouse.query(
+        "select factor from agreebase_stimulus_factors where dataset = $dataset order by ordinal",
+        {"dataset": first["dataset"]},
+    )["factor"].to_list()
     points: dict[Side, list[Point]] = {side: [] for side in sides}
     for label in labels[:_MOST_ROWS]:
         of_label = [row for row in rows if label_of(row, rows) == label]
         for side in sides:
             # A run that scored fewer stimuli has a figure of people on those alone.
             drawn = of_label if side == "model" else [max(of_label, key=lambda row: row["n"])]
-            points[side] += [make_point(row, statistic(row, side), label=label) for row in drawn]
+            for row in drawn:
+                lists = _items_of(cache, row, declared)
+                points[side].append(make_point(row, statistic(row, side), label=label, lists=lists))
     series = series_by_model(cache, points.get("model", []))
     if "people" in sides:
         series = (_PEOPLE, *series)
