@@ -10,7 +10,7 @@ from agreebase.database import schema
 from agreebase.ingest.readers.containers import sources_in
 from agreebase.ingest.readers.participants import names_people
 from agreebase.recipes import RecipeJob
-from agreebase.requests import AddRequest, Request, ResponsesRequest
+from agreebase.requests import AddRequest, RegressRequest, Request, ResponsesRequest
 from agreebase.warehouse import Warehouse
 
 _STORED = "agreebase_responses"
@@ -58,6 +58,9 @@ def rests_on_responses(request: Request) -> bool:
 
 def may_show_own_rows(warehouse: Warehouse, request: Request) -> bool:
     """Return whether a question's table could have a row that is one participant's."""
+    if isinstance(request, RegressRequest) and request.relation == "reading_times":
+        # No coefficient is a person's, and this relation has none of the file's own columns.
+        return "participant" in _words(request.where or "")
     words = _words_of(request)
     if words & _OWN_ROWS:
         return True

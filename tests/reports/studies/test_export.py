@@ -15,6 +15,8 @@ from agreebase import Warehouse, export_study, run
 from agreebase.ingest import add, generate, responses
 from agreebase.recipes import recipe
 from agreebase.reports.studies.file import read_study
+from agreebase.reports.studies.people import may_show_own_rows
+from agreebase.requests import RegressRequest
 
 from support.diagnostics import refused
 
@@ -186,3 +188,10 @@ def test_an_export_replaces_only_what_an_export_wrote(warehouse, stimuli):
     add(warehouse, source, update=True)
     export_study(warehouse, "out")
     assert Path("out", source).read_text("utf-8") == source.read_text("utf-8") == edited
+
+
+@pytest.mark.parametrize("where", [None, "participant = 3"])
+def test_a_fit_of_reading_times_is_shared_unless_it_picks_people(warehouse, where):
+    formula = "rt ~ surprisal + (1|participant)"
+    request = RegressRequest(formula=formula, relation="reading_times", where=where)
+    assert may_show_own_rows(warehouse, request) == bool(where)
