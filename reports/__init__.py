@@ -2,6 +2,8 @@
 
 `page.py` lists the report's sections and writes the page. Each module of `sections/` has one
 section's queries, charts, tables, findings and gaps, and gets its rows through `data.py`.
+
+`studies/` is the exception: it runs a study file's jobs, and then writes its tables and its report.
 """
 
 import lazy_loader

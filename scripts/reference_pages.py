@@ -29,6 +29,7 @@ this page from the comments in a new database, of format version {version}.
 | surprisal in single sentences and texts | [`word_scores`](#word_scores) |
 | patching, and single heads | [`patches`](#patches), [`head_masks`](#head_masks) |
 | attention, and the logit lens | [`attention`](#attention), [`lens`](#lens) |
+| people's responses | [`responses`](#responses), [`reading_times`](#reading_times) |
 | probes | `probes_by_region` and the other [named queries](#named-queries) |
 
 Runs and datasets share each relation, so group by both or choose one of each. Relations of items
@@ -77,6 +78,7 @@ OTHER_FUNCTIONS = (
     "agreebase.exporting.export",
     "agreebase.integrity.check",
     "agreebase.removal.remove_dataset",
+    "agreebase.removal.remove_responses",
     "agreebase.removal.remove_run",
 )
 CHARTS = """## `agreebase.reports.charts`

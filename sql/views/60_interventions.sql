@@ -30,7 +30,7 @@ select
     intervention_scores.item_checksum is distinct from studies.item_checksum or (
         (experiment in ('erase', 'direction') or method in ('top_heads', 'random_heads') or n_units is not null)
         and intervention_scores.cluster_checksum is distinct from studies.cluster_checksum
-    ) as is_stale, -- Whether the study has gained scored items since, or a fit's clusters have changed: `intervene` then mends it.
+    ) as is_stale, -- Whether the study has gained or lost scored items since, some were edited, or a fit's clusters have changed: `intervene` then mends it.
     intervention_scores.donor_id,
     intervention_scores.donor_kind,
     intervention_scores.donor_margin,
