@@ -26,7 +26,6 @@ ACCURACY = """
 with subsets as (
     select *, unnest([
         'all',
-        if(n_heuristics <= 1, 'at most one heuristic is right', null),
         if(guess_noun_before_que != value, 'the noun before que misleads', null),
         if(guess_closest_noun != value, 'the closest noun misleads', null),
         if(n_attractors > 0, 'with', 'without') || ' an attractor'
@@ -57,7 +56,7 @@ with paired as (
     where que.condition = 'mask_relativizer' and antecedent.condition = 'mask_controller'
 )
 
-select cell.*, n, difference, difference_low, difference_high from change_by_cell('paired')
+select cell.*, n, balanced_difference, balanced_low, balanced_high from change_by_cell('paired')
 """
 # Each derived item beside its source, where the model scored both.
 CONTROLS = """
