@@ -33,6 +33,24 @@ def test_every_query_runs_and_finds_rows(page, studied, model_folder, cli):
     cli("add", "pairs.csv")
     cli("ingest", "--layers", "none", "--dataset", "pairs", "--surprisal")
     ingest(studied, model_folder(), run="gpt2", limit=100, layers="none", conditions="none")
+    if page == "circuits.md":
+        where = "role = 'auxiliary'"
+        cli(
+            "intervene",
+            "patch",
+            "--component",
+            "neuron",
+            "--layer",
+            5,
+            "--where",
+            where,
+            "--limit",
+            2,
+            "--run",
+            "french-small",
+            "--dataset",
+            "generated",
+        )
     for query in blocks(page, "sql"):
         assert cli.rows("sql", query), query
 
