@@ -178,6 +178,9 @@ CORRECTED = {
     "mask_effects": lambda rows: rows.filter(pl.col("condition") != "mask_random"),
     "table2_across_runs": lambda rows: rows.select("dataset", "attractors", "condition").unique(),
     "coverage": lambda rows: rows.drop("stale_probes"),
+    # What the review finds unaffected by a correction takes today's version.
+    "files": lambda rows: rows.drop("extraction_version", strict=False),
+    "runs": lambda rows: rows.drop("scoring_version", strict=False),
 }
 CORRECTED_COLUMNS = pl.selectors.matches("^(difference|effect|balanced|ci)_(low|high)$")
 

@@ -19,7 +19,14 @@ def test_plain_duckdb_reads_every_relation_of_a_moved_warehouse(studied):
             "where (sentence_id, position, layer) = (3, 2, 5)"
         ).fetchall()
         tags = connection.sql("select tags from duckdb_databases() where not internal").fetchall()
-    assert empty <= {"skipped", "word_scores", "word_frequencies", "responses", "reading_times"}
+    assert empty <= {
+        "skipped",
+        "word_scores",
+        "item_words",
+        "word_frequencies",
+        "responses",
+        "reading_times",
+    }
     assert "v1.2" in str(tags)
     vector = np.load(studied.path.parent / path, mmap_mode="r")[row]
     assert (vector == studied.activations("select 3 as sentence_id, 2 as position")).all()
@@ -43,6 +50,7 @@ def test_every_named_query_runs(studied):
         "skip_reasons",
         "suite_accuracy",
         "surprisal_gain",
+        "target_scores",
         "transfer_custom",
         "unit_curves",
     }

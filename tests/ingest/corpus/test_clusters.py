@@ -82,7 +82,7 @@ def test_a_repeat_is_kept_and_counts_once_in_each_cell(warehouse):
     ten = stimuli(3).head(10).select("sentence")
     add(
         warehouse,
-        pl.concat(ten.with_columns(participant=number) for number in range(20)),
+        pl.concat(ten.with_columns(showing=number) for number in range(20)),
         language="en",
     )
     plant(warehouse, ([1] * 6 + [-1] * 4) * 20)
@@ -93,11 +93,11 @@ def test_a_repeat_is_kept_and_counts_once_in_each_cell(warehouse):
     expected = pytest.approx((10, 0.6, 0.313, 0.832), abs=0.001)
     for rows in (
         slice_accuracy(warehouse),
-        slice_accuracy(warehouse, "participant"),
+        slice_accuracy(warehouse, "showing"),
         warehouse.query("table2"),
     ):
         assert rows["n", "accuracy", "ci_low", "ci_high"].row(-1) == expected
-    assert contrast(warehouse, "participant < 5")["n"].to_list() == [10, 10, 20]
+    assert contrast(warehouse, "showing < 5")["n"].to_list() == [10, 10, 20]
 
 
 def test_lists_that_overlap_count_each_item_once(warehouse, tmp_path):
