@@ -202,7 +202,7 @@ def test_surprisal_at_the_verb_is_the_same_from_pairs_and_from_single_sentences(
     assert of_pairs == pytest.approx(of_sentences, abs=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_example_goes_from_its_stimuli_to_a_figure_and_a_table(model_folder, monkeypatch, cli):
     monkeypatch.setattr(sys, "argv", ["study.py", str(model_folder()), str(model_folder("gpt2"))])
     runpy.run_path(str(EXAMPLE / "study.py"))

@@ -174,6 +174,7 @@ def test_each_architecture_is_read_or_refused(warehouse, model_folder, architect
     np.testing.assert_allclose(sums.to_series(), 1, atol=1e-4)
 
 
+@pytest.mark.thorough
 @torch.no_grad()
 def test_li_et_als_model_is_read_and_a_recurrent_one_is_refused(warehouse, tmp_path):
     add_stimuli(warehouse, ["Les [amis] que mon père a {rencontrés|rencontré} ."])
@@ -207,6 +208,7 @@ def test_li_et_als_model_is_read_and_a_recurrent_one_is_refused(warehouse, tmp_p
     assert_last_layer_is_the_score(warehouse)
 
 
+@pytest.mark.thorough
 def test_a_stopped_job_resumes_and_removal_leaves_nothing(filled, model_folder, cli):
     ingest(filled, model_folder(), run="one", **PLAIN)
     with mock.patch("shutil.disk_usage", return_value=mock.Mock(free=100)), refused("no-space"):

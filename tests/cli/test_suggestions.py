@@ -89,7 +89,7 @@ def test_a_suggestion_names_the_warehouse_unless_every_shell_would_open_it(wareh
     )
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_errors_lead_from_no_warehouse_to_probes(cli, model_folder):
     def suggested(*words):
         """The command that an error suggests, or None."""

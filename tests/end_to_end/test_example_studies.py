@@ -39,6 +39,7 @@ def test_sap_gives_its_published_values(data):
     assert run_copy("sap", data).published["agrees"].to_list() == [True] * 4
 
 
+@pytest.mark.thorough
 def test_a_sample_of_goldberg_gives_his_first_margin(data):
     first = run_copy("goldberg", data, limit=4).published.filter(table="first pair")
     assert first["ours"].item() == pytest.approx(first["published"].item(), abs=1e-3)

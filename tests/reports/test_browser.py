@@ -332,6 +332,7 @@ def test_markup_is_shown_as_text(warehouse):
         assert len(warehouse.query(page.locator("#same-rows pre").text_content())) == 1
 
 
+@pytest.mark.thorough
 def test_words_are_shaded_by_a_chosen_head_of_those_that_have_room(warehouse, monkeypatch):
     Path("mine.csv").write_text(STIMULI, "utf-8")
     add(warehouse, "mine.csv", language="fr")
@@ -475,6 +476,7 @@ def designed(warehouse, monkeypatch):
     return warehouse
 
 
+@pytest.mark.thorough
 def test_a_designs_factors_come_first_and_a_chart_of_one_level_is_a_sentence(designed):
     path = write_report(designed).path
     with opened(path) as page:

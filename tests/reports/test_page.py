@@ -38,6 +38,7 @@ def test_the_report_needs_only_the_database_and_its_queries_run(studied, cli):
     assert all(cli.rows("sql", html.unescape(query)) for query in queries)
 
 
+@pytest.mark.thorough
 def test_a_model_at_baseline_and_missing_analyses_are_said_to_be_so(studied, model_folder):
     ingest(studied, model_folder(), conditions="none", layers="none")
     report = write_report(studied)
@@ -67,7 +68,7 @@ def test_stale_results_are_caveats_and_the_report_writes_nothing_to_the_database
     assert "(warehouse" not in report.path.read_text().partition('id="data"')[0]
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_each_query_runs_once_however_many_runs_there_are(filled):
     def queries():
         with mock.patch.object(

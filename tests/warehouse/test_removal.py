@@ -39,7 +39,7 @@ def test_a_run_that_a_job_is_working_on_is_not_removed(scored):
     assert scored.names("run") == ["llama"]
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_users_own_tables_stop_no_command_and_lose_no_row(scored, cli):
     names = ["mine.items", "mine.notes", "mine.migrations", "words", "staged", '"my ""odd"" name"']
     row = "select 'kept' as note, 'small' as dataset, 'llama' as run, 1 as item_id"

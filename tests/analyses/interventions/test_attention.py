@@ -61,6 +61,7 @@ def test_everywhere_is_the_ordinary_mask_and_nowhere_is_none(architecture, atten
     assert abs(margins["ordinary"] - margins["none"]) > 1e-3
 
 
+@pytest.mark.thorough
 def test_a_larger_sample_leaves_one_set_of_top_heads(studied):
     assert intervene(studied, "heads", limit=40, top=2)["heads"][0].n_items >= 10
     ((heads, tested),) = studied.query(

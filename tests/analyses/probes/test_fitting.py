@@ -20,6 +20,7 @@ def set_width(warehouse, width):
         connection.execute("update runs set width = ?", [width])
 
 
+@pytest.mark.thorough
 def test_too_little_memory_is_told_before_any_fit_with_the_largest_limit_that_fits(
     probed, monkeypatch
 ):

@@ -197,7 +197,7 @@ def test_the_advice_for_a_stale_probe_does_not_repeat_a_limit_that_the_width_set
     assert refit_probes(probed, replace(run, width=4096), rows)[0].max_words == 50_000
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_probes_use_the_layers_that_have_all_the_sentences(filled, model_folder, cli):
     ingest(filled, model_folder(), conditions="none", layers="1,3", limit=12)
     probe(filled, "regions")
@@ -301,7 +301,7 @@ def test_run_hands_its_device_to_the_probes(filled, model_folder, cli, monkeypat
         assert find_gpu.call_args.args[0] == device
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_probing_with_no_gpu_does_not_import_torch(unprobed):
     script = """
 import sys

@@ -180,6 +180,7 @@ def test_no_frame_is_on_both_sides_of_two_datasets(two_datasets, monkeypatch):
             assert set(trained_on["frame"]).isdisjoint(tested_on["frame"])
 
 
+@pytest.mark.thorough
 def test_a_transfer_follows_both_datasets(two_datasets, tmp_path):
     warehouse = two_datasets
     [run] = stored_runs(warehouse).values()

@@ -217,7 +217,7 @@ def test_the_command_names_what_it_would_drop_and_asks(warehouse, cli, model_fol
     assert warehouse.query("select count(*) from predictions").item() == 1
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_single_sentences_keep_their_surprisal_and_its_skips(warehouse, fresh, model_folder):
     unknown = "Le chat 猫 dort."
     model = model_folder("bert", "lowercase")
@@ -258,7 +258,7 @@ def test_a_treebanks_files_are_updated_together(warehouse):
     assert (updated.n_new, updated.n_gone) == (0, 0)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_rows_may_move_between_a_folders_files_which_may_come_and_go(warehouse, fresh):
     for name, rows in {"a": ROWS[:4], "b": ROWS[4:8], "c": ROWS[8:10], "d": ROWS[10:]}.items():
         write(rows, f"lists/{name}.csv")
@@ -294,7 +294,7 @@ def test_a_data_frame_replaces_its_earlier_version(warehouse):
     assert len(list(warehouse.store.root.glob("frames/*"))) == 1
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_control_sets_keep_only_what_was_derived_from_unchanged_items(
     warehouse, fresh, model_folder
 ):

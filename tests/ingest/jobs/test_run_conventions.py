@@ -70,6 +70,7 @@ def test_runs_of_unlike_conventions_are_never_one_family(filled):
     assert filled.query("select count(*) from runs where family = 'small'").item() == 1
 
 
+@pytest.mark.thorough
 def test_runs_of_unlike_conventions_are_shown_as_such_whatever_their_names(filled, cli):
     ingest(filled, run="one", start_token="none", **FAST)
     assert "unlike-conventions" not in codes(find_caveats(filled))
@@ -116,6 +117,7 @@ def test_a_first_word_is_skipped_with_its_reason(warehouse, model_folder):
     assert unscored["position"].to_list() == [1, 1]
 
 
+@pytest.mark.thorough
 def test_score_takes_them_and_a_word_level_model_has_only_its_start_token(cli):
     marked = "Les [amis] que j'ai {vus|vu} sont là."
     bare = score(marked, start_token="none")

@@ -27,7 +27,7 @@ def labels(warehouse):
     return warehouse.query("select run, family, step from runs order by created_at").rows()
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_folder_of_checkpoints_is_one_family_with_one_model_in_memory(filled, monkeypatch):
     for step in (100, 20):
         tiny.save(Path(f"a/out/checkpoint-{step}"), seed=step)

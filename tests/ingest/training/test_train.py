@@ -107,7 +107,7 @@ def test_checkpoints_that_are_asked_for_too_late_are_not_made_up(trained, text, 
     assert listener.codes == ["text-prepared", "missed-checkpoints"]
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_checkpoints_of_two_seeds_give_one_learning_curve(text, tiny_presets, filled):
     options = {"preset": tiny_presets["small"], "n_tokens": 640, "n_checkpoints": 2}
     for seed in (1, 2):

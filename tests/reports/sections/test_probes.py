@@ -30,6 +30,7 @@ def test_probes_are_judged_by_balanced_accuracy_and_a_masked_models_regions_are_
     assert "No probe" in verdict_on_regions(rows[:1], can_rank=True)
 
 
+@pytest.mark.thorough
 def test_the_terminal_prints_the_findings_that_the_page_has(studied, whole_report):
     done = studied.query("from probe_analyses where analysis in ('regions', 'sparse')")
     ((regions, dimensions),) = probe_findings(studied, done).values()
@@ -38,7 +39,7 @@ def test_the_terminal_prints_the_findings_that_the_page_has(studied, whole_repor
     assert f"<li>{dimensions} <a" in page
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_run_names_the_analyses_that_had_too_few_items(filled, cli):
     assert "too few words" in cli("run", "small.conllu", "--layers", "last").stderr
     assert "Too few items for: regions, patterns" in Path("report.html").read_text()

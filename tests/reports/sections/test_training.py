@@ -80,7 +80,7 @@ def test_a_control_set_is_not_in_the_mean_beside_its_source(trained, read_report
     assert ("short-permuted", 100, 0) in points_of(charts["each_curve"], "label", "x", "estimate")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_what_is_left_out_is_told_and_named_runs_are_in_full(trained):
     report = write_report(trained)
     assert {study.run for study in report.findings} == {"s100"}

@@ -82,6 +82,7 @@ def test_an_export_gives_the_same_numbers_in_an_empty_folder(warehouse, stimuli,
     assert Path("report.html").exists()
 
 
+@pytest.mark.thorough
 def test_an_export_tells_of_the_tables_that_it_cannot_give_as_they_were(warehouse, stimuli, cli):
     Path("a.csv").write_text(stimuli, "utf-8")
     add(warehouse, "a.csv")
@@ -105,6 +106,7 @@ def test_no_copy_of_participants_rows_is_made(warehouse):
     assert list(read_study(Path("out/study.toml")).inputs) == ["inputs/trials.csv"]
 
 
+@pytest.mark.thorough
 def test_files_that_were_read_together_are_so_again(warehouse, cli):
     treebanks = [generate(f"{name}.conllu", 4, seed=seed) for seed, name in enumerate("ab")]
     add(warehouse, treebanks)
@@ -134,6 +136,7 @@ def test_a_table_is_saved_even_if_it_cannot_be_recorded(warehouse, cli):
     assert warehouse.query("from agreebase_saved").is_empty()
 
 
+@pytest.mark.thorough
 def test_an_export_has_peoples_means_and_runs_without_their_trials(warehouse, cli):
     texts = ["Le roi est là.", "Le roi sont là."]
     add(warehouse, pl.DataFrame({"good": texts[:1], "bad": texts[1:]}), language="fr")
