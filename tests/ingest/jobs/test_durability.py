@@ -215,5 +215,5 @@ def test_a_read_only_folder_gives_a_message_and_still_answers(filled, model_fold
         for path in paths:
             path.chmod(0o755)
     assert refused.returncode == 1
-    assert refused.stderr.startswith("Error: Permission denied")
+    assert refused.stderr.startswith(f"Error: {tmp_path} is read-only")
     assert '"n": 3' in answered.stdout
