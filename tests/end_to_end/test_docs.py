@@ -83,7 +83,8 @@ def reads_the_same(shown, printed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")])
-def test_each_walk_through_prints_what_it_shows(page, cli):
+def test_each_walk_through_prints_what_it_shows(page, cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "160")
     shutil.copytree(ROOT / "examples", "examples")
     steps = re.split(r"^\$ agreebase ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]
     assert len(steps) > 5
