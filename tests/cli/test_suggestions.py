@@ -221,10 +221,11 @@ def test_a_recorded_file_is_found_from_another_folder(elsewhere, model_folder, c
     os.chdir("far")
     page = write_report(elsewhere, "mine.html").path.read_text()
     commands = html.unescape(re.search('(?s)<pre id="commands">(.*?)</pre>', page)[1]).splitlines()
-    assert all(command.endswith(f"--db '../{DB}'") for command in commands)
+    # A page is for others, so its commands start from the warehouse's folder, and name no other.
+    assert all(command.endswith("--db one.duckdb") for command in commands)
+    assert commands[0].startswith("agreebase add .../small.conllu ")
     assert "-o mine.html" in commands[-1]
     removal, again = as_commands(elsewhere, [outdated_dataset(elsewhere, "small")])[0].split(" && ")
-    assert again == commands[0]
     run(cli, f"{removal} --yes && {again}")
     assert elsewhere.query("select outdated from files").rows() == [(None,)]
     os.chdir("..")
