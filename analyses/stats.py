@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-from scipy.special import stdtr, stdtrit
 
 from agreebase.database.sqltext import empty_database
 
@@ -35,6 +34,9 @@ class Estimate(NamedTuple):
 
     def p_value(self, null: float = 0) -> float:
         """Return the two-sided p-value. It is under 0.05 just if the interval leaves out `null`."""
+        # Importing SciPy takes a fifth of the time of a command such as `sql`.
+        from scipy.special import stdtr, stdtrit
+
         nearer_end = self.low if self.value > null else self.high
         if nearer_end is None or abs(self.value - null) < 1e-9:
             return 1.0
