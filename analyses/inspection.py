@@ -12,9 +12,9 @@ import polars as pl
 
 from agreebase.analyses.caveats import brief_caveats
 from agreebase.analyses.interventions.experiment import shuffled_items
-from agreebase.analyses.interventions.intervene import unchanged_files
 from agreebase.analyses.needs import StudyItems, check_targets
-from agreebase.analyses.studies import Study, find_studies
+from agreebase.analyses.run_by_run import studies_by_run, tell_refusals
+from agreebase.analyses.studies import Study
 from agreebase.database.connections import quick_reads
 from agreebase.database.sqltext import named_query
 from agreebase.diagnostics import Diagnostic, Option
@@ -30,7 +30,7 @@ from agreebase.ingest.scoring.scorer import FLOAT32
 from agreebase.job_records import JobRecord, finish_jobs
 from agreebase.progress import IN_NOTEBOOKS, Progress
 from agreebase.requests import InspectRequest, Names, as_names
-from agreebase.runs import Run, stored_runs
+from agreebase.runs import Run
 from agreebase.warehouse import Warehouse
 
 if TYPE_CHECKING:
@@ -205,17 +205,9 @@ class _Inspector:
 
     def run(self, loaded: dict[str, ModelFiles]) -> Inspections:
         """Carry out the request. `loaded` has, by run, the models that were given as objects."""
-        request = self._request
-        studies = find_studies(self._warehouse, request.runs or list(loaded), request.datasets)
-        for name, of_run in itertools.groupby(studies, key=lambda study: study.run):
-            run = stored_runs(self._warehouse)[name]
-            files = unchanged_files(self._warehouse, run, loaded, request)
-            self._inspect_run(run, files, list(of_run))
-        for name, refusals in self._refusals.items():
-            if refusals and not self._added[name]:
-                raise AgreebaseError.of(refusals[0])
-            for refusal in refusals:
-                self._progress.note(refusal)
+        for run, files, studies in studies_by_run(self._warehouse, self._request, loaded):
+            self._inspect_run(run, files, studies)
+        tell_refusals(self._refusals, self._added, self._progress)
         return self._added
 
     def _inspect_run(self, run: Run, files: ModelFiles, studies: list[Study]) -> None:

@@ -10,21 +10,22 @@ from agreebase.analyses.interventions.experiment import Experiment
 from agreebase.analyses.interventions.registry import experiment_for
 from agreebase.analyses.interventions.scoring import InterventionScorer, Outcome
 from agreebase.analyses.needs import StudyItems, check_targets
-from agreebase.analyses.studies import Study, find_studies
+from agreebase.analyses.run_by_run import studies_by_run, tell_refusals
+from agreebase.analyses.studies import Study
 from agreebase.conditions import check_predicate
 from agreebase.database.connections import quick_reads
-from agreebase.diagnostics import Diagnostic, Option
+from agreebase.diagnostics import Diagnostic
 from agreebase.display import Block, displayed
 from agreebase.errors import AgreebaseError
 from agreebase.ingest.jobs.coordinator import open_run
-from agreebase.ingest.jobs.identity import files_of, runs_of_loaded
+from agreebase.ingest.jobs.identity import runs_of_loaded
 from agreebase.ingest.jobs.workers import Hardware
 from agreebase.ingest.models.files import ModelFiles
 from agreebase.ingest.models.spec import ModelSpec
 from agreebase.job_records import JobRecord, finish_jobs
 from agreebase.progress import IN_NOTEBOOKS, Progress
-from agreebase.requests import Component, InterveneRequest, ModelRequest, Names, as_names, as_units
-from agreebase.runs import Run, stored_runs
+from agreebase.requests import Component, InterveneRequest, Names, as_names, as_units
+from agreebase.runs import Run
 from agreebase.warehouse import Warehouse
 
 if TYPE_CHECKING:
@@ -165,24 +166,6 @@ def intervene(
         return _Runner(warehouse, request, progress).run(loaded)
 
 
-def unchanged_files(
-    warehouse: Warehouse, run: Run, loaded: dict[str, ModelFiles], request: ModelRequest
-) -> ModelFiles:
-    """Return a stored run's model, from `loaded` or from its files, unless its weights differ."""
-    files = loaded.get(run.run) or files_of(
-        warehouse, run, trust_remote_code=request.trust_remote_code
-    )
-    if files.fingerprint != run.fingerprint:
-        raise AgreebaseError(
-            f"The weights of {run.model} have changed since the run {run.run!r}. ",
-            "Choose a later ",
-            Option("runs"),
-            ".",
-            code="changed-weights",
-        )
-    return files
-
-
 class _Runner:
     """Takes each study through each experiment of a request, loading each run's model once."""
 
@@ -195,17 +178,9 @@ class _Runner:
 
     def run(self, loaded: dict[str, ModelFiles]) -> Outcomes:
         """Carry out the request. `loaded` has, by run, the models that were given as objects."""
-        request = self._request
-        studies = find_studies(self._warehouse, request.runs or list(loaded), request.datasets)
-        for name, of_run in itertools.groupby(studies, key=lambda study: study.run):
-            run = stored_runs(self._warehouse)[name]
-            files = unchanged_files(self._warehouse, run, loaded, request)
-            self._run_studies(run, files, list(of_run))
-        for name, refusals in self._refusals.items():
-            if refusals and not self._outcomes[name]:
-                raise AgreebaseError.of(refusals[0])
-            for refusal in refusals:
-                self._progress.note(refusal)
+        for run, files, studies in studies_by_run(self._warehouse, self._request, loaded):
+            self._run_studies(run, files, studies)
+        tell_refusals(self._refusals, self._outcomes, self._progress)
         return self._outcomes
 
     def _run_studies(self, run: Run, files: ModelFiles, studies: list[Study]) -> None:
