@@ -14,6 +14,7 @@ from agreebase.analyses.user_sql import QueryUses, uses_of
 from agreebase.database.sqltext import identifier, literal
 from agreebase.datasets import READ_INTO_ITEMS
 from agreebase.diagnostics import Diagnostic
+from agreebase.display import some_names
 from agreebase.errors import AgreebaseError, did_you_mean
 from agreebase.exporting import PUBLIC_RELATIONS
 from agreebase.result_views import ResultView, stored_result_views
@@ -157,9 +158,7 @@ def _warning(text: str, code: str) -> Diagnostic:
 
 
 def _listed(values: list[object]) -> str:
-    shown = ", ".join(map(str, values[:_MOST_LISTED])) or "none"
-    n_more = len(values) - _MOST_LISTED
-    return f"{shown} and {n_more:,} more" if n_more > 0 else shown
+    return some_names([str(value) for value in values], _MOST_LISTED) or "none"
 
 
 def _result_views_in(warehouse: Warehouse, uses: QueryUses) -> list[ResultView]:

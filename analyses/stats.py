@@ -1,6 +1,6 @@
 """Tests of estimates, and the intervals of probes.
 
-Every other interval is a SQL macro, in `sql/views/00_intervals.sql`.
+Every other interval is a SQL macro, of `sql/views/00_intervals.sql` or built on those.
 """
 
 from collections.abc import Sequence

@@ -90,7 +90,8 @@ def expression(text: str) -> str:
 def empty_database() -> duckdb.DuckDBPyConnection:
     """Return a database in memory that has our macros and no tables. Use it through a cursor."""
     macros = "".join(
-        packaged("views")[name] for name in ("00_intervals", "01_recoveries", "05_fairness")
+        packaged("views")[name]
+        for name in ("00_intervals", "01_attraction", "01_recoveries", "05_fairness")
     )
     return duckdb.connect(config={"threads": 1}).execute(macros)
 
